@@ -1,0 +1,27 @@
+"""One line a record, as key=value pairs. Values are quoted, so that no provider's text can start a line."""
+
+import json
+import logging
+import re
+from datetime import UTC, datetime
+
+_NEEDS_NO_QUOTES = re.compile(r"[\w.:/+-]+", re.ASCII)
+
+
+class LineFormatter(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        line = " ".join(f"{name}={_quoted(value)}" for name, value in _fields(record).items())
+        return f"{line}\n{self.formatException(record.exc_info)}" if record.exc_info else line
+
+
+def _fields(record: logging.LogRecord) -> dict[str, object]:
+    return {
+        "time": datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds"),
+        "level": record.levelname.lower(),
+        "event": record.getMessage(),
+        **getattr(record, "fields", {}),
+    }
+
+
+def _quoted(value: object) -> str:
+    return value if isinstance(value, str) and _NEEDS_NO_QUOTES.fullmatch(value) else json.dumps(value, default=str)

@@ -1,0 +1,164 @@
+"""Settings come from LONGWATCH_* environment variables, and none is required. docs/deployment.md lists them."""
+
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+import environ
+from csp.constants import NONE, SELF
+from django.core.exceptions import ImproperlyConfigured
+
+from dashboard.datafolder import data_folder, private_file, secret_key
+from tasks_app.rules.limits import MAX_REQUEST_BYTES
+
+env = environ.Env()
+
+BASE_DIR = Path(__file__).resolve().parent.parent
+DATA_DIR = data_folder()
+SECRET_KEY = env.str("LONGWATCH_SECRET_KEY", "").strip() or secret_key(DATA_DIR)
+DEBUG = False
+
+# Addresses. `longwatch serve` and `longwatch web` set the served one for their own processes.
+
+PUBLIC_URL = env.str("LONGWATCH_PUBLIC_URL", "").strip().rstrip("/")
+SERVED_URL = env.str("LONGWATCH_SERVED_URL", "http://127.0.0.1:8000")
+SITE_URL = PUBLIC_URL or SERVED_URL
+_site = urlsplit(SITE_URL)
+if _site.scheme not in ("http", "https") or not _site.hostname:
+    raise ImproperlyConfigured(f"LONGWATCH_PUBLIC_URL must start with http:// or https://, but is {PUBLIC_URL!r}.")
+ALLOWED_HOSTS = [
+    "localhost",
+    "127.0.0.1",
+    "[::1]",
+    f"[{_site.hostname}]" if ":" in _site.hostname else _site.hostname,
+    *(host.strip() for host in env.list("LONGWATCH_ALLOWED_HOSTS", default=[])),
+]
+CSRF_TRUSTED_ORIGINS = [f"{_site.scheme}://{_site.netloc}"]
+SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = _site.scheme == "https"
+# Cookies ignore the port, so Django's usual names would collide with other sites on this host.
+SESSION_COOKIE_NAME = "longwatch_session"
+CSRF_COOKIE_NAME = "longwatch_csrf"
+
+# Database
+
+DATABASES: dict[str, dict[str, Any]]
+if _database_url := env.str("LONGWATCH_DATABASE_URL", "").strip():
+    DATABASES = {"default": env.db_url_config(_database_url)}
+    DATABASES["default"].setdefault("OPTIONS", {}).setdefault("connect_timeout", 5)
+else:
+    DATABASES = {
+        "default": {
+            "ENGINE": "django.db.backends.sqlite3",
+            "NAME": private_file(DATA_DIR / "longwatch.sqlite3"),
+            "OPTIONS": {
+                "transaction_mode": "IMMEDIATE",
+                "timeout": 20,
+                # FULL, because a submit's intent lost in a power cut is a second payment.
+                "init_command": "PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL;",
+            },
+        }
+    }
+DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
+
+# Web
+
+INSTALLED_APPS = [
+    "django.contrib.auth",
+    "django.contrib.contenttypes",
+    "django.contrib.humanize",
+    "django.contrib.messages",
+    "django.contrib.sessions",
+    "django.contrib.staticfiles",
+    "axes",
+    "django_filters",
+    "django_htmx",
+    "django_q",
+    "ninja",
+    "tasks_app",
+]
+MIDDLEWARE = [
+    "django.middleware.security.SecurityMiddleware",
+    "csp.middleware.CSPMiddleware",
+    "whitenoise.middleware.WhiteNoiseMiddleware",
+    "django.contrib.sessions.middleware.SessionMiddleware",
+    "django.middleware.common.CommonMiddleware",
+    "django.middleware.csrf.CsrfViewMiddleware",
+    "django.contrib.auth.middleware.AuthenticationMiddleware",
+    "django.contrib.messages.middleware.MessageMiddleware",
+    "django.middleware.clickjacking.XFrameOptionsMiddleware",
+    "django_htmx.middleware.HtmxMiddleware",
+    "axes.middleware.AxesMiddleware",
+]
+ROOT_URLCONF = "dashboard.urls"
+ASGI_APPLICATION = "dashboard.asgi.application"
+TEMPLATES = [
+    {
+        "BACKEND": "django.template.backends.django.DjangoTemplates",
+        "DIRS": [BASE_DIR / "templates"],
+        "APP_DIRS": True,
+        "OPTIONS": {
+            "context_processors": [
+                "django.template.context_processors.request",
+                "django.contrib.auth.context_processors.auth",
+                "django.contrib.messages.context_processors.messages",
+            ],
+        },
+    }
+]
+STATIC_URL = "/static/"
+STATICFILES_DIRS = [BASE_DIR / "static"]
+WHITENOISE_USE_FINDERS = True
+DATA_UPLOAD_MAX_MEMORY_SIZE = MAX_REQUEST_BYTES
+CONTENT_SECURITY_POLICY = {
+    "DIRECTIVES": {
+        "default-src": [SELF],
+        "base-uri": [NONE],
+        "form-action": [SELF],
+        "frame-ancestors": [NONE],
+        "object-src": [NONE],
+        "img-src": [SELF, "data:"],
+    }
+}
+LANGUAGE_CODE = "en"
+TIME_ZONE = "UTC"
+USE_TZ = True
+
+# People
+
+AUTH_USER_MODEL = "tasks_app.User"
+AUTHENTICATION_BACKENDS = ["axes.backends.AxesStandaloneBackend", "django.contrib.auth.backends.ModelBackend"]
+AUTH_PASSWORD_VALIDATORS = [
+    {"NAME": "django.contrib.auth.password_validation.MinimumLengthValidator"},
+    {"NAME": "django.contrib.auth.password_validation.CommonPasswordValidator"},
+]
+
+# The cluster. Each supervisor names its own queue (see dashboard/cluster.py).
+
+Q_CLUSTER = {
+    "name": "longwatch",
+    "orm": "default",
+    "workers": 4,  # a shift, the shift before it while that drains, and two jobs
+    "poll": 0.2,
+    "queue_limit": 1,
+    "save_limit": -1,
+    "ack_failures": True,
+    "scheduler": False,
+    "log_level": "WARNING",
+    # django-q2 must never end a worker by itself: in a database outage a shift holds ids that are not yet stored.
+    "timeout": 30 * 86400,
+    "retry": 31 * 86400,
+    "recycle": 10**9,
+}
+
+LOGGING = {
+    "version": 1,
+    "disable_existing_loggers": False,
+    "formatters": {"lines": {"()": "dashboard.logs.LineFormatter"}},
+    "handlers": {"console": {"class": "logging.StreamHandler", "formatter": "lines"}},
+    "root": {"handlers": ["console"], "level": "WARNING"},
+    "loggers": {
+        "longwatch": {"level": "INFO"},
+        "django.request": {"level": "ERROR"},
+        "django-q": {"handlers": ["console"], "propagate": False},
+    },
+}

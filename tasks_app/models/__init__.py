@@ -1,0 +1,33 @@
+from tasks_app.models.access import AuditEntry, Token, User
+from tasks_app.models.cluster import Job, Station
+from tasks_app.models.evidence import Call, CallTally, Decision, Event
+from tasks_app.models.payloads import Payload
+from tasks_app.models.profiles import PollingProfile, ProfileVersion
+from tasks_app.models.providers import Provider, ProviderVersion, Traffic, Turn
+from tasks_app.models.tasks import Attempt, IntakeKey, Lane, Parameters, SearchKey, Tag, Task
+
+__all__ = [
+    "Attempt",
+    "AuditEntry",
+    "Call",
+    "CallTally",
+    "Decision",
+    "Event",
+    "IntakeKey",
+    "Job",
+    "Lane",
+    "Parameters",
+    "Payload",
+    "PollingProfile",
+    "ProfileVersion",
+    "Provider",
+    "ProviderVersion",
+    "SearchKey",
+    "Station",
+    "Tag",
+    "Task",
+    "Token",
+    "Traffic",
+    "Turn",
+    "User",
+]

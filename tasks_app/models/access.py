@@ -1,0 +1,83 @@
+"""People, applications' tokens, and the record of what they changed."""
+
+import hashlib
+import secrets
+from datetime import timedelta
+from typing import Any, Self
+
+from django.contrib.auth.models import AbstractUser
+from django.db import models
+from django.utils import timezone
+
+from tasks_app.rules.roles import STAFF_ROLES, Actor, Role
+
+_LAST_USE_PRECISION = timedelta(minutes=1)  # so that a busy token is not a write for every request
+
+
+class User(AbstractUser):
+    role = models.CharField(max_length=16, choices=[(r.value, r.value) for r in STAFF_ROLES], default="support")
+
+    def save(self, *args: Any, **kwargs: Any) -> None:
+        if self._state.adding and self.is_superuser:  # made by `manage.py createsuperuser`
+            self.role = Role.ADMIN
+        super().save(*args, **kwargs)
+
+    @property
+    def actor(self) -> Actor:
+        return Actor(self.username, Role(self.role))
+
+
+class Token(models.Model):
+    """Only a digest is stored. The secret is random and long, so a fast hash is enough."""
+
+    name = models.CharField(max_length=100, unique=True)
+    role = models.CharField(max_length=16, choices=[(role.value, role.value) for role in Role])
+    digest = models.CharField(max_length=64, unique=True)
+    created_at = models.DateTimeField(default=timezone.now)
+    last_used_at = models.DateTimeField(null=True)
+    expires_at = models.DateTimeField(null=True, blank=True)
+    revoked_at = models.DateTimeField(null=True)
+
+    def __str__(self) -> str:
+        return self.name
+
+    @property
+    def actor(self) -> Actor:
+        return Actor(f"token:{self.name}", Role(self.role), token_id=self.pk)
+
+    @property
+    def usable(self) -> bool:
+        return not self.revoked_at and (not self.expires_at or self.expires_at > timezone.now())
+
+    def new_secret(self) -> str:
+        secret = f"lwt_{secrets.token_urlsafe(32)}"
+        self.digest = _digest(secret)
+        return secret
+
+    @classmethod
+    def authenticate(cls, secret: str) -> Self | None:
+        token = cls.objects.filter(digest=_digest(secret.strip())).first()
+        if token is None or not token.usable:
+            return None
+        now = timezone.now()
+        if not token.last_used_at or now - token.last_used_at > _LAST_USE_PRECISION:
+            cls.objects.filter(pk=token.pk).update(last_used_at=now)
+        return token
+
+
+def _digest(secret: str) -> str:
+    return hashlib.sha256(secret.encode(errors="replace")).hexdigest()
+
+
+class AuditEntry(models.Model):
+    """A change to anything but a task; what is done to a task is a Decision."""
+
+    at = models.DateTimeField(default=timezone.now, db_index=True)
+    actor = models.CharField(max_length=200)
+    action = models.CharField(max_length=64)  # such as "provider.saved"
+    subject = models.CharField(max_length=255)
+    detail = models.TextField(blank=True)
+
+    @classmethod
+    def record(cls, actor: Actor, action: str, subject: str, detail: str = "") -> None:
+        cls.objects.create(actor=actor.name, action=action, subject=subject, detail=detail)

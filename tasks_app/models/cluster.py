@@ -1,0 +1,40 @@
+"""The pollers' heartbeats, and the work that waits for the cluster."""
+
+from datetime import timedelta
+from typing import Self
+
+from django.db import models
+from django.utils import timezone
+
+SILENCE_MEANS_DEAD = timedelta(seconds=5)
+
+
+class StationQuerySet(models.QuerySet["Station"]):
+    def alive(self) -> Self:
+        return self.filter(beat_at__gt=timezone.now() - SILENCE_MEANS_DEAD)
+
+
+class Station(models.Model):
+    """One django-q2 cluster, and the shift of polling that it runs."""
+
+    name = models.CharField(max_length=32, unique=True)  # also the name of its queue
+    host = models.CharField(max_length=255)
+    started_at = models.DateTimeField(default=timezone.now)
+    ticket = models.CharField(max_length=16, blank=True)  # admits the next shift, once
+    shift = models.CharField(max_length=16, blank=True)
+    pid = models.PositiveIntegerField(null=True)
+    beat_at = models.DateTimeField(null=True)
+    lag = models.FloatField(default=0)  # seconds by which the latest calls that nothing held back were late
+
+    objects = StationQuerySet.as_manager()
+
+
+class Job(models.Model):
+    """Background work that must outlive a crash. See `engine.jobs`."""
+
+    function = models.CharField(max_length=200)
+    arguments = models.JSONField(default=list)
+    due_at = models.DateTimeField(default=timezone.now)
+    lease = models.CharField(max_length=16, blank=True)
+    station = models.CharField(max_length=32, blank=True)
+    failures = models.PositiveIntegerField(default=0)

@@ -1,0 +1,60 @@
+"""Inputs, replies, results and errors, kept off the rows that the poller rewrites."""
+
+import hashlib
+import json
+import uuid
+from typing import Any, Self
+
+import jmespath
+from django.db import models
+
+from tasks_app.rules.jsontext import parse_reply
+
+
+class Payload(models.Model):
+    """Its id follows from its task and its text, so a reply that repeats is stored once."""
+
+    class Form(models.TextChoices):
+        JSON = "json"
+        REPLY = "reply"  # verbatim, JSON or not
+        CUT = "cut"  # the start of a reply
+        PART = "part"  # an expression over `source`, so that a large result is not stored beside its reply
+
+    id = models.UUIDField(primary_key=True)
+    task = models.ForeignKey("Task", models.CASCADE, related_name="payloads")
+    form = models.CharField(max_length=8, choices=Form)
+    private = models.BooleanField()  # an input or a whole reply, which support never sees
+    size = models.PositiveIntegerField()  # in characters, before any cut
+    source = models.ForeignKey("self", models.DO_NOTHING, null=True, db_constraint=False, db_index=False)
+    text = models.TextField()
+
+    @classmethod
+    def of(
+        cls, task_id: int, form: str, text: str, *, private: bool, size: int | None = None, source: Self | None = None
+    ) -> Self:
+        digest = hashlib.blake2b(f"{form} {private} {source and source.id} ".encode(), digest_size=8)
+        digest.update(text.encode())
+        return cls(
+            id=uuid.UUID(bytes=task_id.to_bytes(8) + digest.digest()),
+            task_id=task_id,
+            form=form,
+            private=private,
+            size=len(text) if size is None else size,
+            source=source,
+            text=text,
+        )
+
+    @property
+    def value(self) -> Any:
+        if self.form == self.Form.PART:
+            return jmespath.search(self.text, {"body": self.source.value}) if self.source else None
+        if self.form == self.Form.JSON:
+            return json.loads(self.text)
+        return parse_reply(self.text) if self.form == self.Form.REPLY else self.text
+
+
+def payload_field() -> "models.ForeignKey[Payload | None, Payload | None]":
+    """A payload goes with its task, so references to it need neither a constraint nor an index."""
+    return models.ForeignKey(
+        Payload, models.DO_NOTHING, null=True, related_name="+", db_constraint=False, db_index=False
+    )

@@ -1,0 +1,37 @@
+from functools import lru_cache
+
+from django.db import models
+from django.utils import timezone
+
+from tasks_app.rules.profile import Profile
+
+_parsed = lru_cache(maxsize=512)(Profile.model_validate_json)
+
+
+class PollingProfile(models.Model):
+    name = models.CharField(max_length=64, unique=True)
+    is_demo = models.BooleanField(default=False)
+
+    def __str__(self) -> str:
+        return self.name
+
+    def current(self) -> "ProfileVersion":
+        return self.versions.latest("number")
+
+
+class ProfileVersion(models.Model):
+    """Never changed once stored: a task keeps the version that it started with."""
+
+    profile = models.ForeignKey(PollingProfile, models.CASCADE, related_name="versions")
+    number = models.PositiveIntegerField()
+    document = models.TextField()  # JSON, with every field, so that a later default cannot change its meaning
+    author = models.CharField(max_length=200)
+    note = models.TextField(blank=True)
+    created_at = models.DateTimeField(default=timezone.now)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["profile", "number"], name="one_profile_version_a_number")]
+
+    @property
+    def values(self) -> Profile:
+        return _parsed(self.document)

@@ -1,0 +1,94 @@
+import secrets
+from datetime import datetime
+
+from django.db import models
+from django.utils import timezone
+
+from tasks_app.rules.traffic import Hold
+
+_LIMIT_IS_CURRENT_FOR = 2  # seconds
+
+
+def new_hook_token() -> str:
+    return secrets.token_urlsafe(24)
+
+
+class Provider(models.Model):
+    """One account at one API. `providers.account.account_of` gives its parsed definition and its secret."""
+
+    name = models.CharField(max_length=64, unique=True)
+    # A copy of the newest version, so that the poller needs no join.
+    version = models.PositiveIntegerField()
+    document = models.TextField()
+    sealed_secret = models.TextField(blank=True)
+    hook_token = models.CharField(max_length=64, unique=True, default=new_hook_token)
+    is_demo = models.BooleanField(default=False)
+    archived_at = models.DateTimeField(null=True)
+
+    def __str__(self) -> str:
+        return self.name
+
+
+class ProviderVersion(models.Model):
+    """Never changed once stored, and never holds the secret."""
+
+    provider = models.ForeignKey(Provider, models.CASCADE, related_name="versions")
+    number = models.PositiveIntegerField()
+    document = models.TextField()  # JSON
+    author = models.CharField(max_length=200)
+    note = models.TextField(blank=True)
+    created_at = models.DateTimeField(default=timezone.now)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["provider", "number"], name="one_provider_version_a_number")]
+
+
+class Traffic(models.Model):
+    """How calls to a provider are going. All workers share this row, and lock it before any of its tasks."""
+
+    provider = models.OneToOneField(Provider, models.CASCADE, primary_key=True, related_name="traffic")
+    submits_paused = models.BooleanField(default=False)
+    reads_paused = models.BooleanField(default=False)
+
+    next_slot_at = models.DateTimeField(null=True)
+    blocked_until = models.DateTimeField(null=True)  # by a 429
+    resumed_at = models.DateTimeField(null=True)
+    full_at = models.DateTimeField(null=True)  # when work last had to wait for `max_concurrency`
+
+    last_good_at = models.DateTimeField(null=True)
+    last_failure_at = models.DateTimeField(null=True)
+    last_failure = models.CharField(max_length=16, blank=True)  # an Outcome
+    key_rejected_at = models.DateTimeField(null=True)  # the first time since the key last worked
+
+    # The run of failed reads since the last good one.
+    streak_started_at = models.DateTimeField(null=True)
+    streak_failures = models.PositiveIntegerField(default=0)
+    streak_tasks = models.JSONField(default=list)
+    backing_off_since = models.DateTimeField(null=True)
+    probed_at = models.DateTimeField(null=True)
+
+    def hold(self, now: datetime, *, submits: bool) -> Hold | None:
+        """Why the poller's submits, or its reads, are waiting."""
+        if stop := self.stop(now, submits=submits):
+            return stop
+        if self.next_slot_at and self.next_slot_at > now:
+            return Hold.RATE_LIMIT
+        if self.full_at and (now - self.full_at).total_seconds() < _LIMIT_IS_CURRENT_FOR:
+            return Hold.CONCURRENCY
+        return None
+
+    def stop(self, now: datetime, *, submits: bool) -> Hold | None:
+        """The holds that stop calls altogether, rather than pace them."""
+        if self.submits_paused if submits else self.reads_paused:
+            return Hold.PAUSED
+        if self.blocked_until and self.blocked_until > now:
+            return Hold.RETRY_AFTER
+        return Hold.BACKING_OFF if self.backing_off_since else None
+
+
+class Turn(models.Model):
+    """A person's call, waiting or under way. It counts against `max_concurrency`, so the poller leaves it room."""
+
+    provider = models.ForeignKey(Provider, models.CASCADE, related_name="turns")
+    expires_at = models.DateTimeField()
+    started = models.BooleanField(default=False)

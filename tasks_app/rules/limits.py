@@ -1,0 +1,17 @@
+"""Every stated size limit."""
+
+MIB = 1024 * 1024
+
+MAX_INPUT_BYTES = 32 * MIB
+MAX_REQUEST_BYTES = MAX_INPUT_BYTES + MIB  # an input and the fields around it
+MAX_REPLY_BYTES = 64 * MIB
+MAX_JSON_DEPTH = 100
+# What is stored of a reply that neither ends a task nor has a word that we do not know.
+ROUTINE_BODY_CHARACTERS = 16 * 1024
+
+MAX_ID_LENGTH = 2000  # some providers' id is a whole URL
+MAX_WORD_LENGTH = 500
+MAX_LABEL_LENGTH = 255  # references, workloads, idempotency keys
+MAX_REASON_LENGTH = 2000
+MAX_TAGS = 20
+MAX_TAG_LENGTH = 100

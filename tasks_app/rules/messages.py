@@ -1,0 +1,100 @@
+"""One plain sentence for a customer. Only a real failure may read as one."""
+
+from enum import StrEnum, auto
+
+from tasks_app.rules.statuses import Flag, Status
+from tasks_app.rules.traffic import Hold
+
+
+def gettext_noop(text: str) -> str:
+    """Marks a sentence for translation without importing Django."""
+    return text
+
+
+class Situation(StrEnum):
+    """The one thing that matters most about a task right now."""
+
+    PENDING = auto()
+    PAUSED = auto()
+    RATE_LIMITED = auto()
+    PROVIDER_UNAVAILABLE = auto()
+    QUEUED = auto()
+    RUNNING = auto()
+    PAST_DEADLINE = auto()
+    UNKNOWN_STATUS = auto()
+    NOT_FOUND = auto()
+    READ_FAILING = auto()
+    SUBMIT_UNCERTAIN = auto()
+    NEEDS_INPUT = auto()
+    AWAITING_RESULT = auto()
+    SUCCEEDED = auto()
+    SUCCEEDED_WITHOUT_RESULT = auto()
+    FAILED = auto()
+    CANCELLED = auto()
+    EXPIRED = auto()
+    ABANDONED = auto()
+
+
+SENTENCES = {
+    Situation.PENDING: gettext_noop("Task %(id)s has been received and is waiting for the provider to confirm it."),
+    Situation.PAUSED: gettext_noop("Task %(id)s is saved and will be sent once this provider is no longer paused."),
+    Situation.RATE_LIMITED: gettext_noop(
+        "Task %(id)s is saved and will be sent as soon as the provider's rate limit allows."
+    ),
+    Situation.PROVIDER_UNAVAILABLE: gettext_noop(
+        "Task %(id)s is saved and will be sent as soon as the provider is answering again."
+    ),
+    Situation.QUEUED: gettext_noop("Task %(id)s has been accepted and is waiting its turn."),
+    Situation.RUNNING: gettext_noop("Task %(id)s is being worked on."),
+    Situation.PAST_DEADLINE: gettext_noop("Task %(id)s is still processing, check later or contact support."),
+    Situation.UNKNOWN_STATUS: gettext_noop(
+        "Task %(id)s: status unknown, the raw value is recorded, do not submit again."
+    ),
+    Situation.NOT_FOUND: gettext_noop(
+        "The provider cannot find task %(id)s at the moment, so contact support before submitting it again."
+    ),
+    Situation.READ_FAILING: gettext_noop(
+        "We cannot get an update on task %(id)s right now and will keep asking, so do not submit it again."
+    ),
+    Situation.SUBMIT_UNCERTAIN: gettext_noop(
+        "We do not know yet whether the provider accepted task %(id)s, so do not submit it again."
+    ),
+    Situation.NEEDS_INPUT: gettext_noop("Task %(id)s is waiting for someone to respond at the provider."),
+    Situation.AWAITING_RESULT: gettext_noop("Task %(id)s is done and we are waiting for its result."),
+    Situation.SUCCEEDED: gettext_noop("Task %(id)s has succeeded."),
+    Situation.SUCCEEDED_WITHOUT_RESULT: gettext_noop(
+        "Task %(id)s has finished but the provider gave no result, so contact support."
+    ),
+    Situation.FAILED: gettext_noop("Task %(id)s has failed."),
+    Situation.CANCELLED: gettext_noop("Task %(id)s was cancelled."),
+    Situation.EXPIRED: gettext_noop("Task %(id)s expired at the provider before it was finished."),
+    Situation.ABANDONED: gettext_noop("Task %(id)s was closed by our staff without a result."),
+}
+
+# In order of precedence.
+_BY_FLAG = {
+    Flag.SUBMIT_UNCERTAIN: Situation.SUBMIT_UNCERTAIN,
+    Flag.UNKNOWN_STATUS: Situation.UNKNOWN_STATUS,
+    Flag.NOT_FOUND: Situation.NOT_FOUND,
+    Flag.NEEDS_INPUT: Situation.NEEDS_INPUT,
+    Flag.RESULT_MISSING: Situation.AWAITING_RESULT,
+    Flag.CLIENT_DEADLINE_EXCEEDED: Situation.PAST_DEADLINE,
+    Flag.READ_FAILING: Situation.READ_FAILING,
+}
+_BY_HOLD = {Hold.PAUSED: Situation.PAUSED, Hold.BACKING_OFF: Situation.PROVIDER_UNAVAILABLE}
+
+
+def situation(status: Status, flags: Flag, hold: Hold | None = None) -> Situation:
+    """`hold` is why the task's submit is being held back, if it is."""
+    if status is Status.SUCCEEDED:
+        return Situation.SUCCEEDED_WITHOUT_RESULT if Flag.RESULT_MISSING in flags else Situation.SUCCEEDED
+    for flag, flagged in _BY_FLAG.items():
+        if flag in flags:
+            return flagged
+    if status is Status.PENDING and hold:
+        return _BY_HOLD.get(hold, Situation.RATE_LIMITED)
+    return Situation(status.value)
+
+
+def message(task_id: str, current: Situation) -> str:
+    return SENTENCES[current] % {"id": task_id}

@@ -1,0 +1,18 @@
+"""The product's settings, kept away from the developer's own data folder."""
+
+import atexit
+import os
+import shutil
+import tempfile
+
+os.environ["LONGWATCH_DATA_DIR"] = tempfile.mkdtemp(prefix="longwatch-tests-")
+atexit.register(shutil.rmtree, os.environ["LONGWATCH_DATA_DIR"], ignore_errors=True)
+
+from dashboard.settings import *  # noqa: F403
+from dashboard.settings import DATA_DIR, DATABASES
+
+if "sqlite" in DATABASES["default"]["ENGINE"]:
+    # A file, because threads that share an in-memory database do not wait for each other's locks.
+    DATABASES["default"]["TEST"] = {"NAME": str(DATA_DIR / "test.sqlite3")}
+    DATABASES["default"]["OPTIONS"]["init_command"] = "PRAGMA journal_mode=WAL; PRAGMA synchronous=OFF;"
+PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]
