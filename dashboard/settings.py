@@ -1,11 +1,13 @@
 """Settings come from LONGWATCH_* environment variables, and none is required. docs/deployment.md lists them."""
 
+from datetime import timedelta
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
 import environ
 from csp.constants import NONE, SELF
+from django.contrib.messages import constants as messages
 from django.core.exceptions import ImproperlyConfigured
 
 from dashboard.datafolder import data_folder, private_file, secret_key
@@ -102,9 +104,20 @@ TEMPLATES = [
                 "django.contrib.auth.context_processors.auth",
                 "django.contrib.messages.context_processors.messages",
             ],
+            "builtins": [
+                "django.contrib.humanize.templatetags.humanize",
+                "django.templatetags.static",
+                "tasks_app.web.navigation",
+                "tasks_app.web.ui.blocks",
+                "tasks_app.web.ui.icons",
+                "tasks_app.web.ui.labels",
+                "tasks_app.web.ui.values",
+            ],
         },
     }
 ]
+MESSAGE_TAGS = {messages.INFO: "info", messages.SUCCESS: "good", messages.WARNING: "warn", messages.ERROR: "bad"}
+CSRF_FAILURE_VIEW = "tasks_app.web.problems.stale_form"
 STATIC_URL = "/static/"
 STATICFILES_DIRS = [BASE_DIR / "static"]
 WHITENOISE_USE_FINDERS = True
@@ -131,6 +144,16 @@ AUTH_PASSWORD_VALIDATORS = [
     {"NAME": "django.contrib.auth.password_validation.MinimumLengthValidator"},
     {"NAME": "django.contrib.auth.password_validation.CommonPasswordValidator"},
 ]
+LOGIN_URL = LOGOUT_REDIRECT_URL = "login"
+LOGIN_REDIRECT_URL = "/"
+# By name and address together: behind a proxy everyone has one address, and one person's typing must not lock out all.
+AXES_LOCKOUT_PARAMETERS = [["username", "ip_address"]]
+AXES_USERNAME_CALLABLE = "tasks_app.web.session.throttled_name"
+AXES_FAILURE_LIMIT = 5
+AXES_COOLOFF_TIME = timedelta(minutes=5)
+AXES_RESET_ON_SUCCESS = True
+AXES_RESET_COOL_OFF_ON_FAILURE_DURING_LOCKOUT = False
+AXES_LOCKOUT_TEMPLATE = "session/locked.html"
 
 # The cluster. Each supervisor names its own queue (see dashboard/cluster.py).
 

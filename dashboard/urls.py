@@ -1,3 +1,10 @@
-from django.urls import URLPattern, URLResolver
+from django.urls import include, path
 
-urlpatterns: list[URLPattern | URLResolver] = []
+urlpatterns = [
+    path("", include("tasks_app.web.urls")),
+]
+
+handler400 = "tasks_app.web.problems.bad_request"
+handler403 = "tasks_app.web.problems.forbidden"
+handler404 = "tasks_app.web.problems.not_found"
+handler500 = "tasks_app.web.problems.server_error"

@@ -8,8 +8,8 @@ import tempfile
 os.environ["LONGWATCH_DATA_DIR"] = tempfile.mkdtemp(prefix="longwatch-tests-")
 atexit.register(shutil.rmtree, os.environ["LONGWATCH_DATA_DIR"], ignore_errors=True)
 
-from dashboard.settings import *  # noqa: F403
-from dashboard.settings import DATA_DIR, DATABASES
+from dashboard.settings import *  # noqa: E402, F403
+from dashboard.settings import DATA_DIR, DATABASES  # noqa: E402
 
 if "sqlite" in DATABASES["default"]["ENGINE"]:
     # A file, because threads that share an in-memory database do not wait for each other's locks.

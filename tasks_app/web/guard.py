@@ -1,0 +1,46 @@
+"""Who may open a page."""
+
+from collections.abc import Callable
+from functools import wraps
+from typing import Any, Concatenate
+
+from django.contrib.auth.views import redirect_to_login
+from django.http import HttpRequest, HttpResponseBase
+from django.views.decorators.cache import never_cache
+from django_htmx.http import HttpResponseClientRedirect
+from django_htmx.middleware import HtmxDetails
+
+from tasks_app.models import User
+from tasks_app.rules.errors import Problem
+from tasks_app.rules.roles import Actor, Role
+from tasks_app.web.problems import problem_page
+
+View = Callable[..., HttpResponseBase]
+
+
+def requires(role: Role) -> Callable[[Callable[Concatenate[HttpRequest, Actor, ...], HttpResponseBase]], View]:
+    """Calls `view(request, actor, ...)` for a person with this role. A Problem that it raises becomes a page."""
+
+    def decorate(view: Callable[Concatenate[HttpRequest, Actor, ...], HttpResponseBase]) -> View:
+        @never_cache
+        @wraps(view)
+        def guarded(request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponseBase:
+            if not isinstance(request.user, User):
+                return _to_login(request)
+            try:
+                request.user.actor.require(role)
+                return view(request, request.user.actor, *args, **kwargs)
+            except Problem as problem:
+                return problem_page(request, problem)
+
+        guarded.least_role = role  # type: ignore[attr-defined]
+        return guarded
+
+    return decorate
+
+
+def _to_login(request: HttpRequest) -> HttpResponseBase:
+    if htmx := HtmxDetails(request):
+        return HttpResponseClientRedirect(redirect_to_login(htmx.current_url_abs_path or "/").url)
+    # After logging in the browser makes a GET, which an address meant for a POST would refuse.
+    return redirect_to_login(request.get_full_path() if request.method in ("GET", "HEAD") else "/")

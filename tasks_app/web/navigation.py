@@ -1,0 +1,80 @@
+"""What each role is offered in the top bar. A page in a group gets the group's other pages as tabs."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from django import template
+from django.urls import NoReverseMatch, reverse
+
+from tasks_app.models import Station
+from tasks_app.rules.roles import Role
+
+register = template.Library()
+
+
+class Page(NamedTuple):
+    section: str
+    label: str
+    url_name: str
+    role: Role
+
+
+ACCOUNT = "Account"  # the menu under the person's name
+PAGES = [
+    Page("Overview", "Overview", "home", Role.SUPPORT),
+    Page("Tasks", "All tasks", "tasks", Role.SUPPORT),
+    Page("Tasks", "Uncertain submits", "uncertain", Role.OPERATOR),
+    Page("Tasks", "Bulk actions", "bulk_runs", Role.OPERATOR),
+    Page("Lookup", "Lookup", "lookup", Role.SUPPORT),
+    Page("Checklist", "Checklist", "checklist", Role.OPERATOR),
+    Page("Profiles", "Profiles", "profiles", Role.OPERATOR),
+    Page("Providers", "Providers", "providers", Role.OPERATOR),
+    Page("Alerts", "Alerts", "alerts", Role.OPERATOR),
+    Page("Settings", "Users", "users", Role.ADMIN),
+    Page("Settings", "Tokens", "tokens", Role.ADMIN),
+    Page("Settings", "Webhooks", "webhooks", Role.ADMIN),
+    Page("Settings", "Audit log", "audit", Role.ADMIN),
+    Page(ACCOUNT, "Change password", "password", Role.SUPPORT),
+]
+_KEYS = {"Overview": "o", "Tasks": "t", "Lookup": "l", "Checklist": "c", "Providers": "p", "Alerts": "a"}
+
+
+@dataclass(frozen=True)
+class Link:
+    label: str
+    url: str
+    current: bool = False
+    key: str = ""
+
+
+def _address(page: Page) -> str:
+    try:
+        return reverse(page.url_name)
+    except NoReverseMatch:
+        return ""
+
+
+@register.simple_tag(takes_context=True)
+def navigation(context: template.RequestContext) -> dict[str, list[Link]]:
+    path, actor = context.request.path, context["user"].actor
+    urls = {page: url for page in PAGES if actor.at_least(page.role) and (url := _address(page))}
+    above = [page for page, url in urls.items() if path == url or (url != "/" and path.startswith(url))]
+    here = max(above, key=lambda page: len(urls[page]), default=None)
+    sections: dict[str, list[Link]] = {}
+    for page, url in urls.items():
+        sections.setdefault(page.section, []).append(Link(page.label, url, page == here))
+    account = sections.pop(ACCOUNT, [])
+    tabs = sections.get(here.section, []) if here and urls[here] == path else []
+    return {
+        "sections": [
+            Link(name, links[0].url, any(link.current for link in links), _KEYS.get(name, ""))
+            for name, links in sections.items()
+        ],
+        "tabs": tabs if len(tabs) > 1 else [],
+        "account": account,
+    }
+
+
+@register.simple_tag
+def poller_alive() -> bool:
+    return Station.objects.alive().exists()

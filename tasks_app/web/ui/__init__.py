@@ -1,0 +1,1 @@
+"""The components that every template can use without loading anything."""

@@ -1,0 +1,64 @@
+"""How statuses and flags are named and coloured. Each has a word and a shape, so colour never stands alone."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from django import template
+from django.utils.html import format_html, format_html_join
+
+from tasks_app.rules.statuses import Status
+from tasks_app.web.ui.icons import icon as draw
+
+register = template.Library()
+
+
+class Look(NamedTuple):
+    label: str
+    tone: str
+    icon: str
+    meaning: str
+
+
+STATUS_LOOKS: dict[str, Look] = {
+    Status.PENDING: Look("Pending", "neutral", "dots", "Stored; the provider has not confirmed this attempt."),
+    Status.QUEUED: Look("Queued", "neutral", "clock", "Accepted, and waiting its turn at the provider."),
+    Status.RUNNING: Look("Running", "info", "running", "The provider is working on it."),
+    Status.SUCCEEDED: Look("Succeeded", "good", "check-circle", "The provider says that it succeeded."),
+    Status.FAILED: Look("Failed", "bad", "x-circle", "The provider says that it failed, or refused the submit."),
+    Status.CANCELLED: Look("Cancelled", "neutral", "ban", "It was cancelled."),
+    Status.EXPIRED: Look("Expired", "warn", "hourglass", "It expired at the provider before it was finished."),
+    Status.ABANDONED: Look("Abandoned", "neutral", "minus-circle", "An admin closed it, with a reason."),
+}
+# The most urgent first.
+FLAG_LOOKS = {
+    "submit_uncertain": Look("Submit uncertain", "bad", "alert", "The submit may or may not have been accepted."),
+    "unknown_status": Look("Unknown status", "warn", "question", "The provider used a word that is not mapped."),
+    "not_found": Look("Not found", "warn", "search", "The provider does not know this id."),
+    "needs_input": Look("Needs input", "warn", "user", "The provider is waiting for a person."),
+    "result_missing": Look("Result missing", "warn", "inbox", "The provider says success, but gives no result."),
+    "read_failing": Look("Reads failing", "warn", "pulse", "Three or more reads in a row have failed."),
+    "client_deadline_exceeded": Look("Past deadline", "warn", "clock", "No ending yet. It has not failed."),
+}
+
+
+@register.simple_tag
+def badge(text: str, tone: str = "neutral", icon: str = "") -> str:
+    return format_html('<span class="badge {}">{}{}</span>', tone, draw(icon), text)
+
+
+@register.simple_tag
+def status_badge(status: str) -> str:
+    look = STATUS_LOOKS[status]
+    return format_html(
+        '<span class="badge {}" data-status="{}">{}{}</span>', look.tone, status, draw(look.icon), look.label
+    )
+
+
+@register.simple_tag
+def flag_chips(names: str | Iterable[str]) -> str:
+    raised = {names} if isinstance(names, str) else set(names)
+    return format_html_join(
+        " ",
+        '<span class="chip {}" data-flag="{}" title="{}">{}{}</span>',
+        ((it.tone, name, it.meaning, draw(it.icon), it.label) for name, it in FLAG_LOOKS.items() if name in raised),
+    )
