@@ -1,6 +1,16 @@
 import os
 
+from channels.routing import ProtocolTypeRouter, URLRouter
 from django.core.asgi import get_asgi_application
+from django.urls import path, re_path
 
 os.environ.setdefault("DJANGO_SETTINGS_MODULE", "dashboard.settings")
-application = get_asgi_application()
+pages = get_asgi_application()
+
+# These import models, so Django must be set up first.
+from channels.auth import AuthMiddlewareStack  # noqa: E402
+
+from tasks_app.web.live.socket import LiveConsumer, NoSuchSocket  # noqa: E402
+
+sockets = URLRouter([path("live/", AuthMiddlewareStack(LiveConsumer.as_asgi())), re_path("", NoSuchSocket.as_asgi())])
+application = ProtocolTypeRouter({"http": pages, "websocket": sockets})

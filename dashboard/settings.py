@@ -108,6 +108,7 @@ TEMPLATES = [
                 "django.contrib.humanize.templatetags.humanize",
                 "django.templatetags.static",
                 "tasks_app.web.navigation",
+                "tasks_app.web.tasklist.links",
                 "tasks_app.web.ui.blocks",
                 "tasks_app.web.ui.icons",
                 "tasks_app.web.ui.labels",

@@ -4,9 +4,12 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from django import template
+from django.utils import timezone
 from django.utils.html import format_html, format_html_join
 
+from tasks_app.models import Lane, Task
 from tasks_app.rules.statuses import Status
+from tasks_app.rules.traffic import Hold
 from tasks_app.web.ui.icons import icon as draw
 
 register = template.Library()
@@ -39,6 +42,21 @@ FLAG_LOOKS = {
     "read_failing": Look("Reads failing", "warn", "pulse", "Three or more reads in a row have failed."),
     "client_deadline_exceeded": Look("Past deadline", "warn", "clock", "No ending yet. It has not failed."),
 }
+_HOLDS = {
+    Hold.PAUSED: "submits are paused",
+    Hold.RETRY_AFTER: "the provider asked us to wait",
+    Hold.BACKING_OFF: "the provider is not answering",
+    Hold.RATE_LIMIT: "at the rate limit",
+    Hold.CONCURRENCY: "at the limit on calls at once",
+}
+
+
+@register.filter
+def held_back(task: Task) -> str:
+    """Why a task has not been sent, if we are the cause."""
+    waiting = task.status == Status.PENDING and task.lane == Lane.SEND and task.due_at and not task.sending
+    hold = task.provider.traffic.hold(timezone.now(), submits=True) if waiting else None
+    return f"Held: {_HOLDS[hold]}" if hold else ""
 
 
 @register.simple_tag

@@ -1,0 +1,91 @@
+"""The websocket. A frame names what changed, and carries nothing that any staff role may not see."""
+
+import asyncio
+import contextlib
+import json
+import re
+from urllib.parse import urlsplit
+
+from channels.generic.websocket import AsyncWebsocketConsumer
+from django.conf import settings
+from django.http import HttpRequest, HttpResponse
+from django.http.request import split_domain_port, validate_host
+from django.urls import path
+from pydantic import BaseModel, Field, ValidationError
+
+from tasks_app.rules.roles import Actor, Role
+from tasks_app.web.guard import requires
+from tasks_app.web.live.changes import Login
+from tasks_app.web.live.tail import Subscriber, tail
+
+LOGIN_ENDED = 4401
+BAD_MESSAGE = 4400
+_UID = re.compile(r"\w{1,32}", re.ASCII)
+
+
+class Subscription(BaseModel):
+    """All that a browser ever sends: the tasks that its page shows in full, and those that it lists."""
+
+    tasks: set[str] = Field(default=set(), max_length=100)
+    rows: set[str] = Field(default=set(), max_length=500)
+
+
+def own_origin(origin: str, host: str) -> bool:
+    """The port counts too: a site on another port of this host is sent our cookies."""
+    if origin in settings.CSRF_TRUSTED_ORIGINS:
+        return True
+    with contextlib.suppress(ValueError):
+        return urlsplit(origin).netloc == host and validate_host(split_domain_port(host)[0], settings.ALLOWED_HOSTS)
+    return False
+
+
+class LiveConsumer(AsyncWebsocketConsumer):
+    subscriber: Subscriber | None = None
+
+    async def connect(self) -> None:
+        headers = {name.decode("latin-1"): value.decode("latin-1") for name, value in self.scope["headers"]}
+        user = self.scope["user"]
+        allowed = user.is_authenticated and user.actor.at_least(Role.SUPPORT)
+        if not allowed or not own_origin(headers.get("origin", ""), headers.get("host", "")):
+            await self.close()
+            return
+        await self.accept()
+        self.subscriber = Subscriber(Login.of(self.scope["session"].session_key, user))
+        self.sending = asyncio.create_task(self._send_frames(self.subscriber))
+        tail.add(self.subscriber)
+
+    async def _send_frames(self, subscriber: Subscriber) -> None:
+        with contextlib.suppress(OSError):  # the browser has gone, and `disconnect` follows
+            while frame := await subscriber.next_frame():
+                await self.send(json.dumps(frame))
+            await self.close(LOGIN_ENDED)
+
+    async def receive(self, text_data: str | None = None, bytes_data: bytes | None = None) -> None:
+        try:
+            wanted = Subscription.model_validate_json(text_data or "")
+        except ValidationError:
+            self.sending.cancel()
+            await self.close(BAD_MESSAGE)
+            return
+        if self.subscriber:
+            self.subscriber.open_tasks = set(filter(_UID.fullmatch, wanted.tasks))
+            self.subscriber.listed = set(filter(_UID.fullmatch, wanted.rows))
+
+    async def disconnect(self, code: int) -> None:
+        if self.subscriber:
+            tail.subscribers.discard(self.subscriber)
+            self.sending.cancel()
+
+
+class NoSuchSocket(AsyncWebsocketConsumer):
+    async def connect(self) -> None:
+        await self.close()
+
+
+@requires(Role.SUPPORT)
+def session_check(request: HttpRequest, actor: Actor) -> HttpResponse:
+    """A browser is not told why a socket was refused, so it asks here before it reconnects."""
+    return HttpResponse(status=204)
+
+
+urlpatterns = [path("live/session/", session_check, name="live_session")]

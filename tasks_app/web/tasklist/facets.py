@@ -1,0 +1,57 @@
+"""The counts beside the list. Each is what the list would hold if it were clicked."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+from django.db.models import Count
+from django.http import QueryDict
+
+from tasks_app.models import Provider
+from tasks_app.rules.statuses import flag_names
+from tasks_app.rules.text import folded
+from tasks_app.web.tasklist.filters import TaskFilter
+from tasks_app.web.ui.labels import FLAG_LOOKS, STATUS_LOOKS, Look
+
+_FACETED = ("status", "flag", "provider")
+
+
+@dataclass(frozen=True)
+class Facet:
+    name: str
+    look: Look
+    count: int
+    chosen: bool
+    query: str
+
+
+def count_facets(chosen: TaskFilter, query: QueryDict) -> tuple[int, dict[str, list[Facet]]]:
+    """How many tasks match, and the facets of each filter, all from one pass over one index."""
+    cells = chosen.tasks(ignoring=_FACETED).values_list("flags", "status", "provider_id").annotate(n=Count("*"))
+    providers = dict(Provider.objects.order_by("name").values_list("pk", "name"))
+    data = chosen.form.cleaned_data
+    wanted = {"status": set(data["status"]), "flag": set(data["flag"]), "provider": {folded(data["provider"])} - {""}}
+    counts = {name: Counter[str]() for name in _FACETED}
+    total = 0
+    for flags, status, provider_id, count in cells:
+        has = {"status": {status}, "flag": set(flag_names(flags)), "provider": {providers.get(provider_id, "")}}
+        excluding = {name for name in _FACETED if wanted[name] and not wanted[name] & has[name]}
+        total += 0 if excluding else count
+        for name in _FACETED:
+            if excluding <= {name}:
+                counts[name].update(dict.fromkeys(has[name], count))
+
+    in_use = [name for name in providers.values() if counts["provider"][name] or name in wanted["provider"]]
+    looks = {"status": STATUS_LOOKS, "flag": FLAG_LOOKS, "provider": {it: Look(it, "", "", "") for it in in_use}}
+    return total, {
+        name: [
+            Facet(value, look, counts[name][value], value in wanted[name], _toggled(query, name, value, wanted[name]))
+            for value, look in looks[name].items()
+        ]
+        for name in _FACETED
+    }
+
+
+def _toggled(query: QueryDict, name: str, value: str, wanted: set[str]) -> str:
+    query = query.copy()
+    query.setlist(name, sorted(wanted - {value}) if value in wanted else [value])
+    return query.urlencode()
