@@ -126,6 +126,9 @@ class Task(AttemptState):
             models.Index(fields=["alarm_at"], condition=Q(alarm_at__isnull=False), name="task_alarm"),
             models.Index(fields=["provider", "lease_until"], condition=Q(lease_until__isnull=False), name="task_lease"),
             models.Index(fields=["status"], name="task_status"),
+            models.Index(
+                fields=["ended_at", "status", "provider"], condition=Q(ended_at__isnull=False), name="task_end"
+            ),
             models.Index(fields=["flags", "status", "provider"], name="task_flags"),
         ]
 

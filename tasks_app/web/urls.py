@@ -4,6 +4,7 @@ from django.urls import include, path
 
 urlpatterns = [
     path("", include("tasks_app.web.live.socket")),
+    path("", include("tasks_app.web.overview.views")),
     path("", include("tasks_app.web.session")),
     path("", include("tasks_app.web.tasklist.urls")),  # before a task's page, which would take /tasks/new/ for an id
 ]

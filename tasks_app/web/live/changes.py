@@ -37,7 +37,7 @@ class Changes:
 
 def changes_since(cursor: int | None, open_tasks: Collection[str], listed: Collection[str]) -> Changes:
     newest = Event.objects.order_by("-id").values_list("id", flat=True).first() or 0
-    rows = {}
+    rows: dict[str, str] = {}
     if listed and cursor is not None and newest > cursor:
         moved = Event.objects.filter(id__gt=cursor, id__lte=newest).values("task_id")
         for task in Task.objects.filter(pk__in=moved, uid__in=listed).select_related("provider__traffic"):

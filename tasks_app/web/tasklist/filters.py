@@ -171,7 +171,7 @@ class TaskFilter(filters.FilterSet):
                 continue
             if isinstance(field, NamesField):
                 labels = dict(self.filters[name].extra["choices"])
-                value = ", ".join(labels[each] for each in value)
+                value = ", ".join(labels[each] for each in value or ())
             elif isinstance(field, LengthField):
                 value = self.data[name]
             described[name] = (str(field.label), value.label if isinstance(value, Selection) else value)

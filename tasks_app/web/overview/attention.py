@@ -1,0 +1,89 @@
+"""The tasks that need a person, grouped by what they have in common."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from django.db.models import Count, Min, TextField, Value
+from django.db.models.functions import Coalesce
+
+from tasks_app.models import Task
+from tasks_app.rules.statuses import ErrorKind, Status, flag_names
+from tasks_app.web.tasklist.filters import comparable, needing_attention
+from tasks_app.web.tasklist.links import tasks_url
+from tasks_app.web.ui.labels import FLAG_LOOKS
+
+SHOWN_GROUPS = 12
+_NEXT_STEPS = {
+    "submit_uncertain": "Look for the job at the provider, then attach its id or abandon the task.",
+    "unknown_status": "Map the word, which settles all of these. Do not submit again.",
+    "not_found": "Check at the provider before you resubmit: the work may be done.",
+    "needs_input": "Someone has to respond at the provider.",
+    "result_missing": "Recheck, or correct the provider's result expression.",
+    "read_failing": "Reads are repeated by themselves. See the provider's health.",
+    "client_deadline_exceeded": "Not failed. Recheck, or extend the deadline.",
+    ErrorKind.TRANSIENT: "The error is transient, so a retry may work.",
+    ErrorKind.PERMANENT: "The same input would fail again. Resubmit with another.",
+    ErrorKind.UNCLASSIFIED: "Read the error before you retry.",
+    Status.EXPIRED: "Resubmit what is still wanted.",
+}
+
+
+@dataclass(frozen=True)
+class Group:
+    provider: str
+    status: str
+    flags: list[str]
+    word: str
+    code: str
+    count: int
+    since: datetime
+    next_step: str
+    url: str
+
+
+@dataclass(frozen=True)
+class Attention:
+    total: int
+    groups: list[Group]
+    more_groups: int
+
+
+def attention() -> Attention:
+    rows = list(
+        Task.objects.filter(needing_attention())
+        .values(
+            "provider__name",
+            "status",
+            "flags",
+            word=Coalesce(comparable("raw_status"), Value(""), output_field=TextField()),
+            code=comparable("error_code"),
+        )
+        .annotate(
+            count=Count("*"),
+            since=Min("changed_at"),
+            shown_word=Min("raw_status"),
+            shown_code=Min("error_code"),
+            kind=Min("error_kind"),
+        )
+    )
+    # Money at risk first, then the largest.
+    rows.sort(key=lambda row: ("submit_uncertain" not in flag_names(row["flags"]), -row["count"], row["since"]))
+    groups = [_group(dict(row)) for row in rows[:SHOWN_GROUPS]]
+    return Attention(sum(row["count"] for row in rows), groups, len(rows) - len(groups))
+
+
+def _group(row: dict[str, Any]) -> Group:
+    flags = [name for name in FLAG_LOOKS if name in flag_names(row["flags"])]
+    word, code = row["word"] and row["shown_word"], row["code"] and row["shown_code"]
+    url = tasks_url(
+        attention="yes",
+        provider=row["provider__name"],
+        status=row["status"],
+        flags=",".join(flags) or "none",
+        raw_status=word,
+        error_code=code,
+        without=",".join(name for name, text in (("raw_status", word), ("error_code", code)) if not text),
+    )
+    step = next((_NEXT_STEPS[cause] for cause in (*flags, row["status"], row["kind"]) if cause in _NEXT_STEPS), "")
+    return Group(row["provider__name"], row["status"], flags, word, code, row["count"], row["since"], step, url)

@@ -1,0 +1,58 @@
+from typing import Any
+
+from django.db.models import Max
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import render
+from django.urls import path
+from django.utils import timezone
+from django.views.decorators.http import require_safe
+
+from tasks_app.models import Station, Task
+from tasks_app.rules.roles import Actor, Role
+from tasks_app.rules.statuses import UNFINISHED
+from tasks_app.web.guard import requires
+from tasks_app.web.overview import charts
+from tasks_app.web.overview.attention import attention
+from tasks_app.web.overview.health import WINDOW_MINUTES, providers_health
+
+LAGGING = 5  # seconds
+
+
+@requires(Role.SUPPORT)
+@require_safe
+def home(request: HttpRequest, actor: Actor) -> HttpResponse:
+    now = timezone.now()
+    healths = providers_health(now)
+    lags = list(Station.objects.alive().values_list("lag", flat=True))
+    context: dict[str, Any] = {
+        "attention": attention(),
+        "healths": healths,
+        "troubled": [health for health in healths if health.verdict.side],
+        "window": WINDOW_MINUTES,
+        "unfinished": ",".join(sorted(UNFINISHED)),
+        "in_flight": sum(health.in_flight for health in healths),
+        "pollers": len(lags),
+        "lag": max(lags, default=None),
+        "lagging": max(lags, default=0) > LAGGING,
+        "beat_at": Station.objects.aggregate(last=Max("beat_at"))["last"],
+        "has_providers": bool(healths),
+        "has_tasks": Task.objects.exists(),
+        "may_act": actor.at_least(Role.OPERATOR),
+    }
+    # The charts cost the most and change the slowest, so a live refresh of other parts leaves them out.
+    if "charts" in request.headers.get("X-Live", "charts").split():
+        span = request.GET.get("span", "")
+        span = span if span in charts.SPANS else charts.fitting_span(now)
+        provider = next((it.provider.name for it in healths if it.provider.name == request.GET.get("provider")), "")
+        steps = charts.measure(charts.SPANS[span], now, provider)
+        context |= {
+            "spans": charts.SPANS,
+            "span": charts.SPANS[span],
+            "provider": provider,
+            "outcomes": charts.outcomes(steps, provider),
+            "durations": charts.durations(steps),
+        }
+    return render(request, "overview/home.html", context)
+
+
+urlpatterns = [path("", home, name="home")]
