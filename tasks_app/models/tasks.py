@@ -64,6 +64,11 @@ class TaskQuerySet(models.QuerySet["Task"]):
     def flagged(self, flag: Flag) -> Self:
         return self.filter(flags__in=bit_patterns_with(flag))
 
+    def holding(self, provider_id: int, provider_task_id: str) -> Self:
+        """Tasks that have this id in any of their attempts."""
+        attempts = Attempt.objects.filter(provider_task_id=provider_task_id)
+        return self.filter(provider_id=provider_id, pk__in=attempts.values("task_id"))
+
     def with_context(self) -> Self:
         """With all that the gate and the message need, and no payloads."""
         return self.select_related(
@@ -75,6 +80,7 @@ class Task(AttemptState):
     uid = models.CharField(max_length=32, unique=True, default=new_uid)  # the id that people see
     provider = models.ForeignKey("Provider", models.PROTECT, related_name="tasks")
     profile_version = models.ForeignKey("ProfileVersion", models.PROTECT, related_name="tasks", db_index=False)
+    named_profile = models.BooleanField(default=False)  # chosen by the caller, so a resubmit keeps it
     workload = models.CharField(max_length=255, blank=True)
     reference = models.CharField(max_length=255, blank=True)
     owner = models.ForeignKey("Token", models.PROTECT, null=True, related_name="tasks")  # a client's token
@@ -123,7 +129,7 @@ class Task(AttemptState):
     class Meta:
         indexes = [
             models.Index(fields=["provider", "lane", "due_at"], condition=Q(due_at__isnull=False), name="task_due"),
-            models.Index(fields=["alarm_at"], condition=Q(alarm_at__isnull=False), name="task_alarm"),
+            models.Index(fields=["provider", "alarm_at"], condition=Q(alarm_at__isnull=False), name="task_alarm"),
             models.Index(fields=["provider", "lease_until"], condition=Q(lease_until__isnull=False), name="task_lease"),
             models.Index(fields=["status"], name="task_status"),
             models.Index(

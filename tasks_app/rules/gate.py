@@ -65,7 +65,11 @@ def unconfirmed(action: Action, facts: Facts, fresh: Outcome | None, why_unread:
         return Refused("not_terminal", "The provider's word for this task is unknown, so this may not be safe.")
     if fresh in IN_PROGRESS:
         return _not_terminal()
-    return Refused("read_failed", f"The provider could not be asked first ({why_unread}), so nothing was done.")
+    return read_failed(why_unread)
+
+
+def read_failed(why: str) -> Refused:
+    return Refused("read_failed", f"The provider could not be asked first ({why}), so nothing was done.")
 
 
 def reason_needed(action: Action, facts: Facts, *, input_changed: bool) -> str:

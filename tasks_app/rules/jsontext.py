@@ -66,3 +66,8 @@ def deeper_than(value: Any, depth: int) -> bool:
         children = (child for parent in level for child in (parent.values() if isinstance(parent, dict) else parent))
         level = [child for child in children if isinstance(child, dict | list)]
     return bool(level)
+
+
+def as_text(value: Any) -> str | None:
+    """Ids and words are text; numbers and booleans count as their JSON."""
+    return value if value is None or isinstance(value, str) else json.dumps(value)

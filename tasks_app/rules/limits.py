@@ -9,8 +9,9 @@ MAX_JSON_DEPTH = 100
 # What is stored of a reply that neither ends a task nor has a word that we do not know.
 ROUTINE_BODY_CHARACTERS = 16 * 1024
 
-MAX_ID_LENGTH = 2000  # some providers' id is a whole URL
+MAX_ID_LENGTH = 2000  # bytes, which PostgreSQL can index; some providers' id is a whole URL
 MAX_WORD_LENGTH = 500
+MAX_KEPT_CHARACTERS = 16 * 1024
 MAX_LABEL_LENGTH = 255  # references, workloads, idempotency keys
 MAX_REASON_LENGTH = 2000
 MAX_TAGS = 20

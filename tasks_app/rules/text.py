@@ -2,8 +2,11 @@
 
 import re
 import unicodedata
+from collections.abc import Iterable
+from fnmatch import fnmatchcase
 
 from tasks_app.rules.errors import Invalid
+from tasks_app.rules.limits import MAX_ID_LENGTH
 
 _NAME = re.compile(r"[a-z0-9][a-z0-9_.-]{0,63}")
 # Invisible characters that come along when text is copied from a chat, a PDF or a spreadsheet.
@@ -33,9 +36,21 @@ def typed(key: str, text: str, limit: int) -> str:
     return text
 
 
+def typed_id(text: str) -> str:
+    text = typed("provider_task_id", text, MAX_ID_LENGTH)
+    if len(text.encode()) > MAX_ID_LENGTH:
+        raise Invalid({"provider_task_id": f"is longer than {MAX_ID_LENGTH} bytes"})
+    return text
+
+
 def plain_name(name: str) -> str:
     """The stored form of a provider's or a profile's name."""
     name = folded(name)
     if not _NAME.fullmatch(name):
         raise Invalid({"name": "must be 1 to 64 letters, digits, dots, dashes or underscores"})
     return name
+
+
+def matches_any(patterns: Iterable[str], text: str) -> bool:
+    """`*` is the only wildcard."""
+    return any(fnmatchcase(text, re.sub(r"[?\[]", r"[\g<0>]", pattern)) for pattern in patterns)

@@ -1,0 +1,18 @@
+from typing import Any
+
+from django.apps import AppConfig
+from django.db.models.signals import post_migrate
+
+
+class TasksConfig(AppConfig):
+    name = "tasks_app"
+
+    def ready(self) -> None:
+        post_migrate.connect(_add_built_in_profiles, sender=self)
+
+
+def _add_built_in_profiles(using: str, plan: Any = None, **signal: Any) -> None:
+    from tasks_app.engine.configure import add_built_in_profiles
+
+    if not any(backwards for _, backwards in plan or ()):
+        add_built_in_profiles()

@@ -1,0 +1,1 @@
+"""Everything that changes a task or calls a provider."""

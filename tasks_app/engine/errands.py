@@ -1,0 +1,110 @@
+"""One call about one task, from the order to make it to the report of what came back. No database here."""
+
+import asyncio
+import logging
+from dataclasses import dataclass, replace
+from datetime import datetime, timedelta
+from typing import Any
+
+from django.utils import timezone
+
+from tasks_app.engine.credentials import credentials_for
+from tasks_app.engine.outbound import NoReply, Outbound
+from tasks_app.models import Task
+from tasks_app.providers.account import Account
+from tasks_app.providers.masking import MASK
+from tasks_app.providers.replies import Finding, judge, masked
+from tasks_app.providers.requests import CannotBuild, Request, build
+from tasks_app.rules.statuses import POLL_KINDS, CallKind, Cause, Outcome
+
+logger = logging.getLogger("longwatch")
+
+LEASE_GRACE = 5  # seconds past a call's timeout, to start it and to store what came of it
+_LATEST_START = timedelta(seconds=LEASE_GRACE - 1)
+
+
+@dataclass
+class Errand:
+    task_id: int
+    attempt: int
+    kind: CallKind
+    cause: Cause
+    account: Account
+    scope: dict[str, Any]
+    timeout: float
+    lease: datetime | None = None  # a person's call has none
+    request: Request | None = None  # a submit's is built beforehand, since its digest is part of the stored intent
+
+    @classmethod
+    def about(cls, task: Task, account: Account, kind: CallKind, cause: Cause) -> "Errand":
+        timeout = task.profile.read_timeout if kind in POLL_KINDS else task.profile.submit_timeout
+        return cls(task.pk, task.attempt, kind, cause, account, account.scope(task), timeout)
+
+    @property
+    def costs_money(self) -> bool:
+        return self.kind in (CallKind.SUBMIT, CallKind.RETRY)
+
+    def lease_from(self, now: datetime) -> datetime:
+        return now + timedelta(seconds=self.timeout + LEASE_GRACE)
+
+
+@dataclass
+class Report:
+    errand: Errand
+    sent_at: datetime
+    returned_at: datetime
+    finding: Finding
+
+    @property
+    def retry_after(self) -> datetime | None:
+        seconds = self.finding.reply.retry_after(self.returned_at) if self.finding.reply else None
+        return None if seconds is None else self.returned_at + timedelta(seconds=seconds)
+
+
+async def perform(errand: Errand, outbound: Outbound) -> Report:
+    """Always gives a report, even when cancelled, so that every call leaves a row."""
+    sent_at = timezone.now()
+    try:
+        finding = await _call(errand, outbound)
+    except CannotBuild as error:
+        finding = Finding(Outcome.NOT_SENT, str(error))
+    except NoReply as error:
+        finding = Finding(error.outcome, error.problem)
+    except asyncio.CancelledError:
+        finding = Finding(Outcome.INTERRUPTED, "Longwatch stopped before the reply came")
+    except Exception:
+        logger.exception("call_crashed", extra={"fields": {"kind": errand.kind}})
+        finding = Finding(Outcome.UNREADABLE, "a fault in Longwatch, which its log describes")
+    errand.request = None  # it may be large, and the report may have to wait for the database
+    return Report(errand, sent_at, timezone.now(), finding)
+
+
+def perform_now(errand: Errand) -> Report:
+    """One call from synchronous code."""
+
+    async def call() -> Report:
+        async with Outbound() as outbound:
+            return await perform(errand, outbound)
+
+    return asyncio.run(call())
+
+
+async def _call(errand: Errand, outbound: Outbound) -> Finding:
+    definition = errand.account.definition
+    credentials = await credentials_for(errand.account, outbound)
+    request = errand.request or build(definition, errand.kind, _with_secret_restored(errand))
+    if errand.costs_money and errand.lease and errand.lease_from(timezone.now()) > errand.lease + _LATEST_START:
+        # This worker was held up. By the time of the reply, others would have given the send up for lost.
+        raise NoReply(Outcome.NO_CONNECTION, "not sent, because the worker was held up")
+    request = replace(request, headers=request.headers | credentials.headers)
+    reply = await outbound.send(request, errand.timeout, new_connection=errand.costs_money)
+    return masked(judge(definition, errand.kind, reply, errand.scope), credentials.mask)
+
+
+def _with_secret_restored(errand: Errand) -> dict[str, Any]:
+    """A kept URL that held the secret is stored masked, and needs it back to work."""
+    kept = {
+        name: value.replace(MASK, errand.account.secret) if isinstance(value, str) else value
+        for name, value in errand.scope["kept"].items()
+    }
+    return {**errand.scope, "kept": kept}

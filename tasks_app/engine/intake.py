@@ -1,0 +1,147 @@
+"""Taking on a task: to submit, or to watch."""
+
+import hashlib
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from tasks_app.engine.configure import profile_named, provider_named
+from tasks_app.engine.lifecycle import beginning
+from tasks_app.engine.lifecycle.beginning import Input
+from tasks_app.engine.lifecycle.ledger import open_ledger
+from tasks_app.models import IntakeKey, Provider, Task
+from tasks_app.providers.account import account_of, definition_of
+from tasks_app.providers.requests import CannotBuild, build
+from tasks_app.rules import limits
+from tasks_app.rules.errors import Forbidden, Invalid, NotFound, Refused
+from tasks_app.rules.profile import DEFAULT_PROFILE
+from tasks_app.rules.roles import Actor, Role, too_low
+from tasks_app.rules.statuses import CallKind
+from tasks_app.rules.text import matches_any, typed, typed_id
+
+
+@dataclass(frozen=True)
+class Order:
+    provider: str
+    input: Any = None
+    provider_task_id: str = ""
+    workload: str = ""
+    reference: str = ""
+    tags: Sequence[str] = ()
+    profile: str = ""
+
+
+def take(actor: Actor, order: Order, idempotency_key: str = "") -> tuple[Task, bool]:
+    """Returns the task, and whether it is new."""
+    if not actor.may_submit:
+        raise too_low(Role.OPERATOR)
+    order, key = _tidied(order), typed("Idempotency-Key", idempotency_key, limits.MAX_LABEL_LENGTH)
+    task_input = None if order.input is None else Input.of(order.input)
+    digest = _digest(order) if key else ""
+    # Asked first too: a repeat must get its task even if the provider has since been changed or archived.
+    if earlier := _asked_before(actor, key, digest):
+        return earlier, False
+    task = draft(actor, order, _provider(order.provider))
+    with open_ledger([task.provider_id]) as ledger:
+        if earlier := _asked_before(actor, key, digest):
+            return earlier, False
+        watched = _already_watched(actor, task)
+        task = watched or beginning.create(ledger, task, task_input, order.tags)
+        if key:
+            row = {"task": task, "request_digest": digest}
+            # The lock is one provider's, so the same key may have just been taken for another.
+            if not IntakeKey.objects.get_or_create(caller=_caller(actor), key=key, defaults=row)[1]:
+                raise _key_reused()
+    return task, watched is None
+
+
+def draft(actor: Actor, order: Order, provider: Provider) -> Task:
+    """An unsaved task, once it is clear that this actor may ask for it and that its first call can be made."""
+    definition = definition_of(provider)
+    if provider.archived_at:
+        raise Invalid({"provider": f"{provider.name} is archived, and takes no new tasks"})
+    if order.provider_task_id and actor.role is Role.CLIENT and not definition.clients_may_watch:
+        raise Forbidden("forbidden", "This provider does not let applications watch ids.")
+    restricted = order.workload and definition.workload_is_in_a_url and not actor.at_least(Role.ADMIN)
+    if restricted and not matches_any(definition.workloads, order.workload):
+        allowed = ", ".join(definition.workloads) or "none"
+        raise Forbidden(
+            "workload_not_allowed", f"That workload needs an admin. The provider's workloads are: {allowed}."
+        )
+    try:
+        profile = profile_named(order.profile or definition.profile_for(order.workload) or DEFAULT_PROFILE)
+    except NotFound as error:
+        raise Invalid({"profile": error.message}) from None
+    task = Task(
+        provider=provider,
+        profile_version=profile.current(),
+        named_profile=bool(order.profile),
+        provider_task_id=order.provider_task_id,
+        key="" if order.provider_task_id else beginning.new_key(),
+        workload=order.workload,
+        reference=order.reference,
+        owner_id=actor.client_id,
+        created_by=actor.name,
+    )
+    _check_first_call(task, order)
+    return task
+
+
+def _check_first_call(task: Task, order: Order) -> None:
+    account = account_of(task.provider)
+    kind = CallKind.READ if order.provider_task_id else CallKind.SUBMIT
+    try:
+        build(account.definition, kind, {**account.scope(task), "input": order.input})
+    except CannotBuild as error:
+        at_fault = "provider_task_id" if order.provider_task_id else "input"
+        raise Invalid({"workload" if "workload" in str(error) else at_fault: str(error)}) from None
+
+
+def _tidied(order: Order) -> Order:
+    tags = sorted({typed("tags", tag, limits.MAX_TAG_LENGTH) for tag in order.tags} - {""})
+    if len(tags) > limits.MAX_TAGS:
+        raise Invalid({"tags": f"has more than {limits.MAX_TAGS} tags"})
+    labels = ("provider", "workload", "reference", "profile")
+    order = replace(
+        order,
+        provider_task_id=typed_id(order.provider_task_id),
+        tags=tags,
+        **{name: typed(name, getattr(order, name), limits.MAX_LABEL_LENGTH) for name in labels},
+    )
+    if (order.input is None) == (not order.provider_task_id):
+        raise Invalid({"input": "give either an input to submit or a provider_task_id to watch"})
+    return order
+
+
+def _provider(name: str) -> Provider:
+    try:
+        return provider_named(name)
+    except NotFound as error:
+        raise Invalid({"provider": error.message}) from None
+
+
+def _digest(order: Order) -> str:
+    fields = vars(order) | {"provider": order.provider.lower()}
+    return hashlib.sha256(json.dumps(fields, sort_keys=True).encode()).hexdigest()
+
+
+def _caller(actor: Actor) -> str:
+    return f"token {actor.token_id}" if actor.token_id else f"user {actor.name}"
+
+
+def _asked_before(actor: Actor, key: str, digest: str) -> Task | None:
+    earlier = IntakeKey.objects.filter(caller=_caller(actor), key=key).select_related("task").first() if key else None
+    if earlier and earlier.request_digest != digest:
+        raise _key_reused()
+    return earlier.task if earlier else None
+
+
+def _key_reused() -> Refused:
+    return Refused("idempotency_key_reused", "This Idempotency-Key was used before, for another request.")
+
+
+def _already_watched(actor: Actor, task: Task) -> Task | None:
+    if not task.provider_task_id:
+        return None
+    return Task.objects.visible_to(actor).holding(task.provider_id, task.provider_task_id).order_by("-id").first()

@@ -1,0 +1,82 @@
+"""Endings, and the automatic retry that may stand between a failure and its announcement."""
+
+from dataclasses import replace
+from datetime import datetime
+
+from tasks_app.engine.errands import Report
+from tasks_app.engine.lifecycle import beginning, pacing
+from tasks_app.engine.lifecycle.ledger import Ledger
+from tasks_app.engine.standing import facts_of
+from tasks_app.models import Lane, Task
+from tasks_app.rules import gate, schedule
+from tasks_app.rules.errors import Refused
+from tasks_app.rules.roles import AUTOMATIC, Action
+from tasks_app.rules.statuses import ErrorKind, Status
+
+
+def end(ledger: Ledger, task: Task, status: Status, at: datetime) -> None:
+    if not task.retry_due or status != Status.FAILED:
+        task.ended_at = at
+    task.status, task.flags = status, 0
+    task.due_at = task.alarm_at = task.missing_since = None
+    task.retry_due = task.awaiting_result = task.hinted = False
+    ledger.log("attempt", task, status)
+
+
+def clear_error(task: Task) -> None:
+    task.error_id, task.error_kind, task.error_code = None, "", ""
+
+
+def fail(ledger: Ledger, task: Task, at: datetime, *, may_retry: bool) -> None:
+    """With the error already on the task. If an automatic retry is due, callers do not hear of this failure."""
+    end(ledger, task, Status.FAILED, at)
+    if not (may_retry and _retries_itself(task)):
+        return
+    task.retry_until = task.retry_until or pacing.after(at, task.profile.retry_budget)
+    due = max(pacing.after(at, schedule.retry_wait(task.profile, task.attempt)), task.quiet_until or at)
+    if refused := _refusal(ledger, task, due):
+        ledger.decide(task, AUTOMATIC, Action.RETRY, refused)
+        return
+    task.status, task.retry_due, task.lane = Status.PENDING, True, Lane.READ
+    task.due_at, task.alarm_at, task.waits = due, task.retry_until, 0
+
+
+def retry_automatically(ledger: Ledger, task: Task, fresh: Report | None) -> None:
+    """Once the wait is over and the fresh read, if there is an id to read, has been applied."""
+    facts = _facts_of_the_failure(ledger, task)
+    if refused := _refusal(ledger, task, fresh.sent_at if fresh else ledger.now):
+        give_up_retrying(ledger, task, refused)
+    elif fresh and (refused := gate.unconfirmed(Action.RETRY, facts, fresh.finding.outcome, fresh.finding.problem)):
+        seconds = schedule.jittered_wait(task.profile, task.waits, ledger.random, task.failed_reads)
+        task.waits += 1
+        pacing.set_due(task, min(pacing.after(ledger.now, seconds), task.retry_until or ledger.now))
+        ledger.decide(task, AUTOMATIC, Action.RETRY, refused)
+    else:
+        waited = (ledger.now - (task.ended_at or ledger.now)).total_seconds()
+        ledger.decide(task, AUTOMATIC, Action.RETRY, explanation="The error is transient.", delay=waited)
+        beginning.next_attempt(ledger, task, in_place=facts.retries_in_place)
+
+
+def give_up_retrying(ledger: Ledger, task: Task, refused: Refused | None = None) -> None:
+    ledger.decide(task, AUTOMATIC, Action.RETRY, refused or _budget_spent())
+    end(ledger, task, Status.FAILED, ledger.now)
+
+
+def _retries_itself(task: Task) -> bool:
+    return task.profile.auto_retry and task.error_kind == ErrorKind.TRANSIENT and not task.cancel_requested_at
+
+
+def _facts_of_the_failure(ledger: Ledger, task: Task) -> gate.Facts:
+    return replace(facts_of(task, ledger.now), status=Status.FAILED, retry_due=False)
+
+
+def _refusal(ledger: Ledger, task: Task, at: datetime) -> Refused | None:
+    if refused := gate.refusal(Action.RETRY, _facts_of_the_failure(ledger, task)):
+        return refused
+    if not _retries_itself(task):
+        return Refused("not_automatic", "This failure is no longer one that is retried automatically.")
+    return _budget_spent() if task.retry_until and at >= task.retry_until else None
+
+
+def _budget_spent() -> Refused:
+    return Refused("budget_spent", "The profile's time for automatic retries is used up.")

@@ -1,0 +1,197 @@
+"""One transaction over some providers' tasks: it locks, tracks changes, and writes them with their evidence."""
+
+import bisect
+import logging
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager
+from random import Random
+from typing import Any
+
+from django.db import connection, models, transaction
+from django.utils import timezone
+
+from tasks_app.engine.bulksql import add_to_rows, update_rows
+from tasks_app.models import Attempt, Call, CallTally, Decision, Event, Payload, ProfileVersion, Task, Traffic
+from tasks_app.models.tasks import AttemptState
+from tasks_app.providers.account import Account, account_of
+from tasks_app.rules.errors import NotFound, Refused
+from tasks_app.rules.roles import Action, Actor
+from tasks_app.rules.statuses import Status
+
+logger = logging.getLogger("longwatch")
+
+_ATTEMPT_FIELDS = [field.attname for field in AttemptState._meta.fields]
+_EVENT_ORDER_LOCK = 0x4C57_4556
+_random = Random()
+
+
+@contextmanager
+def open_ledger(provider_ids: Collection[int]) -> Iterator["Ledger"]:
+    """A provider's Traffic row is the lock on all its tasks. Make no HTTP call inside."""
+    with transaction.atomic():
+        ledger = Ledger(provider_ids)
+        yield ledger
+        ledger.close()
+
+
+@contextmanager
+def locked(task: Task) -> Iterator[tuple["Ledger", Task]]:
+    """A ledger for one task, and that task as it stands now."""
+    with open_ledger([task.provider_id]) as ledger:
+        current = ledger.load(Task.objects.filter(pk=task.pk))
+        if not current:
+            raise NotFound("The task has been deleted.")
+        yield ledger, current[0]
+
+
+class Ledger:
+    def __init__(self, provider_ids: Collection[int]) -> None:
+        rows = Traffic.objects.select_for_update(of=["self"]).select_related("provider")
+        self.traffic = {traffic.pk: traffic for traffic in rows.filter(pk__in=provider_ids).order_by("pk")}
+        self.now = timezone.now()
+        self.random = _random
+        self._accounts: dict[int, Account] = {}
+        self._profiles: dict[int, ProfileVersion] = {}
+        self._tasks: dict[int, Task] = {}
+        self._stored_traffic = {pk: _columns(traffic) for pk, traffic in self.traffic.items()}
+        self._stored_tasks: dict[int, dict[str, Any]] = {}
+        self._announced: dict[int, dict[str, Any]] = {}
+        self._attempts: dict[tuple[int, int], dict[str, Any]] = {}
+        self._rows: dict[type[models.Model], list[Any]] = defaultdict(list)
+        self._tallies: dict[tuple[int, int, str, str, int], list[float]] = defaultdict(list)
+        self._events: list[Event] = []
+        self._lines: list[tuple[str, dict[str, Any]]] = []
+
+    def account(self, provider_id: int) -> Account:
+        if provider_id not in self._accounts:
+            self._accounts[provider_id] = account_of(self.traffic[provider_id].provider)
+        return self._accounts[provider_id]
+
+    def load(self, query: Iterable[Task]) -> list[Task]:
+        """Tasks of the locked providers. Changes made so far are written first, so that the query sees them."""
+        self.write_tasks()
+        tasks = [self._tasks.get(task.pk) or self.track(task) for task in query]
+        if missing := {task.profile_version_id for task in tasks} - self._profiles.keys():
+            self._profiles |= ProfileVersion.objects.in_bulk(missing)
+        for task in tasks:
+            task.profile_version = self._profiles[task.profile_version_id]
+        return tasks
+
+    def track(self, task: Task) -> Task:
+        task.provider = self.traffic[task.provider_id].provider
+        self._tasks[task.pk] = task
+        self._stored_tasks[task.pk] = self._announced[task.pk] = _columns(task)
+        return task
+
+    def add(self, row: models.Model) -> None:
+        self._rows[type(row)].append(row)
+
+    def add_call(self, task: Task, call: Call) -> None:
+        self.add(call)
+        bucket = bisect.bisect_left(CallTally.REPLY_TIME_BOUNDS, seconds := call.seconds)
+        for minute in (CallTally.ALL_TIME, int(call.returned_at.timestamp() // 60)):
+            self._tallies[minute, task.provider_id, call.kind, call.outcome, bucket].append(seconds)
+
+    def decide(
+        self,
+        task: Task,
+        actor: Actor,
+        action: Action,
+        refused: Refused | None = None,
+        *,
+        reason: str = "",
+        explanation: str = "",
+        delay: float | None = None,
+    ) -> None:
+        decision = Decision(
+            task=task,
+            at=self.now,
+            actor=actor.name,
+            action=action,
+            allowed=refused is None,
+            code=refused.code if refused else "",
+            status=Status.FAILED if task.retry_due and action is Action.RETRY else task.status,
+            raw_status=task.raw_status,
+            attempt=task.attempt,
+            delay=delay,
+            reason=reason,
+            explanation=refused.message if refused else explanation,
+        )
+        self.add(decision)
+        self.log("decision", task, decision.code or "allowed", action=action, actor=actor.name)
+
+    def announce(self, task: Task) -> None:
+        """End one step in a task's life: whatever changed for its watchers since the last becomes events."""
+        before = self._announced[task.pk]
+        if all(getattr(task, name) == before[name] for name in Event.SNAPSHOT):
+            return
+        self._announced[task.pk] = _columns(task)
+        if (task.status, task.raw_status) != (before["status"], before["raw_status"]):
+            task.changed_at = self.now
+        types = [task.status] if task.status != before["status"] else []
+        if task.flags & ~before["flags"]:
+            types.append("flagged")
+        for name in types or ["unflagged" if task.flags != before["flags"] else "updated"]:
+            self.event(task, name)
+        self.copy_to_attempt(task)
+
+    def event(self, task: Task, name: str) -> None:
+        snapshot = {field: getattr(task, field) for field in Event.SNAPSHOT}
+        self._events.append(Event(task_id=task.pk, at=self.now, type=f"task.{name}", **snapshot))
+
+    def copy_to_attempt(self, task: Task) -> None:
+        state = {name: getattr(task, name) for name in _ATTEMPT_FIELDS}
+        self._attempts[task.pk, task.attempt] = state | ({"status": Status.FAILED} if task.retry_due else {})
+
+    def log(self, event: str, task: Task, outcome: str, **more: object) -> None:
+        """The line is written once the transaction has committed. `interval` is the wait until the next call."""
+        fields = {
+            "task": task.uid,
+            "raw_status": task.raw_status,
+            "status": task.status,
+            "attempt": task.attempt,
+            "interval": task.due_at and round(max((task.due_at - self.now).total_seconds(), 0), 3),
+            "elapsed": round((self.now - task.created_at).total_seconds(), 3),
+            "outcome": outcome,
+        }
+        self._lines.append((event, fields | more))
+
+    def close(self) -> None:
+        self.write_tasks()
+        update_rows(Traffic, ["provider_id"], _changes(self.traffic, self._stored_traffic))
+        for model, rows in self._rows.items():
+            model._default_manager.bulk_create(rows, ignore_conflicts=model is Payload)
+        update_rows(Attempt, ["task_id", "number"], self._attempts.items())
+        if self._tallies:
+            cells = [(*cell, len(seconds), sum(seconds)) for cell, seconds in self._tallies.items()]
+            add_to_rows(CallTally, ["minute", "provider_id", "kind", "outcome", "bucket"], ["calls", "seconds"], cells)
+        self._write_events()
+        transaction.on_commit(self._write_log)
+
+    def write_tasks(self) -> None:
+        update_rows(Task, ["id"], _changes(self._tasks, self._stored_tasks))
+
+    def _write_events(self) -> None:
+        if self._events and connection.vendor == "postgresql":
+            # Without this lock, commits land out of id order and a reader's `id > last` misses events.
+            with connection.cursor() as cursor:
+                cursor.execute("SELECT pg_advisory_xact_lock(%s)", [_EVENT_ORDER_LOCK])
+        Event.objects.bulk_create(self._events)
+
+    def _write_log(self) -> None:
+        for event, fields in self._lines:
+            logger.info(event, extra={"fields": fields})
+
+
+def _columns(row: models.Model) -> dict[str, Any]:
+    return {field.attname: row.__dict__[field.attname] for field in row._meta.concrete_fields}
+
+
+def _changes(rows: dict[int, Any], stored: dict[int, dict[str, Any]]) -> Iterator[tuple[list[int], dict[str, Any]]]:
+    """What differs from `stored`, which is brought up to date. JSON fields must be replaced, not changed in place."""
+    for pk, row in rows.items():
+        current = row.__dict__
+        if changed := {name: current[name] for name, value in stored[pk].items() if current[name] != value}:
+            stored[pk] = stored[pk] | changed
+            yield [pk], changed

@@ -1,0 +1,140 @@
+"""The polling loop: calls run on one event loop, and one thread does all the database work in batches."""
+
+import asyncio
+import contextlib
+import logging
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+
+from django.db import InterfaceError, OperationalError, connection
+
+from tasks_app.engine import dispatch
+from tasks_app.engine.dispatch import Claim, Room
+from tasks_app.engine.errands import Errand, Report, perform
+from tasks_app.engine.outbound import Outbound
+
+logger = logging.getLogger("longwatch")
+
+DATABASE_TROUBLE = (OperationalError, InterfaceError)
+_TICK = 0.05
+_WORTH_AN_EARLY_TICK = 32  # finished calls
+_WAIT_FOR_DATABASE = 0.5
+_LAST_MOMENT_FOR_READS = 1.0
+
+
+class Poller:
+    def __init__(self, holder: str) -> None:
+        self.holder = holder
+        self.ticked_at = time.monotonic()
+        self.lag = 0.0  # the worst since the heartbeat last took it
+        self._calls: dict[asyncio.Task[Report], Errand] = {}
+        self._reports: list[Report] = []
+        self._enough_finished = asyncio.Event()
+        self._database = ThreadPoolExecutor(1, "poller-database")
+        self._database_is_down = False
+
+    async def run(self, stopping: asyncio.Event) -> None:
+        """After `stopping` is set, returns once every submit has come back and all is stored."""
+        async with Outbound() as outbound:
+            while not stopping.is_set():
+                for errand in await self._tick(self._room()):
+                    call = asyncio.create_task(perform(errand, outbound))
+                    call.add_done_callback(self._finish)
+                    self._calls[call] = errand
+                await self._pause()
+            asyncio.get_running_loop().call_later(_LAST_MOMENT_FOR_READS, self._interrupt_reads)
+            while self._calls or self._reports:
+                await self._tick(None)
+                await self._pause()
+        await self._in_database(lambda: connection.close())
+        self._database.shutdown()
+
+    def _room(self) -> Room:
+        room = Room(self.holder)
+        room.slots -= len(self._calls)
+        room.input_bytes -= sum(len(errand.request.body) for errand in self._calls.values() if errand.request)
+        return room
+
+    def _finish(self, call: asyncio.Task[Report]) -> None:
+        del self._calls[call]
+        self._reports.append(call.result())
+        if len(self._reports) >= max(_WORTH_AN_EARLY_TICK, len(self._calls)):
+            self._enough_finished.set()
+
+    def _interrupt_reads(self) -> None:
+        for call, errand in self._calls.items():
+            if not errand.costs_money:
+                call.cancel()
+
+    async def _pause(self) -> None:
+        if self._database_is_down:
+            await asyncio.sleep(_WAIT_FOR_DATABASE)
+            return
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout_at(asyncio.get_running_loop().time() + _TICK):
+                await self._enough_finished.wait()
+
+    async def _tick(self, room: Room | None) -> list[Errand]:
+        reports, self._reports = self._reports, []
+        self._enough_finished.clear()
+        claim = Claim()
+        try:
+            await self._in_database(lambda: _store_and_claim(reports, room, claim))
+        except DATABASE_TROUBLE as error:
+            self._wait_for_database(reports, error)
+        else:
+            if self._database_is_down:
+                logger.info("database_back")
+            self._database_is_down, self.ticked_at = False, time.monotonic()
+        self.lag = max(self.lag, claim.lag)
+        return claim.errands
+
+    def _wait_for_database(self, unstored: list[Report], error: Exception) -> None:
+        """The reports are kept, however long it takes: one may hold the only copy of a paid job's id."""
+        self._reports[:0] = unstored
+        if not self._database_is_down:
+            logger.error("database_unavailable", extra={"fields": {"error": str(error)}})
+        self._database_is_down = True
+
+    async def _in_database(self, work: Callable[[], None]) -> None:
+        await asyncio.get_running_loop().run_in_executor(self._database, work)
+
+
+def _store_and_claim(reports: list[Report], room: Room | None, claim: Claim) -> None:
+    """Empties `reports` as they are stored and fills `claim`, so that both are right even if this raises."""
+
+    def tick(some_reports: list[Report], provider_ids: set[int]) -> None:
+        claimed = dispatch.tick(some_reports, provider_ids, room)
+        claim.errands += claimed.errands
+        claim.lag = max(claim.lag, claimed.lag)
+
+    try:
+        provider_ids = dispatch.providers_with_work() if room else set()
+        try:
+            tick(reports, provider_ids)
+            reports.clear()
+        except DATABASE_TROUBLE:
+            raise
+        except Exception:
+            # One bad row must not stop the rest, so each is tried alone. A dropped report's lease runs out.
+            while reports:
+                with _contained(task=reports[0].errand.task_id):
+                    tick(reports[:1], set())
+                del reports[0]
+            for provider_id in provider_ids:
+                with _contained(provider=provider_id):
+                    tick([], {provider_id})
+    except DATABASE_TROUBLE:
+        connection.close()
+        raise
+
+
+@contextlib.contextmanager
+def _contained(**fields: int) -> Iterator[None]:
+    try:
+        yield
+    except DATABASE_TROUBLE:
+        raise
+    except Exception:
+        logger.exception("tick_failed", extra={"fields": fields})

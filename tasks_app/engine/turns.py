@@ -1,0 +1,72 @@
+"""A person's call goes ahead of the poller's, but stays within the provider's limits."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import datetime, timedelta
+
+from django.utils import timezone
+
+from tasks_app.engine.errands import LEASE_GRACE
+from tasks_app.engine.lifecycle.ledger import open_ledger
+from tasks_app.models import Task, Turn
+from tasks_app.providers.account import Account
+from tasks_app.rules import traffic as rules
+from tasks_app.rules.errors import Refused
+
+LONGEST_WAIT = 15
+_LONGEST_WAIT_IN_BACKGROUND = 300
+_LOOK_AGAIN = 0.05
+
+
+def calls_in_flight(provider_id: int, now: datetime, *, counting_waiters: bool) -> int:
+    turns = Turn.objects.filter(provider_id=provider_id, expires_at__gt=now)
+    leases = Task.objects.filter(provider_id=provider_id, lease_until__gt=now)
+    return leases.count() + (turns if counting_waiters else turns.filter(started=True)).count()
+
+
+@contextmanager
+def turn(account: Account, timeout: float, not_before: datetime | None = None, *, background: bool) -> Iterator[None]:
+    """Waits until the call may be made, or raises Refused("held_back") if that would take too long."""
+    spacing = rules.spacing(account.definition.requests_per_minute, None, timezone.now())
+    if background:
+        time.sleep(spacing)  # leaves every other slot to the poller
+    give_up_at = timezone.now() + timedelta(seconds=_LONGEST_WAIT_IN_BACKGROUND if background else LONGEST_WAIT)
+    mine = Turn.objects.create(provider_id=account.provider_id, expires_at=_soon(0))
+    try:
+        while (start := _try_to_start(mine, account, timeout, spacing, not_before, give_up_at)) is None:
+            time.sleep(_LOOK_AGAIN)
+        time.sleep(max((start - timezone.now()).total_seconds(), 0))
+        yield
+    finally:
+        Turn.objects.filter(provider_id=account.provider_id, expires_at__lt=timezone.now()).delete()
+        mine.delete()
+
+
+def _try_to_start(
+    mine: Turn, account: Account, timeout: float, spacing: float, not_before: datetime | None, give_up_at: datetime
+) -> datetime | None:
+    with open_ledger([account.provider_id]) as ledger:
+        traffic, now = ledger.traffic[account.provider_id], ledger.now
+        asked = max(now, traffic.blocked_until or now, not_before or now)
+        start = max(asked, traffic.next_slot_at or now) if spacing else asked
+        if start > give_up_at:
+            seconds = (start - now).total_seconds()
+            if asked > now:
+                raise Refused("held_back", f"the provider has asked for no calls for another {seconds:.0f} s")
+            if start > now:
+                raise Refused("held_back", f"the provider's rate limit allows the next call in {seconds:.0f} s")
+            raise Refused("held_back", "the provider is slow to answer as many calls as it allows at once")
+        full = calls_in_flight(account.provider_id, now, counting_waiters=False) >= account.definition.max_concurrency
+        mine.started = not full
+        mine.expires_at = _soon(0 if full else (start - now).total_seconds() + timeout)
+        mine.save()
+        if full:
+            return None
+        if spacing:
+            traffic.next_slot_at = rules.after_booking(start, spacing, 1, now)
+        return start
+
+
+def _soon(seconds: float) -> datetime:
+    return timezone.now() + timedelta(seconds=seconds + LEASE_GRACE)

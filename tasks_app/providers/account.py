@@ -1,0 +1,49 @@
+"""A stored provider, ready to be called from any thread."""
+
+from dataclasses import dataclass, field
+from functools import cached_property, lru_cache
+from typing import Any
+
+from django.conf import settings
+
+from tasks_app.models import Provider, Task
+from tasks_app.providers.definition import Definition
+from tasks_app.providers.sealing import unseal
+
+parsed = lru_cache(maxsize=512)(Definition.model_validate_json)
+
+
+@dataclass(frozen=True)
+class Account:
+    provider_id: int
+    version: int
+    definition: Definition
+    sealed_secret: str = field(default="", repr=False)
+    hook_url: str | None = None  # null unless a provider could reach it
+
+    @cached_property
+    def secret(self) -> str:
+        return unseal(self.sealed_secret)
+
+    def scope(self, task: Task) -> dict[str, Any]:
+        """What expressions and URL templates know of a task."""
+        return {
+            "key": task.key or None,
+            "id": task.provider_task_id or task.retries_id or None,
+            "workload": task.workload or None,
+            "kept": task.kept,
+            "hook_url": self.hook_url,
+        }
+
+
+def definition_of(provider: Provider) -> Definition:
+    return parsed(provider.document)
+
+
+def account_of(provider: Provider) -> Account:
+    reachable = hook_url(provider) if settings.PUBLIC_URL else None
+    return Account(provider.pk, provider.version, definition_of(provider), provider.sealed_secret, reachable)
+
+
+def hook_url(provider: Provider) -> str:
+    return f"{settings.SITE_URL}/hooks/{provider.hook_token}"

@@ -1,0 +1,257 @@
+"""The schema of a provider's definition. Unknown keys are errors."""
+
+import re
+from functools import cached_property
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    model_validator,
+)
+
+from tasks_app.providers import addresses
+from tasks_app.providers.expressions import InputExpression, ReplyExpression, TaskExpression, names_used
+from tasks_app.rules.errors import FaultAt, Invalid
+from tasks_app.rules.jsontext import as_text
+from tasks_app.rules.statuses import CallKind, ErrorKind, Outcome
+from tasks_app.rules.text import folded, matches_any, trimmed
+
+TEMPLATE_NAMES = frozenset({"id", "workload", "key"})
+_OUR_HEADERS = {"host", "content-length", "transfer-encoding", "connection", "accept-encoding"}
+
+
+def _base_url(text: str) -> str:
+    url = addresses.parse_url(text := trimmed(text))
+    if url.query or url.fragment or re.search(r"[{}?#]", text):
+        raise ValueError("must have no query, fragment or braces")
+    return text.rstrip("/")
+
+
+def _origin(text: str) -> str:
+    url = addresses.parse_url(trimmed(text))
+    if url.raw_path != b"/":
+        raise ValueError("must be a scheme and a host, with no path")
+    return addresses.origin_of(url)
+
+
+def _template(text: str) -> str:
+    addresses.placeholders(text := trimmed(text))
+    if "://" in text.partition("?")[0]:
+        raise ValueError("is appended to base_url, so give only the path")
+    return text if not text or text[0] in "/?:{" else f"/{text}"
+
+
+def _header_name(name: str) -> str:
+    if not re.fullmatch(r"[\w!#$%&'*+.^`|~-]+", name := trimmed(name), re.ASCII):
+        raise ValueError("is not a header's name")
+    if name.lower() in _OUR_HEADERS:
+        raise ValueError("is a header that Longwatch sets itself")
+    return name
+
+
+def header_value(text: str) -> str:
+    if not (text.isascii() and text.isprintable()):
+        raise ValueError("must be one line of ASCII text, since it goes in a header")
+    return text
+
+
+def _word(value: Any) -> Any:
+    return trimmed(as_text(value) or "") if isinstance(value, str | int | float) else value
+
+
+Upper = BeforeValidator(lambda value: trimmed(value).upper() if isinstance(value, str) else value)
+Lower = BeforeValidator(lambda value: folded(value) if isinstance(value, str) else value)
+Method = Annotated[Literal["GET", "POST", "PUT", "PATCH", "DELETE"], Upper]
+HeaderName = Annotated[str, AfterValidator(_header_name)]
+HeaderValue = Annotated[str, AfterValidator(header_value)]
+Headers = dict[HeaderName, Annotated[HeaderValue, AfterValidator(str.strip)]]
+Word = Annotated[str, Field(min_length=1), BeforeValidator(_word)]
+ProfileName = Annotated[str, Lower]
+Keep = dict[Annotated[str, Field(pattern=r"^\w{1,64}$")], ReplyExpression]
+
+
+class Table(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, str_max_length=2000)
+
+
+class CallSpec(Table):
+    method: Method = "POST"
+    url: Annotated[str, AfterValidator(_template)] | None = None
+    url_from: TaskExpression | None = None
+    headers: Headers = {}
+    body: TaskExpression | None = None
+
+    @model_validator(mode="after")
+    def _has_one_address(self) -> Self:
+        if (self.url is None) == (self.url_from is None):
+            raise FaultAt("url", "give either url or url_from")
+        return self
+
+    @property
+    def names_in_address(self) -> set[str]:
+        return names_used(self.url_from) if self.url_from else addresses.placeholders(self.url or "")
+
+
+class SubmitSpec(CallSpec):
+    body: InputExpression = "input"
+    id: ReplyExpression
+    keep: Keep = {}
+    idempotency_header: HeaderName | None = None
+    idempotency_ttl: Annotated[float, Field(gt=0, le=366 * 86400)] = 3600
+
+
+class ReadSpec(CallSpec):
+    method: Method = "GET"
+    status: ReplyExpression
+    result: ReplyExpression | None = None
+    error: ReplyExpression | None = None
+    error_code: ReplyExpression | None = None
+    progress: ReplyExpression | None = None
+    progress_max: Annotated[float, Field(gt=0)] = 100
+    keep: Keep = {}
+
+
+class FetchSpec(CallSpec):
+    method: Method = "GET"
+    result: ReplyExpression = "body"
+
+
+class CancelSpec(CallSpec):
+    only_while: list[Annotated[Literal["pending", "queued", "running"], Lower]] | None = None
+    erases: bool = False  # once the provider has taken a cancel, an unknown id is its confirmation
+
+
+class Statuses(Table):
+    queued: list[Word] = []
+    running: list[Word] = []
+    needs_input: list[Word] = []
+    succeeded: list[Word] = []
+    failed: list[Word] = []
+    cancelled: list[Word] = []
+    expired: list[Word] = []
+    not_found: list[Word] = []
+    otherwise: Annotated[Literal["running"], Lower] | None = None
+
+    @cached_property
+    def meanings(self) -> dict[str, Outcome]:
+        found: dict[str, Outcome] = {}
+        for meaning, words in self.model_dump(exclude={"otherwise"}).items():
+            for word in words:
+                if (first := found.setdefault(folded(word), Outcome(meaning))) != meaning:
+                    raise FaultAt(meaning, f"has {word!r}, which is also under {first}")
+        return found
+
+    @model_validator(mode="after")
+    def _each_word_has_one_meaning(self) -> Self:
+        _ = self.meanings
+        return self
+
+    def meaning(self, word: str) -> Outcome:
+        return self.meanings.get(folded(word), Outcome.RUNNING if self.otherwise else Outcome.UNKNOWN_WORD)
+
+
+DEFAULT_STATUSES = Statuses(
+    queued=["queued", "pending"],
+    running=["running", "processing"],
+    succeeded=["succeeded", "completed"],
+    failed=["failed", "error"],
+    cancelled=["cancelled", "canceled"],
+    expired=["expired"],
+)
+
+
+class Errors(Table):
+    transient: list[Word] = []
+    permanent: list[Word] = []
+
+    def kind(self, code: str) -> ErrorKind:
+        """A code listed outright beats a wildcard. Between equals, permanent wins, since it cannot overspend."""
+        code = folded(code)
+        lists = {
+            ErrorKind.PERMANENT: [folded(pattern) for pattern in self.permanent],
+            ErrorKind.TRANSIENT: [folded(pattern) for pattern in self.transient],
+        }
+        listed = [kind for kind, patterns in lists.items() if code in patterns]
+        matched = [kind for kind, patterns in lists.items() if code and matches_any(patterns, code)]
+        return (*listed, *matched, ErrorKind.UNCLASSIFIED)[0]
+
+
+class Auth(Table):
+    kind: Annotated[Literal["none", "header", "basic"], Lower] = "header"
+    name: HeaderName = "Authorization"
+    prefix: HeaderValue = "Bearer "
+
+
+class Hook(Table):
+    id: ReplyExpression
+
+
+class Definition(Table):
+    base_url: Annotated[str, AfterValidator(_base_url)]
+    other_origins: list[Annotated[str, AfterValidator(_origin)]] = []
+    auth: Auth = Auth()
+    headers: Headers = {}
+
+    profile: ProfileName | None = None
+    workload_profiles: dict[Word, ProfileName] = {}
+    workloads: list[Word] = []
+    clients_may_watch: bool = False
+
+    requests_per_minute: Annotated[float, Field(ge=0.01)] | None = None
+    max_concurrency: Annotated[int, Field(ge=1, le=1000)] = 200
+    resend_on: list[Annotated[int, Field(ge=400, le=599)]] = []
+
+    submit: SubmitSpec | None = None
+    read: ReadSpec
+    fetch: FetchSpec | None = None
+    cancel: CancelSpec | None = None
+    retry: CallSpec | None = None
+    hook: Hook | None = None
+
+    treat_as: ReplyExpression | None = None
+    statuses: Statuses = DEFAULT_STATUSES
+    errors: Errors = Errors()
+
+    @model_validator(mode="after")
+    def _urls_name_what_exists(self) -> Self:
+        kept = {*self.read.keep, *(self.submit.keep if self.submit else ())}
+        for kind, spec in self.calls.items():
+            known = TEMPLATE_NAMES - {"id"} if kind is CallKind.SUBMIT else TEMPLATE_NAMES | kept
+            if unknown := sorted(addresses.placeholders(spec.url or "") - known):
+                raise FaultAt(f"{kind}.url", f"has {{{unknown[0]}}}, but can use only {', '.join(sorted(known))}")
+        return self
+
+    @classmethod
+    def parse(cls, data: Any) -> Self:
+        try:
+            return cls.model_validate(data)
+        except ValidationError as error:
+            raise Invalid.from_validation(error) from None
+
+    @cached_property
+    def calls(self) -> dict[CallKind, CallSpec]:
+        return {kind: spec for kind in CallKind if (spec := getattr(self, kind))}
+
+    @cached_property
+    def origins(self) -> frozenset[str]:
+        """All that the secret is sent to."""
+        return frozenset({addresses.origin_of(addresses.parse_url(self.base_url)), *self.other_origins})
+
+    @property
+    def workload_is_in_a_url(self) -> bool:
+        return any("workload" in spec.names_in_address for spec in self.calls.values())
+
+    def profile_for(self, workload: str) -> str | None:
+        profiles = {folded(pattern): name for pattern, name in self.workload_profiles.items()}
+        workload = folded(workload)
+        matching = (name for pattern, name in profiles.items() if workload and matches_any([pattern], workload))
+        return profiles.get(workload) or next(matching, self.profile)
+
+    def as_written(self) -> dict[str, Any]:
+        """The shortest table that parses to this definition."""
+        return self.model_dump(mode="json", exclude_defaults=True)

@@ -1,0 +1,177 @@
+"""What a provider's reply means. Nothing here stores anything, so samples and previews are judged the same way."""
+
+import contextlib
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from email.utils import parsedate_to_datetime
+from functools import cached_property
+from typing import Any
+
+from tasks_app.providers.definition import Definition
+from tasks_app.providers.expressions import ExpressionFailed, evaluate, value_or_none
+from tasks_app.providers.masking import Mask
+from tasks_app.rules.jsontext import as_text, compact, parse_reply
+from tasks_app.rules.limits import MAX_ID_LENGTH, MAX_KEPT_CHARACTERS, MAX_WORD_LENGTH
+from tasks_app.rules.schedule import LONGEST_RETRY_AFTER
+from tasks_app.rules.statuses import CallKind, ErrorKind, Outcome, failure_of
+from tasks_app.rules.text import storable
+
+Scope = dict[str, Any]
+
+
+@dataclass(eq=False)
+class Reply:
+    code: int
+    headers: dict[str, str]  # lower-case names
+    text: str
+
+    @cached_property
+    def body(self) -> Any:
+        return parse_reply(self.text)
+
+    def retry_after(self, now: datetime) -> float | None:
+        """Seconds, from either form of the header."""
+        value = self.headers.get("retry-after", "").strip()
+        if not value:
+            return None
+        if value.replace(".", "", 1).isdecimal():
+            return min(float(value), LONGEST_RETRY_AFTER)
+        with contextlib.suppress(ValueError, OverflowError):
+            # Counted on the provider's own clock where it tells us that, since ours may differ.
+            sent = _http_date(self.headers["date"]) if "date" in self.headers else now
+            return min(max((_http_date(value) - sent).total_seconds(), 0), LONGEST_RETRY_AFTER)
+        return None
+
+
+def _http_date(text: str) -> datetime:
+    moment = parsedate_to_datetime(text)
+    return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
+
+
+@dataclass
+class Finding:
+    """All that one call told us."""
+
+    outcome: Outcome
+    problem: str = ""  # why the call failed, in our words
+    reply: Reply | None = None
+    code: int | None = None  # after `treat_as`
+    word: str | None = None
+    provider_task_id: str = ""
+    result: Any = None
+    error: Any = None  # what `read.error` gives; with None, the error is the whole body
+    error_code: str = ""
+    error_kind: ErrorKind = ErrorKind.UNCLASSIFIED
+    progress: float | None = None
+    kept: dict[str, Any] = field(default_factory=dict)
+
+
+def judge(definition: Definition, kind: CallKind, reply: Reply, task_scope: Scope) -> Finding:
+    scope = _with_reply(task_scope, reply)
+    treated = value_or_none(definition.treat_as, scope)
+    code = int(treated) if type(treated) in (int, float) and 100 <= treated <= 599 else reply.code
+    scope["code"] = code
+    if not 200 <= code < 300:
+        finding = _judge_refusal(definition, kind, code, scope)
+        if finding.problem and code != reply.code:
+            finding.problem = f"HTTP {reply.code}, treated as {code}"
+    elif kind is CallKind.READ:
+        finding = _judge_read(definition, scope)
+    elif kind is CallKind.FETCH and definition.fetch:
+        finding = Finding(Outcome.SUCCEEDED, result=value_or_none(definition.fetch.result, scope))
+    elif kind is CallKind.SUBMIT and definition.submit:
+        finding = _judge_submit(definition.submit.id, definition.submit.keep, scope)
+    else:
+        finding = Finding(Outcome.ACCEPTED, provider_task_id=scope["id"] or "")
+    finding.reply, finding.code = reply, code
+    return finding
+
+
+def judge_again(definition: Definition, word: str, reply: Reply, task_scope: Scope) -> Finding:
+    """A stored read under a newer definition. Headers are not stored, so the word seen then stands in for them."""
+    finding = judge(definition, CallKind.READ, reply, task_scope)
+    if finding.word is None:
+        finding = _describe(definition, word, _with_reply(task_scope, reply))
+        finding.reply = reply
+    return finding
+
+
+def _with_reply(task_scope: Scope, reply: Reply) -> Scope:
+    return {**task_scope, "code": reply.code, "headers": reply.headers, "body": reply.body}
+
+
+def _judge_refusal(definition: Definition, kind: CallKind, code: int, scope: Scope) -> Finding:
+    if kind is CallKind.READ and code in (404, 410):
+        return Finding(Outcome.NOT_FOUND)
+    error_code = _label(value_or_none(definition.read.error_code, scope))
+    if kind is CallKind.FETCH and code in (400, 422):
+        return Finding(Outcome.FAILED, error_code=error_code, error_kind=ErrorKind.PERMANENT)
+    redirect = ": redirects are not followed" if 300 <= code < 400 else ""
+    return Finding(failure_of(code), f"HTTP {code}{redirect}", error_code=error_code)
+
+
+def _judge_submit(id_expression: str, keep: dict[str, str], scope: Scope) -> Finding:
+    value = value_or_none(id_expression, scope)
+    found = "" if isinstance(value, bool | dict | list) else (as_text(value) or "").strip()
+    if not found or found != storable(found) or len(found.encode()) > MAX_ID_LENGTH:
+        return Finding(Outcome.UNREADABLE, f"`{id_expression}` gives no usable id in this reply")
+    return Finding(Outcome.ACCEPTED, provider_task_id=found, kept=_kept(keep, {**scope, "id": found}))
+
+
+def _judge_read(definition: Definition, scope: Scope) -> Finding:
+    try:
+        value = evaluate(definition.read.status, scope)
+    except ExpressionFailed as error:
+        return Finding(Outcome.UNREADABLE, str(error))
+    # A list or an object is no word, and storing it as one would show support a part of the reply.
+    if isinstance(value, dict | list) or not (word := _label(value)).strip():
+        return Finding(Outcome.UNREADABLE, f"`{definition.read.status}` gives no status in this reply")
+    return _describe(definition, word, scope)
+
+
+def _describe(definition: Definition, word: str, scope: Scope) -> Finding:
+    read = definition.read
+    finding = Finding(definition.statuses.meaning(word), word=word, kept=_kept(read.keep, scope))
+    if finding.outcome is Outcome.SUCCEEDED:
+        finding.result = value_or_none(read.result, scope)
+    elif finding.outcome in (Outcome.FAILED, Outcome.CANCELLED, Outcome.EXPIRED):
+        finding.error = value_or_none(read.error, scope)
+        finding.error_code = _label(value_or_none(read.error_code, scope))
+        finding.error_kind = definition.errors.kind(finding.error_code)
+    elif type(progress := value_or_none(read.progress, scope)) in (int, float):
+        finding.progress = min(max(progress, 0), read.progress_max) / read.progress_max
+    return finding
+
+
+def _label(value: Any) -> str:
+    return storable((as_text(value) or "")[:MAX_WORD_LENGTH])
+
+
+def _kept(keep: dict[str, str], scope: Scope) -> dict[str, Any]:
+    """These sit on the task's own row, so one that is huge, or that PostgreSQL would refuse, is left out."""
+    values = ((name, value_or_none(expression, scope)) for name, expression in keep.items())
+    return {name: value for name, value in values if value is not None and _fits_the_row(value)}
+
+
+def _fits_the_row(value: Any) -> bool:
+    with contextlib.suppress(ValueError):
+        return len(text := compact(value)) <= MAX_KEPT_CHARACTERS and "\\u0000" not in text and "\\ud" not in text
+    return False
+
+
+def masked(finding: Finding, mask: Mask) -> Finding:
+    """Masking comes after judging, so that it can never change what a reply means."""
+    finding.problem = storable(mask.text(finding.problem))
+    if (reply := finding.reply) is None:
+        return finding
+    # JSON can spell any character as an escape, so the decoded text is searched too.
+    decoded = compact(reply.body) if "\\" in reply.text and not isinstance(reply.body, str) else reply.text
+    if mask.found_in(decoded):
+        reply.text = compact(mask.value(reply.body)) if isinstance(reply.body, dict | list) else mask.text(reply.text)
+        del reply.body
+    elif not any(mask.found_in(value) for value in reply.headers.values()):
+        return finding
+    finding.result, finding.error, finding.kept = mask.value([finding.result, finding.error, finding.kept])
+    finding.word, finding.error_code = mask.value([finding.word, finding.error_code])
+    finding.provider_task_id = mask.text(finding.provider_task_id, even_short=False)
+    return finding

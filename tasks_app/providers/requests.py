@@ -1,0 +1,60 @@
+"""From a definition and a task to the exact request, less its credentials."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import httpx
+
+from tasks_app.providers import addresses
+from tasks_app.providers.definition import TEMPLATE_NAMES, CallSpec, Definition, SubmitSpec
+from tasks_app.providers.expressions import ExpressionFailed, evaluate
+from tasks_app.rules.jsontext import as_text, compact
+from tasks_app.rules.statuses import CallKind
+
+
+class CannotBuild(Exception):
+    pass
+
+
+@dataclass(frozen=True)
+class Request:
+    method: str
+    url: httpx.URL
+    headers: dict[str, str]  # lower-case names
+    body: bytes = b""
+
+
+def build(definition: Definition, kind: CallKind, scope: dict[str, Any]) -> Request:
+    spec = definition.calls.get(kind)
+    if spec is None:
+        raise CannotBuild(f"the provider has no {kind} call")
+    try:
+        url = _url(definition, spec, scope)
+        value = evaluate(spec.body, scope) if spec.body else None
+        body = b"" if value is None else compact(value).encode()
+    except addresses.BadAddress as error:
+        raise CannotBuild(f"the {kind} URL {error}") from None
+    except (ExpressionFailed, ValueError) as error:
+        raise CannotBuild(str(error)) from None
+    if isinstance(spec, SubmitSpec) and not body:
+        raise CannotBuild(f"`{spec.body}` gives null for this input")
+    headers = {"accept": "application/json"} | ({"content-type": "application/json"} if body else {})
+    headers |= {name.lower(): value for name, value in (*definition.headers.items(), *spec.headers.items())}
+    if isinstance(spec, SubmitSpec) and spec.idempotency_header:
+        headers[spec.idempotency_header.lower()] = scope["key"]
+    return Request(spec.method, url, headers, body)
+
+
+def _url(definition: Definition, spec: CallSpec, scope: dict[str, Any]) -> httpx.URL:
+    if spec.url_from:
+        text = evaluate(spec.url_from, scope)
+        if not isinstance(text, str):
+            raise addresses.BadAddress(f"is not known: `{spec.url_from}` gives no text")
+    else:
+        values = {name: as_text(value) for name, value in scope["kept"].items()}
+        path = addresses.fill(spec.url or "", values | {name: scope[name] for name in TEMPLATE_NAMES})
+        text = definition.base_url + (path if not path or path[0] in "/?:" else f"/{path}")
+    url = addresses.parse_url(text)
+    if (origin := addresses.origin_of(url)) not in definition.origins:
+        raise addresses.BadAddress(f"is on {origin}, which is not one of this provider's origins")
+    return url
