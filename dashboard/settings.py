@@ -33,7 +33,7 @@ ALLOWED_HOSTS = [
     "127.0.0.1",
     "[::1]",
     f"[{_site.hostname}]" if ":" in _site.hostname else _site.hostname,
-    *(host.strip() for host in env.list("LONGWATCH_ALLOWED_HOSTS", default=[])),
+    *(host.strip() for host in env.list("LONGWATCH_ALLOWED_HOSTS", default=[]) if host.strip()),
 ]
 CSRF_TRUSTED_ORIGINS = [f"{_site.scheme}://{_site.netloc}"]
 SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = _site.scheme == "https"
@@ -156,10 +156,11 @@ AXES_RESET_ON_SUCCESS = True
 AXES_RESET_COOL_OFF_ON_FAILURE_DURING_LOCKOUT = False
 AXES_LOCKOUT_TEMPLATE = "session/locked.html"
 
-# The cluster. Each supervisor names its own queue (see dashboard/cluster.py).
+# The cluster. Each supervisor names its own queue (see dashboard/processes/cluster.py).
 
-Q_CLUSTER = {
+Q_CLUSTER: dict[str, Any] = {
     "name": "longwatch",
+    "ALT_CLUSTERS": {},  # django-q2 requires the key once Q_CLUSTER_NAME is set
     "orm": "default",
     "workers": 4,  # a shift, the shift before it while that drains, and two jobs
     "poll": 0.2,
@@ -178,11 +179,13 @@ LOGGING = {
     "version": 1,
     "disable_existing_loggers": False,
     "formatters": {"lines": {"()": "dashboard.logs.LineFormatter"}},
+    # An error that was answered on purpose, such as the 503 of /healthz, is not worth a line for each request.
+    "filters": {"crashes": {"()": "django.utils.log.CallbackFilter", "callback": lambda record: record.exc_info}},
     "handlers": {"console": {"class": "logging.StreamHandler", "formatter": "lines"}},
     "root": {"handlers": ["console"], "level": "WARNING"},
     "loggers": {
         "longwatch": {"level": "INFO"},
-        "django.request": {"level": "ERROR"},
+        "django.request": {"level": "ERROR", "filters": ["crashes"]},
         "django-q": {"handlers": ["console"], "propagate": False},
     },
 }

@@ -1,6 +1,7 @@
 from django.urls import include, path
 
 urlpatterns = [
+    path("", include("tasks_app.api.urls")),
     path("", include("tasks_app.web.urls")),
 ]
 

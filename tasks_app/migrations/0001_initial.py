@@ -63,6 +63,7 @@ class Migration(migrations.Migration):
                 ('error_kind', models.CharField(blank=True, max_length=12)),
                 ('error_code', models.TextField(blank=True)),
                 ('uid', models.CharField(default=tasks_app.models.tasks.new_uid, max_length=32, unique=True)),
+                ('named_profile', models.BooleanField(default=False)),
                 ('workload', models.CharField(blank=True, max_length=255)),
                 ('reference', models.CharField(blank=True, max_length=255)),
                 ('created_by', models.CharField(max_length=200)),
@@ -435,7 +436,7 @@ class Migration(migrations.Migration):
         ),
         migrations.AddIndex(
             model_name='task',
-            index=models.Index(condition=models.Q(('alarm_at__isnull', False)), fields=['alarm_at'], name='task_alarm'),
+            index=models.Index(condition=models.Q(('alarm_at__isnull', False)), fields=['provider', 'alarm_at'], name='task_alarm'),
         ),
         migrations.AddIndex(
             model_name='task',

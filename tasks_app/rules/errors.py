@@ -2,6 +2,8 @@
 
 from pydantic import ValidationError
 
+from tasks_app.rules.limits import MAX_INPUT_BYTES, MIB
+
 
 class Problem(Exception):
     http_status = 400
@@ -34,11 +36,16 @@ class TooLarge(Problem):
     def __init__(self, message: str) -> None:
         super().__init__("too_large", message)
 
+    @classmethod
+    def request(cls) -> "TooLarge":
+        return cls(f"The request is too large: an input can be {MAX_INPUT_BYTES // MIB} MiB at most.")
+
 
 class Invalid(Problem):
     """Bad input. `faults` maps each key at fault, dotted, to what is wrong with it."""
 
     http_status = 422
+    PLAIN_WORDS = {"extra_forbidden": "unknown key", "missing": "is required"}
 
     def __init__(self, faults: dict[str, str]) -> None:
         super().__init__("invalid", "; ".join(f"{key}: {fault}" if key else fault for key, fault in faults.items()))
@@ -56,8 +63,7 @@ class Invalid(Problem):
             cause = detail.get("ctx", {}).get("error")
             if isinstance(cause, FaultAt):
                 path.append(cause.key)
-            plain = {"extra_forbidden": "unknown key", "missing": "is required"}.get(detail["type"], detail["msg"])
-            faults[".".join(path)] = str(cause or plain)
+            faults[".".join(path)] = str(cause or cls.PLAIN_WORDS.get(detail["type"], detail["msg"]))
         return cls(faults)
 
 

@@ -16,3 +16,4 @@ MAX_LABEL_LENGTH = 255  # references, workloads, idempotency keys
 MAX_REASON_LENGTH = 2000
 MAX_TAGS = 20
 MAX_TAG_LENGTH = 100
+MAX_PAGE_CHARACTERS = 8 * MIB  # of payloads; a list ends its page early after the item that passes this

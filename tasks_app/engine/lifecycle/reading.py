@@ -66,14 +66,21 @@ def record_read(ledger: Ledger, task: Task, report: Report) -> None:
     elif errand.cause is Cause.HINT:
         task.due_at = None  # the callback's time has been served
     in_order = task.heard_at is None or report.sent_at >= task.heard_at
+    unknown_before = _unknown_word(task)
     if in_order:
         _apply(ledger, task, report, body)
     _plan_next(ledger, task, report, in_order)
+    if _unknown_word(task) not in (None, unknown_before):
+        ledger.log("unknown_word", task, "unknown_status", provider=task.provider.name)
     ledger.announce(task)
     if task.due_at is None:
         ledger.copy_to_attempt(task)
     if finding.outcome is Outcome.UNKNOWN_WORD and errand.account.version != task.provider.version:
         judge_stored_word(ledger, task, body)  # the word may have been mapped while this read was in flight
+
+
+def _unknown_word(task: Task) -> str | None:
+    return task.raw_status if task.has(Flag.UNKNOWN_STATUS) else None
 
 
 def _apply(ledger: Ledger, task: Task, report: Report, body: Payload | None) -> None:
@@ -84,7 +91,7 @@ def _apply(ledger: Ledger, task: Task, report: Report, body: Payload | None) -> 
         task.failed_reads, task.failing_since = 0, None
         if finding.outcome in IN_PROGRESS and task.status != Status.SUCCEEDED:
             task.unfinished_at = report.sent_at
-        newly_mapped = task.has(Flag.UNKNOWN_STATUS) and finding.word == task.raw_status
+        newly_mapped = finding.word is not None and finding.word == _unknown_word(task)
         may_retry = errand.cause is not Cause.GATE and not newly_mapped
         _believe(ledger, task, errand.account.definition, errand.kind, finding, body, at, may_retry=may_retry)
     else:
@@ -151,7 +158,6 @@ def _believe(
             task.kept = task.kept | finding.kept
             _keep_result(ledger, task, definition, kind, finding, body)
         return
-    word_is_new = finding.word != task.raw_status or not task.has(Flag.UNKNOWN_STATUS)
     task.raw_status = finding.word or task.raw_status
     task.kept = task.kept | finding.kept
     if finding.outcome is Outcome.NOT_FOUND:
@@ -169,8 +175,6 @@ def _believe(
         _said_ended(ledger, task, definition, finding, body, at, may_retry=may_retry)
     else:
         _said_unfinished(task, finding, at)
-        if finding.outcome is Outcome.UNKNOWN_WORD and word_is_new:
-            ledger.log("unknown_word", task, "unknown_status", provider=task.provider.name)
 
 
 def _said_unfinished(task: Task, finding: Finding, at: datetime) -> None:

@@ -1,0 +1,25 @@
+from typing import Any
+
+import click
+
+from dashboard.commands import access, config, running
+from tasks_app.rules.errors import Problem
+
+
+class _Longwatch(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except Problem as problem:
+            raise click.ClickException(problem.message) from None
+
+
+@click.group(
+    "longwatch",
+    cls=_Longwatch,
+    commands=[running.serve, running.web, running.worker, access.user, access.token, config.config],
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+@click.version_option(package_name="longwatch", message="%(prog)s %(version)s")
+def main() -> None:
+    """Submit, poll and safely retry long-running tasks at other people's APIs."""

@@ -1,0 +1,91 @@
+"""The processes that the supervisor starts, and how it knows that one needs replacing."""
+
+import contextlib
+import secrets
+import subprocess
+import sys
+import time
+from collections.abc import Sequence
+from datetime import datetime
+
+import psutil
+from django.conf import settings
+from django.db import InterfaceError, OperationalError, connection
+from django.db.models import F
+
+from tasks_app.models import Station
+from tasks_app.models.cluster import SILENCE_MEANS_DEAD
+
+_TIME_TO_START = 60
+
+
+class Child:
+    """A module run as a process, on a lifeline."""
+
+    def __init__(self, name: str, module: str, *arguments: str, descriptors: Sequence[int] = ()) -> None:
+        self.name = name
+        command = [sys.executable, "-P", "-m", module, *arguments]  # -P: nothing is imported from the working folder
+        self.process = subprocess.Popen(command, stdin=subprocess.PIPE, pass_fds=descriptors)
+        self.members = {psutil.Process(self.process.pid)}
+
+    def fault(self) -> str:
+        """Why it must be replaced, or ""."""
+        return "" if self.living() == self.members else "a process died"
+
+    def living(self) -> set[psutil.Process]:
+        self.process.poll()
+        return {member for member in self.members if _status(member) not in (None, psutil.STATUS_ZOMBIE)}
+
+    def retire(self) -> None:
+        """Its processes finish what must not be cut short, then leave."""
+        self._find_members()
+        if self.process.stdin:
+            self.process.stdin.close()
+
+    def kill(self, only_frozen: bool = False) -> None:
+        for member in self.living():
+            if not only_frozen or _status(member) == psutil.STATUS_STOPPED:
+                with contextlib.suppress(psutil.NoSuchProcess):
+                    member.kill()
+
+    def _find_members(self) -> None:
+        with contextlib.suppress(psutil.NoSuchProcess):
+            self.members |= set(psutil.Process(self.process.pid).children(recursive=True))
+
+
+class ClusterChild(Child):
+    """Any death replaces the whole cluster: killing even an idle django-q2 worker can wedge its queue."""
+
+    def __init__(self) -> None:
+        self.station = f"station-{secrets.token_hex(6)}"
+        super().__init__("cluster", "dashboard.processes.cluster", self.station)
+        self._row = Station.objects.filter(name=self.station)
+        self._last_beat: datetime | None = None
+        self._silent_at = time.monotonic() + _TIME_TO_START
+
+    def fault(self) -> str:
+        if len(self.members) < settings.Q_CLUSTER["workers"] + 4:  # with the parent, sentinel, pusher and monitor
+            self._find_members()
+        return super().fault() or ("the poller went silent" if self._is_silent() else "")
+
+    def _is_silent(self) -> bool:
+        try:
+            beat = self._row.values_list("beat_at", flat=True).first()
+            if beat == self._last_beat:
+                if time.monotonic() < self._silent_at:
+                    return False
+                self.kill(only_frozen=True)  # it may hold the database's lock
+                # In an outage silence proves nothing, and a new cluster would do no better.
+                self._row.update(lag=F("lag") + 1)
+                return True
+            self._last_beat = beat
+        except (OperationalError, InterfaceError):
+            connection.close()
+        self._silent_at = time.monotonic() + SILENCE_MEANS_DEAD.total_seconds()
+        return False
+
+
+def _status(process: psutil.Process) -> str | None:
+    with contextlib.suppress(psutil.NoSuchProcess):
+        return process.status() if process.is_running() else None
+    return None

@@ -1,0 +1,68 @@
+from typing import Annotated, Any
+
+import ninja
+from ninja import Body, Router
+from pydantic import Field, SkipValidation
+
+from tasks_app.api.base import ERRORS, ApiRequest, Strict
+from tasks_app.engine import configure, controls
+from tasks_app.providers.account import definition_of, hook_url
+from tasks_app.providers.definition import Definition
+from tasks_app.rules.profile import Profile
+from tasks_app.rules.roles import Role
+
+router = Router(tags=["configuration"])
+
+_STORED = {200: dict[str, Any], **ERRORS}
+
+
+class ProviderBody(Definition):
+    secret: str | None = Field(None, description="Write-only. Left out, the stored one stays.")
+
+
+# The engine validates these bodies, exactly as it does a file's tables. Their types are for the OpenAPI document.
+@router.put("/profiles/{name}", response={201: dict[str, Any], **_STORED}, summary="Store a polling profile")
+def put_profile(request: ApiRequest, name: str, body: Annotated[SkipValidation[Profile], Body(...)]) -> ninja.Status:
+    saved = configure.save_profile(request.auth, name, body)
+    return ninja.Status(201 if saved.created else 200, get_profile(request, saved.name))
+
+
+@router.get("/profiles/{name}", response=_STORED, summary="Get a polling profile")
+def get_profile(request: ApiRequest, name: str) -> dict[str, Any]:
+    request.auth.require(Role.ADMIN)
+    version = configure.profile_named(name).current()
+    return {"name": version.profile.name, "version": version.number, **version.values.model_dump()}
+
+
+@router.put("/providers/{name}", response={201: dict[str, Any], **_STORED}, summary="Store a provider")
+def put_provider(
+    request: ApiRequest, name: str, body: Annotated[SkipValidation[ProviderBody], Body(...)]
+) -> ninja.Status:
+    saved = configure.save_provider(request.auth, name, body)
+    return ninja.Status(201 if saved.created else 200, get_provider(request, saved.name))
+
+
+@router.get("/providers/{name}", response=_STORED, summary="Get a provider")
+def get_provider(request: ApiRequest, name: str) -> dict[str, Any]:
+    request.auth.require(Role.ADMIN)
+    provider = configure.provider_named(name)
+    return {
+        "name": provider.name,
+        "version": provider.version,
+        "hook_url": hook_url(provider),
+        "has_secret": bool(provider.sealed_secret),
+        **definition_of(provider).model_dump(mode="json", exclude_none=True),
+    }
+
+
+class Pause(Strict):
+    submits: bool | None = Field(None, description="True pauses, false resumes, and left out stays as it is.")
+    reads: bool | None = None
+
+
+@router.post("/providers/{name}/pause", response={200: Pause, **ERRORS}, summary="Pause or resume a provider's calls")
+def pause_provider(request: ApiRequest, name: str, body: Pause) -> Pause:
+    request.auth.require(Role.OPERATOR)
+    provider = configure.provider_named(name)
+    controls.set_paused(request.auth, provider, submits=body.submits, reads=body.reads)
+    return Pause(submits=provider.traffic.submits_paused, reads=provider.traffic.reads_paused)

@@ -1,0 +1,180 @@
+from datetime import datetime
+from functools import partial
+from typing import Annotated, Any
+
+import ninja
+from django.db.models import QuerySet
+from ninja import Header, Query, Router
+from pydantic import BaseModel, BeforeValidator, Field
+
+from tasks_app.api.base import ERRORS, ApiRequest, Page, Paging, Strict
+from tasks_app.engine import actions, intake, lookup
+from tasks_app.engine.taskobject import TaskObject, shown, task_object, with_payloads
+from tasks_app.models import Call, Decision, Task
+from tasks_app.rules.errors import Invalid, NotFound
+from tasks_app.rules.roles import Action, Actor
+from tasks_app.rules.statuses import FLAGS_BY_NAME, POLL_KINDS, Status
+from tasks_app.rules.text import folded, storable
+
+router = Router(tags=["tasks"])
+
+# Ids and order numbers are often written as JSON numbers.
+Text = Annotated[str | None, BeforeValidator(lambda value: str(value) if type(value) is int else value)]
+
+
+class NewTask(Strict):
+    provider: str
+    input: Any = Field(None, description="What to submit. Give this or `provider_task_id`.")
+    provider_task_id: Text = Field(None, description="An id at the provider, to watch.")
+    workload: str | None = None
+    reference: Text = Field(None, description="Your own name for the task, such as an order number.")
+    tags: list[str] | None = None
+    profile: str | None = None
+
+
+class ActionBody(Strict):
+    reason: str | None = None
+    input: Any = Field(None, description="For resubmit; without it, the task's own.")
+    provider_task_id: Text = Field(None, description="For attach.")
+    seconds: float | None = Field(None, description="For extend; without it, the profile's deadline.")
+    attempt: int | None = Field(None, description="Refuse if the task is no longer on this attempt.")
+
+
+class TaskFilter(Paging):
+    q: str = Field("", description="Any part of our id, of a provider's id or of the reference.")
+    status: str = ""
+    flag: str = ""
+    provider: str = ""
+
+
+class Rechecked(TaskObject):
+    changed: bool
+    unchanged_for: float = Field(description="Seconds for which the status and the provider's word have stood.")
+    read_error: str | None = Field(description="Why the read failed, if it did.")
+
+
+class PollObject(BaseModel):
+    attempt: int
+    kind: str = Field(description="`read`, or `fetch` for the call that gets the result.")
+    cause: str
+    sent_at: datetime
+    returned_at: datetime
+    http_status: int | None
+    raw_status: str | None
+    outcome: str
+    error: str | None
+    body: Any
+
+
+class DecisionObject(BaseModel):
+    at: datetime
+    actor: str
+    action: str
+    allowed: bool
+    code: str | None
+    status: str
+    attempt: int
+    delay: float | None
+    reason: str = Field(description="The person's reason, else Longwatch's own explanation.")
+
+
+@router.post("/tasks", response={200: TaskObject, 201: TaskObject, **ERRORS}, summary="Submit a task, or watch an id")
+def create_task(
+    request: ApiRequest, body: NewTask, key: Annotated[str, Header(alias="Idempotency-Key")] = ""
+) -> ninja.Status[TaskObject]:
+    order = intake.Order(**{name: value for name, value in body if value is not None})
+    task, created = intake.take(request.auth, order, key)
+    return ninja.Status(201 if created else 200, present(request.auth, task.uid))
+
+
+@router.get("/tasks", response={200: Page[TaskObject], **ERRORS}, summary="List tasks, newest first")
+def list_tasks(request: ApiRequest, filters: Query[TaskFilter]) -> Page[TaskObject]:
+    tasks = lookup.matching(_visible(request.auth), filters.q)
+    if status := _one_of("status", filters.status, list(Status)):
+        tasks = tasks.filter(status=status)
+    if flag := _one_of("flag", filters.flag, list(FLAGS_BY_NAME)):
+        tasks = tasks.filter(pk__in=Task.objects.flagged(FLAGS_BY_NAME[flag]))
+    if provider := storable(folded(filters.provider)):
+        tasks = tasks.filter(provider__name=provider)
+    return filters.of(tasks, partial(task_object, actor=request.auth), newest_first=True, fit=with_payloads)
+
+
+@router.get("/tasks/{id}", response={200: TaskObject, **ERRORS}, summary="Get a task")
+def get_task(request: ApiRequest, id: str) -> TaskObject:
+    return present(request.auth, id)
+
+
+@router.get("/tasks/{id}/polls", response={200: Page[PollObject], **ERRORS}, summary="List its reads, oldest first")
+def list_polls(request: ApiRequest, id: str, paging: Query[Paging]) -> Page[PollObject]:
+    def poll(call: Call) -> PollObject:
+        stored = {name: getattr(call, name) for name in PollObject.model_fields}
+        return PollObject(**stored | {"error": call.error or None, "body": shown(call.body, request.auth)})
+
+    polls = find(request.auth, id).calls.filter(kind__in=POLL_KINDS)
+    return paging.of(polls, poll, fit=partial(with_payloads, fields=["body"]))
+
+
+@router.get(
+    "/tasks/{id}/decisions", response={200: Page[DecisionObject], **ERRORS}, summary="List its decisions, oldest first"
+)
+def list_decisions(request: ApiRequest, id: str, paging: Query[Paging]) -> Page[DecisionObject]:
+    def decision(row: Decision) -> DecisionObject:
+        stored = {name: getattr(row, name) for name in DecisionObject.model_fields}
+        return DecisionObject(**stored | {"code": row.code or None, "reason": row.reason or row.explanation})
+
+    return paging.of(find(request.auth, id).decisions.all(), decision)
+
+
+@router.post("/tasks/{id}/recheck", response={200: Rechecked, **ERRORS}, summary="Read the provider now")
+def recheck(request: ApiRequest, id: str, body: ActionBody = ActionBody()) -> Rechecked:  # noqa: B008
+    done = _act(request.auth, id, Action.RECHECK, body)
+    task = present(request.auth, done.task.uid)
+    stood = 0 if done.changed else ((task.last_read_at or task.changed_at) - task.changed_at).total_seconds()
+    return Rechecked(
+        **dict(task), changed=done.changed, unchanged_for=max(stood, 0), read_error=done.read_error or None
+    )
+
+
+def _add_action(action: Action, summary: str) -> None:
+    code = 201 if action is Action.RESUBMIT else 200
+
+    def endpoint(request: ApiRequest, id: str, body: ActionBody = ActionBody()) -> ninja.Status[TaskObject]:  # noqa: B008
+        return ninja.Status(code, present(request.auth, _act(request.auth, id, action, body).task.uid))
+
+    endpoint.__name__ = action.value
+    router.post(f"/tasks/{{id}}/{action}", response={code: TaskObject, **ERRORS}, summary=summary)(endpoint)
+
+
+_add_action(Action.RETRY, "Run a failed task again, with the same request")
+_add_action(Action.RESUBMIT, "Start a new, linked task")
+_add_action(Action.CANCEL, "Ask the provider to cancel")
+_add_action(Action.ATTACH, "Give an uncertain submit its id")
+_add_action(Action.EXTEND, "Extend the deadline, and watch closely again")
+_add_action(Action.ABANDON, "End a task on an admin's word")
+
+
+def find(actor: Actor, uid: str) -> Task:
+    if task := _visible(actor).filter(uid=storable(folded(uid))).first():
+        return task
+    raise NotFound("There is no such task.")
+
+
+def present(actor: Actor, uid: str) -> TaskObject:
+    return task_object(with_payloads([find(actor, uid)])[0], actor)
+
+
+def _visible(actor: Actor) -> QuerySet[Task]:
+    return Task.objects.visible_to(actor).with_context().prefetch_related("tags")
+
+
+def _act(actor: Actor, uid: str, action: Action, body: ActionBody) -> actions.Done:
+    if body.input is not None and action is not Action.RESUBMIT:
+        raise Invalid({"input": "only resubmit can change the input"})
+    asked = actions.Asked(action, **{name: value for name, value in body if value is not None})
+    return actions.act(actor, find(actor, uid), asked)
+
+
+def _one_of(key: str, text: str, choices: list[Any]) -> str:
+    if (choice := folded(text)) and choice not in choices:
+        raise Invalid({key: f"must be one of {', '.join(choices)}"})
+    return choice

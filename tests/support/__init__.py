@@ -1,0 +1,5 @@
+"""What tests share.
+
+`world` runs the engine in this process on a moved clock. `installation` runs the real `longwatch serve`. Both talk to a
+`Script` of replies, and have the same `define`, `submit`, `get` and `act`.
+"""

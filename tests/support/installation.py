@@ -1,0 +1,137 @@
+"""The real `longwatch` command, with a data folder of its own."""
+
+import contextlib
+import itertools
+import os
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import httpx
+import psutil
+
+from tests.support.caller import Caller
+from tests.support.machine import free_port, wait_for
+
+COMMAND = str(Path(sys.executable).with_name("longwatch"))
+PASSWORD = "correct-horse-battery"
+QUICK = {
+    "initial_delay": 0.2,
+    "max_delay": 0.4,
+    "jitter": 0,
+    "deadline": 120,
+    "read_timeout": 5,
+    "submit_timeout": 10,
+    "follow_up_interval": 1,
+    "follow_up_for": 60,
+    "not_found_grace": 1,
+    "result_grace": 1,
+    "retry_delay": 0.2,
+}
+
+
+class Installation:
+    def __init__(self, folder, **environment):
+        self.folder, self.port = Path(folder), free_port()
+        self.url = f"http://127.0.0.1:{self.port}"
+        self.database = self.folder / "data" / "longwatch.sqlite3"
+        inherited = {name: value for name, value in os.environ.items() if not name.startswith(("LONGWATCH", "DJANGO"))}
+        self.environment = inherited | {"LONGWATCH_DATA_DIR": str(self.folder / "data")} | environment
+        self.http = httpx.Client(base_url=self.url, timeout=60, trust_env=False, headers={"Connection": "close"})
+        self.process, self._started, self._tokens, self._users = None, [], {}, set()
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *error):
+        self.kill()
+        self.http.close()
+
+    def spawn(self, *arguments, **options):
+        with (self.folder / "log").open("ab") as log:
+            process = subprocess.Popen(
+                [COMMAND, *arguments],
+                env=self.environment,
+                cwd=self.folder,
+                start_new_session=True,
+                **{"stdin": subprocess.DEVNULL, "stdout": log, "stderr": log} | options,
+            )
+        self._started.append(process)
+        return process
+
+    def start(self, *options, **popen):
+        self.process = self.spawn("serve", "--port", str(self.port), *options, **popen)
+        wait_for(self.is_healthy, lambda: f"/healthz; the log ends: {self.log()[-2000:]}", 90)
+        return self
+
+    def is_healthy(self):
+        assert self.process.poll() is None, self.log()[-2000:]
+        with contextlib.suppress(httpx.TransportError):
+            return self.http.get("/healthz").status_code == 200
+        return False
+
+    def processes(self):
+        """All that this installation has started and that still run, orphans too."""
+        groups, found = {process.pid for process in self._started}, []
+        for process in psutil.process_iter():
+            with contextlib.suppress(ProcessLookupError, psutil.NoSuchProcess):
+                if os.getpgid(process.pid) in groups and process.status() != psutil.STATUS_ZOMBIE:
+                    found.append(process)
+        return found
+
+    def kill(self):
+        for process in self._started:
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
+            process.wait()
+        wait_for(lambda: not self.processes(), "its processes to end")
+        self._started.clear()
+
+    def log(self):
+        return (self.folder / "log").read_text(errors="replace")
+
+    def cli(self, *arguments, stdin=""):
+        options = {"env": self.environment, "cwd": self.folder, "capture_output": True, "text": True, "timeout": 120}
+        return subprocess.run([COMMAND, *arguments], input=stdin, check=False, **options)
+
+    def token(self, role, name=None):
+        if (name := name or role) not in self._tokens:
+            made = self.cli("token", "create", name, "--role", role)
+            assert made.returncode == 0, made.stderr
+            self._tokens[name] = made.stdout.split()[-1]
+        return self._tokens[name]
+
+    def user(self, role):
+        """The name of a person with this role, whose password is PASSWORD."""
+        if (name := f"the-{role}") not in self._users:
+            made = self.cli("user", "create", name, "--role", role, stdin=PASSWORD)
+            assert made.returncode == 0, made.stderr
+            self._users.add(name)
+        return name
+
+    def api(self, method, path, body=None, *, role="admin", token=None, headers=None):
+        headers = {"Authorization": f"Bearer {token or self.token(role)}", **(headers or {})}
+        content = {"content": body} if isinstance(body, bytes) else {"json": body}
+        return self.http.request(method, f"/api/v1{path}", headers=headers, **content)
+
+
+class Stage(Caller):
+    """One test's own provider in an installation, which other tests may share."""
+
+    profile = QUICK
+    _numbers = itertools.count(1)
+
+    def __init__(self, installation, server):
+        self.installation, self.script, self.api = installation, server, installation.api
+        self.name = f"provider-{next(self._numbers)}"
+
+    def until(self, task, flag=None, **fields):
+        seen = {}
+
+        def arrived():
+            seen.update(self.get(task))
+            return all(seen[name] == value for name, value in fields.items()) and (not flag or flag in seen["flags"])
+
+        wait_for(arrived, lambda: f"{flag or ''} {fields}, but the task is {seen['status']} {seen['flags']}")
+        return seen

@@ -1,0 +1,109 @@
+"""The real engine, API and database in this process, with the clock in the test's hands and no sockets."""
+
+import json
+from datetime import UTC, datetime, timedelta
+from types import SimpleNamespace
+
+from django.db.models import Min
+from django.test import Client
+from django.utils import timezone
+
+from tasks_app.engine import dispatch, jobs, turns
+from tasks_app.engine.errands import perform_now
+from tasks_app.engine.lifecycle import ledger
+from tasks_app.engine.outbound import NoReply, Outbound
+from tasks_app.models import Job, Task, Token, Traffic
+from tasks_app.providers.replies import Reply
+from tasks_app.rules.statuses import Outcome
+from tests.support.caller import Caller
+from tests.support.script import Script, Seen
+
+START = datetime(2030, 1, 7, 9, tzinfo=UTC)
+_SMALLEST_STEP = timedelta(seconds=0.05)
+
+
+def unreachable(request):
+    """In a script: no connection is made, so the provider has not really seen this request."""
+    raise NoReply(Outcome.NO_CONNECTION, "no connection")
+
+
+class World(Caller):
+    name = "acme"
+    profile = {"jitter": 0}
+
+    def __init__(self, clock, monkeypatch):
+        self.clock, self.client, self._tokens = clock, Client(), {}
+        self.script = Script()
+        self.script.url = "http://127.0.0.1:9"
+        clock.move_to(START, tick=False)
+        ledger._random.seed(0)
+        monkeypatch.setattr(Outbound, "send", self._send)
+        monkeypatch.setattr(turns, "time", SimpleNamespace(sleep=self.skip))
+
+    @property
+    def elapsed(self):
+        return (timezone.now() - START).total_seconds()
+
+    def token(self, role, name=None):
+        if (name := name or role) not in self._tokens:
+            token = Token(name=name, role=role)
+            self._tokens[name] = token.new_secret()
+            token.save()
+        return self._tokens[name]
+
+    def api(self, method, path, body=None, *, role="admin", token=None, headers=None):
+        content = body if isinstance(body, bytes) else b"" if body is None else json.dumps(body)
+        headers = {"Authorization": f"Bearer {token or self.token(role)}", **(headers or {})}
+        return self.client.generic(method, f"/api/v1{path}", content, "application/json", headers=headers)
+
+    def row(self, task):
+        return Task.objects.with_context().get(uid=task)
+
+    def state(self, task):
+        """The status, then the flags: "running unknown_status"."""
+        row = self.row(task)
+        return " ".join([row.status, *row.flag_names])
+
+    def skip(self, seconds):
+        """Time passes with no poller running."""
+        self.clock.shift(timedelta(seconds=seconds))
+
+    def claim(self, holder="shift"):
+        return dispatch.tick([], dispatch.providers_with_work(), dispatch.Room(holder)).errands
+
+    def record(self, *reports):
+        dispatch.tick(list(reports), set(), None)
+
+    def run(self, seconds=0):
+        """The poller and the jobs run for this long."""
+        end = timezone.now() + timedelta(seconds=seconds)
+        while True:
+            while errands := self.claim():
+                self.record(*map(perform_now, errands))
+            for job in jobs.claim("station"):
+                jobs.run(*job)
+            if timezone.now() >= end:
+                return
+            self.clock.move_to(min(self._next_moment() or end, end), tick=False)
+
+    def _next_moment(self):
+        now = timezone.now()
+        moments = [
+            *Task.objects.aggregate(Min("due_at"), Min("alarm_at"), Min("lease_until")).values(),
+            *Job.objects.aggregate(Min("due_at")).values(),
+        ]
+        if Traffic.objects.exclude(backing_off_since=None).exists():
+            moments.append(now + 10 * _SMALLEST_STEP)
+        soonest = min(filter(None, moments), default=None)
+        return soonest and (soonest if soonest > now else now + 4 * _SMALLEST_STEP)  # overdue: it is being held back
+
+    async def _send(self, request, seconds, **options):
+        route = f"{request.method} {request.url.raw_path.decode()}"
+        answer = self.script.answer(Seen(self.elapsed, route, request.headers, request.body))
+        self.skip(min(answer.delay, seconds))
+        if answer.delay >= seconds:
+            raise NoReply(Outcome.TIMEOUT, "timed out")
+        if answer.hang_up:
+            raise NoReply(Outcome.DROPPED, "dropped")
+        headers = {name.lower(): str(value) for name, value in answer.headers.items()}
+        return Reply(answer.code, headers, answer.content.decode("utf-8-sig", errors="replace"))
