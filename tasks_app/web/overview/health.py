@@ -1,6 +1,5 @@
 """Each provider's last few minutes, and whose the trouble is."""
 
-import json
 from collections import Counter
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -10,6 +9,7 @@ from typing import NamedTuple
 from django.db.models import Count, Sum
 
 from tasks_app.models import CallTally, Provider, Task
+from tasks_app.providers.account import definition_of
 from tasks_app.rules.statuses import CALL_FAILURES, POLL_KINDS, UNFINISHED, Outcome
 from tasks_app.rules.traffic import Hold
 
@@ -63,9 +63,9 @@ class Health:
     def calls_a_minute(self) -> int:
         return round(self.latest_calls * 60 / (60 + self.now.second))
 
-    @cached_property
+    @property
     def limit(self) -> float | None:
-        return json.loads(self.provider.document).get("requests_per_minute")
+        return definition_of(self.provider).requests_per_minute
 
     @cached_property
     def verdict(self) -> Verdict:

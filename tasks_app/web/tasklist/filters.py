@@ -13,6 +13,7 @@ from django.db.models.lookups import Exact
 from django.http import QueryDict
 from django.utils import timezone
 
+from tasks_app.engine.lookup import matching
 from tasks_app.models import Tag, Task
 from tasks_app.rules.errors import Invalid, Problem
 from tasks_app.rules.limits import MAX_ID_LENGTH
@@ -178,7 +179,7 @@ class TaskFilter(filters.FilterSet):
         return described
 
     def by_text(self, tasks: Tasks, name: str, text: str) -> Tasks:
-        return tasks.filter(uid__icontains=text)
+        return matching(tasks, text)
 
     def by_selection(self, tasks: Tasks, name: str, selection: Selection) -> Tasks:
         return tasks.filter(selection.condition)

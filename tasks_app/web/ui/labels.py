@@ -4,9 +4,9 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from django import template
-from django.utils import timezone
 from django.utils.html import format_html, format_html_join
 
+from tasks_app.engine.standing import hold_of
 from tasks_app.models import Lane, Task
 from tasks_app.rules.statuses import Status
 from tasks_app.rules.traffic import Hold
@@ -54,8 +54,7 @@ _HOLDS = {
 @register.filter
 def held_back(task: Task) -> str:
     """Why a task has not been sent, if we are the cause."""
-    waiting = task.status == Status.PENDING and task.lane == Lane.SEND and task.due_at and not task.sending
-    hold = task.provider.traffic.hold(timezone.now(), submits=True) if waiting else None
+    hold = hold_of(task) if task.lane == Lane.SEND else None
     return f"Held: {_HOLDS[hold]}" if hold else ""
 
 
