@@ -30,7 +30,7 @@ class Account:
         return {
             "key": task.key or None,
             "id": task.provider_task_id or task.retries_id or None,
-            "workload": task.workload or None,
+            "workload": task.workload or self.definition.default_workload,
             "kept": task.kept,
             "hook_url": self.hook_url,
         }

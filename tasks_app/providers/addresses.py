@@ -1,9 +1,11 @@
 """Where a call may go, and how a value takes its place in a URL."""
 
+import contextlib
 import ipaddress
 import re
 from collections.abc import Mapping
-from urllib.parse import quote
+from typing import Any
+from urllib.parse import quote, urljoin
 
 import httpx
 
@@ -62,3 +64,15 @@ def fill(template: str, values: Mapping[str, str | None]) -> str:
         return quote(value, safe="/:" if keeps_slashes else "", errors="backslashreplace")
 
     return _PLACEHOLDER.sub(encoded, template)
+
+
+def with_whole_urls(value: Any, base_url: str, key: str = "") -> Any:
+    """A caller does not know the provider's address, so a relative `url` in a result would be useless to it."""
+    if isinstance(value, dict):
+        return {name: with_whole_urls(child, base_url, name) for name, child in value.items()}
+    if isinstance(value, list):
+        return [with_whole_urls(child, base_url, key) for child in value]
+    if isinstance(value, str) and value and re.search(r"(^|_)urls?$", key):
+        with contextlib.suppress(ValueError):
+            return urljoin(f"{base_url}/", value)
+    return value

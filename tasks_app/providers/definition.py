@@ -25,7 +25,7 @@ TEMPLATE_NAMES = frozenset({"id", "workload", "key"})
 _OUR_HEADERS = {"host", "content-length", "transfer-encoding", "connection", "accept-encoding"}
 
 
-def _base_url(text: str) -> str:
+def tidy_base_url(text: str) -> str:
     url = addresses.parse_url(text := trimmed(text))
     if url.query or url.fragment or re.search(r"[{}?#]", text):
         raise ValueError("must have no query, fragment or braces")
@@ -191,8 +191,16 @@ class Hook(Table):
     id: ReplyExpression
 
 
+class Links(Table):
+    """About the links in a result."""
+
+    relative: bool = False  # each `url` in a result is resolved against base_url before it is stored
+    expires_key: Word | None = None  # the key beside a link that holds its expiry
+    lifetime: Annotated[float, Field(gt=0, le=10 * 366 * 86400)] | None = None  # else: seconds from the task's end
+
+
 class Definition(Table):
-    base_url: Annotated[str, AfterValidator(_base_url)]
+    base_url: Annotated[str, AfterValidator(tidy_base_url)]
     other_origins: list[Annotated[str, AfterValidator(_origin)]] = []
     auth: Auth = Auth()
     headers: Headers = {}
@@ -200,6 +208,7 @@ class Definition(Table):
     profile: ProfileName | None = None
     workload_profiles: dict[Word, ProfileName] = {}
     workloads: list[Word] = []
+    default_workload: Word | None = None  # for a task that names none
     clients_may_watch: bool = False
 
     requests_per_minute: Annotated[float, Field(ge=0.01)] | None = None
@@ -216,6 +225,7 @@ class Definition(Table):
     treat_as: ReplyExpression | None = None
     statuses: Statuses = DEFAULT_STATUSES
     errors: Errors = Errors()
+    links: Links = Links()
 
     @model_validator(mode="after")
     def _urls_name_what_exists(self) -> Self:
@@ -248,7 +258,7 @@ class Definition(Table):
 
     def profile_for(self, workload: str) -> str | None:
         profiles = {folded(pattern): name for pattern, name in self.workload_profiles.items()}
-        workload = folded(workload)
+        workload = folded(workload or self.default_workload or "")
         matching = (name for pattern, name in profiles.items() if workload and matches_any([pattern], workload))
         return profiles.get(workload) or next(matching, self.profile)
 

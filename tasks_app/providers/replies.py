@@ -7,6 +7,7 @@ from email.utils import parsedate_to_datetime
 from functools import cached_property
 from typing import Any
 
+from tasks_app.providers.addresses import with_whole_urls
 from tasks_app.providers.definition import Definition
 from tasks_app.providers.expressions import ExpressionFailed, evaluate, value_or_none
 from tasks_app.providers.masking import Mask
@@ -78,7 +79,7 @@ def judge(definition: Definition, kind: CallKind, reply: Reply, task_scope: Scop
     elif kind is CallKind.READ:
         finding = _judge_read(definition, scope)
     elif kind is CallKind.FETCH and definition.fetch:
-        finding = Finding(Outcome.SUCCEEDED, result=value_or_none(definition.fetch.result, scope))
+        finding = Finding(Outcome.SUCCEEDED, result=_result(definition, definition.fetch.result, scope))
     elif kind is CallKind.SUBMIT and definition.submit:
         finding = _judge_submit(definition.submit.id, definition.submit.keep, scope)
     else:
@@ -133,7 +134,7 @@ def _describe(definition: Definition, word: str, scope: Scope) -> Finding:
     read = definition.read
     finding = Finding(definition.statuses.meaning(word), word=word, kept=_kept(read.keep, scope))
     if finding.outcome is Outcome.SUCCEEDED:
-        finding.result = value_or_none(read.result, scope)
+        finding.result = _result(definition, read.result, scope)
     elif finding.outcome in (Outcome.FAILED, Outcome.CANCELLED, Outcome.EXPIRED):
         finding.error = value_or_none(read.error, scope)
         finding.error_code = _label(value_or_none(read.error_code, scope))
@@ -141,6 +142,11 @@ def _describe(definition: Definition, word: str, scope: Scope) -> Finding:
     elif type(progress := value_or_none(read.progress, scope)) in (int, float):
         finding.progress = min(max(progress, 0), read.progress_max) / read.progress_max
     return finding
+
+
+def _result(definition: Definition, expression: str | None, scope: Scope) -> Any:
+    result = value_or_none(expression, scope)
+    return with_whole_urls(result, definition.base_url) if definition.links.relative else result
 
 
 def _label(value: Any) -> str:

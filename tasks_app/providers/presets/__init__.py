@@ -1,0 +1,101 @@
+"""Ready-made providers. Each TOML file here is an importable file, plus a `[preset]` table that describes it."""
+
+import re
+import tomllib
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cache
+from importlib.resources import files
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict
+
+from tasks_app.providers.definition import tidy_base_url
+from tasks_app.rules.errors import Invalid, NotFound
+from tasks_app.rules.text import folded, trimmed
+
+ADDRESS = "address"  # the blank that is a whole URL
+_BLANK = re.compile(r"<<(\w+)>>")
+# Safe in a host name, a path, a query and a JMESPath string alike.
+_PLAIN = re.compile(r"[A-Za-z0-9][\w-]*(?:[.:][\w-]+)*", re.ASCII)
+
+
+class Blank(BaseModel):
+    """Something that only the admin knows. The file has `<<name>>` wherever it goes."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    label: str
+    example: str
+    help: str = ""
+    default: str = ""
+
+
+@dataclass(frozen=True)
+class Preset:
+    name: str
+    title: str
+    description: str
+    key: str  # what the secret looks like; empty where there is none
+    example_input: str  # JSON
+    example_id: str
+    limits: list[str]
+    fill: dict[str, Blank]
+    source: str
+    example_workload: str = ""
+    tried_for_real: bool = False  # else only against the replies that its vendor documents
+
+    def tables(self, values: Mapping[str, str] | None = None, name: str = "") -> dict[str, Any]:
+        """The `profiles` and `providers` tables to import, with the provider called `name`."""
+        values = values or {}
+        faults = {key: "is not something that this preset asks for" for key in values if key not in self.fill}
+        filled = {}
+        for key, blank in self.fill.items():
+            try:
+                filled[key] = _tidy(key, trimmed(values.get(key, "")) or blank.default, blank)
+            except ValueError as error:
+                faults[key] = str(error)
+        if faults:
+            raise Invalid(faults)
+        document = _with_values(tomllib.loads(self.source), filled)
+        return {"profiles": document["profiles"], "providers": {name or self.name: document["providers"][self.name]}}
+
+    @property
+    def example_values(self) -> dict[str, str]:
+        return {key: blank.default or blank.example for key, blank in self.fill.items()}
+
+
+@cache
+def all_presets() -> dict[str, Preset]:
+    """By name, in the order of their titles."""
+    found = []
+    for file in files(__name__).iterdir():
+        if file.name.endswith(".toml"):
+            about = tomllib.loads(source := file.read_text(encoding="utf-8"))["preset"]
+            about["fill"] = {key: Blank(**blank) for key, blank in about.get("fill", {}).items()}
+            found.append(Preset(name=file.name.removesuffix(".toml"), source=source, **about))
+    return {preset.name: preset for preset in sorted(found, key=lambda preset: preset.title.casefold())}
+
+
+def preset_named(name: str) -> Preset:
+    if preset := all_presets().get(folded(name)):
+        return preset
+    raise NotFound(f"there is no preset named {name!r}; there are {', '.join(all_presets())}")
+
+
+def _tidy(key: str, value: str, blank: Blank) -> str:
+    if not value:
+        raise ValueError("is required")
+    if key == ADDRESS:
+        return tidy_base_url(value)
+    if len(value) > 200 or not _PLAIN.fullmatch(value):
+        raise ValueError(f"must be letters, digits, dots and dashes, such as {blank.example}")
+    return value
+
+
+def _with_values(node: Any, values: Mapping[str, str]) -> Any:
+    if isinstance(node, dict):
+        return {key: _with_values(child, values) for key, child in node.items()}
+    if isinstance(node, list):
+        return [_with_values(child, values) for child in node]
+    return _BLANK.sub(lambda match: values[match[1]], node) if isinstance(node, str) else node

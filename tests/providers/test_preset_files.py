@@ -1,0 +1,77 @@
+import json
+
+import pytest
+
+from tasks_app.providers.definition import Definition
+from tasks_app.providers.presets import all_presets, preset_named
+from tasks_app.providers.replies import Reply, judge
+from tasks_app.providers.requests import build
+from tasks_app.rules.errors import Invalid, NotFound
+from tasks_app.rules.profile import BUILT_IN_PROFILES, Profile
+from tasks_app.rules.statuses import ENDINGS, CallKind, Outcome
+
+each_preset = pytest.mark.parametrize("preset", all_presets().values(), ids=all_presets())
+
+
+def definition_of(preset):
+    table = preset.tables(preset.example_values)["providers"][preset.name]
+    return Definition.parse({key: table[key] for key in table if key != "samples"})
+
+
+def watching(preset):
+    workload = preset.example_workload or None
+    return {"key": None, "id": preset.example_id, "workload": workload, "kept": {}, "hook_url": None}
+
+
+@each_preset
+def test_it_brings_the_profiles_that_it_names_and_changes_no_built_in_one(preset):
+    definition, profiles = definition_of(preset), preset.tables(preset.example_values)["profiles"]
+    assert {definition.profile, *definition.workload_profiles.values()} <= {*profiles, *BUILT_IN_PROFILES}
+    assert not set(profiles) & set(BUILT_IN_PROFILES)
+    assert not any(Profile.parse(values).auto_retry for values in profiles.values())
+
+
+@each_preset
+def test_its_examples_make_a_submit_and_a_read(preset):
+    definition, scope = definition_of(preset), watching(preset)
+    submit = build(
+        definition, CallKind.SUBMIT, scope | {"key": "k", "id": None, "input": json.loads(preset.example_input)}
+    )
+    assert json.loads(submit.body)
+    read = build(definition, CallKind.READ, scope)
+    assert preset.example_id.rpartition("/")[2] in f"{read.url} {read.body}"
+
+
+@each_preset
+def test_its_samples_take_their_branches(preset):
+    samples = preset.tables(preset.example_values)["providers"][preset.name]["samples"].values()
+    samples = [sample for sample in samples if "call" not in sample]
+    for sample in samples:
+        reply = Reply(sample.get("code", 200), sample.get("headers", {}), sample["body"])
+        assert judge(definition_of(preset), CallKind.READ, reply, watching(preset)).outcome.startswith(
+            sample["expect"]
+        ), sample
+    assert {"running", "succeeded", "failed"} <= {sample["expect"] for sample in samples}
+
+
+@each_preset
+@pytest.mark.parametrize(
+    "text", ["", "{}", "[]", "null", '"ok"', "<html>Sign in to the guest network</html>", '{"error": "try later"}']
+)
+def test_an_unclear_reply_is_no_ending(preset, text):
+    for code in (200, 202, 301, 401, 429, 502, 503):
+        finding = judge(definition_of(preset), CallKind.READ, Reply(code, {}, text), watching(preset))
+        assert finding.outcome not in {*ENDINGS, Outcome.NOT_FOUND}, code
+
+
+def test_blanks_are_tidied_and_the_provider_takes_the_given_name():
+    tables = preset_named(" RClone ").tables({"address": " http://nas.example.com:5572/\r\n"}, "nas")
+    assert tables["providers"]["nas"]["base_url"] == "http://nas.example.com:5572"
+
+
+def test_a_bad_blank_or_name_is_named():
+    with pytest.raises(Invalid) as caught:
+        preset_named("rclone").tables({"address": "nas:5572", "region": "eu"})
+    assert set(caught.value.faults) == {"address", "region"}
+    with pytest.raises(NotFound, match="hiapi"):
+        preset_named("hi-api")
