@@ -2,7 +2,7 @@ from typing import Any
 
 import click
 
-from dashboard.commands import access, config, running
+from dashboard.commands import access, config, demo, running
 from tasks_app.rules.errors import Problem
 
 
@@ -17,7 +17,7 @@ class _Longwatch(click.Group):
 @click.group(
     "longwatch",
     cls=_Longwatch,
-    commands=[running.serve, running.web, running.worker, access.user, access.token, config.config],
+    commands=[running.serve, running.web, running.worker, access.user, access.token, config.config, demo.demo],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(package_name="longwatch", message="%(prog)s %(version)s")

@@ -24,6 +24,7 @@ DEBUG = False
 
 PUBLIC_URL = env.str("LONGWATCH_PUBLIC_URL", "").strip().rstrip("/")
 SERVED_URL = env.str("LONGWATCH_SERVED_URL", "http://127.0.0.1:8000")
+SANDBOX_URL = env.str("LONGWATCH_SANDBOX_URL", "")  # set by `serve --demo`, which holds that port
 SITE_URL = PUBLIC_URL or SERVED_URL
 _site = urlsplit(SITE_URL)
 if _site.scheme not in ("http", "https") or not _site.hostname:
@@ -107,6 +108,7 @@ TEMPLATES = [
             "builtins": [
                 "django.contrib.humanize.templatetags.humanize",
                 "django.templatetags.static",
+                "tasks_app.web.demo",
                 "tasks_app.web.navigation",
                 "tasks_app.web.tasklist.links",
                 "tasks_app.web.ui.blocks",

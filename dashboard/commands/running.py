@@ -12,6 +12,7 @@ import click
 import psutil
 from django.conf import settings
 
+from dashboard.commands.demo import prepare_demo, rest_demo
 from dashboard.commands.startup import open_installation
 
 if TYPE_CHECKING:
@@ -28,12 +29,15 @@ def _address_options(command: Any) -> Any:
 
 @click.command()
 @_address_options
-def serve(host: str, port: int) -> None:
+@click.option("--demo", is_flag=True, help="Also run a pretend provider, and send it sample tasks.")
+def serve(host: str, port: int, demo: bool) -> None:
     """Run the web server and the poller, and keep them running."""
     web_server = _prepare_web(host, port)
     from dashboard.processes.children import ClusterChild
 
-    _supervise([web_server, ClusterChild])
+    if not demo:
+        rest_demo()
+    _supervise([web_server, *([prepare_demo()] if demo else []), ClusterChild])
 
 
 @click.command()
@@ -49,6 +53,7 @@ def worker() -> None:
     open_installation()
     from dashboard.processes.children import ClusterChild
 
+    rest_demo()
     click.echo("The Longwatch worker is running. Ctrl-C stops it.")
     _supervise([ClusterChild])
 

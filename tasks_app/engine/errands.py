@@ -91,6 +91,8 @@ def perform_now(errand: Errand) -> Report:
 
 async def _call(errand: Errand, outbound: Outbound) -> Finding:
     definition = errand.account.definition
+    if errand.account.is_cut_off:
+        raise NoReply(Outcome.NO_CONNECTION, "not sent, because the demo's sandbox is not running at that address")
     credentials = await credentials_for(errand.account, outbound)
     request = errand.request or build(definition, errand.kind, _with_secret_restored(errand))
     if errand.costs_money and errand.lease and errand.lease_from(timezone.now()) > errand.lease + _LATEST_START:

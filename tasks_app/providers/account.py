@@ -20,10 +20,16 @@ class Account:
     definition: Definition
     sealed_secret: str = field(default="", repr=False)
     hook_url: str | None = None  # null unless a provider could reach it
+    is_demo: bool = False
 
     @cached_property
     def secret(self) -> str:
         return unseal(self.sealed_secret)
+
+    @property
+    def is_cut_off(self) -> bool:
+        """The demo calls nothing but its own running sandbox: a port from an earlier run may be anyone's by now."""
+        return self.is_demo and self.definition.origins != {settings.SANDBOX_URL}
 
     def scope(self, task: Task) -> dict[str, Any]:
         """What expressions and URL templates know of a task."""
@@ -42,7 +48,9 @@ def definition_of(provider: Provider) -> Definition:
 
 def account_of(provider: Provider) -> Account:
     reachable = hook_url(provider) if settings.PUBLIC_URL else None
-    return Account(provider.pk, provider.version, definition_of(provider), provider.sealed_secret, reachable)
+    return Account(
+        provider.pk, provider.version, definition_of(provider), provider.sealed_secret, reachable, provider.is_demo
+    )
 
 
 def hook_url(provider: Provider) -> str:

@@ -146,6 +146,8 @@ class Ledger:
 
     def log(self, event: str, task: Task, outcome: str, **more: object) -> None:
         """The line is written once the transaction has committed. `interval` is the wait until the next call."""
+        if event == "attempt" and task.provider.is_demo:
+            return  # the demo's stream would scroll the first admin's password off the screen
         fields = {
             "task": task.uid,
             "raw_status": task.raw_status,

@@ -1,0 +1,121 @@
+"""The sandbox's HTTP API. Like any provider, it keeps its own records and knows nothing of Longwatch's."""
+
+import asyncio
+import contextlib
+import hashlib
+import json
+import secrets
+import time
+from dataclasses import asdict
+from datetime import UTC, datetime
+from pathlib import Path
+from random import Random
+
+from aiohttp import web
+from django.template.loader import render_to_string
+from django.utils.crypto import constant_time_compare
+
+from tasks_app.rules.limits import MAX_REQUEST_BYTES
+from tasks_app.sandbox.picture import landscape
+from tasks_app.sandbox.stories import SERVICES, Job, Phase, Story, story_of
+
+_LISTED = 50
+
+
+class Sandbox:
+    """Each change to a job is a line in the journal, so a restart forgets none."""
+
+    def __init__(self, url: str, secret: str, journal: Path) -> None:
+        self.url, self.secret, self.journal = url, secret, journal
+        self.jobs: dict[str, Job] = {}
+        self.random = Random()
+        for line in journal.read_text().splitlines() if journal.exists() else ():
+            with contextlib.suppress(ValueError):  # a line cut short by a crash
+                job = Job(**json.loads(line))
+                self.jobs[job.id] = job
+
+    def application(self) -> web.Application:
+        jobs = f"/{{service:{'|'.join(SERVICES)}}}/v1/jobs"
+        application = web.Application(client_max_size=MAX_REQUEST_BYTES)
+        application.add_routes(
+            [
+                web.get("/", self.index),
+                web.get("/files/{id}.png", self.picture),
+                web.post(jobs, self.submit),
+                web.get(jobs + "/{id}", self.read),
+                web.post(jobs + "/{id}/cancel", self.cancel),
+            ]
+        )
+        return application
+
+    async def submit(self, request: web.Request) -> web.Response:
+        await self._admit(request)
+        try:
+            order = await request.json()
+        except ValueError:
+            order = None
+        if not isinstance(order, dict):
+            raise _error(web.HTTPBadRequest, "INVALID_REQUEST", 'Send a JSON object, such as {"prompt": "A red kite"}.')
+        service = request.match_info["service"]
+        key = request.headers.get("Idempotency-Key", "") if SERVICES[service].honours_keys else ""
+        if earlier := key and next((job for job in self.jobs.values() if job.key == key), None):
+            return web.json_response({"id": earlier.id})
+        digest = hashlib.sha256(await request.read()).hexdigest()
+        story = story_of(order, seen_before=any(job.request_digest == digest for job in self.jobs.values()))
+        label = str(order.get("label", ""))[:100].encode(errors="replace").decode()
+        self._store(job := Job(f"job_{secrets.token_hex(8)}", service, story, time.time(), digest, label, key))
+        if story is Story.LOST_ANSWER:
+            message = f"The gateway gave up waiting. If the job was created, it is listed at {self.url}/"
+            raise _error(web.HTTPGatewayTimeout, "GATEWAY_TIMEOUT", message)
+        return web.json_response({"id": job.id}, status=201)
+
+    async def read(self, request: web.Request) -> web.Response:
+        job = await self._job(request)
+        if job.is_unreadable(time.time()):
+            raise _error(web.HTTPServiceUnavailable, "SHARD_OFFLINE", "The shard that holds this job is offline.")
+        return web.json_response(job.reply(time.time(), self.url))
+
+    async def cancel(self, request: web.Request) -> web.Response:
+        job = await self._job(request)
+        if job.phase(time.time()) not in (Phase.QUEUED, Phase.RUNNING):
+            raise _error(web.HTTPConflict, "ALREADY_ENDED", "The job has ended.")
+        job.cancelled = job.cancelled or time.time()
+        self._store(job)
+        return web.json_response({"id": job.id}, status=202)
+
+    async def picture(self, request: web.Request) -> web.Response:
+        if (job := self.jobs.get(request.match_info["id"])) is None:
+            raise _error(web.HTTPNotFound, "NO_SUCH_FILE", "There is no such file.")
+        return web.Response(body=await asyncio.to_thread(landscape, job.id), content_type="image/png")
+
+    async def index(self, request: web.Request) -> web.Response:
+        """Stands in for a provider's console, where a person looks for the id of an uncertain submit."""
+        now = time.time()
+        known = [job for job in reversed(self.jobs.values()) if not job.is_forgotten(now)]
+        unanswered = [job for job in known if job.story == Story.LOST_ANSWER]
+        lists = {
+            title: [(job, job.word(now), datetime.fromtimestamp(job.created, UTC)) for job in jobs[:_LISTED]]
+            for title, jobs in {"Created, but the caller was never told": unanswered, "Newest jobs": known}.items()
+        }
+        return web.Response(text=render_to_string("demo/sandbox.html", {"lists": lists}), content_type="text/html")
+
+    async def _admit(self, request: web.Request) -> None:
+        await asyncio.sleep(self.random.lognormvariate(-2.7, 0.5))  # about 70 ms, as over a network
+        if not constant_time_compare(request.headers.get("Authorization", ""), f"Bearer {self.secret}"):
+            raise _error(web.HTTPUnauthorized, "BAD_KEY", "That is not the sandbox's key.")
+
+    async def _job(self, request: web.Request) -> Job:
+        await self._admit(request)
+        job = self.jobs.get(request.match_info["id"])
+        if job is None or job.service != request.match_info["service"] or job.is_forgotten(time.time()):
+            raise _error(web.HTTPNotFound, "NO_SUCH_JOB", "There is no such job.")
+        return job
+
+    def _store(self, job: Job) -> None:
+        self.jobs[job.id] = job
+        with self.journal.open("a") as journal:
+            journal.write("\n" + json.dumps(asdict(job)))
+
+
+def _error(kind: type[web.HTTPError], code: str, message: str) -> web.HTTPError:
+    return kind(text=json.dumps({"error": {"code": code, "message": message}}), content_type="application/json")

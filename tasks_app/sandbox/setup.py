@@ -1,0 +1,133 @@
+"""Adding the demo's providers and profiles, resting them while there is no sandbox, and removing all of it."""
+
+import contextlib
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+from django.conf import settings
+from django.db import transaction
+from django.db.models import QuerySet
+from django.utils.crypto import salted_hmac
+
+from tasks_app.engine import controls
+from tasks_app.engine.configure import save_profile, save_provider
+from tasks_app.engine.lifecycle.ledger import open_ledger
+from tasks_app.models import AuditEntry, PollingProfile, Provider, Task
+from tasks_app.providers.account import account_of, definition_of
+from tasks_app.providers.sealing import CannotUnseal
+from tasks_app.rules.errors import Refused
+from tasks_app.rules.roles import Actor, Role
+from tasks_app.sandbox.stories import SERVICES
+
+DEMO = Actor("the demo", Role.ADMIN)  # no person's name has a space
+
+_BRISK = {"max_delay": 5, "read_timeout": 5, "not_found_grace": 10, "follow_up_interval": 60, "follow_up_for": 3600}
+_PROFILES = {
+    "demo-images": _BRISK,
+    # Too short on purpose: about a third of the videos take longer, which the checklist should find.
+    "demo-video": _BRISK | {"max_delay": 3, "deadline": 19, "follow_up_interval": 5, "follow_up_for": 600},
+    "demo-speech": _BRISK | {"max_delay": 10},
+}
+
+
+def sandbox_secret() -> str:
+    return "sk-demo-" + salted_hmac("longwatch.sandbox", "key", algorithm="sha256").hexdigest()[:32]
+
+
+def journal() -> Path:
+    return Path(settings.DATA_DIR) / "sandbox.jsonl"
+
+
+def demo_providers() -> QuerySet[Provider]:
+    return Provider.objects.filter(is_demo=True).order_by("pk")
+
+
+def last_port() -> int:
+    """Where the sandbox listened before, so that links to its pictures can go on working; or 0."""
+    provider = demo_providers().first()
+    return (urlsplit(definition_of(provider).base_url).port or 0) if provider else 0
+
+
+@transaction.atomic
+def install(url: str) -> None:
+    """Adds what is missing. Of what exists, only the sandbox's address is changed: the rest may be a person's work."""
+    for name, values in _PROFILES.items():
+        if not PollingProfile.objects.filter(name=name).exists():
+            save_profile(DEMO, name, values, note="Added by the demo.")
+            PollingProfile.objects.filter(name=name).update(is_demo=True)
+    for service in SERVICES:
+        name, base_url = f"demo-{service}", f"{url}/{service}"
+        provider = Provider.objects.filter(name=name).first()
+        if provider is None:
+            save_provider(DEMO, name, _definition(service, base_url), note="Added by the demo.")
+            Provider.objects.filter(name=name).update(is_demo=True)
+        elif not provider.is_demo:
+            raise Refused("name_taken", f"The demo needs the name {name}, but one of your own providers has it.")
+        else:
+            _wake(provider, base_url)
+
+
+def _definition(service: str, base_url: str) -> dict[str, Any]:
+    keyed = {"idempotency_header": "Idempotency-Key"} if SERVICES[service].honours_keys else {}
+    return {
+        "base_url": base_url,
+        "secret": sandbox_secret(),
+        "profile": f"demo-{service}",
+        "submit": {"url": "/v1/jobs", "id": "body.id", **keyed},
+        "read": {
+            "url": "/v1/jobs/{id}",
+            "status": "body.status",
+            "progress": "body.progress",
+            "result": "body.output",
+            "error": "body.error",
+            "error_code": "body.error.code",
+        },
+        "cancel": {"url": "/v1/jobs/{id}/cancel"},
+        "statuses": {phase.value: [word] for phase, word in SERVICES[service].words.items()},
+        "errors": {"transient": ["GPU_PREEMPTED", "MODEL_UNAVAILABLE"], "permanent": ["PROMPT_REJECTED"]},
+    }
+
+
+def _wake(provider: Provider, base_url: str) -> None:
+    secret = sandbox_secret()
+    with contextlib.suppress(CannotUnseal):
+        secret = account_of(provider).secret or secret  # given again, since a new origin would drop it
+    moved = definition_of(provider).as_written() | {"base_url": base_url, "secret": secret}
+    save_provider(DEMO, provider.name, moved, note="The sandbox has a new port.")
+    pauses = AuditEntry.objects.filter(subject=provider.name).order_by("-pk").values_list("actor", flat=True)
+    ours = [
+        calls for calls in ("submits", "reads") if pauses.filter(action=f"provider.{calls}_paused").first() == DEMO.name
+    ]
+    controls.set_paused(DEMO, provider, **dict.fromkeys(ours, False))
+
+
+def rest() -> None:
+    """With no sandbox the demo's calls are never sent. Pausing them keeps that from looking like an outage."""
+    for provider in demo_providers():
+        controls.set_paused(DEMO, provider, submits=True, reads=True)
+
+
+def remove(actor: Actor) -> int:
+    """Returns how many tasks went. The stream stops when it finds its providers gone."""
+    actor.require(Role.ADMIN)
+    with open_ledger(list(demo_providers().values_list("pk", flat=True))) as ledger:
+        if not ledger.traffic:
+            return 0
+        removed = Task.objects.filter(provider_id__in=ledger.traffic).delete()[1].get(Task._meta.label, 0)
+        Provider.objects.filter(pk__in=ledger.traffic).delete()
+        _remove_profiles()
+        AuditEntry.objects.filter(actor=DEMO.name).delete()
+        AuditEntry.record(actor, "demo.removed", "demo", f"{removed} tasks.")
+    journal().unlink(missing_ok=True)
+    return removed
+
+
+def _remove_profiles() -> None:
+    """One that real work has come to use is kept, as an ordinary profile."""
+    definitions = [definition_of(provider) for provider in Provider.objects.all()]
+    named = {name for each in definitions for name in (each.profile, *each.workload_profiles.values())}
+    profiles = PollingProfile.objects.filter(is_demo=True)
+    used = Task.objects.filter(profile_version__profile__in=profiles).values("profile_version__profile_id")
+    profiles.exclude(name__in=named - {None}).exclude(pk__in=used).delete()
+    profiles.update(is_demo=False)

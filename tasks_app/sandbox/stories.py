@@ -1,0 +1,135 @@
+"""What becomes of a job at the sandbox. It follows from the request and the job's age alone."""
+
+import math
+import re
+from dataclasses import dataclass
+from enum import StrEnum, auto
+from random import Random
+from typing import Any
+
+RETIRED_MODEL = "lumen-1"
+UNLISTED_WORD = "finalized"
+_CANCEL_TAKES = 2
+_READS_FAIL_FOR = 150
+
+
+class Story(StrEnum):
+    """A prompt asks for one by naming it in square brackets: "A red kite [long-queue]"."""
+
+    SUCCESS = "quick-success"
+    LONG_QUEUE = "long-queue"
+    LONG_RUN = "long-run"
+    LATE = "late-finish"
+    TRANSIENT = "transient-failure"
+    PERMANENT = "permanent-failure"
+    ODD_ERROR = "missed-error"
+    UNKNOWN_WORD = "unknown-word"
+    FAILING_READS = "failing-reads"
+    VANISHES = "vanished-id"
+    LOST_ANSWER = "uncertain-submit"
+    RETIRED = "retired-model"
+
+
+# Bad luck, which a second try of the same request does not have.
+_ONCE_ONLY = {Story.TRANSIENT, Story.VANISHES, Story.LOST_ANSWER, Story.FAILING_READS}
+_FAILURES = {
+    Story.TRANSIENT: {"error": {"code": "GPU_PREEMPTED", "message": "The worker was preempted. Try again."}},
+    Story.PERMANENT: {
+        "error": {"code": "PROMPT_REJECTED", "message": "The prompt was rejected. Take out the words in brackets."}
+    },
+    Story.RETIRED: {"error": {"code": "MODEL_UNAVAILABLE", "message": "No worker could load the model."}},
+    # Not where the demo's definition looks for an error.
+    Story.ODD_ERROR: {"failure": {"code": "BAD_AUDIO", "message": "The recording has no audio stream."}},
+}
+
+
+class Phase(StrEnum):
+    QUEUED = auto()
+    RUNNING = auto()
+    SUCCEEDED = auto()
+    FAILED = auto()
+    CANCELLED = auto()
+
+
+@dataclass(frozen=True)
+class Service:
+    words: dict[Phase, str]
+    usual_seconds: float
+    honours_keys: bool
+
+
+def _words(*words: str) -> dict[Phase, str]:
+    return dict(zip(Phase, words, strict=True))
+
+
+SERVICES = {
+    "images": Service(_words("queued", "handling", "success", "fail", "canceled"), 4, honours_keys=True),
+    "video": Service(_words("PENDING", "RENDERING", "SUCCEEDED", "FAILED", "CANCELLED"), 16, honours_keys=False),
+    "speech": Service(_words("waiting", "in_progress", "completed", "failed", "cancelled"), 8, honours_keys=True),
+}
+
+
+def story_of(request: dict[str, Any], *, seen_before: bool) -> Story:
+    if request.get("model") == RETIRED_MODEL:
+        return Story.RETIRED
+    named = re.findall(r"\[\s*([\w-]{1,30})\s*\]", str(request.get("prompt", "")).lower())
+    story = next((story for story in Story if story in named), Story.SUCCESS)
+    return Story.SUCCESS if seen_before and story in _ONCE_ONLY else story
+
+
+@dataclass
+class Job:
+    id: str
+    service: str
+    story: str
+    created: float
+    request_digest: str
+    label: str = ""
+    key: str = ""
+    cancelled: float | None = None
+
+    def is_forgotten(self, now: float) -> bool:
+        return self.story == Story.VANISHES and now - self.created > 4
+
+    def is_unreadable(self, now: float) -> bool:
+        return self.story == Story.FAILING_READS and 2 < now - self.created < _READS_FAIL_FOR
+
+    def phase(self, now: float) -> Phase:
+        starts, ends = self._times()
+        if self.cancelled and self.cancelled + _CANCEL_TAKES < min(now, ends):
+            return Phase.CANCELLED
+        if now < ends:
+            return Phase.QUEUED if now < starts else Phase.RUNNING
+        return Phase.FAILED if self.story in _FAILURES else Phase.SUCCEEDED
+
+    def word(self, now: float) -> str:
+        phase = self.phase(now)
+        unlisted = phase is Phase.SUCCEEDED and self.story == Story.UNKNOWN_WORD
+        return UNLISTED_WORD if unlisted else SERVICES[self.service].words[phase]
+
+    def reply(self, now: float, base_url: str) -> dict[str, Any]:
+        starts, ends = self._times()
+        details: dict[Phase, dict[str, Any]] = {
+            Phase.QUEUED: {"queue_position": math.ceil((starts - now) / 3)},
+            Phase.RUNNING: {"progress": int(100 * (now - starts) / (ends - starts))},
+            Phase.SUCCEEDED: {"progress": 100, "output": self._output(base_url)},
+            Phase.FAILED: _FAILURES.get(Story(self.story), {}),
+        }
+        return {"id": self.id, "status": self.word(now), **details.get(self.phase(now), {})}
+
+    def _output(self, base_url: str) -> dict[str, Any]:
+        picture = f"{base_url}/files/{self.id}.png"
+        if self.service == "images":
+            return {"url": picture, "format": "png"}
+        if self.service == "video":
+            return {"poster_url": picture, "frames": 120}
+        return {"language": "en", "text": "Thank you for calling. Your parcel left our warehouse this morning."}
+
+    def _times(self) -> tuple[float, float]:
+        """When it starts, and when it ends."""
+        random = Random(self.id)
+        queue, work = random.uniform(0.3, 1.5), SERVICES[self.service].usual_seconds * random.lognormvariate(0, 0.25)
+        if self.story == Story.LONG_QUEUE:
+            queue = random.uniform(70, 110)
+        work = {Story.LONG_RUN: 240, Story.LATE: 32}.get(Story(self.story), work)
+        return self.created + queue, self.created + queue + work

@@ -1,0 +1,141 @@
+"""The demo's tasks: each story once, then a mix in which most succeed. Brisk at first, then slow, then over."""
+
+import contextlib
+import logging
+import threading
+from dataclasses import dataclass
+from random import Random
+from typing import Any
+
+from django.db import DatabaseError, connection
+
+from tasks_app.engine import actions, intake
+from tasks_app.models import Task
+from tasks_app.rules.errors import Problem
+from tasks_app.rules.roles import Action
+from tasks_app.rules.statuses import Status
+from tasks_app.sandbox.setup import DEMO, demo_providers
+from tasks_app.sandbox.stories import RETIRED_MODEL, Story
+
+logger = logging.getLogger("longwatch")
+
+TASKS_A_RUN = 1000
+_BRISK_TASKS = 240
+_FIRST_ORDER = 10442
+_CANCEL_AFTER = 30  # tasks
+_CANCELLED = "cancelled-by-customer"
+
+_SUBJECTS = ("A ceramic teapot", "A walnut desk lamp", "A red kite", "A pair of trail shoes", "A linen armchair")
+_SETTINGS = ("on a misty hillside at dawn", "among sand dunes at dusk", "beside a mountain lake", "on a quiet coast")
+
+
+@dataclass(frozen=True)
+class Workload:
+    provider: str
+    name: str
+    parameters: dict[str, tuple[Any, ...]]
+    prompt: str = "{subject} {setting}, in soft natural light, with room for a headline"
+
+
+_MODELS = ("lumen-2", "lumen-2-turbo")
+PHOTO = Workload(
+    "demo-images", "product-photo", {"model": _MODELS, "size": ("1024x1024", "1536x1024"), "steps": (20, 40)}
+)
+UPSCALE = Workload("demo-images", "upscale", {"model": _MODELS, "scale": (2, 4)})
+VIDEO = Workload(
+    "demo-video", "text-to-video", {"model": ("reel-3",), "resolution": ("720p", "1080p"), "fps": (24, 30)}
+)
+CALL = Workload(
+    "demo-speech",
+    "transcribe",
+    {"model": ("scribe-large", "scribe-small"), "language": ("en", "es", "de"), "diarize": (True, False)},
+    "A customer's call to the support line. Spell product names as in the catalogue",
+)
+
+_OPENING: list[tuple[Workload, str]] = [
+    (PHOTO, Story.SUCCESS),
+    (VIDEO, Story.LATE),
+    (CALL, Story.LONG_QUEUE),
+    (PHOTO, Story.TRANSIENT),
+    (PHOTO, Story.PERMANENT),
+    (CALL, Story.UNKNOWN_WORD),
+    (CALL, Story.FAILING_READS),
+    (UPSCALE, Story.VANISHES),
+    (VIDEO, Story.LOST_ANSWER),
+    (UPSCALE, Story.LONG_RUN),
+    (UPSCALE, _CANCELLED),
+    (CALL, Story.ODD_ERROR),
+    (PHOTO, Story.RETIRED),
+]
+# Dealt like a deck of cards, so that every round has these shares. One task with failing reads a round is too few to
+# make Longwatch back off from the provider.
+_ROUND: list[tuple[Workload, str]] = [
+    *[(PHOTO, "")] * 38,
+    *[(UPSCALE, "")] * 14,
+    *[(VIDEO, "")] * 32,
+    *[(CALL, "")] * 18,
+    *[(PHOTO, Story.RETIRED)] * 6,
+    *[(CALL, Story.ODD_ERROR)] * 3,
+    *[(CALL, Story.LONG_QUEUE)] * 2,
+    (PHOTO, Story.TRANSIENT),
+    (UPSCALE, Story.TRANSIENT),
+    (UPSCALE, Story.LONG_RUN),
+    (PHOTO, Story.PERMANENT),
+    (CALL, Story.UNKNOWN_WORD),
+    (CALL, Story.FAILING_READS),
+]
+
+
+def order_number(number: int) -> intake.Order:
+    if number < len(_OPENING):
+        workload, story = _OPENING[number]
+    else:
+        deal, place = divmod(number - len(_OPENING), len(_ROUND))
+        workload, story = Random(deal).sample(_ROUND, len(_ROUND))[place]
+    random, reference = Random(f"order {number}"), f"order {_FIRST_ORDER + number}"
+    request = {name: random.choice(values) for name, values in workload.parameters.items()}
+    prompt = workload.prompt.format(subject=random.choice(_SUBJECTS), setting=random.choice(_SETTINGS))
+    if story == Story.RETIRED:
+        request["model"] = RETIRED_MODEL
+    elif story:
+        prompt += f" [{Story.LONG_RUN if story == _CANCELLED else story}]"
+    tags = [random.choice(("web-shop", "mobile-app", "partner-api")), *([str(story)] if story else [])]
+    request |= {"prompt": prompt, "label": reference}
+    return intake.Order(workload.provider, request, workload=workload.name, reference=reference, tags=tags)
+
+
+def seconds_after(number: int) -> float:
+    return 0.1 if number < len(_OPENING) else 0.7 if number < _BRISK_TASKS else 5
+
+
+def tasks_sent() -> int:
+    return Task.objects.filter(provider__in=demo_providers(), created_by=DEMO.name).count()
+
+
+def send(number: int) -> bool:
+    """Returns False once the demo has been removed."""
+    if not (names := set(demo_providers().values_list("name", flat=True))):
+        return False
+    # A person may have archived the provider, changed it so that it takes no such task, or cancelled the task first.
+    with contextlib.suppress(Problem):
+        if (order := order_number(number)).provider in names:
+            intake.take(DEMO, order)
+        if number == _CANCEL_AFTER:
+            unwanted = Task.objects.filter(provider__in=demo_providers(), tags__name=_CANCELLED)
+            for task in unwanted.exclude(status=Status.CANCELLED):
+                actions.act(DEMO, task, actions.Asked(Action.CANCEL, "The customer cancelled the order."))
+    return True
+
+
+def run(until: int, stop: threading.Event) -> None:
+    """Goes on from where the last run ended. `until` is the number at which it stops."""
+    for number in range(tasks_sent(), until):
+        try:
+            if not send(number):
+                break
+        except DatabaseError as error:
+            logger.warning("demo_task_skipped", extra={"fields": {"because": str(error)}})
+            connection.close()
+        if stop.wait(seconds_after(number)):
+            break
+    connection.close()
