@@ -17,7 +17,17 @@ class _Longwatch(click.Group):
 @click.group(
     "longwatch",
     cls=_Longwatch,
-    commands=[running.serve, running.web, running.worker, access.user, access.token, config.config, demo.demo],
+    commands=[
+        running.serve,
+        running.web,
+        running.worker,
+        access.user,
+        access.token,
+        config.config,
+        config.provider,
+        config.preset,
+        demo.demo,
+    ],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(package_name="longwatch", message="%(prog)s %(version)s")

@@ -1,12 +1,18 @@
-"""config import and config export."""
+"""config import, export and check; provider secret; preset list and show."""
 
+import sys
+import textwrap
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import BinaryIO
 
 import click
 
 from dashboard.commands.startup import open_installation
 from tasks_app.rules.errors import Invalid
+from tasks_app.rules.profile import BUILT_IN_PROFILES
 from tasks_app.rules.roles import COMMAND_LINE
+from tasks_app.rules.text import folded, storable
 
 
 @click.group()
@@ -14,29 +20,123 @@ def config() -> None:
     """Profiles and providers as TOML."""
 
 
+@contextmanager
+def _text_of(file: BinaryIO, outcome: str = "") -> Iterator[str]:
+    """Each fault found inside the block is a line that names the file and the key."""
+    from tasks_app.providers import tomlfile
+
+    try:
+        yield tomlfile.decode(file.read(tomlfile.MAX_FILE_BYTES + 1))
+    except Invalid as error:
+        lines = [": ".join(filter(None, [file.name, key, fault])) for key, fault in error.faults.items()]
+        raise click.ClickException(storable("\n".join([*lines, outcome]).strip())) from None
+
+
 @config.command("import")
 @click.argument("file", type=click.File("rb"))
-def import_file(file: BinaryIO) -> None:
-    """Store all that FILE defines, or nothing if any of it is at fault."""
+@click.option("--dry-run", is_flag=True, help="Say what would change, and store nothing.")
+@click.option("--note", default="Imported.", help="Kept with each new version.")
+def import_file(file: BinaryIO, dry_run: bool, note: str) -> None:
+    """Store all that FILE defines, or nothing if any of it is at fault. FILE may be - for standard input."""
     open_installation()
     from tasks_app.engine.configfile import import_config
 
-    try:
-        results = import_config(COMMAND_LINE, file.read().decode("utf-8-sig"), "Imported.")
-    except UnicodeDecodeError:
-        raise click.ClickException(f"{file.name}: is not UTF-8. Save it as that.") from None
-    except Invalid as error:
-        raise click.ClickException(f"{file.name}: {error.message}") from None
+    with _text_of(file, "Nothing was changed.") as text:
+        results = import_config(COMMAND_LINE, text, note, dry_run=dry_run)
     for section, saved in results:
-        what = "added" if saved.created else f"now version {saved.version}" if saved.changed else "unchanged"
-        dropped = "; its secret was dropped, because it has a new origin" if saved.secret_dropped else ""
-        click.echo(f"{section}.{saved.name}: {what}{dropped}")
+        click.echo(f"{section}.{saved.name}: {saved.summary}")
+        for line in (*saved.changes, *(f"warning: {warning}" for warning in saved.warnings)):
+            click.echo(f"  {line}")
+    if dry_run:
+        click.echo("This was a dry run: nothing was changed.")
 
 
 @config.command()
-def export() -> None:
-    """Print every profile and provider, without secrets."""
+@click.option("--provider", "name", metavar="NAME", help="Only this provider, with the profiles that it names.")
+def export(name: str | None) -> None:
+    """Print every profile and provider, with samples and without secrets."""
     open_installation()
     from tasks_app.engine.configfile import export_config
+    from tasks_app.engine.configure import provider_named
 
-    click.echo(export_config(), nl=False)
+    # As bytes, since TOML is UTF-8 whatever the terminal's encoding is.
+    click.echo(export_config(provider_named(name) if name else None).encode(), nl=False)
+
+
+@config.command()
+@click.argument("file", type=click.File("rb"))
+def check(file: BinaryIO) -> None:
+    """Check FILE and try its samples. Needs no installation, and calls no provider."""
+    from tasks_app.providers import matrix, tomlfile
+    from tasks_app.providers.proposal import profiles_named
+
+    with _text_of(file) as text:
+        parsed = tomlfile.parse(text)
+    for name in parsed.profiles:
+        click.echo(f"profiles.{name}: valid")
+    for name, proposal in parsed.providers.items():
+        click.echo(f"providers.{name}: valid")
+        for row in matrix.rows(proposal.definition, proposal.samples_with({})):
+            passing = ", ".join(trial.name for trial in row.trials)
+            click.echo(f"  {row.label:<14}{f'passes: {passing}' if passing else 'never tried'}")
+        for profile in sorted({*profiles_named(proposal.definition).values()} - {*parsed.profiles, *BUILT_IN_PROFILES}):
+            click.echo(f"  warning: the profile {profile!r} is not in this file, so the installation must have it")
+
+
+@click.group()
+def provider() -> None:
+    """A provider's key."""
+
+
+@provider.command()
+@click.argument("name")
+def secret(name: str) -> None:
+    """Replace the key of the provider NAME. Asks for it, or reads it from standard input."""
+    open_installation()
+    from tasks_app.engine.configure import provider_named, replace_secret
+    from tasks_app.providers.tomlfile import decode
+
+    chosen = provider_named(name)
+    key = click.prompt("Key", hide_input=True) if sys.stdin.isatty() else decode(sys.stdin.buffer.read())
+    replaced = replace_secret(COMMAND_LINE, chosen, key)
+    click.echo(f"Stored the key of {chosen.name}." if replaced else f"{chosen.name} already has this key.")
+
+
+@click.group()
+def preset() -> None:
+    """Ready-made providers."""
+
+
+@preset.command("list")
+def list_presets() -> None:
+    """Name each preset."""
+    from tasks_app.providers.presets import all_presets
+
+    width = max(map(len, presets := all_presets()))
+    for name, each in presets.items():
+        click.echo(f"{name:<{width}}  {each.title}")
+
+
+@preset.command()
+@click.argument("preset_name", metavar="PRESET")
+@click.option("--name", default="", help="The provider's name, if not the preset's.")
+@click.option("--set", "settings", multiple=True, metavar="BLANK=VALUE", help="Fill a blank, such as address=URL.")
+def show(preset_name: str, name: str, settings: tuple[str, ...]) -> None:
+    """Print PRESET as a file for `config import`."""
+    from tasks_app.providers import tomlfile
+    from tasks_app.providers.presets import preset_named
+
+    chosen = preset_named(preset_name)
+    values = {folded(blank): value for blank, _, value in (setting.partition("=") for setting in settings)}
+    blanks = "".join(f"\n  --set {key}={blank.default or blank.example}" for key, blank in chosen.fill.items())
+    if unknown := sorted(values.keys() - chosen.fill.keys()):
+        raise click.ClickException(f"{chosen.name} has no blank named {unknown[0]!r}. For example, it takes:{blanks}")
+    try:
+        tables = chosen.tables(values, name)
+    except Invalid as error:
+        raise click.ClickException(f"{error.message}. For example, {chosen.name} takes:{blanks}") from None
+    remarks = [f"{chosen.title}. {chosen.description}", *([f"Key: {chosen.key}"] if chosen.key else []), *chosen.limits]
+    comment = "".join(
+        f"# {line}\n" for remark in remarks for line in textwrap.wrap(remark, 110, subsequent_indent="  ")
+    )
+    click.echo(f"{comment}\n{tomlfile.dumps(tables)}".encode(), nl=False)

@@ -1,4 +1,4 @@
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import ninja
 from ninja import Body, Router
@@ -6,8 +6,10 @@ from pydantic import Field, SkipValidation
 
 from tasks_app.api.base import ERRORS, ApiRequest, Strict
 from tasks_app.engine import configure, controls
+from tasks_app.engine.samples import samples_of
 from tasks_app.providers.account import definition_of, hook_url
 from tasks_app.providers.definition import Definition
+from tasks_app.providers.samples import Sample
 from tasks_app.rules.profile import Profile
 from tasks_app.rules.roles import Role
 
@@ -18,6 +20,9 @@ _STORED = {200: dict[str, Any], **ERRORS}
 
 class ProviderBody(Definition):
     secret: str | None = Field(None, description="Write-only. Left out, the stored one stays.")
+    samples: dict[str, Sample | Literal[False]] = Field(
+        {}, description="Replies that every later definition must pass. Stored ones stay; false removes one."
+    )
 
 
 # The engine validates these bodies, exactly as it does a file's tables. Their types are for the OpenAPI document.
@@ -52,6 +57,7 @@ def get_provider(request: ApiRequest, name: str) -> dict[str, Any]:
         "hook_url": hook_url(provider),
         "has_secret": bool(provider.sealed_secret),
         **definition_of(provider).model_dump(mode="json", exclude_none=True),
+        "samples": {name: sample.as_written() for name, sample in samples_of(provider).items()},
     }
 
 

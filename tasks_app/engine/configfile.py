@@ -1,52 +1,49 @@
 """Profiles and providers as one TOML file."""
 
-import tomllib
 from typing import Any
 
-import tomli_w
 from django.db import transaction
 
-from tasks_app.engine.configure import Saved, save_profile, save_provider
-from tasks_app.models import PollingProfile, Provider
+from tasks_app.engine.configure import Saved, save_profile, save_proposal
+from tasks_app.engine.samples import samples_of
+from tasks_app.models import PollingProfile, Provider, Traffic
+from tasks_app.providers import tomlfile
 from tasks_app.providers.account import definition_of
-from tasks_app.rules.errors import Invalid
-from tasks_app.rules.roles import Actor
-
-# Profiles first, since providers name them.
-_SECTIONS = {"profiles": save_profile, "providers": save_provider}
-
-
-def parse(text: str) -> dict[str, dict[str, Any]]:
-    try:
-        document = tomllib.loads(text)
-    except tomllib.TOMLDecodeError as error:
-        raise Invalid({"": f"is not valid TOML: {error}"}) from None
-    for section, tables in document.items():
-        if section not in _SECTIONS or not isinstance(tables, dict):
-            raise Invalid({section: "unknown key: a file holds [profiles.NAME] and [providers.NAME] tables"})
-    return document
+from tasks_app.providers.proposal import profiles_named
+from tasks_app.rules.errors import Faults
+from tasks_app.rules.roles import Actor, Role
 
 
 @transaction.atomic
-def import_config(actor: Actor, text: str, note: str = "") -> list[tuple[str, Saved]]:
+def import_config(actor: Actor, text: str, note: str = "", *, dry_run: bool = False) -> list[tuple[str, Saved]]:
     """All or nothing. Returns each table's section with what became of it."""
-    document, results = parse(text), []
-    for section, save in _SECTIONS.items():
-        for name, table in document.get(section, {}).items():
-            try:
-                results.append((section, save(actor, name, table, note=note)))
-            except Invalid as error:
-                raise error.under(f"{section}.{name}") from None
+    actor.require(Role.ADMIN)
+    file, results = tomlfile.parse(text), []
+    # In the order that the poller locks them, so that the two cannot deadlock.
+    list(Traffic.objects.select_for_update(of=["self"]).filter(provider__name__in=file.providers).order_by("pk"))
+    for name, values in file.profiles.items():  # first, since providers name them
+        results.append(("profiles", save_profile(actor, name, values, note=note)))
+    with Faults() as faults:
+        for name, proposal in file.providers.items():
+            with faults.under(f"providers.{name}"):
+                results.append(("providers", save_proposal(actor, name, proposal, note=note)))
+    transaction.set_rollback(dry_run)
     return results
 
 
-def export_config() -> str:
-    """Never holds a secret."""
-    profiles = PollingProfile.objects.filter(is_demo=False).order_by("name")
-    providers = Provider.objects.filter(is_demo=False, archived_at=None).order_by("name")
-    return tomli_w.dumps(
-        {
-            "profiles": {profile.name: profile.current().values.model_dump() for profile in profiles},
-            "providers": {provider.name: definition_of(provider).as_written() for provider in providers},
-        }
-    )
+def export_config(only: Provider | None = None) -> str:
+    """Never holds a secret. Each provider comes with the profiles that it names, so the file stands alone."""
+    in_use = Provider.objects.filter(is_demo=False, archived_at=None).prefetch_related("samples")
+    providers = [only] if only else sorted(in_use, key=str)
+    named = {name for provider in providers for name in profiles_named(definition_of(provider)).values()}
+    profiles = [it for it in PollingProfile.objects.all() if it.name in named or not (only or it.is_demo)]
+    sections = {
+        "profiles": {profile.name: profile.current().values.model_dump() for profile in sorted(profiles, key=str)},
+        "providers": {provider.name: _table_of(provider) for provider in providers},
+    }
+    return tomlfile.dumps({section: tables for section, tables in sections.items() if tables})
+
+
+def _table_of(provider: Provider) -> dict[str, Any]:
+    samples = {name: sample.as_written() for name, sample in samples_of(provider).items()}
+    return definition_of(provider).as_written() | ({"samples": samples} if samples else {})

@@ -346,6 +346,17 @@ class Migration(migrations.Migration):
             ],
         ),
         migrations.CreateModel(
+            name='StoredSample',
+            fields=[
+                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
+                ('name', models.CharField(max_length=64)),
+                ('document', models.TextField()),
+                ('author', models.CharField(max_length=200)),
+                ('saved_at', models.DateTimeField(default=django.utils.timezone.now)),
+                ('provider', models.ForeignKey(db_index=False, on_delete=django.db.models.deletion.CASCADE, related_name='samples', to='tasks_app.provider')),
+            ],
+        ),
+        migrations.CreateModel(
             name='Tag',
             fields=[
                 ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
@@ -425,6 +436,10 @@ class Migration(migrations.Migration):
         migrations.AddConstraint(
             model_name='providerversion',
             constraint=models.UniqueConstraint(fields=('provider', 'number'), name='one_provider_version_a_number'),
+        ),
+        migrations.AddConstraint(
+            model_name='storedsample',
+            constraint=models.UniqueConstraint(fields=('provider', 'name'), name='one_sample_a_name'),
         ),
         migrations.AddConstraint(
             model_name='tag',

@@ -4,6 +4,7 @@ from tasks_app.models.evidence import Call, CallTally, Decision, Event
 from tasks_app.models.payloads import Payload
 from tasks_app.models.profiles import PollingProfile, ProfileVersion
 from tasks_app.models.providers import Provider, ProviderVersion, Traffic, Turn
+from tasks_app.models.samples import StoredSample
 from tasks_app.models.tasks import Attempt, IntakeKey, Lane, Parameters, SearchKey, Tag, Task
 
 __all__ = [
@@ -24,6 +25,7 @@ __all__ = [
     "ProviderVersion",
     "SearchKey",
     "Station",
+    "StoredSample",
     "Tag",
     "Task",
     "Token",

@@ -1,5 +1,9 @@
 """What a caller can be told. Each has a stable `code` and a `message` that names the cause."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Self
+
 from pydantic import ValidationError
 
 from tasks_app.rules.limits import MAX_INPUT_BYTES, MIB
@@ -65,6 +69,27 @@ class Invalid(Problem):
                 path.append(cause.key)
             faults[".".join(path)] = str(cause or cls.PLAIN_WORDS.get(detail["type"], detail["msg"]))
         return cls(faults)
+
+
+class Faults:
+    """Gathers the faults of several checks, and raises them together when its `with` block ends."""
+
+    def __init__(self) -> None:
+        self.found: dict[str, str] = {}
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: object, *details: object) -> None:
+        if self.found and not kind:
+            raise Invalid(self.found)
+
+    @contextmanager
+    def under(self, prefix: str) -> Iterator[None]:
+        try:
+            yield
+        except Invalid as error:
+            self.found |= (error.under(prefix) if prefix else error).faults
 
 
 class FaultAt(ValueError):

@@ -1,0 +1,47 @@
+"""The status matrix: a provider's samples by the branch that they stand for, and the branches that have none."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from tasks_app.providers.definition import Definition
+from tasks_app.providers.samples import BRANCHES, Branch, Sample, Trial, trials
+from tasks_app.rules.text import folded
+
+# Every provider is asked for these five. The rest have a row only where a sample or a word calls for one.
+_ALWAYS = {
+    "Success": [Branch.SUCCEEDED],
+    "Failure": [Branch.FAILED],
+    "Cancellation": [Branch.CANCELLED],
+    "In progress": [Branch.QUEUED, Branch.RUNNING],
+    "Unknown word": [Branch.UNKNOWN],
+}
+_SOMETIMES = {
+    "Needs input": [Branch.NEEDS_INPUT],
+    "Expiry": [Branch.EXPIRED],
+    "Not found": [Branch.NOT_FOUND],
+    "No result": [Branch.RESULT_MISSING],
+    "Failed read": [Branch.FAILED_READ],
+    "Submit": BRANCHES["submit"],
+}
+
+
+@dataclass(frozen=True)
+class Row:
+    label: str
+    branches: list[Branch]
+    words: dict[str, bool]  # each word that leads here, and whether a sample has it
+    trials: list[Trial]
+
+
+def rows(definition: Definition, samples: Mapping[str, Sample]) -> list[Row]:
+    tried, found = trials(definition, samples), []
+    heard = {trial.verdict.finding.word or "" for trial in tried if trial.verdict}
+    for label, branches in (_ALWAYS | _SOMETIMES).items():
+        listed = [word for branch in branches for word in getattr(definition.statuses, branch, [])]
+        words = {word: folded(word) in map(folded, heard) for word in listed}
+        mine = [trial for trial in tried if trial.sample.expect in branches]
+        impossible = Branch.UNKNOWN in branches and definition.statuses.otherwise
+        asked_for = (label in _ALWAYS and not impossible) or (Branch.ACCEPTED in branches and definition.submit)
+        if mine or words or asked_for:
+            found.append(Row(label, branches, words, mine))
+    return found

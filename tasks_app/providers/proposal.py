@@ -1,0 +1,108 @@
+"""A provider's table as someone gives it: the definition, and beside it a secret and samples."""
+
+import difflib
+import typing
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+from pydantic import BaseModel
+
+from tasks_app.providers.definition import Definition, header_value
+from tasks_app.providers.samples import Sample, following_new_words
+from tasks_app.rules.errors import Faults, Invalid
+from tasks_app.rules.text import plain_name, typed
+
+_LONGEST_SECRET = 16 * 1024
+
+
+@dataclass(frozen=True)
+class Proposal:
+    definition: Definition
+    secret: str | None = field(repr=False)  # None keeps the stored one
+    samples: dict[str, Sample | None]  # None removes the stored one
+
+    @classmethod
+    def parse(cls, data: Any) -> Self:
+        if not isinstance(data, dict):
+            raise Invalid({"": "a provider must be a table of keys"})
+        with Faults() as faults:
+            with faults.under(""):
+                definition = parse_definition({key: data[key] for key in data if key not in ("secret", "samples")})
+                secret = tidy_secret(data.get("secret"), definition)
+            with faults.under("samples"):
+                samples = _parse_samples(data.get("samples", {}))
+        return cls(definition, secret, samples)
+
+    def samples_with(self, stored: Mapping[str, Sample]) -> dict[str, Sample]:
+        """Stored samples stay unless they are named, so leaving one out is no way round it."""
+        merged = {**following_new_words(self.definition, stored), **self.samples}
+        return {name: sample for name, sample in sorted(merged.items()) if sample}
+
+
+def parse_definition(data: Any) -> Definition:
+    try:
+        return Definition.parse(data)
+    except Invalid as error:
+        raise with_spelling_hints(error, Definition, "secret", "samples") from None
+
+
+def profiles_named(definition: Definition) -> dict[str, str]:
+    """Each key that names a profile, with that name."""
+    named = {f"workload_profiles.{workload}": name for workload, name in definition.workload_profiles.items()}
+    return ({"profile": definition.profile} if definition.profile is not None else {}) | named
+
+
+def _parse_samples(tables: Any) -> dict[str, Sample | None]:
+    if not isinstance(tables, dict):
+        raise Invalid({"": "must be a table with a table for each sample"})
+    samples: dict[str, Sample | None] = {}
+    with Faults() as faults:
+        for name, table in tables.items():
+            with faults.under(name):
+                if (plain := plain_name(name)) in samples:
+                    raise Invalid({"": "is given twice: names ignore case"})
+                try:
+                    samples[plain] = None if table is False else Sample.parse(table)
+                except Invalid as error:
+                    raise with_spelling_hints(error, Sample) from None
+    return samples
+
+
+def tidy_secret(secret: Any, definition: Definition) -> str | None:
+    if secret is None:
+        return None
+    if not isinstance(secret, str):
+        raise Invalid({"secret": "must be text"})
+    secret, auth = typed("secret", secret, _LONGEST_SECRET), definition.auth
+    if auth.kind == "header":
+        try:
+            header_value(secret)
+        except ValueError as error:
+            raise Invalid({"secret": str(error)}) from None
+        if auth.prefix.endswith(" ") and secret.lower().startswith(auth.prefix.lower()):
+            secret = secret[len(auth.prefix) :].lstrip()  # pasted with its "Bearer "
+    if auth.kind == "basic" and secret and ":" not in secret:
+        raise Invalid({"secret": "must be user:password for basic auth"})
+    return secret
+
+
+def with_spelling_hints(error: Invalid, model: type[BaseModel], *more_keys: str) -> Invalid:
+    """Adds to each unknown key the known one that it is closest to."""
+    faults = dict(error.faults)
+    for key, fault in error.faults.items():
+        if fault == Invalid.PLAIN_WORDS["extra_forbidden"]:
+            *path, name = key.split(".")
+            known = _keys_at(model, path) + ([] if path else list(more_keys))
+            if close := difflib.get_close_matches(name.lower(), known, 1, 0.7):
+                faults[key] = f"{fault} (did you mean {close[0]}?)"
+    return Invalid(faults)
+
+
+def _keys_at(model: type[BaseModel], path: list[str]) -> list[str]:
+    if not path:
+        return list(model.model_fields)
+    annotation = known.annotation if (known := model.model_fields.get(path[0])) else None
+    options = (annotation, *typing.get_args(annotation))
+    tables = [option for option in options if isinstance(option, type) and issubclass(option, BaseModel)]
+    return _keys_at(tables[0], path[1:]) if tables else []

@@ -1,0 +1,177 @@
+"""Replies kept with the branch that each must take, so that a definition can be tried before it is trusted."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from enum import StrEnum, auto
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, JsonValue, ValidationError, model_validator
+
+from tasks_app.providers.definition import Definition, Lower, Table
+from tasks_app.providers.replies import Finding, Reply, judge
+from tasks_app.rules.errors import FaultAt, Invalid
+from tasks_app.rules.statuses import CALL_FAILURES, CallKind, ErrorKind, Outcome
+from tasks_app.rules.submitting import Fate, fate_of
+from tasks_app.rules.text import folded
+
+MAX_SAMPLES = 100
+MAX_BODY_CHARACTERS = 64 * 1024
+
+
+class Branch(StrEnum):
+    """What Longwatch does with a reply."""
+
+    QUEUED = auto()
+    RUNNING = auto()
+    NEEDS_INPUT = auto()
+    SUCCEEDED = auto()
+    RESULT_MISSING = auto()
+    FAILED = auto()
+    CANCELLED = auto()
+    EXPIRED = auto()
+    NOT_FOUND = auto()
+    UNKNOWN = auto()
+    FAILED_READ = auto()
+
+    ACCEPTED = auto()
+    RESENT = auto()
+    REFUSED = auto()
+    UNCERTAIN = auto()
+
+
+_OF_FATES = {
+    Fate.ACCEPTED: Branch.ACCEPTED,
+    Fate.NOT_ACCEPTED: Branch.RESENT,
+    Fate.REFUSED: Branch.REFUSED,
+    Fate.UNKNOWN: Branch.UNCERTAIN,
+}
+BRANCHES = {
+    "read": [branch for branch in Branch if branch not in _OF_FATES.values()],
+    "submit": list(_OF_FATES.values()),
+    "fetch": [Branch.SUCCEEDED, Branch.RESULT_MISSING, Branch.FAILED, Branch.FAILED_READ],
+}
+
+
+@dataclass(frozen=True)
+class Verdict:
+    branch: Branch
+    finding: Finding
+
+
+def verdict_of(definition: Definition, kind: CallKind, finding: Finding) -> Verdict:
+    outcome = finding.outcome
+    if kind is CallKind.SUBMIT:
+        return Verdict(_OF_FATES[fate_of(outcome, finding.code, definition.resend_on, repeating_key=False)], finding)
+    if outcome in CALL_FAILURES:
+        return Verdict(Branch.FAILED_READ, finding)
+    holds_result = kind is CallKind.FETCH or (definition.read.result and not definition.fetch)
+    if outcome is Outcome.SUCCEEDED and holds_result and finding.result is None:
+        return Verdict(Branch.RESULT_MISSING, finding)
+    return Verdict(Branch.UNKNOWN if outcome is Outcome.UNKNOWN_WORD else Branch(outcome), finding)
+
+
+class Specimen(Table):
+    """A reply, with what its expressions may need to know of the task."""
+
+    call: Annotated[Literal["read", "submit", "fetch"], Lower] = "read"
+    code: Annotated[int, Field(ge=100, le=599)] = 200
+    id: str | None = None
+    workload: str | None = None
+    kept: dict[str, JsonValue] = {}
+    headers: dict[Annotated[str, Lower], str] = {}
+    body: Annotated[str, Field(max_length=MAX_BODY_CHARACTERS)] = ""
+
+    @model_validator(mode="after")
+    def _fits_in_toml(self) -> Self:
+        if _holds_null(self.kept):
+            raise FaultAt("kept", "cannot hold null")
+        return self
+
+    def verdict(self, definition: Definition) -> Verdict | None:
+        """None if the definition makes no such call."""
+        if (kind := CallKind(self.call)) not in definition.calls:
+            return None
+        scope = {"key": None, "id": self.id, "workload": self.workload, "kept": self.kept, "hook_url": None}
+        return verdict_of(definition, kind, judge(definition, kind, Reply(self.code, self.headers, self.body), scope))
+
+    def expecting(self, verdict: Verdict) -> "Sample":
+        """An unclassified error is not pinned, so that classifying it later breaks nothing."""
+        kind = verdict.finding.error_kind
+        pinned = kind if verdict.branch is Branch.FAILED and kind is not ErrorKind.UNCLASSIFIED else None
+        return Sample.model_validate(self.model_dump() | {"expect": verdict.branch, "error_kind": pinned})
+
+
+def _holds_null(value: Any) -> bool:
+    children = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
+    return value is None or any(map(_holds_null, children))
+
+
+class Sample(Specimen):
+    expect: Annotated[Branch, Lower]
+    error_kind: Annotated[ErrorKind, Lower] | None = None
+    note: str = ""
+
+    @model_validator(mode="after")
+    def _expects_what_can_happen(self) -> Self:
+        if self.expect not in BRANCHES[self.call]:
+            raise FaultAt("expect", f"for a {self.call}, must be one of {', '.join(BRANCHES[self.call])}")
+        if self.error_kind and self.expect is not Branch.FAILED:
+            raise FaultAt("error_kind", 'goes only with expect = "failed"')
+        return self
+
+    @classmethod
+    def parse(cls, data: Any) -> Self:
+        try:
+            return cls.model_validate(data)
+        except ValidationError as error:
+            raise Invalid.from_validation(error) from None
+
+    def as_written(self) -> dict[str, Any]:
+        return {"expect": self.expect.value} | self.model_dump(mode="json", exclude_defaults=True)
+
+
+@dataclass(frozen=True)
+class Trial:
+    name: str
+    sample: Sample
+    verdict: Verdict | None
+
+    @property
+    def fault(self) -> str:
+        """Empty if the sample takes the branch that it must."""
+        sample, verdict = self.sample, self.verdict
+        if verdict is None:
+            return f"is a reply to a {sample.call}, but this definition has no {sample.call} call"
+        if verdict.branch != sample.expect:
+            return f"expects {sample.expect}, but this definition gives {verdict.branch}{_cause(verdict)}"
+        if sample.error_kind and sample.error_kind != verdict.finding.error_kind:
+            return f"expects a {sample.error_kind} error, but this definition makes it {verdict.finding.error_kind}"
+        return ""
+
+
+def _cause(verdict: Verdict) -> str:
+    finding = verdict.finding
+    if verdict.branch is Branch.RESULT_MISSING:
+        return " (the result is null)"
+    return f" ({finding.problem or f'the word is {finding.word!r}'})" if finding.problem or finding.word else ""
+
+
+def trials(definition: Definition, samples: Mapping[str, Sample]) -> list[Trial]:
+    return [Trial(name, sample, sample.verdict(definition)) for name, sample in samples.items()]
+
+
+def require_passing(definition: Definition, samples: Mapping[str, Sample]) -> None:
+    if len(samples) > MAX_SAMPLES:
+        raise Invalid({"samples": f"a provider keeps {MAX_SAMPLES} at most"})
+    if faults := {f"samples.{trial.name}": trial.fault for trial in trials(definition, samples) if trial.fault}:
+        raise Invalid(faults)
+
+
+def following_new_words(definition: Definition, samples: Mapping[str, Sample]) -> dict[str, Sample]:
+    """Listing a word says what it means, so a sample that was kept while it was unknown goes with it."""
+    moved = {}
+    for name, sample in samples.items():
+        verdict = sample.verdict(definition) if sample.expect is Branch.UNKNOWN else None
+        if verdict and folded(verdict.finding.word or "") in definition.statuses.meanings:
+            moved[name] = sample.expecting(verdict)
+    return {**samples, **moved}

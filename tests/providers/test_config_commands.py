@@ -1,0 +1,150 @@
+import os
+import subprocess
+import tomllib
+
+import pytest
+from click.testing import CliRunner
+from hypothesis import given
+from hypothesis import strategies as st
+
+from dashboard.cli import main
+from dashboard.commands import config
+from tasks_app.models import PollingProfile, Provider
+from tasks_app.providers import tomlfile
+from tasks_app.providers.presets import all_presets
+from tasks_app.providers.sealing import unseal
+from tests.support.caller import SECRET
+from tests.support.installation import COMMAND
+from tests.support.script import says
+
+FILE = """\
+[profiles.slow]
+deadline = 900
+
+[providers.acme]
+base_url = "http://127.0.0.1:9"
+profile = "slow"
+read = { url = "/jobs/{id}", status = "body.status" }
+statuses = { succeeded = ["terminé"] }
+
+[providers.acme.samples.done]
+expect = "succeeded"
+body = '''
+{"status":
+ "terminé"}'''
+"""
+
+
+@pytest.fixture
+def cli(world, monkeypatch, tmp_path):
+    monkeypatch.setattr(config, "open_installation", lambda: None)
+    monkeypatch.chdir(tmp_path)
+
+    def run(command, content=None, stdin=None, code=0):
+        if content is not None:
+            (tmp_path / "my.toml").write_bytes(content if isinstance(content, bytes) else content.encode())
+        arguments = [*command.split(), *([] if content is None else ["my.toml"])]
+        result = CliRunner().invoke(main, arguments, input=stdin, catch_exceptions=False)
+        assert result.exit_code == code, result.output
+        return result.output
+
+    return run
+
+
+def test_import_says_what_changed(cli):
+    assert cli("config import", FILE).splitlines()[:2] == ["profiles.slow: added", "providers.acme: added"]
+    assert cli("config import", FILE) == "profiles.slow: unchanged\nproviders.acme: unchanged\n"
+    assert cli("config import", FILE.replace("900", "1200").replace('["terminé"]', '["terminé", "ok"]')) == (
+        "profiles.slow: now version 2\n  deadline: 900 -> 1200\n"
+        'providers.acme: now version 2\n  statuses.succeeded: ["terminé"] -> ["terminé", "ok"]\n'
+    )
+
+
+def test_a_dry_run_and_a_fault_store_nothing(cli):
+    assert "providers.acme: added" in cli("config import --dry-run", FILE)
+    said = cli("config import", FILE.replace('profile = "slow"', 'profile = "fast"'), code=1)
+    assert "my.toml: providers.acme.profile: there is no profile named 'fast'" in said
+    assert not Provider.objects.exists()
+    assert not PollingProfile.objects.filter(name="slow").exists()
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        FILE.encode("utf-8-sig"),
+        FILE.encode("utf-16"),
+        FILE.replace("\n", "\r\n"),
+        FILE.replace("\n", "\r"),
+        FILE.replace("acme", "ACME").replace('"slow"', '" Slow "').replace("900", '"900"'),
+    ],
+)
+def test_files_are_read_as_people_save_them(cli, saved):
+    cli("config import", FILE)
+    assert cli("config import", saved) == "profiles.slow: unchanged\nproviders.acme: unchanged\n"
+
+
+@pytest.mark.parametrize(
+    ("content", "faults"),
+    [
+        (FILE.encode("cp1252"), ["my.toml: is not UTF-8 at line 8"]),
+        (FILE.replace('"slow"', "“slow”"), ["line 6", "curly quotes"]),
+        (f"[providers.acme]\nsecret = {SECRET}", ["my.toml: is not valid TOML", "line 2"]),
+        ("", ["defines nothing"]),
+        (FILE + "[profiles.SLOW]", ["profiles.SLOW: is given twice"]),
+        (
+            FILE.replace("deadline", "dead_line").replace("status =", "Status ="),
+            ["my.toml: profiles.slow.dead_line: unknown key (did you mean deadline?)", "read.Status: unknown key (did"],
+        ),
+        (FILE.replace("body.status", "body.state"), ["my.toml: providers.acme.samples.done: expects succeeded"]),
+    ],
+)
+@pytest.mark.parametrize("command", ["config import", "config check"])
+def test_a_fault_names_the_file_and_the_key(cli, command, content, faults):
+    said = cli(command, content, code=1)
+    assert [fault for fault in faults if fault not in said] == []
+    assert SECRET not in said
+
+
+def test_every_preset_prints_imports_and_exports_exactly(cli):
+    for name, preset in all_presets().items():
+        blanks = " ".join(f"--set {key}={value}" for key, value in preset.example_values.items())
+        cli("config import", cli(f"preset show {name} {blanks}"))  # stored only: there are no tasks
+        assert name in cli("preset list")
+    exported = cli("config export")
+    assert all(line.endswith(": unchanged") for line in cli("config import", exported).splitlines())
+    Provider.objects.all().delete()
+    cli("config import", exported)
+    assert cli("config export") == exported
+
+
+def test_the_order_of_workload_patterns_is_part_of_a_definition(world):
+    world.define(workload_profiles={"a*": "runbook", "*b": "acme"})
+    assert world.define(workload_profiles={"*b": "acme", "a*": "runbook"})["version"] == 2
+
+
+@given(st.dictionaries(st.sampled_from(["body", "a b"]), st.text("ab'\"\\\n\r\t\0é =")))
+def test_any_text_survives_being_written(table):
+    assert tomllib.loads(tomlfile.dumps({"table": table})) == {"table": table}
+
+
+def test_a_new_address_warns_of_tasks_in_flight_and_of_the_dropped_key(cli, world):
+    world.play(says("running"))
+    said = cli("config import", cli("config export").replace("127.0.0.1:9", "127.0.0.1:19"))
+    assert "warning: 1 task is in flight" in said
+    assert "warning: The stored key is dropped" in said
+
+
+def test_a_key_comes_from_standard_input(cli):
+    cli("config import", FILE)
+    assert cli("provider secret Acme", stdin=f"\ufeffBearer {SECRET}\r\n") == "Stored the key of acme.\n"
+    assert "is empty" in cli("provider secret acme", stdin="\n", code=1)
+    assert unseal(Provider.objects.get().sealed_secret) == SECRET
+
+
+def test_check_needs_no_installation(tmp_path):
+    environment = os.environ | {"LONGWATCH_DATA_DIR": str(tmp_path / "data")}
+    options = {"input": FILE, "env": environment, "capture_output": True, "text": True, "check": True}
+    said = subprocess.run([COMMAND, "config", "check", "-"], **options).stdout
+    assert "Success       passes: done" in said
+    assert "Failure       never tried" in said
+    assert not (tmp_path / "data").exists()
