@@ -19,7 +19,7 @@ const KEYS = {
 
 function press(key) {
   const element = document.querySelector(`[data-key="${CSS.escape(key)}"]`);
-  return element && (() => (element.matches("input") ? element.select() : element.click()));
+  return element && (() => (element.matches("input") ? element.select() : (element.focus(), element.click())));
 }
 
 document.addEventListener("keydown", (event) => {

@@ -64,6 +64,19 @@ function confirmed(question, button) {
   return new Promise((resolve) => dialog.addEventListener("close", () => resolve(dialog.returnValue === "yes"), { once: true }));
 }
 
+// Logging in again changes the token, so it is taken from the cookie at the moment of sending.
+const csrfToken = () => document.cookie.match(/(?:^|; )longwatch_csrf=(\w+)/)?.[1] ?? "";
+document.addEventListener("htmx:configRequest", ({ detail }) => (detail.headers["X-CSRFToken"] = csrfToken()));
+document.addEventListener("submit", (event) => {
+  const token = event.target.elements.csrfmiddlewaretoken;
+  if (!token) return;
+  token.value = csrfToken() || token.value;
+  if (document.body.dataset.connection !== "ended") return;
+  event.preventDefault();
+  event.stopImmediatePropagation();
+  toast("Your session has ended. Log in again in another tab, then send this again.");
+}, true);
+
 // On the way down, so that htmx sees a submit only once it is confirmed.
 let approved = null;
 document.addEventListener("submit", async (event) => {

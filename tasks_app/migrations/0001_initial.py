@@ -4,6 +4,7 @@ import django.db.models.deletion
 import django.utils.timezone
 import tasks_app.models.providers
 import tasks_app.models.tasks
+from django.conf import settings
 from django.db import migrations, models
 
 
@@ -198,6 +199,23 @@ class Migration(migrations.Migration):
             ],
         ),
         migrations.CreateModel(
+            name='BulkRun',
+            fields=[
+                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
+                ('action', models.CharField(max_length=16)),
+                ('created_by', models.CharField(max_length=200)),
+                ('description', models.TextField()),
+                ('reason', models.TextField(blank=True)),
+                ('seconds', models.FloatField(null=True)),
+                ('created_at', models.DateTimeField(default=django.utils.timezone.now)),
+                ('started_at', models.DateTimeField(null=True)),
+                ('advanced_at', models.DateTimeField(null=True)),
+                ('ended_at', models.DateTimeField(null=True)),
+                ('stopped_because', models.TextField(blank=True)),
+                ('user', models.ForeignKey(null=True, on_delete=django.db.models.deletion.SET_NULL, related_name='+', to=settings.AUTH_USER_MODEL)),
+            ],
+        ),
+        migrations.CreateModel(
             name='Parameters',
             fields=[
                 ('task', models.OneToOneField(on_delete=django.db.models.deletion.CASCADE, primary_key=True, related_name='parameters', serialize=False, to='tasks_app.task')),
@@ -377,6 +395,24 @@ class Migration(migrations.Migration):
                 ('started', models.BooleanField(default=False)),
                 ('provider', models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, related_name='turns', to='tasks_app.provider')),
             ],
+        ),
+        migrations.CreateModel(
+            name='BulkItem',
+            fields=[
+                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
+                ('task_id', models.BigIntegerField()),
+                ('provider_id', models.BigIntegerField()),
+                ('attempt', models.PositiveIntegerField()),
+                ('billed', models.BooleanField(default=False)),
+                ('doubted', models.BooleanField(default=False)),
+                ('state', models.CharField(choices=[('skipped', 'Skipped'), ('doubtful', 'Doubtful'), ('waiting', 'Waiting'), ('acting', 'Acting'), ('done', 'Done'), ('refused', 'Refused')], max_length=8)),
+                ('code', models.CharField(blank=True, max_length=32)),
+                ('message', models.TextField(blank=True)),
+                ('run', models.ForeignKey(db_index=False, on_delete=django.db.models.deletion.CASCADE, related_name='items', to='tasks_app.bulkrun')),
+            ],
+            options={
+                'indexes': [models.Index(fields=['run', 'state', 'provider_id'], name='bulk_item_state')],
+            },
         ),
         migrations.CreateModel(
             name='IntakeKey',

@@ -1,4 +1,5 @@
 from tasks_app.models.access import AuditEntry, Token, User
+from tasks_app.models.bulk import BulkItem, BulkRun
 from tasks_app.models.cluster import Job, Station
 from tasks_app.models.evidence import Call, CallTally, Decision, Event
 from tasks_app.models.payloads import Payload
@@ -10,6 +11,8 @@ from tasks_app.models.tasks import Attempt, IntakeKey, Lane, Parameters, SearchK
 __all__ = [
     "Attempt",
     "AuditEntry",
+    "BulkItem",
+    "BulkRun",
     "Call",
     "CallTally",
     "Decision",

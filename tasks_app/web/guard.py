@@ -11,7 +11,7 @@ from django_htmx.http import HttpResponseClientRedirect
 from django_htmx.middleware import HtmxDetails
 
 from tasks_app.models import User
-from tasks_app.rules.errors import Problem
+from tasks_app.rules.errors import Forbidden, Problem
 from tasks_app.rules.roles import Actor, Role
 from tasks_app.web.problems import problem_page
 
@@ -41,6 +41,10 @@ def requires(role: Role) -> Callable[[Callable[Concatenate[HttpRequest, Actor, .
 
 def _to_login(request: HttpRequest) -> HttpResponseBase:
     if htmx := HtmxDetails(request):
+        if request.method == "POST":  # leaving the page would lose what was typed
+            return problem_page(
+                request, Forbidden("logged_out", "Your session has ended. Log in again in another tab.")
+            )
         return HttpResponseClientRedirect(redirect_to_login(htmx.current_url_abs_path or "/").url)
     # After logging in the browser makes a GET, which an address meant for a POST would refuse.
     return redirect_to_login(request.get_full_path() if request.method in ("GET", "HEAD") else "/")

@@ -1,13 +1,17 @@
 from typing import Any
 
+from django.contrib import messages
 from django.db.models import Max
 from django.http import HttpRequest, HttpResponse
-from django.shortcuts import render
+from django.shortcuts import redirect, render
 from django.urls import path
 from django.utils import timezone
-from django.views.decorators.http import require_safe
+from django.views.decorators.http import require_POST, require_safe
 
+from tasks_app.engine import controls
+from tasks_app.engine.configure import provider_named
 from tasks_app.models import Station, Task
+from tasks_app.rules.errors import Invalid
 from tasks_app.rules.roles import Actor, Role
 from tasks_app.rules.statuses import UNFINISHED
 from tasks_app.web.guard import requires
@@ -55,4 +59,18 @@ def home(request: HttpRequest, actor: Actor) -> HttpResponse:
     return render(request, "overview/home.html", context)
 
 
-urlpatterns = [path("", home, name="home")]
+@requires(Role.OPERATOR)
+@require_POST
+def pause(request: HttpRequest, actor: Actor, name: str) -> HttpResponse:
+    """The form names the state that it wants, so a repeated or stale click cannot flip it back."""
+    provider = provider_named(name)
+    wanted = {calls: request.POST[calls] for calls in ("submits", "reads") if calls in request.POST}
+    if not wanted or not set(wanted.values()) <= {"paused", "resumed"}:
+        raise Invalid({"submits": "set this, or reads, to paused or resumed"})
+    controls.set_paused(actor, provider, **{calls: state == "paused" for calls, state in wanted.items()})
+    for calls, state in wanted.items():
+        messages.success(request, f"{calls.capitalize()} at {provider.name} are {state}.")
+    return redirect("home")
+
+
+urlpatterns = [path("", home, name="home"), path("traffic/<str:name>/pause/", pause, name="pause")]

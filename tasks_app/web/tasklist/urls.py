@@ -1,7 +1,18 @@
 from django.urls import path
 
-from tasks_app.web.tasklist import listing
+from tasks_app.rules.roles import Action
+from tasks_app.web.tasklist import bulk, exports, listing, new, uncertain
 
 urlpatterns = [
     path("tasks/", listing.task_list, name="tasks"),
+    path("tasks/export.csv", exports.export, {"extension": "csv"}, name="export_csv"),
+    path("tasks/export.jsonl", exports.export, {"extension": "jsonl"}, name="export_jsonl"),
+    path("tasks/new/", new.new_task, name="new_task"),
+    path("tasks/uncertain/", uncertain.queue, name="uncertain"),
+    path("tasks/uncertain/<slug:uid>/attach/", uncertain.settle, {"action": Action.ATTACH}, name="uncertain_attach"),
+    path("tasks/uncertain/<slug:uid>/abandon/", uncertain.settle, {"action": Action.ABANDON}, name="uncertain_abandon"),
+    path("tasks/bulk/", bulk.run_list, name="bulk_runs"),
+    path("tasks/bulk/preview/", bulk.preview, name="bulk_preview"),
+    path("tasks/bulk/<int:number>/", bulk.run_page, name="bulk_run"),
+    path("tasks/bulk/<int:number>/stop/", bulk.stop, name="bulk_stop"),
 ]

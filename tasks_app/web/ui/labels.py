@@ -42,8 +42,8 @@ FLAG_LOOKS = {
     "read_failing": Look("Reads failing", "warn", "pulse", "Three or more reads in a row have failed."),
     "client_deadline_exceeded": Look("Past deadline", "warn", "clock", "No ending yet. It has not failed."),
 }
-_HOLDS = {
-    Hold.PAUSED: "submits are paused",
+HOLD_LABELS = {
+    Hold.PAUSED: "the provider is paused",
     Hold.RETRY_AFTER: "the provider asked us to wait",
     Hold.BACKING_OFF: "the provider is not answering",
     Hold.RATE_LIMIT: "at the rate limit",
@@ -55,7 +55,7 @@ _HOLDS = {
 def held_back(task: Task) -> str:
     """Why a task has not been sent, if we are the cause."""
     hold = hold_of(task) if task.lane == Lane.SEND else None
-    return f"Held: {_HOLDS[hold]}" if hold else ""
+    return f"Held: {HOLD_LABELS[hold]}" if hold else ""
 
 
 @register.simple_tag

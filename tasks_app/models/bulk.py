@@ -1,0 +1,49 @@
+"""One action over many tasks. See `engine.bulk`."""
+
+from django.db import models
+from django.utils import timezone
+
+
+class BulkRun(models.Model):
+    """A preview until it is started."""
+
+    action = models.CharField(max_length=16)
+    user = models.ForeignKey("User", models.SET_NULL, null=True, related_name="+")
+    created_by = models.CharField(max_length=200)
+    description = models.TextField()  # of how the tasks were chosen
+    reason = models.TextField(blank=True)
+    seconds = models.FloatField(null=True)  # to extend by
+    created_at = models.DateTimeField(default=timezone.now)
+    started_at = models.DateTimeField(null=True)
+    advanced_at = models.DateTimeField(null=True)  # when a task last had its turn
+    ended_at = models.DateTimeField(null=True)
+    stopped_because = models.TextField(blank=True)
+
+    @property
+    def running(self) -> bool:
+        return self.started_at is not None and self.ended_at is None
+
+
+class BulkItem(models.Model):
+    """A task as the preview saw it, and what came of its turn. It outlives the task, so it holds no foreign key."""
+
+    class State(models.TextChoices):
+        SKIPPED = "skipped"  # by the gate, at the preview
+        DOUBTFUL = "doubtful"  # left out unless the person includes it, with a reason
+        WAITING = "waiting"
+        ACTING = "acting"
+        DONE = "done"
+        REFUSED = "refused"  # at its turn
+
+    run = models.ForeignKey(BulkRun, models.CASCADE, related_name="items", db_index=False)
+    task_id = models.BigIntegerField()
+    provider_id = models.BigIntegerField()
+    attempt = models.PositiveIntegerField()
+    billed = models.BooleanField(default=False)
+    doubted = models.BooleanField(default=False)
+    state = models.CharField(max_length=8, choices=State)
+    code = models.CharField(max_length=32, blank=True)
+    message = models.TextField(blank=True)
+
+    class Meta:
+        indexes = [models.Index(fields=["run", "state", "provider_id"], name="bulk_item_state")]

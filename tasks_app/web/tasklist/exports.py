@@ -1,0 +1,99 @@
+"""The list as a file. It is streamed a batch at a time, so its length costs no memory."""
+
+import io
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator
+
+from asgiref.sync import sync_to_async
+from defusedcsv import csv
+from django.http import HttpRequest, StreamingHttpResponse
+from django.utils import timezone
+from django.utils.http import content_disposition_header
+from django.views.decorators.http import require_safe
+
+from tasks_app.engine.taskobject import task_object, with_payloads
+from tasks_app.models import Task
+from tasks_app.rules.jsontext import compact
+from tasks_app.rules.roles import Actor, Role
+from tasks_app.web.guard import requires
+from tasks_app.web.tasklist.filters import TaskFilter, Tasks
+
+_KEYS_AT_ONCE = 20_000  # a filter may scan the table, so it is not run again for each batch
+BATCH = 500
+_COLUMNS: dict[str, Callable[[Task], object]] = {
+    "id": lambda task: task.uid,
+    "provider": lambda task: task.provider.name,
+    "provider_task_id": lambda task: task.provider_task_id,
+    "workload": lambda task: task.workload,
+    "reference": lambda task: task.reference,
+    "tags": lambda task: ", ".join(sorted(tag.name for tag in task.tags.all())),
+    "status": lambda task: task.status,
+    "flags": lambda task: ", ".join(task.flag_names),
+    "raw_status": lambda task: task.raw_status,
+    "error_kind": lambda task: task.error_kind,
+    "error_code": lambda task: task.error_code,
+    "attempt": lambda task: task.attempt,
+    "reads": lambda task: task.reads,
+    "profile": lambda task: task.profile_version.profile.name,
+    "resubmitted_as": lambda task: task.resubmitted_as and task.resubmitted_as.uid,
+    "created_at": lambda task: task.created_at.isoformat(),
+    "accepted_at": lambda task: task.accepted_at and task.accepted_at.isoformat(),
+    "deadline_at": lambda task: task.deadline_at and task.deadline_at.isoformat(),
+    "ended_at": lambda task: task.ended_at.isoformat() if task.terminal and task.ended_at else None,
+}
+
+
+def _batches(tasks: Tasks) -> Iterator[list[Task]]:
+    remaining = tasks.order_by("-pk").values_list("pk", flat=True)
+    loading = Task.objects.with_context().prefetch_related("tags").order_by("-pk")
+    while keys := list(remaining[:_KEYS_AT_ONCE]):
+        for first in range(0, len(keys), BATCH):
+            yield list(loading.filter(pk__in=keys[first : first + BATCH]))
+        remaining = tasks.filter(pk__lt=keys[-1]).order_by("-pk").values_list("pk", flat=True)
+
+
+def _csv_lines(rows: Iterable[Iterable[object]]) -> str:
+    # defusedcsv looks at the first character only, and some spreadsheets skip spaces before a formula.
+    guarded = ([f"'{it}" if isinstance(it, str) and it[:1].isspace() else it for it in row] for row in rows)
+    csv.writer(text := io.StringIO(), quoting=csv.QUOTE_ALL).writerows(guarded)
+    return text.getvalue()
+
+
+def _as_csv(tasks: Tasks, actor: Actor) -> Iterator[str]:
+    yield "\ufeff" + _csv_lines([_COLUMNS])  # without the mark, Excel does not take it for UTF-8
+    for batch in _batches(tasks):
+        yield _csv_lines([cell(task) for cell in _COLUMNS.values()] for task in batch)
+
+
+def _as_json_lines(tasks: Tasks, actor: Actor) -> Iterator[str]:
+    for batch in _batches(tasks):
+        while batch:
+            fitting = with_payloads(batch)
+            del batch[: len(fitting)]
+            yield "".join(compact(_jsonable(task, actor)) + "\n" for task in fitting)
+
+
+def _jsonable(task: Task, actor: Actor) -> dict[str, object]:
+    fields = task_object(task, actor).model_dump()
+    return fields | {name: at.isoformat() for name, at in fields.items() if name.endswith("_at") and at}
+
+
+async def _streamed(chunks: Iterator[str]) -> AsyncIterator[str]:
+    """Given a plain iterator, Django's ASGI handler would read all of it before sending any."""
+    next_chunk = sync_to_async(lambda: next(chunks, None))
+    while (chunk := await next_chunk()) is not None:
+        yield chunk
+
+
+_FORMATS = {"csv": (_as_csv, "text/csv; charset=utf-8"), "jsonl": (_as_json_lines, "application/jsonl")}
+
+
+@requires(Role.SUPPORT)
+@require_safe
+def export(request: HttpRequest, actor: Actor, extension: str) -> StreamingHttpResponse:
+    write, content_type = _FORMATS[extension]
+    name = f"longwatch-tasks-{timezone.now():%Y%m%d-%H%M%S}.{extension}"
+    return StreamingHttpResponse(
+        _streamed(write(TaskFilter(request.GET).tasks(), actor)),
+        content_type=content_type,
+        headers={"Content-Disposition": content_disposition_header(True, name) or ""},
+    )

@@ -1,0 +1,97 @@
+"""The form that submits a task, or watches an id."""
+
+import uuid
+from typing import Any
+
+from django import forms
+from django.contrib import messages
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect, render
+from django.views.decorators.http import require_http_methods
+
+from tasks_app.engine import intake
+from tasks_app.models import PollingProfile, Provider
+from tasks_app.rules.errors import Invalid, Problem
+from tasks_app.rules.jsontext import parse_typed
+from tasks_app.rules.roles import Actor, Role
+from tasks_app.rules.text import trimmed
+from tasks_app.web.guard import requires
+from tasks_app.web.problems import add_to_form
+
+_PLAIN = {"spellcheck": "false", "autocapitalize": "off"}
+
+
+class NewTaskForm(forms.Form):
+    key = forms.CharField(widget=forms.HiddenInput)  # so that a double click, or a resent form, is one task
+    mode = forms.ChoiceField(choices=[("submit", "Submit a task"), ("watch", "Watch an id")])
+    provider = forms.ChoiceField()
+    input = forms.CharField(
+        required=False,
+        strip=False,
+        help_text="JSON. It is sent as the provider's definition says, and the provider may bill for it.",
+        widget=forms.Textarea({"class": "mono", "rows": 10, "placeholder": '{"prompt": "a red kite"}', **_PLAIN}),
+    )
+    provider_task_id = forms.CharField(
+        label="The provider's id",
+        required=False,
+        help_text="Of a job that was started elsewhere. Longwatch only reads it, so nothing is billed.",
+        widget=forms.TextInput({"class": "mono", **_PLAIN}),
+    )
+    workload = forms.CharField(required=False, help_text="The model or kind of job.")
+    reference = forms.CharField(required=False, help_text="Your own name for it, such as an order number.")
+    tags = forms.CharField(required=False, help_text="Separated by commas.")
+    profile = forms.ChoiceField(label="Polling profile", required=False)
+
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        super().__init__(*arguments, **options)
+        self.providers = list(Provider.objects.filter(archived_at=None).order_by("name").values_list("name", flat=True))
+        profiles = PollingProfile.objects.order_by("name").values_list("name", flat=True)
+        # With several accounts, which one pays is chosen and never assumed.
+        unchosen = [("", "Choose a provider")] if len(self.providers) > 1 else []
+        choices = {
+            "provider": [*unchosen, *((name, name) for name in self.providers)],
+            "profile": [("", "The workload's or the provider's"), *((name, name) for name in profiles)],
+        }
+        for name, field in self.fields.items():
+            if isinstance(field, forms.ChoiceField) and name in choices:
+                field.choices = choices[name]
+
+    def order(self) -> intake.Order:
+        data = self.cleaned_data
+        labels = {name: data[name] for name in ("provider", "workload", "reference", "profile")}
+        labels["tags"] = data["tags"].split(",")
+        needed = "provider_task_id" if data["mode"] == "watch" else "input"
+        if not trimmed(data[needed]):
+            raise Invalid({needed: "is required"})
+        if data["mode"] == "watch":
+            return intake.Order(provider_task_id=data[needed], **labels)
+        try:
+            return intake.Order(input=parse_typed(data["input"]), **labels)
+        except ValueError as error:
+            raise Invalid({"input": str(error)}) from None
+
+
+@requires(Role.OPERATOR)
+@require_http_methods(["GET", "HEAD", "POST"])
+def new_task(request: HttpRequest, actor: Actor) -> HttpResponse:
+    if request.method != "POST":
+        asked = {name: request.GET.get(name, "") for name in ("provider", "provider_task_id", "workload")}
+        mode = "watch" if asked["provider_task_id"] else "submit"
+        form = NewTaskForm(initial={"key": uuid.uuid4().hex, "mode": mode, **asked})
+        return render(request, "tasks/new.html", {"form": form, "has_providers": bool(form.providers)})
+
+    typed = request.POST.copy()
+    form = NewTaskForm(typed)
+    if form.is_valid():
+        try:
+            task, is_new = intake.take(actor, form.order(), form.cleaned_data["key"])
+        except Problem as problem:
+            if problem.code == "idempotency_key_reused":
+                typed["key"] = uuid.uuid4().hex
+                problem.message = "This form has already started a task. Send it again only if you want a second one."
+            add_to_form(form, problem)
+        else:
+            if not is_new:
+                messages.info(request, "Longwatch already has this task, so no second one was started.")
+            return redirect(f"/tasks/{task.uid}/")
+    return render(request, "tasks/new.html", {"form": form, "has_providers": True}, status=Invalid.http_status)

@@ -1,0 +1,194 @@
+from collections import Counter
+from itertools import pairwise
+
+import pytest
+
+from tasks_app.engine import actions, bulk
+from tasks_app.models import BulkItem, BulkRun, Decision, Job, User
+from tests.support.script import GONE, Answer, fails, says, succeeds
+
+
+class Killed(BaseException):
+    pass
+
+
+@pytest.fixture
+def operator(person):
+    return person("operator")
+
+
+def started(world, *answers, **keys):
+    world.define(**keys)
+    tasks = []
+    for number, answer in enumerate(answers, 1):
+        world.script.job(number, answer)
+        tasks.append(world.submit())
+        world.run(2)
+    world.script.otherwise = says("running")
+    return tasks
+
+
+def preview(client, action, filters="", **more):
+    response = client.post("/tasks/bulk/preview/", {"action": action, "scope": "matching", "filters": filters} | more)
+    assert response.status_code == 302, response.text[-2000:]
+    return response.url
+
+
+def outcomes():
+    return Counter(" ".join(row).strip() for row in BulkItem.objects.values_list("state", "code"))
+
+
+def test_the_preview_counts_and_does_nothing(world, operator):
+    started(world, fails(), fails(), fails("BAD_INPUT"), succeeds(), says("running"))
+    calls = len(world.script.seen)
+    context = operator.get(preview(operator, "retry")).context
+    assert (context["eligible"], context["skipped"], context["billed"]["waiting"]) == (2, 3, 2)
+    assert {group["code"] for group in context["groups"]["skipped"]} == {
+        "permanent_failure",
+        "succeeded",
+        "not_terminal",
+    }
+    assert [operator.get(group["url"]).context["total"] for group in context["groups"]["skipped"]] == [1, 1, 1]
+    assert len(world.script.seen) == calls
+    assert not Decision.objects.exists()
+    assert not Job.objects.filter(function__contains="bulk").exists()
+
+
+def test_each_task_goes_through_the_gate_at_its_turn(world, operator):
+    _, _, moved_on = started(world, fails(), fails(), fails())
+    url = preview(operator, "retry", "status=failed")
+    world.script.job(2, succeeds())
+    world.script.job(4, fails())
+    world.act(moved_on, "retry")
+    world.run(5)
+    operator.post(url)
+    operator.post(url)
+    world.run(5)
+    assert outcomes() == {"done": 1, "refused succeeded": 1, "refused superseded": 1}
+    assert len(world.script.submits) == 5
+    assert "Finished" in operator.get(url).text
+
+
+def test_a_selection_is_never_widened(world, operator):
+    first, _ = started(world, fails(), fails())
+    assert operator.get(preview(operator, "retry", task=[first])).context["matched"] == 1
+    assert operator.get(preview(operator, "retry", scope="selected")).context["matched"] == 0
+    bad = {"action": "retry", "scope": "matching", "filters": "status=faild"}
+    assert operator.post("/tasks/bulk/preview/", bad).status_code == 422
+
+
+def test_tasks_that_match_only_later_are_left_alone(world, operator):
+    _, later = started(world, fails(), says("running"))
+    url = preview(operator, "retry", "status=failed")
+    world.script.job(2, fails())
+    world.run(10)
+    operator.post(url)
+    world.run(5)
+    assert (world.state(later), len(world.script.submits)) == ("failed", 3)
+
+
+@pytest.mark.parametrize("include", [False, True])
+def test_a_reason_alone_does_not_resubmit_doubtful_tasks(world, operator, include):
+    started(world, fails(), fails("BAD_INPUT"), GONE)
+    world.run(60)
+    url = preview(operator, "resubmit")
+    assert operator.post(url, {"doubtful": "on"}).status_code == 422
+    operator.post(url, {"reason": "the outage"} | ({"doubtful": "on"} if include else {}))
+    world.run(5)
+    assert len(world.script.submits) == (6 if include else 4)
+
+
+def test_a_retry_previewed_as_free_is_never_billed(world, operator):
+    started(world, fails(), retry={"url": "/jobs/{id}/retry"})
+    url = preview(operator, "retry")
+    assert operator.get(url).context["billed"]["waiting"] == 0
+    world.define()
+    operator.post(url)
+    world.run(5)
+    assert (outcomes(), len(world.script.submits)) == ({"refused now_billed": 1}, 1)
+
+
+@pytest.mark.parametrize("acted", [False, True])
+@pytest.mark.parametrize("action", bulk.ACTIONS)
+def test_a_crash_in_a_turn_acts_exactly_once(world, person, monkeypatch, action, acted):
+    answer = fails() if action in ("retry", "resubmit") else says("running")
+    [task] = started(world, answer, cancel={"url": "/jobs/{id}/cancel"})
+    world.script.on("POST /jobs/job-1/cancel", Answer())
+    admin, act = person("admin"), actions.act
+
+    def dying(*arguments):
+        if acted:
+            act(*arguments)
+        raise Killed
+
+    admin.post(preview(admin, action), {"reason": "the outage", "seconds": "1h"})
+    with monkeypatch.context() as patched, pytest.raises(Killed):
+        patched.setattr(actions, "act", dying)
+        world.run()
+    world.run(30)
+    assert [row["allowed"] for row in world.rows(task, "decisions")] == [True]
+    assert outcomes() == {"done": 1}
+    assert not BulkRun.objects.get().running
+
+
+def test_stop_gives_no_further_task_a_turn(world, operator, person, monkeypatch):
+    started(world, *[fails()] * 3, max_concurrency=2)
+    url, act = preview(operator, "retry"), actions.act
+
+    def act_then_stop(*arguments):
+        done = act(*arguments)
+        person("operator", "colleague").post(f"{url}stop/")
+        return done
+
+    monkeypatch.setattr(actions, "act", act_then_stop)
+    operator.post(url)
+    world.run(10)
+    assert outcomes() == {"done": 1, "waiting": 2}
+    assert "Stopped by colleague" in operator.get(url).text
+
+
+def test_it_waits_out_a_pause_but_not_for_ever(world, operator):
+    started(world, fails())
+    operator.post("/traffic/acme/pause/", {"reads": "paused"})
+    operator.post(url := preview(operator, "retry"))
+    world.run(10)
+    assert "Waiting for" in operator.get(url).text
+    world.skip(3600)
+    operator.post("/traffic/acme/pause/", {"reads": "resumed"})
+    world.run(10)
+    assert (outcomes(), BulkRun.objects.get().running) == ({"waiting": 1}, False)
+
+
+def test_it_keeps_to_the_rate_limit(world, operator):
+    started(world, *[succeeds()] * 4, requests_per_minute=30)
+    world.run(60)
+    before = len(world.script.seen)
+    operator.post(preview(operator, "recheck"))
+    world.run(30)
+    times = [request.at for request in world.script.seen[before:]]
+    assert len(times) == 4
+    assert all(later - earlier >= 2 for earlier, later in pairwise(times))
+
+
+def test_a_deactivated_person_spends_no_more(world, operator):
+    started(world, fails())
+    operator.post(preview(operator, "retry"))
+    User.objects.update(is_active=False)
+    world.run(5)
+    assert "may no longer" in BulkRun.objects.get().stopped_because
+    assert len(world.script.submits) == 1
+
+
+def test_who_may_preview_and_start(world, operator, person, monkeypatch):
+    started(world, says("running"), says("running"))
+    form = {"action": "abandon", "scope": "matching"}
+    assert operator.post("/tasks/bulk/preview/", form).status_code == 403
+    assert person("support").post("/tasks/bulk/preview/", form | {"action": "recheck"}).status_code == 403
+    url = preview(person("admin"), "abandon")
+    assert person("admin", "another").post(url, {"reason": "mine"}).status_code == 403
+    assert "Reason: is needed" in person("admin").post(url).text
+    world.skip(3601)
+    assert "over an hour old" in person("admin").post(url, {"reason": "late"}).text
+    assert not BulkRun.objects.exclude(started_at=None).exists()
+    monkeypatch.setattr(bulk, "MAX_TASKS", 1)
+    assert "Narrow the filters" in person("admin").post("/tasks/bulk/preview/", form).text

@@ -1,0 +1,102 @@
+import pytest
+
+from tasks_app.models import AuditEntry
+from tests.support.script import HANG_UP, Answer, fails, says, succeeds
+
+
+def verdict(client):
+    [health] = client.get("/").context["healths"]
+    return health.verdict.label, health.verdict.side
+
+
+def total_at(client, url):
+    return client.get(url).context["total"]
+
+
+def test_a_first_start_says_what_to_do(person):
+    assert "Add a provider" in person("admin").get("/").text
+    assert "An admin adds providers" in person("support").get("/tasks/").text
+
+
+def test_every_count_opens_exactly_its_tasks(world, person):
+    world.define({"deadline": 30})
+    answers = [fails("BUSY"), fails("busy"), fails("BAD_INPUT"), says("failed"), says("Odd "), says("odd"), succeeds()]
+    for number, answer in enumerate([*answers, says("running"), Answer(500)], 1):
+        world.script.job(number, answer)
+        world.submit()
+        world.run(1)
+    world.script.on("POST /jobs", HANG_UP)
+    world.submit()
+    world.run(120)
+    client = person("operator")
+    context = client.get("/").context
+    groups = context["attention"].groups
+    assert groups[0].flags == ["submit_uncertain"]
+    assert all(group.next_step for group in groups)
+    assert context["attention"].total == sum(group.count for group in groups) == 9
+    counted = [(group.url, group.count) for group in groups]
+    counted += [(it["url"], it["count"]) for it in (*context["outcomes"]["bars"], *context["outcomes"]["totals"])]
+    assert [(url, total_at(client, url)) for url, _ in counted] == counted
+    assert [total["count"] for total in context["outcomes"]["totals"]] == [1, 4, 0]
+
+
+def test_a_failure_needs_attention_until_it_is_resubmitted_or_a_day_old(world, person):
+    world.define()
+    world.script.otherwise = fails()
+    first, _ = world.submit(), world.submit()
+    world.run(5)
+    client = person("support")
+    world.act(first, "resubmit")
+    assert client.get("/").context["attention"].total == 1
+    world.skip(86400)
+    assert client.get("/").context["attention"].total == 0
+
+
+def test_durations_run_from_acceptance_to_success(world, person):
+    task = world.play(says("running"), says("running"), succeeds())
+    world.run(30)
+    [point] = person("support").get("/").context["durations"]["points"]
+    assert point["median"] == (world.row(task).ended_at - world.row(task).accepted_at).total_seconds() > 4
+
+
+@pytest.mark.parametrize(
+    ("answer", "expected"),
+    [
+        (says("running"), ("Healthy", "")),
+        (Answer(503), ("Backing off", "them")),
+        (Answer(401), ("Key rejected", "us")),
+        (Answer(429, headers={"Retry-After": 300}), ("Throttled", "them")),
+    ],
+)
+def test_them_or_us(world, person, answer, expected):
+    world.define()
+    world.script.otherwise = answer
+    for _ in range(5):
+        world.submit()
+    world.run(30)
+    client = person("support")
+    assert verdict(client) == expected
+    world.script.otherwise = says("running")
+    world.run(400)
+    assert verdict(client) == ("Healthy", "")
+
+
+def test_submits_and_reads_are_paused_separately(world, person):
+    world.play(says("running"))
+    world.run(3)
+    client = person("operator")
+    assert person("support").post("/traffic/acme/pause/", {"submits": "paused"}).status_code == 403
+    client.post("/traffic/acme/pause/", {"submits": "paused"})
+    world.submit()
+    reads = len(world.script.reads())
+    world.run(30)
+    assert len(world.script.submits) == 1
+    assert len(world.script.reads()) > reads
+    assert verdict(client) == ("Paused", "us")
+    assert "Held: the provider is paused" in client.get("/tasks/").text
+
+    client.post("/traffic/acme/pause/", {"submits": "resumed", "reads": "paused"})
+    reads = len(world.script.reads())
+    world.run(60)
+    assert (len(world.script.submits), len(world.script.reads())) == (2, reads)
+    assert AuditEntry.objects.filter(actor="operator").count() == 3
