@@ -183,7 +183,7 @@ class _Deed:
         if refused := gate.refusal(self.asked.action, facts_of(task, ledger.now)):
             return refused
         if {self.seen.attempt, self.asked.attempt or task.attempt} != {task.attempt}:
-            return Refused("superseded", f"The task has moved on to attempt {task.attempt}. Look at it again first.")
+            return _superseded(task)
         return None
 
     def _decide(self, ledger: Ledger, task: Task, refused: Refused | None, explanation: str = "") -> None:
@@ -226,8 +226,9 @@ class _Deed:
                 evidence.store_call(ledger, task, report)
             if problem:
                 return self._refuse(ledger, task, Refused("cancel_failed", f"The cancel was not confirmed: {problem}."))
-            if task.attempt == seen.attempt:
-                steering.await_cancellation(ledger, task)
+            if task.attempt != seen.attempt:
+                return self._refuse(ledger, task, _superseded(task))
+            steering.await_cancellation(ledger, task)
         return Done(task)
 
     def _could_resubmit(self) -> bool:
@@ -242,6 +243,10 @@ class _Deed:
         successor = intake.draft(self.actor, order, task.provider)
         successor.owner_id = task.owner_id  # it stays the caller's
         return successor
+
+
+def _superseded(task: Task) -> Refused:
+    return Refused("superseded", f"The task has moved on to attempt {task.attempt}. Look at it again first.")
 
 
 def _taken(task: Task, candidate: str) -> Refused | None:

@@ -93,7 +93,7 @@ def _claim(ledger: Ledger, traffic: Traffic, room: Room, claim: Claim) -> None:
     ledger.write_tasks()
     in_flight = turns.calls_in_flight(traffic.pk, now, counting_waiters=True)
     free = definition.max_concurrency - in_flight
-    slots = room.slots if in_flight < _FEW else room.slots - _RESERVED_SLOTS
+    slots = max(room.slots - _RESERVED_SLOTS, min(room.slots, _FEW - in_flight))
     paced = _rate_allows(traffic, now)
     allowance = int(max(min(free, slots, paced, _LARGEST_BATCH), 0))
 

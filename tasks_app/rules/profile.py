@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Self
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, ValidationInfo, field_validator, model_validator
 
 from tasks_app.rules.errors import FaultAt, Invalid
 
@@ -36,6 +36,13 @@ class Profile(BaseModel):
     retry_delay: Wait = 10
     retry_multiplier: Factor = 2
     retry_budget: Span = 3600
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def _true_is_not_one(cls, value: Any, field: ValidationInfo) -> Any:
+        if isinstance(value, bool) and field.field_name != "auto_retry":
+            raise ValueError("must be a number")
+        return value
 
     @model_validator(mode="after")
     def _clocks_are_apart(self) -> Self:

@@ -27,6 +27,11 @@ def clear_error(task: Task) -> None:
     task.error_id, task.error_kind, task.error_code = None, "", ""
 
 
+def succeed(ledger: Ledger, task: Task, at: datetime) -> None:
+    clear_error(task)
+    end(ledger, task, Status.SUCCEEDED, at)
+
+
 def fail(ledger: Ledger, task: Task, at: datetime, *, may_retry: bool) -> None:
     """With the error already on the task. If an automatic retry is due, callers do not hear of this failure."""
     end(ledger, task, Status.FAILED, at)

@@ -1,16 +1,15 @@
-"""What a read changes. The poller, a recheck and the gate all record theirs here."""
+"""A read, from its lease to the plan for the next. The poller, a recheck and the gate all record theirs here."""
 
 from datetime import datetime
 
 from tasks_app.engine.errands import Errand, Report
 from tasks_app.engine.lifecycle import ending, evidence, pacing
+from tasks_app.engine.lifecycle.believing import Word, believe
 from tasks_app.engine.lifecycle.ledger import Ledger
 from tasks_app.models import Call, Payload, Task
-from tasks_app.providers.definition import Definition
-from tasks_app.providers.replies import Finding, Reply, judge_again
+from tasks_app.providers.replies import Reply, judge_again
 from tasks_app.rules.statuses import (
     ANSWERS,
-    ENDINGS,
     FAILED_READS_TO_FLAG,
     IN_PROGRESS,
     CallKind,
@@ -63,7 +62,7 @@ def record_read(ledger: Ledger, task: Task, report: Report) -> None:
         return  # still due
     if errand.cause in _ON_SCHEDULE:
         task.reads_left = max(task.reads_left - 1, 0)
-    elif errand.cause is Cause.HINT:
+    elif errand.cause is Cause.HINT and not task.retry_due:
         task.due_at = None  # the callback's time has been served
     in_order = task.heard_at is None or report.sent_at >= task.heard_at
     unknown_before = _unknown_word(task)
@@ -93,13 +92,13 @@ def _apply(ledger: Ledger, task: Task, report: Report, body: Payload | None) -> 
             task.unfinished_at = report.sent_at
         newly_mapped = finding.word is not None and finding.word == _unknown_word(task)
         may_retry = errand.cause is not Cause.GATE and not newly_mapped
-        _believe(ledger, task, errand.account.definition, errand.kind, finding, body, at, may_retry=may_retry)
+        believe(ledger, task, Word(errand.account.definition, errand.kind, finding, body, at, may_retry))
     else:
         task.failed_reads += 1
         task.failing_since = task.failing_since or at
     pacing.set_flag(task, Flag.READ_FAILING, task.failed_reads >= FAILED_READS_TO_FLAG and not task.terminal)
     if (grace_ends := pacing.result_grace_ends(task)) and at >= grace_ends:
-        _succeed(ledger, task, at)
+        ending.succeed(ledger, task, at)
         pacing.set_flag(task, Flag.RESULT_MISSING)
 
 
@@ -132,155 +131,10 @@ def judge_stored_word(ledger: Ledger, task: Task, body: Payload | None = None) -
     finding = judge_again(account.definition, task.raw_status or "", reply, account.scope(task))
     if finding.outcome is Outcome.UNKNOWN_WORD:
         return
-    _believe(ledger, task, account.definition, CallKind.READ, finding, body, ledger.now, may_retry=False)
+    believe(ledger, task, Word(account.definition, CallKind.READ, finding, body, ledger.now, may_retry=False))
     pacing.set_flag(task, Flag.UNKNOWN_STATUS, False)
     if not task.terminal or task.awaiting_result:
         if task.due_at is None:
             pacing.watch_closely(task, ledger.now, task.profile.deadline)
         pacing.set_due(task, ledger.now)
     ledger.announce(task)
-
-
-def _believe(
-    ledger: Ledger,
-    task: Task,
-    definition: Definition,
-    kind: CallKind,
-    finding: Finding,
-    body: Payload | None,
-    at: datetime,
-    *,
-    may_retry: bool,
-) -> None:
-    """Take the provider's word."""
-    if task.status == Status.SUCCEEDED:  # final, though a link in the result may have been renewed
-        if finding.outcome is Outcome.SUCCEEDED:
-            task.kept = task.kept | finding.kept
-            _keep_result(ledger, task, definition, kind, finding, body)
-        return
-    task.raw_status = finding.word or task.raw_status
-    task.kept = task.kept | finding.kept
-    if finding.outcome is Outcome.NOT_FOUND:
-        _not_found(ledger, task, definition, at)
-        return
-    task.missing_since = None
-    task.flags &= Flag.CLIENT_DEADLINE_EXCEEDED.value
-    if finding.outcome is Outcome.SUCCEEDED:
-        _said_success(ledger, task, definition, kind, finding, body, at)
-        return
-    task.awaiting_result = False
-    if task.status == Status.ABANDONED:  # yields only to success
-        return
-    if finding.outcome in ENDINGS:
-        _said_ended(ledger, task, definition, finding, body, at, may_retry=may_retry)
-    else:
-        _said_unfinished(task, finding, at)
-
-
-def _said_unfinished(task: Task, finding: Finding, at: datetime) -> None:
-    _reopen_if_ended(task, at)
-    if finding.outcome is Outcome.UNKNOWN_WORD:
-        pacing.set_flag(task, Flag.UNKNOWN_STATUS)
-        task.status = Status.QUEUED if task.status == Status.PENDING else task.status
-    elif finding.outcome is Outcome.QUEUED:
-        task.status = Status.QUEUED
-    else:
-        task.status, task.running_at = Status.RUNNING, task.running_at or at
-        pacing.set_flag(task, Flag.NEEDS_INPUT, finding.outcome is Outcome.NEEDS_INPUT)
-    if finding.progress is not None:
-        task.progress = finding.progress
-
-
-def _reopen_if_ended(task: Task, at: datetime) -> None:
-    """The provider has taken its ending back."""
-    if task.terminal or task.retry_due:
-        task.status, task.ended_at, task.retry_due = Status.RUNNING, None, False
-        task.due_at, task.alarm_at = None, task.deadline_at
-        ending.clear_error(task)
-        pacing.watch_closely(task, at, task.profile.deadline)
-
-
-def _said_success(
-    ledger: Ledger,
-    task: Task,
-    definition: Definition,
-    kind: CallKind,
-    finding: Finding,
-    body: Payload | None,
-    at: datetime,
-) -> None:
-    must_fetch = kind is CallKind.READ and definition.fetch is not None
-    expects_result = kind is CallKind.FETCH or definition.read.result is not None
-    if not must_fetch and (finding.result is not None or not expects_result):
-        _keep_result(ledger, task, definition, kind, finding, body)
-        _succeed(ledger, task, at)
-        return
-    # Where only the fetch tells success from failure, an ending stands until the fetch contradicts it.
-    if task.status != Status.ABANDONED and not (must_fetch and task.terminal):
-        _reopen_if_ended(task, at)
-        task.status = Status.RUNNING
-    task.awaiting_result = True
-    pacing.set_flag(task, Flag.RESULT_MISSING, not must_fetch)
-    if task.success_seen_at is None:
-        task.success_seen_at = at
-        pacing.watch_closely(task, at, task.profile.result_grace)
-
-
-def _succeed(ledger: Ledger, task: Task, at: datetime) -> None:
-    ending.clear_error(task)
-    ending.end(ledger, task, Status.SUCCEEDED, at)
-
-
-def _keep_result(
-    ledger: Ledger, task: Task, definition: Definition, kind: CallKind, finding: Finding, body: Payload | None
-) -> None:
-    """A stored result is never replaced with nothing: providers wipe their outputs after a while."""
-    spec = definition.fetch or definition.read
-    wiped = finding.result is None or (task.result_id and finding.result in ("", [], {}))
-    if not wiped and (kind is CallKind.FETCH) == (spec is definition.fetch):
-        task.result_id = evidence.store_extract(ledger, task, finding.result, spec.result, finding, body)
-        pacing.set_flag(task, Flag.RESULT_MISSING, False)
-
-
-def _said_ended(
-    ledger: Ledger,
-    task: Task,
-    definition: Definition,
-    finding: Finding,
-    body: Payload | None,
-    at: datetime,
-    *,
-    may_retry: bool,
-) -> None:
-    status, had_ended = Status(finding.outcome), task.terminal or task.retry_due
-    repeated = status == (Status.FAILED if task.retry_due else task.status)
-    if finding.error is not None or not repeated:
-        _keep_error(ledger, task, definition, finding, body)
-    if repeated:
-        return
-    if status is Status.FAILED:
-        ending.fail(ledger, task, at, may_retry=may_retry and not had_ended)
-    else:
-        ending.end(ledger, task, status, at)
-
-
-def _keep_error(ledger: Ledger, task: Task, definition: Definition, finding: Finding, body: Payload | None) -> None:
-    if finding.error is not None:
-        task.error_id = evidence.store_extract(ledger, task, finding.error, definition.read.error, finding, body)
-    elif finding.outcome is Outcome.FAILED:
-        task.error_id = body.pk if body else evidence.store_words(ledger, task, "The provider gave no reason.")
-    else:
-        ending.clear_error(task)
-        return
-    task.error_kind, task.error_code = finding.error_kind, finding.error_code
-
-
-def _not_found(ledger: Ledger, task: Task, definition: Definition, at: datetime) -> None:
-    if task.terminal or task.retry_due:  # providers forget ended tasks
-        task.awaiting_result = task.awaiting_result and task.has(Flag.RESULT_MISSING)
-    elif task.cancel_requested_at and definition.cancel and definition.cancel.erases:
-        ending.end(ledger, task, Status.CANCELLED, at)
-    else:
-        task.missing_since = task.missing_since or at
-        if at >= pacing.after(task.missing_since, task.profile.not_found_grace) and not task.awaiting_result:
-            pacing.set_flag(task, Flag.NOT_FOUND)

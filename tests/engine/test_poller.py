@@ -1,0 +1,66 @@
+"""The loop's own duties: a bad row or a lost database must cost nothing else."""
+
+import pytest
+from django.db import OperationalError
+
+from tasks_app.engine import dispatch, jobs, poller
+from tasks_app.engine.errands import perform_now
+from tasks_app.engine.lifecycle import sending
+from tasks_app.models import Job
+
+runs = []
+
+
+def test_one_bad_row_does_not_fail_its_batch(world, monkeypatch):
+    world.define()
+    tasks = [world.submit() for _ in range(3)]
+    reports, record = [perform_now(errand) for errand in world.claim()], sending.record_send
+
+    def fails_for_one(ledger, task, report):
+        record(ledger, task, report)
+        assert task.uid != tasks[1]
+
+    monkeypatch.setattr(sending, "record_send", fails_for_one)
+    poller._store_and_claim(reports, None, dispatch.Claim())
+    assert (reports, [world.state(task) for task in tasks]) == ([], ["queued", "pending", "queued"])
+    world.run(70)
+    assert world.state(tasks[1]) == "pending submit_uncertain"
+
+
+def test_reports_are_kept_while_the_database_is_away(world, monkeypatch):
+    task = world.play()
+    reports = [perform_now(*world.claim())]
+
+    def full_disk(ledger):
+        raise OperationalError("database or disk is full")
+
+    with monkeypatch.context() as outage, pytest.raises(OperationalError):
+        outage.setattr("tasks_app.engine.lifecycle.ledger.Ledger.close", full_disk)
+        poller._store_and_claim(reports, None, dispatch.Claim())
+    world.skip(1000)
+    poller._store_and_claim(reports, dispatch.Room("shift"), dispatch.Claim())
+    assert (world.get(task)["provider_task_id"], world.row(task).calls.count()) == ("job-1", 1)
+
+
+def job_that_counts(name, times):
+    runs.append(name)
+    if name == "broken":
+        raise RuntimeError
+    return 5 if runs.count(name) < times else None
+
+
+def test_a_job_runs_until_it_is_finished_and_a_broken_one_is_bounded(world):
+    runs.clear()
+    for name in ("sliced", "sliced", "broken"):
+        jobs.enqueue(job_that_counts, name, 3)
+    world.run(1000)
+    assert (runs.count("sliced"), runs.count("broken"), Job.objects.count()) == (3, 8, 0)
+
+
+def test_a_job_whose_worker_died_is_taken_up_again(world):
+    runs.clear()
+    jobs.enqueue(job_that_counts, "once", 1)
+    (lost,) = jobs.claim("dead")
+    world.run(10)
+    jobs.run(*lost)
+    assert runs == ["once"]

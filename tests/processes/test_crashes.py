@@ -1,0 +1,161 @@
+"""Each test is named for its accident. How long recovery takes is measured by the chaos benchmark."""
+
+import contextlib
+import resource
+import sqlite3
+import subprocess
+import sys
+import threading
+
+import psutil
+import pytest
+
+from tests.support.caller import KEYED_SUBMIT
+from tests.support.installation import Installation, Stage
+from tests.support.machine import wait_for
+from tests.support.script import Answer, says, succeeds
+
+
+@pytest.fixture(scope="module")
+def app(tmp_path_factory):
+    with Installation(tmp_path_factory.mktemp("crashes")) as installation:
+        yield installation.start()
+
+
+@pytest.fixture
+def stage(app, server):
+    mine = Stage(app, server)
+    yield mine
+    mine.ok("POST", f"/providers/{mine.name}/pause", {"submits": True, "reads": True})
+
+
+def station(app):
+    with contextlib.closing(sqlite3.connect(app.database)) as database:
+        query = "SELECT name, pid FROM tasks_app_station WHERE beat_at IS NOT NULL ORDER BY id DESC"
+        return database.execute(query).fetchone() or (None, None)
+
+
+def shift(app):
+    return psutil.Process(wait_for(lambda: station(app)[1]))
+
+
+def keeps_reading(stage):
+    reads = len(stage.script.reads())
+    wait_for(lambda: len(stage.script.reads()) > reads + 2, "more reads")
+
+
+def submit_in_flight(stage, **keys):
+    release = threading.Event()
+    stage.script.on("POST /jobs", Answer(202, {"id": "job-1"}, release=release), Answer(202, {"id": "job-1"}))
+    task = stage.play(succeeds(), profile={"submit_timeout": 100}, **keys)
+    wait_for(lambda: stage.script.submits, "the submit")
+    return task, release
+
+
+VICTIMS = {
+    "the shift": lambda shift: shift,
+    "an idle worker": lambda shift: next(other for other in shift.parent().children() if other != shift),
+    "the pusher": lambda shift: shift.parent().children()[-1],
+    "the sentinel": lambda shift: shift.parent(),
+    "the cluster's parent": lambda shift: shift.parent().parent(),
+}
+
+
+@pytest.mark.parametrize("victim", VICTIMS)
+def test_one_process_of_the_cluster_is_killed(app, stage, victim):
+    stage.until(stage.play(says("running")), status="running")
+    name, polling = station(app)[0], shift(app)
+    cluster = polling.parent().parent()
+    old = {cluster, *cluster.children(recursive=True)}
+    VICTIMS[victim](polling).kill()
+    wait_for(lambda: station(app)[0] not in (name, None), "a new cluster")
+    wait_for(lambda: not old & set(app.processes()), "the old cluster to leave")
+    keeps_reading(stage)
+
+
+def test_the_web_server_is_killed(app):
+    (web,) = [process for process in app.processes() if "dashboard.processes.web" in process.cmdline()]
+    before = station(app)
+    web.kill()
+    wait_for(lambda: web not in app.processes() and app.is_healthy(), "a new web server")
+    assert station(app) == before
+
+
+def test_the_shift_freezes(app, stage):
+    stage.until(stage.play(says("running")), status="running")
+    frozen = shift(app)
+    frozen.suspend()
+    wait_for(lambda: frozen not in app.processes(), "the frozen shift to be killed")
+    keeps_reading(stage)
+
+
+def test_an_idle_worker_dies_while_a_submit_is_in_flight(app, stage):
+    task, release = submit_in_flight(stage)
+    name = station(app)[0]
+    VICTIMS["an idle worker"](shift(app)).kill()
+    wait_for(lambda: station(app)[0] not in (name, None), "a new cluster")
+    release.set()
+    stage.until(task, status="succeeded")
+    assert f"task={task} raw_status=null status=pending" not in app.log()
+
+
+def test_the_shift_dies_while_sending(app, stage):
+    task, _ = submit_in_flight(stage)
+    shift(app).kill()
+    stage.until(task, flag="submit_uncertain", terminal=False)
+    assert len(stage.script.submits) == 1
+
+
+def test_the_shift_dies_while_sending_under_a_key(app, stage):
+    task, _ = submit_in_flight(stage, submit=KEYED_SUBMIT)
+    shift(app).kill()
+    stage.until(task, status="succeeded")
+    first, second = stage.script.submits
+    assert (first.content, first.headers) == (second.content, second.headers)
+
+
+def test_a_shift_hands_over_with_a_submit_in_flight(app, stage):
+    task, release = submit_in_flight(stage)
+    name, first = station(app)
+    enqueue = f"import django; django.setup(); from dashboard.processes import shift; shift.enqueue({name!r})"
+    environment = app.environment | {"DJANGO_SETTINGS_MODULE": "dashboard.settings"}
+    subprocess.run([sys.executable, "-c", enqueue], env=environment, check=True)
+    wait_for(lambda: station(app)[1] not in (first, None), "the successor")
+    release.set()
+    stage.until(task, status="succeeded")
+    assert station(app)[0] == name
+
+
+def test_the_disk_fills_just_as_an_id_comes_back(app, stage):
+    task, release = submit_in_flight(stage)
+    unlimited = resource.RLIM_INFINITY
+    for process in app.processes():
+        process.rlimit(psutil.RLIMIT_FSIZE, (0, unlimited))
+    try:
+        release.set()
+        refused = app.api("POST", "/tasks", {"provider": stage.name, "input": {}})
+        wait_for(lambda: not app.is_healthy(), "/healthz to fail")
+    finally:
+        for process in app.processes():
+            process.rlimit(psutil.RLIMIT_FSIZE, (unlimited, unlimited))
+    assert (refused.status_code, refused.json()["code"]) == (503, "database_unavailable")
+    stage.until(task, status="succeeded", provider_task_id="job-1")
+    wait_for(app.is_healthy)
+    assert len(stage.script.submits) == 1
+
+
+def test_the_supervisor_is_killed_and_leaves_no_orphan(app):
+    app.process.kill()
+    wait_for(lambda: not app.processes(), "every process to leave")
+    assert app.start().is_healthy()
+
+
+def test_everything_is_killed_and_deadlines_do_not_move(app, stage):
+    task = stage.play(says("running"), Answer(body={"status": "running"}, release=threading.Event()))
+    deadline = stage.until(task, status="running")["deadline_at"]
+    wait_for(lambda: len(stage.script.reads()) >= 2, "a read in flight")
+    app.kill()
+    stage.script.job(1, succeeds())
+    app.start()
+    stage.until(task, status="succeeded", deadline_at=deadline)
+    assert len(stage.script.submits) == 1
