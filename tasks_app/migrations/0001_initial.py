@@ -356,6 +356,53 @@ class Migration(migrations.Migration):
             ],
         ),
         migrations.CreateModel(
+            name='Review',
+            fields=[
+                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
+                ('workload', models.CharField(blank=True, max_length=255)),
+                ('since', models.DateTimeField(null=True)),
+                ('until', models.DateTimeField(null=True)),
+                ('created_at', models.DateTimeField(default=django.utils.timezone.now)),
+                ('progress', models.FloatField(default=0)),
+                ('step', models.CharField(blank=True, max_length=200)),
+                ('failed', models.BooleanField(default=False)),
+                ('report', models.TextField(blank=True)),
+                ('saved_at', models.DateTimeField(null=True)),
+                ('saved_by', models.CharField(blank=True, max_length=200)),
+                ('title', models.CharField(blank=True, max_length=200)),
+                ('notes', models.TextField(blank=True)),
+                ('edits', models.PositiveIntegerField(default=0)),
+                ('provider', models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, related_name='reviews', to='tasks_app.provider')),
+            ],
+        ),
+        migrations.CreateModel(
+            name='Exhibit',
+            fields=[
+                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
+                ('number', models.PositiveIntegerField()),
+                ('label', models.TextField()),
+                ('task_ids', models.TextField()),
+                ('review', models.ForeignKey(db_index=False, on_delete=django.db.models.deletion.CASCADE, related_name='exhibits', to='tasks_app.review')),
+            ],
+        ),
+        migrations.CreateModel(
+            name='Change',
+            fields=[
+                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
+                ('document', models.TextField()),
+                ('author', models.CharField(max_length=200)),
+                ('at', models.DateTimeField(default=django.utils.timezone.now)),
+                ('profile', models.CharField(blank=True, max_length=64)),
+                ('version', models.PositiveIntegerField()),
+                ('copied', models.BooleanField(default=False)),
+                ('assigned_before', models.CharField(blank=True, max_length=64)),
+                ('undone_at', models.DateTimeField(null=True)),
+                ('undone_by', models.CharField(blank=True, max_length=200)),
+                ('provider', models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, related_name='changes', to='tasks_app.provider')),
+                ('review', models.ForeignKey(null=True, on_delete=django.db.models.deletion.SET_NULL, related_name='changes', to='tasks_app.review')),
+            ],
+        ),
+        migrations.CreateModel(
             name='SearchKey',
             fields=[
                 ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
@@ -472,6 +519,10 @@ class Migration(migrations.Migration):
         migrations.AddConstraint(
             model_name='providerversion',
             constraint=models.UniqueConstraint(fields=('provider', 'number'), name='one_provider_version_a_number'),
+        ),
+        migrations.AddConstraint(
+            model_name='exhibit',
+            constraint=models.UniqueConstraint(fields=('review', 'number'), name='one_exhibit_a_number'),
         ),
         migrations.AddConstraint(
             model_name='storedsample',

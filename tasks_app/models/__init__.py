@@ -5,6 +5,7 @@ from tasks_app.models.evidence import Call, CallTally, Decision, Event
 from tasks_app.models.payloads import Payload
 from tasks_app.models.profiles import PollingProfile, ProfileVersion
 from tasks_app.models.providers import Provider, ProviderVersion, Traffic, Turn
+from tasks_app.models.reviews import Change, Exhibit, Review
 from tasks_app.models.samples import StoredSample
 from tasks_app.models.tasks import Attempt, IntakeKey, Lane, Parameters, SearchKey, Tag, Task
 
@@ -15,8 +16,10 @@ __all__ = [
     "BulkRun",
     "Call",
     "CallTally",
+    "Change",
     "Decision",
     "Event",
+    "Exhibit",
     "IntakeKey",
     "Job",
     "Lane",
@@ -26,6 +29,7 @@ __all__ = [
     "ProfileVersion",
     "Provider",
     "ProviderVersion",
+    "Review",
     "SearchKey",
     "Station",
     "StoredSample",

@@ -1,0 +1,151 @@
+"""Applying a proposal, and undoing it. Each is a new version, and neither overwrites what someone else has set."""
+
+import itertools
+from collections.abc import Iterable
+from typing import Any
+
+from django.db import transaction
+from django.utils import timezone
+from django.utils.text import slugify
+
+from tasks_app.engine.configure import profile_named, save_profile, save_provider
+from tasks_app.models import AuditEntry, Change, PollingProfile, Provider, Review, Task, Traffic
+from tasks_app.providers.account import definition_of
+from tasks_app.review import assignment
+from tasks_app.review.report import Edit, Proposal
+from tasks_app.rules.errors import Refused
+from tasks_app.rules.profile import BUILT_IN_PROFILES
+from tasks_app.rules.roles import Actor, Role
+from tasks_app.rules.text import folded
+
+
+def proposal_of(change: Change) -> Proposal:
+    return Proposal.model_validate_json(change.document)
+
+
+def must_copy(provider: Provider, workload: str) -> bool:
+    """Whether editing the profile in place would reach anything but this provider or workload."""
+    name = assignment.profile_name(definition_of(provider), workload)
+    users = [(use.provider, folded(use.workload)) for use in assignment.uses().get(name, [])]
+    if name in BUILT_IN_PROFILES or users != [(provider.name, folded(workload))]:
+        return True
+    return Task.objects.filter(named_profile=True, profile_version__profile__name=name).exists()
+
+
+def is_current(provider: Provider, proposal: Proposal) -> bool:
+    """Whether the settings are still those that the proposal was worked out for."""
+    if proposal.of == "profile":
+        values = assignment.version_for(provider, proposal.workload).values.model_dump()
+    else:
+        values = definition_of(provider).model_dump(mode="json")
+    try:
+        return _edited(values, proposal.edits)
+    except Refused:
+        return False
+
+
+@transaction.atomic
+def apply(actor: Actor, provider: Provider, proposal: Proposal, review: Review | None = None) -> Change:
+    actor.require(Role.ADMIN)
+    provider = _locked(provider)
+    if not is_current(provider, proposal):
+        raise Refused("settings_changed", "The settings have changed since this was proposed. Run the checklist again.")
+    change = Change(provider=provider, review=review, document=proposal.model_dump_json(), author=actor.name)
+    note = f"{proposal.title}. {proposal.finding}"
+    if proposal.of == "provider":
+        change.version = _edit_provider(actor, provider, proposal.edits, note)
+    else:
+        _apply_to_profile(actor, change, proposal, note)
+    change.save()
+    AuditEntry.record(actor, "checklist.applied", str(assignment.Use(provider.name, proposal.workload)), note)
+    return change
+
+
+@transaction.atomic
+def undo(actor: Actor, change: Change) -> None:
+    actor.require(Role.ADMIN)
+    provider, proposal = _locked(change.provider), proposal_of(change)
+    if not Change.objects.filter(pk=change.pk, undone_at=None).update(undone_at=timezone.now(), undone_by=actor.name):
+        raise Refused("already_undone", "This change has already been undone.")
+    note = f"Undone: {proposal.title}."
+    back = [Edit(key=edit.key, before=edit.after, after=edit.before) for edit in proposal.differences]
+    if proposal.of == "provider":
+        _edit_provider(actor, provider, back, note)
+    else:
+        _undo_in_profile(actor, provider, change, back, note)
+    AuditEntry.record(actor, "checklist.undone", str(assignment.Use(provider.name, proposal.workload)), note)
+
+
+def _locked(provider: Provider) -> Provider:
+    Traffic.objects.select_for_update().get(provider=provider)
+    return Provider.objects.get(pk=provider.pk)
+
+
+def _edited(values: dict[str, Any], edits: Iterable[Edit]) -> bool:
+    """Edits `values` in place, and says whether that changed them. A list keeps what others have added to it."""
+    changed = False
+    for edit in edits:
+        head, _, key = edit.key.rpartition(".")
+        table = values[head] if head else values
+        now, new = table[key], edit.after
+        if isinstance(now, list):
+            kept = [item for item in now if item in edit.after or item not in edit.before]
+            new = kept + [item for item in edit.after if item not in edit.before and item not in kept]
+        elif now != edit.before:
+            raise Refused("settings_changed", f"{edit.key} has been changed since. Undo or edit that change first.")
+        table[key], changed = new, changed or new != now
+    return changed
+
+
+def _edit_provider(actor: Actor, provider: Provider, edits: list[Edit], note: str) -> int:
+    # Dumped whole, so that a provider with no table of statuses keeps the default words.
+    values = definition_of(provider).model_dump(mode="json")
+    _edited(values, edits)
+    return save_provider(actor, provider.name, values, note=note, based_on=provider.version).version
+
+
+def _apply_to_profile(actor: Actor, change: Change, proposal: Proposal, note: str) -> None:
+    provider, workload = change.provider, proposal.workload
+    if "*" in workload:
+        raise Refused("wildcard", "A profile given to this workload would reach others too, since its name has a *.")
+    version = assignment.version_for(provider, workload)
+    values = version.values.model_dump()
+    _edited(values, proposal.edits)
+    if not must_copy(provider, workload):
+        saved = save_profile(actor, version.profile.name, values, note=note, based_on=version.number)
+    else:
+        name = _name_for_copy(provider, workload)
+        saved = save_profile(actor, name, values, note=f"Copied from {version.profile.name}. {note}")
+        PollingProfile.objects.filter(name=name).update(is_demo=provider.is_demo)
+        change.copied, change.assigned_before = True, assignment.assigned(definition_of(provider), workload)
+        assignment.assign(actor, provider, workload, name, note)
+    change.profile, change.version = saved.name, saved.version
+
+
+def _name_for_copy(provider: Provider, workload: str) -> str:
+    """A new name, or that of a copy which an undo has left unused and untouched."""
+    stem = f"{provider.name[:30]}-{slugify(workload)[:28] or 'workload'}" if workload else provider.name[:58]
+    in_use = assignment.uses()
+
+    def is_free(name: str) -> bool:
+        if not (profile := PollingProfile.objects.filter(name=name).first()):
+            return True
+        left_over = provider.changes.filter(profile=name, copied=True, version=profile.current().number)
+        named = Task.objects.filter(named_profile=True, profile_version__profile=profile)
+        return name not in in_use and left_over.exclude(undone_at=None).exists() and not named.exists()
+
+    return next(filter(is_free, itertools.chain([stem], (f"{stem}-{n}" for n in itertools.count(2)))))
+
+
+def _undo_in_profile(actor: Actor, provider: Provider, change: Change, back: list[Edit], note: str) -> None:
+    workload = proposal_of(change).workload
+    if assignment.profile_name(definition_of(provider), workload) != change.profile:
+        raise Refused("settings_changed", f"The profile {change.profile} is no longer the one in use here.")
+    profile = profile_named(change.profile)
+    current = profile.current()
+    if change.copied and current.values == profile.versions.get(number=change.version).values:
+        assignment.assign(actor, provider, workload, change.assigned_before, note)
+        return
+    values = current.values.model_dump()
+    _edited(values, back)
+    save_profile(actor, profile.name, values, note=note, based_on=current.number)

@@ -1,0 +1,121 @@
+"""Mapping a provider's unknown word. A meaning is suggested, but only a person chooses it."""
+
+import re
+from collections import Counter
+from dataclasses import dataclass
+
+from django.db.models import Count, QuerySet
+
+from tasks_app.models import Call, Change, Provider, Task
+from tasks_app.models.tasks import TaskQuerySet
+from tasks_app.providers.account import definition_of
+from tasks_app.providers.expressions import value_or_none
+from tasks_app.review import changes
+from tasks_app.review.report import Edit, Forecast, Measure, Proposal
+from tasks_app.rules.errors import Invalid, Refused
+from tasks_app.rules.limits import MAX_WORD_LENGTH
+from tasks_app.rules.roles import Actor
+from tasks_app.rules.statuses import ENDINGS, Flag, Outcome
+from tasks_app.rules.text import folded, typed
+
+# Each meaning, and what choosing it does to the tasks under the word.
+MEANINGS = {
+    Outcome.QUEUED: "Waiting its turn. Reads go on.",
+    Outcome.RUNNING: "Being worked on. Reads go on.",
+    Outcome.NEEDS_INPUT: "Waiting for a person. Reads go on, with a flag.",
+    Outcome.SUCCEEDED: "Ends as succeeded once its result is in. Success is final.",
+    Outcome.FAILED: "Ends as failed, and can then be retried or resubmitted.",
+    Outcome.CANCELLED: "Ends as cancelled, and can then be resubmitted.",
+    Outcome.EXPIRED: "Ends as expired, and can then be resubmitted.",
+    Outcome.NOT_FOUND: "The provider does not know the id. Reads go on, with a flag.",
+}
+# The first that fits wins, so that "cancelling" and "completed_with_errors" are not taken at their first syllables.
+_SOUNDS_LIKE = {
+    Outcome.NOT_FOUND: r"not ?found|no such",
+    Outcome.NEEDS_INPUT: r"requires? action|action required|needs? input|input required|approval",
+    Outcome.QUEUED: r"queu|pending|waiting|scheduled|submitted|accepted|not started|throttled",
+    Outcome.RUNNING: r"ing\b|in ?progress|started|\bactive",
+    None: r"\b(not|no|un\w+|incomplete|partial\w*|with)\b",
+    Outcome.FAILED: r"fail|error|reject|crash|moderated|blocked|denied",
+    Outcome.CANCELLED: r"cancel|abort|revoked",
+    Outcome.EXPIRED: r"expire",
+    Outcome.SUCCEEDED: r"succe|complete|finish|\b(done|ready|ok)\b",
+}
+_REPLIES_LOOKED_AT = 20
+
+
+@dataclass(frozen=True)
+class Suggestion:
+    meaning: Outcome | None
+    why: str
+
+
+def unknown_words(tasks: TaskQuerySet) -> Counter[str]:
+    """How many of these tasks stand under each unknown word. Spellings of one word count together."""
+    counted = tasks.flagged(Flag.UNKNOWN_STATUS).values_list("raw_status").annotate(count=Count("pk"))
+    spellings: dict[str, str] = {}
+    found: Counter[str] = Counter()
+    for word, count in counted.order_by("-count"):
+        found[spellings.setdefault(folded(word or ""), word or "")] += count
+    return found
+
+
+def tasks_under(provider: Provider, word: str) -> QuerySet[Task]:
+    """All that mapping the word would settle."""
+    flagged = Task.objects.filter(provider=provider).flagged(Flag.UNKNOWN_STATUS)
+    spellings = flagged.order_by().values_list("raw_status", flat=True).distinct()
+    return flagged.filter(raw_status__in=[each for each in spellings if folded(each or "") == folded(word)])
+
+
+def replies_with(provider: Provider, word: str) -> list[Call]:
+    """The last reply with the word, for each of the newest tasks under it."""
+    tasks = tasks_under(provider, word).order_by("-pk")[:_REPLIES_LOOKED_AT]
+    calls = (task.calls.filter(outcome=Outcome.UNKNOWN_WORD).order_by("-pk").first() for task in tasks)
+    return [call for call in calls if call]
+
+
+def suggest(provider: Provider, word: str) -> Suggestion:
+    """From the word itself and from what its replies hold. Where the two disagree, nothing is suggested."""
+    spaced = re.sub(r"[\W_]+", " ", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", word)).casefold()
+    sound = next((meaning for meaning, pattern in _SOUNDS_LIKE.items() if re.search(pattern, spaced)), None)
+    read, replies, results, errors = definition_of(provider).read, 0, 0, 0
+    for call in replies_with(provider, word):
+        scope = {"body": call.body.value if call.body else None}
+        replies += 1
+        results += bool(value_or_none(read.result, scope))
+        errors += bool(value_or_none(read.error, scope))
+    looked_at = "its reply holds" if replies == 1 else f"all {replies} replies looked at hold"
+    if replies and results == replies and not errors and sound in (None, Outcome.SUCCEEDED):
+        return Suggestion(Outcome.SUCCEEDED, f"{looked_at} a result and no error")
+    if replies and errors == replies and not results and sound in (None, Outcome.FAILED):
+        return Suggestion(Outcome.FAILED, f"{looked_at} an error and no result")
+    if (sound is Outcome.SUCCEEDED and errors) or (sound in ENDINGS - {Outcome.SUCCEEDED} and results):
+        return Suggestion(None, "the word and its replies disagree")
+    if sound:
+        return Suggestion(sound, "the word reads that way, though the replies do not bear it out")
+    return Suggestion(None, "neither the word nor its replies say what it means")
+
+
+def known_as(provider: Provider, word: str) -> Outcome | None:
+    return definition_of(provider).statuses.meanings.get(folded(word))
+
+
+def map_word(actor: Actor, provider: Provider, word: str, meaning: str) -> Change:
+    """The engine settles the tasks from their stored replies, and retries none of them."""
+    if not (word := typed("word", word, MAX_WORD_LENGTH)):
+        raise Invalid({"word": "is required"})
+    if meaning not in MEANINGS:
+        raise Invalid({"meaning": f"must be one of {', '.join(MEANINGS)}"})
+    if known := known_as(provider, word):
+        raise Refused("already_mapped", f"That word is already mapped, to {known}.")
+    words, waiting = getattr(definition_of(provider).statuses, meaning), tasks_under(provider, word).count()
+    proposal = Proposal(
+        title=f"Map “{word}” to {meaning}",
+        finding=f"Tasks under that unknown word: {waiting:,}.",
+        of="provider",
+        edits=[Edit(key=f"statuses.{meaning}", before=words, after=[*words, word])],
+        replay="The tasks under the word were settled from their stored replies.",
+        caution="Undo takes the word out of the definition. The tasks that it settled stay as they are.",
+        forecasts=[Forecast(measure=Measure.UNKNOWN_WORDS, before=waiting, after=0)],
+    )
+    return changes.apply(actor, provider, proposal)

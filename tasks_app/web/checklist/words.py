@@ -1,0 +1,74 @@
+"""Mapping an unknown word: /checklist/words/PROVIDER/?word=WORD&next=PATH."""
+
+from django.contrib import messages
+from django.db.models import Q
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect, render
+from django.urls import path, reverse
+from django.utils.http import url_has_allowed_host_and_scheme
+from django.views.decorators.http import require_http_methods
+
+from tasks_app.engine.configure import provider_named
+from tasks_app.review import words
+from tasks_app.rules.errors import Invalid, Problem
+from tasks_app.rules.limits import MAX_WORD_LENGTH
+from tasks_app.rules.roles import Actor, Role
+from tasks_app.rules.text import typed
+from tasks_app.web.guard import requires
+from tasks_app.web.tasklist.filters import SELECTIONS, Selection
+from tasks_app.web.tasklist.links import tasks_url
+
+_TASKS_SHOWN = 8
+
+
+def _under_word(argument: str) -> Selection:
+    name, _, word = argument.partition(":")
+    return Selection(f"under the unknown word “{word}”", Q(pk__in=words.tasks_under(provider_named(name), word)))
+
+
+SELECTIONS["word"] = _under_word
+
+
+@requires(Role.OPERATOR)
+@require_http_methods(["GET", "HEAD", "POST"])
+def map_word(request: HttpRequest, actor: Actor, name: str) -> HttpResponse:
+    provider = provider_named(name)
+    if not (word := typed("word", request.GET.get("word", ""), MAX_WORD_LENGTH)):
+        raise Invalid({"word": "is missing from the address"})
+    back = request.GET.get("next", "")
+    if not (back.startswith("/") and url_has_allowed_host_and_scheme(back, None)):
+        back = tasks_url(provider=provider.name, raw_status=word)
+    tasks, problem = words.tasks_under(provider, word), None
+    count = tasks.count()
+    if request.method == "POST":
+        actor.require(Role.ADMIN)
+        try:
+            words.map_word(actor, provider, word, meaning := request.POST.get("meaning", ""))
+        except Problem as refusal:
+            problem = refusal
+        else:
+            messages.success(request, f"“{word}” now means {meaning}. Tasks settled by it: {count:,}.")
+            return redirect(back)
+    context = {
+        "provider": provider,
+        "word": word,
+        "known_as": words.known_as(provider, word),
+        "meanings": words.MEANINGS,
+        "suggestion": words.suggest(provider, word),
+        "count": count,
+        "unwatched": tasks.filter(due_at=None).count(),
+        "tasks": tasks.order_by("-pk")[:_TASKS_SHOWN],
+        "all_tasks": tasks_url(only=f"word:{provider.name}:{word}"),
+        "reply": next((call.body for call in words.replies_with(provider, word) if call.body), None),
+        "refused": "" if actor.at_least(Role.ADMIN) else "Only an admin can map a word.",
+        "problem": problem,
+        "back": back,
+    }
+    return render(request, "checklist/word.html", context, status=problem.http_status if problem else 200)
+
+
+def map_word_url(provider: str, word: str, back: str = "") -> str:
+    return reverse("map_word", args=[provider], query={"word": word} | ({"next": back} if back else {}))
+
+
+urlpatterns = [path("checklist/words/<str:name>/", map_word, name="map_word")]

@@ -1,0 +1,80 @@
+import pytest
+
+from tasks_app.models import Change, Provider
+from tasks_app.providers.account import account_of
+from tasks_app.review import changes, words
+from tasks_app.rules.roles import COMMAND_LINE
+from tests.support.caller import SECRET
+from tests.support.script import RESULT, says, succeeds
+
+PAGE = "/checklist/words/acme/?word=Delivered"
+
+
+def test_mapping_previews_then_settles_and_keeps_the_default_words_and_the_secret(world, browse):
+    task = world.play(succeeds("Delivered"), profile={"deadline": 20, "follow_up_for": 0})
+    world.script.job(2, succeeds(" DELIVERED "))
+    other = world.submit()
+    world.run(30)
+    admin = browse("admin")
+
+    page = admin.get(PAGE).text
+    assert "This settles 2 tasks" in page and task in page and "2 no longer watched" in page
+    assert "cannot be undone" in page and "Suggested: <strong>succeeded" in page and " checked" not in page
+    assert "unknown_status" in world.state(task)
+
+    assert admin.post(f"{PAGE}&next=/tasks/", {"meaning": "succeeded"}).url == "/tasks/"
+    assert [world.state(task), world.state(other), world.get(task)["result"]] == ["succeeded", "succeeded", RESULT]
+    account = account_of(Provider.objects.get())
+    assert account.secret == SECRET
+    assert account.definition.statuses.succeeded == ["succeeded", "completed", "Delivered"]
+    assert account.definition.statuses.meaning("processing") == "running"
+    assert admin.post(PAGE, {"meaning": "failed"}).status_code == 409
+
+
+def test_mapping_to_failed_sets_off_no_automatic_retry(world):
+    task = world.play(says("oops", error={"code": "BUSY"}), profile={"auto_retry": True})
+    world.run(5)
+    words.map_word(COMMAND_LINE, Provider.objects.get(), "oops", "failed")
+    world.run(120)
+    assert (world.state(task), len(world.script.submits)) == ("failed", 1)
+
+
+def test_undo_takes_out_only_its_own_word_and_leaves_the_tasks_settled(world):
+    task = world.play(succeeds("Delivered"))
+    world.run(5)
+    first = words.map_word(COMMAND_LINE, Provider.objects.get(), "Delivered", "succeeded")
+    words.map_word(COMMAND_LINE, Provider.objects.get(), "shipped", "succeeded")
+    changes.undo(COMMAND_LINE, first)
+    assert account_of(Provider.objects.get()).definition.statuses.succeeded == ["succeeded", "completed", "shipped"]
+    assert world.state(task) == "succeeded"
+
+
+def test_only_an_admin_maps_and_only_to_a_meaning(world, browse):
+    world.play(says("Delivered"))
+    world.run(5)
+    assert browse("support").get(PAGE).status_code == 403
+    assert "Only an admin" in browse("operator").get(PAGE).text
+    assert browse("operator").post(PAGE, {"meaning": "succeeded"}).status_code == 403
+    assert browse("admin").post(PAGE, {"meaning": "otherwise"}).status_code == 422
+    assert not Change.objects.exists()
+    assert browse("admin").post(f"{PAGE}&next=//example.com/", {"meaning": "running"}).url.startswith("/tasks/")
+
+
+@pytest.mark.parametrize(
+    ("answer", "meaning"),
+    [
+        (says("SUCCEED"), "succeeded"),
+        (says("cancelling"), "running"),
+        (says("InQueue"), "queued"),
+        (says("unsuccessful"), None),
+        (says("completed_with_errors"), None),
+        (says("7"), None),
+        (says("7", error={"code": "X"}), "failed"),
+        (says("done", error={"code": "X"}), None),
+        (succeeds("uploading"), "running"),
+    ],
+)
+def test_a_meaning_is_suggested_only_where_word_and_reply_agree(world, answer, meaning):
+    world.play(answer)
+    world.run(2)
+    assert words.suggest(Provider.objects.get(), answer.body["status"]).meaning == meaning
