@@ -111,6 +111,7 @@ TEMPLATES = [
                 "tasks_app.web.demo",
                 "tasks_app.web.navigation",
                 "tasks_app.web.tasklist.links",
+                "tasks_app.web.taskpage.tags",
                 "tasks_app.web.ui.blocks",
                 "tasks_app.web.ui.icons",
                 "tasks_app.web.ui.labels",

@@ -29,18 +29,6 @@ class Migration(migrations.Migration):
             ],
         ),
         migrations.CreateModel(
-            name='Job',
-            fields=[
-                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
-                ('function', models.CharField(max_length=200)),
-                ('arguments', models.JSONField(default=list)),
-                ('due_at', models.DateTimeField(default=django.utils.timezone.now)),
-                ('lease', models.CharField(blank=True, max_length=16)),
-                ('station', models.CharField(blank=True, max_length=32)),
-                ('failures', models.PositiveIntegerField(default=0)),
-            ],
-        ),
-        migrations.CreateModel(
             name='Task',
             fields=[
                 ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
@@ -98,6 +86,18 @@ class Migration(migrations.Migration):
                 ('retry_until', models.DateTimeField(null=True)),
                 ('cancel_requested_at', models.DateTimeField(null=True)),
                 ('resubmitted_as', models.OneToOneField(null=True, on_delete=django.db.models.deletion.SET_NULL, related_name='resubmitted_from', to='tasks_app.task')),
+            ],
+        ),
+        migrations.CreateModel(
+            name='Job',
+            fields=[
+                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
+                ('function', models.CharField(max_length=200)),
+                ('arguments', models.JSONField(default=list)),
+                ('due_at', models.DateTimeField(default=django.utils.timezone.now)),
+                ('lease', models.CharField(blank=True, max_length=16)),
+                ('station', models.CharField(blank=True, max_length=32)),
+                ('failures', models.PositiveIntegerField(default=0)),
             ],
         ),
         migrations.CreateModel(
@@ -238,6 +238,17 @@ class Migration(migrations.Migration):
                 ('reason', models.TextField(blank=True)),
                 ('explanation', models.TextField(blank=True)),
                 ('task', models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, related_name='decisions', to='tasks_app.task')),
+            ],
+        ),
+        migrations.CreateModel(
+            name='Note',
+            fields=[
+                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
+                ('at', models.DateTimeField(default=django.utils.timezone.now)),
+                ('author', models.CharField(max_length=200)),
+                ('kind', models.CharField(choices=[('note', 'Note'), ('handed_over', 'Handed Over'), ('handled', 'Handled')], default='note', max_length=12)),
+                ('text', models.TextField(blank=True)),
+                ('task', models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, related_name='notes', to='tasks_app.task')),
             ],
         ),
         migrations.AddField(
@@ -460,6 +471,13 @@ class Migration(migrations.Migration):
             options={
                 'indexes': [models.Index(fields=['run', 'state', 'provider_id'], name='bulk_item_state')],
             },
+        ),
+        migrations.CreateModel(
+            name='HandOver',
+            fields=[
+                ('task', models.OneToOneField(on_delete=django.db.models.deletion.CASCADE, primary_key=True, related_name='hand_over', serialize=False, to='tasks_app.task')),
+                ('note', models.OneToOneField(on_delete=django.db.models.deletion.CASCADE, related_name='+', to='tasks_app.note')),
+            ],
         ),
         migrations.CreateModel(
             name='IntakeKey',

@@ -1,6 +1,7 @@
 from tasks_app.models.access import AuditEntry, Token, User
 from tasks_app.models.bulk import BulkItem, BulkRun
 from tasks_app.models.cluster import Job, Station
+from tasks_app.models.desk import HandOver, Note
 from tasks_app.models.evidence import Call, CallTally, Decision, Event
 from tasks_app.models.payloads import Payload
 from tasks_app.models.profiles import PollingProfile, ProfileVersion
@@ -20,9 +21,11 @@ __all__ = [
     "Decision",
     "Event",
     "Exhibit",
+    "HandOver",
     "IntakeKey",
     "Job",
     "Lane",
+    "Note",
     "Parameters",
     "Payload",
     "PollingProfile",

@@ -9,10 +9,10 @@ from django.db.models import Count, Model, OuterRef, Subquery
 from django.template.loader import render_to_string
 from django.utils import timezone
 
-from tasks_app.models import Call, Decision, Event, Station, Task, User
+from tasks_app.models import Call, Decision, Event, Note, Station, Task, User
 
 # A new row in any of these refreshes the page of the task that it belongs to.
-EVIDENCE: list[type[Model]] = [Event, Call, Decision]
+EVIDENCE: list[type[Model]] = [Event, Call, Decision, Note]
 
 
 class Login(NamedTuple):

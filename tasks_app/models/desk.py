@@ -1,0 +1,26 @@
+"""What staff write to each other about a task. None of it changes the task."""
+
+from django.db import models
+from django.utils import timezone
+
+from tasks_app.models.tasks import Task
+
+
+class Note(models.Model):
+    class Kind(models.TextChoices):
+        NOTE = "note"
+        HANDED_OVER = "handed_over"
+        HANDLED = "handled"
+
+    task = models.ForeignKey(Task, models.CASCADE, related_name="notes")
+    at = models.DateTimeField(default=timezone.now)
+    author = models.CharField(max_length=200)
+    kind = models.CharField(max_length=12, choices=Kind, default=Kind.NOTE)
+    text = models.TextField(blank=True)
+
+
+class HandOver(models.Model):
+    """A task that waits for an operator. The row goes once it is handled; the notes keep the history."""
+
+    task = models.OneToOneField(Task, models.CASCADE, primary_key=True, related_name="hand_over")
+    note = models.OneToOneField(Note, models.CASCADE, related_name="+")

@@ -1,0 +1,86 @@
+"""Asking for an action, confirming it, and saying what came of it."""
+
+from django.contrib import messages
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect
+from django.urls import reverse
+from django.utils import timezone
+from django.views.decorators.http import require_http_methods, require_POST
+from django_htmx.http import HttpResponseClientRedirect
+from django_htmx.middleware import HtmxDetails
+
+from tasks_app.engine import actions
+from tasks_app.models import Task
+from tasks_app.rules.errors import Problem, Refused
+from tasks_app.rules.roles import LEAST_ROLE, Action, Actor
+from tasks_app.rules.statuses import Status
+from tasks_app.web.guard import View, requires
+from tasks_app.web.problems import add_to_form
+from tasks_app.web.taskpage.controls import controls
+from tasks_app.web.taskpage.forms import FORMS, ActionForm
+from tasks_app.web.taskpage.page import back_to_page, find, number_in, over_page
+from tasks_app.web.ui.values import duration
+
+
+def view_of(action: Action) -> View:
+    @require_http_methods(["GET", "HEAD", "POST"])
+    def confirm_first(request: HttpRequest, actor: Actor, uid: str) -> HttpResponse:
+        return _confirm_first(request, actor, find(uid), action)
+
+    return requires(LEAST_ROLE[action])(_recheck if action is Action.RECHECK else confirm_first)
+
+
+@require_POST
+def _recheck(request: HttpRequest, actor: Actor, uid: str) -> HttpResponse:
+    before = find(uid)
+    try:
+        done = actions.act(actor, before, actions.Asked(Action.RECHECK))
+    except Refused as refused:
+        messages.warning(request, refused.message)
+        return back_to_page(request, before)
+    after = done.task
+    if done.changed:
+        messages.success(request, f"The status advanced from {_standing(before)} to {_standing(after)}.")
+    elif done.read_error:
+        messages.warning(request, f"The read failed: {done.read_error}. That says nothing about the task.")
+    elif after.missing_since:
+        messages.warning(request, "The provider does not know this id.")
+    else:
+        stood = duration(round((timezone.now() - after.changed_at).total_seconds(), 1))
+        messages.info(request, f"No change: it has been {_standing(after)} for {stood}.")
+    return back_to_page(request, after)
+
+
+def _standing(task: Task) -> str:
+    return f"{task.status} (“{task.raw_status}”)" if task.raw_status not in (None, task.status) else task.status
+
+
+def _confirm_first(request: HttpRequest, actor: Actor, task: Task, action: Action) -> HttpResponse:
+    control, status = controls(task, actor)[action], 200
+    data = request.POST if request.method == "POST" else None
+    form = FORMS.get(action, ActionForm)(task, control.button.asks_reason, data, number_in(request, "attempt"))
+    if form.is_valid():
+        try:
+            return _after(request, action, actions.act(actor, task, form.asked(action)).task)
+        except Problem as problem:
+            add_to_form(form, problem)
+            status = 409 if isinstance(problem, Refused) else 422
+    elif form.is_bound:
+        status = 422
+    return over_page(request, actor, task, f"task/actions/{action}.html", {"form": form, "control": control}, status)
+
+
+def _after(request: HttpRequest, action: Action, task: Task) -> HttpResponse:
+    said = {
+        Action.RETRY: f"Attempt {task.attempt} has started.",
+        Action.RESUBMIT: "Resubmitted. This is the new task.",
+        Action.CANCEL: "Cancelled." if task.status == Status.CANCELLED else "The provider was asked to cancel.",
+        Action.ATTACH: f"Attached. The task is {task.status}.",
+        Action.EXTEND: "The deadline has moved, and the task is watched closely again.",
+        Action.ABANDON: "Abandoned.",
+    }
+    messages.success(request, said[action])
+    if action is not Action.RESUBMIT:
+        return back_to_page(request, task)
+    url = reverse("task", args=[task.uid])
+    return HttpResponseClientRedirect(url) if HtmxDetails(request) else redirect(url)

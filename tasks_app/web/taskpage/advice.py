@@ -1,0 +1,250 @@
+"""What is going on with a task, and the one thing to do next."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from django.urls import reverse
+
+from tasks_app.engine import standing
+from tasks_app.models import Task
+from tasks_app.rules.messages import Situation
+from tasks_app.rules.roles import COMMAND_LINE, Action
+from tasks_app.rules.statuses import ErrorKind, Flag, Status
+from tasks_app.rules.traffic import Hold
+from tasks_app.web.tasklist.links import tasks_url
+from tasks_app.web.ui.values import duration
+
+WAIT = "Nothing to do."
+
+
+@dataclass(frozen=True)
+class Advice:
+    tone: str
+    headline: str
+    diagnosis: str
+    step: str
+    action: Action | None = None
+    link: tuple[str, str] | None = None  # a label and its address, where the step is taken on another page
+    for_operators: bool = False  # it will not come right by itself, and support cannot put it right
+
+
+HOLDS = {
+    Hold.PAUSED: "an operator has paused these calls",
+    Hold.RETRY_AFTER: "the provider has asked us to slow down",
+    Hold.BACKING_OFF: "the provider is not answering, so we only probe it until it is back",
+    Hold.RATE_LIMIT: "calls wait their turn under the provider's rate limit",
+    Hold.CONCURRENCY: "as many calls are under way as the provider allows at once",
+}
+
+
+def advise(task: Task, last_error: str) -> Advice:
+    """`last_error` is why the newest call failed, if it did."""
+    if task.resubmitted_as:
+        return _resubmitted(task, task.resubmitted_as)
+    if task.retry_due:
+        diagnosis = f"{_error(task)} The provider is read once more before it is sent again."
+        return Advice("info", f"Attempt {task.attempt} failed, and an automatic retry is due", diagnosis, WAIT)
+    return _ADVISERS[standing.situation_of(task)](task, last_error)
+
+
+def _allowed(task: Task, action: Action) -> bool:
+    return standing.buttons(task, COMMAND_LINE)[action].allowed
+
+
+def _error(task: Task) -> str:
+    named = f"The error {task.error_code[:100]}" if task.error_code else "The error"
+    if task.error_kind == ErrorKind.TRANSIENT:
+        return f"{named} is transient: the same request can work another time."
+    if task.error_kind == ErrorKind.PERMANENT:
+        return f"{named} is permanent: the same request would fail again."
+    return f"{named} is not classed as transient or permanent, so it takes a person to judge."
+
+
+def _others(task: Task, label: str, **filters: str | None) -> tuple[str, str]:
+    return label, tasks_url(provider=task.provider.name, **filters)
+
+
+def _resubmitted(task: Task, successor: Task) -> Advice:
+    link = ("Open the new task", reverse("task", args=[successor.uid]))
+    if task.status == Status.SUCCEEDED:
+        step = "Use either result." if successor.terminal else "Cancel the new task if this result will do."
+        diagnosis = f"It was resubmitted before that was known, and the new task is {successor.status}."
+        return Advice("warn", "Succeeded after all", diagnosis, step, link=link)
+    diagnosis = f"The work goes on as {successor.uid}, which is {successor.status}."
+    return Advice("neutral", "Resubmitted as a new task", diagnosis, "Follow the new task.", link=link)
+
+
+def _pending(task: Task, last_error: str) -> Advice:
+    if task.provider_task_id:
+        if task.missing_since:
+            diagnosis = f"A new id can take a moment to appear. It is flagged after {_grace(task)}."
+            return Advice("neutral", "The provider does not know this id yet", diagnosis, "Check the id.")
+        diagnosis = f"The last read failed: {last_error}." if last_error else "The first read has not come back yet."
+        return Advice("neutral", "Watching this id", diagnosis, WAIT)
+    if task.may_be_accepted:
+        diagnosis = "The same bytes go again under the same idempotency key, so the provider cannot take it twice."
+        return Advice("warn", "The submit had no clear answer", diagnosis, "Wait, and do not submit it elsewhere.")
+    if last_error:
+        diagnosis = f"The last try came to this: {last_error}. Nothing was accepted, so it is safe to send again."
+        return Advice("warn", "The provider has not taken it yet", diagnosis, "Wait: it is sent again by itself.")
+    headline = "On its way to the provider" if task.sending else "About to be sent"
+    return Advice("neutral", headline, "The request is stored, and the provider has not confirmed it yet.", WAIT)
+
+
+def _grace(task: Task) -> str:
+    return duration(task.profile.not_found_grace)
+
+
+def _held(task: Task, last_error: str) -> Advice:
+    hold = standing.hold_of(task) or Hold.RATE_LIMIT
+    diagnosis = f"Submits to {task.provider.name} are held back: {HOLDS[hold]}."
+    if hold is Hold.PAUSED:
+        link = ("Open the overview", reverse("home"))
+        return Advice(
+            "warn", "Held back by a pause", diagnosis, "Resume the provider's submits.", link=link, for_operators=True
+        )
+    return Advice("neutral", "Held back for now", diagnosis, "Wait: it is sent by itself.")
+
+
+def _in_progress(task: Task, last_error: str) -> Advice:
+    if task.cancel_requested_at:
+        return Advice("neutral", "Being cancelled", "The provider was asked to cancel, and has not confirmed it.", WAIT)
+    headline = "Running at the provider" if task.status == Status.RUNNING else "Queued at the provider"
+    if task.missing_since:
+        diagnosis = f"The last read did not find its id. If that lasts for {_grace(task)}, it is flagged."
+    elif last_error:
+        diagnosis = f"The last read failed ({last_error}), which says nothing about the task."
+    else:
+        diagnosis = "It is within its deadline, and we keep checking on it."
+    return Advice("info", headline, diagnosis, WAIT)
+
+
+def _past_deadline(task: Task, last_error: str) -> Advice:
+    headline = "Past its deadline, and not failed"
+    diagnosis = "The deadline only ends our close watch. The provider has reported no ending, so it may still finish."
+    if task.has(Flag.READ_FAILING):
+        diagnosis += f" Reads are failing too: {last_error}."
+    if task.due_at is None:
+        diagnosis += " Follow-up reads have stopped, so a late finish would go unseen."
+        return Advice(
+            "warn", headline, diagnosis, "Resume watching. Do not run it again.", Action.EXTEND, for_operators=True
+        )
+    return Advice(
+        "warn", headline, diagnosis, "Recheck, or wait for the next read. Do not run it again.", Action.RECHECK
+    )
+
+
+def _unknown_word(task: Task, last_error: str) -> Advice:
+    diagnosis = f"“{task.raw_status}” could mean that the work is done, failed or still going, so nothing is assumed."
+    step = "Have an admin map the word, which settles every task that has it. Do not run it again."
+    link = _others(task, "Tasks with this word", flag="unknown_status", raw_status=task.raw_status)
+    return Advice(
+        "warn", "The provider used a word that we do not know", diagnosis, step, link=link, for_operators=True
+    )
+
+
+def _not_found(task: Task, last_error: str) -> Advice:
+    diagnosis = "The id may have expired, or belong to another account or region. The work may still have been done."
+    step = "Look for the job in the provider's own console. Resubmit only if it is really gone."
+    action = Action.RESUBMIT if _allowed(task, Action.RESUBMIT) else None
+    return Advice("warn", "The provider does not know this id", diagnosis, step, action, for_operators=True)
+
+
+def _read_failing(task: Task, last_error: str) -> Advice:
+    diagnosis = f"{task.failed_reads:,} reads in a row have failed, which says nothing about the task: {last_error}."
+    link = _others(task, "Others that cannot be read", flag="read_failing")
+    if task.provider.traffic.key_rejected_at:
+        step = "Have an admin replace the provider's key. Reads then resume at once."
+        return Advice("warn", "The provider rejects our key", diagnosis, step, link=link, for_operators=True)
+    step = "Wait: reads go on by themselves. Do not run it again."
+    return Advice("warn", "We cannot read its status", diagnosis, step, link=link)
+
+
+def _uncertain(task: Task, last_error: str) -> Advice:
+    diagnosis = (
+        f"The submit left, but no id came back ({last_error}). Nothing more is sent, since that could pay twice."
+    )
+    step = "Find the job at the provider and attach its id. If it is not there, an admin abandons this task."
+    return Advice(
+        "bad", "The provider may or may not have accepted this", diagnosis, step, Action.ATTACH, for_operators=True
+    )
+
+
+def _needs_input(task: Task, last_error: str) -> Advice:
+    diagnosis = f"It says “{task.raw_status}”, and the job goes no further until someone responds there."
+    step = "Respond at the provider, then recheck."
+    return Advice("warn", "The provider is waiting for a person", diagnosis, step, Action.RECHECK, for_operators=True)
+
+
+def _awaiting_result(task: Task, last_error: str) -> Advice:
+    diagnosis = f"The provider says success but gives no result. We look for {duration(task.profile.result_grace)}."
+    return Advice("info", "Done, and waiting for the result", diagnosis, WAIT)
+
+
+def _succeeded(task: Task, last_error: str) -> Advice:
+    late = " That was after its deadline, which never ends a task." if task.deadline_fired_at else ""
+    attempt = f" on attempt {task.attempt}" if task.attempt > 1 else ""
+    return Advice("good", "Succeeded", f"The provider finished it{attempt}.{late}", WAIT)
+
+
+def _without_result(task: Task, last_error: str) -> Advice:
+    diagnosis = "The provider says success, but its reply has no result where the definition looks for one."
+    step = "Recheck. If there is still none, read the last reply and send the evidence to the provider."
+    return Advice("warn", "Succeeded, but with no result", diagnosis, step, Action.RECHECK, for_operators=True)
+
+
+def _failed(task: Task, last_error: str) -> Advice:
+    headline = "Failed at the provider" if task.provider_task_id else "The provider never accepted it"
+    if _allowed(task, Action.RETRY):
+        step = "Retry it." if task.error_kind == ErrorKind.TRANSIENT else "Read the error, and retry if it can pass."
+        return Advice("bad", headline, _error(task), step, Action.RETRY, for_operators=True)
+    if task.error_kind == ErrorKind.PERMANENT:
+        return _run_again(task, "bad", headline, _error(task), "Correct the input, and resubmit.")
+    spent = " Its attempts are used up." if task.attempt >= task.profile.max_attempts else ""
+    return _run_again(task, "bad", headline, _error(task) + spent, "Resubmit once the cause has passed.")
+
+
+def _ended(task: Task, last_error: str) -> Advice:
+    if task.status == Status.EXPIRED:
+        return _run_again(task, "warn", "Expired at the provider", "The provider dropped it before it was finished.")
+    if task.status == Status.CANCELLED:
+        by = "It was cancelled from here." if task.cancel_requested_at else "It was cancelled at the provider."
+        return _run_again(task, "neutral", "Cancelled", by)
+    diagnosis = "An admin closed it, so the provider has reported no ending."
+    if task.due_at:
+        diagnosis += " Follow-up reads still look for a late success."
+    elif task.may_be_accepted:
+        diagnosis += " Its submit may have been accepted."
+    return _run_again(task, "neutral", "Abandoned", diagnosis)
+
+
+def _run_again(
+    task: Task, tone: str, headline: str, diagnosis: str, step: str = "Resubmit it if the work is still wanted."
+) -> Advice:
+    resubmit = standing.buttons(task, COMMAND_LINE)[Action.RESUBMIT]
+    if resubmit.allowed:
+        return Advice(tone, headline, diagnosis, step, Action.RESUBMIT, for_operators=True)
+    return Advice(tone, headline, diagnosis, f"It cannot be run again from here. {resubmit.reason}")
+
+
+_ADVISERS: dict[Situation, Callable[[Task, str], Advice]] = {
+    Situation.PENDING: _pending,
+    Situation.PAUSED: _held,
+    Situation.RATE_LIMITED: _held,
+    Situation.PROVIDER_UNAVAILABLE: _held,
+    Situation.QUEUED: _in_progress,
+    Situation.RUNNING: _in_progress,
+    Situation.PAST_DEADLINE: _past_deadline,
+    Situation.UNKNOWN_STATUS: _unknown_word,
+    Situation.NOT_FOUND: _not_found,
+    Situation.READ_FAILING: _read_failing,
+    Situation.SUBMIT_UNCERTAIN: _uncertain,
+    Situation.NEEDS_INPUT: _needs_input,
+    Situation.AWAITING_RESULT: _awaiting_result,
+    Situation.SUCCEEDED: _succeeded,
+    Situation.SUCCEEDED_WITHOUT_RESULT: _without_result,
+    Situation.FAILED: _failed,
+    Situation.CANCELLED: _ended,
+    Situation.EXPIRED: _ended,
+    Situation.ABANDONED: _ended,
+}

@@ -1,0 +1,97 @@
+"""What each action asks of a person. The engine checks the values; these only read them."""
+
+import json
+from typing import Any
+
+from django import forms
+
+from tasks_app.engine.actions import Asked
+from tasks_app.engine.taskobject import with_payloads
+from tasks_app.models import Task
+from tasks_app.rules.jsontext import parse_typed
+from tasks_app.rules.roles import Action
+from tasks_app.rules.text import storable, trimmed
+
+LARGEST_TO_EDIT = 500_000  # bytes; a browser's text box crawls with more
+_UNITS = {1: "seconds", 60: "minutes", 3600: "hours", 86400: "days"}
+
+
+class NoteForm(forms.Form):
+    text = forms.CharField(label="Note", widget=forms.Textarea({"rows": 2, "placeholder": "For your colleagues"}))
+
+
+class HandOverForm(forms.Form):
+    text = forms.CharField(label="What do you need from them?", widget=forms.Textarea({"rows": 3, "autofocus": True}))
+
+
+class HandledForm(forms.Form):
+    text = forms.CharField(
+        label="What should support know? (optional)", required=False, widget=forms.Textarea({"rows": 3})
+    )
+
+
+class ActionForm(forms.Form):
+    attempt = forms.IntegerField(widget=forms.HiddenInput, min_value=1)
+    reason = forms.CharField(required=False, widget=forms.Textarea({"rows": 2}))
+
+    def __init__(self, task: Task, asks_reason: str, data: Any = None, attempt: int | None = None) -> None:
+        super().__init__(data, initial={"attempt": attempt or task.attempt})
+        self.task = task
+        self.fields["reason"].help_text = asks_reason or "Optional. It goes on the task's record."
+        self.order_fields([name for name in self.fields if name != "reason"])
+        self.prepare()
+
+    def prepare(self) -> None:
+        """Fills in what depends on the task."""
+
+    def asked(self, action: Action) -> Asked:
+        return Asked(action, **self.cleaned_data)
+
+
+class ResubmitForm(ActionForm):
+    input = forms.CharField(strip=False, widget=forms.Textarea({"rows": 12, "class": "mono", "spellcheck": "false"}))
+
+    def prepare(self) -> None:
+        field = self.fields["input"]
+        if (self.task.input_size or 0) > LARGEST_TO_EDIT:
+            field.required = False
+            field.help_text = "The input is too large to edit here. Leave this empty to keep it, or paste another."
+            return
+        field.help_text = "JSON."
+        if not self.is_bound and (stored := with_payloads([self.task], ["input"])[0].input):
+            self.initial["input"] = storable(json.dumps(stored.value, ensure_ascii=False, indent=2))
+
+    def clean_input(self) -> Any:
+        text = trimmed(self.cleaned_data["input"])
+        if not text and not self.fields["input"].required:
+            return None
+        try:
+            value = parse_typed(text)
+        except ValueError as error:
+            raise forms.ValidationError(f"The input {error}.") from None
+        if value is None:
+            raise forms.ValidationError("The input cannot be null.")
+        return value
+
+
+class AttachForm(ActionForm):
+    provider_task_id = forms.CharField(
+        label="The provider's id", widget=forms.TextInput({"class": "mono", "autocomplete": "off"})
+    )
+
+
+class ExtendForm(ActionForm):
+    amount = forms.FloatField(label="Add")
+    unit = forms.TypedChoiceField(choices=_UNITS.items(), coerce=int)
+
+    def prepare(self) -> None:
+        seconds = self.task.profile.deadline
+        unit = max((size for size in _UNITS if seconds % size == 0), default=1)
+        self.initial = {**self.initial, "amount": f"{seconds / unit:g}", "unit": unit}
+
+    def asked(self, action: Action) -> Asked:
+        given = dict(self.cleaned_data)
+        return Asked(action, seconds=given.pop("amount") * given.pop("unit"), **given)
+
+
+FORMS = {Action.RESUBMIT: ResubmitForm, Action.ATTACH: AttachForm, Action.EXTEND: ExtendForm}

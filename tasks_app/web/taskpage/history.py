@@ -1,0 +1,167 @@
+"""All that happened to a task, in order, with runs of identical calls folded into one entry."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from operator import attrgetter
+from typing import NamedTuple, Self
+
+from tasks_app.models import Call, Decision, Event, Task
+from tasks_app.rules.statuses import CALL_FAILURES, TERMINAL, CallKind, Cause, Outcome, flag_names
+
+_CALLS = {
+    CallKind.SUBMIT: ("Submit", "submits"),
+    CallKind.RETRY: ("Retry call", "retry calls"),
+    CallKind.READ: ("Read", "reads"),
+    CallKind.FETCH: ("Fetch", "fetches"),
+    CallKind.CANCEL: ("Cancel call", "cancel calls"),
+}
+_CAUSES = {
+    Cause.FOLLOW_UP: "following up",
+    Cause.HINT: "on the provider's callback",
+    Cause.PROBE: "as a probe",
+    Cause.RECHECK: "for a recheck",
+    Cause.GATE: "for an action",
+    Cause.AUTO_RETRY: "before an automatic retry",
+}
+_TONES = {
+    Outcome.RUNNING: "info",
+    Outcome.SUCCEEDED: "good",
+    Outcome.FAILED: "bad",
+    **dict.fromkeys(CALL_FAILURES, "warn"),
+    **dict.fromkeys((Outcome.EXPIRED, Outcome.NEEDS_INPUT, Outcome.NOT_FOUND, Outcome.UNKNOWN_WORD), "warn"),
+}
+
+
+class Likeness(NamedTuple):
+    """Calls are identical when all of this is. Bodies are left out, since many carry a clock or a percentage."""
+
+    attempt: int
+    kind: str
+    cause: str
+    http_status: int | None
+    outcome: str
+    raw_status: str | None
+    error: str
+
+    @property
+    def tone(self) -> str:
+        return _TONES.get(Outcome(self.outcome), "neutral")
+
+
+@dataclass
+class Run:
+    template = "task/entries/run.html"
+
+    like: Likeness
+    first_id: int
+    last_id: int
+    times: list[datetime]  # when each returned
+    newest: Call | None = None  # loaded only for the entries on the page
+
+    @property
+    def at(self) -> datetime:
+        return self.times[-1]
+
+    @property
+    def title(self) -> str:
+        one, many = _CALLS[CallKind(self.like.kind)]
+        return f"{len(self.times):,} {many}" if self.times[1:] else one
+
+    @property
+    def cause(self) -> str:
+        return _CAUSES.get(Cause(self.like.cause), "")
+
+    @property
+    def outcome(self) -> str:
+        return self.like.outcome.replace("_", " ").capitalize()
+
+    @property
+    def span(self) -> float:
+        return (self.times[-1] - self.times[0]).total_seconds()
+
+    @property
+    def spacing(self) -> float:
+        return self.span / max(len(self.times) - 1, 1)
+
+
+@dataclass(frozen=True)
+class Decided:
+    template = "task/entries/decision.html"
+
+    at: datetime
+    decision: Decision
+
+
+@dataclass(frozen=True)
+class Milestone:
+    template = "task/entries/milestone.html"
+
+    at: datetime
+    created: bool = False
+    ending: str = ""
+    raised: tuple[str, ...] = ()
+    cleared: tuple[str, ...] = ()
+
+
+Entry = Run | Decided | Milestone
+
+
+@dataclass(frozen=True)
+class History:
+    events: list[Event]
+    entries: list[Entry]  # oldest first
+
+    @classmethod
+    def of(cls, task: Task) -> Self:
+        events = list(task.events.order_by("id"))
+        decided = (Decided(decision.at, decision) for decision in task.decisions.order_by("id"))
+        others: list[Decided | Milestone] = [*decided, *_milestones(events)]
+        return cls(events, _weave(task, sorted(others, key=attrgetter("at"))))
+
+    @property
+    def runs(self) -> list[Run]:
+        return [entry for entry in self.entries if isinstance(entry, Run)]
+
+    def last_error(self, attempt: int) -> str:
+        """Why the newest of an attempt's own calls failed. The read that tries out an id for Attach is not one."""
+        own = [run.like for run in self.runs if run.like.attempt == attempt and run.like.cause != Cause.GATE]
+        return own[-1].error if own else ""
+
+
+def with_newest_calls(entries: list[Entry]) -> list[Entry]:
+    runs = [entry for entry in entries if isinstance(entry, Run)]
+    calls = Call.objects.in_bulk([run.last_id for run in runs])
+    for run in runs:
+        run.newest = calls.get(run.last_id)
+    return entries
+
+
+def _milestones(events: list[Event]) -> list[Milestone]:
+    """The transitions that the calls beside them do not already tell."""
+    found, status, flags = [], "", 0
+    for event in events:
+        ending = event.status if event.status in TERMINAL and event.status != status else ""
+        raised, cleared = flag_names(event.flags & ~flags), [] if ending else flag_names(flags & ~event.flags)
+        if not status or ending or raised or cleared:
+            found.append(Milestone(event.at, not status, ending, tuple(raised), tuple(cleared)))
+        status, flags = event.status, event.flags
+    return found
+
+
+def _weave(task: Task, others: list[Decided | Milestone]) -> list[Entry]:
+    """One pass over plain tuples, since a task can have tens of thousands of reads."""
+    entries: list[Entry] = []
+    ahead, run = others[::-1], None
+    if ahead and isinstance(first := ahead[-1], Milestone) and first.created:
+        entries.append(ahead.pop())
+    for row in task.calls.order_by("id").values_list("id", "returned_at", *Likeness._fields).iterator():
+        number, at, like = row[0], row[1], row[2:]
+        while ahead and ahead[-1].at < at:
+            entries.append(ahead.pop())
+            run = None
+        if run and run.like == like:
+            run.last_id = number
+            run.times.append(at)
+        else:
+            entries.append(run := Run(Likeness(*like), number, number, [at]))
+    return entries + ahead[::-1]

@@ -1,0 +1,56 @@
+"""Writing a note, handing a task to the operators, and marking it as handled."""
+
+from collections.abc import Callable
+
+from django import forms
+from django.contrib import messages
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import render
+from django.views.decorators.http import require_POST
+
+from tasks_app.engine import notes
+from tasks_app.models import Task
+from tasks_app.rules.errors import Invalid, Refused
+from tasks_app.rules.roles import Actor, Role
+from tasks_app.web.guard import requires
+from tasks_app.web.problems import add_to_form
+from tasks_app.web.taskpage.forms import HandledForm, HandOverForm, NoteForm
+from tasks_app.web.taskpage.page import back_to_page, find, over_page
+
+Write = Callable[[Actor, Task, str], None]
+
+
+@requires(Role.SUPPORT)
+@require_POST
+def add(request: HttpRequest, actor: Actor, uid: str) -> HttpResponse:
+    task, form = find(uid), NoteForm(request.POST)
+    if _written(actor, task, form, notes.add_note):
+        return back_to_page(request, task, "task/note_form.html")
+    return render(request, "task/note_form.html", {"task": task, "note_form": form}, status=422)
+
+
+@requires(Role.SUPPORT)
+def hand_over(request: HttpRequest, actor: Actor, uid: str) -> HttpResponse:
+    task, form = find(uid), HandOverForm(request.POST if request.method == "POST" else None, auto_id="hand_over_%s")
+    if _written(actor, task, form, notes.hand_over):
+        messages.success(request, "Handed over. The operators see it on their overview.")
+        return back_to_page(request, task)
+    return over_page(request, actor, task, "task/actions/hand_over.html", {"form": form}, 422 if form.errors else 200)
+
+
+@requires(Role.OPERATOR)
+def handled(request: HttpRequest, actor: Actor, uid: str) -> HttpResponse:
+    task, form = find(uid), HandledForm(request.POST if request.method == "POST" else None, auto_id="handled_%s")
+    if _written(actor, task, form, notes.mark_handled):
+        messages.success(request, "Marked as handled.")
+        return back_to_page(request, task)
+    return over_page(request, actor, task, "task/actions/handled.html", {"form": form}, 422 if form.errors else 200)
+
+
+def _written(actor: Actor, task: Task, form: forms.Form, write: Write) -> bool:
+    if form.is_valid():
+        try:
+            write(actor, task, form.cleaned_data["text"])
+        except (Invalid, Refused) as problem:
+            add_to_form(form, problem)
+    return form.is_valid()

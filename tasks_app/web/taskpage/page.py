@@ -1,0 +1,98 @@
+"""The page itself, and the dialogs that open over it."""
+
+from typing import Any
+
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect, render
+from django.utils import timezone
+from django.views.decorators.http import require_safe
+from django_htmx.http import trigger_client_event
+from django_htmx.middleware import HtmxDetails
+
+from tasks_app.engine import standing
+from tasks_app.engine.chain import Chain
+from tasks_app.models import HandOver, Parameters, Task
+from tasks_app.providers.account import definition_of
+from tasks_app.rules.errors import NotFound
+from tasks_app.rules.roles import Actor, Role
+from tasks_app.rules.text import folded, storable
+from tasks_app.web.guard import requires
+from tasks_app.web.taskpage import axis, usual
+from tasks_app.web.taskpage.advice import HOLDS, advise
+from tasks_app.web.taskpage.controls import controls
+from tasks_app.web.taskpage.forms import NoteForm
+from tasks_app.web.taskpage.history import History, with_newest_calls
+from tasks_app.web.taskpage.payloads import for_showing
+
+ENTRIES_A_PAGE = 40
+
+
+def find(uid: str) -> Task:
+    if task := Task.objects.with_context().filter(uid=storable(folded(uid))).first():
+        return task
+    raise NotFound("There is no task with this id. It may have been deleted; Lookup finds a task by part of an id.")
+
+
+def number_in(request: HttpRequest, name: str) -> int | None:
+    text = request.GET.get(name, "")
+    return int(text) if text.isdecimal() and len(text) < 19 else None
+
+
+@requires(Role.SUPPORT)
+@require_safe
+def task_page(request: HttpRequest, actor: Actor, uid: str) -> HttpResponse:
+    return render(request, "task/page.html", _context(request, actor, find(uid)))
+
+
+def over_page(
+    request: HttpRequest, actor: Actor, task: Task, template: str, context: dict[str, Any], status: int = 200
+) -> HttpResponse:
+    """A dialog: alone for htmx, and over the whole page when its address is opened."""
+    if HtmxDetails(request):
+        return render(request, template, {"task": task, "actor": actor} | context, status=status)
+    whole = _context(request, actor, task) | context | {"dialog_template": template}
+    return render(request, "task/page.html", whole, status=status)
+
+
+def back_to_page(request: HttpRequest, task: Task, template: str = "task/acted.html") -> HttpResponse:
+    """After a change: shows the flashed messages, and brings the page up to date."""
+    if not HtmxDetails(request):
+        return redirect("task", task.uid)
+    response = render(request, template, {"task": task, "note_form": NoteForm()})
+    return trigger_client_event(response, "task:acted", {"target": "body"})
+
+
+def _context(request: HttpRequest, actor: Actor, task: Task) -> dict[str, Any]:
+    now, history, chain = timezone.now(), History.of(task), Chain.of(task)
+    advice, buttons = advise(task, history.last_error(task.attempt)), controls(task, actor)
+    payloads = for_showing(task, actor, [task.input_id, task.result_id, task.error_id])
+    end = min(number_in(request, "before") or len(history.entries), len(history.entries))
+    start = max(end - ENTRIES_A_PAGE, 0)
+    return {
+        "task": task,
+        "actor": actor,
+        "is_operator": actor.at_least(Role.OPERATOR),
+        "definition": definition_of(task.provider),
+        "message": standing.message_of(task),
+        "now": now,
+        "hold": HOLDS[hold] if (hold := standing.hold_of(task)) else "",
+        "advice": advice,
+        "next_control": advice.action and buttons[advice.action],
+        "controls": buttons.values(),
+        "waited": usual.waited(task, now),
+        "usual": usual.compare(task, now),
+        "chain": chain,
+        "axis": axis.draw(task, history, chain.tries_of(task), now),
+        "entries": with_newest_calls(history.entries[start:end])[::-1],
+        "older": start,
+        "newer": len(history.entries) - end,
+        "calls": sum(len(run.times) for run in history.runs),
+        "input": payloads.get(task.input_id),
+        "result": payloads.get(task.result_id),
+        "error": payloads.get(task.error_id),
+        "parameters": Parameters.objects.filter(task=task).first() if actor.sees_bodies else None,
+        "tags": task.tags.order_by("name"),
+        "notes": task.notes.order_by("id"),
+        "hand_over": HandOver.objects.select_related("note").filter(task=task).first(),
+        "note_form": NoteForm(),
+    }
