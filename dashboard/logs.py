@@ -1,9 +1,11 @@
-"""One line a record, as key=value pairs. Values are quoted, so that no provider's text can start a line."""
+"""One line a record, as key=value pairs or as JSON. Values are quoted, so that no provider's text can start a line."""
 
 import json
 import logging
 import re
 from datetime import UTC, datetime
+
+from django.core.exceptions import ImproperlyConfigured
 
 _NEEDS_NO_QUOTES = re.compile(r"[\w.:/+-]+", re.ASCII)
 
@@ -12,6 +14,19 @@ class LineFormatter(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
         line = " ".join(f"{name}={_quoted(value)}" for name, value in _fields(record).items())
         return f"{line}\n{self.formatException(record.exc_info)}" if record.exc_info else line
+
+
+class JsonFormatter(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        crash = {"exception": self.formatException(record.exc_info)} if record.exc_info else {}
+        return json.dumps(_fields(record) | crash, default=str)
+
+
+def formatter_class(setting: str) -> type[logging.Formatter]:
+    formats = {"text": LineFormatter, "json": JsonFormatter}
+    if (name := setting.strip().lower() or "text") not in formats:
+        raise ImproperlyConfigured(f"LONGWATCH_LOG_FORMAT must be text or json, but is {setting!r}.")
+    return formats[name]
 
 
 def _fields(record: logging.LogRecord) -> dict[str, object]:

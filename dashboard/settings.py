@@ -11,6 +11,7 @@ from django.contrib.messages import constants as messages
 from django.core.exceptions import ImproperlyConfigured
 
 from dashboard.datafolder import data_folder, private_file, secret_key
+from dashboard.logs import formatter_class
 from tasks_app.rules.limits import MAX_REQUEST_BYTES
 
 env = environ.Env()
@@ -90,6 +91,7 @@ MIDDLEWARE = [
     "django.contrib.messages.middleware.MessageMiddleware",
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
     "django_htmx.middleware.HtmxMiddleware",
+    "tasks_app.api.errors.wrong_method_middleware",
     "axes.middleware.AxesMiddleware",
 ]
 ROOT_URLCONF = "dashboard.urls"
@@ -181,7 +183,7 @@ Q_CLUSTER: dict[str, Any] = {
 LOGGING = {
     "version": 1,
     "disable_existing_loggers": False,
-    "formatters": {"lines": {"()": "dashboard.logs.LineFormatter"}},
+    "formatters": {"lines": {"()": formatter_class(env.str("LONGWATCH_LOG_FORMAT", ""))}},
     # An error that was answered on purpose, such as the 503 of /healthz, is not worth a line for each request.
     "filters": {"crashes": {"()": "django.utils.log.CallbackFilter", "callback": lambda record: record.exc_info}},
     "handlers": {"console": {"class": "logging.StreamHandler", "formatter": "lines"}},

@@ -66,6 +66,10 @@ class Paging(BaseModel):
     cursor: Annotated[str, Field(pattern=r"^[0-9]{0,18}$")] = ""
     limit: Annotated[int, Field(ge=1, description=f"More than {LONGEST_PAGE} counts as {LONGEST_PAGE}.")] = 50
 
+    @property
+    def size(self) -> int:
+        return min(self.limit, LONGEST_PAGE)
+
     def of(
         self,
         query: models.QuerySet[Row],
@@ -77,7 +81,6 @@ class Paging(BaseModel):
         """`fit` may end the page early."""
         if self.cursor:
             query = query.filter(**{"pk__lt" if newest_first else "pk__gt": int(self.cursor)})
-        limit = min(self.limit, LONGEST_PAGE)
-        found = list(query.order_by("-pk" if newest_first else "pk")[: limit + 1])
-        rows = fit(found[:limit])
+        found = list(query.order_by("-pk" if newest_first else "pk")[: self.size + 1])
+        rows = fit(found[: self.size])
         return Page(items=[present(row) for row in rows], next=str(rows[-1].pk) if len(found) > len(rows) else None)

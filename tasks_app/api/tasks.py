@@ -8,9 +8,11 @@ from ninja import Header, Query, Router
 from pydantic import BaseModel, BeforeValidator, Field
 
 from tasks_app.api.base import ERRORS, ApiRequest, Page, Paging, Strict
+from tasks_app.api.waiting import Waiting, task_topic, wait_for
 from tasks_app.engine import actions, intake, lookup
 from tasks_app.engine.taskobject import TaskObject, shown, task_object, with_payloads
 from tasks_app.models import Call, Decision, Task
+from tasks_app.notify import events
 from tasks_app.rules.errors import Invalid, NotFound
 from tasks_app.rules.roles import Action, Actor
 from tasks_app.rules.statuses import FLAGS_BY_NAME, POLL_KINDS, Status
@@ -47,6 +49,16 @@ class TaskFilter(Paging):
     provider: str = ""
 
 
+class TaskWait(Waiting):
+    ignore: str = Field("", description="Flags that do not end the wait, separated by commas.")
+
+
+class FollowedTask(TaskObject):
+    latest: TaskObject | None = Field(
+        description="After a resubmit, the task that stands for this one: the newest, unless an earlier one succeeded."
+    )
+
+
 class Rechecked(TaskObject):
     changed: bool
     unchanged_for: float = Field(description="Seconds for which the status and the provider's word have stood.")
@@ -78,13 +90,15 @@ class DecisionObject(BaseModel):
     reason: str = Field(description="The person's reason, else Longwatch's own explanation.")
 
 
-@router.post("/tasks", response={200: TaskObject, 201: TaskObject, **ERRORS}, summary="Submit a task, or watch an id")
+@router.post(
+    "/tasks", response={200: FollowedTask, 201: FollowedTask, **ERRORS}, summary="Submit a task, or watch an id"
+)
 def create_task(
     request: ApiRequest, body: NewTask, key: Annotated[str, Header(alias="Idempotency-Key")] = ""
-) -> ninja.Status[TaskObject]:
+) -> ninja.Status[FollowedTask]:
     order = intake.Order(**{name: value for name, value in body if value is not None})
     task, created = intake.take(request.auth, order, key)
-    return ninja.Status(201 if created else 200, present(request.auth, task.uid))
+    return ninja.Status(201 if created else 200, _followed(request.auth, _lineage(request.auth, task.uid)))
 
 
 @router.get("/tasks", response={200: Page[TaskObject], **ERRORS}, summary="List tasks, newest first")
@@ -99,9 +113,16 @@ def list_tasks(request: ApiRequest, filters: Query[TaskFilter]) -> Page[TaskObje
     return filters.of(tasks, partial(task_object, actor=request.auth), newest_first=True, fit=with_payloads)
 
 
-@router.get("/tasks/{id}", response={200: TaskObject, **ERRORS}, summary="Get a task")
-def get_task(request: ApiRequest, id: str) -> TaskObject:
-    return present(request.auth, id)
+@router.get("/tasks/{id}", response={200: FollowedTask, **ERRORS}, summary="Get a task, or wait for it")
+def get_task(request: ApiRequest, id: str, query: Query[TaskWait]) -> FollowedTask:
+    """With `wait`, answers as soon as the task (or its `latest`) has ended or has a flag, else when the time is up."""
+    ignored = {_one_of("ignore", name, list(FLAGS_BY_NAME)) for name in query.ignore.split(",")}
+    newest = events.newest_id() if query.wait else 0
+    lineage = _lineage(request.auth, id)
+    standing = _standing(lineage)
+    if not standing.terminal and ignored.issuperset(standing.flag_names):
+        wait_for(request, query.wait, newest, [task_topic(task.pk) for task in lineage])
+    return _followed(request.auth, lineage)
 
 
 @router.get("/tasks/{id}/polls", response={200: Page[PollObject], **ERRORS}, summary="List its reads, oldest first")
@@ -160,7 +181,28 @@ def find(actor: Actor, uid: str) -> Task:
 
 
 def present(actor: Actor, uid: str) -> TaskObject:
-    return task_object(with_payloads([find(actor, uid)])[0], actor)
+    return _whole(actor, find(actor, uid))
+
+
+def _whole(actor: Actor, task: Task) -> TaskObject:
+    return task_object(with_payloads([task])[0], actor)
+
+
+def _lineage(actor: Actor, uid: str) -> list[Task]:
+    """The task, then each task that a resubmit has put in its place."""
+    lineage = [find(actor, uid)]
+    while (next_id := lineage[-1].resubmitted_as_id) and (successor := _visible(actor).filter(pk=next_id).first()):
+        lineage.append(successor)
+    return lineage
+
+
+def _standing(lineage: list[Task]) -> Task:
+    return next((task for task in lineage if task.status == Status.SUCCEEDED), lineage[-1])
+
+
+def _followed(actor: Actor, lineage: list[Task]) -> FollowedTask:
+    task, standing = lineage[0], _standing(lineage)
+    return FollowedTask(**dict(_whole(actor, task)), latest=None if standing is task else _whole(actor, standing))
 
 
 def _visible(actor: Actor) -> QuerySet[Task]:

@@ -1,11 +1,7 @@
-"""The API as a whole, and the one shape of its errors."""
-
-import logging
-from typing import Any
+"""Every address that programs call."""
 
 from csp.constants import UNSAFE_INLINE
 from csp.decorators import csp_update
-from django.core.exceptions import RequestDataTooBig
 from django.db import InterfaceError, OperationalError
 from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.urls import path, re_path
@@ -14,12 +10,11 @@ from django.views.decorators.http import require_safe
 from ninja import NinjaAPI, Swagger
 from ninja.errors import AuthenticationError, HttpError, ValidationError
 
-from tasks_app.api import configuration, tasks
+from tasks_app.api import configuration, events, hooks, tasks
 from tasks_app.api.base import BoundedJson, TokenAuth
+from tasks_app.api.errors import answer_error, error_response
 from tasks_app.models import Station
-from tasks_app.rules.errors import Invalid, NotFound, Problem, TooLarge
-
-logger = logging.getLogger("longwatch")
+from tasks_app.rules.errors import NotFound
 
 api = NinjaAPI(
     title="Longwatch",
@@ -31,49 +26,15 @@ api = NinjaAPI(
     docs_decorator=csp_update({"style-src": ["'self'", UNSAFE_INLINE]}),  # Swagger UI styles its elements inline
 )
 api.add_router("", tasks.router)
+api.add_router("", events.router)
 api.add_router("", configuration.router)
-
-
-def error_response(status: int, code: str, message: str) -> JsonResponse:
-    return JsonResponse({"code": code, "message": message}, status=status)
-
-
-def _answer_error(request: HttpRequest, error: Any) -> HttpResponse:
-    if isinstance(error, HttpError) and error.__cause__:  # ninja wraps whatever the parser raises
-        error = error.__cause__
-    if isinstance(error, ValidationError):
-        error = Invalid({_key_at_fault(fault["loc"]): _plain(fault) for fault in error.errors})
-    if isinstance(error, RequestDataTooBig):
-        error = TooLarge.request()
-    if isinstance(error, Problem):
-        return error_response(error.http_status, error.code, error.message)
-    if isinstance(error, AuthenticationError):
-        response = error_response(401, "unauthorized", "Send a valid token as `Authorization: Bearer TOKEN`.")
-        response["WWW-Authenticate"] = "Bearer"
-        return response
-    if isinstance(error, OperationalError | InterfaceError):
-        logger.error("database_unavailable", extra={"fields": {"error": str(error)}})
-        return error_response(503, "database_unavailable", "The database cannot be used just now. Try again.")
-    logger.error("request_failed", exc_info=error)
-    return error_response(500, "internal_error", "Longwatch has a fault, which its log describes.")
-
-
-def _key_at_fault(location: tuple[Any, ...]) -> str:
-    # The first parts say where ninja looked: ("body", "body", "provider"), or ("query", "limit").
-    return ".".join(map(str, location[2:] or location[1:]))
-
-
-def _plain(fault: dict[str, Any]) -> str:
-    return Invalid.PLAIN_WORDS.get(fault["type"], fault["msg"])
-
-
 for kind in (Exception, HttpError, ValidationError, AuthenticationError):
-    api.add_exception_handler(kind, _answer_error)
+    api.add_exception_handler(kind, answer_error)
 
 
 @csrf_exempt
 def no_such_call(request: HttpRequest) -> HttpResponse:
-    return _answer_error(request, NotFound("There is no such call. The calls are listed at /api/v1/docs."))
+    return answer_error(request, NotFound("There is no such call. The calls are listed at /api/v1/docs."))
 
 
 @require_safe
@@ -88,6 +49,7 @@ def healthz(request: HttpRequest) -> HttpResponse:
 
 urlpatterns = [
     path("healthz", healthz, name="healthz"),
+    re_path(r"^hooks/(?P<token>[^/]+)/?$", hooks.callback, name="hook"),
     path("api/v1/", api.urls),
     re_path(r"^api/", no_such_call, name="no_such_call"),
 ]

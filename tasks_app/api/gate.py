@@ -1,0 +1,100 @@
+"""In front of Django, for the two kinds of request that can come by the hundred: long polls and providers' callbacks.
+
+Only a few of each are inside Django at a time, since there each takes a thread and a connection to the database.
+"""
+
+import asyncio
+import json
+import time
+from collections.abc import Awaitable, Callable
+from typing import Any
+from urllib.parse import parse_qs
+
+from tasks_app.api.waiting import SCOPE_KEY, Lookout, Wait
+from tasks_app.rules.errors import TooLarge
+from tasks_app.rules.limits import MIB
+
+Message = dict[str, Any]
+Receive = Callable[[], Awaitable[Message]]
+Send = Callable[[Message], Awaitable[None]]
+
+LARGEST_BODY = MIB  # a callback may repeat a job's input and logs, but we want only its id
+_POLLS_AT_ONCE = 6
+_CALLBACKS_AT_ONCE = 3
+
+
+class Gate:
+    def __init__(self, django: Callable[..., Awaitable[None]], stopping: Callable[[], bool]) -> None:
+        self._django, self._lookout = django, Lookout(stopping)
+        self._polls, self._callbacks = asyncio.Semaphore(_POLLS_AT_ONCE), asyncio.Semaphore(_CALLBACKS_AT_ONCE)
+
+    async def __call__(self, scope: Message, receive: Receive, send: Send) -> None:
+        if scope["path"].startswith("/hooks/"):
+            room = self._callbacks
+        elif _is_long_poll(scope):
+            room = self._polls
+        else:
+            await self._django(scope, receive, send)
+            return
+        try:
+            body = await _body(receive)
+        except TooLarge as problem:
+            answer = _refusal(problem)
+        else:
+            answer = [] if body is None else await self._answer(scope, body, receive, room)
+        for message in answer:
+            await send(message)
+
+    async def _answer(self, scope: Message, body: bytes, receive: Receive, room: asyncio.Semaphore) -> list[Message]:
+        began = time.monotonic()
+        gone = asyncio.ensure_future(receive())  # after the body, only a disconnect can come
+        try:
+            while True:
+                async with room:
+                    if gone.done():
+                        return []
+                    answer, wait = await self._pass_through(scope, body)
+                if not wait or self._lookout.stopping() or (left := began + wait.seconds - time.monotonic()) <= 0:
+                    return answer
+                del answer  # it may hold a large input
+                over = asyncio.ensure_future(self._lookout.until_over(wait))
+                await asyncio.wait([over, gone], timeout=left, return_when=asyncio.FIRST_COMPLETED)
+                over.cancel()
+        finally:
+            gone.cancel()
+
+    async def _pass_through(self, scope: Message, body: bytes) -> tuple[list[Message], Wait | None]:
+        incoming: asyncio.Queue[Message] = asyncio.Queue()
+        incoming.put_nowait({"type": "http.request", "body": body})
+        answer: list[Message] = []
+
+        async def keep(message: Message) -> None:
+            answer.append(message)
+
+        scope = dict(scope)
+        await self._django(scope, incoming.get, keep)
+        return answer, scope.get(SCOPE_KEY)
+
+
+def _is_long_poll(scope: Message) -> bool:
+    query = parse_qs(scope["query_string"].decode("latin-1"))
+    return scope["method"] == "GET" and scope["path"].startswith("/api/") and "wait" in query
+
+
+async def _body(receive: Receive) -> bytes | None:
+    """None if the caller has gone."""
+    body = bytearray()
+    while (message := await receive())["type"] == "http.request":
+        body += message.get("body", b"")
+        if len(body) > LARGEST_BODY:
+            raise TooLarge(f"The body is over {LARGEST_BODY // MIB} MiB.")
+        if not message.get("more_body"):
+            return bytes(body)
+    return None
+
+
+def _refusal(problem: TooLarge) -> list[Message]:
+    return [
+        {"type": "http.response.start", "status": 413, "headers": [(b"content-type", b"application/json")]},
+        {"type": "http.response.body", "body": json.dumps({"code": problem.code, "message": problem.message}).encode()},
+    ]

@@ -1,0 +1,1 @@
+"""Telling others: the event feed, webhooks, alerts and metrics."""

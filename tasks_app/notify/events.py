@@ -1,0 +1,69 @@
+"""Events as programs see them, in the feed and in webhooks."""
+
+from collections.abc import Iterable, Sequence
+from datetime import datetime
+
+from django.db.models import F, QuerySet
+from pydantic import BaseModel, Field
+
+from tasks_app.engine.taskobject import TaskObject, task_object, with_payloads
+from tasks_app.models import Event, Task
+from tasks_app.rules.errors import Invalid
+from tasks_app.rules.roles import Actor
+from tasks_app.rules.statuses import Status
+from tasks_app.rules.text import folded
+
+TYPES = [f"task.{name}" for name in ("created", *Status, "flagged", "unflagged", "updated", "resubmitted")]
+
+
+class EventObject(BaseModel):
+    id: int = Field(description="Grows in the order in which things happened.")
+    type: str = Field(description=", ".join(TYPES))
+    at: datetime
+    original_id: str = Field(description="The task's own id or, after resubmits, that of the first task.")
+    task: TaskObject = Field(description="With the status, flags, attempt, result and error that it had then.")
+
+
+def newest_id() -> int:
+    return Event.objects.order_by("-id").values_list("id", flat=True).first() or 0
+
+
+def known_types(key: str, names: Iterable[str]) -> list[str]:
+    wanted = {f"task.{name.removeprefix('task.')}" for name in map(folded, names) if name}
+    if not wanted <= set(TYPES):
+        raise Invalid({key: f"must be among {', '.join(TYPES)}"})
+    return [name for name in TYPES if name in wanted]
+
+
+def between(after: int, through: int, *, owner_id: int | None = None, types: Sequence[str] = ()) -> QuerySet[Event]:
+    events = Event.objects.filter(id__gt=after, id__lte=through).order_by("id")
+    if owner_id:
+        # The sum keeps the database from starting at the owner's tasks, which may be a million.
+        events = events.alias(owner=F("task__owner_id") + 0).filter(owner=owner_id)
+    return events.filter(type__in=types) if types else events
+
+
+def event_objects(events: Sequence[Event], actor: Actor, *, largest_input: float = float("inf")) -> list[EventObject]:
+    """As many of the first events as fit on one page. An event whose task has just been deleted is left out."""
+    tasks = Task.objects.with_context().prefetch_related("tags").in_bulk({event.task_id for event in events})
+    events = with_payloads([event for event in events if event.task_id in tasks], ("result", "error"))
+    for event in events:
+        event.task = tasks[event.task_id]
+    then = [event.task_then() for event in events]
+    with_input = [task for task in then if (task.input_size or 0) <= largest_input]
+    if left_over := with_input[len(with_payloads(with_input, ["input"])) :]:
+        del then[next(place for place, task in enumerate(then) if task is left_over[0]) :]
+    for task in then:
+        task._state.fields_cache.setdefault("input", None)
+    return [
+        EventObject(
+            id=event.pk, type=event.type, at=event.at, original_id=_original(task).uid, task=task_object(task, actor)
+        )
+        for event, task in zip(events, then, strict=False)
+    ]
+
+
+def _original(task: Task) -> Task:
+    while earlier := getattr(task, "resubmitted_from", None):
+        task = earlier
+    return task
