@@ -1,8 +1,6 @@
 """Each test is named for its accident. How long recovery takes is measured by the chaos benchmark."""
 
-import contextlib
 import resource
-import sqlite3
 import subprocess
 import sys
 import threading
@@ -29,14 +27,8 @@ def stage(app, server):
     mine.ok("POST", f"/providers/{mine.name}/pause", {"submits": True, "reads": True})
 
 
-def station(app):
-    with contextlib.closing(sqlite3.connect(app.database)) as database:
-        query = "SELECT name, pid FROM tasks_app_station WHERE beat_at IS NOT NULL ORDER BY id DESC"
-        return database.execute(query).fetchone() or (None, None)
-
-
 def shift(app):
-    return psutil.Process(wait_for(lambda: station(app)[1]))
+    return psutil.Process(wait_for(lambda: app.station()[1]))
 
 
 def keeps_reading(stage):
@@ -64,21 +56,21 @@ VICTIMS = {
 @pytest.mark.parametrize("victim", VICTIMS)
 def test_one_process_of_the_cluster_is_killed(app, stage, victim):
     stage.until(stage.play(says("running")), status="running")
-    name, polling = station(app)[0], shift(app)
+    name, polling = app.station()[0], shift(app)
     cluster = polling.parent().parent()
     old = {cluster, *cluster.children(recursive=True)}
     VICTIMS[victim](polling).kill()
-    wait_for(lambda: station(app)[0] not in (name, None), "a new cluster")
+    wait_for(lambda: app.station()[0] not in (name, None), "a new cluster")
     wait_for(lambda: not old & set(app.processes()), "the old cluster to leave")
     keeps_reading(stage)
 
 
 def test_the_web_server_is_killed(app):
     (web,) = [process for process in app.processes() if "dashboard.processes.web" in process.cmdline()]
-    before = station(app)
+    before = app.station()
     web.kill()
     wait_for(lambda: web not in app.processes() and app.is_healthy(), "a new web server")
-    assert station(app) == before
+    assert app.station() == before
 
 
 def test_the_shift_freezes(app, stage):
@@ -91,9 +83,9 @@ def test_the_shift_freezes(app, stage):
 
 def test_an_idle_worker_dies_while_a_submit_is_in_flight(app, stage):
     task, release = submit_in_flight(stage)
-    name = station(app)[0]
+    name = app.station()[0]
     VICTIMS["an idle worker"](shift(app)).kill()
-    wait_for(lambda: station(app)[0] not in (name, None), "a new cluster")
+    wait_for(lambda: app.station()[0] not in (name, None), "a new cluster")
     release.set()
     stage.until(task, status="succeeded")
     assert f"task={task} raw_status=null status=pending" not in app.log()
@@ -116,17 +108,19 @@ def test_the_shift_dies_while_sending_under_a_key(app, stage):
 
 def test_a_shift_hands_over_with_a_submit_in_flight(app, stage):
     task, release = submit_in_flight(stage)
-    name, first = station(app)
+    name, first = app.station()
     enqueue = f"import django; django.setup(); from dashboard.processes import shift; shift.enqueue({name!r})"
     environment = app.environment | {"DJANGO_SETTINGS_MODULE": "dashboard.settings"}
     subprocess.run([sys.executable, "-c", enqueue], env=environment, check=True)
-    wait_for(lambda: station(app)[1] not in (first, None), "the successor")
+    wait_for(lambda: app.station()[1] not in (first, None), "the successor")
     release.set()
     stage.until(task, status="succeeded")
-    assert station(app)[0] == name
+    assert app.station()[0] == name
 
 
 def test_the_disk_fills_just_as_an_id_comes_back(app, stage):
+    if app.on_postgres:
+        pytest.skip("the database's files are not written by these processes")
     task, release = submit_in_flight(stage)
     unlimited = resource.RLIM_INFINITY
     for process in app.processes():

@@ -4,15 +4,18 @@ import contextlib
 import itertools
 import os
 import signal
+import sqlite3
 import subprocess
 import sys
 from pathlib import Path
 
 import httpx
 import psutil
+import psycopg
 
 from tests.support.caller import Caller
 from tests.support.machine import free_port, wait_for
+from tests.support.postgres import new_database
 
 COMMAND = str(Path(sys.executable).with_name("longwatch"))
 PASSWORD = "correct-horse-battery"
@@ -32,7 +35,11 @@ QUICK = {
 
 
 class Installation:
+    """On SQLite, unless the tests themselves run on PostgreSQL: then it gets a new database on that server."""
+
     def __init__(self, folder, **environment):
+        if (server := os.environ.get("LONGWATCH_DATABASE_URL")) and "LONGWATCH_DATABASE_URL" not in environment:
+            environment["LONGWATCH_DATABASE_URL"] = new_database(server)
         self.folder, self.port = Path(folder), free_port()
         self.url = f"http://127.0.0.1:{self.port}"
         self.database = self.folder / "data" / "longwatch.sqlite3"
@@ -87,6 +94,24 @@ class Installation:
             process.wait()
         wait_for(lambda: not self.processes(), "its processes to end")
         self._started.clear()
+
+    @property
+    def on_postgres(self):
+        return bool(self.environment.get("LONGWATCH_DATABASE_URL"))
+
+    def query(self, sql):
+        """For what the API does not show. Tables are named as Django names them."""
+        if self.on_postgres:
+            connection = psycopg.connect(self.environment["LONGWATCH_DATABASE_URL"])
+        else:
+            connection = sqlite3.connect(self.database, timeout=30)
+        with contextlib.closing(connection):
+            return connection.execute(sql).fetchall()
+
+    def station(self):
+        """The newest cluster that is polling: its name, and the pid of its shift."""
+        rows = self.query("SELECT name, pid FROM tasks_app_station WHERE beat_at IS NOT NULL ORDER BY id DESC")
+        return tuple(rows[0]) if rows else (None, None)
 
     def log(self):
         return (self.folder / "log").read_text(errors="replace")
