@@ -1,14 +1,17 @@
 """user and token."""
 
 import sys
+from collections.abc import Iterable
+from typing import Any
 
 import click
-from django.contrib.auth.password_validation import validate_password
-from django.core.exceptions import ValidationError
 
 from dashboard.commands.startup import open_installation
 from tasks_app.rules.roles import COMMAND_LINE, STAFF_ROLES, Role
-from tasks_app.rules.text import typed
+
+
+def _role_option(roles: Iterable[Role]) -> Any:
+    return click.option("--role", required=True, type=click.Choice([r.value for r in roles], case_sensitive=False))
 
 
 @click.group()
@@ -18,29 +21,46 @@ def user() -> None:
 
 @user.command("create")
 @click.argument("name")
-@click.option("--role", required=True, type=click.Choice([role.value for role in STAFF_ROLES], case_sensitive=False))
+@_role_option(STAFF_ROLES)
 def create_user(name: str, role: str) -> None:
     """Add a person. Asks for the password, or reads it from standard input."""
     open_installation()
-    from tasks_app.models import AuditEntry, User
+    from tasks_app.engine import users
 
-    person = User(username=typed("name", name, 150), role=role)
-    password = _read_password()
-    try:
-        person.full_clean(exclude=["password"])
-        validate_password(password, person)
-    except ValidationError as error:
-        raise click.ClickException(" ".join(error.messages)) from None
-    person.set_password(password)
-    person.save()
-    AuditEntry.record(COMMAND_LINE, "user.created", person.username, role)
+    person = users.create_user(COMMAND_LINE, name, role, _read_password())
     click.echo(f"Added {person.username} as {role}.")
+
+
+@user.command()
+@click.argument("name")
+def reset_password(name: str) -> None:
+    """Set a new password, end the person's sessions and lift any lock-out. Reads the password as `create` does."""
+    open_installation()
+    from tasks_app.engine import users
+
+    person = users.user_named(name)
+    users.set_password(COMMAND_LINE, person, _read_password())
+    inactive = "" if person.is_active else " The account is deactivated: an admin can reactivate it at /users/."
+    click.echo(f"Set the password of {person.username}.{inactive}")
+
+
+@user.command("list")
+def list_users() -> None:
+    """Print each person's name and role."""
+    open_installation()
+    from tasks_app.models import User
+
+    for person in User.objects.order_by("username"):
+        click.echo(f"{person.username}\t{person.role}\t{'active' if person.is_active else 'deactivated'}")
 
 
 def _read_password() -> str:
     if sys.stdin.isatty():
         return str(click.prompt("Password", hide_input=True, confirmation_prompt=True))
-    return sys.stdin.buffer.readline().decode("utf-8-sig", errors="replace").rstrip("\r\n")
+    try:
+        return sys.stdin.buffer.readline().decode("utf-8-sig").rstrip("\r\n")
+    except UnicodeDecodeError:
+        raise click.ClickException("The password on standard input is not UTF-8.") from None
 
 
 @click.group()
@@ -50,17 +70,40 @@ def token() -> None:
 
 @token.command("create")
 @click.argument("name")
-@click.option("--role", required=True, type=click.Choice([role.value for role in Role], case_sensitive=False))
-def create_token(name: str, role: str) -> None:
+@_role_option(Role)
+@click.option("--days", default=0, help="Days until it expires. By default it never does.")
+def create_token(name: str, role: str, days: int) -> None:
     """Make a token, and print it as the last line."""
     open_installation()
-    from tasks_app.models import AuditEntry, Token
+    from tasks_app.engine import tokens
 
-    made = Token(name=typed("name", name, 100), role=role)
-    if not made.name or Token.objects.filter(name=made.name).exists():
-        raise click.ClickException("A token needs a name that no other token has.")
-    secret = made.new_secret()
-    made.save()
-    AuditEntry.record(COMMAND_LINE, "token.created", made.name, role)
+    _show(tokens.create_token(COMMAND_LINE, name, role, days)[1])
+
+
+@token.command()
+@click.argument("name")
+@click.option(
+    "--days", type=int, help="Days until it expires; 0 for never. By default, as many as the last secret had."
+)
+def replace(name: str, days: int | None) -> None:
+    """Give a token a new secret, and print it as the last line. A client keeps its tasks."""
+    open_installation()
+    from tasks_app.engine import tokens
+
+    _show(tokens.replace_secret(COMMAND_LINE, tokens.token_named(name), days))
+
+
+@token.command()
+@click.argument("name")
+def revoke(name: str) -> None:
+    """Stop a token from working."""
+    open_installation()
+    from tasks_app.engine import tokens
+
+    tokens.revoke(COMMAND_LINE, found := tokens.token_named(name))
+    click.echo(f"Revoked {found.name}.")
+
+
+def _show(secret: str) -> None:
     click.echo("This token is shown only once:", err=True)
     click.echo(secret)

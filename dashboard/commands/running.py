@@ -2,7 +2,6 @@
 
 import errno
 import os
-import secrets
 import socket
 from collections.abc import Callable
 from functools import partial
@@ -101,10 +100,7 @@ def _in_url(host: str) -> str:
 
 
 def _create_first_admin() -> None:
-    from tasks_app.models import User
-    from tasks_app.rules.roles import Role
+    from tasks_app.engine.users import create_first_admin
 
-    if not User.objects.exists():
-        password = secrets.token_urlsafe(12)
-        User.objects.create_user("admin", password=password, role=Role.ADMIN)
+    if password := create_first_admin():
         click.echo(f"Log in as admin. The password is shown only this once: {password}")

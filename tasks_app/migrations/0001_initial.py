@@ -1,7 +1,7 @@
-import django.contrib.auth.models
 import django.contrib.auth.validators
 import django.db.models.deletion
 import django.utils.timezone
+import tasks_app.models.access
 import tasks_app.models.providers
 import tasks_app.models.tasks
 from django.conf import settings
@@ -17,17 +17,6 @@ class Migration(migrations.Migration):
     ]
 
     operations = [
-        migrations.CreateModel(
-            name='AuditEntry',
-            fields=[
-                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
-                ('at', models.DateTimeField(db_index=True, default=django.utils.timezone.now)),
-                ('actor', models.CharField(max_length=200)),
-                ('action', models.CharField(max_length=64)),
-                ('subject', models.CharField(max_length=255)),
-                ('detail', models.TextField(blank=True)),
-            ],
-        ),
         migrations.CreateModel(
             name='Task',
             fields=[
@@ -162,10 +151,13 @@ class Migration(migrations.Migration):
             name='Token',
             fields=[
                 ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
-                ('name', models.CharField(max_length=100, unique=True)),
+                ('name', models.CharField(max_length=100)),
+                ('folded_name', models.TextField(unique=True)),
                 ('role', models.CharField(choices=[('client', 'client'), ('support', 'support'), ('operator', 'operator'), ('admin', 'admin')], max_length=16)),
                 ('digest', models.CharField(max_length=64, unique=True)),
                 ('created_at', models.DateTimeField(default=django.utils.timezone.now)),
+                ('created_by', models.CharField(blank=True, max_length=200)),
+                ('issued_at', models.DateTimeField(default=django.utils.timezone.now)),
                 ('last_used_at', models.DateTimeField(null=True)),
                 ('expires_at', models.DateTimeField(blank=True, null=True)),
                 ('revoked_at', models.DateTimeField(null=True)),
@@ -186,6 +178,7 @@ class Migration(migrations.Migration):
                 ('is_active', models.BooleanField(default=True, help_text='Designates whether this user should be treated as active. Unselect this instead of deleting accounts.', verbose_name='active')),
                 ('date_joined', models.DateTimeField(default=django.utils.timezone.now, verbose_name='date joined')),
                 ('role', models.CharField(choices=[('support', 'support'), ('operator', 'operator'), ('admin', 'admin')], default='support', max_length=16)),
+                ('deactivated_at', models.DateTimeField(blank=True, null=True)),
                 ('groups', models.ManyToManyField(blank=True, help_text='The groups this user belongs to. A user will get all permissions granted to each of their groups.', related_name='user_set', related_query_name='user', to='auth.group', verbose_name='groups')),
                 ('user_permissions', models.ManyToManyField(blank=True, help_text='Specific permissions for this user.', related_name='user_set', related_query_name='user', to='auth.permission', verbose_name='user permissions')),
             ],
@@ -195,8 +188,22 @@ class Migration(migrations.Migration):
                 'abstract': False,
             },
             managers=[
-                ('objects', django.contrib.auth.models.UserManager()),
+                ('objects', tasks_app.models.access.People()),
             ],
+        ),
+        migrations.CreateModel(
+            name='AuditEntry',
+            fields=[
+                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
+                ('at', models.DateTimeField(db_index=True, default=django.utils.timezone.now)),
+                ('actor', models.CharField(max_length=200)),
+                ('action', models.CharField(max_length=64)),
+                ('subject', models.CharField(max_length=255)),
+                ('detail', models.TextField(blank=True)),
+            ],
+            options={
+                'indexes': [models.Index(fields=['actor', 'at'], name='audit_actor'), models.Index(fields=['action', 'at'], name='audit_action')],
+            },
         ),
         migrations.CreateModel(
             name='BulkRun',
@@ -220,24 +227,6 @@ class Migration(migrations.Migration):
             fields=[
                 ('task', models.OneToOneField(on_delete=django.db.models.deletion.CASCADE, primary_key=True, related_name='parameters', serialize=False, to='tasks_app.task')),
                 ('values', models.JSONField()),
-            ],
-        ),
-        migrations.CreateModel(
-            name='Decision',
-            fields=[
-                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
-                ('at', models.DateTimeField(db_index=True)),
-                ('actor', models.CharField(max_length=200)),
-                ('action', models.CharField(max_length=16)),
-                ('allowed', models.BooleanField()),
-                ('code', models.CharField(blank=True, max_length=32)),
-                ('status', models.CharField(max_length=12)),
-                ('raw_status', models.TextField(null=True)),
-                ('attempt', models.PositiveIntegerField()),
-                ('delay', models.FloatField(null=True)),
-                ('reason', models.TextField(blank=True)),
-                ('explanation', models.TextField(blank=True)),
-                ('task', models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, related_name='decisions', to='tasks_app.task')),
             ],
         ),
         migrations.CreateModel(
@@ -478,6 +467,27 @@ class Migration(migrations.Migration):
                 ('task', models.OneToOneField(on_delete=django.db.models.deletion.CASCADE, primary_key=True, related_name='hand_over', serialize=False, to='tasks_app.task')),
                 ('note', models.OneToOneField(on_delete=django.db.models.deletion.CASCADE, related_name='+', to='tasks_app.note')),
             ],
+        ),
+        migrations.CreateModel(
+            name='Decision',
+            fields=[
+                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
+                ('at', models.DateTimeField(db_index=True)),
+                ('actor', models.CharField(max_length=200)),
+                ('action', models.CharField(max_length=16)),
+                ('allowed', models.BooleanField()),
+                ('code', models.CharField(blank=True, max_length=32)),
+                ('status', models.CharField(max_length=12)),
+                ('raw_status', models.TextField(null=True)),
+                ('attempt', models.PositiveIntegerField()),
+                ('delay', models.FloatField(null=True)),
+                ('reason', models.TextField(blank=True)),
+                ('explanation', models.TextField(blank=True)),
+                ('task', models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, related_name='decisions', to='tasks_app.task')),
+            ],
+            options={
+                'indexes': [models.Index(fields=['actor', 'at'], name='decision_actor')],
+            },
         ),
         migrations.CreateModel(
             name='IntakeKey',

@@ -3,24 +3,46 @@
 import hashlib
 import secrets
 from datetime import timedelta
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
-from django.contrib.auth.models import AbstractUser
+from django.contrib.auth.models import AbstractUser, UserManager
 from django.db import models
 from django.utils import timezone
+from django.utils.crypto import salted_hmac
 
 from tasks_app.rules.roles import STAFF_ROLES, Actor, Role
+from tasks_app.rules.text import folded, storable
 
 _LAST_USE_PRECISION = timedelta(minutes=1)  # so that a busy token is not a write for every request
 
 
+class People(UserManager["User"]):
+    def get_by_natural_key(self, username: str | None) -> "User":
+        return self.get(username=User.normalize_username(username))
+
+
 class User(AbstractUser):
+    """Never deleted, since the record names people. A name is stored folded, so each spelling finds one account."""
+
     role = models.CharField(max_length=16, choices=[(r.value, r.value) for r in STAFF_ROLES], default="support")
+    deactivated_at = models.DateTimeField(null=True, blank=True)  # the last time
+
+    objects: ClassVar[People] = People()
 
     def save(self, *args: Any, **kwargs: Any) -> None:
+        self.username = self.normalize_username(self.username)
         if self._state.adding and self.is_superuser:  # made by `manage.py createsuperuser`
             self.role = Role.ADMIN
         super().save(*args, **kwargs)
+
+    @classmethod
+    def normalize_username(cls, username: Any) -> Any:
+        return storable(folded(username)) if isinstance(username, str) else username
+
+    def get_session_auth_hash(self) -> str:
+        """Sessions end with a new password, and those from before a deactivation do not come back after it."""
+        since = self.deactivated_at and self.deactivated_at.timestamp()
+        return salted_hmac("longwatch.session", f"{self.password} {since}", algorithm="sha256").hexdigest()
 
     @property
     def actor(self) -> Actor:
@@ -30,16 +52,28 @@ class User(AbstractUser):
 class Token(models.Model):
     """Only a digest is stored. The secret is random and long, so a fast hash is enough."""
 
-    name = models.CharField(max_length=100, unique=True)
+    name = models.CharField(max_length=100)
+    folded_name = models.TextField(unique=True)
     role = models.CharField(max_length=16, choices=[(role.value, role.value) for role in Role])
     digest = models.CharField(max_length=64, unique=True)
     created_at = models.DateTimeField(default=timezone.now)
+    created_by = models.CharField(max_length=200, blank=True)
+    issued_at = models.DateTimeField(default=timezone.now)  # of the current secret
     last_used_at = models.DateTimeField(null=True)
     expires_at = models.DateTimeField(null=True, blank=True)
     revoked_at = models.DateTimeField(null=True)
 
     def __str__(self) -> str:
         return self.name
+
+    def save(self, *args: Any, **kwargs: Any) -> None:
+        self.folded_name = folded(self.name)
+        super().save(*args, **kwargs)
+
+    @property
+    def lifetime_days(self) -> int:
+        """0 if it never expires."""
+        return max(round((self.expires_at - self.issued_at) / timedelta(days=1)), 1) if self.expires_at else 0
 
     @property
     def actor(self) -> Actor:
@@ -61,7 +95,7 @@ class Token(models.Model):
             return None
         now = timezone.now()
         if not token.last_used_at or now - token.last_used_at > _LAST_USE_PRECISION:
-            cls.objects.filter(pk=token.pk).update(last_used_at=now)
+            cls.objects.filter(digest=token.digest).update(last_used_at=now)
         return token
 
 
@@ -77,6 +111,12 @@ class AuditEntry(models.Model):
     action = models.CharField(max_length=64)  # such as "provider.saved"
     subject = models.CharField(max_length=255)
     detail = models.TextField(blank=True)
+
+    class Meta:
+        indexes = [
+            models.Index(fields=["actor", "at"], name="audit_actor"),
+            models.Index(fields=["action", "at"], name="audit_action"),
+        ]
 
     @classmethod
     def record(cls, actor: Actor, action: str, subject: str, detail: str = "") -> None:

@@ -65,6 +65,9 @@ class Decision(models.Model):
     reason = models.TextField(blank=True)  # the person's own words
     explanation = models.TextField(blank=True)  # ours
 
+    class Meta:
+        indexes = [models.Index(fields=["actor", "at"], name="decision_actor")]
+
 
 class Event(models.Model):
     """A transition. Ids grow in commit order, so `id > last` misses nothing (see `Ledger`)."""

@@ -1,5 +1,8 @@
 """Telling a person what went wrong: on a page of its own, or beside the field at fault."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 from django.core.exceptions import DisallowedHost, RequestDataTooBig
 from django.forms import BaseForm
 from django.http import HttpRequest, HttpResponse, JsonResponse
@@ -24,6 +27,15 @@ def add_to_form(form: BaseForm, problem: Problem) -> None:
             form.add_error(name, storable(f"{form[name].label if name == key else key}: {fault}"))
         else:
             form.add_error(None, storable(f"{key}: {fault}" if key else fault))
+
+
+@contextmanager
+def shown_on(form: BaseForm) -> Iterator[None]:
+    """A Problem ends the block, and becomes the form's error."""
+    try:
+        yield
+    except Problem as problem:
+        add_to_form(form, problem)
 
 
 def problem_page(request: HttpRequest, problem: Problem) -> HttpResponse:

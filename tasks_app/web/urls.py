@@ -4,6 +4,7 @@ from django.urls import include, path
 
 urlpatterns = [
     path("", include("tasks_app.web.checklist.words")),
+    path("", include("tasks_app.web.access.urls")),
     path("", include("tasks_app.web.demo")),
     path("", include("tasks_app.web.live.socket")),
     path("", include("tasks_app.web.overview.views")),

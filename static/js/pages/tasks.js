@@ -1,4 +1,5 @@
 // The list's filters and its selection.
+import "../filters.js";
 import { on } from "../ui.js";
 
 const filters = document.getElementById("filters");
@@ -8,18 +9,6 @@ on("click", "[aria-controls=more-filters]", (button) => {
   const more = document.getElementById("more-filters");
   more.hidden = !more.hidden;
   button.setAttribute("aria-expanded", !more.hidden);
-});
-
-// The pickers show local time, and the address holds an instant, so that a shared link means the same everywhere.
-const pickers = [...filters.querySelectorAll("[data-moment]")];
-for (const picker of pickers.filter(({ dataset }) => dataset.moment)) {
-  const moment = new Date(picker.dataset.moment);
-  picker.defaultValue = new Date(moment - moment.getTimezoneOffset() * 60000).toISOString().slice(0, 19);
-}
-
-filters.addEventListener("formdata", ({ formData }) => {
-  for (const { name, value } of pickers) if (value) formData.set(name, new Date(value).toISOString());
-  for (const [name, value] of [...formData]) if (!value.trim()) formData.delete(name);
 });
 
 function holdWhileTyping() {

@@ -1,0 +1,154 @@
+"""Who did what: changes to settings and accounts, logins, and decisions about tasks, as one list."""
+
+import re
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from typing import Any, Self
+
+from django import forms
+from django.db.models import Q, QuerySet
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import render
+from django.views.decorators.http import require_safe
+
+from tasks_app.engine.lookup import matching
+from tasks_app.models import AuditEntry, Decision, Task, Token, User
+from tasks_app.rules.errors import Invalid
+from tasks_app.rules.roles import AUTOMATIC, COMMAND_LINE, Actor, Role
+from tasks_app.rules.text import folded
+from tasks_app.web.guard import requires
+from tasks_app.web.tasklist.filters import MomentField, TextField
+
+PAGE_SIZE = 50
+_TASKS = "task"
+_REFUSED_LOGINS = ("login.failed", "login.locked_out")
+_WORDING = {
+    "login.succeeded": "Logged in",
+    "login.ended": "Logged out",
+    "login.failed": "Login failed",
+    "login.locked_out": "Locked out",
+}
+_EPOCH, _TICK = datetime(1970, 1, 1, tzinfo=UTC), timedelta(microseconds=1)
+_ENTRIES, _DECISIONS = 0, 1
+
+
+@dataclass(frozen=True, order=True)
+class Place:
+    """A total order over both tables, so that a page can end between rows of the same instant."""
+
+    at: datetime
+    table: int
+    pk: int
+
+    def __str__(self) -> str:
+        return f"{(self.at - _EPOCH) // _TICK}-{self.table}-{self.pk}"
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        if not (match := re.fullmatch(r"([0-9]{1,17})-([01])-([0-9]{1,18})", text)):
+            raise Invalid({"before": "is not a place in the audit log"})
+        return cls(_EPOCH + int(match[1]) * _TICK, int(match[2]), int(match[3]))
+
+    def older(self, table: int) -> Q:
+        if table != self.table:
+            return Q(at__lte=self.at) if table < self.table else Q(at__lt=self.at)
+        return Q(at__lte=self.at) & ~Q(at=self.at, pk__gte=self.pk)
+
+
+@dataclass(frozen=True)
+class Line:
+    place: Place
+    actor: str
+    action: str
+    subject: str
+    detail: str
+    refused: bool
+    reason: str = ""
+    task: Task | None = None
+
+    @classmethod
+    def of_entry(cls, entry: AuditEntry) -> Self:
+        action = _WORDING.get(entry.action) or re.sub(r"[._]", " ", entry.action).capitalize()
+        place = Place(entry.at, _ENTRIES, entry.pk)
+        return cls(place, entry.actor, action, entry.subject, entry.detail, entry.action in _REFUSED_LOGINS)
+
+    @classmethod
+    def of_decision(cls, decision: Decision) -> Self:
+        place, task = Place(decision.at, _DECISIONS, decision.pk), decision.task
+        action, refused = decision.action.capitalize(), not decision.allowed
+        return cls(place, decision.actor, action, task.uid, decision.explanation, refused, decision.reason, task)
+
+
+class Filters(forms.Form):
+    who = TextField(required=False, widget=forms.TextInput({"list": "actors", "autocomplete": "off"}))
+    kind = forms.ChoiceField(required=False)
+    about = TextField(required=False, widget=forms.TextInput({"placeholder": "A name, an id or a reference"}))
+    since = MomentField(required=False, label="From")
+    until = MomentField(required=False, label="Before")
+    refused = forms.BooleanField(required=False, label="Refusals only")
+
+    def __init__(self, data: Any) -> None:
+        super().__init__(data)
+        self.actions = list(AuditEntry.objects.values_list("action", flat=True).distinct())
+        kinds = {_TASKS, "login", "user", "token", "provider", "profile", *map(_kind, self.actions)}
+        self.fields["kind"] = forms.ChoiceField(
+            required=False, choices=[("", "Everything"), *((kind, kind.capitalize()) for kind in sorted(kinds))]
+        )
+        self.actors = [
+            *User.objects.order_by("username").values_list("username", flat=True),
+            *(token.actor.name for token in Token.objects.order_by("folded_name")),
+            COMMAND_LINE.name,
+            AUTOMATIC.name,
+        ]
+
+    def entries(self) -> QuerySet[AuditEntry]:
+        asked, entries = self.cleaned_data, AuditEntry.objects.filter(self._shared())
+        if asked["kind"]:
+            entries = entries.filter(action__in=[action for action in self.actions if _kind(action) == asked["kind"]])
+        if asked["about"]:
+            entries = entries.filter(Q(subject__icontains=asked["about"]) | Q(subject__contains=folded(asked["about"])))
+        return entries.filter(action__in=_REFUSED_LOGINS) if asked["refused"] else entries
+
+    def decisions(self) -> QuerySet[Decision]:
+        asked, decisions = self.cleaned_data, Decision.objects.filter(self._shared())
+        if asked["kind"] not in ("", _TASKS):
+            return decisions.none()
+        if asked["about"]:
+            decisions = decisions.filter(task__in=matching(Task.objects.all(), asked["about"]))
+        return decisions.filter(allowed=False) if asked["refused"] else decisions
+
+    def _shared(self) -> Q:
+        asked, who = self.cleaned_data, folded(self.cleaned_data["who"])
+        names = [who, *(name for name in self.actors if folded(name) in (who, f"token:{who}"))]
+        limits = {"actor__in": who and names, "at__gte": asked["since"], "at__lt": asked["until"]}
+        return Q(**{lookup: value for lookup, value in limits.items() if value})
+
+
+def _kind(action: str) -> str:
+    return action.partition(".")[0]
+
+
+def _lines(filters: Filters, before: Place | None) -> list[Line]:
+    """A page, and one line more if there is one."""
+    entries, decisions = filters.entries(), filters.decisions().select_related("task__provider")
+    if before:
+        entries, decisions = entries.filter(before.older(_ENTRIES)), decisions.filter(before.older(_DECISIONS))
+    lines = [
+        *map(Line.of_entry, entries.order_by("-at", "-pk")[: PAGE_SIZE + 1]),
+        *map(Line.of_decision, decisions.order_by("-at", "-pk")[: PAGE_SIZE + 1]),
+    ]
+    return sorted(lines, key=lambda line: line.place, reverse=True)[: PAGE_SIZE + 1]
+
+
+@requires(Role.ADMIN)
+@require_safe
+def log(request: HttpRequest, actor: Actor) -> HttpResponse:
+    form, before = Filters(request.GET), request.GET.get("before")
+    lines = _lines(form, Place.parse(before) if before else None) if form.is_valid() else []
+    context = {
+        "form": form,
+        "moments": [(form[name], form.cleaned_data.get(name)) for name in ("since", "until")],
+        "lines": lines[:PAGE_SIZE],
+        "older": str(lines[PAGE_SIZE - 1].place) if len(lines) > PAGE_SIZE else "",
+    }
+    return render(request, "access/audit.html", context, status=422 if form.errors else 200)

@@ -1,0 +1,50 @@
+"""Logins on the record."""
+
+from typing import Any
+
+from django.conf import settings
+from django.contrib.auth.signals import user_logged_in, user_logged_out, user_login_failed
+from django.http import HttpRequest
+from django.utils import timezone
+
+from tasks_app.models import AuditEntry, User
+from tasks_app.rules.roles import Actor, Role
+
+STRANGER = Actor("not logged in", Role.CLIENT)
+
+
+def start_recording() -> None:
+    user_logged_in.connect(_logged_in)
+    user_logged_out.connect(_logged_out)
+    user_login_failed.connect(_failed)  # after django-axes's own receiver, which decides on the lock-out
+
+
+def _logged_in(request: HttpRequest, user: User, **_: Any) -> None:
+    AuditEntry.record(user.actor, "login.succeeded", user.username, _origin(request))
+
+
+def _logged_out(request: HttpRequest, user: User | None, **_: Any) -> None:
+    if user:
+        AuditEntry.record(user.actor, "login.ended", user.username)
+
+
+def _failed(credentials: dict[str, Any], request: HttpRequest | None = None, **_: Any) -> None:
+    """A name that is no account's is left out: it may be a password typed in the wrong field."""
+    name = User.normalize_username(credentials.get("username", ""))
+    if request is None or not User.objects.filter(username=name).exists():
+        return
+    actor = request.user.actor if isinstance(request.user, User) else STRANGER
+    locked_out = getattr(request, "axes_locked_out", False)
+    entry = {
+        "action": "login.locked_out" if locked_out else "login.failed",
+        "subject": name,
+        "detail": _origin(request),
+    }
+    recent = AuditEntry.objects.filter(**entry, at__gt=timezone.now() - settings.AXES_COOLOFF_TIME)
+    if not (locked_out and recent.exists()):  # or each try during a lock-out would add a row
+        AuditEntry.record(actor, **entry)
+
+
+def _origin(request: HttpRequest) -> str:
+    address = request.META.get("REMOTE_ADDR")
+    return f"From {address}." if address else ""

@@ -1,0 +1,46 @@
+"""The pages for tokens. A secret is in the answer to the POST that made it, and nowhere else: not even in a session."""
+
+from django.conf import settings
+from django.contrib import messages
+from django.db.models import F
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404, redirect, render
+
+from tasks_app.engine import tokens
+from tasks_app.models import Token
+from tasks_app.rules.roles import Actor, Role
+from tasks_app.web.access.forms import NewTokenForm, ReplaceSecretForm
+from tasks_app.web.guard import requires
+from tasks_app.web.problems import shown_on
+
+
+@requires(Role.ADMIN)
+def listing(request: HttpRequest, actor: Actor) -> HttpResponse:
+    form = NewTokenForm(request.POST or None)
+    if form.is_valid():
+        with shown_on(form):
+            typed = form.cleaned_data
+            return _show_once(request, *tokens.create_token(actor, typed["name"], typed["role"], typed["days"] or 0))
+    context = {"form": form, "tokens": Token.objects.order_by(F("revoked_at").desc(nulls_first=True), "folded_name")}
+    return render(request, "access/tokens.html", context, status=422 if form.errors else 200)
+
+
+@requires(Role.ADMIN)
+def detail(request: HttpRequest, actor: Actor, pk: int) -> HttpResponse:
+    token, asked = get_object_or_404(Token, pk=pk), request.POST.get("do")
+    if asked == "revoke":
+        tokens.revoke(actor, token)
+        messages.success(request, f"{token.name} is revoked.")
+        return redirect("tokens")
+    initial = {"days": token.lifetime_days or None, "issued_at": token.issued_at.isoformat()}
+    form = ReplaceSecretForm(request.POST if asked == "replace" else None, initial=initial)
+    if form.is_valid():
+        typed = form.cleaned_data
+        secret = tokens.replace_secret(actor, token, typed["days"] or 0, issued_at=typed["issued_at"])
+        return _show_once(request, token, secret)
+    return render(request, "access/token.html", {"token": token, "form": form}, status=422 if form.errors else 200)
+
+
+def _show_once(request: HttpRequest, token: Token, secret: str) -> HttpResponse:
+    example = f'curl -H "Authorization: Bearer $LONGWATCH_TOKEN" {settings.SITE_URL}/api/v1/tasks'
+    return render(request, "access/secret.html", {"token": token, "secret": secret, "example": example})

@@ -1,0 +1,79 @@
+"""The pages for people's accounts."""
+
+from django.contrib import messages
+from django.contrib.auth import authenticate, update_session_auth_hash
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404, redirect, render
+
+from tasks_app.engine import users
+from tasks_app.models import User
+from tasks_app.rules.errors import Invalid
+from tasks_app.rules.roles import Actor, Role
+from tasks_app.web.access.forms import NewUserForm, OwnPasswordForm, PasswordForm, RoleForm
+from tasks_app.web.guard import requires
+from tasks_app.web.problems import shown_on
+
+
+@requires(Role.ADMIN)
+def listing(request: HttpRequest, actor: Actor) -> HttpResponse:
+    form = NewUserForm(request.POST or None)
+    if form.is_valid():
+        with shown_on(form):
+            typed = form.cleaned_data
+            person = users.create_user(actor, typed["name"], typed["role"], typed["password"])
+            messages.success(request, f"Added {person.username} as {person.role}.")
+            return redirect("users")
+    context = {"form": form, "people": User.objects.order_by("-is_active", "username")}
+    return render(request, "access/users.html", context, status=422 if form.errors else 200)
+
+
+@requires(Role.ADMIN)
+def detail(request: HttpRequest, actor: Actor, pk: int) -> HttpResponse:
+    person, asked = get_object_or_404(User, pk=pk), request.POST.get("do")
+    role_form = RoleForm(request.POST if asked == "role" else None, initial={"role": person.role})
+    password_form = PasswordForm(request.POST if asked == "password" else None)
+    if asked in ("deactivate", "reactivate"):
+        users.set_active(actor, person, asked == "reactivate")
+        return _changed(request, person, f"{person.username} is {asked}d.")
+    if role_form.is_valid():
+        with shown_on(role_form):
+            users.set_role(actor, person, role_form.cleaned_data["role"])
+            return _changed(request, person, f"{person.username} now has the {person.role} role.")
+    if password_form.is_valid():
+        with shown_on(password_form):
+            _set_password(request, actor, person, password_form)
+            return _changed(request, person, f"{person.username} has a new password.")
+    context = {
+        "person": person,
+        "role_form": role_form,
+        "password_form": password_form,
+        "last_admin": users.last_admin(person).message if users.is_last_admin(person) else "",
+    }
+    return render(request, "access/user.html", context, status=422 if role_form.errors or password_form.errors else 200)
+
+
+@requires(Role.SUPPORT)
+def own_password(request: HttpRequest, actor: Actor) -> HttpResponse:
+    form = OwnPasswordForm(request.POST or None)
+    if form.is_valid():
+        with shown_on(form):
+            # As a login, so that guessing here is throttled too.
+            person = authenticate(request, username=actor.name, password=form.cleaned_data["current"])
+            if not isinstance(person, User):
+                raise Invalid({"current": "is not right"})
+            _set_password(request, actor, person, form)
+            messages.success(request, "Your password is changed, and your other sessions have ended.")
+            return redirect("home")
+    return render(request, "access/password.html", {"form": form}, status=422 if form.errors else 200)
+
+
+def _set_password(request: HttpRequest, actor: Actor, person: User, form: PasswordForm) -> None:
+    users.set_password(actor, person, form.cleaned_data["password"])
+    if person == request.user:
+        update_session_auth_hash(request, person)
+
+
+def _changed(request: HttpRequest, person: User, message: str) -> HttpResponse:
+    messages.success(request, message)
+    stepped_down = person == request.user and person.role != Role.ADMIN
+    return redirect("home" if stepped_down else "users")

@@ -1,0 +1,100 @@
+"""`longwatch serve --demo`, as a real process."""
+
+import re
+import socket
+
+import httpx
+import pytest
+
+from tests.support.installation import Installation, Stage
+from tests.support.machine import wait_for
+
+
+class Demo(Stage):
+    def __init__(self, installation):
+        super().__init__(installation, None)
+
+    @property
+    def sandbox(self):
+        return re.findall(r"its sandbox at (\S+)\.", self.installation.log())[-1]
+
+    def tasks(self):
+        return self.ok("GET", "/tasks?limit=500")["items"][::-1]
+
+    def story(self, tag):
+        return wait_for(lambda: next((task["id"] for task in self.tasks() if tag in task["tags"]), None), tag)
+
+    def restart(self, *options):
+        self.installation.kill()
+        self.installation.start(*options)
+
+
+@pytest.fixture(scope="module")
+def demo(tmp_path_factory):
+    with Installation(tmp_path_factory.mktemp("demo")) as installation:
+        yield Demo(installation.start("--demo"))
+
+
+def test_a_success_has_a_picture(demo):
+    task = demo.until(demo.story("quick-success"), status="succeeded")
+    assert task["reference"] == "order 10442"
+    assert httpx.get(task["result"]["url"], trust_env=False).content.startswith(b"\x89PNG")
+
+
+def test_a_transient_failure_succeeds_on_retry_and_a_permanent_one_once_changed(demo):
+    transient, permanent = demo.story("transient-failure"), demo.story("permanent-failure")
+    assert demo.until(transient, status="failed")["error"]["kind"] == "transient"
+    demo.until(permanent, status="failed")
+    assert demo.refusal(permanent, "retry") == "permanent_failure"
+    demo.act(transient, "retry")
+    changed = demo.act(permanent, "resubmit", input={"prompt": "A red kite"})["id"]
+    demo.until(transient, status="succeeded", attempt=2)
+    demo.until(changed, status="succeeded")
+
+
+def test_the_id_of_an_uncertain_submit_is_listed_at_the_sandbox(demo):
+    task = demo.until(demo.story("uncertain-submit"), "submit_uncertain")
+    listed = httpx.get(demo.sandbox, trust_env=False).text
+    found = re.search(rf"(job_\w+)</code></td><td>{task['reference']}<", listed)[1]
+    assert demo.act(task["id"], "attach", provider_task_id=found)["flags"] == []
+
+
+def test_each_other_story_is_told_and_no_provider_is_backed_off_from(demo):
+    demo.until(demo.story("long-queue"), status="queued", raw_status="waiting")
+    demo.until(demo.story("unknown-word"), "unknown_status", raw_status="finalized")
+    demo.until(demo.story("failing-reads"), "read_failing")
+    demo.until(demo.story("vanished-id"), "not_found")
+    demo.until(demo.story("cancelled-by-customer"), status="cancelled")
+    demo.until(demo.story("retired-model"), status="failed")
+    assert 0 < demo.until(demo.story("long-run"), status="running")["progress"] < 1
+    late = demo.until(demo.story("late-finish"), status="succeeded")
+    assert late["ended_at"] > late["deadline_at"]
+    assert "backing_off" not in demo.installation.log()
+    assert "Traceback" not in demo.installation.log()
+
+
+def test_the_old_port_is_left_alone_and_tasks_follow_the_sandbox_to_a_new_one(demo):
+    task, old = demo.story("long-run"), httpx.URL(demo.sandbox)
+    demo.installation.kill()
+    with socket.create_server((old.host, old.port)) as new_owner:
+        new_owner.setblocking(False)
+        demo.restart()
+        sent = len(demo.tasks())
+        demo.api("POST", f"/tasks/{task}/recheck", {})
+        assert "sandbox is not running" in demo.rows(task, "polls")[-1]["error"]
+
+        demo.restart("--demo")
+        assert demo.sandbox != str(old)
+        demo.act(task, "cancel")
+        demo.until(task, status="cancelled")
+        wait_for(lambda: any(new["status"] == "succeeded" for new in demo.tasks()[sent:]), "the stream to go on")
+        with pytest.raises(BlockingIOError):
+            new_owner.accept()
+
+
+def test_the_command_removes_the_demo_while_it_runs(demo):
+    assert "Removed the demo" in demo.installation.cli("demo", "remove").stdout
+    assert demo.installation.cli("demo", "remove").stdout == "There is no demo data.\n"
+    assert demo.tasks() == []
+    assert demo.installation.is_healthy()
+    assert "Traceback" not in demo.installation.log()

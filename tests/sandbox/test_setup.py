@@ -1,0 +1,102 @@
+"""The demo's data in the database, with no sandbox: nothing here opens a socket."""
+
+from collections import Counter
+from threading import Event
+
+import pytest
+
+from tasks_app.engine import controls
+from tasks_app.engine.configure import profile_named, provider_named, save_profile, save_provider
+from tasks_app.models import AuditEntry, PollingProfile, Provider, Task
+from tasks_app.providers.account import account_of, definition_of
+from tasks_app.rules.errors import Refused
+from tasks_app.rules.roles import COMMAND_LINE
+from tasks_app.sandbox import setup, stream
+from tasks_app.sandbox.stories import Job, Phase, story_of
+from tests.access.people import browser_of
+from tests.support.caller import DEFINITION
+
+MOVED = "http://127.0.0.1:10"
+
+
+@pytest.fixture
+def demo(world, settings):
+    settings.SANDBOX_URL = world.script.url
+    setup.install(settings.SANDBOX_URL)
+    for number in range(5):
+        stream.send(number)
+
+
+def test_the_first_three_minutes_give_the_checklist_enough_and_most_tasks_succeed():
+    at, counts = 0, Counter()
+    for number in range(stream.TASKS_A_RUN):
+        order = stream.order_number(number)
+        story = story_of(order.input, seen_before=False)
+        job = Job(f"job_{number}", order.provider.removeprefix("demo-"), story, at, "")
+        ended = job.phase(180)
+        counts.update([story, ended] if ended in (Phase.SUCCEEDED, Phase.FAILED) else [])
+        if job.service == "video" and ended is Phase.SUCCEEDED:
+            counts.update(["video", *(["late"] if job.phase(at + 19) is Phase.RUNNING else [])])
+        at += stream.seconds_after(number)
+    assert counts["video"] >= 45
+    assert counts["late"] >= 10
+    assert counts["retired-model"] >= 10
+    assert counts["missed-error"] >= 5
+    assert counts[Phase.SUCCEEDED] > 6 * counts[Phase.FAILED]
+
+
+def test_a_restart_on_another_port_keeps_the_secret_and_what_people_changed(demo):
+    changed = definition_of(provider_named("demo-video")).as_written() | {"requests_per_minute": 600}
+    save_provider(COMMAND_LINE, "demo-video", changed)
+    save_profile(COMMAND_LINE, "demo-video", {"deadline": 90})
+    controls.set_paused(COMMAND_LINE, provider_named("demo-video"), submits=True)
+    setup.rest()
+    setup.install(MOVED)
+    provider = provider_named("demo-video")
+    account = account_of(provider)
+    assert (account.definition.base_url, account.secret) == (f"{MOVED}/video", setup.sandbox_secret())
+    assert (account.definition.requests_per_minute, provider.is_demo) == (600, True)
+    assert (provider.traffic.submits_paused, provider.traffic.reads_paused) == (True, False)
+    stream.send(1)
+    assert Task.objects.latest("pk").profile.deadline == 90
+
+
+def test_a_restart_on_the_same_port_changes_nothing(demo, settings):
+    setup.install(settings.SANDBOX_URL)
+    assert set(setup.demo_providers().values_list("version", flat=True)) == {1}
+
+
+@pytest.mark.parametrize("sandbox", ["", MOVED])
+def test_nothing_is_sent_to_an_address_that_is_not_the_running_sandbox(world, demo, settings, sandbox):
+    settings.SANDBOX_URL = sandbox
+    watched = world.ok("POST", "/tasks", {"provider": "demo-images", "provider_task_id": "job_1"})["id"]
+    world.run(5)
+    world.api("POST", f"/tasks/{watched}/recheck", {})
+    assert "sandbox is not running" in world.rows(watched, "polls")[-1]["error"]
+    assert not world.script.seen
+
+
+def test_a_real_provider_is_never_taken_over(world):
+    save_provider(COMMAND_LINE, "demo-video", {"base_url": world.script.url, **DEFINITION})
+    with pytest.raises(Refused, match="demo-video"):
+        setup.install(MOVED)
+    assert list(Provider.objects.values_list("name", "is_demo")) == [("demo-video", False)]
+
+
+def test_removing_the_demo_stops_the_stream_and_leaves_real_data(world, demo):
+    world.define(workload_profiles={"clips": "demo-video"})
+    real = [world.submit(), world.submit(profile="demo-speech")]
+    before, admin = [world.get(task) for task in real], browser_of("admin")
+    assert "Remove demo" in admin.get("/").text
+    assert "Remove demo" not in browser_of("operator").get("/").text
+
+    page = admin.post("/demo/remove/", follow=True).text
+    stream.run(100, Event())
+    assert "its 5 tasks are removed" in page
+    assert "Demo data" not in page
+    assert [world.get(task) for task in real] == before
+    assert (Task.objects.count(), Provider.objects.get().name) == (2, "acme")
+    assert not PollingProfile.objects.filter(name="demo-images").exists()
+    assert not profile_named("demo-video").is_demo
+    assert not profile_named("demo-speech").is_demo
+    assert AuditEntry.objects.get(action="demo.removed").actor == "admin"
