@@ -139,6 +139,7 @@ class _Deed:
     def attach(self) -> Done | Refused:
         if not (candidate := typed_id(self.asked.provider_task_id)):
             raise Invalid({"provider_task_id": "is required"})
+        self.account.definition.check_typed_id(candidate)
         worth_reading = not (gate.refusal(Action.ATTACH, self.facts) or _taken(self.seen, candidate))
         look = self._look(Cause.GATE, candidate) if worth_reading else Look()
         with locked(self.seen) as (ledger, task):

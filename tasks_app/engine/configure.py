@@ -122,7 +122,7 @@ def save_proposal(actor: Actor, name: str, proposal: Proposal, *, note: str = ""
 
 
 def would_drop_secret(provider: Provider, definition: Definition) -> bool:
-    return bool(provider.sealed_secret) and not definition.origins <= definition_of(provider).origins
+    return bool(provider.sealed_secret) and not definition.inherits_secret_of(definition_of(provider))
 
 
 def risks(provider: Provider, definition: Definition, *, with_secret: bool = False) -> list[str]:
@@ -135,8 +135,9 @@ def risks(provider: Provider, definition: Definition, *, with_secret: bool = Fal
             " If it does not know an id, that task is flagged as not found. For another server, add another provider."
         )
     if not with_secret and would_drop_secret(provider, definition):
-        new_origins = ", ".join(sorted(definition.origins - before.origins))
-        found.append(f"The stored key is dropped, so that it is not sent to {new_origins} unasked. Enter it again.")
+        new_origins = ", ".join(sorted(definition.origins_of_secret - before.origins_of_secret))
+        use = f"sent to {new_origins}" if new_origins else "used for another kind of auth"
+        found.append(f"The stored key is dropped, so that it is not {use} unasked. Enter it again.")
     return found
 
 

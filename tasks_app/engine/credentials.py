@@ -3,6 +3,7 @@
 import base64
 from dataclasses import dataclass, field
 
+from tasks_app.engine.grants import Grant, grant_for
 from tasks_app.engine.outbound import NoReply, Outbound
 from tasks_app.providers.account import Account
 from tasks_app.providers.masking import DISTINCTIVE_LENGTH, Mask, mask_of
@@ -14,19 +15,27 @@ from tasks_app.rules.statuses import Outcome
 class Credentials:
     headers: dict[str, str] = field(repr=False)
     mask: Mask
+    shown: str = field(repr=False)  # what the provider's API knows us by: the secret, or the token got for it
+    grant: Grant | None = None
 
 
-async def credentials_for(account: Account, outbound: Outbound) -> Credentials:
+async def credentials_for(account: Account, outbound: Outbound, seconds: float) -> Credentials:
     """Raises NoReply with KEY_REJECTED or NO_CONNECTION, since the call that needed them has not been sent."""
     auth = account.definition.auth
     try:
         secret = account.secret
     except CannotUnseal as error:
         raise NoReply(Outcome.KEY_REJECTED, str(error)) from None
+    if auth.uses_tokens:
+        if not secret:
+            raise NoReply(Outcome.KEY_REJECTED, "not sent: the provider has no secret to get a token with")
+        grant = await grant_for(account.provider_id, auth, secret, outbound, seconds)
+        headers = {auth.name.lower(): auth.prefix + grant.token}
+        return Credentials(headers, mask_of(secret, grant.token), grant.token, grant)
     if auth.kind == "none" or not secret:
-        return Credentials({}, mask_of(secret))
+        return Credentials({}, mask_of(secret), secret)
     if auth.kind == "basic":
         password = secret.partition(":")[2]
         mask = mask_of(secret, password if len(password) >= DISTINCTIVE_LENGTH else "")
-        return Credentials({"authorization": f"Basic {base64.b64encode(secret.encode()).decode()}"}, mask)
-    return Credentials({auth.name.lower(): auth.prefix + secret}, mask_of(secret))
+        return Credentials({"authorization": f"Basic {base64.b64encode(secret.encode()).decode()}"}, mask, secret)
+    return Credentials({auth.name.lower(): auth.prefix + secret}, mask_of(secret), secret)

@@ -15,6 +15,7 @@ from tasks_app.providers.account import Account
 from tasks_app.providers.masking import MASK
 from tasks_app.providers.replies import Finding, judge, masked
 from tasks_app.providers.requests import CannotBuild, Request, build
+from tasks_app.rules.profile import SHORTEST_WAIT
 from tasks_app.rules.statuses import POLL_KINDS, CallKind, Cause, Outcome
 
 logger = logging.getLogger("longwatch")
@@ -93,20 +94,26 @@ async def _call(errand: Errand, outbound: Outbound) -> Finding:
     definition = errand.account.definition
     if errand.account.is_cut_off:
         raise NoReply(Outcome.NO_CONNECTION, "not sent, because the demo's sandbox is not running at that address")
-    credentials = await credentials_for(errand.account, outbound)
-    request = errand.request or build(definition, errand.kind, _with_secret_restored(errand))
+    started = timezone.now()
+    credentials = await credentials_for(errand.account, outbound, errand.timeout)
+    request = errand.request or build(definition, errand.kind, _unmasked(errand.scope, credentials.shown))
     if errand.costs_money and errand.lease and errand.lease_from(timezone.now()) > errand.lease + _LATEST_START:
         # This worker was held up. By the time of the reply, others would have given the send up for lost.
         raise NoReply(Outcome.NO_CONNECTION, "not sent, because the worker was held up")
     request = replace(request, headers=request.headers | credentials.headers)
-    reply = await outbound.send(request, errand.timeout, new_connection=errand.costs_money)
-    return masked(judge(definition, errand.kind, reply, errand.scope), credentials.mask)
+    seconds = errand.timeout
+    if credentials.grant and not errand.costs_money:  # a paid request cut short would be left in doubt
+        seconds = max(round(seconds - (timezone.now() - started).total_seconds(), 1), SHORTEST_WAIT)
+    reply = await outbound.send(request, seconds, new_connection=errand.costs_money)
+    finding = judge(definition, errand.kind, reply, errand.scope)
+    if credentials.grant and finding.code == 401:
+        credentials.grant.retire()
+    return masked(finding, credentials.mask)
 
 
-def _with_secret_restored(errand: Errand) -> dict[str, Any]:
+def _unmasked(scope: dict[str, Any], secret: str) -> dict[str, Any]:
     """A kept URL that held the secret is stored masked, and needs it back to work."""
     kept = {
-        name: value.replace(MASK, errand.account.secret) if isinstance(value, str) else value
-        for name, value in errand.scope["kept"].items()
+        name: value.replace(MASK, secret) if isinstance(value, str) else value for name, value in scope["kept"].items()
     }
-    return {**errand.scope, "kept": kept}
+    return {**scope, "kept": kept}

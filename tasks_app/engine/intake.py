@@ -63,6 +63,8 @@ def draft(actor: Actor, order: Order, provider: Provider) -> Task:
         raise Invalid({"provider": f"{provider.name} is archived, and takes no new tasks"})
     if order.provider_task_id and actor.role is Role.CLIENT and not definition.clients_may_watch:
         raise Forbidden("forbidden", "This provider does not let applications watch ids.")
+    if order.provider_task_id:
+        definition.check_typed_id(order.provider_task_id)
     restricted = order.workload and definition.workload_is_in_a_url and not actor.at_least(Role.ADMIN)
     if restricted and not matches_any(definition.workloads, order.workload):
         allowed = ", ".join(definition.workloads) or "none"

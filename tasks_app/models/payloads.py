@@ -8,6 +8,7 @@ from typing import Any, Self
 import jmespath
 from django.db import models
 
+from tasks_app.rules.jmes import OPTIONS
 from tasks_app.rules.jsontext import parse_reply
 
 
@@ -47,7 +48,7 @@ class Payload(models.Model):
     @property
     def value(self) -> Any:
         if self.form == self.Form.PART:
-            return jmespath.search(self.text, {"body": self.source.value}) if self.source else None
+            return jmespath.search(self.text, {"body": self.source.value}, OPTIONS) if self.source else None
         if self.form == self.Form.JSON:
             return json.loads(self.text)
         return parse_reply(self.text) if self.form == self.Form.REPLY else self.text

@@ -11,7 +11,9 @@ import httpx
 
 _PLACEHOLDER = re.compile(r"\{(\+?)(\w+)\}")
 # Cloud metadata services that sit outside the link-local ranges.
-_METADATA = {ipaddress.ip_address(address) for address in ("fd00:ec2::254", "fd20:ce::254", "100.100.100.200")}
+_METADATA = {
+    ipaddress.ip_address(address) for address in ("fd00:ec2::254", "fd20:ce::254", "100.100.100.200", "168.63.129.16")
+}
 _NAT64 = ipaddress.ip_network("64:ff9b::/96")
 
 
@@ -31,6 +33,18 @@ def parse_url(text: str) -> httpx.URL:
         raise BadAddress("has a host or a port that is not valid")
     if url.userinfo:
         raise BadAddress("must not hold a user name or password: give those as the secret")
+    return url
+
+
+def parse_allowed_url(text: str) -> httpx.URL:
+    """Refuses early what the socket would refuse later. A name can be judged only then, by what it resolves to."""
+    url = parse_url(text)
+    try:
+        forbidden = is_forbidden(url.host)
+    except ValueError:
+        return url
+    if forbidden:
+        raise BadAddress("is a link-local or metadata address, which is never called")
     return url
 
 

@@ -39,6 +39,11 @@ def _origin(text: str) -> str:
     return addresses.origin_of(url)
 
 
+def _token_url(text: str) -> str:
+    addresses.parse_allowed_url(text := trimmed(text))
+    return text
+
+
 def _template(text: str) -> str:
     addresses.placeholders(text := trimmed(text))
     if "://" in text.partition("?")[0]:
@@ -72,7 +77,9 @@ HeaderValue = Annotated[str, AfterValidator(header_value)]
 Headers = dict[HeaderName, Annotated[HeaderValue, AfterValidator(str.strip)]]
 Word = Annotated[str, Field(min_length=1), BeforeValidator(_word)]
 ProfileName = Annotated[str, Lower]
-Keep = dict[Annotated[str, Field(pattern=r"^\w{1,64}$")], ReplyExpression]
+ValueName = Annotated[str, Field(pattern=r"^\w{1,64}$")]
+Keep = dict[ValueName, ReplyExpression]
+Template = Annotated[str, AfterValidator(_template)]
 
 
 class Table(BaseModel):
@@ -81,8 +88,9 @@ class Table(BaseModel):
 
 class CallSpec(Table):
     method: Method = "POST"
-    url: Annotated[str, AfterValidator(_template)] | None = None
+    url: Template | None = None
     url_from: TaskExpression | None = None
+    fallback_url: Template | None = None  # for when url_from gives null, as it does for an id with nothing kept
     headers: Headers = {}
     body: TaskExpression | None = None
 
@@ -90,11 +98,17 @@ class CallSpec(Table):
     def _has_one_address(self) -> Self:
         if (self.url is None) == (self.url_from is None):
             raise FaultAt("url", "give either url or url_from")
+        if self.fallback_url is not None and self.url_from is None:
+            raise FaultAt("fallback_url", "goes with url_from")
         return self
 
     @property
+    def template(self) -> str | None:
+        return self.fallback_url if self.url is None else self.url
+
+    @property
     def names_in_address(self) -> set[str]:
-        return names_used(self.url_from) if self.url_from else addresses.placeholders(self.url or "")
+        return addresses.placeholders(self.template or "") | (names_used(self.url_from) if self.url_from else set())
 
 
 class SubmitSpec(CallSpec):
@@ -102,7 +116,13 @@ class SubmitSpec(CallSpec):
     id: ReplyExpression
     keep: Keep = {}
     idempotency_header: HeaderName | None = None
+    idempotency_query: Word | None = None
     idempotency_ttl: Annotated[float, Field(gt=0, le=366 * 86400)] = 3600
+    hook_query: Word | None = None  # the parameter that takes hook_url, where there is one
+
+    @property
+    def is_keyed(self) -> bool:
+        return bool(self.idempotency_header or self.idempotency_query)
 
 
 class ReadSpec(CallSpec):
@@ -113,12 +133,14 @@ class ReadSpec(CallSpec):
     error_code: ReplyExpression | None = None
     progress: ReplyExpression | None = None
     progress_max: Annotated[float, Field(gt=0)] = 100
+    progress_total: ReplyExpression | None = None  # in place of progress_max, where each task has its own
     keep: Keep = {}
 
 
 class FetchSpec(CallSpec):
     method: Method = "GET"
     result: ReplyExpression = "body"
+    ending: ReplyExpression | None = None  # a status word, where an HTTP error is the task's own outcome
 
 
 class CancelSpec(CallSpec):
@@ -182,9 +204,28 @@ class Errors(Table):
 
 
 class Auth(Table):
-    kind: Annotated[Literal["none", "header", "basic"], Lower] = "header"
+    kind: Annotated[Literal["none", "header", "basic", "oauth2", "google"], Lower] = "header"
     name: HeaderName = "Authorization"
     prefix: HeaderValue = "Bearer "
+    token_url: Annotated[str, AfterValidator(_token_url)] | None = None
+    client_id: Word | None = None
+    scope: Word | None = None
+
+    @model_validator(mode="after")
+    def _has_the_keys_of_its_kind(self) -> Self:
+        allowed = {"oauth2": {"token_url", "client_id", "scope"}, "google": {"token_url", "scope"}}.get(
+            self.kind, set()
+        )
+        for key in ("token_url", "client_id", "scope"):
+            if getattr(self, key) and key not in allowed:
+                raise FaultAt(key, f"has no use with the kind {self.kind}")
+            if self.kind == "oauth2" and key != "scope" and not getattr(self, key):
+                raise FaultAt(key, "is required for oauth2")
+        return self
+
+    @property
+    def uses_tokens(self) -> bool:
+        return self.kind in ("oauth2", "google")
 
 
 class Hook(Table):
@@ -210,6 +251,8 @@ class Definition(Table):
     workloads: list[Word] = []
     default_workload: Word | None = None  # for a task that names none
     clients_may_watch: bool = False
+    watchable_ids: list[Word] = []  # where an id is a path, these keep a typed one from naming just anything
+    url_values: dict[ValueName, TaskExpression] = {}  # further {NAME}s for URLs
 
     requests_per_minute: Annotated[float, Field(ge=0.01)] | None = None
     max_concurrency: Annotated[int, Field(ge=1, le=1000)] = 200
@@ -231,9 +274,12 @@ class Definition(Table):
     def _urls_name_what_exists(self) -> Self:
         kept = {*self.read.keep, *(self.submit.keep if self.submit else ())}
         for kind, spec in self.calls.items():
-            known = TEMPLATE_NAMES - {"id"} if kind is CallKind.SUBMIT else TEMPLATE_NAMES | kept
-            if unknown := sorted(addresses.placeholders(spec.url or "") - known):
-                raise FaultAt(f"{kind}.url", f"has {{{unknown[0]}}}, but can use only {', '.join(sorted(known))}")
+            known = {*self.url_values, *(TEMPLATE_NAMES - {"id"} if kind is CallKind.SUBMIT else TEMPLATE_NAMES | kept)}
+            if unknown := sorted(addresses.placeholders(spec.template or "") - known):
+                key = "url" if spec.url_from is None else "fallback_url"
+                raise FaultAt(f"{kind}.{key}", f"has {{{unknown[0]}}}, but can use only {', '.join(sorted(known))}")
+        if taken := sorted(set(self.url_values) & (TEMPLATE_NAMES | kept)):
+            raise FaultAt(f"url_values.{taken[0]}", "is a name that URLs already have")
         return self
 
     @classmethod
@@ -249,12 +295,29 @@ class Definition(Table):
 
     @cached_property
     def origins(self) -> frozenset[str]:
-        """All that the secret is sent to."""
+        """Where calls about tasks may go."""
         return frozenset({addresses.origin_of(addresses.parse_url(self.base_url)), *self.other_origins})
 
     @property
+    def origins_of_secret(self) -> frozenset[str]:
+        """All that the secret, or a token got with it, is sent to."""
+        token_url = self.auth.token_url
+        return self.origins | ({addresses.origin_of(addresses.parse_url(token_url))} if token_url else set())
+
+    def inherits_secret_of(self, before: "Definition") -> bool:
+        """A secret that only ever bought tokens must not start going to the API itself, nor the other way round."""
+        same_use = self.auth.kind == before.auth.kind or not (self.auth.uses_tokens or before.auth.uses_tokens)
+        return same_use and self.origins_of_secret <= before.origins_of_secret
+
+    @property
     def workload_is_in_a_url(self) -> bool:
-        return any("workload" in spec.names_in_address for spec in self.calls.values())
+        names = {"workload", *(name for name, value in self.url_values.items() if "workload" in names_used(value))}
+        return any(names & spec.names_in_address for spec in self.calls.values())
+
+    def check_typed_id(self, provider_task_id: str) -> None:
+        patterns = [folded(pattern) for pattern in self.watchable_ids]
+        if patterns and not matches_any(patterns, folded(provider_task_id)):
+            raise Invalid({"provider_task_id": f"must look like {' or '.join(self.watchable_ids)} at this provider"})
 
     def profile_for(self, workload: str) -> str | None:
         profiles = {folded(pattern): name for pattern, name in self.workload_profiles.items()}

@@ -6,16 +6,17 @@ from typing import Annotated, Any
 
 import jmespath
 from jmespath.exceptions import JMESPathError
-from jmespath.functions import Functions
 from jmespath.visitor import TreeInterpreter
 from pydantic import AfterValidator, Field
+
+from tasks_app.rules.jmes import OPTIONS, Functions
 
 TASK_NAMES = frozenset({"key", "id", "workload", "kept", "hook_url"})
 REPLY_NAMES = TASK_NAMES | {"code", "headers", "body"}
 
 # Nodes whose later children are evaluated on the value of the first.
 _CHAINS = {"subexpression", "index_expression", "projection", "value_projection", "filter_projection", "flatten"}
-_INTERPRETER = TreeInterpreter()
+_INTERPRETER = TreeInterpreter(OPTIONS)
 
 Node = dict[str, Any]
 

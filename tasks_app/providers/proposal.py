@@ -8,7 +8,8 @@ from typing import Any, Self
 
 from pydantic import BaseModel
 
-from tasks_app.providers.definition import Definition, header_value
+from tasks_app.providers.auth import stored_form
+from tasks_app.providers.definition import Definition
 from tasks_app.providers.samples import Sample, following_new_words
 from tasks_app.rules.errors import Faults, Invalid
 from tasks_app.rules.text import plain_name, typed
@@ -74,17 +75,10 @@ def tidy_secret(secret: Any, definition: Definition) -> str | None:
         return None
     if not isinstance(secret, str):
         raise Invalid({"secret": "must be text"})
-    secret, auth = typed("secret", secret, _LONGEST_SECRET), definition.auth
-    if auth.kind == "header":
-        try:
-            header_value(secret)
-        except ValueError as error:
-            raise Invalid({"secret": str(error)}) from None
-        if auth.prefix.endswith(" ") and secret.lower().startswith(auth.prefix.lower()):
-            secret = secret[len(auth.prefix) :].lstrip()  # pasted with its "Bearer "
-    if auth.kind == "basic" and secret and ":" not in secret:
-        raise Invalid({"secret": "must be user:password for basic auth"})
-    return secret
+    try:
+        return stored_form(typed("secret", secret, _LONGEST_SECRET), definition.auth)
+    except ValueError as error:
+        raise Invalid({"secret": str(error)}) from None
 
 
 def with_spelling_hints(error: Invalid, model: type[BaseModel], *more_keys: str) -> Invalid:

@@ -18,6 +18,7 @@ from tasks_app.rules.statuses import CallKind, ErrorKind, Outcome, failure_of
 from tasks_app.rules.text import storable
 
 Scope = dict[str, Any]
+_BAD_ENDINGS = (Outcome.FAILED, Outcome.CANCELLED, Outcome.EXPIRED)
 
 
 @dataclass(eq=False)
@@ -37,15 +38,18 @@ class Reply:
             return None
         if value.replace(".", "", 1).isdecimal():
             return min(float(value), LONGEST_RETRY_AFTER)
-        with contextlib.suppress(ValueError, OverflowError):
-            # Counted on the provider's own clock where it tells us that, since ours may differ.
-            sent = _http_date(self.headers["date"]) if "date" in self.headers else now
-            return min(max((_http_date(value) - sent).total_seconds(), 0), LONGEST_RETRY_AFTER)
+        if (until := _http_date(value)) is None:
+            return None
+        # Counted on the provider's own clock where it tells us that, since ours may differ.
+        sent = _http_date(self.headers.get("date", "")) or now
+        return min(max((until - sent).total_seconds(), 0), LONGEST_RETRY_AFTER)
+
+
+def _http_date(text: str) -> datetime | None:
+    try:
+        moment = parsedate_to_datetime(text)
+    except (ValueError, OverflowError):
         return None
-
-
-def _http_date(text: str) -> datetime:
-    moment = parsedate_to_datetime(text)
     return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
 
 
@@ -104,6 +108,9 @@ def _with_reply(task_scope: Scope, reply: Reply) -> Scope:
 def _judge_refusal(definition: Definition, kind: CallKind, code: int, scope: Scope) -> Finding:
     if kind is CallKind.READ and code in (404, 410):
         return Finding(Outcome.NOT_FOUND)
+    word = _label(value_or_none(definition.fetch.ending, scope)) if kind is CallKind.FETCH and definition.fetch else ""
+    if definition.statuses.meaning(word) in _BAD_ENDINGS:
+        return _describe(definition, word, scope)
     error_code = _label(value_or_none(definition.read.error_code, scope))
     if kind is CallKind.FETCH and code in (400, 422):
         return Finding(Outcome.FAILED, error_code=error_code, error_kind=ErrorKind.PERMANENT)
@@ -135,12 +142,14 @@ def _describe(definition: Definition, word: str, scope: Scope) -> Finding:
     finding = Finding(definition.statuses.meaning(word), word=word, kept=_kept(read.keep, scope))
     if finding.outcome is Outcome.SUCCEEDED:
         finding.result = _result(definition, read.result, scope)
-    elif finding.outcome in (Outcome.FAILED, Outcome.CANCELLED, Outcome.EXPIRED):
+    elif finding.outcome in _BAD_ENDINGS:
         finding.error = value_or_none(read.error, scope)
         finding.error_code = _label(value_or_none(read.error_code, scope))
         finding.error_kind = definition.errors.kind(finding.error_code)
     elif type(progress := value_or_none(read.progress, scope)) in (int, float):
-        finding.progress = min(max(progress, 0), read.progress_max) / read.progress_max
+        total = value_or_none(read.progress_total, scope) if read.progress_total else read.progress_max
+        if type(total) in (int, float) and total > 0:
+            finding.progress = min(max(progress, 0), total) / total
     return finding
 
 
@@ -171,12 +180,13 @@ def masked(finding: Finding, mask: Mask) -> Finding:
     if (reply := finding.reply) is None:
         return finding
     # JSON can spell any character as an escape, so the decoded text is searched too.
-    decoded = compact(reply.body) if "\\" in reply.text and not isinstance(reply.body, str) else reply.text
-    if mask.found_in(decoded):
-        reply.text = compact(mask.value(reply.body)) if isinstance(reply.body, dict | list) else mask.text(reply.text)
+    is_json = isinstance(reply.body, dict | list | str) and reply.body != reply.text
+    if mask.found_in(compact(reply.body) if is_json and "\\" in reply.text else reply.text):
+        reply.text = compact(mask.value(reply.body)) if is_json else mask.text(reply.text)
         del reply.body
     elif not any(mask.found_in(value) for value in reply.headers.values()):
         return finding
+    reply.headers = {name: mask.text(value, even_short=False) for name, value in reply.headers.items()}
     finding.result, finding.error, finding.kept = mask.value([finding.result, finding.error, finding.kept])
     finding.word, finding.error_code = mask.value([finding.word, finding.error_code])
     finding.provider_task_id = mask.text(finding.provider_task_id, even_short=False)

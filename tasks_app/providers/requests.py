@@ -7,7 +7,7 @@ import httpx
 
 from tasks_app.providers import addresses
 from tasks_app.providers.definition import TEMPLATE_NAMES, CallSpec, Definition, SubmitSpec
-from tasks_app.providers.expressions import ExpressionFailed, evaluate
+from tasks_app.providers.expressions import ExpressionFailed, evaluate, value_or_none
 from tasks_app.rules.jsontext import as_text, compact
 from tasks_app.rules.statuses import CallKind
 
@@ -40,20 +40,23 @@ def build(definition: Definition, kind: CallKind, scope: dict[str, Any]) -> Requ
         raise CannotBuild(f"`{spec.body}` gives null for this input")
     headers = {"accept": "application/json"} | ({"content-type": "application/json"} if body else {})
     headers |= {name.lower(): value for name, value in (*definition.headers.items(), *spec.headers.items())}
-    if isinstance(spec, SubmitSpec) and spec.idempotency_header:
-        headers[spec.idempotency_header.lower()] = scope["key"]
+    if isinstance(spec, SubmitSpec):
+        if spec.idempotency_header:
+            headers[spec.idempotency_header.lower()] = scope["key"]
+        for name, value in ((spec.idempotency_query, scope["key"]), (spec.hook_query, scope["hook_url"])):
+            url = url.copy_set_param(name, value) if name and value else url
     return Request(spec.method, url, headers, body)
 
 
 def _url(definition: Definition, spec: CallSpec, scope: dict[str, Any]) -> httpx.URL:
-    if spec.url_from:
-        text = evaluate(spec.url_from, scope)
-        if not isinstance(text, str):
-            raise addresses.BadAddress(f"is not known: `{spec.url_from}` gives no text")
-    else:
-        values = {name: as_text(value) for name, value in scope["kept"].items()}
-        path = addresses.fill(spec.url or "", values | {name: scope[name] for name in TEMPLATE_NAMES})
+    text = evaluate(spec.url_from, scope) if spec.url_from else None
+    if text is None and spec.template is not None:
+        values = {name: value_or_none(expression, scope) for name, expression in definition.url_values.items()}
+        values = scope["kept"] | values | {name: scope[name] for name in TEMPLATE_NAMES}
+        path = addresses.fill(spec.template, {name: as_text(value) for name, value in values.items()})
         text = definition.base_url + (path if not path or path[0] in "/?:" else f"/{path}")
+    if not isinstance(text, str):
+        raise addresses.BadAddress(f"is not known: `{spec.url_from}` gives no text")
     url = addresses.parse_url(text)
     if (origin := addresses.origin_of(url)) not in definition.origins:
         raise addresses.BadAddress(f"is on {origin}, which is not one of this provider's origins")

@@ -48,7 +48,14 @@ _OF_FATES = {
 BRANCHES = {
     "read": [branch for branch in Branch if branch not in _OF_FATES.values()],
     "submit": list(_OF_FATES.values()),
-    "fetch": [Branch.SUCCEEDED, Branch.RESULT_MISSING, Branch.FAILED, Branch.FAILED_READ],
+    "fetch": [
+        Branch.SUCCEEDED,
+        Branch.RESULT_MISSING,
+        Branch.FAILED,
+        Branch.CANCELLED,
+        Branch.EXPIRED,
+        Branch.FAILED_READ,
+    ],
 }
 
 

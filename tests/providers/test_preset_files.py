@@ -1,11 +1,14 @@
 import json
+import tomllib
 
 import pytest
 
-from tasks_app.providers.definition import Definition
+from tasks_app.providers import tomlfile
 from tasks_app.providers.presets import all_presets, preset_named
+from tasks_app.providers.proposal import Proposal
 from tasks_app.providers.replies import Reply, judge
 from tasks_app.providers.requests import build
+from tasks_app.providers.samples import trials
 from tasks_app.rules.errors import Invalid, NotFound
 from tasks_app.rules.profile import BUILT_IN_PROFILES, Profile
 from tasks_app.rules.statuses import ENDINGS, CallKind, Outcome
@@ -13,9 +16,12 @@ from tasks_app.rules.statuses import ENDINGS, CallKind, Outcome
 each_preset = pytest.mark.parametrize("preset", all_presets().values(), ids=all_presets())
 
 
+def proposal_of(preset):
+    return Proposal.parse(preset.tables(preset.example_values)["providers"][preset.name])
+
+
 def definition_of(preset):
-    table = preset.tables(preset.example_values)["providers"][preset.name]
-    return Definition.parse({key: table[key] for key in table if key != "samples"})
+    return proposal_of(preset).definition
 
 
 def watching(preset):
@@ -38,20 +44,23 @@ def test_its_examples_make_a_submit_and_a_read(preset):
         definition, CallKind.SUBMIT, scope | {"key": "k", "id": None, "input": json.loads(preset.example_input)}
     )
     assert json.loads(submit.body)
+    definition.check_typed_id(preset.example_id)
     read = build(definition, CallKind.READ, scope)
     assert preset.example_id.rpartition("/")[2] in f"{read.url} {read.body}"
 
 
 @each_preset
 def test_its_samples_take_their_branches(preset):
-    samples = preset.tables(preset.example_values)["providers"][preset.name]["samples"].values()
-    samples = [sample for sample in samples if "call" not in sample]
-    for sample in samples:
-        reply = Reply(sample.get("code", 200), sample.get("headers", {}), sample["body"])
-        assert judge(definition_of(preset), CallKind.READ, reply, watching(preset)).outcome.startswith(
-            sample["expect"]
-        ), sample
-    assert {"running", "succeeded", "failed"} <= {sample["expect"] for sample in samples}
+    proposal = proposal_of(preset)
+    assert [(trial.name, trial.fault) for trial in trials(proposal.definition, proposal.samples) if trial.fault] == []
+    assert {"accepted", "running", "succeeded", "failed"} <= {sample.expect for sample in proposal.samples.values()}
+
+
+@each_preset
+def test_it_survives_being_written_as_toml(preset):
+    tables = preset.tables(preset.example_values)
+    assert tomllib.loads(tomlfile.dumps(tables)) == tables
+    assert "<<" not in json.dumps(tables)
 
 
 @each_preset
@@ -59,7 +68,9 @@ def test_its_samples_take_their_branches(preset):
     "text", ["", "{}", "[]", "null", '"ok"', "<html>Sign in to the guest network</html>", '{"error": "try later"}']
 )
 def test_an_unclear_reply_is_no_ending(preset, text):
-    for code in (200, 202, 301, 401, 429, 502, 503):
+    for code in (200, 202, 301, 400, 401, 429, 500, 502, 503):
+        if (preset.name, code) == ("azure-location", 200) and text in ("", "{}", "[]", "null"):
+            continue  # there the code alone is the provider's word
         finding = judge(definition_of(preset), CallKind.READ, Reply(code, {}, text), watching(preset))
         assert finding.outcome not in {*ENDINGS, Outcome.NOT_FOUND}, code
 

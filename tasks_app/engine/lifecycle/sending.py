@@ -143,7 +143,7 @@ def _last_chance(ledger: Ledger, task: Task) -> datetime:
     seconds = task.profile.deadline
     if task.may_be_accepted:
         submit = _as_first_sent(ledger, task).definition.submit
-        keyed = submit is not None and submit.idempotency_header and _kind(task) is CallKind.SUBMIT
+        keyed = submit is not None and submit.is_keyed and _kind(task) is CallKind.SUBMIT
         seconds = min(seconds, seconds_to_trust_key(submit.idempotency_ttl)) if submit and keyed else 0
     return pacing.after(task.first_sent_at or ledger.now, seconds)
 

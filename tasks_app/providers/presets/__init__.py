@@ -1,9 +1,12 @@
-"""Ready-made providers. Each TOML file here is an importable file, plus a `[preset]` table that describes it."""
+"""Ready-made providers. Each TOML file here is an importable file, plus a `[preset]` table that describes it.
+
+A file whose name starts with `_` holds what several presets share, and they name it as `preset.based_on`.
+"""
 
 import re
 import tomllib
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 from importlib.resources import files
 from typing import Any
@@ -41,7 +44,7 @@ class Preset:
     example_id: str
     limits: list[str]
     fill: dict[str, Blank]
-    source: str
+    document: dict[str, Any] = field(repr=False)
     example_workload: str = ""
     tried_for_real: bool = False  # else only against the replies that its vendor documents
 
@@ -57,8 +60,8 @@ class Preset:
                 faults[key] = str(error)
         if faults:
             raise Invalid(faults)
-        document = _with_values(tomllib.loads(self.source), filled)
-        return {"profiles": document["profiles"], "providers": {name or self.name: document["providers"][self.name]}}
+        document = _with_values(self.document, filled)
+        return {"profiles": document["profiles"], "providers": {name or self.name: document["provider"]}}
 
     @property
     def example_values(self) -> dict[str, str]:
@@ -70,10 +73,11 @@ def all_presets() -> dict[str, Preset]:
     """By name, in the order of their titles."""
     found = []
     for file in files(__name__).iterdir():
-        if file.name.endswith(".toml"):
-            about = tomllib.loads(source := file.read_text(encoding="utf-8"))["preset"]
+        if file.name.endswith(".toml") and not file.name.startswith("_"):
+            document = _read(name := file.name.removesuffix(".toml"))
+            about = document.pop("preset")
             about["fill"] = {key: Blank(**blank) for key, blank in about.get("fill", {}).items()}
-            found.append(Preset(name=file.name.removesuffix(".toml"), source=source, **about))
+            found.append(Preset(name=name, document=document, **about))
     return {preset.name: preset for preset in sorted(found, key=lambda preset: preset.title.casefold())}
 
 
@@ -81,6 +85,19 @@ def preset_named(name: str) -> Preset:
     if preset := all_presets().get(folded(name)):
         return preset
     raise NotFound(f"there is no preset named {name!r}; there are {', '.join(all_presets())}")
+
+
+def _read(name: str) -> dict[str, Any]:
+    file = tomllib.loads(files(__name__).joinpath(f"{name}.toml").read_text(encoding="utf-8"))
+    base = file["preset"].pop("based_on", None)
+    own = {"preset": file["preset"], "profiles": file.get("profiles", {}), "provider": file["providers"][name]}
+    return _merged(_read(base), own) if base else own
+
+
+def _merged(base: Any, own: Any, key: str = "") -> Any:
+    if isinstance(base, dict) and isinstance(own, dict):
+        return base | {name: _merged(base.get(name), child, name) for name, child in own.items()}
+    return own + base if key == "limits" and base else own
 
 
 def _tidy(key: str, value: str, blank: Blank) -> str:

@@ -1,0 +1,86 @@
+"""What each kind of auth takes as its secret, and the request that trades a secret for a token."""
+
+import json
+from datetime import datetime
+from functools import lru_cache
+from typing import TYPE_CHECKING, Any
+from urllib.parse import urlencode
+
+from tasks_app.providers import addresses
+from tasks_app.providers.definition import Auth, header_value
+from tasks_app.providers.requests import Request
+from tasks_app.rules.jsontext import parse_typed
+
+if TYPE_CHECKING:
+    from google.oauth2.service_account import Credentials
+
+_GOOGLE_SCOPE = "https://www.googleapis.com/auth/cloud-platform"
+_GOOGLE_AUDIENCE = "https://oauth2.googleapis.com/token"  # whichever address the assertion is sent to
+_ASSERTION_SECONDS = 3600
+
+
+def stored_form(secret: str, auth: Auth) -> str:
+    """Raises ValueError with the cause, which never quotes the secret."""
+    if not secret:
+        return secret
+    if auth.kind == "header":
+        header_value(secret)
+        if auth.prefix.endswith(" ") and secret.lower().startswith(auth.prefix.lower()):
+            return secret[len(auth.prefix) :].lstrip()  # pasted with its "Bearer "
+    if auth.kind == "basic" and ":" not in secret:
+        raise ValueError("must be user:password for basic auth")
+    if auth.kind == "google":
+        _service_account(secret)
+        # One spelling, so that pasting the same file again is no change of key.
+        return json.dumps(_key_file(secret), sort_keys=True)
+    return secret
+
+
+def token_request(auth: Auth, secret: str, now: datetime) -> tuple[Request, str]:
+    """Returns it with the part of it that is secret."""
+    if auth.kind == "google":
+        from google.auth import jwt
+
+        account, issued = _service_account(secret), int(now.timestamp())
+        claims = {"iss": account.service_account_email, "aud": _GOOGLE_AUDIENCE, "scope": auth.scope or _GOOGLE_SCOPE}
+        proof = jwt.encode(account.signer, claims | {"iat": issued, "exp": issued + _ASSERTION_SECONDS}).decode()
+        url = auth.token_url or _key_file(secret)["token_uri"]
+        form = {"grant_type": "urn:ietf:params:oauth:grant-type:jwt-bearer", "assertion": proof}
+    else:
+        url, proof = auth.token_url, secret
+        form = {"grant_type": "client_credentials", "client_id": auth.client_id or "", "client_secret": secret}
+        form |= {"scope": auth.scope} if auth.scope else {}
+    headers = {"accept": "application/json", "content-type": "application/x-www-form-urlencoded"}
+    return Request("POST", addresses.parse_url(url or ""), headers, urlencode(form).encode()), proof
+
+
+def _key_file(secret: str) -> dict[str, Any]:
+    try:
+        info = parse_typed(secret)
+    except ValueError as error:
+        raise ValueError(f"must be the whole of a service account's key file, but {error}") from None
+    if not isinstance(info, dict) or info.get("type", "service_account") != "service_account":
+        raise ValueError('must be the key file of a service account, which has "type": "service_account"')
+    for name in ("client_email", "private_key", "token_uri"):
+        if not (isinstance(info.get(name), str) and info[name]):
+            raise ValueError(f"is a key file with no {name}")
+    try:
+        addresses.parse_allowed_url(info["token_uri"])
+    except addresses.BadAddress as error:
+        raise ValueError(f"is a key file whose token_uri {error}") from None
+    return info
+
+
+@lru_cache(maxsize=64)  # checking an RSA key takes tens of milliseconds
+def _service_account(secret: str) -> "Credentials":
+    # Imported here, since it is slow to load and most installations never need it.
+    from cryptography.exceptions import UnsupportedAlgorithm
+    from google.oauth2.service_account import Credentials
+
+    info = _key_file(secret)
+    try:
+        account = Credentials.from_service_account_info(info)
+        account.sign_bytes(b"")  # a key that is not RSA loads, and fails only here
+    except (ValueError, TypeError, AttributeError, UnsupportedAlgorithm):
+        raise ValueError("is a key file whose private_key is damaged, or is not an RSA key") from None
+    return account
