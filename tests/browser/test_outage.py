@@ -60,7 +60,7 @@ def test_an_outage_from_first_sign_to_bulk_retry(stage, visit):
     page.get_by_role("button", name="Extend the deadline").click()
     page.get_by_label("Extend by").fill("2h")
     page.get_by_role("button", name=f"Extend {TASKS:,} tasks").click()
-    expect(page.locator("#progress")).to_contain_text(f"Finished{TASKS:,} of {TASKS:,}", **LONG)
+    expect(page.locator("#progress")).to_contain_text(f"Finished {TASKS:,} of {TASKS:,}", **LONG)
 
     # It comes back, and every task ends in one burst.
     page.goto(f"/tasks/?provider={stage.name}")
@@ -84,7 +84,7 @@ def test_an_outage_from_first_sign_to_bulk_retry(stage, visit):
     expect(page.get_by_role("row", name="would fail again")).to_contain_text(f"{billed} tasks")
     assert_accessible(page)
     page.get_by_role("button", name=f"Retry {billed} tasks ({billed} billed)").click()
-    expect(page.locator("#progress")).to_contain_text(f"Finished{billed} of {billed}", **LONG)
+    expect(page.locator("#progress")).to_contain_text(f"Finished {billed} of {billed}", **LONG)
     assert_accessible(page)
     assert len(stage.script.submits) == TASKS  # submits are still paused
     page.goto("/")

@@ -1,19 +1,18 @@
 """The list as a file. It is streamed a batch at a time, so its length costs no memory."""
 
 import io
-from collections.abc import AsyncIterator, Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
-from asgiref.sync import sync_to_async
 from defusedcsv import csv
 from django.http import HttpRequest, StreamingHttpResponse
 from django.utils import timezone
-from django.utils.http import content_disposition_header
 from django.views.decorators.http import require_safe
 
 from tasks_app.engine.taskobject import task_object, with_payloads
 from tasks_app.models import Task
 from tasks_app.rules.jsontext import compact
 from tasks_app.rules.roles import Actor, Role
+from tasks_app.web.downloads import streamed_file
 from tasks_app.web.guard import requires
 from tasks_app.web.tasklist.filters import TaskFilter, Tasks
 
@@ -77,13 +76,6 @@ def _jsonable(task: Task, actor: Actor) -> dict[str, object]:
     return fields | {name: at.isoformat() for name, at in fields.items() if name.endswith("_at") and at}
 
 
-async def _streamed(chunks: Iterator[str]) -> AsyncIterator[str]:
-    """Given a plain iterator, Django's ASGI handler would read all of it before sending any."""
-    next_chunk = sync_to_async(lambda: next(chunks, None))
-    while (chunk := await next_chunk()) is not None:
-        yield chunk
-
-
 _FORMATS = {"csv": (_as_csv, "text/csv; charset=utf-8"), "jsonl": (_as_json_lines, "application/jsonl")}
 
 
@@ -92,8 +84,4 @@ _FORMATS = {"csv": (_as_csv, "text/csv; charset=utf-8"), "jsonl": (_as_json_line
 def export(request: HttpRequest, actor: Actor, extension: str) -> StreamingHttpResponse:
     write, content_type = _FORMATS[extension]
     name = f"longwatch-tasks-{timezone.now():%Y%m%d-%H%M%S}.{extension}"
-    return StreamingHttpResponse(
-        _streamed(write(TaskFilter(request.GET).tasks(), actor)),
-        content_type=content_type,
-        headers={"Content-Disposition": content_disposition_header(True, name) or ""},
-    )
+    return streamed_file(write(TaskFilter(request.GET).tasks(), actor), name, content_type)

@@ -93,5 +93,5 @@ def new_task(request: HttpRequest, actor: Actor) -> HttpResponse:
         else:
             if not is_new:
                 messages.info(request, "Longwatch already has this task, so no second one was started.")
-            return redirect(f"/tasks/{task.uid}/")
+            return redirect("task", uid=task.uid)
     return render(request, "tasks/new.html", {"form": form, "has_providers": True}, status=Invalid.http_status)
