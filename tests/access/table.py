@@ -1,0 +1,111 @@
+"""Who may call what. Each address needs a row here: "METHODS example", with names from `Scene.names` in braces."""
+
+# People, by the role of their login. A token opens no page.
+ADMIN = frozenset({"admin"})
+OPERATOR = ADMIN | {"operator"}
+SUPPORT = OPERATOR | {"support"}
+
+# Programs, by the role of their token. A login opens no API call. The "client" owns the scene's tasks.
+ADMIN_TOKEN = frozenset({"admin token"})
+OPERATOR_TOKEN = ADMIN_TOKEN | {"operator token"}
+STAFF_TOKEN = OPERATOR_TOKEN | {"support token"}
+OWNER = frozenset({"client token"})
+CLIENTS = OWNER | {"another client's token"}
+
+ANYONE = SUPPORT | STAFF_TOKEN | CLIENTS | {"nobody"}
+
+WEBSOCKETS = {"/live/": SUPPORT, "/any/other/": frozenset()}
+
+TABLE = {
+    # Open
+    "GET /healthz": ANYONE,
+    "GET POST /login/": ANYONE,
+    "POST /logout/": ANYONE,
+    "POST /hooks/{hook_token}": ANYONE,  # the address is the secret
+    "GET POST PUT DELETE /api/v1/docs": ANYONE,
+    "GET POST PUT DELETE /api/v1/openapi.json": ANYONE,
+    "NONE /api/v1/": ANYONE,
+    "NONE /api/no-such-call": ANYONE,
+    # API
+    "GET /api/v1/tasks": STAFF_TOKEN | CLIENTS,
+    "POST /api/v1/tasks": OPERATOR_TOKEN | CLIENTS,
+    "GET /api/v1/events": STAFF_TOKEN | CLIENTS,
+    "GET /api/v1/tasks/{task}": STAFF_TOKEN | OWNER,
+    "GET /api/v1/tasks/{task}/polls": STAFF_TOKEN | OWNER,
+    "GET /api/v1/tasks/{task}/decisions": STAFF_TOKEN | OWNER,
+    "POST /api/v1/tasks/{task}/recheck": STAFF_TOKEN | OWNER,
+    "POST /api/v1/tasks/{task}/retry": OPERATOR_TOKEN | OWNER,
+    "POST /api/v1/tasks/{task}/resubmit": OPERATOR_TOKEN | OWNER,
+    "POST /api/v1/tasks/{task}/cancel": OPERATOR_TOKEN | OWNER,
+    "POST /api/v1/tasks/{task}/attach": OPERATOR_TOKEN,
+    "POST /api/v1/tasks/{task}/extend": OPERATOR_TOKEN,
+    "POST /api/v1/tasks/{task}/abandon": ADMIN_TOKEN,
+    "GET PUT /api/v1/profiles/acme": ADMIN_TOKEN,
+    "GET PUT /api/v1/providers/acme": ADMIN_TOKEN,
+    "POST /api/v1/providers/acme/pause": OPERATOR_TOKEN,
+    # The overview and the list
+    "GET /": SUPPORT,
+    "GET /live/session/": SUPPORT,
+    "POST /traffic/acme/pause/": OPERATOR,
+    "GET /tasks/": SUPPORT,
+    "GET /tasks/export.csv": SUPPORT,
+    "GET /tasks/export.jsonl": SUPPORT,
+    "GET POST /tasks/new/": OPERATOR,
+    "GET /tasks/uncertain/": OPERATOR,
+    "POST /tasks/uncertain/{uncertain}/attach/": OPERATOR,
+    "POST /tasks/uncertain/{uncertain}/abandon/": ADMIN,
+    "GET /tasks/bulk/": OPERATOR,
+    "POST /tasks/bulk/preview/": OPERATOR,
+    "GET /tasks/bulk/{bulk}/": OPERATOR,
+    "POST /tasks/bulk/{bulk}/": {"operator"},  # only whoever made the preview starts it
+    "POST /tasks/bulk/{bulk}/stop/": OPERATOR,
+    # A task
+    "GET /tasks/{task}/": SUPPORT,
+    "POST /tasks/{task}/recheck/": SUPPORT,
+    "GET POST /tasks/{task}/retry/": OPERATOR,
+    "GET POST /tasks/{task}/resubmit/": OPERATOR,
+    "GET POST /tasks/{task}/cancel/": OPERATOR,
+    "GET POST /tasks/{task}/attach/": OPERATOR,
+    "GET POST /tasks/{task}/extend/": OPERATOR,
+    "GET POST /tasks/{task}/abandon/": ADMIN,
+    "GET /tasks/{task}/calls/": SUPPORT,
+    "GET /tasks/{task}/calls/{call}/": OPERATOR,
+    "GET /tasks/{task}/payloads/{error}/": SUPPORT,
+    "GET /tasks/{task}/payloads/{error}/download/": SUPPORT,
+    "GET /tasks/{task}/payloads/{input}/": OPERATOR,
+    "GET /tasks/{task}/payloads/{input}/download/": OPERATOR,
+    "GET /tasks/{task}/evidence/": SUPPORT,
+    "POST /tasks/{task}/note/": SUPPORT,
+    "GET POST /tasks/{task}/hand-over/": SUPPORT,
+    "GET POST /tasks/{task}/handled/": OPERATOR,
+    # The checklist and profiles
+    "GET /checklist/words/acme/?word={word}": OPERATOR,
+    "POST /checklist/words/acme/?word={word}": ADMIN,
+    # Providers
+    # Alerts, webhooks and metrics
+    # Accounts and the demo
+    "GET POST /password/": SUPPORT,
+    "GET POST /users/": ADMIN,
+    "GET POST /users/{user}/": ADMIN,
+    "GET POST /tokens/": ADMIN,
+    "GET POST /tokens/{token}/": ADMIN,
+    "GET /audit/": ADMIN,
+    "GET /demo/": SUPPORT,
+    "POST /demo/remove/": ADMIN,
+}
+
+# For calls that would call an empty body invalid before they look at the caller's role.
+BODIES = {
+    "/api/v1/tasks": {"provider": "acme", "input": {"prompt": "a kite"}},
+    "/api/v1/profiles/acme": {"deadline": 900},
+    "/api/v1/providers/acme": {"base_url": "http://127.0.0.1:9", "read": {"url": "/{id}", "status": "body.status"}},
+}
+
+
+def rows():
+    """Each example, with who may use each of its methods."""
+    examples = {}
+    for row, callers in TABLE.items():
+        *methods, example = row.split()
+        examples.setdefault(example, {}).update({method: callers for method in methods if method != "NONE"})
+    return examples
