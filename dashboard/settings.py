@@ -57,8 +57,9 @@ else:
             "OPTIONS": {
                 "transaction_mode": "IMMEDIATE",
                 "timeout": 20,
-                # FULL, because a submit's intent lost in a power cut is a second payment.
-                "init_command": "PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL;",
+                # FULL, because a submit's intent lost in a power cut is a second payment. Without secure_delete,
+                # what is erased on request would stay readable in the file's free pages.
+                "init_command": "PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL; PRAGMA secure_delete=ON;",
             },
         }
     }

@@ -76,6 +76,7 @@ class PollObject(BaseModel):
     outcome: str
     error: str | None
     body: Any
+    body_dropped: bool = Field(description="It had a body, which retention or an erasure has removed.")
 
 
 class DecisionObject(BaseModel):

@@ -87,7 +87,7 @@ class _Deed:
         self.facts = facts_of(seen, timezone.now())
 
     def recheck(self) -> Done | Refused:
-        look = self._look(Cause.RECHECK) if self.facts.has_id else Look()
+        look = self._look(Cause.RECHECK) if self.facts.has_id and not self.facts.erased else Look()
         with locked(self.seen) as (ledger, task):
             look.record(ledger, task)
             refused = gate.refusal(Action.RECHECK, self.facts)
@@ -109,7 +109,8 @@ class _Deed:
         return refused or Done(task)
 
     def resubmit(self) -> Done | Refused:
-        original = self.seen.input.value if self.seen.input else None
+        stored = self.seen.payloads.filter(pk=self.seen.input_id).first() if self.seen.input_id else None
+        original = stored.value if stored else None
         value = original if self.asked.input is None else self.asked.input
         task_input = None if value is None else Input.of(value)
         successor = self._draft_successor(value) if task_input and self._could_resubmit() else None

@@ -147,7 +147,7 @@ def _probe(ledger: Ledger, traffic: Traffic) -> list[Task]:
         now - (traffic.backing_off_since or now)
     ).total_seconds() > _DOUBT_THE_TASKS_AFTER and ledger.random.random() < 0.25:
         # The trouble may lie with the few tasks being read, so now and then ask about one that was fine.
-        candidates.insert(0, tasks.filter(status=Status.SUCCEEDED).order_by("-id"))
+        candidates.insert(0, tasks.filter(status=Status.SUCCEEDED, erased_at=None).order_by("-id"))
     for query in candidates:
         if found := ledger.load(query.exclude(lease_until__gt=now).exclude(quiet_until__gt=now)[:1]):
             return found

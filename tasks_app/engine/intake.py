@@ -136,6 +136,8 @@ def _asked_before(actor: Actor, key: str, digest: str) -> Task | None:
     earlier = IntakeKey.objects.filter(caller=_caller(actor), key=key).select_related("task").first() if key else None
     if earlier and earlier.request_digest != digest:
         raise _key_reused()
+    if earlier and earlier.task is None:
+        raise Refused("task_deleted", "This request was taken before, and its task has since been deleted.")
     return earlier.task if earlier else None
 
 

@@ -47,6 +47,7 @@ def facts_of(task: Task, now: datetime) -> gate.Facts:
             else frozenset(map(Status, Status if cancel.only_while is None else cancel.only_while))
         ),
         archived=task.provider.archived_at is not None,
+        erased=task.erased_at is not None,
     )
 
 

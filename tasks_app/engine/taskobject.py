@@ -62,6 +62,7 @@ class TaskObject(BaseModel):
     deadline_at: datetime | None
     deadline_fired_at: datetime | None
     ended_at: datetime | None
+    erased_at: datetime | None = Field(description="When its input, replies, result and error were erased on request.")
 
 
 def task_object(task: Task, actor: Actor) -> TaskObject:
@@ -106,6 +107,7 @@ def task_object(task: Task, actor: Actor) -> TaskObject:
         deadline_at=task.deadline_at,
         deadline_fired_at=task.deadline_fired_at,
         ended_at=task.ended_at if task.terminal else None,
+        erased_at=task.erased_at,
     )
 
 

@@ -18,6 +18,25 @@ class Migration(migrations.Migration):
 
     operations = [
         migrations.CreateModel(
+            name='Erasure',
+            fields=[
+                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
+                ('by', models.CharField(choices=[('reference', 'Reference'), ('tag', 'Tag'), ('token', 'Token'), ('id', 'Id')], max_length=12)),
+                ('values', models.JSONField()),
+                ('with_notes', models.BooleanField(default=False)),
+                ('reason', models.TextField(blank=True)),
+                ('through', models.BigIntegerField()),
+                ('created_by', models.CharField(max_length=200)),
+                ('created_at', models.DateTimeField(default=django.utils.timezone.now)),
+                ('started_by', models.CharField(blank=True, max_length=200)),
+                ('started_at', models.DateTimeField(null=True)),
+                ('listed_through', models.BigIntegerField(default=0)),
+                ('erased', models.PositiveIntegerField(default=0)),
+                ('flushed', models.PositiveIntegerField(default=0)),
+                ('ended_at', models.DateTimeField(null=True)),
+            ],
+        ),
+        migrations.CreateModel(
             name='Task',
             fields=[
                 ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
@@ -74,6 +93,9 @@ class Migration(migrations.Migration):
                 ('retry_due', models.BooleanField(default=False)),
                 ('retry_until', models.DateTimeField(null=True)),
                 ('cancel_requested_at', models.DateTimeField(null=True)),
+                ('thinned_at', models.DateTimeField(null=True)),
+                ('erased_at', models.DateTimeField(null=True)),
+                ('unseen_since', models.DateTimeField(null=True)),
                 ('resubmitted_as', models.OneToOneField(null=True, on_delete=django.db.models.deletion.SET_NULL, related_name='resubmitted_from', to='tasks_app.task')),
             ],
         ),
@@ -134,6 +156,15 @@ class Migration(migrations.Migration):
             ],
         ),
         migrations.CreateModel(
+            name='Retention',
+            fields=[
+                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
+                ('routine_days', models.PositiveIntegerField(default=30, null=True)),
+                ('succeeded_days', models.PositiveIntegerField(null=True)),
+                ('unsuccessful_days', models.PositiveIntegerField(null=True)),
+            ],
+        ),
+        migrations.CreateModel(
             name='Station',
             fields=[
                 ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
@@ -145,6 +176,15 @@ class Migration(migrations.Migration):
                 ('pid', models.PositiveIntegerField(null=True)),
                 ('beat_at', models.DateTimeField(null=True)),
                 ('lag', models.FloatField(default=0)),
+            ],
+        ),
+        migrations.CreateModel(
+            name='Sweep',
+            fields=[
+                ('status', models.CharField(max_length=12, primary_key=True, serialize=False)),
+                ('begun_at', models.DateTimeField(default=django.utils.timezone.now)),
+                ('ended_at', models.DateTimeField(null=True)),
+                ('task_id', models.BigIntegerField(default=0)),
             ],
         ),
         migrations.CreateModel(
@@ -469,6 +509,17 @@ class Migration(migrations.Migration):
             ],
         ),
         migrations.CreateModel(
+            name='ErasureItem',
+            fields=[
+                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
+                ('erasure', models.ForeignKey(db_index=False, on_delete=django.db.models.deletion.CASCADE, related_name='items', to='tasks_app.erasure')),
+                ('task', models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, related_name='erasure_items', to='tasks_app.task')),
+            ],
+            options={
+                'constraints': [models.UniqueConstraint(fields=('erasure', 'task'), name='one_erasure_item_a_task')],
+            },
+        ),
+        migrations.CreateModel(
             name='Decision',
             fields=[
                 ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
@@ -496,7 +547,7 @@ class Migration(migrations.Migration):
                 ('caller', models.CharField(max_length=200)),
                 ('key', models.CharField(max_length=255)),
                 ('request_digest', models.CharField(max_length=64)),
-                ('task', models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, related_name='+', to='tasks_app.task')),
+                ('task', models.ForeignKey(null=True, on_delete=django.db.models.deletion.CASCADE, related_name='+', to='tasks_app.task')),
             ],
             options={
                 'constraints': [models.UniqueConstraint(fields=('caller', 'key'), name='one_task_an_intake_key')],
@@ -583,5 +634,9 @@ class Migration(migrations.Migration):
         migrations.AddIndex(
             model_name='task',
             index=models.Index(fields=['flags', 'status', 'provider'], name='task_flags'),
+        ),
+        migrations.AddIndex(
+            model_name='task',
+            index=models.Index(condition=models.Q(('ended_at__isnull', False), ('thinned_at__isnull', True)), fields=['ended_at'], name='task_to_thin'),
         ),
     ]

@@ -9,6 +9,7 @@ from tasks_app.models.providers import Provider, ProviderVersion, Traffic, Turn
 from tasks_app.models.reviews import Change, Exhibit, Review
 from tasks_app.models.samples import StoredSample
 from tasks_app.models.tasks import Attempt, IntakeKey, Lane, Parameters, SearchKey, Tag, Task
+from tasks_app.models.upkeep import Erasure, ErasureItem, Retention, Sweep
 
 __all__ = [
     "Attempt",
@@ -19,6 +20,8 @@ __all__ = [
     "CallTally",
     "Change",
     "Decision",
+    "Erasure",
+    "ErasureItem",
     "Event",
     "Exhibit",
     "HandOver",
@@ -32,10 +35,12 @@ __all__ = [
     "ProfileVersion",
     "Provider",
     "ProviderVersion",
+    "Retention",
     "Review",
     "SearchKey",
     "Station",
     "StoredSample",
+    "Sweep",
     "Tag",
     "Task",
     "Token",

@@ -28,6 +28,11 @@ class Call(models.Model):
     def seconds(self) -> float:
         return (self.returned_at - self.sent_at).total_seconds()
 
+    @property
+    def body_dropped(self) -> bool:
+        """Ask it of calls that have been through `with_payloads`."""
+        return self.body_id is not None and self.body is None
+
 
 class CallTally(models.Model):
     """Calls counted by minute, so that health and metrics never scan the calls themselves."""

@@ -124,6 +124,11 @@ class Task(AttemptState):
     retry_until = models.DateTimeField(null=True)  # the end of the budget for automatic retries
     cancel_requested_at = models.DateTimeField(null=True)
 
+    thinned_at = models.DateTimeField(null=True)  # the bodies of its routine reads were dropped
+    erased_at = models.DateTimeField(null=True)
+    # The age of a restored backup, until a read shows that the attempt cannot have been retried since.
+    unseen_since = models.DateTimeField(null=True)
+
     objects = TaskQuerySet.as_manager()
 
     class Meta:
@@ -136,6 +141,9 @@ class Task(AttemptState):
                 fields=["ended_at", "status", "provider"], condition=Q(ended_at__isnull=False), name="task_end"
             ),
             models.Index(fields=["flags", "status", "provider"], name="task_flags"),
+            models.Index(
+                fields=["ended_at"], condition=Q(ended_at__isnull=False, thinned_at__isnull=True), name="task_to_thin"
+            ),
         ]
 
     def __str__(self) -> str:
@@ -202,7 +210,8 @@ class IntakeKey(models.Model):
     caller = models.CharField(max_length=200)
     key = models.CharField(max_length=255)
     request_digest = models.CharField(max_length=64)
-    task = models.ForeignKey(Task, models.CASCADE, related_name="+")
+    # Retention leaves the key behind with no task, so that a late repeat is not taken for a new request.
+    task = models.ForeignKey(Task, models.CASCADE, null=True, related_name="+")
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["caller", "key"], name="one_task_an_intake_key")]

@@ -28,16 +28,19 @@ class Facts:
     retries_in_place: bool  # the provider has a retry call, and there is an id to give it
     cancellable_while: frozenset[Status] | None  # None: the provider has no cancel call
     archived: bool = False
+    erased: bool = False
 
 
 def refusal(action: Action, facts: Facts) -> Refused | None:
     """Why the action is not allowed as things stand, or None. This is what a button shows."""
+    if facts.erased:  # there is no request to repeat, and a read would bring back what was erased
+        return Refused("erased", "This task's data was erased on request, so nothing more is done with it.")
     return _RULES[action](facts)
 
 
 def needs_fresh_read(action: Action, facts: Facts) -> bool:
     """False where there is nothing to read, or where no reply could change the answer."""
-    if not facts.has_id or facts.status is Status.SUCCEEDED:
+    if not facts.has_id or facts.erased or facts.status is Status.SUCCEEDED:
         return False
     if action is Action.CANCEL:
         return facts.cancellable_while is not None and facts.status not in TERMINAL and not facts.retry_due

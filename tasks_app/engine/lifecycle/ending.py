@@ -4,7 +4,7 @@ from dataclasses import replace
 from datetime import datetime
 
 from tasks_app.engine.errands import Report
-from tasks_app.engine.lifecycle import beginning, pacing
+from tasks_app.engine.lifecycle import beginning, pacing, restoring
 from tasks_app.engine.lifecycle.ledger import Ledger
 from tasks_app.engine.standing import facts_of
 from tasks_app.models import Lane, Task
@@ -18,7 +18,7 @@ def end(ledger: Ledger, task: Task, status: Status, at: datetime) -> None:
     if not task.retry_due or status != Status.FAILED:
         task.ended_at = at
     task.status, task.flags = status, 0
-    task.due_at = task.alarm_at = task.missing_since = None
+    task.due_at = task.alarm_at = task.missing_since = task.thinned_at = None
     task.retry_due = task.awaiting_result = task.hinted = False
     ledger.log("attempt", task, status)
 
@@ -44,6 +44,8 @@ def fail(ledger: Ledger, task: Task, at: datetime, *, may_retry: bool) -> None:
         return
     task.status, task.retry_due, task.lane = Status.PENDING, True, Lane.READ
     task.due_at, task.alarm_at, task.waits = due, task.retry_until, 0
+    if task.unseen_since:
+        restoring.presume_retried(ledger, task)
 
 
 def retry_automatically(ledger: Ledger, task: Task, fresh: Report | None) -> None:

@@ -45,7 +45,7 @@ def store_call(ledger: Ledger, task: Task, report: Report) -> Payload | None:
 
 
 def _body(task: Task, finding: Finding, *, whole: bool) -> Payload | None:
-    if not (finding.reply and (text := finding.reply.text)):
+    if task.erased_at or not (finding.reply and (text := finding.reply.text)):
         return None
     if whole or len(text) <= ROUTINE_BODY_CHARACTERS:
         return Payload.of(task.pk, Payload.Form.REPLY, storable(text), private=True)

@@ -50,7 +50,7 @@ def _cause(task: Task, now: datetime, probe: bool) -> Cause:
 def record_read(ledger: Ledger, task: Task, report: Report) -> None:
     errand, finding = report.errand, report.finding
     body = evidence.store_call(ledger, task, report)
-    if errand.attempt != task.attempt or errand.scope["id"] != task.provider_task_id:
+    if errand.attempt != task.attempt or errand.scope["id"] != task.provider_task_id or task.erased_at:
         return
     task.reads += 1
     task.last_read_at = max(report.returned_at, task.last_read_at or report.returned_at)
@@ -89,7 +89,7 @@ def _apply(ledger: Ledger, task: Task, report: Report, body: Payload | None) -> 
         task.heard_at, task.judged_version = report.sent_at, errand.account.version
         task.failed_reads, task.failing_since = 0, None
         if finding.outcome in IN_PROGRESS and task.status != Status.SUCCEEDED:
-            task.unfinished_at = report.sent_at
+            task.unfinished_at, task.unseen_since = report.sent_at, None
         newly_mapped = finding.word is not None and finding.word == _unknown_word(task)
         may_retry = errand.cause is not Cause.GATE and not newly_mapped
         believe(ledger, task, Word(errand.account.definition, errand.kind, finding, body, at, may_retry))

@@ -62,7 +62,7 @@ def record_send(ledger: Ledger, task: Task, report: Report) -> None:
     ours = errand.lease == task.lease_until
     if ours:
         pacing.release(task)
-    if errand.attempt != task.attempt or task.provider_task_id:
+    if errand.attempt != task.attempt or task.provider_task_id or task.erased_at:
         return
     resend_on = errand.account.definition.resend_on
     fate = fate_of(finding.outcome, finding.code, resend_on, repeating_key=task.may_be_accepted)

@@ -71,7 +71,8 @@ def move_to_profile(ledger: Ledger, task: Task, version: ProfileVersion) -> None
 
 
 def open_to_hints(tasks: QuerySet[Task]) -> QuerySet[Task]:
-    return tasks.filter(hinted=False, retry_due=False, hints__lt=schedule.MAX_HINTS).exclude(status=Status.SUCCEEDED)
+    unhinted = tasks.filter(hinted=False, retry_due=False, erased_at=None, hints__lt=schedule.MAX_HINTS)
+    return unhinted.exclude(status=Status.SUCCEEDED)
 
 
 def hint(ledger: Ledger, task: Task) -> None:
