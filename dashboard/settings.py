@@ -112,6 +112,7 @@ TEMPLATES = [
                 "django.contrib.humanize.templatetags.humanize",
                 "django.templatetags.static",
                 "tasks_app.web.demo",
+                "tasks_app.web.handover",
                 "tasks_app.web.navigation",
                 "tasks_app.web.tasklist.links",
                 "tasks_app.web.taskpage.tags",

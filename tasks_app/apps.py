@@ -9,6 +9,7 @@ class TasksConfig(AppConfig):
 
     def ready(self) -> None:
         post_migrate.connect(_add_built_in_profiles, sender=self)
+        post_migrate.connect(_add_search_index, sender=self)
 
 
 def _add_built_in_profiles(using: str, plan: Any = None, **signal: Any) -> None:
@@ -16,3 +17,9 @@ def _add_built_in_profiles(using: str, plan: Any = None, **signal: Any) -> None:
 
     if not any(backwards for _, backwards in plan or ()):
         add_built_in_profiles()
+
+
+def _add_search_index(**signal: Any) -> None:
+    from tasks_app.engine.searchindex import install
+
+    install()

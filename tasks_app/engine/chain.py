@@ -99,5 +99,9 @@ class Chain:
         return self._count[Submission.UNCERTAIN]
 
     @property
+    def may_be_twice(self) -> bool:
+        return self.accepted + self.uncertain > 1
+
+    @property
     def _count(self) -> Counter[Submission]:
         return Counter(one.submission for link in self.links for one in link.tries)

@@ -27,10 +27,15 @@ def note_call(traffic: Traffic, task: Task, report: Report) -> None:
         if outcome is Outcome.KEY_REJECTED:
             traffic.key_rejected_at = traffic.key_rejected_at or at
         if outcome is Outcome.THROTTLED:
-            until = report.retry_after or at + timedelta(seconds=rules.PAUSE_AFTER_BARE_429)
-            traffic.blocked_until = traffic.resumed_at = max(until, traffic.blocked_until or until)
+            slow_down(traffic, report)
         if is_poll and outcome in rules.PROVIDER_FAILURES:
             _extend_streak(traffic, task, at)
+
+
+def slow_down(traffic: Traffic, report: Report) -> None:
+    """After a 429."""
+    until = report.retry_after or report.returned_at + timedelta(seconds=rules.PAUSE_AFTER_BARE_429)
+    traffic.blocked_until = traffic.resumed_at = max(until, traffic.blocked_until or until)
 
 
 def resume(traffic: Traffic, now: datetime) -> None:

@@ -119,7 +119,7 @@ def test_the_wait_is_compared_with_the_same_workload_only(world, person):
         world.script.job(number, *[says("running")] * (1 if number < 6 else 50), succeeds())
         task = world.submit(workload="slow" if number == 6 else "quick")
         world.run(60 if number < 7 else 20)
-    assert "20 s Usually 2 s; longer than 100% of them" in words(person("support").get(f"/tasks/{task}/"))
+    assert "20 s Usually 2 s; longer than all of the last 5" in words(person("support").get(f"/tasks/{task}/"))
 
 
 def test_only_http_addresses_in_a_result_become_links(world, person):

@@ -11,6 +11,7 @@ from tasks_app.rules.messages import Situation
 from tasks_app.rules.roles import COMMAND_LINE, Action
 from tasks_app.rules.statuses import ErrorKind, Flag, Status
 from tasks_app.rules.traffic import Hold
+from tasks_app.web.checklist.words import map_word_url
 from tasks_app.web.tasklist.links import tasks_url
 from tasks_app.web.ui.values import duration
 
@@ -58,10 +59,6 @@ def _error(task: Task) -> str:
     if task.error_kind == ErrorKind.PERMANENT:
         return f"{named} is permanent: the same request would fail again."
     return f"{named} is not classed as transient or permanent, so it takes a person to judge."
-
-
-def _others(task: Task, label: str, **filters: str | None) -> tuple[str, str]:
-    return label, tasks_url(provider=task.provider.name, **filters)
 
 
 def _resubmitted(task: Task, successor: Task) -> Advice:
@@ -137,7 +134,7 @@ def _past_deadline(task: Task, last_error: str) -> Advice:
 def _unknown_word(task: Task, last_error: str) -> Advice:
     diagnosis = f"“{task.raw_status}” could mean that the work is done, failed or still going, so nothing is assumed."
     step = "Have an admin map the word, which settles every task that has it. Do not run it again."
-    link = _others(task, "Tasks with this word", flag="unknown_status", raw_status=task.raw_status)
+    link = ("Map the word", map_word_url(task.provider.name, task.raw_status or "", reverse("task", args=[task.uid])))
     return Advice(
         "warn", "The provider used a word that we do not know", diagnosis, step, link=link, for_operators=True
     )
@@ -152,7 +149,7 @@ def _not_found(task: Task, last_error: str) -> Advice:
 
 def _read_failing(task: Task, last_error: str) -> Advice:
     diagnosis = f"{task.failed_reads:,} reads in a row have failed, which says nothing about the task: {last_error}."
-    link = _others(task, "Others that cannot be read", flag="read_failing")
+    link = ("Others that cannot be read", tasks_url(provider=task.provider.name, flag="read_failing"))
     if task.provider.traffic.key_rejected_at:
         step = "Have an admin replace the provider's key. Reads then resume at once."
         return Advice("warn", "The provider rejects our key", diagnosis, step, link=link, for_operators=True)

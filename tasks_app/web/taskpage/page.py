@@ -1,5 +1,6 @@
 """The page itself, and the dialogs that open over it."""
 
+from datetime import datetime
 from typing import Any
 
 from django.http import HttpRequest, HttpResponse
@@ -9,7 +10,7 @@ from django.views.decorators.http import require_safe
 from django_htmx.http import trigger_client_event
 from django_htmx.middleware import HtmxDetails
 
-from tasks_app.engine import standing
+from tasks_app.engine import lookup, standing
 from tasks_app.engine.chain import Chain
 from tasks_app.models import HandOver, Parameters, Task
 from tasks_app.providers.account import definition_of
@@ -17,7 +18,7 @@ from tasks_app.rules.errors import NotFound
 from tasks_app.rules.roles import Actor, Role
 from tasks_app.rules.text import folded, storable
 from tasks_app.web.guard import requires
-from tasks_app.web.taskpage import axis, usual
+from tasks_app.web.taskpage import axis, reply, usual
 from tasks_app.web.taskpage.advice import HOLDS, advise
 from tasks_app.web.taskpage.controls import controls
 from tasks_app.web.taskpage.forms import NoteForm
@@ -93,6 +94,18 @@ def _context(request: HttpRequest, actor: Actor, task: Task) -> dict[str, Any]:
         "parameters": Parameters.objects.filter(task=task).first() if actor.sees_bodies else None,
         "tags": task.tags.order_by("name"),
         "notes": task.notes.order_by("id"),
-        "hand_over": HandOver.objects.select_related("note").filter(task=task).first(),
         "note_form": NoteForm(),
+    } | _for_the_customer(task, chain, now)
+
+
+def _for_the_customer(task: Task, chain: Chain, now: datetime) -> dict[str, Any]:
+    linked = [link.task for link in chain.links]
+    waiting = HandOver.objects.select_related("note").in_bulk([it.pk for it in linked])
+    again = reply.order_again(chain, handed_over=bool(waiting))
+    return {
+        "hand_over": waiting.get(task.pk),
+        "subject": reply.subject_of(chain),
+        "again": again,
+        "replies": reply.replies(task, chain, again, now),
+        "namesakes": lookup.others_with_reference(task, besides=linked),
     }

@@ -1,0 +1,82 @@
+"""The trigram index that finds any part of an id. Without it lookups scan, and give the same answers.
+
+Each database has its own kind, which Django's models cannot describe. It is made after every migration if a piece is
+missing, because SQLite drops a table's triggers whenever a migration rebuilds that table.
+"""
+
+import logging
+from typing import Any
+
+from django.db import DatabaseError, connection, transaction
+
+from tasks_app.models import SearchKey
+
+logger = logging.getLogger("longwatch")
+
+SHORTEST = 3  # characters; a shorter text has no trigram
+KEYS = SearchKey._meta.db_table
+
+_ADD = "INSERT INTO searchkey_grams (rowid, text) VALUES (new.id, new.text);"
+_DROP = "INSERT INTO searchkey_grams (searchkey_grams, rowid, text) VALUES ('delete', old.id, old.text);"
+_PIECES = {
+    "sqlite": {
+        "searchkey_whole": f"CREATE INDEX searchkey_whole ON {KEYS} (text)",
+        "searchkey_grams": (
+            f"CREATE VIRTUAL TABLE searchkey_grams USING fts5 (text, content='{KEYS}', content_rowid='id',"
+            " columnsize=0, tokenize='trigram case_sensitive 1')"
+        ),
+        "searchkey_added": f"CREATE TRIGGER searchkey_added AFTER INSERT ON {KEYS} BEGIN {_ADD} END",
+        "searchkey_deleted": f"CREATE TRIGGER searchkey_deleted AFTER DELETE ON {KEYS} BEGIN {_DROP} END",
+        "searchkey_changed": f"CREATE TRIGGER searchkey_changed AFTER UPDATE ON {KEYS} BEGIN {_DROP} {_ADD} END",
+    },
+    "postgresql": {
+        # A hash, since folding can make an id longer than a B-tree takes.
+        "searchkey_whole": f"CREATE INDEX searchkey_whole ON {KEYS} USING hash (text)",
+        "searchkey_grams": (
+            f"CREATE EXTENSION IF NOT EXISTS pg_trgm; CREATE INDEX searchkey_grams ON {KEYS} USING gin"
+            " (text gin_trgm_ops) WITH (gin_pending_list_limit = 512)"
+        ),
+    },
+}
+_CATALOGUE = {
+    "sqlite": f"SELECT name FROM sqlite_master WHERE tbl_name IN ('{KEYS}', 'searchkey_grams')",
+    "postgresql": f"SELECT indexname FROM pg_indexes WHERE tablename = '{KEYS}' AND schemaname = current_schema()",
+}
+
+
+def install() -> None:
+    if KEYS not in connection.introspection.table_names():
+        return
+    try:
+        with transaction.atomic(), connection.cursor() as cursor:
+            missing = _missing()
+            for name in missing:
+                cursor.execute(_PIECES[connection.vendor][name])
+            if missing and connection.vendor == "sqlite":
+                cursor.execute("INSERT INTO searchkey_grams (searchkey_grams) VALUES ('rebuild')")
+    except DatabaseError as error:  # SQLite before 3.34, or a PostgreSQL that does not let us have pg_trgm
+        logger.warning("lookup_not_indexed", extra={"fields": {"cause": str(error).splitlines()[0]}})
+
+
+def keys_containing(texts: list[str], limit: int) -> list[tuple[str, list[Any]]]:
+    """For each folded text, a query for the `task_id` and `text` of the newest keys that hold it."""
+    by_match = connection.vendor == "sqlite" and not _missing()
+    return [_by_match(text, limit) if by_match and len(text) >= SHORTEST else _by_like(text, limit) for text in texts]
+
+
+def _by_match(text: str, limit: int) -> tuple[str, list[Any]]:
+    newest = "SELECT rowid FROM searchkey_grams WHERE searchkey_grams MATCH %s ORDER BY rowid DESC LIMIT %s"
+    return f"SELECT task_id, text FROM {KEYS} WHERE id IN ({newest})", ['"' + text.replace('"', '""') + '"', limit]
+
+
+def _by_like(text: str, limit: int) -> tuple[str, list[Any]]:
+    keys = SearchKey.objects.filter(text__contains=text).order_by("-id").values("task_id", "text")[:limit]
+    sql, parameters = keys.query.sql_with_params()
+    return sql, list(parameters)
+
+
+def _missing() -> list[str]:
+    with connection.cursor() as cursor:
+        cursor.execute(_CATALOGUE[connection.vendor])
+        present = {name for (name,) in cursor.fetchall()}
+    return [name for name in _PIECES[connection.vendor] if name not in present]

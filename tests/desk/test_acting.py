@@ -1,0 +1,139 @@
+import pytest
+
+from tasks_app.models import HandOver, Task
+from tests.desk.pages import HTMX, words
+from tests.support.script import HANG_UP, Answer, fails, says, succeeds
+
+
+@pytest.fixture
+def press(person):
+    def post(task, action, role="operator", **fields):
+        return person(role).post(f"/tasks/{task}/{action}/", {"attempt": 1} | fields, headers=HTMX)
+
+    return post
+
+
+def test_a_recheck_says_whether_the_status_advanced_or_how_long_it_has_stood(world, press):
+    task = world.play(says("queued"), says("queued"), says("processing"), Answer(503), profile={"max_delay": 1})
+    world.run(1)
+    world.skip(90)
+    assert "No change: it has been queued for 1 min 30 s." in words(press(task, "recheck", "support"))
+    assert "advanced from queued to running (“processing”)" in words(press(task, "recheck", "support"))
+    assert "The read failed: HTTP 503" in words(press(task, "recheck", "support"))
+
+
+def test_what_spends_money_says_so_first_and_opening_it_spends_nothing(world, person):
+    task = world.play(fails())
+    world.run(2)
+    for action in ("retry", "resubmit"):
+        assert "billed anew" in words(person("operator").get(f"/tasks/{task}/{action}/", headers=HTMX))
+        assert "billed anew" in words(person("operator").get(f"/tasks/{task}/{action}/"))
+    world.run(2)
+    assert len(world.script.submits) == 1
+
+
+def test_a_click_on_a_stale_page_does_nothing(world, person, press):
+    task = world.play(fails())
+    world.script.job(2, fails())
+    world.run(2)
+    stale = next(it.url for it in person("operator").get(f"/tasks/{task}/").context["controls"] if it.action == "retry")
+    assert press(task, "retry").status_code == 200
+    world.run(2)
+    attempt = person("operator").get(stale, headers=HTMX).context["form"]["attempt"].value()
+    refused = press(task, "retry", attempt=attempt)
+    assert (refused.status_code, "moved on to attempt 2" in words(refused)) == (409, True)
+    assert press(task, "retry", attempt="").status_code == 422
+    world.run(2)
+    assert len(world.script.submits) == 2
+
+
+@pytest.mark.parametrize(
+    ("typed", "status", "why"),
+    [
+        ('{"prompt": "a blue kite",}', 422, "is not JSON"),
+        ("null", 422, "cannot be null"),
+        ('{"prompt": "a red kite"}', 409, "This input failed permanently"),
+    ],
+)
+def test_resubmit_loses_nothing_typed(world, press, typed, status, why):
+    task = world.play(fails("BAD_INPUT"))
+    world.run(2)
+    answer = press(task, "resubmit", input=typed)
+    assert (answer.status_code, why in words(answer), typed in words(answer)) == (status, True, True)
+    assert Task.objects.count() == 1
+
+
+def test_resubmit_keeps_the_text_when_the_gate_refuses_and_sends_it_when_it_allows(world, press):
+    task = world.play(fails(), Answer(503), fails())
+    world.run(2)
+    typed = {"input": '\ufeff{\r\n"prompt": "a blue kite"}', "reason": "asked for blue"}
+    refused = words(press(task, "resubmit", **typed))
+    assert all(text in refused for text in ("could not be asked first", "a blue kite", "asked for blue"))
+    opened = press(task, "resubmit", **typed).headers["HX-Redirect"]
+    world.run(1)
+    assert opened == f"/tasks/{world.get(task)['resubmitted_as']}/"
+    assert world.script.submits[1].json == {"prompt": "a blue kite"}
+
+
+@pytest.mark.parametrize("prompt", ["é \ud800 \0 </textarea>\r\n", "x" * 600_000], ids=["awkward", "large"])
+def test_an_input_left_alone_is_resubmitted_unchanged(world, person, press, prompt):
+    world.define()
+    world.script.job(1, fails())
+    task = world.submit({"prompt": prompt, "seed": 2**70, "scale": 1.0})
+    world.run(2)
+    dialog = person("operator").get(f"/tasks/{task}/resubmit/", headers=HTMX)
+    assert len(dialog.content) < 10_000
+    press(task, "resubmit", input=dialog.context["form"]["input"].value() or "")
+    world.run(1)
+    assert world.script.submits[1].content == world.script.submits[0].content
+
+
+def test_attach_keeps_a_wrong_id_in_the_form_and_takes_the_right_one(world, press):
+    task = world.play(succeeds())
+    world.script.on("POST /jobs", HANG_UP)
+    world.run(2)
+    refused = press(task, "attach", provider_task_id="job-9")
+    assert 'value="job-9"' in refused.text and "does not know that id" in words(refused)
+    assert "Attached. The task is succeeded." in words(press(task, "attach", provider_task_id=" job-1 "))
+
+
+def test_watching_resumes_for_the_time_given(world, person, press):
+    task = world.play(says("running"), profile={"deadline": 20, "follow_up_for": 0})
+    world.run(30)
+    assert "Resume watching" in words(person("operator").get(f"/tasks/{task}/"))
+    assert "more than 0" in words(press(task, "extend", amount="0", unit=60))
+    press(task, "extend", amount="1.5", unit=3600)
+    assert (world.state(task), world.get(task)["deadline_at"]) == ("running", "2030-01-07T10:30:30Z")
+
+
+def test_only_an_admin_abandons_and_only_with_a_reason(world, press):
+    task = world.play(says("running"))
+    world.run(2)
+    assert press(task, "abandon", reason="stuck").status_code == 403
+    assert press(task, "abandon", "admin").status_code == 409
+    press(task, "abandon", "admin", reason="stuck")
+    assert world.state(task) == "abandoned"
+
+
+def test_a_task_handed_over_waits_on_the_overview_and_in_the_list_until_it_is_handled(world, person, press):
+    task, other = world.play(fails()), world.submit()
+    world.run(2)
+    assert press(task, "hand-over", "support", text=" \u200b").status_code == 422
+    for text in ("<b>please</b> retry", "any news?"):
+        press(task, "hand-over", "support", text=text)
+    operator = person("operator")
+    assert "1 waiting" in words(operator.get("/")) and "&lt;b&gt;please" in operator.get("/").text
+    listed = operator.get("/tasks/?only=handed_over").text
+    assert task in listed and other not in listed
+    assert press(task, "handled", "support").status_code == 403
+    press(task, "handled", text="done")
+    assert "not waiting for an operator" in words(press(task, "handled"))
+    assert not HandOver.objects.exists()
+    assert [note.text for note in world.row(task).notes.order_by("id")] == ["<b>please</b> retry", "any news?", "done"]
+
+
+def test_a_note_past_the_limit_is_refused_and_kept_in_its_box(world, press):
+    task = world.play(says("running"))
+    refused = press(task, "note", "support", text="n" * 2001)
+    assert (refused.status_code, "n" * 2001 in refused.text, "2000 characters" in refused.text) == (422, True, True)
+    assert not world.row(task).notes.exists()

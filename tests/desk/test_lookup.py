@@ -1,0 +1,204 @@
+import pytest
+from django.core.management import call_command
+from django.db import connection
+from django.test.utils import CaptureQueriesContext
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tasks_app.engine import lookup, searchindex
+from tasks_app.models import AuditEntry, SearchKey, Task
+from tasks_app.rules import pasted
+from tasks_app.rules.limits import MAX_LOOKUP_IDS
+from tests.desk.pages import words
+from tests.support.script import Answer, fails, says
+
+ID = "tk-01JQ7F3A9"
+PATH_ID = "projects/p/operations/op-55"
+sqlite_only = pytest.mark.skipif(connection.vendor != "sqlite", reason="PostgreSQL keeps its own index right")
+
+
+def matches(text):
+    return set(lookup.matching(Task.objects.all(), text).values_list("uid", flat=True))
+
+
+def opened(response):
+    return response.url.split("/")[2] if response.status_code == 302 else None
+
+
+@pytest.fixture
+def task(world):
+    world.define()
+    world.watch("other-job", reference="Straße zwei")
+    return world.watch(ID, reference="Pedido Nº 10442/ß")
+
+
+def test_any_part_of_any_id_finds_the_task_whatever_is_around_it(task, person):
+    support = person("support")
+    for text in [
+        *(task, task[-12:].upper(), "q7f3a9", "Q7", "pedido nº 10442", "PEDIDO  Nº 10442/SS", "ｑ７ｆ３ａ９"),
+        *(
+            f' "{ID}" ',
+            f"“{ID}”,",
+            f"\ufeff{ID}\u200b\r\n",
+            f"({ID}).",
+            "…q7f3a9?",
+            f"「{ID}」。",
+            f"#{ID}",
+            f"**{ID}**",
+        ),
+        f"https://api.example.com/v1/tasks/{ID}",
+        f"<HTTPS://api.example.com/v1/tasks/{ID}/result?x=1>.",
+        f"see https://example.com/jobs?id={ID}&tab=2, thanks",
+        f"app.example.com/#/jobs/{ID}",
+        f"https://files.example.com/out/{ID}.mp4",
+        f"http://127.0.0.1:8000/tasks/{task}/",
+    ]:
+        assert matches(text) == {task}, text
+        assert opened(support.get("/lookup/", {"q": text})) == task, text
+
+
+def test_an_earlier_attempts_id_and_an_id_with_slashes_are_found(world, person):
+    retried = world.play(fails())
+    world.run(2)
+    world.act(retried, "retry")
+    world.run(1)
+    slashed = world.watch(PATH_ID)
+    assert matches("JOB-1") == {retried}
+    assert matches(f"https://example.com/v1/{PATH_ID}:cancel") == {slashed}
+    assert matches("https://example.com/v1/" + PATH_ID.replace("/", "%2F")) == {slashed}
+    world.watch("job-10")
+    assert "job-1 An earlier attempt's id" in words(person("support").get("/lookup/?q=job-1"))
+
+
+def test_wildcards_and_query_syntax_are_plain_text(task):
+    for text in ["q7f%a9", "q7f_a9", "%", 'q7f" OR "job', "q7f*a9", "NEAR(q7f job)", "q7\\f", "q7f\0", "\ud800"]:
+        assert matches(text) == set(), text
+
+
+def test_the_page_guesses_from_a_sentence_and_says_so_but_a_filter_never_does(task, person):
+    for text in ["Hello, it ends in q7f3a9, thanks", "我的订单号是q7f3a9。", "tk-01JQ 7F3A9"]:
+        page = person("support").get("/lookup/", {"q": text}, follow=True)
+        assert (page.context["task"].uid, "Nothing has the whole of" in words(page)) == (task, True), text
+        assert matches(text) == set()
+
+
+def test_several_hits_put_the_closest_first_even_if_it_is_the_oldest(world, person, monkeypatch):
+    monkeypatch.setattr(lookup, "_CANDIDATES", 3)
+    world.define()
+    for reference in ["k104", "k1040", "k1041", "k1042", "ok104", "order k104"]:
+        world.submit(reference=reference)
+    page = person("support").get("/lookup/?q=K104")
+    assert [row["task"].reference for row in page.context["hits"]] == ["k104", "order k104", "ok104", "k1042"]
+
+
+def test_a_common_text_filters_to_the_same_tasks_by_the_other_route(task, monkeypatch):
+    listed = matches("lw_")
+    monkeypatch.setattr(lookup, "_COMMON", 1)
+    assert len(listed) == 2 and matches("lw_") == listed and matches("q7f3") == {task}
+
+
+@pytest.mark.parametrize(
+    ("text", "entries", "heading"),
+    [
+        ("\ufeffTask ID\r\na-1\r\n\r\n A-1 \r\nb-2\r\n", ["a-1", "b-2"], "Task ID"),
+        ('"a-1",\n"b-2",\n', ["a-1", "b-2"], ""),
+        ("a-1, b-2;", ["a-1", "b-2"], ""),
+        ("job-1 job-2", ["job-1", "job-2"], ""),
+        ("order 1\rorder 2", ["order 1", "order 2"], ""),
+        ('name,task_id,amount\n"Roe, J",a-1,5\nDoe,b-2,7', ["a-1", "b-2"], "name,task_id,amount"),
+        ("cliente\tpedido\nAna\t1\nLuis\t2", ["1", "2"], "cliente\tpedido"),
+        ("订单号\n1\n2", ["1", "2"], "订单号"),
+        ("alpha\nbeta", ["alpha", "beta"], ""),
+        ("paid\nbeta", ["paid", "beta"], ""),
+    ],
+)
+def test_a_column_is_read_as_people_paste_it(text, entries, heading):
+    column = pasted.column(text)
+    assert (column.entries, column.heading) == (entries, heading)
+
+
+@given(st.text('aid1 \t\r\n,;"/?#=&%.:\0\x85\ufeff'))
+def test_any_text_can_be_taken_apart(text):
+    for form in (text, f"http://{text}"):
+        found = [*pasted.column(form).entries, *pasted.spellings(form), *pasted.guesses(form), *pasted.ids_in_url(form)]
+        assert all(it and "\0" not in it for it in found)
+
+
+def test_a_column_gives_a_table_and_names_the_missing(world, task, person):
+    commas, short, longer = (world.submit(reference=it) for it in ("Roe, J", "order k10", "order k104"))
+    text = f"\ufeffid\r\n{ID}\r\nRoe, J\r\norder k10\r\nder k1\r\nnowhere-1\r\nticket q7f3a9\r\nq7f3a9.\r\n"
+    page = person("support").post("/lookup/", {"q": text})
+    rows = [[row["task"].uid for row in hits] for _, hits in page.context["rows"]]
+    assert rows == [[task], [commas], [short], [longer, short], [task]]
+    assert page.context["missing"] == ["nowhere-1", "ticket q7f3a9"]
+    assert "5 of 7 found. The first row, “id”, was taken for a heading." in words(page)
+
+
+def test_a_column_at_the_limit_costs_no_more_queries_and_a_longer_one_is_kept_in_the_box(world, person):
+    world.define()
+    tasks, support, counts = [world.submit() for _ in range(12)], person("support"), []
+    absent = [f"absent-{number}" for number in range(MAX_LOOKUP_IDS + 1)]
+    for column in ([tasks[0], tasks[1][3:]], [uid[3:] for uid in tasks] + absent[13:]):
+        with CaptureQueriesContext(connection) as queries:
+            page = support.post("/lookup/", {"q": "\n".join(column)})
+        counts.append(len(queries))
+    assert (counts[0], len(page.context["rows"])) == (counts[1], 12)
+    refused = support.post("/lookup/", {"q": "\n".join(absent)})
+    assert refused.status_code == 422 and "limit is 500" in refused.text and "absent-500" in refused.text
+    assert "longer than 100,000" in support.post("/lookup/", {"q": "x" * 200_000}).text
+
+
+def test_no_hit_says_what_was_searched_and_offers_the_id_in_its_own_case(task, person):
+    page = person("support").get("/lookup/", {"q": "https://example.com/jobs/Job-77/result"})
+    assert "We searched for https://example.com/jobs/Job-77/result" in words(page)
+    assert page.context["ask_form"]["provider_task_id"].value() == "Job-77"
+
+
+def test_asking_a_provider_is_one_audited_read_that_shows_support_no_body(world, person):
+    world.define()
+    world.script.job(7, says("succeeded", result="a red kite"))
+    asked = {"provider": "acme", "provider_task_id": " job-7 "}
+    page = person("support").post("/lookup/ask/", asked)
+    assert "acme knows this id. It says succeeded" in words(page) and "kite" not in page.text
+    assert [request.route for request in world.script.seen] == ["GET /jobs/job-7"]
+    entry = AuditEntry.objects.get(action="provider.asked")
+    assert (entry.actor, "job-7" in entry.detail, Task.objects.count()) == ("the-support", True, 0)
+    assert "a red kite" in person("operator").post("/lookup/ask/", asked).text
+    assert "does not know this id" in words(person("support").post("/lookup/ask/", asked | {"provider_task_id": "x"}))
+
+
+def test_asking_keeps_to_the_providers_limits(world, person):
+    world.define(requests_per_minute=6)
+    world.script.job(7, says("running"), Answer(429, headers={"Retry-After": 120}))
+    pages = [person("support").post("/lookup/ask/", {"provider": "acme", "provider_task_id": "job-7"}) for _ in "123"]
+    assert [request.at for request in world.script.seen] == [0, 10]
+    assert "The provider was not asked" in words(pages[2])
+
+
+def test_deleting_and_flushing_keep_the_index_right(world, task):
+    def check():
+        if connection.vendor == "sqlite":
+            connection.cursor().execute(
+                "INSERT INTO searchkey_grams (searchkey_grams, rank) VALUES ('integrity-check', 1)"
+            )
+
+    assert searchindex._missing() == []
+    Task.objects.filter(uid=task).delete()
+    check()
+    assert (matches("q7f3a9"), len(matches("other-job"))) == (set(), 1)
+    call_command("flush", interactive=False)
+    check()
+    world._tokens.clear()
+    world.define()
+    again = world.watch("new-job")
+    assert (matches("other-job"), matches("new-job")) == (set(), {again})
+
+
+@sqlite_only
+def test_lookup_is_right_without_its_triggers_and_a_migration_restores_them(world, task):
+    connection.cursor().execute("DROP TRIGGER searchkey_added")
+    unindexed = world.watch("late-job")
+    assert matches("late-j") == {unindexed}
+    call_command("migrate", verbosity=0)
+    assert searchindex._missing() == []
+    assert matches("late-j") == {unindexed} and SearchKey.objects.count() == 8
