@@ -59,7 +59,9 @@ def worker() -> None:
 
 def _supervise(starters: list[Callable[[], "Child"]]) -> None:
     from dashboard.processes.supervisor import Supervisor
+    from tasks_app.notify.alerts import sentry
 
+    sentry.start()
     Supervisor(starters).run()
 
 

@@ -16,6 +16,7 @@ from tasks_app.rules.roles import Actor
 
 LONGEST_PAGE = 500
 
+RowId = Annotated[int, Field(ge=0, lt=2**63)]
 Item = TypeVar("Item")
 Row = TypeVar("Row", bound=models.Model)
 

@@ -10,9 +10,10 @@ from django.views.decorators.http import require_safe
 from ninja import NinjaAPI, Swagger
 from ninja.errors import AuthenticationError, HttpError, ValidationError
 
-from tasks_app.api import configuration, events, hooks, tasks
+from tasks_app.api import alerts, configuration, events, hooks, tasks, webhooks
 from tasks_app.api.base import BoundedJson, TokenAuth
 from tasks_app.api.errors import answer_error, error_response
+from tasks_app.api.metrics import metrics
 from tasks_app.models import Station
 from tasks_app.rules.errors import NotFound
 
@@ -28,6 +29,8 @@ api = NinjaAPI(
 api.add_router("", tasks.router)
 api.add_router("", events.router)
 api.add_router("", configuration.router)
+api.add_router("", webhooks.router)
+api.add_router("", alerts.router)
 for kind in (Exception, HttpError, ValidationError, AuthenticationError):
     api.add_exception_handler(kind, answer_error)
 
@@ -49,6 +52,7 @@ def healthz(request: HttpRequest) -> HttpResponse:
 
 urlpatterns = [
     path("healthz", healthz, name="healthz"),
+    path("metrics", metrics, name="metrics"),
     re_path(r"^hooks/(?P<token>[^/]+)/?$", hooks.callback, name="hook"),
     path("api/v1/", api.urls),
     re_path(r"^api/", no_such_call, name="no_such_call"),

@@ -18,6 +18,41 @@ class Migration(migrations.Migration):
 
     operations = [
         migrations.CreateModel(
+            name='Alert',
+            fields=[
+                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
+                ('key', models.CharField(max_length=100)),
+                ('kind', models.CharField(max_length=32)),
+                ('level', models.PositiveSmallIntegerField(choices=[(1, 'Notice'), (2, 'Needs a person'), (3, 'Urgent')])),
+                ('subject', models.CharField(blank=True, max_length=64)),
+                ('detail', models.TextField(blank=True)),
+                ('tasks', models.PositiveIntegerField(default=0)),
+                ('most_tasks', models.PositiveIntegerField(default=0)),
+                ('revision', models.PositiveIntegerField(default=0)),
+                ('opened_at', models.DateTimeField()),
+                ('clear_since', models.DateTimeField(null=True)),
+                ('resolved_at', models.DateTimeField(db_index=True, null=True)),
+                ('flapping', models.BooleanField(default=False)),
+                ('during_outage', models.BooleanField(default=False)),
+                ('told_at', models.DateTimeField(null=True)),
+                ('told_tasks', models.PositiveIntegerField(default=0)),
+                ('acknowledged_at', models.DateTimeField(null=True)),
+                ('acknowledged_by', models.CharField(blank=True, max_length=200)),
+            ],
+        ),
+        migrations.CreateModel(
+            name='Channel',
+            fields=[
+                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
+                ('name', models.CharField(max_length=64, unique=True)),
+                ('sealed_url', models.TextField()),
+                ('service', models.CharField(max_length=100)),
+                ('least_level', models.PositiveSmallIntegerField(choices=[(1, 'Notice'), (2, 'Needs a person'), (3, 'Urgent')], default=2)),
+                ('tried_at', models.DateTimeField(null=True)),
+                ('error', models.TextField(blank=True)),
+            ],
+        ),
+        migrations.CreateModel(
             name='Erasure',
             fields=[
                 ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
@@ -204,6 +239,14 @@ class Migration(migrations.Migration):
             ],
         ),
         migrations.CreateModel(
+            name='Total',
+            fields=[
+                ('name', models.CharField(max_length=32, primary_key=True, serialize=False)),
+                ('through', models.PositiveBigIntegerField(default=0)),
+                ('counts', models.JSONField(default=list)),
+            ],
+        ),
+        migrations.CreateModel(
             name='User',
             fields=[
                 ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
@@ -260,6 +303,20 @@ class Migration(migrations.Migration):
                 ('ended_at', models.DateTimeField(null=True)),
                 ('stopped_because', models.TextField(blank=True)),
                 ('user', models.ForeignKey(null=True, on_delete=django.db.models.deletion.SET_NULL, related_name='+', to=settings.AUTH_USER_MODEL)),
+            ],
+        ),
+        migrations.CreateModel(
+            name='AlertMessage',
+            fields=[
+                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
+                ('tone', models.CharField(max_length=8)),
+                ('title', models.TextField()),
+                ('body', models.TextField()),
+                ('due_at', models.DateTimeField(db_index=True, null=True)),
+                ('tries', models.PositiveSmallIntegerField(default=0)),
+                ('sent_at', models.DateTimeField(null=True)),
+                ('alert', models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, related_name='messages', to='tasks_app.alert')),
+                ('channel', models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, related_name='messages', to='tasks_app.channel')),
             ],
         ),
         migrations.CreateModel(
@@ -383,6 +440,11 @@ class Migration(migrations.Migration):
                 ('provider', models.ForeignKey(db_index=False, on_delete=django.db.models.deletion.CASCADE, related_name='tallies', to='tasks_app.provider')),
             ],
         ),
+        migrations.AddField(
+            model_name='alert',
+            name='provider',
+            field=models.ForeignKey(null=True, on_delete=django.db.models.deletion.CASCADE, related_name='alerts', to='tasks_app.provider'),
+        ),
         migrations.CreateModel(
             name='ProviderVersion',
             fields=[
@@ -451,6 +513,17 @@ class Migration(migrations.Migration):
             ],
         ),
         migrations.CreateModel(
+            name='Silence',
+            fields=[
+                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
+                ('kind', models.CharField(blank=True, max_length=32)),
+                ('until', models.DateTimeField()),
+                ('reason', models.TextField(blank=True)),
+                ('author', models.CharField(max_length=200)),
+                ('provider', models.ForeignKey(null=True, on_delete=django.db.models.deletion.CASCADE, related_name='silences', to='tasks_app.provider')),
+            ],
+        ),
+        migrations.CreateModel(
             name='StoredSample',
             fields=[
                 ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
@@ -481,6 +554,40 @@ class Migration(migrations.Migration):
                 ('expires_at', models.DateTimeField()),
                 ('started', models.BooleanField(default=False)),
                 ('provider', models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, related_name='turns', to='tasks_app.provider')),
+            ],
+        ),
+        migrations.CreateModel(
+            name='Webhook',
+            fields=[
+                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
+                ('name', models.CharField(max_length=64, unique=True)),
+                ('url', models.TextField()),
+                ('types', models.JSONField(default=list)),
+                ('paused', models.BooleanField(default=False)),
+                ('sealed_secret', models.TextField()),
+                ('sealed_old_secret', models.TextField(blank=True)),
+                ('rotated_at', models.DateTimeField(null=True)),
+                ('cursor', models.PositiveBigIntegerField()),
+                ('delivered_at', models.DateTimeField(null=True)),
+                ('failing_since', models.DateTimeField(null=True)),
+                ('delivered', models.PositiveBigIntegerField(default=0)),
+                ('failed_tries', models.PositiveBigIntegerField(default=0)),
+                ('given_up', models.PositiveBigIntegerField(default=0)),
+                ('token', models.ForeignKey(null=True, on_delete=django.db.models.deletion.CASCADE, related_name='webhooks', to='tasks_app.token')),
+            ],
+        ),
+        migrations.CreateModel(
+            name='Delivery',
+            fields=[
+                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
+                ('state', models.CharField(choices=[('pending', 'Pending'), ('delivered', 'Delivered'), ('given_up', 'Given Up')], default='pending', max_length=12)),
+                ('queued_at', models.DateTimeField(default=django.utils.timezone.now)),
+                ('tries', models.PositiveSmallIntegerField(default=0)),
+                ('due_at', models.DateTimeField(null=True)),
+                ('lease_until', models.DateTimeField(null=True)),
+                ('log', models.JSONField(default=list)),
+                ('event', models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, related_name='deliveries', to='tasks_app.event')),
+                ('webhook', models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, related_name='deliveries', to='tasks_app.webhook')),
             ],
         ),
         migrations.CreateModel(
@@ -596,6 +703,10 @@ class Migration(migrations.Migration):
             constraint=models.UniqueConstraint(fields=('minute', 'provider', 'kind', 'outcome', 'bucket'), name='one_tally_a_cell'),
         ),
         migrations.AddConstraint(
+            model_name='alert',
+            constraint=models.UniqueConstraint(condition=models.Q(('resolved_at', None)), fields=('key',), name='one_open_alert'),
+        ),
+        migrations.AddConstraint(
             model_name='providerversion',
             constraint=models.UniqueConstraint(fields=('provider', 'number'), name='one_provider_version_a_number'),
         ),
@@ -638,5 +749,21 @@ class Migration(migrations.Migration):
         migrations.AddIndex(
             model_name='task',
             index=models.Index(condition=models.Q(('ended_at__isnull', False), ('thinned_at__isnull', True)), fields=['ended_at'], name='task_to_thin'),
+        ),
+        migrations.AddIndex(
+            model_name='delivery',
+            index=models.Index(condition=models.Q(('due_at__isnull', False)), fields=['webhook', 'due_at', 'id'], name='delivery_due'),
+        ),
+        migrations.AddIndex(
+            model_name='delivery',
+            index=models.Index(condition=models.Q(('lease_until__isnull', False)), fields=['webhook', 'lease_until'], name='delivery_lease'),
+        ),
+        migrations.AddIndex(
+            model_name='delivery',
+            index=models.Index(fields=['webhook', 'state', 'id'], name='delivery_state'),
+        ),
+        migrations.AddIndex(
+            model_name='delivery',
+            index=models.Index(fields=['queued_at'], name='delivery_age'),
         ),
     ]

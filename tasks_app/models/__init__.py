@@ -1,4 +1,5 @@
 from tasks_app.models.access import AuditEntry, Token, User
+from tasks_app.models.alerts import Alert, AlertMessage, Channel, Level, Silence
 from tasks_app.models.bulk import BulkItem, BulkRun
 from tasks_app.models.cluster import Job, Station
 from tasks_app.models.desk import HandOver, Note
@@ -9,9 +10,13 @@ from tasks_app.models.providers import Provider, ProviderVersion, Traffic, Turn
 from tasks_app.models.reviews import Change, Exhibit, Review
 from tasks_app.models.samples import StoredSample
 from tasks_app.models.tasks import Attempt, IntakeKey, Lane, Parameters, SearchKey, Tag, Task
+from tasks_app.models.totals import Total
 from tasks_app.models.upkeep import Erasure, ErasureItem, Retention, Sweep
+from tasks_app.models.webhooks import Delivery, Webhook
 
 __all__ = [
+    "Alert",
+    "AlertMessage",
     "Attempt",
     "AuditEntry",
     "BulkItem",
@@ -19,7 +24,9 @@ __all__ = [
     "Call",
     "CallTally",
     "Change",
+    "Channel",
     "Decision",
+    "Delivery",
     "Erasure",
     "ErasureItem",
     "Event",
@@ -28,6 +35,7 @@ __all__ = [
     "IntakeKey",
     "Job",
     "Lane",
+    "Level",
     "Note",
     "Parameters",
     "Payload",
@@ -38,13 +46,16 @@ __all__ = [
     "Retention",
     "Review",
     "SearchKey",
+    "Silence",
     "Station",
     "StoredSample",
     "Sweep",
     "Tag",
     "Task",
     "Token",
+    "Total",
     "Traffic",
     "Turn",
     "User",
+    "Webhook",
 ]

@@ -30,6 +30,7 @@ PAGES = [
     Page("Profiles", "Profiles", "profiles", Role.OPERATOR),
     Page("Providers", "Providers", "providers", Role.OPERATOR),
     Page("Alerts", "Alerts", "alerts", Role.OPERATOR),
+    Page("Alerts", "Channels", "channels", Role.ADMIN),
     Page("Settings", "Users", "users", Role.ADMIN),
     Page("Settings", "Tokens", "tokens", Role.ADMIN),
     Page("Settings", "Webhooks", "webhooks", Role.ADMIN),

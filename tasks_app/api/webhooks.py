@@ -1,0 +1,120 @@
+from datetime import datetime
+from typing import Annotated
+
+import ninja
+from ninja import Query, Router
+from pydantic import BaseModel, Field
+
+from tasks_app.api.base import ERRORS, ApiRequest, Page, Paging, RowId, Strict
+from tasks_app.models import Delivery, Webhook
+from tasks_app.notify.webhooks import manage
+from tasks_app.notify.webhooks.message import Try, message_id
+from tasks_app.providers.sealing import unseal
+from tasks_app.rules.roles import Role
+
+router = Router(tags=["webhooks"])
+
+
+class WebhookBody(Strict):
+    url: str
+    types: list[str] = Field([], description="Only these types of event. Empty means all.")
+    token: str | None = Field(None, description="The name of a client token: only its tasks.")
+    paused: bool = Field(False, description="Events wait until it is resumed.")
+
+
+class WebhookObject(WebhookBody):
+    name: str
+    delivered_at: datetime | None
+    failing_since: datetime | None
+
+
+class WebhookWithSecret(WebhookObject):
+    secret: str
+
+
+class DeliveryObject(BaseModel):
+    id: int
+    message_id: str = Field(description="The `webhook-id` header.")
+    event: int
+    type: str
+    task: str
+    state: Delivery.State
+    next_try_at: datetime | None
+    tries: list[Try]
+
+
+class DeliveryFilter(Paging):
+    state: Delivery.State | None = None
+
+
+class Replay(Strict):
+    delivery: Annotated[RowId | None, Field(description="Without it, all that have not arrived.")] = None
+
+
+class Replayed(BaseModel):
+    replayed: int
+
+
+@router.get("/webhooks", response={200: Page[WebhookObject], **ERRORS}, summary="List webhooks")
+def list_webhooks(request: ApiRequest, paging: Query[Paging]) -> Page[WebhookObject]:
+    request.auth.require(Role.ADMIN)
+    return paging.of(Webhook.objects.select_related("token"), _present)
+
+
+@router.put(
+    "/webhooks/{name}", response={200: WebhookWithSecret, 201: WebhookWithSecret, **ERRORS}, summary="Store a webhook"
+)
+def put_webhook(request: ApiRequest, name: str, body: WebhookBody) -> ninja.Status[WebhookWithSecret]:
+    webhook, created = manage.save(request.auth, name, **dict(body))
+    return ninja.Status(201 if created else 200, _with_secret(webhook))
+
+
+@router.get("/webhooks/{name}", response={200: WebhookObject, **ERRORS}, summary="Get a webhook")
+def get_webhook(request: ApiRequest, name: str) -> WebhookObject:
+    return _present(manage.named(request.auth, name))
+
+
+@router.delete("/webhooks/{name}", response={204: None, **ERRORS}, summary="Delete a webhook and its log")
+def delete_webhook(request: ApiRequest, name: str) -> ninja.Status[None]:
+    manage.delete(request.auth, name)
+    return ninja.Status(204, None)
+
+
+@router.post("/webhooks/{name}/rotate", response={200: WebhookWithSecret, **ERRORS}, summary="Replace its secret")
+def rotate_webhook_secret(request: ApiRequest, name: str) -> WebhookWithSecret:
+    """The old secret signs too, for a day."""
+    return _with_secret(manage.rotate_secret(request.auth, name))
+
+
+@router.get(
+    "/webhooks/{name}/deliveries", response={200: Page[DeliveryObject], **ERRORS}, summary="Its log, newest first"
+)
+def list_deliveries(request: ApiRequest, name: str, filters: Query[DeliveryFilter]) -> Page[DeliveryObject]:
+    def present(delivery: Delivery) -> DeliveryObject:
+        event = delivery.event
+        return DeliveryObject(
+            id=delivery.pk,
+            message_id=message_id(event.task.uid, event.pk),
+            event=event.pk,
+            type=event.type,
+            task=event.task.uid,
+            state=Delivery.State(delivery.state),
+            next_try_at=delivery.due_at,
+            tries=delivery.log,
+        )
+
+    return filters.of(manage.log_of(manage.named(request.auth, name), filters.state or ""), present, newest_first=True)
+
+
+@router.post("/webhooks/{name}/replay", response={200: Replayed, **ERRORS}, summary="Send deliveries again")
+def replay_deliveries(request: ApiRequest, name: str, body: Replay = Replay()) -> Replayed:  # noqa: B008
+    return Replayed(replayed=manage.replay(request.auth, name, body.delivery))
+
+
+def _present(webhook: Webhook) -> WebhookObject:
+    stored = {name: getattr(webhook, name) for name in WebhookObject.model_fields}
+    return WebhookObject(**stored | {"token": webhook.token.name if webhook.token else None})
+
+
+def _with_secret(webhook: Webhook) -> WebhookWithSecret:
+    return WebhookWithSecret(**dict(_present(webhook)), secret=unseal(webhook.sealed_secret))

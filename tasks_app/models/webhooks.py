@@ -1,0 +1,57 @@
+"""Where events are pushed to, and what came of each push."""
+
+from django.db import models
+from django.db.models import Q
+from django.utils import timezone
+
+
+class Webhook(models.Model):
+    """Workers lock this row before they queue or claim its deliveries."""
+
+    name = models.CharField(max_length=64, unique=True)
+    url = models.TextField()
+    types = models.JSONField(default=list)  # empty for all
+    token = models.ForeignKey("Token", models.CASCADE, null=True, related_name="webhooks")  # only this client's tasks
+    paused = models.BooleanField(default=False)
+    sealed_secret = models.TextField()
+    sealed_old_secret = models.TextField(blank=True)
+    rotated_at = models.DateTimeField(null=True)
+
+    cursor = models.PositiveBigIntegerField()  # every event up to this one has its delivery, if it is to have one
+    delivered_at = models.DateTimeField(null=True)
+    failing_since = models.DateTimeField(null=True)
+    # These only grow, unlike the log.
+    delivered = models.PositiveBigIntegerField(default=0)
+    failed_tries = models.PositiveBigIntegerField(default=0)
+    given_up = models.PositiveBigIntegerField(default=0)
+
+    def __str__(self) -> str:
+        return self.name
+
+
+class Delivery(models.Model):
+    """One event for one webhook."""
+
+    class State(models.TextChoices):
+        PENDING = "pending"
+        DELIVERED = "delivered"
+        GIVEN_UP = "given_up"
+
+    webhook = models.ForeignKey(Webhook, models.CASCADE, related_name="deliveries")
+    event = models.ForeignKey("Event", models.CASCADE, related_name="deliveries")
+    state = models.CharField(max_length=12, choices=State, default=State.PENDING)
+    queued_at = models.DateTimeField(default=timezone.now)  # or replayed
+    tries = models.PositiveSmallIntegerField(default=0)  # since then
+    due_at = models.DateTimeField(null=True)
+    lease_until = models.DateTimeField(null=True)  # a call is in flight; the exact value identifies it
+    log = models.JSONField(default=list)  # the latest tries, oldest first: at, seconds, http_status, error
+
+    class Meta:
+        indexes = [
+            models.Index(fields=["webhook", "due_at", "id"], condition=Q(due_at__isnull=False), name="delivery_due"),
+            models.Index(
+                fields=["webhook", "lease_until"], condition=Q(lease_until__isnull=False), name="delivery_lease"
+            ),
+            models.Index(fields=["webhook", "state", "id"], name="delivery_state"),
+            models.Index(fields=["queued_at"], name="delivery_age"),
+        ]

@@ -1,0 +1,134 @@
+"""What each kind of alert means, how much it matters, and how it is worded."""
+
+from typing import NamedTuple
+from urllib.parse import urlencode
+
+from tasks_app.models import Alert, Level
+from tasks_app.rules.statuses import FLAGS_BY_NAME, UNFINISHED, Status
+
+
+class Kind(NamedTuple):
+    label: str
+    level: Level
+    hold: float  # seconds for which the trouble must stand before it is an alert
+    title: str
+    advice: str
+    over: str
+
+
+POLLER_STOPPED, PROVIDER_FAILING, KEY_REJECTED = "poller_stopped", "provider_failing", "key_rejected"
+WEBHOOK_FAILING = "webhook_failing"
+OUTAGES = (POLLER_STOPPED, PROVIDER_FAILING, KEY_REJECTED)
+CAUSED_BY_OUTAGES = ("submit_uncertain", "read_failing", "client_deadline_exceeded", "result_missing")
+
+KINDS = {
+    POLLER_STOPPED: Kind(
+        "Poller stopped",
+        Level.URGENT,
+        45,  # longer than a restart
+        "The poller has stopped",
+        "No task is being sent or read. See the log, and start “longwatch worker” if none is running.",
+        "The poller is running again",
+    ),
+    PROVIDER_FAILING: Kind(
+        "Provider failing",
+        Level.URGENT,
+        10,
+        "{subject} is failing",
+        "Longwatch keeps trying, and carries on by itself when the provider answers. Do not submit again.",
+        "{subject} is no longer failing",
+    ),
+    KEY_REJECTED: Kind(
+        "Key rejected",
+        Level.URGENT,
+        10,
+        "{subject} rejects our key",
+        "Check the key and the account's balance. Tasks carry on once the key works.",
+        "{subject} accepts our key again",
+    ),
+    "submit_uncertain": Kind(
+        "Submit uncertain",
+        Level.PERSON,
+        10,
+        "{tasks} at {subject} may or may not have been accepted",
+        "Look for each at the provider, then attach its id or abandon it. Nothing is sent again meanwhile.",
+        "No submit to {subject} is uncertain any more",
+    ),
+    "unknown_status": Kind(
+        "Unknown status",
+        Level.PERSON,
+        10,
+        "{subject} gives an unknown status for {tasks}",
+        "Map the word, which settles every task that has it.",
+        "No task at {subject} has an unknown status any more",
+    ),
+    "not_found": Kind(
+        "Not found",
+        Level.PERSON,
+        10,
+        "{subject} cannot find {tasks}",
+        "Check the account and the ids at the provider before you resubmit.",
+        "No task at {subject} is missing any more",
+    ),
+    "needs_input": Kind(
+        "Needs input",
+        Level.PERSON,
+        10,
+        "{subject} is waiting for a person on {tasks}",
+        "Respond at the provider.",
+        "{subject} is no longer waiting for a person",
+    ),
+    "result_missing": Kind(
+        "Result missing",
+        Level.PERSON,
+        60,
+        "{subject} gave no result for {tasks} that succeeded",
+        "Recheck, and compare the provider's last reply with its definition.",
+        "No result from {subject} has been missing for a day",
+    ),
+    WEBHOOK_FAILING: Kind(
+        "Webhook failing",
+        Level.PERSON,
+        0,
+        "Webhook {subject} is not being received",
+        "Each event is repeated for about a day, and can be replayed after that.",
+        "Webhook {subject} is no longer failing",
+    ),
+    "read_failing": Kind(
+        "Reads failing",
+        Level.NOTICE,
+        60,
+        "Reads of {tasks} at {subject} are failing",
+        "Reads go on. This says nothing of the work itself.",
+        "Reads at {subject} work again",
+    ),
+    "client_deadline_exceeded": Kind(
+        "Past deadline",
+        Level.NOTICE,
+        10,
+        "{tasks} at {subject} passed the deadline",
+        "That is not a failure: slow reads go on, and catch a late finish.",
+        "No task at {subject} is past its deadline any more",
+    ),
+}
+
+
+def counted(tasks: int) -> str:
+    return f"{tasks:,} task{'' if tasks == 1 else 's'}"
+
+
+def title_of(alert: Alert) -> str:
+    tasks = alert.tasks if alert.tasks and not alert.resolved_at else alert.most_tasks
+    return KINDS[alert.kind].title.format(subject=alert.subject, tasks=counted(tasks))
+
+
+def path_of(alert: Alert) -> str:
+    """The page that lists the tasks that it counts."""
+    if alert.kind == WEBHOOK_FAILING:
+        return f"/webhooks/{alert.subject}/"
+    query = {"provider": alert.subject} if alert.subject else {}
+    if alert.kind in FLAGS_BY_NAME:
+        query |= {"flag": alert.kind, "attention": "yes"}
+    else:
+        query |= {"status": ",".join(status for status in Status if status in UNFINISHED)}
+    return f"/tasks/?{urlencode(query, safe=',')}"

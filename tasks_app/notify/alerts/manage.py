@@ -1,0 +1,111 @@
+"""What people do with alerts: acknowledge, silence, and say where they go."""
+
+from datetime import timedelta
+
+from django.db import transaction
+from django.db.models import F
+from django.utils import timezone
+
+from tasks_app.engine.configure import provider_named
+from tasks_app.models import Alert, AuditEntry, Channel, Level, Silence
+from tasks_app.notify.alerts import channels, wording
+from tasks_app.notify.alerts.kinds import KINDS, title_of
+from tasks_app.notify.webhooks.manage import refuse_forbidden
+from tasks_app.providers.sealing import seal
+from tasks_app.rules.errors import Invalid, NotFound
+from tasks_app.rules.limits import MAX_ID_LENGTH, MAX_REASON_LENGTH
+from tasks_app.rules.roles import Actor, Role
+from tasks_app.rules.text import folded, plain_name, storable, typed
+
+LONGEST_SILENCE = timedelta(days=30)
+
+
+@transaction.atomic
+def acknowledge(actor: Actor, alert_id: int) -> Alert:
+    """The first person to do so keeps it."""
+    actor.require(Role.OPERATOR)
+    row = Alert.objects.filter(pk=alert_id)
+    taken = row.filter(acknowledged_at=None).update(
+        acknowledged_at=timezone.now(), acknowledged_by=actor.name, told_tasks=F("tasks"), revision=F("revision") + 1
+    )
+    if (alert := row.first()) is None:
+        raise NotFound("There is no such alert.")
+    if taken:
+        AuditEntry.record(actor, "alert.acknowledged", alert.subject or "poller", f"{title_of(alert)}.")
+    return alert
+
+
+@transaction.atomic
+def silence(actor: Actor, seconds: float, kind: str = "", provider: str = "", reason: str = "") -> Silence:
+    actor.require(Role.OPERATOR)
+    if not 0 < seconds <= LONGEST_SILENCE.total_seconds():
+        raise Invalid({"seconds": f"must be more than 0 and at most {LONGEST_SILENCE.days} days"})
+    if (kind := folded(kind)) and kind not in KINDS:
+        raise Invalid({"kind": f"must be one of {', '.join(KINDS)}"})
+    try:
+        subject = provider_named(provider) if folded(provider) else None
+    except NotFound as error:
+        raise Invalid({"provider": error.message}) from None
+    made = Silence.objects.create(
+        kind=kind,
+        provider=subject,
+        until=timezone.now() + timedelta(seconds=seconds),
+        reason=typed("reason", reason, MAX_REASON_LENGTH),
+        author=actor.name,
+    )
+    AuditEntry.record(actor, "alert.silenced", scope_of(made), f"Until {made.until:%d %b %H:%M} UTC. {made.reason}")
+    return made
+
+
+def scope_of(silence: Silence) -> str:
+    kinds = f"“{KINDS[silence.kind].label}” alerts" if silence.kind else "All alerts"
+    return f"{kinds} for {silence.provider.name}" if silence.provider else kinds
+
+
+@transaction.atomic
+def end_silence(actor: Actor, silence_id: int) -> None:
+    actor.require(Role.OPERATOR)
+    if (found := Silence.objects.filter(pk=silence_id).first()) is None:
+        raise NotFound("There is no such silence.")
+    AuditEntry.record(actor, "alert.silence_ended", scope_of(found))
+    found.delete()
+
+
+def channel_named(actor: Actor, name: str) -> Channel:
+    actor.require(Role.ADMIN)
+    if channel := Channel.objects.filter(name=storable(folded(name))).first():
+        return channel
+    raise NotFound(f"There is no channel named {name!r}.")
+
+
+def save_channel(actor: Actor, name: str, url: str, least_level: Level) -> tuple[Channel, bool]:
+    """With no `url`, a channel keeps the one that it has."""
+    actor.require(Role.ADMIN)
+    name, url = plain_name(name), typed("url", url, MAX_ID_LENGTH)
+    values: dict[str, object] = {"least_level": least_level}
+    if url:
+        service = channels.service_for(url)
+        refuse_forbidden(str(service.host or ""))
+        values |= {"sealed_url": seal(url), "service": str(service.service_name)[:100], "tried_at": None, "error": ""}
+    with transaction.atomic():
+        if not url and not Channel.objects.filter(name=name).exists():
+            raise Invalid({"url": "is required"})
+        channel, created = Channel.objects.update_or_create(name=name, defaults=values)
+        detail = f"{channel.service}, from “{least_level.label}” up.{' A new URL.' if url and not created else ''}"
+        AuditEntry.record(actor, "channel.saved", name, detail)
+    return channel, created
+
+
+@transaction.atomic
+def delete_channel(actor: Actor, name: str) -> None:
+    channel = channel_named(actor, name)
+    AuditEntry.record(actor, "channel.deleted", channel.name)
+    channel.delete()
+
+
+def try_channel(actor: Actor, name: str) -> str:
+    """Sends a test message now. Returns what went wrong, if anything did."""
+    channel = channel_named(actor, name)
+    error = channels.send(channel, wording.trial(channel.name, actor.name))
+    channels.note_try(channel, error)
+    return error

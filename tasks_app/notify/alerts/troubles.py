@@ -1,0 +1,134 @@
+"""What is wrong at this moment."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+from django.db.models import Count, Q, Sum
+
+from tasks_app.models import CallTally, Provider, Station, Task, Webhook
+from tasks_app.notify.alerts.kinds import (
+    CAUSED_BY_OUTAGES,
+    KEY_REJECTED,
+    KINDS,
+    POLLER_STOPPED,
+    PROVIDER_FAILING,
+    WEBHOOK_FAILING,
+)
+from tasks_app.rules.statuses import ANSWERS, UNFINISHED, CallKind, Flag, Outcome, Status, flag_names
+from tasks_app.rules.traffic import PROVIDER_FAILURES
+
+_HOLD_WHILE_CALLS_FAIL = 120
+_WEBHOOK_FAILS_FOR = timedelta(minutes=10)
+_MISSING_RESULT_COUNTS_FOR = timedelta(hours=24)
+_SUBMIT_MINUTES = 10
+_FAILED_SUBMITS = 5
+_WORDS_SHOWN = 5
+
+
+@dataclass(frozen=True)
+class Trouble:
+    key: str
+    kind: str
+    provider: Provider | None = None
+    subject: str = ""
+    tasks: int = 0
+    detail: str = ""
+    calls_fail: bool = False  # so an outage may be about to show itself, and speak for this
+
+    @property
+    def hold(self) -> float:
+        return _HOLD_WHILE_CALLS_FAIL if self.calls_fail and self.kind in CAUSED_BY_OUTAGES else KINDS[self.kind].hold
+
+
+@dataclass
+class Submits:
+    """A provider's recent ones. Backing off is set off by reads, and there are none if nothing gets accepted."""
+
+    failed: int = 0  # since the last minute in which one was answered
+    failed_lately: int = 0  # in this minute and the one before
+    answered: bool = False
+
+
+def present_troubles(now: datetime) -> dict[str, Trouble]:
+    """Outages come first."""
+    providers = Provider.objects.select_related("traffic").in_bulk()
+    submits = _recent_submits(providers, now)
+    found = [*_poller(), *_providers(providers, submits), *_flags(providers, submits, now), *_webhooks(now)]
+    return {trouble.key: trouble for trouble in found}
+
+
+def _poller() -> Iterator[Trouble]:
+    if not Station.objects.alive().exists():
+        yield Trouble("poller", POLLER_STOPPED, tasks=_unfinished().total())
+
+
+def _unfinished() -> Counter[int]:
+    return Counter(dict(Task.objects.filter(status__in=UNFINISHED).values_list("provider_id").annotate(n=Count("*"))))
+
+
+def _providers(providers: dict[int, Provider], submits: dict[int, Submits]) -> Iterator[Trouble]:
+    failing = [
+        provider
+        for provider in providers.values()
+        if provider.traffic.key_rejected_at
+        or provider.traffic.backing_off_since
+        or submits[provider.pk].failed >= _FAILED_SUBMITS
+    ]
+    unfinished = _unfinished() if failing else Counter()
+    for provider in failing:
+        if provider.archived_at and not unfinished[provider.pk]:
+            continue
+        # One key for both kinds, since a rejected key also makes every read fail.
+        kind = KEY_REJECTED if provider.traffic.key_rejected_at else PROVIDER_FAILING
+        detail = f"Last failure: {provider.traffic.last_failure.replace('_', ' ')}." if kind == PROVIDER_FAILING else ""
+        yield Trouble(f"provider:{provider.pk}", kind, provider, provider.name, unfinished[provider.pk], detail)
+
+
+def _recent_submits(providers: dict[int, Provider], now: datetime) -> dict[int, Submits]:
+    this_minute, found = now.timestamp() // 60, {pk: Submits() for pk in providers}
+    recent = CallTally.objects.filter(minute__gt=this_minute - _SUBMIT_MINUTES, kind=CallKind.SUBMIT)
+    minutes = recent.values_list("provider_id", "minute").annotate(
+        failed=Sum("calls", filter=Q(outcome__in=PROVIDER_FAILURES - {Outcome.THROTTLED}), default=0),
+        answered=Sum("calls", filter=Q(outcome__in=ANSWERS | {Outcome.REJECTED}), default=0),
+    )
+    for provider_id, minute, failed, answered in minutes.order_by("-minute"):
+        if submits := found.get(provider_id):
+            resumed_at = providers[provider_id].traffic.resumed_at
+            submits.answered |= bool(answered or (resumed_at and resumed_at.timestamp() // 60 >= minute))
+            submits.failed += 0 if submits.answered else failed
+            submits.failed_lately += failed if minute >= this_minute - 1 else 0
+    return found
+
+
+def _flags(providers: dict[int, Provider], submits: dict[int, Submits], now: datetime) -> Iterator[Trouble]:
+    # Only `flags` is in the WHERE clause, so that its index is the one used.
+    current = Q(resubmitted_as=None) & (
+        Q(status__in=UNFINISHED) | Q(status=Status.SUCCEEDED, ended_at__gte=now - _MISSING_RESULT_COUNTS_FOR)
+    )
+    cells = Task.objects.filter(flags__gt=0).values_list("flags", "status", "provider_id")
+    counts: dict[tuple[int, str], int] = defaultdict(int)
+    for flags, _, provider_id, count in cells.annotate(n=Count("pk", filter=current)):
+        for name in flag_names(flags):
+            counts[provider_id, name] += count
+    for (provider_id, name), count in counts.items():
+        if count and (provider := providers.get(provider_id)):
+            detail = _unknown_words(provider) if name == "unknown_status" else ""
+            shaky = bool(provider.traffic.streak_started_at) or submits[provider_id].failed_lately >= _FAILED_SUBMITS
+            yield Trouble(f"{name}:{provider_id}", name, provider, provider.name, count, detail, shaky)
+
+
+def _unknown_words(provider: Provider) -> str:
+    flagged = Task.objects.filter(pk__in=Task.objects.flagged(Flag.UNKNOWN_STATUS))
+    found = flagged.values_list("provider_id", "raw_status").annotate(n=Count("*")).order_by("-n", "raw_status")
+    # A chat would take some characters for markup or a mention.
+    words = [re.sub(r"[^\w -]", "·", word or "")[:40] for owner, word, _ in found if owner == provider.pk]
+    more = f" and {len(words) - _WORDS_SHOWN} more" if len(words) > _WORDS_SHOWN else ""
+    return f"It says {', '.join(f'“{word}”' for word in words[:_WORDS_SHOWN])}{more}." if words else ""
+
+
+def _webhooks(now: datetime) -> Iterator[Trouble]:
+    for webhook in Webhook.objects.filter(paused=False, failing_since__lte=now - _WEBHOOK_FAILS_FOR):
+        yield Trouble(f"webhook:{webhook.pk}", WEBHOOK_FAILING, subject=webhook.name)

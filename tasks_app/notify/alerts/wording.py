@@ -1,0 +1,49 @@
+"""The messages that people get. They name no input, result or reference, since a chat has many readers."""
+
+from typing import NamedTuple
+
+from django.conf import settings
+
+from tasks_app.models import Alert, Level
+from tasks_app.notify.alerts.kinds import KINDS, OUTAGES, counted, path_of, title_of
+from tasks_app.notify.alerts.troubles import Trouble
+
+_TONES: dict[int, str] = {Level.NOTICE: "info", Level.PERSON: "warning", Level.URGENT: "failure"}
+
+
+class Words(NamedTuple):
+    tone: str
+    title: str
+    body: str
+
+
+def raised(alert: Alert) -> Words:
+    waiting = f" Waiting: {counted(alert.tasks)}." if alert.kind in OUTAGES else ""
+    lines = [
+        f"Since {alert.opened_at:%d %b %H:%M} UTC.{waiting} {alert.detail}".strip(),
+        "There are more than at the last message." if alert.told_at else "",
+        KINDS[alert.kind].advice,
+        "It keeps coming back, so it now stays open until it has been clear for a while." if alert.flapping else "",
+        settings.SITE_URL + path_of(alert),
+        f"Acknowledge or silence: {settings.SITE_URL}/alerts/",
+    ]
+    title = f"{Level(alert.level).label}: {title_of(alert)}"
+    return Words(_TONES[alert.level], title, "\n".join(filter(None, lines)))
+
+
+def resolved(alert: Alert, left_behind: list[Trouble]) -> Words:
+    """`left_behind` is what an outage has caused and what has not cleared with it."""
+    lines = [f"From {alert.opened_at:%d %b %H:%M} to {alert.clear_since:%d %b %H:%M} UTC."]
+    if alert.most_tasks:
+        lines.append(f"It touched {counted(alert.most_tasks)} at most.")
+    for trouble in left_behind:
+        if not (trouble.provider and trouble.provider.is_demo):
+            left = Alert(kind=trouble.kind, subject=trouble.subject, tasks=trouble.tasks)
+            lines.append(f"Still open: {title_of(left)}. {settings.SITE_URL}{path_of(left)}")
+    if alert.kind in OUTAGES:
+        lines.append(settings.SITE_URL + path_of(alert))
+    return Words("success", f"Resolved: {KINDS[alert.kind].over.format(subject=alert.subject)}", "\n".join(lines))
+
+
+def trial(channel_name: str, sender: str) -> Words:
+    return Words("info", "Test from Longwatch", f"{sender} is testing the channel {channel_name}.\n{settings.SITE_URL}")

@@ -1,0 +1,135 @@
+"""Prometheus metrics. All are read from the database, so every process gives the same figures, restarts or not."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from itertools import accumulate
+
+from django.db.models import Count, Max
+from django.utils import timezone
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
+from prometheus_client.registry import Collector
+
+from tasks_app.models import Alert, CallTally, Channel, Level, Provider, Station, Task, Webhook
+from tasks_app.notify.decisions import decision_counts
+from tasks_app.notify.webhooks.manage import undelivered
+from tasks_app.rules.statuses import CALL_FAILURES, FLAGS_BY_NAME, UNFINISHED, Status, flag_names
+
+_PROVIDER = ["provider", "demo"]
+Labels = dict[int, list[str]]  # of each provider
+
+
+class Figures(Collector):
+    def collect(self) -> Iterator[Metric]:
+        providers = list(Provider.objects.select_related("traffic").order_by("name"))
+        labels = {provider.pk: [provider.name, _truth(provider.is_demo)] for provider in providers}
+        yield from _tasks(labels)
+        yield from _calls(labels)
+        yield from _providers(providers, labels)
+        yield from _pollers()
+        yield from _decisions(labels)
+        yield from _deliveries()
+        yield from _alerts()
+
+
+def _truth(value: object) -> str:
+    return "true" if value else "false"
+
+
+def _gauge(name: str, meaning: str, labels: list[str]) -> GaugeMetricFamily:
+    return GaugeMetricFamily(f"longwatch_{name}", meaning, labels=labels)
+
+
+def _counter(name: str, meaning: str, labels: list[str]) -> CounterMetricFamily:
+    return CounterMetricFamily(f"longwatch_{name}", meaning, labels=labels)
+
+
+def _tasks(providers: Labels) -> Iterator[Metric]:
+    counts = Counter[tuple[int, str]]()
+    # In the order of an index that has all three columns, so that no task's row is read.
+    for flags, status, provider_id, count in Task.objects.values_list("flags", "status", "provider_id").annotate(
+        n=Count("*")
+    ):
+        counts[provider_id, status] += count
+        for name in flag_names(flags) if status in UNFINISHED or status == Status.SUCCEEDED else ():
+            counts[provider_id, name] += count
+    for family, names in (
+        (_gauge("tasks", "Stored tasks.", [*_PROVIDER, "status"]), list(Status)),
+        (_gauge("flagged_tasks", "Tasks that have this flag.", [*_PROVIDER, "flag"]), list(FLAGS_BY_NAME)),
+    ):
+        for provider_id, labels in providers.items():
+            for name in names:
+                family.add_metric([*labels, str(name)], counts[provider_id, name])
+        yield family
+
+
+def _calls(providers: Labels) -> Iterator[Metric]:
+    outcomes, seconds = Counter[tuple[int, str, str]](), defaultdict[tuple[int, str], float](float)
+    bounds = [*(str(float(bound)) for bound in CallTally.REPLY_TIME_BOUNDS), "+Inf"]
+    buckets = defaultdict[tuple[int, str], list[int]](lambda: [0] * len(bounds))
+    for cell in CallTally.objects.filter(minute=CallTally.ALL_TIME):
+        if cell.provider_id in providers:
+            outcomes[cell.provider_id, cell.kind, cell.outcome] += cell.calls
+            buckets[cell.provider_id, cell.kind][cell.bucket] += cell.calls
+            seconds[cell.provider_id, cell.kind] += cell.seconds
+    calls = _counter("calls", "Calls to providers, by what came of them.", [*_PROVIDER, "kind", "outcome", "failed"])
+    for (provider_id, kind, outcome), count in sorted(outcomes.items()):
+        calls.add_metric([*providers[provider_id], kind, outcome, _truth(outcome in CALL_FAILURES)], count)
+    times = HistogramMetricFamily("longwatch_reply_seconds", "How long calls took.", labels=[*_PROVIDER, "kind"])
+    for (provider_id, kind), counts in sorted(buckets.items()):
+        cumulative = list(zip(bounds, accumulate(counts), strict=True))
+        times.add_metric([*providers[provider_id], kind], cumulative, seconds[provider_id, kind])
+    yield from (calls, times)
+
+
+def _providers(providers: list[Provider], labels: Labels) -> Iterator[Metric]:
+    for name, field, meaning in (
+        ("backing_off", "backing_off_since", "1 while reads fail so widely that Longwatch only probes."),
+        ("key_rejected", "key_rejected_at", "1 from a rejection of the key until a call is answered."),
+        ("submits_paused", "submits_paused", "1 while a person has paused submits."),
+        ("reads_paused", "reads_paused", "1 while a person has paused reads."),
+    ):
+        family = _gauge(f"provider_{name}", meaning, _PROVIDER)
+        for provider in providers:
+            family.add_metric(labels[provider.pk], bool(getattr(provider.traffic, field)))
+        yield family
+
+
+def _pollers() -> Iterator[Metric]:
+    alive = Station.objects.alive().aggregate(count=Count("*"), lag=Max("lag", default=0))
+    yield GaugeMetricFamily("longwatch_pollers", "Pollers with a recent heartbeat.", alive["count"])
+    yield GaugeMetricFamily("longwatch_poller_lag_seconds", "How late the latest calls were made.", alive["lag"])
+
+
+def _decisions(providers: Labels) -> Iterator[Metric]:
+    family = _counter("decisions", "Answers of the gate.", [*_PROVIDER, "action", "outcome"])
+    for (provider_id, action, code), count in sorted(decision_counts().items()):
+        if provider_id in providers:
+            family.add_metric([*providers[provider_id], action, code or "allowed"], count)
+    yield family
+
+
+def _deliveries() -> Iterator[Metric]:
+    now = timezone.now()
+    tries = _counter("webhook_tries", "POSTs to webhooks.", ["webhook", "outcome"])
+    given_up = _counter("webhook_deliveries_given_up", "Deliveries that ran out of tries.", ["webhook"])
+    waiting = _gauge("webhook_deliveries_pending", "Deliveries that wait for a first or a further try.", ["webhook"])
+    failing = _gauge("webhook_failing_seconds", "For how long every try has failed.", ["webhook"])
+    for webhook in Webhook.objects.order_by("name"):
+        tries.add_metric([webhook.name, "delivered"], webhook.delivered)
+        tries.add_metric([webhook.name, "failed"], webhook.failed_tries)
+        given_up.add_metric([webhook.name], webhook.given_up)
+        waiting.add_metric([webhook.name], undelivered(webhook)["pending"])
+        since = now if webhook.paused else webhook.failing_since or now
+        failing.add_metric([webhook.name], (now - since).total_seconds())
+    yield from (tries, given_up, waiting, failing)
+
+
+def _alerts() -> Iterator[Metric]:
+    levels = Counter(Alert.objects.open().exclude(provider__is_demo=True).values_list("level", flat=True))
+    alerts = _gauge("open_alerts", "Open alerts, without the demo's.", ["level"])
+    for level in Level:
+        alerts.add_metric([level.name.lower()], levels[level])
+    failing = _gauge("alert_channel_failing", "1 if the last message to this channel was not taken.", ["channel"])
+    for channel in Channel.objects.order_by("name"):
+        failing.add_metric([channel.name], bool(channel.error))
+    yield from (alerts, failing)

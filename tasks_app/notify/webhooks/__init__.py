@@ -1,0 +1,1 @@
+"""Events pushed to receivers, at least once, signed as Standard Webhooks."""

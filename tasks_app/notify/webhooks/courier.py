@@ -1,0 +1,99 @@
+"""The loop that delivers, beside the poller. It has a thread and connections of its own, and so delays no read."""
+
+import asyncio
+import contextlib
+import logging
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+
+from django.db import connection
+from django.utils import timezone
+
+from tasks_app.engine.outbound import Outbound
+from tasks_app.engine.poller import DATABASE_TROUBLE
+from tasks_app.notify.webhooks import message, queue
+from tasks_app.notify.webhooks.message import Answer
+from tasks_app.notify.webhooks.queue import Parcel
+from tasks_app.rules.limits import MIB
+
+logger = logging.getLogger("longwatch")
+
+_TICK = 0.25
+_BUSY_TICK = 0.03  # after a success, since the task's next event may be waiting for it
+_LAST_MOMENT = 1.0
+_SHORTEST_CALL = 5
+_BYTES_IN_FLIGHT = 16 * MIB  # for one webhook
+
+Answers = list[tuple[Parcel, Answer | None]]
+
+
+async def deliver(stopping: asyncio.Event) -> None:
+    with ThreadPoolExecutor(1, "courier-database") as database:
+        async with Outbound() as outbound:
+            await Courier(database, outbound).run(stopping)
+        database.submit(lambda: connection.close())
+
+
+class Courier:
+    def __init__(self, database: ThreadPoolExecutor, outbound: Outbound) -> None:
+        self._database, self._outbound = database, outbound
+        self._calls: dict[asyncio.Task[Answer | None], Parcel] = {}
+        self._answers: Answers = []
+        self._delivered = asyncio.Event()
+
+    async def run(self, stopping: asyncio.Event) -> None:
+        while not stopping.is_set():
+            for parcel in await self._tick(collect=True):
+                call = asyncio.create_task(self._post(parcel))
+                call.add_done_callback(self._finish)
+                self._calls[call] = parcel
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(self._delivered.wait(), _TICK - _BUSY_TICK)
+            await asyncio.sleep(_BUSY_TICK)
+        if calls := list(self._calls):
+            for call in (await asyncio.wait(calls, timeout=_LAST_MOMENT))[1]:
+                call.cancel()
+            await asyncio.wait(calls)
+        await self._tick(collect=False)
+
+    async def _post(self, parcel: Parcel) -> Answer | None:
+        # It must be over before another worker could take it over.
+        limit = min(message.TIMEOUT, int((parcel.lease - timezone.now()).total_seconds()) - 1)
+        if limit < _SHORTEST_CALL:
+            return None
+        try:
+            return await message.post(self._outbound, parcel.webhook, parcel.message_id, parcel.body, limit)
+        except Exception:
+            logger.exception("delivery_failed", extra={"fields": {"webhook": parcel.webhook.name}})
+            return Answer(message.Try(at=timezone.now(), seconds=0, error="Longwatch has a fault: see its log"))
+
+    def _finish(self, call: asyncio.Task[Answer | None]) -> None:
+        answer = None if call.cancelled() else call.result()
+        self._answers.append((self._calls.pop(call), answer))
+        if answer and not answer.tried.error:
+            self._delivered.set()
+
+    async def _tick(self, *, collect: bool) -> list[Parcel]:
+        answers, self._answers = self._answers, []
+        self._delivered.clear()
+        in_flight = Counter[int]()
+        for parcel in self._calls.values():
+            in_flight[parcel.webhook.pk] += len(parcel.body)
+        full = [webhook_id for webhook_id, size in in_flight.items() if size > _BYTES_IN_FLIGHT]
+
+        parcels: list[Parcel] = []
+
+        def work() -> None:
+            try:
+                queue.settle(answers)
+                answers.clear()
+                parcels.extend(queue.collect(full) if collect else ())
+            except DATABASE_TROUBLE:  # which the poller reports
+                connection.close()
+            except Exception:  # the leases run out, and the deliveries are made again
+                logger.exception("deliveries_failed")
+                answers.clear()
+
+        await asyncio.get_running_loop().run_in_executor(self._database, work)
+        self._answers[:0] = answers
+        return parcels

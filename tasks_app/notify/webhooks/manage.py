@@ -1,0 +1,158 @@
+"""What an admin does with webhooks."""
+
+import asyncio
+import contextlib
+import secrets
+from collections.abc import Sequence
+from typing import Any
+
+from django.db import transaction
+from django.db.models import Count, QuerySet
+from django.utils import timezone
+
+from tasks_app.engine.outbound import Outbound
+from tasks_app.models import AuditEntry, Delivery, Token, Webhook
+from tasks_app.notify import events
+from tasks_app.notify.webhooks import message
+from tasks_app.providers import addresses
+from tasks_app.providers.sealing import CannotUnseal, seal, unseal
+from tasks_app.rules.errors import Invalid, NotFound, Refused
+from tasks_app.rules.limits import MAX_ID_LENGTH
+from tasks_app.rules.roles import Actor, Role
+from tasks_app.rules.text import folded, plain_name, storable, trimmed, typed
+
+
+def named(actor: Actor, name: str) -> Webhook:
+    actor.require(Role.ADMIN)
+    if webhook := Webhook.objects.filter(name=storable(folded(name))).first():
+        return webhook
+    raise NotFound(f"There is no webhook named {name!r}.")
+
+
+@transaction.atomic
+def save(
+    actor: Actor, name: str, url: str, types: Sequence[str] = (), token: str | None = None, paused: bool = False
+) -> tuple[Webhook, bool]:
+    """A new webhook starts with the next event. An old one keeps its secret and its place."""
+    actor.require(Role.ADMIN)
+    name = plain_name(name)
+    values: dict[str, Any] = {
+        "url": _url(url),
+        "types": events.known_types("types", types),
+        "token": _client(token),
+        "paused": paused,
+    }
+    first = values | {"sealed_secret": seal(message.new_secret()), "cursor": events.newest_id()}
+    webhook, created = Webhook.objects.select_for_update().get_or_create(name=name, defaults=first)
+    if not _secret_can_be_read(webhook):
+        values |= {"sealed_secret": first["sealed_secret"], "sealed_old_secret": "", "rotated_at": None}
+    changed = {key: value for key, value in values.items() if getattr(webhook, key) != value}
+    for key, value in changed.items():
+        setattr(webhook, key, value)
+    webhook.save(update_fields=list(changed))
+    if "token" in changed and webhook.token:  # the receiver may now be another team's
+        webhook.deliveries.exclude(event__task__owner=webhook.token).delete()
+    if "url" in changed:
+        webhook.deliveries.filter(due_at__gt=timezone.now(), lease_until=None).update(due_at=timezone.now())
+    if created or changed:
+        AuditEntry.record(actor, "webhook.saved", name, _described(webhook))
+    return webhook, created
+
+
+def _url(text: str) -> str:
+    try:
+        url = addresses.parse_url(typed("url", text, MAX_ID_LENGTH))
+    except addresses.BadAddress as error:
+        raise Invalid({"url": str(error).partition(": give")[0]}) from None
+    refuse_forbidden(url.host)
+    return str(url)
+
+
+def refuse_forbidden(host: str) -> None:
+    with contextlib.suppress(ValueError):  # a name, not an address
+        if addresses.is_forbidden(host.strip("[]")):
+            raise Invalid({"url": "is a link-local or metadata address, which is never called"})
+
+
+def _client(name: str | None) -> Token | None:
+    if not (name := storable(trimmed(name or ""))):
+        return None
+    clients = Token.objects.filter(role=Role.CLIENT)
+    if token := clients.filter(name=name).first() or clients.filter(name__iexact=name).first():
+        return token
+    raise Invalid({"token": "must be the name of a client token"})
+
+
+def _secret_can_be_read(webhook: Webhook) -> bool:
+    with contextlib.suppress(CannotUnseal):
+        return bool(unseal(webhook.sealed_secret))
+    return False
+
+
+def origin(webhook: Webhook) -> str:
+    """The rest of an address may hold a token."""
+    return addresses.origin_of(addresses.parse_url(webhook.url))
+
+
+def _described(webhook: Webhook) -> str:
+    whose = f" of token {webhook.token.name}" if webhook.token else ""
+    return f"{', '.join(webhook.types) or 'All events'}{whose}, to {origin(webhook)}.{' Paused.' * webhook.paused}"
+
+
+@transaction.atomic
+def delete(actor: Actor, name: str) -> None:
+    webhook = named(actor, name)
+    list(Webhook.objects.select_for_update().filter(pk=webhook.pk))  # so that no worker queues more meanwhile
+    AuditEntry.record(actor, "webhook.deleted", webhook.name)
+    webhook.delete()
+
+
+@transaction.atomic
+def rotate_secret(actor: Actor, name: str) -> Webhook:
+    """Deliveries are signed with both secrets for a day, so that the receiver can change over without a gap."""
+    webhook = named(actor, name)
+    webhook.sealed_old_secret = webhook.sealed_secret if _secret_can_be_read(webhook) else ""
+    webhook.sealed_secret, webhook.rotated_at = seal(message.new_secret()), timezone.now()
+    webhook.save(update_fields=["sealed_secret", "sealed_old_secret", "rotated_at"])
+    AuditEntry.record(actor, "webhook.secret_rotated", webhook.name)
+    return webhook
+
+
+@transaction.atomic
+def replay(actor: Actor, name: str, delivery_id: int | None = None) -> int:
+    """Sends one delivery again, or else all that have not arrived. Returns how many."""
+    webhook, now = named(actor, name), timezone.now()
+    list(Webhook.objects.select_for_update().filter(pk=webhook.pk))
+    if delivery_id is None:
+        chosen = webhook.deliveries.filter(state__in=[Delivery.State.PENDING, Delivery.State.GIVEN_UP])
+    elif not (chosen := webhook.deliveries.filter(pk=delivery_id)).exists():
+        raise NotFound("There is no such delivery.")
+    afresh = {"state": Delivery.State.PENDING, "tries": 0, "queued_at": now, "due_at": now, "lease_until": None}
+    count = chosen.exclude(lease_until__gt=now).update(**afresh)
+    if delivery_id is not None and not count:
+        raise Refused("in_flight", "That delivery is being sent at this moment.")
+    if count:
+        AuditEntry.record(actor, "webhook.replayed", webhook.name, f"Deliveries: {count}.")
+    return count
+
+
+def send_test(actor: Actor, name: str) -> message.Try:
+    webhook = named(actor, name)
+    body = message.encoded({"type": "webhook.test", "at": timezone.now(), "task": None})
+
+    async def post() -> message.Answer:
+        async with Outbound() as outbound:
+            return await message.post(outbound, webhook, f"msg_test_{secrets.token_hex(8)}", body)
+
+    return asyncio.run(post()).tried
+
+
+def log_of(webhook: Webhook, state: str = "") -> QuerySet[Delivery]:
+    deliveries = webhook.deliveries.select_related("event__task")
+    return deliveries.filter(state=state) if state else deliveries
+
+
+def undelivered(webhook: Webhook) -> dict[str, int]:
+    states = [Delivery.State.PENDING.value, Delivery.State.GIVEN_UP.value]
+    counts = webhook.deliveries.filter(state__in=states).values_list("state").annotate(n=Count("*"))
+    return dict.fromkeys(states, 0) | dict(counts)

@@ -1,0 +1,90 @@
+"""One signed POST, and what came of it."""
+
+import base64
+import json
+import secrets
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+import httpx
+import standardwebhooks
+from django.core.serializers.json import DjangoJSONEncoder
+from django.utils import timezone
+from pydantic import BaseModel
+
+from tasks_app.engine.outbound import NoReply, Outbound
+from tasks_app.models import Webhook
+from tasks_app.providers.masking import Mask
+from tasks_app.providers.requests import Request
+from tasks_app.providers.sealing import CannotUnseal, unseal
+from tasks_app.rules.text import storable
+
+TIMEOUT = 15
+OLD_SECRET_LASTS = timedelta(days=1)
+_EXCERPT = 200
+
+
+class Try(BaseModel):
+    at: datetime
+    seconds: float
+    http_status: int | None = None
+    error: str | None = None
+
+
+@dataclass(frozen=True)
+class Answer:
+    tried: Try
+    retry_after: float = 0
+
+
+def new_secret() -> str:
+    return f"whsec_{base64.b64encode(secrets.token_bytes(32)).decode()}"
+
+
+def message_id(task_uid: str, event_id: int) -> str:
+    """The same for every try and replay, and never that of another installation's event."""
+    return f"msg_{task_uid}_{event_id}"
+
+
+def encoded(body: object) -> bytes:
+    return json.dumps(body, cls=DjangoJSONEncoder, separators=(",", ":")).encode()
+
+
+def old_secret_until(webhook: Webhook) -> datetime | None:
+    until = webhook.rotated_at and webhook.rotated_at + OLD_SECRET_LASTS
+    return until if until and until > timezone.now() else None
+
+
+async def post(outbound: Outbound, webhook: Webhook, identifier: str, body: bytes, limit: float = TIMEOUT) -> Answer:
+    began = timezone.now()
+
+    def tried(http_status: int | None, error: str | None) -> Try:
+        seconds = round((timezone.now() - began).total_seconds(), 3)
+        return Try(at=began, seconds=seconds, http_status=http_status, error=error and storable(error))
+
+    try:
+        keys = _secrets(webhook)
+        reply = await outbound.send(_signed(webhook.url, keys, identifier, body, began), limit)
+    except (NoReply, CannotUnseal) as error:
+        return Answer(tried(None, str(error)))
+    if 200 <= reply.code < 300:
+        return Answer(tried(reply.code, None))
+    said = " ".join(Mask(*keys).text(reply.text[: 10 * _EXCERPT]).split())[:_EXCERPT]
+    said = "redirects are not followed" if 300 <= reply.code < 400 else said
+    return Answer(tried(reply.code, f"HTTP {reply.code}: {said}".removesuffix(": ")), reply.retry_after(began) or 0)
+
+
+def _secrets(webhook: Webhook) -> list[str]:
+    old = [webhook.sealed_old_secret] if old_secret_until(webhook) else []
+    return [unseal(sealed) for sealed in (webhook.sealed_secret, *old) if sealed]
+
+
+def _signed(url: str, keys: list[str], identifier: str, body: bytes, now: datetime) -> Request:
+    text = body.decode()
+    headers = {
+        "content-type": "application/json",
+        "webhook-id": identifier,
+        "webhook-timestamp": str(int(now.timestamp())),
+        "webhook-signature": " ".join(standardwebhooks.Webhook(key).sign(identifier, now, text) for key in keys),
+    }
+    return Request("POST", httpx.URL(url), headers, body)

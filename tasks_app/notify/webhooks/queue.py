@@ -1,0 +1,171 @@
+"""The deliveries in the database: made from stored events, leased, and settled."""
+
+import logging
+import random
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+from django.db import transaction
+from django.db.models import F, QuerySet
+from django.utils import timezone
+
+from tasks_app.engine.bulksql import update_rows
+from tasks_app.models import Delivery, Webhook
+from tasks_app.notify import events
+from tasks_app.notify.webhooks.message import TIMEOUT, Answer, encoded, message_id
+from tasks_app.rules.limits import MIB
+from tasks_app.rules.roles import Actor, Role
+
+logger = logging.getLogger("longwatch")
+
+WAITS = (5, 30, 120, 600, 1800, 3600, 2 * 3600, 4 * 3600, 8 * 3600, 8 * 3600)  # a day in all
+AT_ONCE = 16  # for one webhook, across workers
+LEASE = timedelta(seconds=TIMEOUT + 5)
+LARGEST_INPUT = MIB // 16  # receivers limit a request's size, and the caller has its own input already
+KEPT_FOR = timedelta(days=14)
+_BACKLOG_LASTS = timedelta(days=2)
+_JITTER = 0.1
+_BATCH = 1000
+_TRIES_LOGGED = 25
+
+
+@dataclass(frozen=True)
+class Parcel:
+    webhook: Webhook
+    delivery_id: int
+    lease: datetime
+    message_id: str
+    body: bytes
+
+
+def collect(full: Sequence[int] = ()) -> Iterator[Parcel]:
+    """Queues new events and leases what is due, except for the `full` webhooks. With no work, it takes no lock."""
+    webhooks = list(Webhook.objects.filter(paused=False))
+    newest = events.newest_id() if webhooks else 0
+    for seen in webhooks:
+        if seen.cursor >= newest and (seen.pk in full or not _ready(seen)):
+            continue
+        with transaction.atomic():
+            if (webhook := Webhook.objects.select_for_update().filter(pk=seen.pk, paused=False).first()) is None:
+                continue
+            _queue_new_events(webhook, newest)
+            ready, lease = [] if webhook.pk in full else _ready(webhook), timezone.now() + LEASE
+            _rows(ready).update(lease_until=lease, due_at=lease)
+        yield from _packed(webhook, ready, lease)
+
+
+def _queue_new_events(webhook: Webhook, newest: int) -> None:
+    if newest <= webhook.cursor:
+        return
+    through = next(iter(events.between(webhook.cursor, newest).values_list("id", flat=True)[_BATCH:][:1]), newest)
+    new = events.between(webhook.cursor, through, owner_id=webhook.token_id, types=webhook.types)
+    now = timezone.now()
+    Delivery.objects.bulk_create(
+        Delivery(webhook=webhook, event_id=event_id, queued_at=now, due_at=now)
+        for event_id, is_demo in new.values_list("id", "task__provider__is_demo")
+        if not is_demo
+    )
+    Webhook.objects.filter(pk=webhook.pk).update(cursor=through)
+
+
+def _ready(webhook: Webhook) -> list[Delivery]:
+    """One at a time for each task, so that a receiver that works hears of a task's events in order."""
+    now = timezone.now()
+    in_flight = list(webhook.deliveries.filter(lease_until__gt=now).values_list("event__task_id", flat=True))
+    busy, ready = set(in_flight), list[Delivery]()
+    if (room := AT_ONCE - len(in_flight)) > 0:
+        due = webhook.deliveries.filter(due_at__lte=now).select_related("event").order_by("due_at", "id")
+        for delivery in due[: 4 * AT_ONCE]:
+            if delivery.event.task_id not in busy and len(ready) < room:
+                busy.add(delivery.event.task_id)
+                ready.append(delivery)
+    return ready
+
+
+def _packed(webhook: Webhook, leased: list[Delivery], lease: datetime) -> list[Parcel]:
+    """Outside the transaction, since a result can be large. What does not fit in memory at once is put back."""
+    if not leased:
+        return []
+    actor = webhook.token.actor if webhook.token else Actor(f"webhook:{webhook.name}", Role.ADMIN)
+    packed = events.event_objects([delivery.event for delivery in leased], actor, largest_input=LARGEST_INPUT)
+    by_event = {delivery.event_id: delivery for delivery in leased}
+    parcels = [
+        Parcel(
+            webhook,
+            by_event.pop(event.id).pk,
+            lease,
+            message_id(event.task.id, event.id),
+            encoded(event.model_dump()),
+        )
+        for event in packed
+    ]
+    if by_event:
+        _rows(list(by_event.values())).filter(lease_until=lease).update(lease_until=None, due_at=F("queued_at"))
+    return parcels
+
+
+def settle(answers: Sequence[tuple[Parcel, Answer | None]]) -> None:
+    """With no answer, the call was never made or was cut short by our own stop, and counts as no try."""
+    for webhook_id in sorted({parcel.webhook.pk for parcel, _ in answers}):
+        with transaction.atomic():
+            if webhook := Webhook.objects.select_for_update().filter(pk=webhook_id).first():
+                _settle(webhook, [each for each in answers if each[0].webhook.pk == webhook_id])
+
+
+def _settle(webhook: Webhook, answers: Sequence[tuple[Parcel, Answer | None]]) -> None:
+    deliveries, changes = Delivery.objects.in_bulk([parcel.delivery_id for parcel, _ in answers]), []
+    for parcel, answer in answers:
+        delivery = deliveries.get(parcel.delivery_id)
+        if delivery is None or delivery.lease_until != parcel.lease:
+            continue  # another worker has taken it over
+        delivery.lease_until, delivery.due_at = None, delivery.queued_at
+        if answer:
+            _record(webhook, delivery, answer)
+        fields = ("state", "tries", "due_at", "lease_until", "log")
+        changes.append(([delivery.pk], {name: getattr(delivery, name) for name in fields}))
+    update_rows(Delivery, ["id"], changes)
+    webhook.save(update_fields=["delivered_at", "failing_since", "delivered", "failed_tries", "given_up"])
+
+
+def _record(webhook: Webhook, delivery: Delivery, answer: Answer) -> None:
+    now, error = timezone.now(), answer.tried.error
+    delivery.tries += 1
+    delivery.log = [*delivery.log, answer.tried.model_dump(mode="json")][-_TRIES_LOGGED:]
+    if error is None:
+        delivery.state, delivery.due_at = Delivery.State.DELIVERED, None
+        webhook.delivered, webhook.delivered_at, webhook.failing_since = webhook.delivered + 1, now, None
+        return
+    if not webhook.failing_since:
+        # Not the error itself, which may quote the receiver, and so an input.
+        fields = {"webhook": webhook.name, "http_status": answer.tried.http_status}
+        logger.warning("webhook_failing", extra={"fields": fields})
+    webhook.failed_tries, webhook.failing_since = webhook.failed_tries + 1, webhook.failing_since or now
+    if delivery.tries > len(WAITS):
+        delivery.state, delivery.due_at = Delivery.State.GIVEN_UP, None
+        webhook.given_up += 1
+    else:
+        wait = WAITS[delivery.tries - 1] * random.uniform(1 - _JITTER, 1 + _JITTER)
+        delivery.due_at = now + timedelta(seconds=max(wait, answer.retry_after))
+
+
+def tidy() -> bool:
+    """Bounds the queue and the log. Returns whether there is more to do."""
+    now, more = timezone.now(), False
+    # A receiver that never answers takes the whole timeout each time, so its backlog would outgrow the tries.
+    for webhook in Webhook.objects.filter(paused=False, failing_since__lt=now - _BACKLOG_LASTS):
+        stale = webhook.deliveries.filter(state=Delivery.State.PENDING, queued_at__lt=now - _BACKLOG_LASTS)
+        with transaction.atomic():
+            row = Webhook.objects.select_for_update().filter(pk=webhook.pk)
+            batch = stale.filter(pk__in=stale.values("pk")[:_BATCH]).exclude(lease_until__gt=now)
+            count = batch.update(state=Delivery.State.GIVEN_UP, due_at=None, lease_until=None) if row.first() else 0
+            row.update(given_up=F("given_up") + count)
+        more |= count == _BATCH
+    old = Delivery.objects.filter(queued_at__lt=now - KEPT_FOR).exclude(state=Delivery.State.PENDING)
+    if batch_ids := list(old.values_list("pk", flat=True)[:_BATCH]):
+        old.filter(pk__in=batch_ids).delete()
+    return more or len(batch_ids) == _BATCH
+
+
+def _rows(deliveries: list[Delivery]) -> QuerySet[Delivery]:
+    return Delivery.objects.filter(pk__in=[delivery.pk for delivery in deliveries])

@@ -1,0 +1,1 @@
+"""The pages for alerts, their channels, and webhooks."""
