@@ -1,17 +1,20 @@
 """Profiles and providers as one TOML file."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from django.db import transaction
 
-from tasks_app.engine.configure import Saved, save_profile, save_proposal
+from tasks_app.engine.configure import Saved, save_profile, save_proposal, save_provider
 from tasks_app.engine.samples import samples_of
 from tasks_app.models import PollingProfile, Provider, Traffic
 from tasks_app.providers import tomlfile
 from tasks_app.providers.account import definition_of
+from tasks_app.providers.presets import Preset, all_presets
 from tasks_app.providers.proposal import profiles_named
 from tasks_app.rules.errors import Faults
 from tasks_app.rules.roles import Actor, Role
+from tasks_app.rules.text import plain_name
 
 
 @transaction.atomic
@@ -29,6 +32,26 @@ def import_config(actor: Actor, text: str, note: str = "", *, dry_run: bool = Fa
                 results.append(("providers", save_proposal(actor, name, proposal, note=note)))
     transaction.set_rollback(dry_run)
     return results
+
+
+@transaction.atomic
+def add_from_preset(actor: Actor, preset: Preset, name: str, values: Mapping[str, str], **keys: str) -> Saved:
+    """`keys` replace the preset's own. A profile that exists is left alone, since someone may have tuned it."""
+    tables = preset.tables(values, name := plain_name(name))
+    for profile, table in tables["profiles"].items():
+        if not PollingProfile.objects.filter(name=profile).exists():
+            save_profile(actor, profile, table, note=_origin_note(preset))
+    return save_provider(actor, name, tables["providers"][name] | keys, note=_origin_note(preset), based_on=0)
+
+
+def preset_of(provider: Provider) -> Preset | None:
+    """The one that it started from."""
+    note = provider.versions.filter(number=1).values_list("note", flat=True).first()
+    return next((preset for preset in all_presets().values() if _origin_note(preset) == note), None)
+
+
+def _origin_note(preset: Preset) -> str:
+    return f"From the preset {preset.name}."
 
 
 def export_config(only: Provider | None = None) -> str:

@@ -8,15 +8,18 @@ from django.db import transaction
 from django.utils import timezone
 
 from tasks_app.models import AuditEntry, Call, Payload, Provider, StoredSample, Traffic
-from tasks_app.providers.account import definition_of
+from tasks_app.providers.account import account_of, definition_of
 from tasks_app.providers.masking import mask_of
+from tasks_app.providers.replies import Reply, Scope
 from tasks_app.providers.samples import BRANCHES, MAX_BODY_CHARACTERS, Sample, Specimen, require_passing
 from tasks_app.providers.sealing import CannotUnseal, unseal
 from tasks_app.rules.errors import NotFound, Refused
 from tasks_app.rules.jsontext import compact, parse_reply
 from tasks_app.rules.roles import Actor, Role
+from tasks_app.rules.text import storable
 
 _SHORTENED_TEXT, _SHORTENED_LIST = 200, 5
+_LONGEST_HEADER = 2000
 
 
 def samples_of(provider: Provider) -> dict[str, Sample]:
@@ -106,27 +109,32 @@ def keep_call(actor: Actor, call: Call) -> tuple[str, Sample]:
         raise Refused("no_reply", "Only a reply to a read, a fetch or a submit can be a sample.")
     if (body is None and call.body_id) or (body and body.form == Payload.Form.CUT):
         raise Refused("not_whole", "This reply is not stored whole, so it cannot be a sample. Choose another.")
-    definition = definition_of(task.provider)
-    bare = Specimen(call=call.kind, code=call.http_status, body=shortened(body.text if body else ""))
-    kept = {name: value for name, value in task.kept.items() if isinstance(value, str | int | float)}
-    about_task = {"id": task.provider_task_id or None, "workload": task.workload or None, "kept": kept}
-    specimen = bare.model_copy(update=about_task)
-    verdict, bare_verdict = specimen.verdict(definition), bare.verdict(definition)
+    definition, scope = definition_of(task.provider), account_of(task.provider).scope(task)
+    specimen = specimen_of(call.kind, Reply(call.http_status or 0, {}, body.text if body else ""), scope)
+    verdict = specimen.verdict(definition)
     if verdict and call.raw_status is not None and verdict.finding.word is None:
         message = "The status cannot be read from the stored body alone. Probe the id instead, which keeps headers too."
         raise Refused("needs_headers", message)
-    needs_task = verdict and bare_verdict and verdict.branch != bare_verdict.branch
-    return keep(actor, task.provider, specimen if needs_task else bare, f"From task {task.uid}.")
+    return keep(actor, task.provider, specimen.reduced(definition), f"From task {task.uid}.")
 
 
-def shortened(text: str) -> str:
+def specimen_of(kind: str, reply: Reply, scope: Scope) -> Specimen:
+    kept = {name: value for name, value in scope["kept"].items() if isinstance(value, str | int | float)}
+    headers = {name: storable(value) for name, value in reply.headers.items() if len(value) <= _LONGEST_HEADER}
+    about_task = {"id": scope["id"], "workload": scope["workload"], "kept": kept}
+    return Specimen.parse(
+        {"call": kind, "code": reply.code, "headers": headers, "body": _shortened(reply.text), **about_task}
+    )
+
+
+def _shortened(text: str) -> str:
     """A reply that is too long for a sample keeps its shape, with long texts and lists cut."""
     if len(text) > MAX_BODY_CHARACTERS:
         value = _cut(parse_reply(text))
         text = value if isinstance(value, str) else compact(value)
     if len(text) > MAX_BODY_CHARACTERS:
         raise Refused("too_long", f"A sample holds {MAX_BODY_CHARACTERS:,} characters at most.")
-    return text
+    return storable(text)
 
 
 def _cut(value: Any) -> Any:

@@ -94,12 +94,34 @@ class Specimen(Table):
             raise FaultAt("kept", "cannot hold null")
         return self
 
+    @classmethod
+    def parse(cls, data: Any) -> Self:
+        try:
+            return cls.model_validate(data)
+        except ValidationError as error:
+            raise Invalid.from_validation(error) from None
+
     def verdict(self, definition: Definition) -> Verdict | None:
         """None if the definition makes no such call."""
         if (kind := CallKind(self.call)) not in definition.calls:
             return None
         scope = {"key": None, "id": self.id, "workload": self.workload, "kept": self.kept, "hook_url": None}
         return verdict_of(definition, kind, judge(definition, kind, Reply(self.code, self.headers, self.body), scope))
+
+    def reduced(self, definition: Definition) -> "Specimen":
+        """Without the headers and the task's values that make no difference. Headers may hold cookies."""
+
+        def gist(specimen: Specimen) -> object:
+            verdict = specimen.verdict(definition)
+            return verdict and (verdict.branch, verdict.finding.word, verdict.finding.error_kind)
+
+        least, wanted = self, gist(self)
+        for key, name in [*(("headers", name) for name in self.headers), *(("kept", name) for name in self.kept)]:
+            fewer = {other: value for other, value in getattr(least, key).items() if other != name}
+            least = smaller if gist(smaller := least.model_copy(update={key: fewer})) == wanted else least
+        for key in ("id", "workload"):
+            least = smaller if gist(smaller := least.model_copy(update={key: None})) == wanted else least
+        return least
 
     def expecting(self, verdict: Verdict) -> "Sample":
         """An unclassified error is not pinned, so that classifying it later breaks nothing."""
@@ -125,13 +147,6 @@ class Sample(Specimen):
         if self.error_kind and self.expect is not Branch.FAILED:
             raise FaultAt("error_kind", 'goes only with expect = "failed"')
         return self
-
-    @classmethod
-    def parse(cls, data: Any) -> Self:
-        try:
-            return cls.model_validate(data)
-        except ValidationError as error:
-            raise Invalid.from_validation(error) from None
 
     def as_written(self) -> dict[str, Any]:
         return {"expect": self.expect.value} | self.model_dump(mode="json", exclude_defaults=True)

@@ -49,7 +49,12 @@ class Invalid(Problem):
     """Bad input. `faults` maps each key at fault, dotted, to what is wrong with it."""
 
     http_status = 422
-    PLAIN_WORDS = {"extra_forbidden": "unknown key", "missing": "is required"}
+    PLAIN_WORDS = {
+        "extra_forbidden": "unknown key",
+        "missing": "is required",
+        "float_parsing": "must be a number",
+        "int_parsing": "must be a whole number",
+    }
 
     def __init__(self, faults: dict[str, str]) -> None:
         super().__init__("invalid", "; ".join(f"{key}: {fault}" if key else fault for key, fault in faults.items()))

@@ -1,21 +1,11 @@
 """Template tags of the task's page."""
 
-import re
-from collections.abc import Iterator
-from itertools import islice
-from typing import Any
-
 from django import template
 from django.forms.utils import flatatt
 from django.urls import reverse
 from django.utils.html import format_html
 
-from tasks_app.rules.text import storable
-
 register = template.Library()
-
-_WEB_ADDRESS = re.compile(r"https?://[^\s/\\][^\s]{0,8000}", re.IGNORECASE)
-_MOST_LINKS = 12
 
 
 @register.simple_block_tag(takes_context=True)
@@ -38,17 +28,3 @@ def region(context: template.Context, content: str, name: str, classes: str = ""
 def in_dialog(url: str) -> str:
     """The attributes of a link or button that opens this address over the page."""
     return format_html('hx-get="{}" hx-target="#task-dialog"', url)
-
-
-@register.filter
-def web_addresses(value: Any) -> list[str]:
-    """The texts in a result that are http or https URLs. No other scheme ever becomes a link."""
-    return list(dict.fromkeys(islice(_addresses(value), _MOST_LINKS)))
-
-
-def _addresses(value: Any) -> Iterator[str]:
-    if isinstance(value, str) and _WEB_ADDRESS.fullmatch(value):
-        yield storable(value)
-    elif isinstance(value, dict | list):
-        for child in value.values() if isinstance(value, dict) else value:
-            yield from _addresses(child)

@@ -1,0 +1,205 @@
+"""The editor's form: a field for each usual key, and TOML for the rest. Between them they hold a whole definition."""
+
+import copy
+import re
+from functools import cached_property
+from typing import Any, get_args
+
+from django import forms
+from django.http import QueryDict
+
+from tasks_app.models import PollingProfile
+from tasks_app.providers import tomlfile
+from tasks_app.providers.definition import DEFAULT_STATUSES, Auth, Definition
+from tasks_app.providers.proposal import parse_definition
+from tasks_app.rules.errors import Invalid
+from tasks_app.rules.jsontext import as_text
+from tasks_app.rules.text import trimmed
+from tasks_app.web.providers.fields import code_field, key_field, name_field
+
+MEANINGS = ("queued", "running", "succeeded", "failed", "cancelled", "expired", "needs_input", "not_found")
+_AUTH_KINDS = {
+    "header": "A key in a header",
+    "basic": "User and password",
+    "oauth2": "OAuth2 client credentials",
+    "google": "Google service account",
+    "none": "None",
+}
+_TEXTS = (
+    *("base_url", "auth.kind", "profile", "requests_per_minute", "max_concurrency", "cancel.url"),
+    *(f"read.{key}" for key in ("url", "status", "result", "error", "error_code", "progress")),
+    *(f"submit.{key}" for key in ("url", "id", "idempotency_header")),
+)
+_LISTS = (*(f"statuses.{meaning}" for meaning in MEANINGS), "errors.transient", "errors.permanent")
+FIELD_OF = {key: key.replace(".", "_") for key in (*_TEXTS, *_LISTS)}
+_HEADER = re.compile(r"([^:]+):\s*(.*)\{key\}", re.IGNORECASE)
+_REST_EXAMPLE = 'resend_on = [503]\nhook = { id = "body.task_id" }\n\n[submit]\nbody = "{input: input}"'
+# So that a reply can be judged, or an id read, before the rest has been typed. Nothing is ever sent to this address.
+_STAND_INS = {"base_url": "https://stand-in.invalid", "read.url": "/{id}", "read.status": "body.status"}
+
+
+class DraftForm(forms.Form):
+    name = name_field()
+    base_url = code_field("Address", "Every URL below is appended to it.", "https://api.example.com")
+    auth_kind = forms.ChoiceField(
+        label="Authentication",
+        choices=[(kind, _AUTH_KINDS.get(kind, kind)) for kind in get_args(Auth.model_fields["kind"].annotation)],
+    )
+    auth_header = code_field("Header", "With {key} where the key goes.", "X-Api-Key: {key}")
+    secret = key_field()
+
+    read_url = code_field("Status URL", "With {id} where the task's id goes.", "/v1/tasks/{id}")
+    provider_task_id = code_field("Or an existing id", "Reading it starts no work.")
+    workload = code_field("Its workload")
+    read_reply = code_field(
+        "A real reply",
+        "A body, or all that curl -i prints. Try a finished task, and a failed one.",
+        '{"status": "completed", "output": {"url": "…"}}',
+        rows=11,
+    )
+    read_status = code_field("Status", "", "such as body.status")
+    read_result = code_field("Result", "", "such as body.output")
+    read_error = code_field("Error", "", "such as body.error")
+    read_error_code = code_field("Error code", "", "such as body.error.code")
+    read_progress = code_field("Progress", "", "such as body.progress")
+
+    errors_transient = code_field("Transient error codes", "A retry may work. * is a wildcard.")
+    errors_permanent = code_field("Permanent error codes", "The same input would fail again.")
+
+    submit_url = code_field("Submit URL", "A task's input is POSTed here.", "/v1/tasks")
+    submit_reply = code_field("A real reply to a submit", "", '{"id": "task-123"}', rows=3)
+    submit_id = code_field("Id", "Where that reply has the new task's id.", "such as body.id")
+    submit_idempotency_header = code_field(
+        "Idempotency header", "Only if the provider documents one: a lost submit is sent again under it."
+    )
+    cancel_url = code_field("Cancel URL", "If it has one, such as /v1/tasks/{id}/cancel.")
+
+    profile = forms.ChoiceField(label="Polling profile", required=False)
+    requests_per_minute = code_field("Requests a minute", "Of every kind. Empty for no limit.")
+    max_concurrency = code_field("Calls at once", "", str(Definition.model_fields["max_concurrency"].default))
+
+    rest = code_field(
+        "Other keys, as TOML",
+        "Any key of a provider's table, such as headers, fetch, retry, treat_as, workloads or auth.token_url.",
+        _REST_EXAMPLE,
+        rows=10,
+    )
+    note = forms.CharField(label="Why", required=False, help_text="Kept with the version.")
+
+    use_required_attribute = False
+
+    def __init__(self, data: QueryDict | None = None, *, is_new: bool, start: Definition | None = None) -> None:
+        super().__init__(data, initial=initial_values(start) if data is None else None)
+        del self.fields["note" if is_new else "name"]
+        for meaning in MEANINGS:
+            self.fields[f"statuses_{meaning}"] = code_field(meaning.replace("_", " ").capitalize())
+        names = PollingProfile.objects.order_by("name").values_list("name", flat=True)
+        self.fields["profile"].choices = [("", "The default"), *((name, name) for name in names)]  # type: ignore[attr-defined]
+        for name, field in self.fields.items():
+            field.widget.attrs["aria-describedby"] = f"notes-{name}"
+        in_toml = tomlfile.loads(self.initial.get("rest", ""))
+        for key, name in FIELD_OF.items():
+            if _get(in_toml, key) is not None or _get(in_toml, f"{key}_from"):
+                self.fields[name].widget.attrs["placeholder"] = "set under “Other keys”"
+
+    @property
+    def word_fields(self) -> list[forms.BoundField]:
+        return [self[f"statuses_{meaning}"] for meaning in MEANINGS]
+
+    def text(self, name: str) -> str:
+        return trimmed(self.data.get(name, "")).replace("\r\n", "\n")
+
+    @cached_property
+    def table(self) -> dict[str, Any]:
+        """Raises Invalid, by the definition's keys."""
+        table = self._rest()
+        values: dict[str, Any] = {key: self.text(FIELD_OF[key]) for key in _TEXTS} | self._header()
+        values |= {key: [word for word in map(trimmed, self.text(FIELD_OF[key]).split(",")) if word] for key in _LISTS}
+        for key in ("read.url", "submit.url", "cancel.url"):
+            if (base := values["base_url"].rstrip("/")) and values[key].startswith(f"{base}/"):
+                values[key] = values[key].removeprefix(base)  # pasted whole
+        for key, value in values.items():
+            if value or (key == "auth.prefix" and "auth.name" in values):
+                _put(table, key, value)
+        return table
+
+    def _rest(self) -> dict[str, Any]:
+        try:
+            table = tomlfile.loads(self.text("rest"))
+        except Invalid as error:
+            raise error.under("rest") from None
+        elsewhere = {
+            "secret": "goes in the Key field",
+            "samples": "are added with “Keep as a sample”, or by an import",
+            "providers": "is the heading of a whole file: leave it out here, or import the file",
+        }
+        if faults := {key: fault for key, fault in elsewhere.items() if key in table}:
+            raise Invalid(faults).under("rest")
+        return table
+
+    def _header(self) -> dict[str, str]:
+        if not (text := self.text("auth_header")):
+            return {}
+        if not (found := _HEADER.fullmatch(text)):
+            raise Invalid({"auth.name": "must look like Authorization: Bearer {key}, with the key itself left out"})
+        return {"auth.name": found[1], "auth.prefix": found[2]}
+
+    def part(self, *needed: str) -> Definition:
+        """The definition as far as it has been typed. Only these keys may not be missing."""
+        table = copy.deepcopy(self.table)
+        for key, stand_in in _STAND_INS.items():
+            if key not in needed and not (key == "read.url" and _get(table, "read.url_from")):
+                _put(table, key, stand_in, unless_set=True)
+        if "submit" in table or self.text("submit_reply"):
+            _put(table, "submit.id", "body.id", unless_set=True)
+            if not _get(table, "submit.url_from"):
+                _put(table, "submit.url", "/", unless_set=True)
+        return parse_definition(table)
+
+
+def field_at_fault(key: str) -> tuple[str, str]:
+    """The field that holds a key, and the key itself if that field holds many."""
+    aliases = {"auth.name": "auth_header", "auth.prefix": "auth_header", "read": "read_url"}
+    if name := aliases.get(key) or FIELD_OF.get(re.sub(r"\.\d+$", "", key)):
+        return name, ""
+    return (key, "") if key in DraftForm.base_fields else ("rest", key.removeprefix("rest."))
+
+
+def initial_values(definition: Definition | None) -> dict[str, str]:
+    """A value that its field could not give back exactly stays in the TOML."""
+    table = definition.as_written() if definition else {}
+    table["statuses"] = (definition.statuses if definition else DEFAULT_STATUSES).model_dump(exclude_defaults=True)
+    auth = definition.auth if definition else Auth()
+    table["auth"] = table.get("auth", {}) | {"kind": auth.kind}
+    values = {}
+    if not auth.prefix.startswith(" "):
+        values["auth_header"] = f"{auth.name}: {auth.prefix}{{key}}"
+        table["auth"] = {key: value for key, value in table["auth"].items() if key not in ("name", "prefix")}
+    for key, name in FIELD_OF.items():
+        value = _get(table, key)
+        text = ", ".join(value) if isinstance(value, list) else (as_text(value) or "")
+        if text and text.isprintable() and (not isinstance(value, list) or text.count(",") == len(value) - 1):
+            values[name] = text.removesuffix(".0") if isinstance(value, float) else text
+            _remove(table, key)
+    return values | {"rest": tomlfile.dumps(table)}
+
+
+def _get(table: dict[str, Any], key: str) -> Any:
+    outer, _, inner = key.rpartition(".")
+    parent = table.get(outer) if outer else table
+    return parent.get(inner) if isinstance(parent, dict) else None
+
+
+def _put(table: dict[str, Any], key: str, value: Any, *, unless_set: bool = False) -> None:
+    outer, _, inner = key.rpartition(".")
+    if not isinstance(parent := table.setdefault(outer, {}) if outer else table, dict):
+        raise Invalid({f"rest.{outer}": "must be a table"})
+    if parent.setdefault(inner, value) != value and not unless_set:
+        raise Invalid({key: "is also set among the other keys: keep one of the two"})
+
+
+def _remove(table: dict[str, Any], key: str) -> None:
+    outer, _, inner = key.rpartition(".")
+    del (table[outer] if outer else table)[inner]
+    if outer and not table[outer]:
+        del table[outer]

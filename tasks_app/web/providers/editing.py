@@ -1,0 +1,174 @@
+"""All that follows from the editor's form as it stands: faults, suggestions, verdicts, samples, changes and risks."""
+
+import contextlib
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from django.http import QueryDict
+from pydantic import TypeAdapter, ValidationError
+
+from tasks_app.engine import configure, samples
+from tasks_app.models import Provider
+from tasks_app.providers import suggest
+from tasks_app.providers.account import definition_of
+from tasks_app.providers.definition import Definition
+from tasks_app.providers.expressions import names_used
+from tasks_app.providers.proposal import parse_definition
+from tasks_app.providers.replies import Scope
+from tasks_app.providers.samples import Branch, Sample, Specimen, Trial, Verdict, following_new_words, trials
+from tasks_app.rules.changes import changes
+from tasks_app.rules.errors import Invalid, Problem
+from tasks_app.rules.jsontext import parse_reply, parse_typed
+from tasks_app.web.providers import pasted
+from tasks_app.web.providers.draft import DraftForm, field_at_fault
+
+NEW_SAMPLES = TypeAdapter(dict[str, Sample])
+
+
+@dataclass
+class Notes:
+    """What stands under one field."""
+
+    faults: list[str] = field(default_factory=list)
+    caution: str = ""
+    suggestions: list[suggest.Suggestion] = field(default_factory=list)
+    fill: bool = False  # whether the best suggestion goes into the field while that is untouched
+
+
+class Editing:
+    def __init__(self, provider: Provider | None, data: QueryDict) -> None:
+        self.provider, self.form, self.accepted = (
+            provider,
+            DraftForm(data, is_new=provider is None),
+            data.getlist("accept"),
+        )
+        self.notes: dict[str, Notes] = defaultdict(Notes)
+        try:
+            self.new_samples = NEW_SAMPLES.validate_json(data.get("new_samples") or "{}")
+        except ValidationError:
+            raise Invalid({"new_samples": "cannot be read: reload the page"}) from None
+
+    @contextlib.contextmanager
+    def noting_faults(self, *, of: str = "") -> Iterator[None]:
+        """Faults go under the fields that hold their keys, or all under the field `of`."""
+        try:
+            yield
+        except Problem as problem:
+            if not (of or isinstance(problem, Invalid)):
+                raise
+            for key, fault in ({"": problem.message} if of else getattr(problem, "faults", {})).items():
+                name, shown_key = (of, "") if of else field_at_fault(key)
+                plain = "is required" if fault.startswith("give either") and not self.form.text(name) else fault
+                if (line := f"{shown_key}: {plain}" if shown_key else plain) not in self.notes[name].faults:
+                    self.notes[name].faults.append(line)
+
+    @cached_property
+    def definition(self) -> Definition | None:
+        with self.noting_faults():
+            return parse_definition({"read": {}} | self.form.table)
+        return None
+
+    @cached_property
+    def so_far(self) -> Definition | None:
+        with self.noting_faults():
+            return self.definition if self.definition and self.definition.submit else self.form.part()
+        return None
+
+    @cached_property
+    def specimens(self) -> dict[str, Specimen]:
+        found = {}
+        provider_task_id, workload = self.form.text("provider_task_id"), self.form.text("workload")
+        scope: Scope = {"id": provider_task_id or None, "workload": workload or None, "kept": {}}
+        for call in ("read", "submit"):
+            if text := self.form.text(name := f"{call}_reply"):
+                with self.noting_faults(of=name):
+                    found[call] = samples.specimen_of(call, pasted.read(text), scope)
+                    self.notes[name].caution = _why_not_json(found[call].body)
+        return found
+
+    @cached_property
+    def verdicts(self) -> dict[str, Verdict]:
+        judged = {call: self.so_far and specimen.verdict(self.so_far) for call, specimen in self.specimens.items()}
+        has_path = {"read": "read_status", "submit": "submit_id"}
+        return {call: it for call, it in judged.items() if it and (self.definition or self.form.text(has_path[call]))}
+
+    @cached_property
+    def stored_samples(self) -> dict[str, Sample]:
+        return samples.samples_of(self.provider) if self.provider else {}
+
+    def keep(self, call: str) -> None:
+        if self.so_far and (verdict := self.verdicts.get(call)):
+            sample = self.specimens[call].reduced(self.so_far).expecting(verdict)
+            self.new_samples[samples.name_for(sample, self.stored_samples | self.new_samples)] = sample
+
+    @cached_property
+    def trials(self) -> list[Trial]:
+        """The broken ones first."""
+        if not (definition := self.definition or self.so_far):
+            return []
+        tried = trials(definition, following_new_words(definition, self.stored_samples | self.new_samples))
+        return sorted(tried, key=lambda trial: not trial.fault)
+
+    @property
+    def broken(self) -> list[Trial]:
+        return [trial for trial in self.trials if trial.fault and trial.name not in self.accepted]
+
+    def samples_to_save(self) -> dict[str, Sample | None]:
+        """The new ones, and those whose new branch has been accepted. One for a call that is gone is removed."""
+        changed: dict[str, Sample | None] = {it.name: it.sample for it in self.trials if it.name in self.new_samples}
+        for trial in self.trials:
+            if trial.fault and trial.name in self.accepted:
+                changed[trial.name] = trial.sample.expecting(trial.verdict) if trial.verdict else None
+        return changed
+
+    @property
+    def changes(self) -> list[str]:
+        if not (self.provider and self.definition):
+            return []
+        return changes(definition_of(self.provider).model_dump(), self.definition.model_dump())
+
+    @cached_property
+    def risks(self) -> list[str]:
+        if not (self.provider and self.definition):
+            return []
+        has_key = bool(self.form.text("secret" if "secret" in self.form.data else "has_secret"))
+        return configure.risks(self.provider, self.definition, with_secret=has_key)
+
+    def annotate(self) -> None:
+        """Fills in the notes that no fault has."""
+        bodies = {call: parse_reply(specimen.body) for call, specimen in self.specimens.items()}
+        for role in suggest.ROLES:
+            name, body = f"read_{role}", bodies.get("read")
+            if role == "id":
+                name, body = "submit_id", bodies.get("submit", body)
+            notes = self.notes[name]
+            notes.suggestions = suggest.paths(body, role)
+            if (best := next(iter(notes.suggestions), None)) and not self.provider:
+                # A key named "error" that is null in this reply is as good a guess as any. A stray value is not.
+                worth_it = best.sure or not best.value or role == "status"
+                notes.fill = bool(self.form.text("submit_url")) if role == "id" else worth_it
+        if not self.provider and self.form.text("submit_id") and bodies.keys() == {"read"}:
+            self.notes["submit_id"].caution = "A submit's reply may differ from a read's. Paste one to be sure."
+        if self.definition and _reads_one_address(self.definition):
+            self.notes["read_url"].caution = "Nothing here names the task, so every task would get the same reply."
+
+    @property
+    def unmapped_word(self) -> str:
+        verdict = self.verdicts.get("read")
+        word = verdict.finding.word or "" if verdict and verdict.branch is Branch.UNKNOWN else ""
+        return "" if "," in word else word  # a field's words are parted by commas
+
+
+def _why_not_json(text: str) -> str:
+    try:
+        parse_typed(text or "null")
+    except ValueError as error:
+        return f"This {error}. It is taken as plain text."
+    return ""
+
+
+def _reads_one_address(definition: Definition) -> bool:
+    read = definition.read
+    return not (read.names_in_address | (names_used(read.body) if read.body else set())) - {"workload"}

@@ -1,0 +1,132 @@
+"""The editor. Its fields are rendered once and never sent back, so nothing typed is lost, and no key is echoed."""
+
+from typing import Any
+
+from django.contrib import messages
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import render
+from django.urls import reverse
+from django.views.decorators.http import require_http_methods
+from django_htmx.http import HttpResponseClientRedirect
+
+from tasks_app.engine import configure, probing, samples
+from tasks_app.models import Provider
+from tasks_app.providers.account import definition_of, parsed
+from tasks_app.providers.proposal import Proposal, tidy_secret
+from tasks_app.rules.errors import Invalid, Refused
+from tasks_app.rules.limits import MAX_LABEL_LENGTH
+from tasks_app.rules.roles import Actor, Role
+from tasks_app.rules.text import plain_name, typed
+from tasks_app.web.guard import requires
+from tasks_app.web.providers import pasted
+from tasks_app.web.providers.draft import DraftForm
+from tasks_app.web.providers.editing import NEW_SAMPLES, Editing
+from tasks_app.web.providers.page import frame
+
+
+@requires(Role.ADMIN)
+@require_http_methods(["GET", "HEAD", "POST"])
+def edit(request: HttpRequest, actor: Actor, name: str = "") -> HttpResponse:
+    provider = configure.provider_named(name) if name else None
+    if request.method != "POST":
+        return _open(request, actor, provider)
+    editing, (step, _, argument) = Editing(provider, request.POST), request.POST.get("step", "save").partition(":")
+    context: dict[str, Any] = {"editing": editing, "provider": provider, "step": step, "fetched": None}
+    if step == "save":
+        with editing.noting_faults():
+            try:
+                if saved := _save(request, actor, editing):
+                    return _leave(request, saved)
+            except Refused as refusal:
+                context["refusal"] = refusal
+    elif step == "probe":
+        with editing.noting_faults():
+            context["fetched"] = _probe(actor, editing)
+    elif step == "keep":
+        editing.keep(argument)
+    elif step == "drop":
+        editing.new_samples.pop(argument, None)
+    editing.annotate()
+    context |= {
+        "notes": _notes_to_show(editing, step),
+        "new_samples": NEW_SAMPLES.dump_json(editing.new_samples).decode(),
+        "understood": "understood" in request.POST,
+    }
+    return render(request, "providers/editor_update.html", context, status=422 if step == "save" else 200)
+
+
+def _open(request: HttpRequest, actor: Actor, provider: Provider | None) -> HttpResponse:
+    """`?version=N` starts from an old version."""
+    definition, context = (definition_of(provider), frame(actor, provider)) if provider else (None, {})
+    if provider and (number := request.GET.get("version", "")).isdecimal():
+        version = context["starts_from"] = configure.version_of(provider, int(number[:9]))
+        definition = parsed(version.document)
+    form = DraftForm(is_new=provider is None, start=definition)
+    if provider and provider.sealed_secret:
+        form.fields["secret"].help_text = "Leave it empty to keep the stored key."
+    return render(request, "providers/editor.html", context | {"form": form, "tab": "edit"})
+
+
+def _save(request: HttpRequest, actor: Actor, editing: Editing) -> configure.Saved | None:
+    """None if the notes say why not."""
+    form, provider, definition = editing.form, editing.provider, editing.definition
+    name = provider.name if provider else plain_name(form.text("name"))
+    if not provider and Provider.objects.filter(name=name).exists():
+        raise Invalid({"name": "is already in use"})
+    if definition is None:
+        return None
+    proposal = Proposal(definition, tidy_secret(form.text("secret") or None, definition), editing.samples_to_save())
+    if broken := [trial.name for trial in editing.broken]:
+        raise Refused("breaks_samples", f"This definition breaks {len(broken)} of the samples: {', '.join(broken)}.")
+    if editing.risks and "understood" not in request.POST:
+        raise Refused("not_confirmed", "Read the warning, and confirm it.")
+    based_on = int(number[:9]) if provider and (number := form.text("based_on")).isdecimal() else 0
+    return configure.save_proposal(actor, name, proposal, note=form.text("note"), based_on=based_on)
+
+
+def _leave(request: HttpRequest, saved: configure.Saved) -> HttpResponse:
+    said = f"Saved as version {saved.version}." if saved.new_version else "Saved."
+    messages.success(
+        request, f"Added {saved.name}." if saved.created else said if saved.changed else "Nothing changed."
+    )
+    return HttpResponseClientRedirect(reverse("provider", args=[saved.name]))
+
+
+def _probe(actor: Actor, editing: Editing) -> str | None:
+    """The reply to a read of the id, as text for the form."""
+    form, provider = editing.form, editing.provider
+    definition = form.part("base_url", "read.url")
+    account = probing.draft_account(provider, definition, form.text("secret"))
+    name = provider.name if provider else typed("name", form.text("name"), MAX_LABEL_LENGTH)
+    try:
+        report = probing.probe(actor, name, account, form.text("provider_task_id"), form.text("workload"))[0].report
+        if report.finding.reply is None:
+            raise Refused("no_reply", report.finding.problem)
+        specimen = samples.specimen_of("read", report.finding.reply, report.errand.scope)
+    except Refused as refusal:
+        raise Invalid({"provider_task_id": f"was not read: {refusal.message}"}) from None
+    return pasted.written(specimen.reduced(definition))
+
+
+def _notes_to_show(editing: Editing, step: str) -> list[dict[str, Any]]:
+    """While someone types, an empty field is not scolded, and what a save or a probe said of it stays."""
+    _ = editing.definition, editing.verdicts  # each notes the faults that it meets
+    shown = []
+    for name, field in editing.form.fields.items():
+        notes = editing.notes[name]
+        if step != "save" and not editing.form.text(name):
+            asked_for = step == "probe" and name in ("base_url", "read_url", "provider_task_id", "secret")
+            if name in ("secret", "provider_task_id") and not asked_for:
+                continue
+            if notes.faults and not asked_for and not notes.suggestions:
+                continue
+            notes.faults = notes.faults if asked_for else []
+        shown.append(
+            {
+                "name": name,
+                "label": field.label,
+                "value": "" if name == "secret" else editing.form.text(name),
+                "notes": notes,
+            }
+        )
+    return shown

@@ -1,0 +1,77 @@
+"""How a reply's branch is named and what it leads to, and the links in a result."""
+
+from datetime import datetime
+from typing import Any
+
+from django import template
+from django.utils import timezone
+
+from tasks_app.engine.samples import can_keep
+from tasks_app.models import Task
+from tasks_app.providers.account import definition_of
+from tasks_app.providers.links import Link, links_in
+from tasks_app.providers.samples import Branch
+from tasks_app.rules.jsontext import as_text, parse_reply
+from tasks_app.rules.text import storable
+from tasks_app.web.ui.labels import FLAG_LOOKS, STATUS_LOOKS, Look, badge
+
+register = template.Library()
+register.filter("can_be_sample", can_keep)
+register.filter("parsed_reply", parse_reply)
+
+_GLIMPSE = 140
+
+
+def _as(look: Look, leads_to: str) -> Look:
+    return look._replace(meaning=leads_to)
+
+
+_LOOKS = {
+    Branch.QUEUED: _as(STATUS_LOOKS["queued"], "Reads go on."),
+    Branch.RUNNING: _as(STATUS_LOOKS["running"], "Reads go on."),
+    Branch.NEEDS_INPUT: _as(FLAG_LOOKS["needs_input"], "The task is flagged, and reads go on."),
+    Branch.SUCCEEDED: _as(STATUS_LOOKS["succeeded"], "The task ends, for good."),
+    Branch.RESULT_MISSING: _as(FLAG_LOOKS["result_missing"], "It says success, but the result's path gives null."),
+    Branch.FAILED: _as(STATUS_LOOKS["failed"], "The task ends."),
+    Branch.CANCELLED: _as(STATUS_LOOKS["cancelled"], "The task ends, and can be resubmitted."),
+    Branch.EXPIRED: _as(STATUS_LOOKS["expired"], "The task ends, and can be resubmitted."),
+    Branch.NOT_FOUND: _as(FLAG_LOOKS["not_found"], "The provider does not know the id. Reads go on."),
+    Branch.UNKNOWN: _as(FLAG_LOOKS["unknown_status"], "The word is not mapped. The task is flagged, and reads go on."),
+    Branch.FAILED_READ: Look("Failed read", "warn", "pulse", "It says nothing of the task. The read is repeated."),
+    Branch.ACCEPTED: Look("Accepted", "good", "check-circle", "The task is queued, and reads begin."),
+    Branch.RESENT: Look("Sent again", "warn", "refresh", "Nothing was accepted, so the submit is repeated."),
+    Branch.REFUSED: Look("Refused", "bad", "x-circle", "The task fails, permanently."),
+    Branch.UNCERTAIN: _as(FLAG_LOOKS["submit_uncertain"], "It may have been accepted, and we have no id to read."),
+}
+
+
+@register.simple_tag
+def branch_badge(branch: Branch) -> str:
+    look = _LOOKS[branch]
+    return badge(look.label, look.tone, look.icon)
+
+
+@register.filter
+def leads_to(branch: Branch) -> str:
+    return _LOOKS[branch].meaning
+
+
+@register.filter
+def glimpse(value: Any, length: int = _GLIMPSE) -> str:
+    """The start of any value, on one line."""
+    text = "null" if value is None else as_text(value) or '""'
+    return storable(text if len(text) <= length else f"{text[:length]}…")
+
+
+@register.simple_tag
+def result_links(task: Task, result: Any) -> list[Link]:
+    rules, received_at = definition_of(task.provider).links, task.ended_at
+    if rules.lifetime:  # a recheck may have brought a newer link
+        first = task.events.filter(result_id=task.result_id).order_by("pk").first()
+        received_at = first.at if first else received_at
+    return links_in(result, rules, received_at)
+
+
+@register.filter
+def has_passed(moment: datetime | None) -> bool:
+    return moment is not None and moment <= timezone.now()

@@ -1,0 +1,111 @@
+"""Two ways to try a provider: reading an existing id, which is free, and submitting a task, which is not."""
+
+import uuid
+from contextlib import suppress
+from typing import Any
+
+from django import forms
+from django.http import HttpRequest, HttpResponse, QueryDict
+from django.shortcuts import render
+from django.urls import reverse
+from django.views.decorators.http import require_POST
+from django_htmx.http import HttpResponseClientRedirect
+
+from tasks_app.engine import intake, probing, samples
+from tasks_app.engine.configfile import preset_of
+from tasks_app.engine.configure import provider_named
+from tasks_app.models import Provider
+from tasks_app.providers.account import account_of, definition_of
+from tasks_app.providers.definition import Definition
+from tasks_app.providers.presets import Preset
+from tasks_app.providers.samples import Branch
+from tasks_app.rules.errors import Problem
+from tasks_app.rules.jsontext import parse_typed
+from tasks_app.rules.roles import Actor, Role
+from tasks_app.rules.statuses import ANSWERS, Outcome
+from tasks_app.web.guard import requires
+from tasks_app.web.problems import add_to_form
+from tasks_app.web.providers.fields import code_field
+
+_ADVICE = {
+    Outcome.NOT_FOUND: "The provider does not know this id. Check the id, the status URL, and whose key this is.",
+    Outcome.UNKNOWN_WORD: "The address and the key work. Add the word to the definition's status words.",
+    Outcome.KEY_REJECTED: "The key was not accepted. Replace it, or check the account's credit.",
+    Outcome.NO_CONNECTION: "Check the address.",
+    Outcome.UNREADABLE: "Compare the reply with the definition's paths.",
+}
+
+
+class _AboutAProvider(forms.Form):
+    def __init__(self, provider: Provider, preset: Preset | None, data: QueryDict | None = None) -> None:
+        super().__init__(data, auto_id=f"{type(self).__name__.lower()}-%s")
+        if definition_of(provider).workload_is_in_a_url:
+            self.fields["workload"] = code_field("Workload", "", preset.example_workload if preset else "")
+
+
+class ProbeForm(_AboutAProvider):
+    def __init__(self, provider: Provider, preset: Preset | None, data: QueryDict | None = None) -> None:
+        super().__init__(provider, preset, data)
+        example = preset.example_id if preset else ""
+        self.fields["provider_task_id"] = code_field("An existing id", "", example, required=True)
+
+
+class PaidTestForm(_AboutAProvider):
+    input = code_field("Input, as JSON", "", '{"prompt": "A red kite"}', rows=5, required=True)
+    once = forms.CharField(widget=forms.HiddenInput, initial=uuid.uuid4)  # two clicks make one task
+
+    def __init__(self, provider: Provider, preset: Preset | None, data: QueryDict | None = None) -> None:
+        super().__init__(provider, preset, data)
+        self.initial["input"] = preset.example_input if preset else ""
+
+    def clean_input(self) -> Any:
+        try:
+            return parse_typed(self.cleaned_data["input"])
+        except ValueError as error:
+            raise forms.ValidationError(f"The input {error}.") from None
+
+
+@requires(Role.ADMIN)
+@require_POST
+def probe(request: HttpRequest, actor: Actor, name: str) -> HttpResponse:
+    provider = provider_named(name)
+    account, calls = account_of(provider), []
+    if (form := ProbeForm(provider, preset_of(provider), request.POST)).is_valid():
+        try:
+            calls = probing.probe(actor, provider.name, account, **form.cleaned_data)
+        except Problem as problem:
+            add_to_form(form, problem)
+    context = {"provider": provider, "probe_form": form, "calls": [_shown(it, account.definition) for it in calls]}
+    return render(request, "providers/probe.html", context, status=200 if calls else 422)
+
+
+def _shown(call: probing.Probed, definition: Definition) -> dict[str, Any]:
+    finding, errand = call.report.finding, call.report.errand
+    advice = _ADVICE.get(finding.outcome, "")
+    if call.verdict.branch is Branch.RESULT_MISSING:
+        advice = (
+            "The address and the key work. Check the result's path, unless the provider has wiped this job's output."
+        )
+    shown = {"call": call, "works": finding.outcome in ANSWERS and not advice, "advice": advice}
+    if finding.reply:
+        with suppress(Problem):  # too long to be a sample
+            specimen = samples.specimen_of(errand.kind, finding.reply, errand.scope)
+            shown["specimen"] = specimen.reduced(definition).model_dump_json()
+    return shown
+
+
+@requires(Role.ADMIN)
+@require_POST
+def paid_test(request: HttpRequest, actor: Actor, name: str) -> HttpResponse:
+    """An ordinary task, so that what is paid for is watched to its end."""
+    provider = provider_named(name)
+    if (form := PaidTestForm(provider, None, request.POST)).is_valid():
+        data = form.cleaned_data
+        order = intake.Order(provider.name, data["input"], workload=data.get("workload", ""), tags=["test"])
+        try:
+            task, _ = intake.take(actor, order, data["once"])
+        except Problem as problem:
+            add_to_form(form, problem)
+        else:
+            return HttpResponseClientRedirect(reverse("task", args=[task.uid]))
+    return render(request, "providers/test_form.html", {"provider": provider, "test_form": form}, status=422)

@@ -1,0 +1,82 @@
+"""A provider's versions, and going back to one."""
+
+from itertools import zip_longest
+from typing import Any
+
+from django import forms
+from django.contrib import messages
+from django.core.paginator import Paginator
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import render
+from django.urls import reverse
+from django.views.decorators.http import require_http_methods
+from django_htmx.http import HttpResponseClientRedirect
+
+from tasks_app.engine import configure
+from tasks_app.engine.samples import samples_of
+from tasks_app.providers import tomlfile
+from tasks_app.providers.account import parsed
+from tasks_app.providers.samples import following_new_words, trials
+from tasks_app.rules.errors import Problem
+from tasks_app.rules.roles import Actor, Role
+from tasks_app.web.guard import requires
+from tasks_app.web.problems import add_to_form
+from tasks_app.web.providers.fields import about_key, key_field
+from tasks_app.web.providers.page import frame
+
+_A_PAGE = 20
+
+
+def _toml(document: str) -> str:
+    """With the default words spelled out, so that adding one word shows as that alone."""
+    definition = parsed(document)
+    return tomlfile.dumps(definition.as_written() | {"statuses": definition.statuses.model_dump(exclude_defaults=True)})
+
+
+@requires(Role.ADMIN)
+def history(request: HttpRequest, actor: Actor, name: str) -> HttpResponse:
+    provider = configure.provider_named(name)
+    versions = provider.versions.order_by("-number")
+    page = Paginator(versions, _A_PAGE).get_page(request.GET.get("page"))
+    earlier = versions[page.start_index() : page.end_index() + 1]
+    entries = [
+        {"version": version, "after": _toml(version.document), "before": before and _toml(before.document)}
+        for version, before in zip_longest(page, earlier)
+    ]
+    context = frame(actor, provider) | {"tab": "versions", "page": page, "entries": entries}
+    return render(request, "providers/versions.html", context)
+
+
+class RollBackForm(forms.Form):
+    based_on = forms.IntegerField(widget=forms.HiddenInput)
+
+
+@requires(Role.ADMIN)
+@require_http_methods(["GET", "HEAD", "POST"])
+def roll_back(request: HttpRequest, actor: Actor, name: str, number: int) -> HttpResponse:
+    provider = configure.provider_named(name)
+    version = configure.version_of(provider, number)
+    definition = parsed(version.document)
+    form = RollBackForm(request.POST or None, initial={"based_on": provider.version})
+    if configure.would_drop_secret(provider, definition):
+        form.fields["secret"] = key_field("Key for that version", about_key(definition))
+    if form.is_valid():
+        secret, based_on = form.cleaned_data.get("secret") or None, form.cleaned_data["based_on"]
+        try:
+            saved = configure.roll_back(actor, provider, number, secret=secret, based_on=based_on)
+        except Problem as problem:
+            add_to_form(form, problem)
+        else:
+            messages.success(request, f"Version {saved.version} has the definition of version {number}.")
+            return HttpResponseClientRedirect(reverse("provider_versions", args=[provider.name]))
+    tried = trials(definition, following_new_words(definition, samples_of(provider)))
+    context: dict[str, Any] = frame(actor, provider) | {
+        "tab": "versions",
+        "form": form,
+        "version": version,
+        "before": _toml(provider.document),
+        "after": _toml(version.document),
+        "broken": [trial for trial in tried if trial.fault],
+        "risks": configure.risks(provider, definition),
+    }
+    return render(request, "providers/roll_back.html", context, status=422 if form.is_bound else 200)

@@ -1,0 +1,263 @@
+import html
+import json
+
+import pytest
+from django.core.files.uploadedfile import SimpleUploadedFile
+from django.test import Client
+
+from tasks_app.engine.samples import samples_of
+from tasks_app.models import PollingProfile, Provider, Task, User
+from tasks_app.providers.account import account_of, definition_of
+from tasks_app.providers.definition import Definition
+from tasks_app.providers.presets import all_presets
+from tasks_app.providers.proposal import Proposal
+from tasks_app.web.providers import pasted
+from tasks_app.web.providers.draft import DraftForm, initial_values
+from tests.support.caller import DEFINITION, SECRET
+from tests.support.script import Answer, says, succeeds
+
+DONE = {"expect": "succeeded", "body": '{"status": "succeeded", "result": 1}'}
+ELSEWHERE = "http://127.0.0.1:19"
+NEW_KEY = "sk-new-4f8a1c77e2"
+
+
+class Person:
+    def __init__(self, role):
+        self.client = Client(headers={"HX-Request": "true"})
+        self.client.force_login(User.objects.create(username=role, role=role))
+
+    def get(self, path):
+        response = self.client.get(path)
+        assert response.status_code == 200
+        return html.unescape(response.text)
+
+    def post(self, path, expect=200, **data):
+        response = self.client.post(path, data)
+        assert response.status_code == expect, response.text
+        assert SECRET not in response.text
+        assert NEW_KEY not in response.text
+        return html.unescape(response.text)
+
+    def edit(self, expect=200, **fields):
+        untouched = initial_values(definition_of(acme())) | {"based_on": acme().version, "secret": ""}
+        return self.post("/providers/acme/edit/", expect, **untouched | fields)
+
+
+@pytest.fixture
+def admin(world):
+    return Person("admin")
+
+
+def acme():
+    return Provider.objects.get(name="acme")
+
+
+def preset_definitions():
+    tables = (preset.tables(preset.example_values)["providers"][name] for name, preset in all_presets().items())
+    return [Proposal.parse(table).definition for table in tables]
+
+
+AWKWARD = [
+    {"statuses": {}},
+    {"statuses": {"failed": ["no, sorry", "bad"], "succeeded": [1, True], "otherwise": "running"}},
+    {"auth": {"name": "X-Key", "prefix": ""}, "requests_per_minute": 0.5},
+    {"auth": {"kind": "none"}, "read": {"url": "", "status": "body.a\n|| body.b", "body": "{id: id}"}},
+]
+
+
+def test_the_editor_gives_back_exactly_the_definition_that_it_was_given(db):
+    usual = {"base_url": ELSEWHERE, "read": DEFINITION["read"]}
+    for definition in [*preset_definitions(), *(Definition.parse(usual | keys) for keys in AWKWARD)]:
+        assert Definition.parse(DraftForm(initial_values(definition), is_new=False).table) == definition
+
+
+@pytest.mark.parametrize(
+    ("fields", "under", "fault"),
+    [
+        ({"read_status": "!body.done"}, "read_status", "write !(a.b)"),
+        ({"read_url": "/jobs/{task_id}"}, "read_url", "has {task_id}"),
+        ({"read_url": ""}, "read_url", "is required"),
+        ({"statuses_failed": "failed, Completed"}, "statuses_failed", "also under succeeded"),
+        ({"auth_header": f"Authorization: Bearer {NEW_KEY}"}, "auth_header", "must look like"),
+        ({"secret": f"{NEW_KEY}é"}, "secret", "ASCII"),
+        ({"rest": "resend-on = [503]"}, "rest", "resend-on: unknown key (did you mean resend_on?)"),
+        ({"rest": "a ="}, "rest", "is not valid TOML"),
+        ({"rest": "read = 1"}, "rest", "read: must be a table"),
+        ({"rest": f'secret = "{NEW_KEY}"'}, "rest", "goes in the Key field"),
+        ({"rest": 'read.status = "body.state"'}, "read_status", "keep one of the two"),
+    ],
+)
+def test_a_fault_stands_under_its_field(world, admin, fields, under, fault):
+    world.define()
+    said = admin.edit(422, **fields)
+    assert fault in said.partition(f'id="notes-{under}"')[2].partition("</div>")[0]
+    assert acme().version == 1
+
+
+def test_the_editor_stops_at_a_broken_sample_until_its_new_branch_is_accepted(world, admin):
+    world.define(samples={"done": DONE})
+    assert "breaks 1 of the samples: done" in admin.edit(422, read_result="body.output")
+    admin.edit(read_result="body.output", accept="done", note="It moved.")
+    assert samples_of(acme())["done"].expect == "result_missing"
+    versions = admin.get("/providers/acme/versions/")
+    assert '<ins>+ result = "body.output"</ins>' in versions
+    assert "By admin" in versions
+    assert "It would break a sample" in admin.get("/providers/acme/versions/1/")
+    admin.post("/providers/acme/versions/1/", 422, based_on=2)
+    assert acme().version == 2
+
+
+def test_a_new_address_needs_a_confirmation_and_a_rollback_takes_a_key(world, admin):
+    world.play(says("running"))
+    said = admin.edit(422, base_url=ELSEWHERE)
+    assert "1 task is in flight" in said
+    assert "The stored key is dropped" in said
+    admin.edit(base_url=ELSEWHERE, secret=NEW_KEY, understood="on")
+    assert account_of(acme()).secret == NEW_KEY
+    assert "1 task is in flight" in admin.get("/providers/acme/versions/1/")
+    admin.post("/providers/acme/versions/1/", based_on=2, secret=SECRET)
+    account = account_of(acme())
+    assert (account.version, account.definition.base_url, account.secret) == (3, world.script.url, SECRET)
+
+
+def test_an_edit_does_not_overwrite_another_unseen(world, admin):
+    world.define()
+    world.define(requests_per_minute=5)
+    assert "Someone else has saved version 2" in admin.edit(422, based_on=1, max_concurrency="3")
+
+
+def test_a_draft_is_probed_with_the_stored_key_only_where_that_already_goes(world, admin):
+    world.define()
+    world.script.job(7, says("running", echo=SECRET))
+    assert "enter it again" in admin.edit(step="probe", provider_task_id="job-7", base_url=ELSEWHERE)
+    assert world.script.seen == []
+    assert '"echo":"[secret]"' in admin.edit(step="probe", provider_task_id=" job-7 ")
+    assert world.script.reads(7)[0].headers["authorization"] == f"Bearer {SECRET}"
+
+
+@pytest.mark.parametrize(
+    ("answer", "said"),
+    [
+        (succeeds(), "It works."),
+        (says("baked"), "Add the word"),
+        (says("succeeded"), "gives null"),
+        (Answer(401, {"key": SECRET}), "The key was not accepted"),
+        (Answer(404), "does not know this id"),
+        (Answer(200, b"<html>"), "gives no status"),
+        (Answer(delay=99), "timed out"),
+    ],
+)
+def test_a_probe_says_what_came_and_starts_nothing(world, admin, answer, said):
+    world.define()
+    world.script.job(7, answer)
+    page = admin.post("/providers/acme/probe/", provider_task_id="job-7")
+    assert said in page
+    assert ("It works." in page) == (said == "It works.")
+    assert [request.route for request in world.script.seen] == ["GET /jobs/job-7"]
+    assert not Task.objects.exists()
+
+
+def test_a_pasted_transcript_keeps_only_the_headers_that_matter(world, admin):
+    transcript = 'HTTP/1.1 100 Continue\n\nHTTP/2 202 \nSet-Cookie: a=b\nState: running\n\n{"a": 1}'
+    assert pasted.read(transcript).code == 202
+    world.define(read={"url": "/jobs/{id}", "status": "headers.state"})
+    answer = admin.edit(step="keep:read", read_reply=transcript.replace("\n", "\r\n"))
+    kept = answer.partition('name="new_samples" value="')[2].partition('" hx-swap-oob')[0]
+    admin.edit(new_samples=kept)
+    assert (samples_of(acme())["running"].headers, acme().version) == ({"state": "running"}, 1)
+
+
+def test_a_paid_test_sent_twice_is_one_task(world, admin):
+    world.define()
+    assert "is not JSON" in admin.post("/providers/acme/test/", 422, input="{", once="a")
+    for _ in range(2):
+        admin.post("/providers/acme/test/", input='{"prompt": "kite"}', once="a")
+    world.run()
+    assert [request.json for request in world.script.submits] == [{"prompt": "kite"}]
+
+
+def test_a_new_key_repeats_the_failing_reads_at_once(world, admin):
+    task = world.play(lambda request: succeeds() if NEW_KEY in request.headers["authorization"] else Answer(401))
+    world.run(120)
+    assert "ASCII" in admin.post("/providers/acme/key/", 422, secret=f"{NEW_KEY}é")
+    admin.post("/providers/acme/key/", secret=f" {NEW_KEY} ")
+    world.run(1)
+    assert (world.state(task), acme().version) == ("succeeded", 1)
+
+
+def test_a_provider_with_tasks_is_archived_and_its_tasks_are_still_read(world, admin):
+    task = world.play(says("running"), succeeds())
+    world.run()
+    assert "Archive it instead" in admin.post("/providers/acme/retire/", 400, how="delete")
+    admin.post("/providers/acme/retire/", 302, how="archive")
+    assert world.api("POST", "/tasks", {"provider": "acme", "input": {}}).status_code == 422
+    world.run(10)
+    assert world.state(task) == "succeeded"
+    admin.post("/providers/acme/retire/", 302, how="restore")
+    assert world.submit()
+
+
+def test_a_provider_without_tasks_is_deleted(world, admin):
+    world.define(samples={"done": DONE})
+    admin.post("/providers/acme/retire/", 302, how="delete")
+    assert not Provider.objects.exists()
+
+
+def test_a_second_account_from_a_preset_replaces_nothing(world, admin):
+    form = {"name": "hiapi", "secret": SECRET, "base_url": world.script.url}
+    admin.post("/providers/-/presets/hiapi/", **form)
+    world.ok("PUT", "/profiles/hiapi", {"deadline": 77})
+    assert "already in use" in admin.post("/providers/-/presets/hiapi/", 422, **form)
+    assert 'value="hiapi-2"' in admin.get("/providers/-/presets/hiapi/")
+    admin.post("/providers/-/presets/hiapi/", **form | {"name": "second"})
+    assert PollingProfile.objects.get(name="hiapi").current().values.deadline == 77
+
+
+def test_every_preset_has_a_page(admin):
+    for name, preset in all_presets().items():
+        assert preset.title in admin.get(f"/providers/-/presets/{name}/")
+
+
+def test_a_file_is_previewed_before_it_is_imported(world, admin):
+    world.define()
+    text = admin.get("/providers/acme/export/").replace("[providers.acme]", f'[providers.acme]\nsecret = "{NEW_KEY}"')
+    upload = SimpleUploadedFile("mine.toml", text.encode("utf-8-sig"))
+    assert "secret: stored" in admin.post("/providers/-/import/", file=upload)
+    assert account_of(acme()).secret == SECRET
+    admin.post("/providers/-/import/", text=text, store="yes")
+    assert account_of(acme()).secret == NEW_KEY
+    assert "line 1" in admin.post("/providers/-/import/", 422, text=f"secret = {NEW_KEY}")
+
+
+def test_an_operator_sees_the_inbox_but_not_the_hook_or_the_forms(world):
+    world.play(says("Baked", result=1), hook={"id": "body.id"})
+    world.script.job(2, says("baked ", result=2))
+    world.submit()
+    world.run(5)
+    page = Person("operator").get("/providers/acme/")
+    assert "2 tasks</a>, first seen" in page
+    assert "hold a result and no error" in page
+    assert acme().hook_token not in page
+    assert "/providers/acme/key/" not in page
+
+
+def test_a_recheck_renews_an_expired_link_and_never_wipes_it(world, admin):
+    links = [f"https://files.example.com/kite.mp4?v={number}" for number in (1, 2)]
+    task = world.play(*(says("succeeded", result=link) for link in [*links, None]), links={"lifetime": 3600})
+    world.run(5)
+    assert "at the latest" in admin.get(f"/tasks/{task}/")
+    world.skip(4000)
+    assert "Probably expired" in admin.get(f"/tasks/{task}/")
+    for _ in range(2):
+        world.act(task, "recheck")
+        assert "Probably expired" not in admin.get(f"/tasks/{task}/")
+        assert links[1] in admin.get(f"/tasks/{task}/media/0/")
+
+
+def test_support_cannot_reach_a_link_in_a_whole_reply(world):
+    answer = says("succeeded", prompt_image="https://files.example.com/private.png")
+    task = world.play(answer, read=DEFINITION["read"] | {"result": "body"})
+    world.run(5)
+    response = Person("support").client.get(f"/tasks/{task}/media/0/")
+    assert (response.status_code, "private.png" in response.text) == (404, False)
+    assert json.dumps(world.get(task)).count("private.png") == 1
