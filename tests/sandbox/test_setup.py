@@ -14,6 +14,8 @@ from tasks_app.rules.roles import COMMAND_LINE
 from tasks_app.sandbox import setup, stream
 from tasks_app.sandbox.stories import Job, Phase, story_of
 from tests.access.people import browser_of
+from tests.access.scene import Scene
+from tests.access.walk import walk
 from tests.support.caller import DEFINITION
 
 MOVED = "http://127.0.0.1:10"
@@ -100,3 +102,12 @@ def test_removing_the_demo_stops_the_stream_and_leaves_real_data(world, demo):
     assert not profile_named("demo-video").is_demo
     assert not profile_named("demo-speech").is_demo
     assert AuditEntry.objects.get(action="demo.removed").actor == "admin"
+
+
+def test_nothing_that_people_did_to_the_demo_stands_in_the_way_of_removing_it(world):
+    scene = Scene(world)
+    Provider.objects.update(is_demo=True)
+    PollingProfile.objects.filter(name="acme").update(is_demo=True)
+    assert setup.remove(COMMAND_LINE) == len(scene.tasks)
+    world.run(30)
+    assert {address: answer.status_code for address, answer in walk(scene, "admin")}["/"] == 200
