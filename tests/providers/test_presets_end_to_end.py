@@ -1,0 +1,142 @@
+"""Every preset through a real `longwatch serve`. All the tasks start at once, and each test waits for its own."""
+
+import json
+import re
+
+import pytest
+
+from tasks_app.providers.presets import all_presets, preset_named
+from tests.providers.vendors import azure, batches, google, hosted_by_you, media
+from tests.providers.vendors.base import install
+from tests.support.installation import Stage
+from tests.support.machine import wait_for
+from tests.support.script import Script
+from tests.support.server import ScriptedServer
+
+VENDORS = {
+    vendor.preset: vendor
+    for vendor in (
+        *(media.Replicate, media.Fal, media.Runway, media.DashScope, media.Ark),
+        *(hosted_by_you.Muse2api, hosted_by_you.ComfyUI, hosted_by_you.OlderComfyUI),
+        *(batches.OpenAI, batches.Anthropic),
+        *(google.Operation, google.Vertex, google.Dataproc, google.Compute, google.VeoOnVertex, google.VeoOnGemini),
+        *(azure.OperationLocation, azure.AsyncOperation, azure.Location),
+    )
+}
+KEYED = ("google-dataproc", "google-compute")
+
+
+def _unserved(vendor):
+    script = Script()
+    script.url = "http://127.0.0.1:9"
+    return vendor(script)
+
+
+STORIES = [(name, story) for name, vendor in VENDORS.items() for story in _unserved(vendor).stories("job")]
+CANCELLABLE = [name for name, vendor in VENDORS.items() if _unserved(vendor).cancel("job")]
+
+
+class Run:
+    """One preset, with a task for each of its vendor's stories."""
+
+    def __init__(self, installation, name):
+        self.preset, self.stage = preset_named(name), Stage(installation, ScriptedServer())
+        self.vendor = vendor = VENDORS[name](self.stage.script)
+        token_url = vendor.identity and vendor.identity.url
+        install(self.stage, name, vendor.secret, path=vendor.path, token_url=token_url, profile={"max_delay": 2})
+        self.tasks, self.stories = {}, {}
+
+    def start(self):
+        for name in [*self.vendor.stories("job"), "watched-succeeds"]:
+            job = self.vendor.job_id(name)
+            self.stories[name] = self.vendor.stories(job)[name.removeprefix("watched-")]
+            self.vendor.script(job, self.stories[name])
+            self.add(name)
+        for name in ("to-cancel", "watched-to-cancel") if self.preset.name in CANCELLABLE else ():
+            self.vendor.allow_cancel(self.vendor.job_id(name))
+            self.add(name)
+        self.add("lost")
+
+    def add(self, name):
+        if name.startswith("watched"):
+            # Only fal needs to be told more than the id.
+            workload = self.preset.example_workload if self.preset.name == "fal" else ""
+            self.tasks[name] = self.stage.watch(self.vendor.job_id(name), workload=workload)
+        else:
+            self.tasks[name] = self.stage.submit(self.input(name), workload=self.preset.example_workload)
+
+    def input(self, name):
+        return json.loads(self.preset.example_input) | {"story": name}
+
+    def submits(self, name):
+        return [request for request in self.vendor.submits if request.json["story"] == name]
+
+    def check(self, name):
+        story, wanted = self.stories[name], {}
+        if story.progress is not None:
+            wanted["progress"] = story.progress
+        task = self.stage.until(self.tasks[name], story.flag, status=story.status, **wanted)
+        assert task["provider_task_id"] == self.vendor.job_id(name)
+        assert task["flags"] == ([story.flag] if story.flag else [])
+        assert task["result"] == story.result
+        assert story.kind is None or task["error"]["kind"] == story.kind
+        assert story.detail is None or task["error"]["detail"] == story.detail
+        assert self.vendor.strays == []
+
+    def close(self):
+        self.stage.api("POST", f"/providers/{self.stage.name}/pause", {"submits": True, "reads": True})
+        self.stage.script.close()
+
+
+@pytest.fixture(scope="module")
+def runs(installation):
+    runs = {name: Run(installation, name) for name in VENDORS}
+    for run in runs.values():
+        run.start()
+    yield runs
+    for run in runs.values():
+        run.close()
+
+
+def test_every_preset_has_a_vendor_here_or_a_file_of_its_own():
+    assert set(all_presets()) == {*VENDORS, "hiapi", "rclone"}
+
+
+@pytest.mark.parametrize(("name", "story"), STORIES)
+def test_a_submitted_task_stands_where_the_vendor_says(runs, name, story):
+    run = runs[name]
+    run.check(story)
+    [submit] = run.submits(story)
+    sent = submit.json
+    for key, pattern in run.vendor.additions.items():
+        assert re.fullmatch(pattern, sent.pop(key))
+    assert sent == run.input(story)
+    assert (run.vendor.submit_headers | {"content-type": "application/json"}).items() <= submit.headers.items()
+
+
+@pytest.mark.parametrize("name", VENDORS)
+def test_a_watched_id_needs_nothing_kept_from_a_submit(runs, name):
+    runs[name].check("watched-succeeds")
+
+
+def test_a_cancel_is_confirmed_by_a_later_read(runs):
+    cancelled = [
+        (runs[name], runs[name].tasks[task]) for name in CANCELLABLE for task in ("to-cancel", "watched-to-cancel")
+    ]
+    for run, task in cancelled:
+        wait_for(lambda run=run, task=task: run.stage.get(task)["provider_task_id"])
+        run.stage.act(task, "cancel")
+    for run, task in cancelled:
+        run.stage.until(task, status="cancelled")
+        assert run.vendor.strays == []
+
+
+@pytest.mark.parametrize("name", VENDORS)
+def test_a_lost_answer_is_sent_again_only_under_a_key(runs, name):
+    run = runs[name]
+    if name in KEYED:
+        wait_for(lambda: len(run.submits("lost")) > 1)
+        assert len({(request.route, request.content) for request in run.submits("lost")}) == 1
+    else:
+        run.stage.until(run.tasks["lost"], "submit_uncertain")
+        assert len(run.submits("lost")) == 1
