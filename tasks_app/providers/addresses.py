@@ -29,7 +29,7 @@ def parse_url(text: str) -> httpx.URL:
         raise BadAddress("is not a valid URL") from None
     if url.scheme not in ("http", "https") or not host:
         raise BadAddress("must start with http:// or https:// and name a host")
-    if "%" in host or not 0 < (port or 80) < 65536:
+    if "%" in host or (port is not None and not 0 < port < 65536):
         raise BadAddress("has a host or a port that is not valid")
     if url.userinfo:
         raise BadAddress("must not hold a user name or password: give those as the secret")
@@ -49,7 +49,9 @@ def parse_allowed_url(text: str) -> httpx.URL:
 
 
 def origin_of(url: httpx.URL) -> str:
-    return f"{url.scheme}://{url.netloc.decode()}"
+    # httpx drops a default port only after a lower-case scheme.
+    host = url.netloc.decode().removesuffix(":443" if url.scheme == "https" else ":80")
+    return f"{url.scheme}://{host}"
 
 
 def is_forbidden(address: str) -> bool:
@@ -66,14 +68,17 @@ def placeholders(template: str) -> set[str]:
     return {name for _, name in _PLACEHOLDER.findall(template)}
 
 
+def climbs(path: str) -> bool:
+    """Some servers decode before they resolve dots, so encoding alone does not keep a value in its place."""
+    return bool({".", ".."} & set(re.split(r"[/\\]", path)))
+
+
 def fill(template: str, values: Mapping[str, str | None]) -> str:
     def encoded(match: re.Match[str]) -> str:
         keeps_slashes, name = match.groups()
         if not (value := values.get(name)):
             raise BadAddress(f"needs {name}, which this task does not have")
-        # Some servers decode before they resolve dots, so encoding alone does not keep a value in its place.
-        climbs = {".", ".."} & set(re.split(r"[/\\]", value))
-        if climbs or (keeps_slashes and re.search(r"[?#]|//", value)):
+        if climbs(value) or (keeps_slashes and re.search(r"[?#]|//", value)):
             raise BadAddress(f"cannot take this {name}, which would lead to another address")
         return quote(value, safe="/:" if keeps_slashes else "", errors="backslashreplace")
 

@@ -3,6 +3,7 @@
 import re
 from functools import cached_property
 from typing import Annotated, Any, Literal, Self
+from urllib.parse import unquote
 
 from pydantic import (
     AfterValidator,
@@ -316,7 +317,8 @@ class Definition(Table):
 
     def check_typed_id(self, provider_task_id: str) -> None:
         patterns = [folded(pattern) for pattern in self.watchable_ids]
-        if patterns and not matches_any(patterns, folded(provider_task_id)):
+        path = unquote(re.split(r"[?#]", provider_task_id)[0])
+        if patterns and (addresses.climbs(path) or not matches_any(patterns, folded(path))):
             raise Invalid({"provider_task_id": f"must look like {' or '.join(self.watchable_ids)} at this provider"})
 
     def profile_for(self, workload: str) -> str | None:

@@ -20,6 +20,7 @@ def define(**keys):
         ({"base_url": "api.example.com"}, "base_url"),
         ({"base_url": "https://user:password@api.example.com"}, "base_url"),
         ({"base_url": "https://api.example.com/v1?key=1"}, "base_url"),
+        ({"base_url": "https://api.example.com:0"}, "base_url"),
         ({"other_origins": ["https://cdn.example.com/files"]}, "other_origins.0"),
         ({"read": READ | {"stauts": "body.status"}}, "read.stauts"),
         ({"read": {"status": "body.status"}}, "read.url"),
@@ -134,6 +135,18 @@ def test_a_listed_error_beats_a_wildcard_and_permanent_beats_transient(code, kin
 )
 def test_a_workload_is_found_however_it_reaches_a_url(keys, restricted):
     assert define(**keys).workload_is_in_a_url is restricted
+
+
+@pytest.mark.parametrize(
+    "typed",
+    ["keys/1", "keys/1?x=/operations/", "keys/1#/operations/", "a/operations/../../keys/1", "a/operations/%2E%2E/b"],
+)
+def test_a_typed_id_must_match_by_its_path(typed):
+    definition = define(watchable_ids=["*/operations/*"])
+    definition.check_typed_id("https://api.example.com/Operations/1?v=2")
+    define().check_typed_id(typed)
+    with pytest.raises(Invalid, match="must look like"):
+        definition.check_typed_id(typed)
 
 
 def test_a_token_url_is_an_origin_of_the_secret_but_not_of_calls():

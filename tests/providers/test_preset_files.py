@@ -1,5 +1,6 @@
 import json
 import tomllib
+from pathlib import Path
 
 import pytest
 
@@ -35,6 +36,12 @@ def test_it_brings_the_profiles_that_it_names_and_changes_no_built_in_one(preset
     assert {definition.profile, *definition.workload_profiles.values()} <= {*profiles, *BUILT_IN_PROFILES}
     assert not set(profiles) & set(BUILT_IN_PROFILES)
     assert not any(Profile.parse(values).auto_retry for values in profiles.values())
+
+
+@each_preset
+def test_it_has_a_rate_limit_and_a_line_in_the_manual(preset):
+    assert definition_of(preset).requests_per_minute
+    assert f"[`{preset.name}`]" in (Path(__file__).parents[2] / "docs" / "presets.md").read_text()
 
 
 @each_preset
