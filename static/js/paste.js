@@ -8,10 +8,10 @@ on("paste", "#search", (box, event) => {
   if (!/[\r\n]/.test(text.trim()) && text.length <= LONGEST_IN_AN_ADDRESS) return;
   event.preventDefault();
   const form = Object.assign(document.createElement("form"), { method: "post", action: box.form.action, hidden: true });
-  const csrfmiddlewaretoken = JSON.parse(document.body.getAttribute("hx-headers"))["X-CSRFToken"];
+  const csrfmiddlewaretoken = ""; // ui.js fills it in as the form is submitted
   for (const [name, value] of Object.entries({ q: text, csrfmiddlewaretoken })) {
     form.append(Object.assign(document.createElement("input"), { type: "hidden", name, value }));
   }
   document.body.append(form);
-  form.submit();
+  form.requestSubmit();
 });

@@ -6,7 +6,6 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from django.db import connection
 from django.db.models import Exists, F, OuterRef, QuerySet, Window
 from django.db.models.functions import RowNumber
 
@@ -17,7 +16,7 @@ from tasks_app.rules.errors import Invalid
 from tasks_app.rules.limits import MAX_LOOKUP_CHARACTERS, MAX_LOOKUP_IDS
 from tasks_app.rules.text import folded
 
-_COMMON = 5000  # keys; past this, trying the tasks in their own order fills a page sooner than listing every match
+_COMMON = 30_000  # keys; past this, trying the tasks in their own order fills a page sooner than listing every match
 _CANDIDATES = 300
 _MOST_SHOWN = 50
 _MOST_FOR_AN_ENTRY = 5
@@ -63,14 +62,14 @@ def matching(tasks: QuerySet[Task], text: str) -> QuerySet[Task]:
     """
     if not pasted.spellings(text):
         return tasks
-    if in_url := _whole(pasted.ids_in_url(text), _COMMON):
+    if in_url := _whole(pasted.ids_in_url(text), 1):
         return tasks.filter(pk__in=SearchKey.objects.filter(text__in=in_url).values("task_id"))
     for spelling in pasted.spellings(text):
-        keys = _containing([spelling], _COMMON)[spelling]
-        if len(keys) == _COMMON:
+        count = searchindex.count_containing(spelling, _COMMON)
+        if count == _COMMON:
             return tasks.filter(Exists(SearchKey.objects.filter(task=OuterRef("pk"), text__contains=spelling)))
-        if keys:
-            return tasks.filter(pk__in={key.task_id for key in keys})
+        if count:
+            return tasks.filter(pk__in=searchindex.keys_containing(spelling).values("task_id"))
     return tasks.none()
 
 
@@ -126,7 +125,7 @@ def _find_each(entries: list[str]) -> list[Found]:
     matches = {entry: [(key, form) for form in forms[entry] for key in whole.get(form, ())] for entry in entries}
     parts = {entry: pasted.spellings(entry)[-1] for entry in entries if not matches[entry]}
     holding = _containing([part for part in parts.values() if len(part) >= searchindex.SHORTEST], _CANDIDATES // 10)
-    matches |= {entry: [(key, part) for key in holding[part]] for entry, part in parts.items()}
+    matches |= {entry: [(key, part) for key in holding.get(part, ())] for entry, part in parts.items()}
     return _with_tasks(matches, _MOST_FOR_AN_ENTRY)
 
 
@@ -161,13 +160,5 @@ def _whole(texts: Iterable[str], most: int) -> dict[str, list[Key]]:
 
 
 def _containing(texts: list[str], most: int) -> dict[str, list[Key]]:
-    """One query for all the texts."""
-    found: dict[str, list[Key]] = defaultdict(list)
-    if texts := list(set(texts)):
-        queries = searchindex.keys_containing(texts, most)
-        sql = " UNION ALL ".join(f"SELECT {at}, task_id, text FROM ({it}) found" for at, (it, _) in enumerate(queries))
-        with connection.cursor() as cursor:
-            cursor.execute(sql, [parameter for _, parameters in queries for parameter in parameters])
-            for at, task_id, text in cursor.fetchall():
-                found[texts[at]].append(Key(task_id, text))
-    return found
+    found = searchindex.newest_containing(list(set(texts)), most)
+    return {text: [Key(*row) for row in rows] for text, rows in found.items()}

@@ -5,9 +5,12 @@ missing, because SQLite drops a table's triggers whenever a migration rebuilds t
 """
 
 import logging
+from collections.abc import Sequence
 from typing import Any
 
 from django.db import DatabaseError, connection, transaction
+from django.db.models import QuerySet
+from django.db.models.expressions import RawSQL
 
 from tasks_app.models import SearchKey
 
@@ -16,6 +19,7 @@ logger = logging.getLogger("longwatch")
 SHORTEST = 3  # characters; a shorter text has no trigram
 KEYS = SearchKey._meta.db_table
 
+_MATCH = "SELECT rowid FROM searchkey_grams WHERE searchkey_grams MATCH %s"
 _ADD = "INSERT INTO searchkey_grams (rowid, text) VALUES (new.id, new.text);"
 _DROP = "INSERT INTO searchkey_grams (searchkey_grams, rowid, text) VALUES ('delete', old.id, old.text);"
 _PIECES = {
@@ -58,21 +62,53 @@ def install() -> None:
         logger.warning("lookup_not_indexed", extra={"fields": {"cause": str(error).splitlines()[0]}})
 
 
-def keys_containing(texts: list[str], limit: int) -> list[tuple[str, list[Any]]]:
-    """For each folded text, a query for the `task_id` and `text` of the newest keys that hold it."""
-    by_match = connection.vendor == "sqlite" and not _missing()
-    return [_by_match(text, limit) if by_match and len(text) >= SHORTEST else _by_like(text, limit) for text in texts]
+def keys_containing(text: str) -> QuerySet[SearchKey]:
+    """Here and below, the text is folded already."""
+    if _by_match(text, _has_fts()):
+        return SearchKey.objects.filter(pk__in=RawSQL(_MATCH, [_phrase(text)]))
+    return SearchKey.objects.filter(text__contains=text)
 
 
-def _by_match(text: str, limit: int) -> tuple[str, list[Any]]:
-    newest = "SELECT rowid FROM searchkey_grams WHERE searchkey_grams MATCH %s ORDER BY rowid DESC LIMIT %s"
-    return f"SELECT task_id, text FROM {KEYS} WHERE id IN ({newest})", ['"' + text.replace('"', '""') + '"', limit]
+def count_containing(text: str, most: int) -> int:
+    if not _by_match(text, _has_fts()):
+        return SearchKey.objects.filter(text__contains=text)[:most].count()
+    with connection.cursor() as cursor:
+        cursor.execute(f"SELECT count(*) FROM ({_MATCH} LIMIT %s)", [_phrase(text), most])
+        return cursor.fetchone()[0]
 
 
-def _by_like(text: str, limit: int) -> tuple[str, list[Any]]:
-    keys = SearchKey.objects.filter(text__contains=text).order_by("-id").values("task_id", "text")[:limit]
-    sql, parameters = keys.query.sql_with_params()
-    return sql, list(parameters)
+def newest_containing(texts: list[str], most: int) -> dict[str, list[tuple[int, str]]]:
+    """For each text, the task's id and the text of the newest keys that hold it. It is one query for them all."""
+    has_fts, found = _has_fts(), {text: list[tuple[int, str]]() for text in texts}
+    queries = [_newest(text, most, has_fts) for text in texts]
+    sql = " UNION ALL ".join(f"SELECT {at}, task_id, text FROM ({it}) found" for at, (it, _) in enumerate(queries))
+    if texts:
+        with connection.cursor() as cursor:
+            cursor.execute(sql, [parameter for _, parameters in queries for parameter in parameters])
+            for at, task_id, text in cursor.fetchall():
+                found[texts[at]].append((task_id, text))
+    return found
+
+
+def _newest(text: str, most: int, has_fts: bool) -> tuple[str, Sequence[Any]]:
+    if _by_match(text, has_fts):
+        sql = f"SELECT task_id, text FROM {KEYS} WHERE id IN ({_MATCH} ORDER BY rowid DESC LIMIT %s)"
+        return sql, [_phrase(text), most]
+    keys = SearchKey.objects.filter(text__contains=text).order_by("-id").values("task_id", "text")[:most]
+    return keys.query.sql_with_params()
+
+
+def _has_fts() -> bool:
+    """PostgreSQL uses its index for LIKE by itself. SQLite has to be asked for its own."""
+    return connection.vendor == "sqlite" and not _missing()
+
+
+def _by_match(text: str, has_fts: bool) -> bool:
+    return has_fts and len(text) >= SHORTEST
+
+
+def _phrase(text: str) -> str:
+    return '"' + text.replace('"', '""') + '"'
 
 
 def _missing() -> list[str]:
