@@ -18,7 +18,9 @@ from playwright.sync_api import sync_playwright
 from websockets.sync.client import connect
 
 from tests.browser.harness import Visits, session_cookies
+from tests.browser.seeding import submit_many
 from tests.support.installation import Installation, Stage
+from tests.support.machine import wait_for
 from tests.support.script import says, succeeds
 from tests.support.server import ScriptedServer
 
@@ -60,8 +62,8 @@ def latency(stage, page, transitions):
 def burst(stage, visit, size):
     stage.ok("POST", f"/providers/{stage.name}/pause", {"reads": True})
     stage.script.otherwise = succeeds()
-    for number in range(size):
-        stage.watch(f"burst-{number}")
+    submit_many(stage, size)
+    wait_for(lambda: not stage.ok("GET", "/tasks?status=pending&limit=1")["items"], seconds=600)
     page = visit("operator", "/tasks/")
     page.evaluate(NOTE_STALLS)
     stage.ok("POST", f"/providers/{stage.name}/pause", {"reads": False})

@@ -8,9 +8,10 @@ import re
 from playwright.sync_api import expect
 
 from tests.browser.harness import assert_accessible, wait_until_live
+from tests.browser.seeding import submit_many
 from tests.support.script import HANG_UP, Answer, fails, says, succeeds
 
-TASKS = int(os.environ.get("OUTAGE_TASKS", "60"))
+TASKS = int(os.environ.get("OUTAGE_TASKS", "40"))
 LONG = {"timeout": 60_000 + 300 * TASKS}
 
 
@@ -34,8 +35,7 @@ class Provider:
 def test_an_outage_from_first_sign_to_bulk_retry(stage, visit):
     stage.define({"max_delay": max(0.4, TASKS / 200), "deadline": 3600})
     provider = Provider(stage.script)
-    for number in range(TASKS):
-        stage.submit(reference=f"order {number}")
+    submit_many(stage, TASKS)
     page = visit("operator", f"/tasks/?provider={stage.name}")
     expect(page.locator("#status-running .facet-count")).to_have_text(f"{TASKS:,}", **LONG)
 

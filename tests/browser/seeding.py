@@ -1,0 +1,32 @@
+"""Many tasks at once, through the engine's own intake but without a request and a commit for each."""
+
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+
+def submit_many(stage, count):
+    command = [sys.executable, "-m", __name__, stage.name, str(count)]
+    environment = stage.installation.environment | {"DJANGO_SETTINGS_MODULE": "dashboard.settings"}
+    subprocess.run(command, env=environment, cwd=Path(__file__).parents[2], check=True, capture_output=True)
+
+
+def _submit(provider, count):
+    import django
+
+    django.setup()
+    from django.db import transaction
+
+    from tasks_app.engine import intake
+    from tasks_app.rules.roles import COMMAND_LINE
+
+    for first in range(0, count, 25):
+        with transaction.atomic():
+            for number in range(first, min(first + 25, count)):
+                intake.take(COMMAND_LINE, intake.Order(provider, {"prompt": "a kite"}, reference=f"order {number}"))
+        time.sleep(0.1)  # lets the poller have the write lock
+
+
+if __name__ == "__main__":
+    _submit(sys.argv[1], int(sys.argv[2]))
