@@ -1,5 +1,6 @@
 import django.contrib.auth.validators
 import django.db.models.deletion
+import django.db.models.functions.text
 import django.utils.timezone
 import tasks_app.models.access
 import tasks_app.models.providers
@@ -737,6 +738,10 @@ class Migration(migrations.Migration):
         migrations.AddIndex(
             model_name='task',
             index=models.Index(fields=['status'], name='task_status'),
+        ),
+        migrations.AddIndex(
+            model_name='task',
+            index=models.Index(django.db.models.functions.text.Lower(django.db.models.functions.text.Trim('workload')), name='task_workload'),
         ),
         migrations.AddIndex(
             model_name='task',

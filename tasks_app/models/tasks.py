@@ -5,6 +5,7 @@ from typing import Self
 
 from django.db import models
 from django.db.models import Q
+from django.db.models.functions import Lower, Trim
 from django.utils import timezone
 
 from tasks_app.models.payloads import payload_field
@@ -137,6 +138,7 @@ class Task(AttemptState):
             models.Index(fields=["provider", "alarm_at"], condition=Q(alarm_at__isnull=False), name="task_alarm"),
             models.Index(fields=["provider", "lease_until"], condition=Q(lease_until__isnull=False), name="task_lease"),
             models.Index(fields=["status"], name="task_status"),
+            models.Index(Lower(Trim("workload")), name="task_workload"),
             models.Index(
                 fields=["ended_at", "status", "provider"], condition=Q(ended_at__isnull=False), name="task_end"
             ),

@@ -6,8 +6,9 @@ from websockets.exceptions import ConnectionClosed, InvalidStatus
 from websockets.sync.client import connect
 
 from tasks_app.models import User
+from tasks_app.web.live import tail
 from tasks_app.web.live.changes import Changes, Login, changes_since, standing
-from tasks_app.web.live.socket import BAD_MESSAGE, LOGIN_ENDED, own_origin
+from tasks_app.web.live.socket import BAD_MESSAGE, LOGIN_ENDED, LiveConsumer, own_origin
 from tasks_app.web.live.tail import Subscriber
 from tests.browser.harness import session_cookies
 from tests.support.caller import DEFINITION
@@ -102,6 +103,30 @@ def test_a_read_or_a_refusal_refreshes_the_task_though_it_is_no_event(world):
         seen.append(changes_since(seen[-1].cursor, [task], [task]))
     assert seen[0].marks != seen[1].marks != seen[2].marks == seen[3].marks
     assert len({changes.cursor for changes in seen}) == 1
+
+
+def test_a_stalled_browser_delays_no_other(person, monkeypatch):
+    client = person("support")
+    headers = [(b"host", b"localhost"), (b"origin", b"http://localhost")]
+    scope = {"type": "websocket", "headers": headers, "user": client.user, "session": client.session}
+
+    async def browser(frames):
+        incoming = asyncio.Queue()
+        incoming.put_nowait({"type": "websocket.connect"})
+        await LiveConsumer.as_asgi()(scope, incoming.get, frames.put)
+
+    async def scene():
+        stalled, quick = asyncio.Queue(1), asyncio.Queue()  # the first is full once its socket is accepted
+        browsers = [asyncio.create_task(browser(frames)) for frames in (stalled, quick)]
+        for cursor in range(1, 4):
+            monkeypatch.setattr(tail, "changes_since", lambda *_, cursor=cursor: Changes(cursor))
+            while f'"cursor": {cursor}' not in (await quick.get()).get("text", ""):
+                pass
+        tail.tail.subscribers.clear()
+        await tail.tail._running
+        return [task.done() for task in browsers], stalled.qsize()
+
+    assert asyncio.run(asyncio.wait_for(scene(), 40)) == ([False, False], 1)
 
 
 def test_a_browser_that_reads_nothing_is_owed_one_small_frame():

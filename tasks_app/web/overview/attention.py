@@ -8,15 +8,15 @@ from django.db.models import Count, Min, TextField, Value
 from django.db.models.functions import Coalesce
 
 from tasks_app.models import Task
-from tasks_app.rules.statuses import ErrorKind, Status, flag_names
+from tasks_app.rules.statuses import ErrorKind, Flag, Status, flag_names
 from tasks_app.web.tasklist.filters import comparable, needing_attention
 from tasks_app.web.tasklist.links import tasks_url
 from tasks_app.web.ui.labels import FLAG_LOOKS
 
 SHOWN_GROUPS = 12
 _NEXT_STEPS = {
-    "submit_uncertain": "Look for the job at the provider, then attach its id or abandon the task.",
-    "unknown_status": "Map the word, which settles all of these. Do not submit again.",
+    "submit_uncertain": "It may be running. Look for the job at the provider.",
+    "unknown_status": "Do not submit again. Its meaning settles them all.",
     "not_found": "Check at the provider before you resubmit: the work may be done.",
     "needs_input": "Someone has to respond at the provider.",
     "result_missing": "Recheck, or correct the provider's result expression.",
@@ -68,7 +68,7 @@ def attention() -> Attention:
         )
     )
     # Money at risk first, then the largest.
-    rows.sort(key=lambda row: ("submit_uncertain" not in flag_names(row["flags"]), -row["count"], row["since"]))
+    rows.sort(key=lambda row: (not row["flags"] & Flag.SUBMIT_UNCERTAIN, -row["count"], row["since"]))
     groups = [_group(dict(row)) for row in rows[:SHOWN_GROUPS]]
     return Attention(sum(row["count"] for row in rows), groups, len(rows) - len(groups))
 

@@ -6,10 +6,11 @@ from datetime import UTC, datetime, timedelta
 from itertools import pairwise
 from typing import Any, NamedTuple
 
-from django.db.models import Count
+from django.db.models import Count, F
 
 from tasks_app.models import Task
 from tasks_app.rules.statuses import Status
+from tasks_app.web.tasklist.filters import with_status
 from tasks_app.web.tasklist.links import tasks_url
 from tasks_app.web.ui.values import duration
 
@@ -59,17 +60,19 @@ def fitting_span(now: datetime) -> str:
     return next((name for name in ("15m", "1h") if now - first < SPANS[name].length), "24h")
 
 
-def measure(span: Span, now: datetime, provider: str) -> list[Step]:
+def measure(span: Span, now: datetime, provider_id: int | None) -> list[Step]:
     last = int(now.timestamp() // span.step) + 1
     edges = [datetime.fromtimestamp(edge * span.step, UTC) for edge in range(last - span.steps, last + 1)]
-    tasks = Task.objects.filter(provider__name=provider) if provider else Task.objects.all()
+    tasks = Task.objects.all()
+    if provider_id:  # as a sum, so that each step is still read from the index on the time of ending
+        tasks = tasks.alias(at_provider=F("provider_id") + 0).filter(at_provider=provider_id)
     steps = []
     for start, end in pairwise(edges):
         ended = tasks.filter(ended_at__gte=start, ended_at__lt=end)
         by_status = dict(ended.values_list("status").annotate(n=Count("*")))
         counts = {name: sum(by_status.get(status, 0) for status in statuses) for name, (_, statuses) in SERIES.items()}
         # A watched id has no input, and began before we first saw it.
-        timed = ended.filter(status=Status.SUCCEEDED, accepted_at__isnull=False, input__isnull=False)
+        timed = ended.filter(with_status({Status.SUCCEEDED}), accepted_at__isnull=False, input__isnull=False)
         sample = timed.order_by("-ended_at").values_list("accepted_at", "ended_at")[:SAMPLE]
         seconds = sorted(max((done - began).total_seconds(), 0) for began, done in sample if began and done)
         steps.append(Step(start, end, counts, seconds))

@@ -102,9 +102,10 @@ def providers_health(now: datetime) -> list[Health]:
     """An archived provider is left out once nothing of its own is in flight."""
     providers = Provider.objects.select_related("traffic").order_by("name")
     healths = {provider.pk: Health(provider, now) for provider in providers}
-    unfinished = Task.objects.filter(status__in=UNFINISHED, provider__in=list(healths))
-    for provider_id, count in unfinished.values_list("provider_id").annotate(n=Count("*")):
-        healths[provider_id].in_flight = count
+    unfinished = Task.objects.filter(status__in=UNFINISHED).values_list("status", "provider_id")
+    for _, provider_id, count in unfinished.annotate(n=Count("*")):
+        if provider_id in healths:  # unless it was added a moment ago
+            healths[provider_id].in_flight += count
 
     this_minute = int(now.timestamp() // 60)
     tallies = CallTally.objects.filter(minute__gt=this_minute - WINDOW_MINUTES, provider__in=list(healths))

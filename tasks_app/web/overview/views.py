@@ -47,13 +47,13 @@ def home(request: HttpRequest, actor: Actor) -> HttpResponse:
     if "charts" in request.headers.get("X-Live", "charts").split():
         span = request.GET.get("span", "")
         span = span if span in charts.SPANS else charts.fitting_span(now)
-        provider = next((it.provider.name for it in healths if it.provider.name == request.GET.get("provider")), "")
-        steps = charts.measure(charts.SPANS[span], now, provider)
+        provider = next((it.provider for it in healths if it.provider.name == request.GET.get("provider")), None)
+        steps = charts.measure(charts.SPANS[span], now, provider.pk if provider else None)
         context |= {
             "spans": charts.SPANS,
             "span": charts.SPANS[span],
             "provider": provider,
-            "outcomes": charts.outcomes(steps, provider),
+            "outcomes": charts.outcomes(steps, provider.name if provider else ""),
             "durations": charts.durations(steps),
         }
     return render(request, "overview/home.html", context)

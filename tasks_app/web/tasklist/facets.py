@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from django.db.models import Count
 from django.http import QueryDict
 
-from tasks_app.models import Provider
+from tasks_app.models import Provider, Task
 from tasks_app.rules.statuses import flag_names
 from tasks_app.rules.text import folded
 from tasks_app.web.tasklist.filters import TaskFilter
@@ -25,8 +25,11 @@ class Facet:
 
 
 def count_facets(chosen: TaskFilter, query: QueryDict) -> tuple[int, dict[str, list[Facet]]]:
-    """How many tasks match, and the facets of each filter, all from one pass over one index."""
-    cells = chosen.tasks(ignoring=_FACETED).values_list("flags", "status", "provider_id").annotate(n=Count("*"))
+    """How many tasks match, and the facets of each filter, all from one query."""
+    tasks = chosen.tasks(ignoring=_FACETED)
+    if tasks.query.has_filters():  # or the grouping would choose the index, and visit every row through it
+        tasks = Task.objects.filter(pk__in=tasks.values("pk"))
+    cells = tasks.values_list("flags", "status", "provider_id").annotate(n=Count("*"))
     providers = dict(Provider.objects.order_by("name").values_list("pk", "name"))
     data = chosen.form.cleaned_data
     wanted = {"status": set(data["status"]), "flag": set(data["flag"]), "provider": {folded(data["provider"])} - {""}}

@@ -1,7 +1,7 @@
 """Which tasks an address means. The list, the exports and bulk actions all read it here."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from datetime import timedelta
 from typing import Any, NamedTuple
 
@@ -40,9 +40,17 @@ SELECTIONS: dict[str, Callable[[str], Selection]] = {}
 
 def needing_attention() -> Q:
     """In doubt, or ended badly within the last day, and not yet replaced by a resubmit."""
-    in_doubt = Q(flags__gt=0, status__in=UNFINISHED)
-    ended_badly = Q(status__in=(Status.FAILED, Status.EXPIRED)) | Q(status=Status.SUCCEEDED, flags=Flag.RESULT_MISSING)
-    return (in_doubt | (ended_badly & Q(ended_at__gte=timezone.now() - ATTENTION_FOR))) & Q(resubmitted_as=None)
+    in_doubt = Task.objects.filter(with_status(UNFINISHED), flags__gt=0)
+    recent = Task.objects.filter(ended_at__gte=timezone.now() - ATTENTION_FOR)
+    ended_badly = recent.filter(with_status({Status.FAILED, Status.EXPIRED}))
+    no_result = Task.objects.filter(flags=Flag.RESULT_MISSING, status=Status.SUCCEEDED) & recent
+    keys = in_doubt.values("pk").union(ended_badly.values("pk"), no_result.values("pk"), all=True)
+    return Q(pk__in=keys) & ~Q(resubmitted_as__isnull=False)
+
+
+def with_status(statuses: Collection[Status]) -> Q:
+    """Said in the negative, so that SQLite does not prefer the index on status to a far narrower one."""
+    return ~Q(status__in=[status for status in Status if status not in statuses])
 
 
 def comparable(text: str | Value) -> Func:

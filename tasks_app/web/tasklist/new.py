@@ -29,7 +29,7 @@ class NewTaskForm(forms.Form):
         required=False,
         strip=False,
         help_text="JSON. It is sent as the provider's definition says, and the provider may bill for it.",
-        widget=forms.Textarea({"class": "mono", "rows": 10, "placeholder": '{"prompt": "a red kite"}', **_PLAIN}),
+        widget=forms.Textarea({"class": "mono", "rows": 8, "placeholder": '{"prompt": "a red kite"}', **_PLAIN}),
     )
     provider_task_id = forms.CharField(
         label="The provider's id",
