@@ -9,10 +9,12 @@ from django.db import transaction
 from django.test import Client
 
 from tasks_app.engine import bulk, notes
-from tasks_app.models import Provider, Task, Token
+from tasks_app.models import Alert, Channel, Provider, Task, Token
+from tasks_app.notify.alerts.watch import Watch
 from tasks_app.rules.roles import Action
 from tests.access import table
 from tests.access.people import browser_of, person
+from tests.integrations.receiver import deliver, subscribe
 from tests.support.caller import DEFINITION
 from tests.support.script import GONE, Answer
 
@@ -31,6 +33,7 @@ class Scene:
             self.callers[name] = Client(headers={"Authorization": f"Bearer {secret}"})
         self._add_tasks()
         self._add_what_people_did()
+        self._add_alerts_and_a_webhook()
         task = world.row(self.tasks["failed"])
         self.names = {
             "task": task.uid,
@@ -41,6 +44,8 @@ class Scene:
             "word": quote(text("word")),
             "bulk": self.bulk.pk,
             "hook_token": Provider.objects.get(name="acme").hook_token,
+            "alert": Alert.objects.earliest("pk").pk,
+            "silence": self.silence,
             "user": person("support").pk,
             "token": Token.objects.get(name=text("token")).pk,
         }
@@ -103,6 +108,17 @@ class Scene:
         self.bulk = bulk.preview(operator, Action.RECHECK, Task.objects.all(), text("selection"))
         bulk.start(operator, self.bulk, text("reason"), None, doubtful=False)
         world.run(2)
+
+    def _add_alerts_and_a_webhook(self):
+        world, watch = self.world, Watch()
+        Channel.objects.create(name="pager", sealed_url="cannot be unsealed, so nothing is called", service="JSON")
+        self.silence = world.ok("POST", "/silences", {"seconds": 600, "reason": self.text("reason")})["id"]
+        for seconds in (0, 130):
+            world.skip(seconds)
+            watch.look()
+        subscribe(world, Answer(500, self.text("receiver").encode()))
+        world.act(self.tasks["late"], "extend")
+        deliver()
 
     def send(self, caller, method, path, body=None, **headers):
         """The answer, with all of its text in `said`."""

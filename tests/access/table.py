@@ -83,6 +83,30 @@ TABLE = {
     "POST /checklist/words/acme/?word={word}": ADMIN,
     # Providers
     # Alerts, webhooks and metrics
+    "GET /metrics": STAFF_TOKEN,
+    "GET /api/v1/webhooks": ADMIN_TOKEN,
+    "GET PUT DELETE /api/v1/webhooks/ours": ADMIN_TOKEN,
+    "GET /api/v1/webhooks/ours/deliveries": ADMIN_TOKEN,
+    "POST /api/v1/webhooks/ours/replay": ADMIN_TOKEN,
+    "POST /api/v1/webhooks/ours/rotate": ADMIN_TOKEN,
+    "GET /api/v1/alerts": OPERATOR_TOKEN,
+    "POST /api/v1/alerts/{alert}/acknowledge": OPERATOR_TOKEN,
+    "POST /api/v1/silences": OPERATOR_TOKEN,
+    "DELETE /api/v1/silences/{silence}": OPERATOR_TOKEN,
+    "PUT DELETE /api/v1/channels/pager": ADMIN_TOKEN,
+    "GET POST /alerts/": OPERATOR,
+    "POST /alerts/{alert}/acknowledge/": OPERATOR,
+    "POST /alerts/silences/{silence}/end/": OPERATOR,
+    "GET POST /alerts/channels/": ADMIN,
+    "GET POST /alerts/channels/pager/": ADMIN,
+    "POST /alerts/channels/pager/test/": ADMIN,
+    "POST /alerts/channels/pager/delete/": ADMIN,
+    "GET POST /webhooks/": ADMIN,
+    "GET POST /webhooks/ours/": ADMIN,
+    "POST /webhooks/ours/test/": ADMIN,
+    "POST /webhooks/ours/replay/": ADMIN,
+    "POST /webhooks/ours/rotate/": ADMIN,
+    "POST /webhooks/ours/delete/": ADMIN,
     # Accounts and the demo
     "GET POST /password/": SUPPORT,
     "GET POST /users/": ADMIN,
@@ -97,6 +121,8 @@ TABLE = {
 # For calls that would call an empty body invalid before they look at the caller's role.
 BODIES = {
     "/api/v1/tasks": {"provider": "acme", "input": {"prompt": "a kite"}},
+    "/api/v1/webhooks/ours": {"url": "http://127.0.0.1:9"},
+    "/api/v1/silences": {"seconds": 60},
     "/api/v1/profiles/acme": {"deadline": 900},
     "/api/v1/providers/acme": {"base_url": "http://127.0.0.1:9", "read": {"url": "/{id}", "status": "body.status"}},
 }

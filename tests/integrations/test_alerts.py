@@ -10,8 +10,9 @@ from tasks_app.models import Alert, AuditEntry, Channel, PollingProfile, Provide
 from tasks_app.notify.alerts import channels, manage
 from tasks_app.notify.alerts.watch import Watch
 from tasks_app.notify.webhooks import queue
+from tasks_app.rules.errors import Invalid
 from tasks_app.rules.roles import COMMAND_LINE
-from tests.integrations.test_webhooks import deliver, subscribe
+from tests.integrations.receiver import deliver, subscribe
 from tests.support.machine import wait_for
 from tests.support.script import GONE, HANG_UP, Answer, says, succeeds
 
@@ -263,6 +264,12 @@ def test_a_test_message_says_why_it_failed(pager):
 def test_a_bad_url_is_refused(world, url):
     response = world.api("PUT", "/channels/pager", {"url": url})
     assert (response.status_code, response.json()["message"][:4]) == (422, "url:")
+
+
+@pytest.mark.parametrize("host", ["169.254.169.254", "[fe80::1]", "::ffff:169.254.0.1"])
+def test_link_local_addresses_are_refused(host):
+    with pytest.raises(Invalid, match="never called"):
+        manage.refuse_forbidden(host)
 
 
 def test_two_real_web_servers_report_a_missing_poller_once(own_installation, server, tmp_path):

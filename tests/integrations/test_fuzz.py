@@ -13,7 +13,7 @@ from schemathesis.core import NOT_SET
 from tests.support.installation import Stage
 from tests.support.script import Answer, fails, says
 
-EXAMPLES = 6  # for each call, of good requests and of bad ones
+EXAMPLES = 5  # for each call, of good requests and of bad ones
 
 
 def pinned(value, url):

@@ -11,9 +11,9 @@ from django.core.exceptions import ImproperlyConfigured
 from prometheus_client.parser import text_string_to_metric_families
 
 from dashboard.logs import formatter_class
-from tasks_app.models import Decision
+from tasks_app.models import Channel, Decision
 from tasks_app.notify import upkeep
-from tests.integrations.test_webhooks import deliver, subscribe
+from tests.integrations.receiver import deliver, subscribe
 from tests.support.machine import program
 from tests.support.script import Answer, says, succeeds
 
@@ -34,7 +34,7 @@ def value(text, name, **labels):
 @pytest.fixture
 def busy(world):
     subscribe(world, Answer(500), Answer(), types=["created"])
-    world.ok("PUT", "/channels/pager", {"url": "json://127.0.0.1:9"})
+    Channel.objects.create(name="pager")
     done = world.play(Answer(503, delay=2), succeeds())
     world.script.job(2, says("thinking"))
     world.submit()

@@ -1,6 +1,5 @@
 """Deliveries, on a moved clock and then from real workers."""
 
-import asyncio
 import itertools
 import sqlite3
 import threading
@@ -9,30 +8,15 @@ from contextlib import closing
 import pytest
 from standardwebhooks import Webhook as Verifier
 
-from tasks_app.engine.outbound import Outbound
 from tasks_app.models import AuditEntry, Delivery, Provider, Webhook
 from tasks_app.notify import upkeep
-from tasks_app.notify.webhooks import manage, message, queue
-from tasks_app.rules.errors import Invalid
+from tasks_app.notify.webhooks import message, queue
+from tests.integrations.receiver import deliver, post, subscribe
 from tests.support.installation import Stage
 from tests.support.machine import wait_for
 from tests.support.script import RESULT, Answer, says, succeeds
 
 ROUTE, DAY = "POST /ours", 86400
-
-
-def subscribe(caller, *answers, name="ours", **keys):
-    caller.script.on(f"POST /{name}", *(answers or [Answer()]))
-    return caller.ok("PUT", f"/webhooks/{name}", {"url": f"{caller.script.url}/{name}", **keys})["secret"]
-
-
-def post(parcel):
-    return parcel, asyncio.run(message.post(Outbound(), parcel.webhook, parcel.message_id, parcel.body))
-
-
-def deliver():
-    while parcels := list(queue.collect()):
-        queue.settle([post(parcel) for parcel in parcels])
 
 
 def received(script, route=ROUTE):
@@ -89,7 +73,7 @@ def test_a_leased_delivery_goes_to_another_worker_only_once_its_lease_is_over(wo
     [lost] = queue.collect()
     world.skip(message.TIMEOUT)
     assert list(queue.collect()) == []
-    assert world.api("POST", "/webhooks/ours/replay", {"delivery": lost.delivery_id}).status_code == 409
+    assert world.api("POST", "/webhooks/ours/replay", {"delivery": lost.delivery_id}).json() == {"replayed": 0}
     world.skip(6)
     deliver()
     queue.settle([post(lost)])
@@ -190,12 +174,6 @@ def test_the_backlog_of_a_dead_receiver_and_the_log_are_bounded(world):
 def test_bad_settings_name_their_key(world, keys):
     response = world.api("PUT", "/webhooks/ours", {"url": world.script.url} | keys)
     assert (response.status_code, response.json()["message"].partition(":")[0]) == (422, *keys)
-
-
-@pytest.mark.parametrize("host", ["169.254.169.254", "[fe80::1]", "::ffff:169.254.0.1"])
-def test_link_local_addresses_are_refused(host):
-    with pytest.raises(Invalid, match="never called"):
-        manage.refuse_forbidden(host)
 
 
 @pytest.mark.parametrize("role", ["client", "support", "operator"])

@@ -1,5 +1,6 @@
 """What people do with alerts: acknowledge, silence, and say where they go."""
 
+import contextlib
 from datetime import timedelta
 
 from django.db import transaction
@@ -10,7 +11,7 @@ from tasks_app.engine.configure import provider_named
 from tasks_app.models import Alert, AuditEntry, Channel, Level, Silence
 from tasks_app.notify.alerts import channels, wording
 from tasks_app.notify.alerts.kinds import KINDS, title_of
-from tasks_app.notify.webhooks.manage import refuse_forbidden
+from tasks_app.providers import addresses
 from tasks_app.providers.sealing import seal
 from tasks_app.rules.errors import Invalid, NotFound
 from tasks_app.rules.limits import MAX_ID_LENGTH, MAX_REASON_LENGTH
@@ -94,6 +95,12 @@ def save_channel(actor: Actor, name: str, url: str, least_level: Level) -> tuple
         detail = f"{channel.service}, from “{least_level.label}” up.{' A new URL.' if url and not created else ''}"
         AuditEntry.record(actor, "channel.saved", name, detail)
     return channel, created
+
+
+def refuse_forbidden(host: str) -> None:
+    with contextlib.suppress(ValueError):  # a name, not an address
+        if addresses.is_forbidden(host.strip("[]")):
+            raise Invalid({"url": "is a link-local or metadata address, which is never called"})
 
 
 @transaction.atomic

@@ -16,7 +16,7 @@ from tasks_app.notify import events
 from tasks_app.notify.webhooks import message
 from tasks_app.providers import addresses
 from tasks_app.providers.sealing import CannotUnseal, seal, unseal
-from tasks_app.rules.errors import Invalid, NotFound, Refused
+from tasks_app.rules.errors import Invalid, NotFound
 from tasks_app.rules.limits import MAX_ID_LENGTH
 from tasks_app.rules.roles import Actor, Role
 from tasks_app.rules.text import folded, plain_name, storable, trimmed, typed
@@ -61,17 +61,9 @@ def save(
 
 def _url(text: str) -> str:
     try:
-        url = addresses.parse_url(typed("url", text, MAX_ID_LENGTH))
+        return str(addresses.parse_allowed_url(typed("url", text, MAX_ID_LENGTH)))
     except addresses.BadAddress as error:
         raise Invalid({"url": str(error).partition(": give")[0]}) from None
-    refuse_forbidden(url.host)
-    return str(url)
-
-
-def refuse_forbidden(host: str) -> None:
-    with contextlib.suppress(ValueError):  # a name, not an address
-        if addresses.is_forbidden(host.strip("[]")):
-            raise Invalid({"url": "is a link-local or metadata address, which is never called"})
 
 
 def _client(name: str | None) -> Token | None:
@@ -120,7 +112,7 @@ def rotate_secret(actor: Actor, name: str) -> Webhook:
 
 @transaction.atomic
 def replay(actor: Actor, name: str, delivery_id: int | None = None) -> int:
-    """Sends one delivery again, or else all that have not arrived. Returns how many."""
+    """Sends one delivery again, or else all that have not arrived. Returns how many, less those now in flight."""
     webhook, now = named(actor, name), timezone.now()
     list(Webhook.objects.select_for_update().filter(pk=webhook.pk))
     if delivery_id is None:
@@ -129,8 +121,6 @@ def replay(actor: Actor, name: str, delivery_id: int | None = None) -> int:
         raise NotFound("There is no such delivery.")
     afresh = {"state": Delivery.State.PENDING, "tries": 0, "queued_at": now, "due_at": now, "lease_until": None}
     count = chosen.exclude(lease_until__gt=now).update(**afresh)
-    if delivery_id is not None and not count:
-        raise Refused("in_flight", "That delivery is being sent at this moment.")
     if count:
         AuditEntry.record(actor, "webhook.replayed", webhook.name, f"Deliveries: {count}.")
     return count

@@ -122,7 +122,8 @@ def send_test(request: HttpRequest, actor: Actor, name: str) -> HttpResponse:
 @require_POST
 def replay(request: HttpRequest, actor: Actor, name: str) -> HttpResponse:
     count = manage.replay(actor, name, LogFilter(request.POST).values()["delivery"])
-    messages.success(request, f"{count:,} {'delivery is' if count == 1 else 'deliveries are'} queued again.")
+    queued = f"{count:,} {'delivery is' if count == 1 else 'deliveries are'} queued again."
+    messages.success(request, queued if count else "That is being sent at this moment, or has just arrived.")
     return redirect("webhook", name)
 
 

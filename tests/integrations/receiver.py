@@ -1,0 +1,21 @@
+"""A webhook that a script receives, and the worker's part in a `World`."""
+
+import asyncio
+
+from tasks_app.engine.outbound import Outbound
+from tasks_app.notify.webhooks import message, queue
+from tests.support.script import Answer
+
+
+def subscribe(caller, *answers, name="ours", **keys):
+    caller.script.on(f"POST /{name}", *(answers or [Answer()]))
+    return caller.ok("PUT", f"/webhooks/{name}", {"url": f"{caller.script.url}/{name}", **keys})["secret"]
+
+
+def post(parcel):
+    return parcel, asyncio.run(message.post(Outbound(), parcel.webhook, parcel.message_id, parcel.body))
+
+
+def deliver():
+    while parcels := list(queue.collect()):
+        queue.settle([post(parcel) for parcel in parcels])
