@@ -78,7 +78,17 @@ class Event(models.Model):
     """A transition. Ids grow in commit order, so `id > last` misses nothing (see `Ledger`)."""
 
     # What is copied from the task, so that an event shows the task as it was then.
-    SNAPSHOT = ("status", "flags", "raw_status", "attempt", "provider_task_id", "result_id", "error_id", "error_kind")
+    SNAPSHOT = (
+        "status",
+        "flags",
+        "raw_status",
+        "attempt",
+        "provider_task_id",
+        "result_id",
+        "error_id",
+        "error_kind",
+        "error_code",
+    )
 
     task = models.ForeignKey(Task, models.CASCADE, related_name="events")
     at = models.DateTimeField()
@@ -91,6 +101,7 @@ class Event(models.Model):
     result = payload_field()
     error = payload_field()
     error_kind = models.CharField(max_length=12, blank=True)
+    error_code = models.TextField(blank=True)
 
     @property
     def flag_names(self) -> list[str]:

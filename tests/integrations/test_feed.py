@@ -27,6 +27,14 @@ def test_events_come_in_order_and_show_the_task_as_it_was(world):
     assert {event["task"]["id"] for event in events} == {event["original_id"] for event in events} == {task}
 
 
+def test_a_failure_keeps_its_error_after_a_retry(world):
+    task = world.play(fails("BUSY"))
+    world.run(5)
+    world.act(task, "retry")
+    [failed] = [event["task"] for event in feed(world, "type=failed")["items"]]
+    assert (failed["attempt"], failed["error_code"], failed["error"]["detail"]["code"]) == (1, "BUSY", "BUSY")
+
+
 @pytest.mark.parametrize("page_characters", [10**6, 1])
 def test_small_pages_miss_nothing_and_repeat_nothing(world, monkeypatch, page_characters):
     world.define()
