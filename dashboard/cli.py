@@ -2,7 +2,7 @@ from typing import Any
 
 import click
 
-from dashboard.commands import access, config, demo, running
+from dashboard.commands import access, config, demo, running, upkeep
 from tasks_app.rules.errors import Problem
 
 
@@ -27,6 +27,9 @@ class _Longwatch(click.Group):
         config.provider,
         config.preset,
         demo.demo,
+        upkeep.backup,
+        upkeep.restore,
+        upkeep.move,
     ],
     context_settings={"help_option_names": ["-h", "--help"]},
 )

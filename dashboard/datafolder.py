@@ -4,9 +4,17 @@ import contextlib
 import os
 import secrets
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
+from typing import IO
 
 import platformdirs
+from django.core.exceptions import ImproperlyConfigured
+
+KEY = "secret.key"
+DATABASE = "longwatch.sqlite3"
+_SIDE_FILES = (f"{DATABASE}-wal", f"{DATABASE}-shm")
+_RETIRED = f"{DATABASE}.moved"
 
 
 def data_folder() -> Path:
@@ -17,7 +25,7 @@ def data_folder() -> Path:
 
 
 def secret_key(folder: Path) -> str:
-    path = folder / "secret.key"
+    path = folder / KEY
     if not path.exists():
         # Linked into place whole, so that two first starts at once agree on one key.
         with tempfile.NamedTemporaryFile("w", dir=folder) as draft, contextlib.suppress(FileExistsError):
@@ -33,3 +41,57 @@ def private_file(path: Path) -> Path:
     if not path.exists():
         path.touch(mode=0o600)
     return path
+
+
+def database_file(folder: Path) -> Path:
+    if (folder / _RETIRED).exists():
+        raise ImproperlyConfigured(
+            "This installation has moved to PostgreSQL, so set LONGWATCH_DATABASE_URL. "
+            f"Only if the move was cut short and that database is empty, rename {folder / _RETIRED} to {DATABASE}."
+        )
+    return private_file(folder / DATABASE)
+
+
+def own_files(folder: Path) -> list[Path]:
+    return [folder / KEY, folder / DATABASE, *(folder / name for name in _SIDE_FILES)]
+
+
+def retire_database(folder: Path) -> Path:
+    retired = (folder / DATABASE).rename(folder / _RETIRED)
+    _sync(folder)
+    return retired
+
+
+def replace_database(folder: Path, draft: Path) -> None:
+    for name in _SIDE_FILES:  # SQLite would apply the old database's log to the new one
+        (folder / name).unlink(missing_ok=True)
+    draft.replace(folder / DATABASE)
+    _sync(folder)
+
+
+def replace_key(folder: Path, key: str) -> None:
+    """The old key is kept, since the restore could yet be cut short and leave the old database in place."""
+    if (old := secret_key(folder)) != key:
+        for name, text in ((f"{KEY}.replaced", old), (KEY, key)):
+            with written_whole(folder / name) as file:
+                file.write(text.encode())
+
+
+@contextlib.contextmanager
+def written_whole(path: Path) -> Iterator[IO[bytes]]:
+    """A file that only its owner can read, and that appears under its name once all of it is on the disk."""
+    with tempfile.TemporaryDirectory(dir=path.parent, prefix=f".{path.name[:100]}-") as folder:
+        draft = private_file(Path(folder) / "draft")
+        with draft.open("wb") as file:
+            yield file
+        _sync(draft)
+        draft.replace(path)
+    _sync(path.parent)
+
+
+def _sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

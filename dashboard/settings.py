@@ -10,7 +10,7 @@ from csp.constants import NONE, SELF
 from django.contrib.messages import constants as messages
 from django.core.exceptions import ImproperlyConfigured
 
-from dashboard.datafolder import data_folder, private_file, secret_key
+from dashboard.datafolder import data_folder, database_file, secret_key
 from dashboard.logs import formatter_class
 from tasks_app.rules.limits import MAX_REQUEST_BYTES
 
@@ -53,7 +53,7 @@ else:
     DATABASES = {
         "default": {
             "ENGINE": "django.db.backends.sqlite3",
-            "NAME": private_file(DATA_DIR / "longwatch.sqlite3"),
+            "NAME": database_file(DATA_DIR),
             "OPTIONS": {
                 "transaction_mode": "IMMEDIATE",
                 "timeout": 20,

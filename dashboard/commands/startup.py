@@ -2,6 +2,8 @@
 
 import fcntl
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import click
 import django
@@ -10,13 +12,33 @@ from django.core.exceptions import ImproperlyConfigured
 from django.core.management import call_command
 from django.db import DatabaseError, connection
 
+from dashboard.datafolder import data_folder
+
 
 def open_installation() -> None:
     """Makes the data folder if need be, and brings the database up to date."""
-    os.environ["DJANGO_SETTINGS_MODULE"] = "dashboard.settings"
-    try:
-        django.setup()
+    set_up_django()
+    with plain_errors():
         _migrate()
+
+
+def set_up_django(*, alone: bool = False) -> None:
+    """`alone`: no other command may use the data folder until this one has exited."""
+    os.environ["DJANGO_SETTINGS_MODULE"] = "dashboard.settings"
+    with plain_errors():
+        held = os.open(data_folder() / "running.lock", os.O_RDWR | os.O_CREAT, 0o600)  # never closed
+        try:
+            fcntl.flock(held, fcntl.LOCK_NB | (fcntl.LOCK_EX if alone else fcntl.LOCK_SH))
+        except BlockingIOError:
+            busy = "Longwatch is running. Stop it first." if alone else "A restore or a move is under way. Wait for it."
+            raise click.ClickException(busy) from None
+        django.setup()
+
+
+@contextmanager
+def plain_errors() -> Iterator[None]:
+    try:
+        yield
     except OSError as error:
         raise click.ClickException(f"The data folder cannot be used: {error}.") from None
     except ImproperlyConfigured as error:

@@ -30,13 +30,14 @@ from tasks_app.models import Station
 from tasks_app.models.cluster import SILENCE_MEANS_DEAD
 from tasks_app.notify.upkeep import keep_tidy
 from tasks_app.notify.webhooks.courier import deliver
+from tasks_app.upkeep.retention import prune_soon
 
 SHIFT_SECONDS = 900  # longer than the longest call, so that at most one earlier shift is still draining
 _BEAT = 0.5
 _FORGET_STATIONS_AFTER = timedelta(hours=1)
 
 # Loops that run beside the poller. Each returns soon after its event is set, and outlives a database outage.
-LOOPS: list[Callable[[asyncio.Event], Coroutine[Any, Any, None]]] = [deliver, keep_tidy]
+LOOPS: list[Callable[[asyncio.Event], Coroutine[Any, Any, None]]] = [deliver, keep_tidy, prune_soon]
 
 
 @transaction.atomic

@@ -109,8 +109,7 @@ class _Deed:
         return refused or Done(task)
 
     def resubmit(self) -> Done | Refused:
-        stored = self.seen.payloads.filter(pk=self.seen.input_id).first() if self.seen.input_id else None
-        original = stored.value if stored else None
+        original = self.seen.input.value if self.seen.input else None
         value = original if self.asked.input is None else self.asked.input
         task_input = None if value is None else Input.of(value)
         successor = self._draft_successor(value) if task_input and self._could_resubmit() else None

@@ -24,6 +24,13 @@ _LINKED = """
 """
 
 
+def linked_ids(task_id: int) -> set[int]:
+    """The task's own, and those of all the tasks before and after it."""
+    with connection.cursor() as cursor:
+        cursor.execute(_LINKED.format(table=Task._meta.db_table), [task_id, task_id])
+        return {pk for (pk,) in cursor.fetchall()}
+
+
 class Submission(StrEnum):
     """What the provider made of one attempt."""
 
@@ -65,9 +72,7 @@ class Chain:
         """Three queries at most, however long the chain is."""
         tasks = [task]
         if task.resubmitted_as_id or hasattr(task, "resubmitted_from"):
-            with connection.cursor() as cursor:
-                cursor.execute(_LINKED.format(table=Task._meta.db_table), [task.pk, task.pk])
-                others = {pk for (pk,) in cursor.fetchall()} - {task.pk}
+            others = linked_ids(task.pk) - {task.pk}
             tasks = sorted([task, *Task.objects.with_context().filter(pk__in=others)], key=lambda linked: linked.pk)
         stored: dict[int, list[Try]] = defaultdict(list)
         for attempt in Attempt.objects.filter(task__in=tasks).order_by("number"):

@@ -3,6 +3,7 @@ import django.db.models.deletion
 import django.db.models.functions.text
 import django.utils.timezone
 import tasks_app.models.access
+import tasks_app.models.payloads
 import tasks_app.models.providers
 import tasks_app.models.tasks
 from django.conf import settings
@@ -217,10 +218,10 @@ class Migration(migrations.Migration):
         migrations.CreateModel(
             name='Sweep',
             fields=[
-                ('status', models.CharField(max_length=12, primary_key=True, serialize=False)),
+                ('kind', models.CharField(max_length=12, primary_key=True, serialize=False)),
                 ('begun_at', models.DateTimeField(default=django.utils.timezone.now)),
-                ('ended_at', models.DateTimeField(null=True)),
-                ('task_id', models.BigIntegerField(default=0)),
+                ('ended_at', models.DateTimeField()),
+                ('task_id', models.BigIntegerField()),
             ],
         ),
         migrations.CreateModel(
@@ -341,22 +342,22 @@ class Migration(migrations.Migration):
         migrations.AddField(
             model_name='task',
             name='error',
-            field=models.ForeignKey(db_constraint=False, db_index=False, null=True, on_delete=django.db.models.deletion.DO_NOTHING, related_name='+', to='tasks_app.payload'),
+            field=tasks_app.models.payloads.PayloadReference(db_constraint=False, db_index=False, null=True, on_delete=django.db.models.deletion.DO_NOTHING, related_name='+', to='tasks_app.payload'),
         ),
         migrations.AddField(
             model_name='task',
             name='input',
-            field=models.ForeignKey(db_constraint=False, db_index=False, null=True, on_delete=django.db.models.deletion.DO_NOTHING, related_name='+', to='tasks_app.payload'),
+            field=tasks_app.models.payloads.PayloadReference(db_constraint=False, db_index=False, null=True, on_delete=django.db.models.deletion.DO_NOTHING, related_name='+', to='tasks_app.payload'),
         ),
         migrations.AddField(
             model_name='task',
             name='last_body',
-            field=models.ForeignKey(db_constraint=False, db_index=False, null=True, on_delete=django.db.models.deletion.DO_NOTHING, related_name='+', to='tasks_app.payload'),
+            field=tasks_app.models.payloads.PayloadReference(db_constraint=False, db_index=False, null=True, on_delete=django.db.models.deletion.DO_NOTHING, related_name='+', to='tasks_app.payload'),
         ),
         migrations.AddField(
             model_name='task',
             name='result',
-            field=models.ForeignKey(db_constraint=False, db_index=False, null=True, on_delete=django.db.models.deletion.DO_NOTHING, related_name='+', to='tasks_app.payload'),
+            field=tasks_app.models.payloads.PayloadReference(db_constraint=False, db_index=False, null=True, on_delete=django.db.models.deletion.DO_NOTHING, related_name='+', to='tasks_app.payload'),
         ),
         migrations.AddField(
             model_name='payload',
@@ -377,8 +378,8 @@ class Migration(migrations.Migration):
                 ('error_kind', models.CharField(blank=True, max_length=12)),
                 ('error_code', models.TextField(blank=True)),
                 ('task', models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, related_name='events', to='tasks_app.task')),
-                ('error', models.ForeignKey(db_constraint=False, db_index=False, null=True, on_delete=django.db.models.deletion.DO_NOTHING, related_name='+', to='tasks_app.payload')),
-                ('result', models.ForeignKey(db_constraint=False, db_index=False, null=True, on_delete=django.db.models.deletion.DO_NOTHING, related_name='+', to='tasks_app.payload')),
+                ('error', tasks_app.models.payloads.PayloadReference(db_constraint=False, db_index=False, null=True, on_delete=django.db.models.deletion.DO_NOTHING, related_name='+', to='tasks_app.payload')),
+                ('result', tasks_app.models.payloads.PayloadReference(db_constraint=False, db_index=False, null=True, on_delete=django.db.models.deletion.DO_NOTHING, related_name='+', to='tasks_app.payload')),
             ],
         ),
         migrations.CreateModel(
@@ -395,7 +396,7 @@ class Migration(migrations.Migration):
                 ('raw_status', models.TextField(null=True)),
                 ('error', models.TextField(blank=True)),
                 ('task', models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, related_name='calls', to='tasks_app.task')),
-                ('body', models.ForeignKey(db_constraint=False, db_index=False, null=True, on_delete=django.db.models.deletion.DO_NOTHING, related_name='+', to='tasks_app.payload')),
+                ('body', tasks_app.models.payloads.PayloadReference(db_constraint=False, db_index=False, null=True, on_delete=django.db.models.deletion.DO_NOTHING, related_name='+', to='tasks_app.payload')),
             ],
         ),
         migrations.AddField(
@@ -688,8 +689,8 @@ class Migration(migrations.Migration):
                 ('number', models.PositiveIntegerField()),
                 ('created_at', models.DateTimeField(default=django.utils.timezone.now)),
                 ('task', models.ForeignKey(db_index=False, on_delete=django.db.models.deletion.CASCADE, related_name='attempts', to='tasks_app.task')),
-                ('error', models.ForeignKey(db_constraint=False, db_index=False, null=True, on_delete=django.db.models.deletion.DO_NOTHING, related_name='+', to='tasks_app.payload')),
-                ('result', models.ForeignKey(db_constraint=False, db_index=False, null=True, on_delete=django.db.models.deletion.DO_NOTHING, related_name='+', to='tasks_app.payload')),
+                ('error', tasks_app.models.payloads.PayloadReference(db_constraint=False, db_index=False, null=True, on_delete=django.db.models.deletion.DO_NOTHING, related_name='+', to='tasks_app.payload')),
+                ('result', tasks_app.models.payloads.PayloadReference(db_constraint=False, db_index=False, null=True, on_delete=django.db.models.deletion.DO_NOTHING, related_name='+', to='tasks_app.payload')),
             ],
             options={
                 'indexes': [models.Index(fields=['provider_task_id'], name='attempt_provider_id')],

@@ -30,7 +30,6 @@ class Call(models.Model):
 
     @property
     def body_dropped(self) -> bool:
-        """Ask it of calls that have been through `with_payloads`."""
         return self.body_id is not None and self.body is None
 
 

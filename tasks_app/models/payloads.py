@@ -1,5 +1,6 @@
 """Inputs, replies, results and errors, kept off the rows that the poller rewrites."""
 
+import contextlib
 import hashlib
 import json
 import uuid
@@ -7,6 +8,7 @@ from typing import Any, Self
 
 import jmespath
 from django.db import models
+from django.db.models.fields.related_descriptors import ForwardManyToOneDescriptor
 
 from tasks_app.rules.jmes import OPTIONS
 from tasks_app.rules.jsontext import parse_reply
@@ -54,8 +56,21 @@ class Payload(models.Model):
         return parse_reply(self.text) if self.form == self.Form.REPLY else self.text
 
 
+class _UnlessDropped(ForwardManyToOneDescriptor):
+    def get_object(self, instance: models.Model) -> Any:
+        with contextlib.suppress(Payload.DoesNotExist):
+            return super().get_object(instance)
+        return None
+
+
+class PayloadReference(models.ForeignKey):
+    """Gives None once retention or an erasure has dropped the payload. The id stays, to show that there was one."""
+
+    forward_related_accessor_class = _UnlessDropped
+
+
 def payload_field() -> "models.ForeignKey[Payload | None, Payload | None]":
     """A payload goes with its task, so references to it need neither a constraint nor an index."""
-    return models.ForeignKey(
+    return PayloadReference(
         Payload, models.DO_NOTHING, null=True, related_name="+", db_constraint=False, db_index=False
     )

@@ -19,12 +19,12 @@ class Retention(models.Model):
 
 
 class Sweep(models.Model):
-    """How far deleting has come among the tasks of one ending, so that those it had to keep are not met again."""
+    """How far deleting has come among the tasks of one kind, so that those it had to keep are not met again."""
 
-    status = models.CharField(max_length=12, primary_key=True)
+    kind = models.CharField(max_length=12, primary_key=True)  # succeeded or unsuccessful
     begun_at = models.DateTimeField(default=timezone.now)
-    ended_at = models.DateTimeField(null=True)  # of the last task that was looked at
-    task_id = models.BigIntegerField(default=0)
+    ended_at = models.DateTimeField()  # of the last task that was looked at
+    task_id = models.BigIntegerField()
 
 
 class Erasure(models.Model):

@@ -34,6 +34,8 @@ PAGES = [
     Page("Settings", "Users", "users", Role.ADMIN),
     Page("Settings", "Tokens", "tokens", Role.ADMIN),
     Page("Settings", "Webhooks", "webhooks", Role.ADMIN),
+    Page("Settings", "Retention", "retention", Role.ADMIN),
+    Page("Settings", "Erasures", "erasures", Role.ADMIN),
     Page("Settings", "Audit log", "audit", Role.ADMIN),
     Page(ACCOUNT, "Change password", "password", Role.SUPPORT),
 ]

@@ -16,4 +16,5 @@ urlpatterns = [
     path("", include("tasks_app.web.session")),
     path("", include("tasks_app.web.tasklist.urls")),  # before a task's page, which would take /tasks/new/ for an id
     path("", include("tasks_app.web.taskpage.urls")),
+    path("", include("tasks_app.web.upkeep.urls")),
 ]

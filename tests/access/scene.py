@@ -12,6 +12,7 @@ from tasks_app.engine import bulk, notes
 from tasks_app.models import Alert, Channel, Provider, Task, Token
 from tasks_app.notify.alerts.watch import Watch
 from tasks_app.rules.roles import Action
+from tasks_app.upkeep import erasure
 from tests.access import table
 from tests.access.people import browser_of, person
 from tests.integrations.receiver import deliver, subscribe
@@ -43,6 +44,7 @@ class Scene:
             "uncertain": self.tasks["uncertain"],
             "word": quote(text("word")),
             "bulk": self.bulk.pk,
+            "erasure": erasure.preview(person("admin").actor, "reference", [text("reference")]).pk,
             "hook_token": Provider.objects.get(name="acme").hook_token,
             "alert": Alert.objects.earliest("pk").pk,
             "silence": self.silence,

@@ -114,6 +114,9 @@ TABLE = {
     "GET POST /tokens/": ADMIN,
     "GET POST /tokens/{token}/": ADMIN,
     "GET /audit/": ADMIN,
+    "GET POST /retention/": ADMIN,
+    "GET POST /erasures/": ADMIN,
+    "GET POST /erasures/{erasure}/": ADMIN,
     "GET /demo/": SUPPORT,
     "POST /demo/remove/": ADMIN,
 }

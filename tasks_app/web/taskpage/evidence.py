@@ -95,6 +95,8 @@ def _calls(task: Task, actor: Actor) -> Iterator[list[dict[str, Any]]]:
             if actor.sees_bodies and call.body:
                 first = first_with.setdefault(call.body.pk, number)
                 line |= _body(call.body) if first == number else {"body_same_as": first}
+            elif actor.sees_bodies and call.body_dropped:
+                line["body_dropped"] = True
             lines.append(line)
         after = batch[-1].pk
         yield lines

@@ -1,0 +1,183 @@
+"""backup, restore and move."""
+
+import os
+import socket
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import click
+import environ
+from django.conf import settings
+from django.db import DatabaseError, connection, connections, transaction
+
+from dashboard import datafolder
+from dashboard.commands.startup import plain_errors, set_up_django
+
+_DATABASE_URL = "LONGWATCH_DATABASE_URL"
+
+
+@click.command()
+@click.argument("file", type=click.Path(dir_okay=False, path_type=Path))
+@click.option("--replace", is_flag=True, help="Overwrite FILE, once the new backup is complete.")
+def backup(file: Path, replace: bool) -> None:
+    """Write everything, the key included, to one private file. Longwatch can keep running."""
+    if file.exists() and not replace:
+        raise click.ClickException(f"{file} exists. Choose another name, or add --replace.")
+    set_up_django()
+    from tasks_app.upkeep import archive
+
+    if file.exists() and (not file.is_file() or file.resolve() in datafolder.own_files(settings.DATA_DIR)):
+        raise click.ClickException(f"{file} is not a file that a backup may replace.")
+    with _failing_as("No backup was made"), datafolder.written_whole(file) as draft:
+        manifest = archive.write(draft)
+    click.echo(f"Wrote {manifest.summary} to {file}. It holds the key to every secret, so keep it private.")
+
+
+@click.command()
+@click.argument("file", type=click.Path(exists=True, dir_okay=False, path_type=Path))
+@click.option("--replace", is_flag=True, help="Discard what this installation holds.")
+@click.option("--check", is_flag=True, help="Only test that FILE is whole.")
+@click.option(
+    "--nothing-ran-since",
+    is_flag=True,
+    help="Longwatch was stopped before the backup, and has not run since. Pending tasks are then sent as usual.",
+)
+def restore(file: Path, replace: bool, check: bool, nothing_ran_since: bool) -> None:
+    """Bring a backup back. Tasks that were pending in it are not sent again unasked."""
+    set_up_django(alone=not check)
+    from tasks_app.upkeep import aftermath, archive
+
+    with _failing_as("Nothing was restored"):
+        manifest = archive.check(file)
+        about = f"{manifest.summary}, from {manifest.taken_at:%Y-%m-%d %H:%M:%S} UTC"
+        if check:
+            click.echo(f"{file} is whole: {about}.")
+            return
+        if os.environ.get("LONGWATCH_SECRET_KEY", "").strip() not in ("", manifest.secret_key):
+            raise click.ClickException(
+                "LONGWATCH_SECRET_KEY is not the key of this backup, so its secrets could not be read. "
+                "Unset it, and the backup's key is written to the data folder."
+            )
+        _refuse_if_running()
+        if not replace and _holds_data():
+            raise click.ClickException("This installation is not empty. Add --replace to discard what it holds.")
+        with _new_database():
+            archive.load(file, manifest)
+            uncertain = 0 if nothing_ran_since else aftermath.allow_for_lost_time(manifest.taken_at)
+            if not os.environ.get("LONGWATCH_SECRET_KEY", "").strip():
+                datafolder.replace_key(settings.DATA_DIR, manifest.secret_key)
+    click.echo(f"Restored {about}.")
+    if uncertain:
+        click.echo(f"Tasks that may have been sent, and wait for a person at /tasks/uncertain/: {uncertain:,}.")
+    if not nothing_ran_since:
+        click.echo("Whatever was done since is undone: revoke tokens, change passwords and erase data again.")
+
+
+@click.command()
+@click.argument("url", envvar=_DATABASE_URL)
+def move(url: str) -> None:
+    """Move everything from SQLite to the empty PostgreSQL database at URL (or at LONGWATCH_DATABASE_URL)."""
+    if not url.strip().startswith(("postgres://", "postgresql://")):
+        raise click.ClickException("The URL must start with postgres://.")
+    os.environ.pop(_DATABASE_URL, None)
+    set_up_django(alone=True)
+    from tasks_app.upkeep import archive
+
+    with _failing_as("Nothing was moved"), tempfile.NamedTemporaryFile(dir=settings.DATA_DIR) as parcel:
+        source, target = connections.settings["default"], environ.Env.db_url_config(url.strip())
+        target.setdefault("OPTIONS", {}).setdefault("connect_timeout", 5)
+        _refuse_if_running()
+        _use_database(target)
+        if _holds_data():
+            raise click.ClickException("That PostgreSQL database is not empty. Make a new one.")
+        _use_database(source)
+        manifest = archive.write(parcel)
+        parcel.flush()
+        _use_database(target)
+        with _new_database():
+            archive.load(Path(parcel.name), manifest)
+            # Before the commit, so that no crash can leave two databases that would both send the pending tasks.
+            retired = datafolder.retire_database(settings.DATA_DIR)
+    click.echo(f"Moved {manifest.summary}, and compared every table.")
+    click.echo(f"From now on, start Longwatch with {_DATABASE_URL} set to that database.")
+    if not os.environ.get("LONGWATCH_SECRET_KEY", "").strip():
+        click.echo(f"On other machines, set LONGWATCH_SECRET_KEY to the text of {settings.DATA_DIR / datafolder.KEY}.")
+    click.echo(f"The old database is {retired}. Delete it once all is well, since no erasure reaches it.")
+
+
+@contextmanager
+def _failing_as(outcome: str) -> Iterator[None]:
+    with plain_errors():
+        try:
+            yield
+        except (OSError, DatabaseError) as error:
+            raise click.ClickException(f"{outcome}: {str(error).splitlines()[0]}") from None
+
+
+def _refuse_if_running() -> None:
+    """The data folder's lock speaks for this machine's commands. This finds other machines, and a draining poller."""
+    from dashboard.processes.shift import is_running
+    from tasks_app.models import Station
+
+    try:
+        pollers = list(Station.objects.alive().values_list("host", "pid"))
+    except DatabaseError:
+        return  # no tables yet, or the damage that the restore is to repair
+    for host, pid in pollers:
+        if host != socket.gethostname() or (pid and is_running(pid)):
+            raise click.ClickException(f"Longwatch is running on {host}. Stop it first.")
+
+
+def _holds_data() -> bool:
+    from tasks_app.models import Provider, Task, Token, User
+
+    try:
+        tables = connection.introspection.table_names()
+        if connection.vendor == "postgresql" and "django_migrations" in tables and Task._meta.db_table not in tables:
+            return True
+        return bool(tables) and any(
+            model._meta.db_table in tables and model._default_manager.exists()
+            for model in (Task, Provider, Token, User)
+        )
+    except DatabaseError:
+        if connection.vendor == "sqlite":
+            return True  # too damaged to tell
+        raise
+
+
+@contextmanager
+def _new_database() -> Iterator[None]:
+    """Inside, the connection is to a database with no tables. It replaces the old one only if all goes well."""
+    if connection.vendor == "postgresql":
+        with transaction.atomic():
+            _drop_our_tables()
+            yield
+        return
+    real = connections.settings["default"]
+    with tempfile.TemporaryDirectory(dir=settings.DATA_DIR, prefix="restoring-") as folder:
+        draft = datafolder.private_file(Path(folder) / datafolder.DATABASE)
+        _use_database(real | {"NAME": draft})
+        try:
+            yield
+        finally:
+            _use_database(real)
+        datafolder.replace_database(settings.DATA_DIR, draft)
+
+
+def _drop_our_tables() -> None:
+    from tasks_app.models import Task
+
+    present = set(connection.introspection.table_names())
+    if "django_migrations" in present and Task._meta.db_table not in present:
+        raise click.ClickException("That database belongs to another application. Give Longwatch one of its own.")
+    with connection.cursor() as cursor:
+        for table in present & {"django_migrations", *connection.introspection.django_table_names()}:
+            cursor.execute(f"DROP TABLE {connection.ops.quote_name(table)} CASCADE")
+
+
+def _use_database(database: dict[str, object]) -> None:
+    connection.close()
+    connections.settings["default"] = connections.configure_settings({"default": database})["default"]
+    del connections["default"]

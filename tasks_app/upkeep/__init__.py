@@ -1,0 +1,1 @@
+"""A year of data: retention, erasure on request, and backups."""

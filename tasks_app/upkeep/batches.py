@@ -1,0 +1,48 @@
+"""Which tasks may be touched, and how many at once. The poller waits for the same lock, so a batch is small."""
+
+import time
+from collections.abc import Callable, Collection, Sequence
+
+from django.db.models import Q, Sum
+from django.utils import timezone
+
+from tasks_app.models import Payload, Task
+from tasks_app.rules.limits import MIB
+from tasks_app.rules.statuses import TERMINAL, Status
+
+TASKS = 100
+ROWS = 1000
+_CHARACTERS = 8 * MIB
+_SLICE_SECONDS = 3
+_REST = 2  # times the length of a batch, which leaves the database to others two thirds of the time
+
+
+def at_rest() -> Q:
+    """Ended, with no follow-up read to come and no call in flight."""
+    return ended_as(TERMINAL) & Q(due_at=None) & (Q(lease_until=None) | Q(lease_until__lt=timezone.now()))
+
+
+def ended_as(statuses: Collection[str]) -> Q:
+    """Said in the negative, or SQLite would go by the index of statuses, and sort a million rows for each batch."""
+    return ~Q(status__in=[status for status in Status if status not in statuses])
+
+
+def light(tasks: Sequence[Task]) -> list[Task]:
+    """As many of the first tasks as one transaction can clear quickly, and at least one."""
+    sizes = dict(Payload.objects.filter(task__in=tasks).values_list("task_id").annotate(Sum("size")))
+    rows = characters = 0
+    for count, task in enumerate(tasks):
+        rows, characters = rows + task.reads + task.attempt, characters + sizes.get(task.pk, 0)
+        if count and (rows > ROWS or characters > _CHARACTERS):
+            return list(tasks[:count])
+    return list(tasks)
+
+
+def repeat(batch: Callable[[], bool]) -> bool:
+    """Calls `batch` for a few seconds, or until it says that there is no more. Returns whether there is more."""
+    until = time.monotonic() + _SLICE_SECONDS
+    while (began := time.monotonic()) < until:
+        if not batch():
+            return False
+        time.sleep(min((time.monotonic() - began) * _REST, 1))
+    return True

@@ -1,0 +1,106 @@
+"""Every place outside a task's own row that can hold its input, or words of a reply to it."""
+
+import json
+from collections.abc import Sequence
+
+from django.db.models import Exists, OuterRef, Q
+
+from tasks_app.models import (
+    Attempt,
+    BulkItem,
+    Call,
+    Change,
+    Decision,
+    Delivery,
+    HandOver,
+    Note,
+    Parameters,
+    Payload,
+    Review,
+    StoredSample,
+    Task,
+)
+from tasks_app.rules.roles import Action
+
+ERASED = "erased on request"
+_QUOTING_A_FAILED_CALL = ("read_failed", "cancel_failed")
+_DISTINCTIVE = 12  # characters; a shorter id could be in any reply by chance
+_ANSWER_ABOUT_INPUTS = 6
+
+
+def erase(tasks: Sequence[Task], *, with_notes: bool) -> None:
+    """With the providers' lock held."""
+    Payload.objects.filter(task__in=tasks).delete()
+    Parameters.objects.filter(task__in=tasks).delete()
+    Attempt.objects.filter(task__in=tasks).update(error_code="")
+    # Our own words, but they can quote a value that an expression or a URL tripped over.
+    Call.objects.filter(task__in=tasks).exclude(error="").update(error=ERASED)
+    decisions = Decision.objects.filter(task__in=tasks)
+    quoting = Q(code__in=_QUOTING_A_FAILED_CALL) | Q(action=Action.RECHECK, explanation__startswith="The read failed")
+    decisions.filter(quoting).update(explanation=f"A call failed, and the details were {ERASED}.")
+    _erase_from_deliveries(tasks)
+    _delete_samples(tasks)
+    _erase_from_reviews(tasks)
+    if with_notes:
+        HandOver.objects.filter(task__in=tasks).delete()
+        Note.objects.filter(task__in=tasks).delete()
+        decisions.exclude(reason="").update(reason=ERASED)
+
+
+def erase_from_bulk_runs() -> None:
+    """For all erased tasks at once, since no index leads from a task to its items."""
+    erased = Task.objects.filter(pk=OuterRef("task_id"), erased_at__isnull=False)
+    quoting = BulkItem.objects.filter(Exists(erased), code__in=_QUOTING_A_FAILED_CALL).exclude(message=ERASED)
+    BulkItem.objects.filter(pk__in=list(quoting.values_list("pk", flat=True))).update(message=ERASED)
+
+
+def _erase_from_deliveries(tasks: Sequence[Task]) -> None:
+    """A receiver's complaint may quote what it was sent."""
+    for pk, log in list(Delivery.objects.filter(event__task__in=tasks).values_list("pk", "log")):
+        if any(tried["error"] for tried in log):
+            cleared = [tried | {"error": tried["error"] and ERASED} for tried in log]
+            Delivery.objects.filter(pk=pk).update(log=cleared)
+
+
+def _delete_samples(tasks: Sequence[Task]) -> None:
+    """One kept from a poll names its task in its note. One from a probe, or pasted, may hold the provider's id."""
+    attempts = Attempt.objects.filter(task__in=tasks).exclude(provider_task_id="")
+    ids = set(attempts.values_list("task__provider_id", "provider_task_id"))
+    for stored in StoredSample.objects.filter(provider_id__in={task.provider_id for task in tasks}):
+        sample = json.loads(stored.document)
+        own_ids = [text for provider_id, text in ids if provider_id == stored.provider_id]
+        if (
+            any(task.uid in stored.document for task in tasks)
+            or sample["id"] in own_ids
+            or any(len(text) >= _DISTINCTIVE and text in sample["body"] for text in own_ids)
+        ):
+            stored.delete()
+
+
+def _erase_from_reviews(tasks: Sequence[Task]) -> None:
+    """A review quotes values of inputs in one answer, and an error as an example in a proposal. Its figures stay."""
+    reviews = Review.objects.filter(provider_id__in={task.provider_id for task in tasks})
+    for review in reviews.filter(created_at__gte=min(task.created_at for task in tasks)).defer("report"):
+        if not (review.report and any(_covers(review, task) for task in tasks)):
+            continue
+        report = json.loads(review.report)
+        for place, answer in enumerate(report["answers"]):
+            if answer["number"] == _ANSWER_ABOUT_INPUTS:
+                summary = f"This answer quoted inputs, some of which were {ERASED}. Run the checklist again."
+                report["answers"][place] = {key: answer[key] for key in ("number", "verdict")} | {"summary": summary}
+            for proposal in answer.get("proposals", []):
+                _drop_the_example(proposal)
+        Review.objects.filter(pk=review.pk).update(report=json.dumps(report))
+        for change in Change.objects.filter(review=review):
+            _drop_the_example(proposal := json.loads(change.document))
+            Change.objects.filter(pk=change.pk).update(document=json.dumps(proposal))
+
+
+def _covers(review: Review, task: Task) -> bool:
+    in_period = (review.since or task.created_at) <= task.created_at <= (review.until or review.created_at)
+    return in_period and review.provider_id == task.provider_id and review.workload in ("", task.workload)
+
+
+def _drop_the_example(proposal: dict[str, object]) -> None:
+    if proposal["of"] == "provider":
+        proposal["sureness"] = ""

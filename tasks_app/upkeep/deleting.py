@@ -1,0 +1,67 @@
+"""Deletes old tasks, where an admin has chosen that.
+
+Tasks linked by resubmits go together or not at all. Without its successor a task could be resubmitted again, and
+without its original a successor would be lost to the caller who holds the first id.
+"""
+
+from datetime import timedelta
+
+from django.db.models import Exists, Min, OuterRef, Q, QuerySet
+from django.utils import timezone
+
+from tasks_app.engine.chain import linked_ids
+from tasks_app.engine.lifecycle.ledger import open_ledger
+from tasks_app.models import Delivery, ErasureItem, Event, IntakeKey, Retention, Sweep, Task, Webhook
+from tasks_app.rules.statuses import TERMINAL, Status
+from tasks_app.upkeep import batches
+
+ENDINGS = {"succeeded": {Status.SUCCEEDED}, "unsuccessful": set(TERMINAL) - {Status.SUCCEEDED}}
+_LOOK_AT_THE_KEPT_AGAIN = timedelta(days=1)
+
+
+def _past_their_time(policy: Retention, kind: str) -> Q:
+    if (days := getattr(policy, f"{kind}_days")) is None:
+        return Q(pk__in=[])
+    return batches.ended_as(ENDINGS[kind]) & Q(ended_at__lt=timezone.now() - timedelta(days=days))
+
+
+def due(policy: Retention, kind: str) -> QuerySet[Task]:
+    return Task.objects.filter(_past_their_time(policy, kind))
+
+
+def delete_some(kind: str) -> bool:
+    """Returns whether there may be more of this kind."""
+    old, now = due(Retention.current(), kind), timezone.now()
+    if sweep := Sweep.objects.filter(pk=kind).first():
+        old = old.filter(ended_at__gte=sweep.ended_at).exclude(ended_at=sweep.ended_at, pk__lte=sweep.task_id)
+    if seen := batches.light(list(old.order_by("ended_at", "pk")[: batches.TASKS])):
+        _delete(seen)
+        place = {"ended_at": seen[-1].ended_at, "task_id": seen[-1].pk}
+        Sweep.objects.update_or_create(pk=kind, defaults=place)
+        return True
+    return bool(sweep and sweep.begun_at < now - _LOOK_AT_THE_KEPT_AGAIN and sweep.delete())
+
+
+def _delete(seen: list[Task]) -> None:
+    with open_ledger({task.provider_id for task in seen}):
+        ids = [task.pk for task in seen]
+        linked = Task.objects.filter(Q(resubmitted_as__isnull=False) | Q(resubmitted_from__isnull=False), pk__in=ids)
+        chains = {pk: linked_ids(pk) for pk in linked.values_list("pk", flat=True)}
+        groups = [chains.get(pk, {pk}) for pk in ids]
+        free = set(_unneeded(Retention.current()).filter(pk__in=set().union(*groups)).values_list("pk", flat=True))
+        going = {pk for group in groups if group <= free for pk in group}
+        IntakeKey.objects.filter(task_id__in=going).update(task=None)
+        Task.objects.filter(pk__in=going).delete()
+
+
+def _unneeded(policy: Retention) -> QuerySet[Task]:
+    """Old enough, and awaited by no follow-up read, operator, erasure or webhook."""
+    old = _past_their_time(policy, "succeeded") | _past_their_time(policy, "unsuccessful")
+    tasks = Task.objects.filter(old, batches.at_rest(), hand_over=None)
+    awaited: list[QuerySet] = [
+        ErasureItem.objects.filter(task=OuterRef("pk")),
+        Delivery.objects.filter(event__task=OuterRef("pk"), state=Delivery.State.PENDING),
+    ]
+    if (slowest := Webhook.objects.aggregate(cursor=Min("cursor"))["cursor"]) is not None:
+        awaited.append(Event.objects.filter(task=OuterRef("pk"), pk__gt=slowest))
+    return tasks.filter(*(~Exists(rows) for rows in awaited))

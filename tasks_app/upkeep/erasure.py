@@ -1,0 +1,186 @@
+"""Erases one customer's inputs, replies and results. The tasks stay, as the record of what was paid for.
+
+An unfinished task needs its input and its kept values, so it is erased once it has come to rest.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import timedelta
+from functools import partial
+
+from django.db import connection, transaction
+from django.db.models import Count, F, Max, Q, QuerySet
+from django.utils import timezone
+
+from tasks_app.engine import jobs
+from tasks_app.engine.chain import linked_ids
+from tasks_app.engine.lifecycle import forgetting
+from tasks_app.engine.lifecycle.ledger import open_ledger
+from tasks_app.models import Attempt, AuditEntry, Erasure, ErasureItem, Job, SearchKey, Tag, Task, Token
+from tasks_app.rules.errors import Invalid, Refused
+from tasks_app.rules.limits import MAX_ID_LENGTH, MAX_REASON_LENGTH
+from tasks_app.rules.roles import Actor, Role
+from tasks_app.rules.text import folded, typed
+from tasks_app.upkeep import batches, copies
+
+By = Erasure.By
+
+MOST_VALUES = 1000
+PREVIEW_LASTS = timedelta(hours=1)
+_LOOK_AGAIN = 10
+_PATIENCE_WITH_READERS = 200  # milliseconds, for which a checkpoint keeps writers out
+
+
+@dataclass(frozen=True)
+class Extent:
+    tasks: int
+    unfinished: int
+    erased_before: int
+
+
+def preview(actor: Actor, by: str, values: Sequence[str], *, with_notes: bool = False) -> Erasure:
+    """Each value must name a task, since a misspelt one would leave a customer's data in place unnoticed."""
+    actor.require(Role.ADMIN)
+    values = list(dict.fromkeys(filter(None, (typed("values", value, MAX_ID_LENGTH) for value in values))))
+    if not 0 < len(values) <= MOST_VALUES:
+        raise Invalid({"values": f"must have 1 to {MOST_VALUES:,} lines"})
+    if unknown := _unknown(by, values):
+        more = f" and {len(unknown) - 5} more" if unknown[5:] else ""
+        raise Invalid({"values": f"no task has the {by} {', '.join(f'“{value}”' for value in unknown[:5])}{more}"})
+    newest = Task.objects.aggregate(newest=Max("pk"))["newest"]
+    return Erasure.objects.create(by=by, values=values, with_notes=with_notes, through=newest, created_by=actor.name)
+
+
+def _unknown(by: str, values: Sequence[str]) -> list[str]:
+    if by == By.TAG:
+        known = set(map(folded, _tags_among(values)))
+        return [value for value in values if folded(value) not in known]
+    return [value for value in values if not _named(by, [value]).exists()]
+
+
+def _tags_among(values: Sequence[str]) -> list[str]:
+    wanted = set(map(folded, values))
+    return [name for name in Tag.objects.values_list("name", flat=True).distinct() if folded(name) in wanted]
+
+
+def chosen(erasure: Erasure) -> QuerySet[Task]:
+    return _named(erasure.by, erasure.values).filter(pk__lte=erasure.through)
+
+
+def _named(by: str, values: Sequence[str]) -> QuerySet[Task]:
+    """Whole values, in any letter case. A resubmit keeps the reference, the tags and the token, but not the ids."""
+    wanted = {folded(value) for value in values}
+    if by == By.TAG:
+        return Task.objects.filter(pk__in=Tag.objects.filter(name__in=_tags_among(values)).values("task_id"))
+    if by == By.TOKEN:
+        tokens = list(Token.objects.filter(folded_name__in=wanted))
+        return Task.objects.filter(Q(owner__in=tokens) | Q(created_by__in=[token.actor.name for token in tokens]))
+    found = Task.objects.filter(pk__in=SearchKey.objects.filter(text__in=wanted).values("task_id"))
+    if by == By.REFERENCE:
+        spellings = found.values_list("reference", flat=True).distinct()
+        return found.filter(reference__in=[text for text in spellings if folded(text) in wanted])
+    ids = Attempt.objects.filter(task__in=found).values_list("task_id", "task__uid", "provider_task_id")
+    named = {pk for pk, *known_as in ids if wanted & set(map(folded, known_as))}
+    return Task.objects.filter(pk__in={linked for pk in named for linked in linked_ids(pk)})
+
+
+def extent(erasure: Erasure) -> Extent:
+    counts = chosen(erasure).aggregate(
+        tasks=Count("*"), unfinished=Count("pk", filter=~batches.at_rest()), erased_before=Count("erased_at")
+    )
+    return Extent(**counts)
+
+
+def start(actor: Actor, erasure: Erasure, reason: str) -> None:
+    """A second click does nothing."""
+    actor.require(Role.ADMIN)
+    if not (reason := typed("reason", reason, MAX_REASON_LENGTH)):
+        raise Invalid({"reason": "is needed for the audit log"})
+    count, now = chosen(erasure).count(), timezone.now()
+    with transaction.atomic():
+        unstarted = Erasure.objects.filter(pk=erasure.pk, started_at=None)
+        if not unstarted.update(started_at=now, started_by=actor.name, reason=reason):
+            return
+        if erasure.created_at < now - PREVIEW_LASTS:
+            raise Refused("stale_preview", "This preview is over an hour old. Make a new one.")
+        notes = ", with their notes" if erasure.with_notes else ""
+        AuditEntry.record(actor, "erasure.started", _subject(erasure), f"{count} by {erasure.by}{notes}. {reason}")
+        jobs.enqueue(work, erasure.pk)
+
+
+def _subject(erasure: Erasure) -> str:
+    return f"erasure {erasure.pk}"
+
+
+def revive() -> None:
+    """A job that keeps failing is given up, but a request to erase must not be."""
+    for pk in Erasure.objects.filter(started_at__isnull=False, ended_at=None).values_list("pk", flat=True):
+        if not Job.objects.filter(function=f"{__name__}.{work.__name__}", arguments=[pk]).exists():
+            jobs.enqueue(work, pk)
+
+
+def work(erasure_id: int) -> float | None:
+    """A job."""
+    running = Erasure.objects.filter(pk=erasure_id, started_at__isnull=False, ended_at=None)
+    if (erasure := running.first()) is None:
+        return None
+    if batches.repeat(partial(_list_some, erasure)) or batches.repeat(partial(_erase_some, erasure)):
+        return 0
+    erasure.refresh_from_db()
+    if erasure.flushed < erasure.erased:
+        copies.erase_from_bulk_runs()
+        if not _empty_the_log():
+            return _LOOK_AGAIN
+        running.update(flushed=erasure.erased)
+    if erasure.items.exists():
+        return _LOOK_AGAIN
+    with transaction.atomic():
+        if running.update(ended_at=timezone.now()):
+            asker = Actor(erasure.started_by, Role.ADMIN)
+            AuditEntry.record(asker, "erasure.finished", _subject(erasure), f"{erasure.erased} erased.")
+    return None
+
+
+def _list_some(erasure: Erasure) -> bool:
+    if erasure.listed_through >= erasure.through:
+        return False
+    unlisted = chosen(erasure).filter(pk__gt=erasure.listed_through).order_by("pk")
+    ids = list(unlisted.values_list("pk", flat=True)[: batches.ROWS])
+    erasure.listed_through = ids[-1] if len(ids) == batches.ROWS else erasure.through
+    with transaction.atomic():
+        _add_items(erasure, ids)
+        erasure.save(update_fields=["listed_through"])
+    return True
+
+
+def _add_items(erasure: Erasure, ids: Sequence[int]) -> None:
+    ErasureItem.objects.bulk_create([ErasureItem(erasure=erasure, task_id=pk) for pk in ids], ignore_conflicts=True)
+
+
+def _erase_some(erasure: Erasure) -> bool:
+    ready = Task.objects.filter(batches.at_rest(), erasure_items__erasure=erasure)
+    if not (seen := batches.light(list(ready.order_by("erasure_items__task_id")[: batches.TASKS]))):
+        return False
+    with open_ledger({task.provider_id for task in seen}) as ledger:
+        tasks = ledger.load(ready.filter(pk__in=[task.pk for task in seen]))
+        copies.erase(tasks, with_notes=erasure.with_notes)
+        for task in tasks:
+            forgetting.erase(ledger, task)
+        erasure.items.filter(task__in=tasks).delete()
+        # A task that was resubmitted after the preview has handed its input on.
+        _add_items(erasure, [pk for task in tasks if (pk := task.resubmitted_as_id) and pk > erasure.through])
+        Erasure.objects.filter(pk=erasure.pk).update(erased=F("erased") + len(tasks))
+    return True
+
+
+def _empty_the_log() -> bool:
+    """SQLite's write-ahead log still holds the old pages. False while a reader, such as a backup, needs them."""
+    if connection.vendor != "sqlite":
+        return True
+    try:
+        with connection.cursor() as cursor:
+            cursor.execute(f"PRAGMA busy_timeout = {_PATIENCE_WITH_READERS}")
+            busy, *_ = cursor.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()
+    finally:
+        connection.close()  # the next one has the usual patience
+    return not busy

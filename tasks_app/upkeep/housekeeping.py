@@ -1,0 +1,42 @@
+"""Tables that would otherwise only grow. `notify` bounds its own."""
+
+from datetime import timedelta
+from typing import Any
+
+from axes.models import AccessAttempt, AccessFailureLog, AccessLog
+from django.contrib.sessions.models import Session
+from django.db.models import QuerySet
+from django.utils import timezone
+from django_q.models import Task as ClusterFailure
+
+from tasks_app.models import AuditEntry, BulkItem, BulkRun, CallTally, Erasure
+from tasks_app.upkeep import batches
+
+_SEASON = timedelta(days=90)
+_YEAR = timedelta(days=365)
+_LOGINS = ("login.succeeded", "login.ended", "login.failed", "login.locked_out")
+
+
+def tidy_some() -> bool:
+    """Returns whether there may be more."""
+    for stale in _stale():
+        if keys := list(stale.order_by().values_list("pk", flat=True)[: batches.ROWS]):
+            stale.filter(pk__in=keys).delete()
+            return True
+    return False
+
+
+def _stale() -> list[QuerySet[Any]]:
+    now = timezone.now()
+    old = now - _SEASON
+    runs = BulkRun.objects.filter(ended_at__lt=old)
+    return [
+        CallTally.objects.filter(minute__gt=CallTally.ALL_TIME, minute__lt=int(old.timestamp() // 60)),
+        Session.objects.filter(expire_date__lt=now),
+        *(model.objects.filter(attempt_time__lt=old) for model in (AccessAttempt, AccessFailureLog, AccessLog)),
+        ClusterFailure.objects.filter(stopped__lt=old),
+        BulkItem.objects.filter(run__in=runs),  # before their runs, which would take 50,000 with them at once
+        runs,
+        Erasure.objects.filter(started_at=None, created_at__lt=now - timedelta(days=1)),
+        AuditEntry.objects.filter(action__in=_LOGINS, at__lt=now - _YEAR),
+    ]

@@ -1,0 +1,49 @@
+"""Drops the bodies of routine reads: those that only said that a task was queued, running or waiting for input."""
+
+import uuid
+from collections.abc import Sequence
+from datetime import timedelta
+
+from django.db.models import QuerySet
+from django.utils import timezone
+
+from tasks_app.engine.lifecycle import forgetting
+from tasks_app.engine.lifecycle.ledger import open_ledger
+from tasks_app.models import Attempt, Call, Event, Payload, Retention, Task
+from tasks_app.rules.statuses import IN_PROGRESS
+from tasks_app.upkeep import batches
+
+
+def due(days: int) -> QuerySet[Task]:
+    """The index `task_to_thin` holds only the tasks that are not done yet."""
+    ended = Task.objects.filter(thinned_at=None, ended_at__lt=timezone.now() - timedelta(days=days))
+    return ended.filter(batches.at_rest())
+
+
+def thin_some() -> bool:
+    """Returns whether there may be more."""
+    days = Retention.current().routine_days
+    if days is None or not (seen := batches.light(list(due(days).order_by("ended_at")[: batches.TASKS]))):
+        return False
+    with open_ledger({task.provider_id for task in seen}) as ledger:
+        tasks = ledger.load(due(days).filter(pk__in=[task.pk for task in seen]))
+        routine = list(_routine_bodies(tasks))
+        Payload.objects.filter(pk__in=routine[: batches.ROWS]).delete()
+        if len(routine) <= batches.ROWS:
+            for task in tasks:
+                forgetting.note_thinned(ledger, task)
+    return True
+
+
+def _routine_bodies(tasks: Sequence[Task]) -> set[uuid.UUID]:
+    """One stored body can serve several calls, and as a result or an error too. Any such use keeps it."""
+    calls = Call.objects.filter(task__in=tasks)
+    stored = dict(Payload.objects.filter(task__in=tasks).values_list("pk", "source_id"))
+    needed = {
+        *stored.values(),
+        *(key for task in tasks for key in (task.input_id, task.result_id, task.error_id, task.last_body_id)),
+        *calls.exclude(outcome__in=IN_PROGRESS).values_list("body_id", flat=True),
+    }
+    for model in (Attempt, Event):
+        needed.update(*model._default_manager.filter(task__in=tasks).values_list("result_id", "error_id"))
+    return (stored.keys() & calls.filter(outcome__in=IN_PROGRESS).values_list("body_id", flat=True)) - needed

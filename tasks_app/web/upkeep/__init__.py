@@ -1,0 +1,1 @@
+"""Retention and erasure, under Settings."""

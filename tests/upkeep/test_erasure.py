@@ -1,0 +1,185 @@
+import json
+from pathlib import Path
+
+import pytest
+from django.apps import apps
+from django.db import connection
+
+from tasks_app.engine import controls, notes, samples
+from tasks_app.engine.errands import Errand, perform_now
+from tasks_app.models import AuditEntry, Call, Change, Erasure, Job, Provider, Review, StoredSample, Task
+from tasks_app.providers.account import account_of
+from tasks_app.review.report import Answer as ReviewAnswer
+from tasks_app.review.report import Proposal, Report
+from tasks_app.rules.errors import Invalid
+from tasks_app.rules.roles import COMMAND_LINE
+from tasks_app.rules.statuses import CallKind, Cause
+from tasks_app.upkeep import erasure, retention
+from tasks_app.upkeep.tables import Table, Tally
+from tests.integrations.test_webhooks import deliver, subscribe
+from tests.support.caller import DEFINITION
+from tests.support.script import Answer, fails, says, succeeds
+
+PRIVATE = "portrait-of-my-grandmother"
+KEEPING = DEFINITION["read"] | {"keep": {"echo": "body.echo"}}
+
+
+def erase(world, by, *values, **options):
+    asked = erasure.preview(COMMAND_LINE, by, values, **options)
+    erasure.start(COMMAND_LINE, asked, "request 12")
+    world.run(1)
+    return Erasure.objects.get(pk=asked.pk)
+
+
+def tables_with(text):
+    tables = [Table(model) for model in apps.get_models() if not model._meta.proxy]
+    return {table.name for table in tables if text.encode() in b"".join(list(table.read(Tally())))}
+
+
+def erased():
+    return set(Task.objects.exclude(erased_at=None).values_list("uid", flat=True))
+
+
+@pytest.fixture
+def echoed(world):
+    """A task with two attempts, whose input has come back in every way that it can."""
+    subscribe(world, Answer(400, f"cannot store {PRIVATE}".encode()))
+    world.define(read=KEEPING)
+    failure = says("failed", error={"code": f"no {PRIVATE}", "message": PRIVATE})
+    world.script.job(1, says("running", echo=PRIVATE), Answer(302, headers={"Location": f"/{PRIVATE}"}), failure)
+    world.script.job(2, says("running", echo=PRIVATE), says("succeeded", result={"of": PRIVATE * 5000}))
+    task = world.submit({"prompt": PRIVATE}, reference="Order-7")
+    world.run(30)
+    world.act(task, "retry", reason=f"They want {PRIVATE}.")
+    world.run(30)
+    deliver()
+    notes.hand_over(COMMAND_LINE, world.row(task), f"About {PRIVATE}")
+    samples.keep_call(COMMAND_LINE, Call.objects.filter(outcome="failed").first())
+    proposal = Proposal(title="Keep errors", finding="", of="provider", edits=[], replay="", sureness=PRIVATE)
+    answers = [
+        ReviewAnswer(number=5, summary="Errors were lost.", proposals=[proposal]),
+        ReviewAnswer(number=6, summary=PRIVATE, patterns=[("prompt", PRIVATE)], letter=PRIVATE),
+    ]
+    provider = Provider.objects.get()
+    review = Review.objects.create(provider=provider, report=Report(tasks=1, answers=answers).model_dump_json())
+    Change.objects.create(provider=provider, review=review, document=proposal.model_dump_json(), version=1)
+    return task
+
+
+def test_nothing_is_left_in_any_table_or_in_sqlites_files(world, echoed):
+    assert len(tables_with(PRIVATE)) >= 10
+    assert erase(world, "reference", " ORDER-7 ", with_notes=True).ended_at
+    assert tables_with(PRIVATE) == set()
+    if connection.vendor == "sqlite":
+        database = Path(connection.settings_dict["NAME"])
+        assert not [file for file in database.parent.glob(f"{database.name}*") if PRIVATE.encode() in file.read_bytes()]
+    assert Report.model_validate_json(Review.objects.get().report).answers[0].summary == "Errors were lost."
+    record = AuditEntry.objects.filter(action__startswith="erasure").order_by("pk").values_list("detail", flat=True)
+    assert list(record) == ["1 by reference, with their notes. request 12", "1 erased."]
+
+
+def test_notes_and_reasons_stay_unless_chosen(world, echoed):
+    erase(world, "id", echoed)
+    assert tables_with(PRIVATE) == {"tasks_app_note", "tasks_app_decision"}
+
+
+def test_the_api_and_the_pages_say_that_it_was_erased(world, echoed, person):
+    erase(world, "id", echoed)
+    task = world.get(echoed)
+    assert (task["status"], task["input"], task["result"], bool(task["erased_at"])) == ("succeeded", None, None, True)
+    assert all(poll["body_dropped"] for poll in world.rows(echoed, "polls"))
+    assert all(event["task"]["erased_at"] for event in world.ok("GET", "/events")["items"])
+    operator = person("operator")
+    assert "erased on request" in operator.get(f"/tasks/{echoed}/").text
+    assert "erased on request" in operator.get(f"/tasks/{echoed}/calls/{Call.objects.last().pk}/").text
+    assert operator.get(f"/tasks/{echoed}/resubmit/").status_code == 200
+
+
+def test_an_erased_task_is_never_sent_or_read_again(world):
+    task = world.play(fails())
+    world.run(5)
+    erase(world, "id", "JOB-1")
+    seen = len(world.script.seen)
+    assert {world.refusal(task, action) for action in ("retry", "resubmit", "recheck")} == {"erased"}
+    controls.hint(Provider.objects.get(), "job-1")
+    world.run(60)
+    assert len(world.script.seen) == seen
+
+
+def test_a_read_that_was_in_flight_brings_nothing_back(world):
+    task = world.play(fails(), says("succeeded", result=PRIVATE, echo=PRIVATE), read=KEEPING)
+    world.run(5)
+    row = world.row(task)
+    report = perform_now(Errand.about(row, account_of(row.provider), CallKind.READ, Cause.RECHECK))
+    erase(world, "id", task)
+    world.record(report)
+    assert tables_with(PRIVATE) == set()
+
+
+def test_an_unfinished_task_is_sent_whole_and_erased_when_it_ends(world):
+    world.define()
+    world.script.job(1, says("running"), says("running"), says("succeeded", result=PRIVATE))
+    task = world.submit({"prompt": PRIVATE})
+    asked = erase(world, "id", task)
+    assert (asked.ended_at, erased()) == (None, set())
+    Job.objects.all().delete()  # as after too many failures
+    retention.prune()
+    world.run(30)
+    assert world.script.submits[0].json == {"prompt": PRIVATE}
+    assert Erasure.objects.get().ended_at
+    assert tables_with(PRIVATE) == set()
+
+
+def test_only_whole_values_of_the_chosen_kind_match(world):
+    world.define()
+    world.script.otherwise = succeeds()
+    mine = world.submit(reference="anna", tags=["Ärzte"], role="client")
+    world.submit(reference="annabel", tags=["anna"])
+    world.submit(reference="job-1")
+    world.run(5)
+    provider_task_id = world.get(mine)["provider_task_id"]
+    for by, value in [("reference", "Anna"), ("tag", "ärzte"), ("token", "CLIENT"), ("id", provider_task_id)]:
+        assert [task.uid for task in erasure.chosen(erasure.preview(COMMAND_LINE, by, [value]))] == [mine]
+    with pytest.raises(Invalid, match=r"no task has the reference “ann”$"):
+        erasure.preview(COMMAND_LINE, "reference", ["anna", "ann"])
+
+
+def test_it_follows_resubmits_even_after_the_preview_but_takes_no_other_new_task(world):
+    world.define()
+    world.script.otherwise = fails()
+    first = world.submit(reference="anna")
+    world.run(5)
+    second = world.act(first, "resubmit")["id"]
+    world.run(5)
+    assert erasure.chosen(erasure.preview(COMMAND_LINE, "id", [second])).count() == 2
+    asked = erasure.preview(COMMAND_LINE, "reference", ["anna"])
+    third = world.act(second, "resubmit")["id"]
+    world.submit(reference="anna")
+    erasure.start(COMMAND_LINE, asked, "request 12")
+    world.run(30)
+    assert erased() == {first, second, third}
+
+
+def test_another_tasks_sample_stays(world):
+    world.play(fails())
+    other = world.submit()
+    world.script.job(2, succeeds())
+    world.run(5)
+    for call in Call.objects.filter(kind="read"):
+        samples.keep_call(COMMAND_LINE, call)
+    erase(world, "id", other)
+    assert [json.loads(sample.document)["expect"] for sample in StoredSample.objects.all()] == ["failed"]
+
+
+def test_the_preview_erases_nothing_and_needs_a_reason_and_goes_stale(world, person):
+    task = world.play(succeeds())
+    world.run(5)
+    admin = person("admin")
+    assert "no task has the id" in admin.post("/erasures/", {"by": "id", "values": "lw_0"}).text
+    preview = admin.post("/erasures/", {"by": "id", "values": f"\ufeff{task}\r\n\r\n"}).url
+    assert "Erase 1 task for good" in admin.get(preview).text
+    assert admin.post(preview, {"reason": " "}).status_code == 422
+    world.run(3700)
+    assert "over an hour old" in admin.post(preview, {"reason": "request 12"}).text
+    world.run(20)
+    assert not erased()
