@@ -44,7 +44,8 @@ def put_provider(
     request: ApiRequest, name: str, body: Annotated[SkipValidation[ProviderBody], Body(...)]
 ) -> ninja.Status:
     saved = configure.save_provider(request.auth, name, body)
-    return ninja.Status(201 if saved.created else 200, get_provider(request, saved.name))
+    warnings = {"warnings": saved.warnings} if saved.warnings else {}
+    return ninja.Status(201 if saved.created else 200, get_provider(request, saved.name) | warnings)
 
 
 @router.get("/providers/{name}", response=_STORED, summary="Get a provider")

@@ -86,6 +86,13 @@ Template = Annotated[str, AfterValidator(_template)]
 class Table(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, str_max_length=2000)
 
+    @classmethod
+    def parse(cls, data: Any) -> Self:
+        try:
+            return cls.model_validate(data)
+        except ValidationError as error:
+            raise Invalid.from_validation(error) from None
+
 
 class CallSpec(Table):
     method: Method = "POST"
@@ -282,13 +289,6 @@ class Definition(Table):
         if taken := sorted(set(self.url_values) & (TEMPLATE_NAMES | kept)):
             raise FaultAt(f"url_values.{taken[0]}", "is a name that URLs already have")
         return self
-
-    @classmethod
-    def parse(cls, data: Any) -> Self:
-        try:
-            return cls.model_validate(data)
-        except ValidationError as error:
-            raise Invalid.from_validation(error) from None
 
     @cached_property
     def calls(self) -> dict[CallKind, CallSpec]:

@@ -5,11 +5,12 @@ from dataclasses import dataclass
 from enum import StrEnum, auto
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, JsonValue, ValidationError, model_validator
+from pydantic import Field, JsonValue, model_validator
 
 from tasks_app.providers.definition import Definition, Lower, Table
 from tasks_app.providers.replies import Finding, Reply, judge
 from tasks_app.rules.errors import FaultAt, Invalid
+from tasks_app.rules.jsontext import parse_typed
 from tasks_app.rules.statuses import CALL_FAILURES, CallKind, ErrorKind, Outcome
 from tasks_app.rules.submitting import Fate, fate_of
 from tasks_app.rules.text import folded
@@ -94,18 +95,12 @@ class Specimen(Table):
             raise FaultAt("kept", "cannot hold null")
         return self
 
-    @classmethod
-    def parse(cls, data: Any) -> Self:
-        try:
-            return cls.model_validate(data)
-        except ValidationError as error:
-            raise Invalid.from_validation(error) from None
-
     def verdict(self, definition: Definition) -> Verdict | None:
         """None if the definition makes no such call."""
         if (kind := CallKind(self.call)) not in definition.calls:
             return None
-        scope = {"key": None, "id": self.id, "workload": self.workload, "kept": self.kept, "hook_url": None}
+        workload = self.workload or definition.default_workload
+        scope = {"key": None, "id": self.id, "workload": workload, "kept": self.kept, "hook_url": None}
         return verdict_of(definition, kind, judge(definition, kind, Reply(self.code, self.headers, self.body), scope))
 
     def reduced(self, definition: Definition) -> "Specimen":
@@ -175,7 +170,17 @@ def _cause(verdict: Verdict) -> str:
     finding = verdict.finding
     if verdict.branch is Branch.RESULT_MISSING:
         return " (the result is null)"
+    if finding.outcome is Outcome.UNREADABLE and finding.reply and (fault := why_not_json(finding.reply.text)):
+        return f" (its body {fault})"
     return f" ({finding.problem or f'the word is {finding.word!r}'})" if finding.problem or finding.word else ""
+
+
+def why_not_json(text: str) -> str:
+    try:
+        parse_typed(text or "null")
+    except ValueError as error:
+        return str(error)
+    return ""
 
 
 def trials(definition: Definition, samples: Mapping[str, Sample]) -> list[Trial]:

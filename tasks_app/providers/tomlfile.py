@@ -19,7 +19,13 @@ from tasks_app.rules.text import plain_name
 
 MAX_FILE_BYTES = 16 * MIB
 _SECTIONS = "a file holds [profiles.NAME] and [providers.NAME] tables"
-_LOOKALIKES = {"[“”‘’]": "curly quotes: use straight ones", "[\xa0\u200b\ufeff]": "an unusual space: type it again"}
+_LOOKALIKES = {
+    "[“”‘’]": "curly quotes: use straight ones",
+    "[\xa0\u200b\ufeff]": "an unusual space: type it again",
+    "^```": "a Markdown fence: leave it out",
+}
+_LIST = re.compile(r"^(.+ = )\[\n((?:  [^\s\[{].*,\n)+)\]$", re.MULTILINE)
+_LONGEST_LINE = 100
 _ESCAPED_STRING = re.compile(r'^([\w-]+ = )(".*\\.*")$', re.MULTILINE)
 
 
@@ -91,8 +97,15 @@ def _provider(table: Any) -> Proposal:
 
 
 def dumps(document: Mapping[str, Any]) -> str:
-    """As a person would write it: 60 for 60.0, and JSON without a backslash before each quote."""
-    return _ESCAPED_STRING.sub(_as_literal, tomli_w.dumps(_with_whole_numbers(document), indent=2))
+    """As a person would write it: 60 for 60.0, a short list on one line, and JSON with no backslashes."""
+    text = tomli_w.dumps(_with_whole_numbers(document), indent=2)
+    return _ESCAPED_STRING.sub(_as_literal, _LIST.sub(_on_one_line, text))
+
+
+def _on_one_line(found: re.Match[str]) -> str:
+    items = found[2].removeprefix("  ").removesuffix(",\n").replace(",\n  ", ", ")
+    line = f"{found[1]}[{items}]"
+    return line if len(line) <= _LONGEST_LINE else found[0]
 
 
 def _with_whole_numbers(value: Any) -> Any:

@@ -89,6 +89,8 @@ def test_files_are_read_as_people_save_them(cli, saved):
         (FILE.encode("cp1252"), ["my.toml: is not UTF-8 at line 8"]),
         (FILE.replace('"slow"', "“slow”"), ["line 6", "curly quotes"]),
         (f"[providers.acme]\nsecret = {SECRET}", ["my.toml: is not valid TOML", "line 2"]),
+        (f"```toml\n{FILE}```", ["line 1", "Markdown fence"]),
+        (FILE.replace('\n "terminé"', '\xa0"terminé"'), ["its body is not JSON"]),
         ("", ["defines nothing"]),
         (FILE + "[profiles.SLOW]", ["profiles.SLOW: is given twice"]),
         (
@@ -122,7 +124,10 @@ def test_the_order_of_workload_patterns_is_part_of_a_definition(world):
     assert world.define(workload_profiles={"*b": "acme", "a*": "runbook"})["version"] == 2
 
 
-@given(st.dictionaries(st.sampled_from(["body", "a b"]), st.text("ab'\"\\\n\r\t\0é =")))
+TEXTS = st.text("ab'\"\\\n\r\t\0é =,[]")
+
+
+@given(st.dictionaries(st.just("body") | TEXTS, TEXTS | st.lists(TEXTS | st.lists(TEXTS, max_size=2), max_size=3)))
 def test_any_text_survives_being_written(table):
     assert tomllib.loads(tomlfile.dumps({"table": table})) == {"table": table}
 
@@ -132,6 +137,7 @@ def test_a_new_address_warns_of_tasks_in_flight_and_of_the_dropped_key(cli, worl
     said = cli("config import", cli("config export").replace("127.0.0.1:9", "127.0.0.1:19"))
     assert "warning: 1 task is in flight" in said
     assert "warning: The stored key is dropped" in said
+    assert "1 task is in flight" in world.define()["warnings"][0]
 
 
 def test_a_key_comes_from_standard_input(cli):

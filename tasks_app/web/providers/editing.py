@@ -5,9 +5,10 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Annotated
 
 from django.http import QueryDict
-from pydantic import TypeAdapter, ValidationError
+from pydantic import AfterValidator, TypeAdapter, ValidationError
 
 from tasks_app.engine import configure, samples
 from tasks_app.models import Provider
@@ -17,14 +18,24 @@ from tasks_app.providers.definition import Definition
 from tasks_app.providers.expressions import names_used
 from tasks_app.providers.proposal import parse_definition
 from tasks_app.providers.replies import Scope
-from tasks_app.providers.samples import Branch, Sample, Specimen, Trial, Verdict, following_new_words, trials
+from tasks_app.providers.samples import (
+    Branch,
+    Sample,
+    Specimen,
+    Trial,
+    Verdict,
+    following_new_words,
+    trials,
+    why_not_json,
+)
 from tasks_app.rules.changes import changes
 from tasks_app.rules.errors import Invalid, Problem
-from tasks_app.rules.jsontext import parse_reply, parse_typed
+from tasks_app.rules.jsontext import parse_reply
+from tasks_app.rules.text import plain_name
 from tasks_app.web.providers import pasted
 from tasks_app.web.providers.draft import DraftForm, field_at_fault
 
-NEW_SAMPLES = TypeAdapter(dict[str, Sample])
+NEW_SAMPLES = TypeAdapter(dict[Annotated[str, AfterValidator(plain_name)], Sample])
 
 
 @dataclass
@@ -85,7 +96,8 @@ class Editing:
             if text := self.form.text(name := f"{call}_reply"):
                 with self.noting_faults(of=name):
                     found[call] = samples.specimen_of(call, pasted.read(text), scope)
-                    self.notes[name].caution = _why_not_json(found[call].body)
+                    if fault := why_not_json(found[call].body):
+                        self.notes[name].caution = f"This {fault}. It is taken as plain text."
         return found
 
     @cached_property
@@ -159,14 +171,6 @@ class Editing:
         verdict = self.verdicts.get("read")
         word = verdict.finding.word or "" if verdict and verdict.branch is Branch.UNKNOWN else ""
         return "" if "," in word else word  # a field's words are parted by commas
-
-
-def _why_not_json(text: str) -> str:
-    try:
-        parse_typed(text or "null")
-    except ValueError as error:
-        return f"This {error}. It is taken as plain text."
-    return ""
 
 
 def _reads_one_address(definition: Definition) -> bool:

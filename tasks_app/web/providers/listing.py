@@ -1,8 +1,10 @@
 """The list of providers, and the inbox of unknown words."""
 
+import hashlib
 from dataclasses import dataclass
 from datetime import datetime
 
+from django.core.cache import cache
 from django.db.models import Count, Min
 from django.db.models.functions import Left
 from django.http import HttpRequest, HttpResponse
@@ -68,7 +70,18 @@ def _describe(provider: Provider, word: str, count: int, back: str) -> UnknownWo
     calls = Call.objects.filter(task=newest, outcome=Outcome.UNKNOWN_WORD).order_by("-pk")
     reply = calls.values_list(Left("body__text", _REPLY_SHOWN), flat=True).first() or ""
     links = map_word_url(provider.name, word, back), tasks_url(only=f"word:{provider.name}:{word}")
-    return UnknownWord(provider, word, count, first_seen, reply, words.suggest(provider, word), *links)
+    return UnknownWord(provider, word, count, first_seen, reply, _suggestion(provider, word, count), *links)
+
+
+def _suggestion(provider: Provider, word: str, count: int) -> words.Suggestion:
+    """It loads many whole replies, and the inbox is refreshed every few seconds, so it is kept for a minute."""
+    key = (
+        "word:"
+        + hashlib.sha256(repr((provider.hook_token, provider.version, word, min(count, 20))).encode()).hexdigest()
+    )
+    if (found := cache.get(key)) is None:
+        cache.set(key, found := words.suggest(provider, word), 60)
+    return found
 
 
 @requires(Role.OPERATOR)
