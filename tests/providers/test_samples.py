@@ -9,7 +9,9 @@ from tasks_app.engine.configfile import export_config, import_config
 from tasks_app.models import Call, Provider
 from tasks_app.providers import matrix
 from tasks_app.providers.account import definition_of
-from tasks_app.rules.errors import Invalid, Refused
+from tasks_app.review import changes
+from tasks_app.review.report import Edit, Proposal
+from tasks_app.rules.errors import Invalid, Problem, Refused
 from tasks_app.rules.roles import COMMAND_LINE
 from tests.support.caller import DEFINITION, SECRET
 from tests.support.script import Answer, fails, says, succeeds
@@ -58,6 +60,15 @@ def test_an_import_and_a_rollback_are_stopped_too(world):
     with pytest.raises(Invalid, match=r"samples\.done: expects succeeded"):
         configure.roll_back(COMMAND_LINE, acme(), 1)
     assert acme().version == 2
+
+
+def test_a_change_from_the_checklist_is_stopped_too(world):
+    world.define(samples={"busy": BUSY})
+    edit = Edit(key="read.error_code", before="body.error.code", after="body.code")
+    proposal = Proposal(title="Move it", finding="", of="provider", edits=[edit], replay="", forecasts=[])
+    with pytest.raises(Problem, match="expects a transient error"):
+        changes.apply(COMMAND_LINE, acme(), proposal)
+    assert acme().version == 1
 
 
 def test_samples_stay_until_they_are_named_and_make_no_version(world):

@@ -10,7 +10,7 @@ function edited() {
   const { secret, has_secret: hasSecret, auth_kind: kind, read_url: url, rest } = editor.elements;
   hasSecret.value = secret.value && "yes"; // the key itself goes only with a probe or a save
   for (const part of editor.querySelectorAll("[data-for-auth]")) part.hidden = !part.dataset.forAuth.split(" ").includes(kind.value);
-  document.getElementById("workload").hidden = !/\{\+?workload\}|url_values/.test(url.value + rest.value);
+  document.getElementById("workload").hidden = !/\bworkload\b/.test(`${url.value} ${rest.value}`);
   clearTimeout(timer);
   timer = setTimeout(() => htmx.trigger("#outlook", "edited"), PAUSE_MS);
 }

@@ -39,7 +39,7 @@ class PresetForm(forms.Form):
         usual = preset.tables(preset.example_values)["providers"][preset.name]
         self.takes_key_file = usual.get("auth", {}).get("kind") == "google"
         if ADDRESS not in preset.fill:
-            help_text = "Leave it empty, unless you go through a proxy or use a test server."
+            help_text = "Leave it empty, unless you go through a proxy or use a test server. It replaces the path too."
             self.fields["base_url"] = code_field("Another address", help_text, usual["base_url"])
 
 

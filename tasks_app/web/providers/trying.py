@@ -17,6 +17,7 @@ from tasks_app.engine.configure import provider_named
 from tasks_app.models import Provider
 from tasks_app.providers.account import account_of, definition_of
 from tasks_app.providers.definition import Definition
+from tasks_app.providers.expressions import names_used
 from tasks_app.providers.presets import Preset
 from tasks_app.providers.samples import Branch
 from tasks_app.rules.errors import Problem
@@ -39,8 +40,11 @@ _ADVICE = {
 class _AboutAProvider(forms.Form):
     def __init__(self, provider: Provider, preset: Preset | None, data: QueryDict | None = None) -> None:
         super().__init__(data, auto_id=f"{type(self).__name__.lower()}-%s")
-        if definition_of(provider).workload_is_in_a_url:
+        if self.needs_workload(definition_of(provider)):
             self.fields["workload"] = code_field("Workload", "", preset.example_workload if preset else "")
+
+    def needs_workload(self, definition: Definition) -> bool:
+        return definition.workload_is_in_a_url
 
 
 class ProbeForm(_AboutAProvider):
@@ -48,6 +52,12 @@ class ProbeForm(_AboutAProvider):
         super().__init__(provider, preset, data)
         example = preset.example_id if preset else ""
         self.fields["provider_task_id"] = code_field("An existing id", "", example, required=True)
+
+    def needs_workload(self, definition: Definition) -> bool:
+        names = {name for spec in (definition.read, definition.fetch) if spec for name in spec.names_in_address}
+        return (
+            any("workload" in names_used(definition.url_values.get(name, "@")) for name in names) or "workload" in names
+        )
 
 
 class PaidTestForm(_AboutAProvider):
