@@ -77,6 +77,6 @@ def new_database(server_url):
 
 
 if __name__ == "__main__":
-    with Postgres() as server:
+    with Postgres(durable=os.environ.get("CI") != "true") as server:  # benchmarks need fsync; the tests do not
         finished = subprocess.run(sys.argv[1:], env=os.environ | {"LONGWATCH_DATABASE_URL": server.url}, check=False)
     sys.exit(finished.returncode)

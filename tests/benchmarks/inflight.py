@@ -1,0 +1,58 @@
+"""Fills an installation with watched tasks, through the engine itself but many to a transaction."""
+
+import json
+import os
+import subprocess
+import sys
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+from tests.benchmarks.fastprovider import DEFINITION
+
+PROVIDER = "benchmark"
+
+
+def add_tasks_in_flight(app, provider_url, count, profile=None, spread=0):
+    """With `spread`, they are already at their profile's longest wait, and fall due evenly over that many seconds."""
+    run_in(app, __name__, provider_url, count, profile, spread)
+
+
+def run_in(app, module, *arguments):
+    """Runs a module's `main` in a process that has this installation's database."""
+    code = (
+        "import json, sys; from dashboard.commands.startup import open_installation; open_installation();"
+        f"from {module} import main; main(*json.loads(sys.argv[1]))"
+    )
+    root = Path(__file__).parents[2]
+    subprocess.run([sys.executable, "-c", code, json.dumps(arguments)], env=app.environment, cwd=root, check=True)
+
+
+def main(provider_url, count, profile, spread):
+    from django.db import connection
+
+    from tasks_app.engine import configure
+    from tasks_app.engine.lifecycle import beginning
+    from tasks_app.engine.lifecycle.ledger import open_ledger
+    from tasks_app.models import Task
+    from tasks_app.rules.roles import COMMAND_LINE
+
+    if profile:
+        configure.save_profile(COMMAND_LINE, PROVIDER, profile)
+    configure.save_provider(COMMAND_LINE, PROVIDER, DEFINITION | {"base_url": provider_url})
+    provider = configure.provider_named(PROVIDER)
+    version = configure.profile_named(PROVIDER if profile else "runbook").current()
+    with open_ledger([provider.pk]) as ledger:
+        tasks = [
+            Task(provider=provider, profile_version=version, provider_task_id=f"tk-{os.urandom(13).hex()}")
+            for _ in range(count)
+        ]
+        for task in tasks:
+            beginning.create(ledger, task, None, [])
+        if spread:
+            start = datetime.now(UTC) + timedelta(seconds=5 + count / 2500)
+            for number, task in enumerate(tasks):
+                task.status, task.raw_status, task.waits = "running", "handling", 20
+                task.due_at = start + timedelta(seconds=spread * number / count)
+    with connection.cursor() as cursor:
+        if connection.vendor == "postgresql":
+            cursor.execute("ANALYZE")

@@ -1,0 +1,28 @@
+"""The ceiling: one process of Longwatch's HTTP client, used as Longwatch uses it, with no database and no rules."""
+
+import asyncio
+import json
+import sys
+
+import aiohttp
+import httpx
+import uvloop
+from httpx_aiohttp import AiohttpTransport
+
+from tests.benchmarks.fastprovider import SECRET
+
+
+async def main(url, at_once):
+    session = aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0), cookie_jar=aiohttp.DummyCookieJar())
+    transport, headers = AiohttpTransport(client=session), {"authorization": f"Bearer {SECRET}"}
+
+    async def read_for_ever(number):
+        while True:
+            request = httpx.Request("GET", f"{url}/v1/tasks/tk-{number:026}", headers=headers)
+            json.loads(await (await transport.handle_async_request(request)).aread())
+
+    await asyncio.gather(*map(read_for_ever, range(at_once)))
+
+
+if __name__ == "__main__":
+    uvloop.run(main(sys.argv[1], int(sys.argv[2])))
