@@ -1,6 +1,7 @@
 from typing import Any
 
 from django.apps import AppConfig
+from django.db.backends.signals import connection_created
 from django.db.models.signals import post_migrate
 
 
@@ -8,6 +9,9 @@ class TasksConfig(AppConfig):
     name = "tasks_app"
 
     def ready(self) -> None:
+        from tasks_app.models import clock
+
+        connection_created.connect(clock.synchronise)
         post_migrate.connect(_add_built_in_profiles, sender=self)
         post_migrate.connect(_add_search_index, sender=self)
 

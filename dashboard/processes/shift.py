@@ -25,7 +25,7 @@ from django_q.tasks import async_task
 
 from dashboard.processes import lifeline
 from tasks_app.engine import controls, jobs
-from tasks_app.engine.poller import DATABASE_TROUBLE, Poller
+from tasks_app.engine.poller import DATABASE_TROUBLE, Poller, tune_for_polling
 from tasks_app.models import Station
 from tasks_app.models.cluster import SILENCE_MEANS_DEAD
 from tasks_app.notify.upkeep import keep_tidy
@@ -53,6 +53,7 @@ def run(station: str, ticket: str) -> None:
         if Station.objects.filter(name=station, ticket=ticket).update(ticket="", shift=ticket, pid=os.getpid()):
             connection.close()
             signal.signal(signal.SIGTERM, lambda *_: lifeline.cut.set())
+            tune_for_polling()
             uvloop.run(Shift(station, ticket).work())
 
 

@@ -1,10 +1,54 @@
-"""The two statements that the ORM has no fast form of. `bulk_update` is several times slower than `executemany`."""
+"""Rows in bulk, without the ORM's work on each value, which was over half the cost of recording a read.
 
+Queries are still built by the ORM. Values must already have their field's Python type.
+"""
+
+import uuid
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Sequence
+from datetime import UTC, datetime
+from functools import cache, lru_cache, partial
+from operator import attrgetter, itemgetter
+from typing import Any, TypeVar
 
-from django.db import connections, models
+from django.core.exceptions import EmptyResultSet
+from django.db import connection, models
+from django.db.models.base import ModelState
+
+Row = TypeVar("Row", bound=models.Model)
+Convert = Callable[[Any], Any]
+
+
+def load_rows(query: models.QuerySet[Row]) -> list[Row]:
+    """As `list(query)`, for a query that selects just its model's own columns."""
+    try:
+        sql, parameters = query.query.sql_with_params()
+    except EmptyResultSet:
+        return []
+    with connection.cursor() as cursor:
+        cursor.execute(sql, parameters)
+        records = cursor.fetchall()
+    model = query.model
+    names, readers = list(_fields(model)), _converters(model, _reader).items()
+    rows = []
+    for record in records:
+        row = model.__new__(model)
+        row.__dict__ = columns = dict(zip(names, record, strict=True))
+        for name, read in readers:
+            if columns[name] is not None:
+                columns[name] = read(columns[name])
+        row._state = ModelState()
+        row._state.adding, row._state.db = False, query.db
+        rows.append(row)
+    return rows
+
+
+def insert_rows(model: type[Row], rows: Sequence[Row], *, unless_there: bool = False) -> None:
+    """The rows do not learn their new ids."""
+    names = tuple(name for name, field in _fields(model).items() if field is not model._meta.auto_field)
+    values = itemgetter(*names)
+    conflict = " ON CONFLICT DO NOTHING" if unless_there else ""
+    _execute(_insert(model, names) + conflict, model, names, [list(values(row.__dict__)) for row in rows])
 
 
 def update_rows(
@@ -13,30 +57,73 @@ def update_rows(
     """Each row is the values of the `by` columns, and the new values by field."""
     alike = defaultdict(list)
     for identity, changes in rows:
-        alike[tuple(changes)].append((identity, changes))
-    connection = connections["default"]
-    quote = connection.ops.quote_name
-    fields = {field.attname: field for field in model._meta.concrete_fields}
-    for names, group in alike.items():
-        assignments = ", ".join(f"{quote(name)} = %s" for name in names)
-        conditions = " AND ".join(f"{quote(name)} = %s" for name in by)
-        values = [
-            [*(fields[name].get_db_prep_save(value, connection) for name, value in changes.items()), *identity]
-            for identity, changes in group
-        ]
-        with connection.cursor() as cursor:
-            cursor.executemany(f"UPDATE {quote(model._meta.db_table)} SET {assignments} WHERE {conditions}", values)
+        if changes:
+            alike[tuple(changes)].append([*changes.values(), *identity])
+    for names, values in alike.items():
+        assignments = ", ".join(f'"{name}" = %s' for name in names)
+        conditions = " AND ".join(f'"{name}" = %s' for name in by)
+        _execute(f"UPDATE {model._meta.db_table} SET {assignments} WHERE {conditions}", model, names, values)
 
 
 def add_to_rows(model: type[models.Model], by: Sequence[str], sums: Sequence[str], rows: Sequence[Any]) -> None:
     """Insert each row, or add its `sums` to those of the row that has the same `by` columns."""
-    connection = connections["default"]
-    quote = connection.ops.quote_name
-    table, columns = quote(model._meta.db_table), [quote(name) for name in (*by, *sums)]
-    additions = ", ".join(f"{name} = {table}.{name} + excluded.{name}" for name in columns[len(by) :])
-    with connection.cursor() as cursor:
-        cursor.executemany(
-            f"INSERT INTO {table} ({', '.join(columns)}) VALUES ({', '.join(['%s'] * len(columns))})"
-            f" ON CONFLICT ({', '.join(columns[: len(by)])}) DO UPDATE SET {additions}",
-            rows,
-        )
+    additions = ", ".join(f'"{name}" = {model._meta.db_table}."{name}" + excluded."{name}"' for name in sums)
+    sql = f"{_insert(model, (*by, *sums))} ON CONFLICT ({_quoted(by)}) DO UPDATE SET {additions}"
+    _execute(sql, model, (*by, *sums), [list(row) for row in rows])
+
+
+def _insert(model: type[models.Model], names: Sequence[str]) -> str:
+    return f"INSERT INTO {model._meta.db_table} ({_quoted(names)}) VALUES ({', '.join(['%s'] * len(names))})"
+
+
+def _quoted(names: Sequence[str]) -> str:
+    return ", ".join(f'"{name}"' for name in names)
+
+
+def _execute(sql: str, model: type[models.Model], names: Sequence[str], rows: list[list[Any]]) -> None:
+    writers = _converters(model, _writer)
+    for place, name in enumerate(names):
+        if write := writers.get(name):
+            for row in rows:
+                if row[place] is not None:
+                    row[place] = write(row[place])
+    if rows:
+        with connection.cursor() as cursor:
+            cursor.executemany(sql, rows)
+
+
+@cache
+def _fields(model: type[models.Model]) -> dict[str, Any]:
+    return {field.attname: field for field in model._meta.concrete_fields}
+
+
+@cache
+def _converters(model: type[models.Model], choose: Callable[[Any], Convert | None]) -> dict[str, Convert]:
+    stored_as = {name: field.target_field if field.is_relation else field for name, field in _fields(model).items()}
+    return {name: convert for name, field in stored_as.items() if (convert := choose(field))}
+
+
+def _reader(field: Any) -> Convert | None:
+    if isinstance(field, models.JSONField):
+        return partial(field.from_db_value, expression=None, connection=connection)
+    return _SQLITE_READERS.get(field.get_internal_type()) if connection.vendor == "sqlite" else None
+
+
+def _writer(field: Any) -> Convert | None:
+    if isinstance(field, models.JSONField):
+        return partial(field.get_db_prep_save, connection=connection)
+    return _SQLITE_WRITERS.get(field.get_internal_type()) if connection.vendor == "sqlite" else None
+
+
+@lru_cache(maxsize=64)  # a batch shares its leases' time
+def _as_sqlite_time(moment: datetime) -> str:
+    return str(moment.astimezone(UTC))[: -len("+00:00")]
+
+
+def _in_utc(moment: datetime) -> datetime:
+    return datetime.combine(moment, moment.time(), UTC)  # several times faster than `replace`
+
+
+# SQLite has no such types, so Django keeps them as text and numbers. PostgreSQL's driver needs no help.
+_SQLITE_READERS: dict[str, Convert] = {"DateTimeField": _in_utc, "UUIDField": uuid.UUID, "BooleanField": bool}
+_SQLITE_WRITERS: dict[str, Convert] = {"DateTimeField": _as_sqlite_time, "UUIDField": attrgetter("hex")}

@@ -87,6 +87,14 @@ class Outbound:
 
     async def _receive(self, response: httpx.Response) -> Reply:
         reply = Reply(response.status_code, dict(response.headers), "")
+        try:
+            reply.text = (await self._content(response, reply)).decode("utf-8-sig", errors="replace")
+        except BaseException:
+            self._large.pop(reply, None)  # the traceback could keep it alive
+            raise
+        return reply
+
+    async def _content(self, response: httpx.Response, reply: Reply) -> bytearray:
         inflater = _inflater(reply.headers.get("content-encoding", ""))
         content = bytearray()
         async for chunk in response.aiter_raw():
@@ -99,8 +107,7 @@ class Outbound:
                     await self._wait_for_room(reply, len(content))
         if inflater and content and not inflater.eof:
             raise NoReply(Outcome.DROPPED, "the compressed reply is cut short")
-        reply.text = content.decode("utf-8-sig", errors="replace")
-        return reply
+        return content
 
     async def _wait_for_room(self, reply: Reply, size: int) -> None:
         """Many large replies at once must not exhaust memory. The oldest always goes on, so there is no deadlock."""

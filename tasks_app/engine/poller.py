@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import gc
 import logging
 import time
 from collections.abc import Callable, Iterator
@@ -21,6 +22,12 @@ _TICK = 0.05
 _WORTH_AN_EARLY_TICK = 32  # finished calls
 _WAIT_FOR_DATABASE = 0.5
 _LAST_MOMENT_FOR_READS = 1.0
+
+
+def tune_for_polling() -> None:
+    """Thousands of calls in flight are long-lived enough to make Python's usual collections a sixth of all the work."""
+    gc.freeze()
+    gc.set_threshold(50_000, 5, 10)
 
 
 class Poller:

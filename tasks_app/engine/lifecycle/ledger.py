@@ -3,16 +3,17 @@
 import bisect
 import logging
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
+from operator import itemgetter
 from random import Random
 from typing import Any
 
 from django.db import connection, models, transaction
 from django.utils import timezone
 
-from tasks_app.engine.bulksql import add_to_rows, update_rows
-from tasks_app.models import Attempt, Call, CallTally, Decision, Event, Payload, ProfileVersion, Task, Traffic
+from tasks_app.engine.bulksql import add_to_rows, insert_rows, load_rows, update_rows
+from tasks_app.models import Attempt, Call, CallTally, Decision, Event, Payload, ProfileVersion, Task, Traffic, clock
 from tasks_app.models.tasks import AttemptState
 from tasks_app.providers.account import Account, account_of
 from tasks_app.rules.errors import NotFound, Refused
@@ -22,6 +23,7 @@ from tasks_app.rules.statuses import Status
 logger = logging.getLogger("longwatch")
 
 _ATTEMPT_FIELDS = [field.attname for field in AttemptState._meta.fields]
+_visible = itemgetter(*Event.SNAPSHOT)
 _EVENT_ORDER_LOCK = 0x4C57_4556
 _random = Random()
 
@@ -29,6 +31,7 @@ _random = Random()
 @contextmanager
 def open_ledger(provider_ids: Collection[int]) -> Iterator["Ledger"]:
     """A provider's Traffic row is the lock on all its tasks. Make no HTTP call inside."""
+    clock.synchronise()
     with transaction.atomic():
         ledger = Ledger(provider_ids)
         yield ledger
@@ -68,18 +71,18 @@ class Ledger:
             self._accounts[provider_id] = account_of(self.traffic[provider_id].provider)
         return self._accounts[provider_id]
 
-    def load(self, query: Iterable[Task]) -> list[Task]:
+    def load(self, query: models.QuerySet[Task]) -> list[Task]:
         """Tasks of the locked providers. Changes made so far are written first, so that the query sees them."""
         self.write_tasks()
-        tasks = [self._tasks.get(task.pk) or self.track(task) for task in query]
+        tasks = [self._tasks.get(task.pk) or self.track(task) for task in load_rows(query)]
         if missing := {task.profile_version_id for task in tasks} - self._profiles.keys():
             self._profiles |= ProfileVersion.objects.in_bulk(missing)
         for task in tasks:
-            task.profile_version = self._profiles[task.profile_version_id]
+            task._state.fields_cache["profile_version"] = self._profiles[task.profile_version_id]
         return tasks
 
     def track(self, task: Task) -> Task:
-        task.provider = self.traffic[task.provider_id].provider
+        task._state.fields_cache["provider"] = self.traffic[task.provider_id].provider
         self._tasks[task.pk] = task
         self._stored_tasks[task.pk] = self._announced[task.pk] = _columns(task)
         return task
@@ -124,7 +127,7 @@ class Ledger:
     def announce(self, task: Task) -> None:
         """End one step in a task's life: whatever changed for its watchers since the last becomes events."""
         before = self._announced[task.pk]
-        if all(getattr(task, name) == before[name] for name in Event.SNAPSHOT):
+        if _visible(task.__dict__) == _visible(before):
             return
         self._announced[task.pk] = _columns(task)
         if (task.status, task.raw_status) != (before["status"], before["raw_status"]):
@@ -163,7 +166,7 @@ class Ledger:
         self.write_tasks()
         update_rows(Traffic, ["provider_id"], _changes(self.traffic, self._stored_traffic))
         for model, rows in self._rows.items():
-            model._default_manager.bulk_create(rows, ignore_conflicts=model is Payload)
+            insert_rows(model, rows, unless_there=model is Payload)
         update_rows(Attempt, ["task_id", "number"], self._attempts.items())
         if self._tallies:
             cells = [(*cell, len(seconds), sum(seconds)) for cell, seconds in self._tallies.items()]
@@ -179,7 +182,7 @@ class Ledger:
             # Without this lock, commits land out of id order and a reader's `id > last` misses events.
             with connection.cursor() as cursor:
                 cursor.execute("SELECT pg_advisory_xact_lock(%s)", [_EVENT_ORDER_LOCK])
-        Event.objects.bulk_create(self._events)
+        insert_rows(Event, self._events)
 
     def _write_log(self) -> None:
         for event, fields in self._lines:
@@ -187,13 +190,12 @@ class Ledger:
 
 
 def _columns(row: models.Model) -> dict[str, Any]:
-    return {field.attname: row.__dict__[field.attname] for field in row._meta.concrete_fields}
+    return row.__dict__.copy()
 
 
 def _changes(rows: dict[int, Any], stored: dict[int, dict[str, Any]]) -> Iterator[tuple[list[int], dict[str, Any]]]:
     """What differs from `stored`, which is brought up to date. JSON fields must be replaced, not changed in place."""
     for pk, row in rows.items():
-        current = row.__dict__
-        if changed := {name: current[name] for name, value in stored[pk].items() if current[name] != value}:
-            stored[pk] = stored[pk] | changed
-            yield [pk], changed
+        if (current := row.__dict__) != (before := stored[pk]):
+            stored[pk] = _columns(row)
+            yield [pk], {name: now for name, was in before.items() if (now := current[name]) is not was and now != was}
