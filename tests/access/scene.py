@@ -41,6 +41,7 @@ class Scene:
             "input": task.input_id,
             "error": task.error_id,
             "call": task.calls.last().pk,
+            "succeeded": self.tasks["succeeded"],
             "uncertain": self.tasks["uncertain"],
             "word": quote(text("word")),
             "bulk": self.bulk.pk,
