@@ -5,7 +5,7 @@ from urllib.parse import quote
 
 from tasks_app.web.live.changes import changes_since
 from tests.access.scene import Scene
-from tests.access.walk import Page, is_html, posts, walk
+from tests.access.walk import Page, is_html, posts, questions, walk
 
 _FORM_FIELDS = ("text", "reason", "provider_task_id", "input", "seconds")
 
@@ -36,8 +36,10 @@ def test_markup_in_every_field_is_inert_on_every_page(world):
     scene, typed = Scene(world, markup), quote(markup("query"))
     searches = [f"/tasks/?{name}={typed}" for name in ("q", "tag", "status", "only")]
     searches += [f"/lookup/?q={typed}", f"/audit/?who={typed}&kind={typed}", f"/tasks/{typed}/"]
+    searches += [f"/lookup/?q={quote(markup('reference'))}", f"/lookup/?q={scene.names['task']}%0A{typed}"]
     forms = posts(scene, "admin", dict.fromkeys(_FORM_FIELDS, markup("form")), ["failed", "unknown word", "uncertain"])
     answers = [*walk(scene, "admin", *searches), *forms]
+    answers += [*questions(scene, "admin", "/lookup/ask/"), *questions(scene, "admin", "/providers/{provider}/probe/")]
     pages = [(address, answer.said) for address, answer in answers if is_html(answer)]
     pages += changes_since(0, [], list(scene.tasks.values())).rows.items()
     assert sorted({address for address, html in pages if comes_alive(html)}) == []

@@ -3,7 +3,7 @@
 from tasks_app.models import Payload, Task
 from tasks_app.web.live.changes import changes_since
 from tests.access.scene import PROMPT, Scene
-from tests.access.walk import posts, walk
+from tests.access.walk import posts, questions, walk
 
 
 def guesses(scene):
@@ -13,12 +13,13 @@ def guesses(scene):
         if payload.pk in (payload.task.input_id, payload.task.result_id, payload.task.error_id):
             yield f"/tasks/{payload.task.uid}/payloads/{payload.pk}/"
     yield from ("/api/v1/events?limit=500", "/api/v1/tasks?limit=500")
-    yield from (f"/lookup/?q={uid}" for uid in scene.tasks.values())
+    yield from ("/lookup/?q=some-reference", f"/lookup/?q={'%0A'.join(scene.tasks.values())}")
 
 
 def test_support_finds_the_prompt_nowhere(world):
     scene = Scene(world)
     answers = [*walk(scene, "support", *guesses(scene)), *posts(scene, "support", {"text": "a note"}, scene.tasks)]
+    answers += questions(scene, "support", "/lookup/ask/")
     assert sorted({address for address, answer in answers if PROMPT in answer.said + str(answer.headers)}) == []
     assert sum(answer.status_code == 200 for _, answer in answers) > 10 * len(scene.tasks)
     # What support may see does arrive, so the walk is not one of empty pages.

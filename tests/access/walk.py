@@ -7,6 +7,7 @@ from urllib.parse import parse_qsl, urljoin, urlsplit
 
 from django.urls import Resolver404, resolve
 
+from tasks_app.models import Task
 from tests.access import table
 from tests.access.scene import undone
 
@@ -70,6 +71,17 @@ def posts(scene, role, body, tasks):
             caller = f"{role} token" if is_api else role
             with undone():
                 yield address, scene.send(caller, "POST", address, None if is_api else body, hx_request="true")
+
+
+def questions(scene, role, path):
+    """Gives (address, answer) for the form that reads a provider's id afresh, for the id of each task."""
+    for task in Task.objects.exclude(provider_task_id="").select_related("provider"):
+        address = path.format(provider=task.provider.name)
+        form = {"provider": task.provider.name, "provider_task_id": task.provider_task_id}
+        with undone():
+            answer = scene.send(role, "POST", address, form)
+        assert answer.status_code == 200, address
+        yield address, answer
 
 
 def _kind(url):
