@@ -12,6 +12,7 @@ from tasks_app.models import (
     Change,
     Decision,
     Delivery,
+    Event,
     HandOver,
     Note,
     Parameters,
@@ -32,7 +33,8 @@ def erase(tasks: Sequence[Task], *, with_notes: bool) -> None:
     """With the providers' lock held."""
     Payload.objects.filter(task__in=tasks).delete()
     Parameters.objects.filter(task__in=tasks).delete()
-    Attempt.objects.filter(task__in=tasks).update(error_code="")
+    for history in (Attempt.objects.filter(task__in=tasks), Event.objects.filter(task__in=tasks)):
+        history.exclude(error_code="").update(error_code="")  # a definition can point it at the error's text
     # Our own words, but they can quote a value that an expression or a URL tripped over.
     Call.objects.filter(task__in=tasks).exclude(error="").update(error=ERASED)
     decisions = Decision.objects.filter(task__in=tasks)
