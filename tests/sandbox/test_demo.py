@@ -2,18 +2,17 @@
 
 import re
 import socket
+from contextlib import closing
 
 import httpx
 import pytest
 
 from tests.support.installation import Installation, Stage
 from tests.support.machine import wait_for
+from tests.support.server import ScriptedServer
 
 
 class Demo(Stage):
-    def __init__(self, installation):
-        super().__init__(installation, None)
-
     @property
     def sandbox(self):
         return re.findall(r"its sandbox at (\S+)\.", self.installation.log())[-1]
@@ -31,8 +30,13 @@ class Demo(Stage):
 
 @pytest.fixture(scope="module")
 def demo(tmp_path_factory):
-    with Installation(tmp_path_factory.mktemp("demo")) as installation:
-        yield Demo(installation.start("--demo"))
+    """Its script is a receiver, for a webhook and for alerts of every level."""
+    with closing(ScriptedServer()) as receiver, Installation(tmp_path_factory.mktemp("demo")) as installation:
+        installation.token("admin")
+        demo = Demo(installation.start("--demo"), receiver)
+        demo.ok("PUT", "/webhooks/ours", {"url": receiver.url})
+        demo.ok("PUT", "/channels/ours", {"url": receiver.url.replace("http", "json"), "least_level": "notice"})
+        yield demo
 
 
 def test_a_success_has_a_picture(demo):
@@ -73,6 +77,12 @@ def test_each_other_story_is_told_and_no_provider_is_backed_off_from(demo):
     assert "Traceback" not in demo.installation.log()
 
 
+def test_its_alerts_are_shown_but_nothing_is_sent_anywhere(demo):
+    alerts = wait_for(lambda: demo.ok("GET", "/alerts")["items"], "an alert")
+    assert all(alert["is_demo"] for alert in alerts)
+    assert demo.ok("GET", "/webhooks/ours/deliveries")["items"] == demo.script.seen == []
+
+
 def test_the_old_port_is_left_alone_and_tasks_follow_the_sandbox_to_a_new_one(demo):
     task, old = demo.story("long-run"), httpx.URL(demo.sandbox)
     demo.installation.kill()
@@ -95,6 +105,6 @@ def test_the_old_port_is_left_alone_and_tasks_follow_the_sandbox_to_a_new_one(de
 def test_the_command_removes_the_demo_while_it_runs(demo):
     assert "Removed the demo" in demo.installation.cli("demo", "remove").stdout
     assert demo.installation.cli("demo", "remove").stdout == "There is no demo data.\n"
-    assert demo.tasks() == []
+    assert demo.tasks() == demo.ok("GET", "/alerts")["items"] == []
     assert demo.installation.is_healthy()
     assert "Traceback" not in demo.installation.log()
