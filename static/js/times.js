@@ -1,8 +1,8 @@
 // Keeps relative times current, and puts the exact local time in their tooltip.
 const UNITS = [[86400, "d"], [3600, "h"], [60, "min"], [1, "s"]];
-const exact = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "long" });
+const exact = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "long", hourCycle: "h23" });
 const FORMATS = {
-  full: new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "medium" }),
+  full: new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "medium", hourCycle: "h23" }),
   clock: new Intl.DateTimeFormat(undefined, { timeStyle: "medium", hourCycle: "h23" }),
   minute: new Intl.DateTimeFormat(undefined, { timeStyle: "short", hourCycle: "h23" }),
   day: new Intl.DateTimeFormat(undefined, { month: "short", day: "numeric" }),

@@ -99,4 +99,12 @@ def test_submits_and_reads_are_paused_separately(world, person):
     reads = len(world.script.reads())
     world.run(60)
     assert (len(world.script.submits), len(world.script.reads())) == (2, reads)
-    assert AuditEntry.objects.filter(actor="operator").count() == 3
+    assert AuditEntry.objects.filter(actor="operator", subject="acme").count() == 3
+
+
+def test_a_live_refresh_leaves_a_message_for_the_person(world, person):
+    world.define()
+    client = person("operator")
+    client.post("/traffic/acme/pause/", {"reads": "paused"})
+    client.get("/", headers={"X-Live": "health"})
+    assert "Reads at acme are paused." in client.get("/").text
