@@ -2,13 +2,17 @@
 
 from typing import NamedTuple
 
+from django.db.models import QuerySet
+
 from tasks_app.engine.configure import profile_named, save_provider
-from tasks_app.models import ProfileVersion, Provider
+from tasks_app.models import ProfileVersion, Provider, Task
 from tasks_app.providers.account import definition_of
 from tasks_app.providers.definition import Definition
+from tasks_app.rules.errors import Refused
 from tasks_app.rules.profile import DEFAULT_PROFILE
 from tasks_app.rules.roles import Actor
-from tasks_app.rules.text import folded
+from tasks_app.rules.statuses import UNFINISHED
+from tasks_app.rules.text import folded, matches_any
 
 
 class Use(NamedTuple):
@@ -58,3 +62,20 @@ def assign(actor: Actor, provider: Provider, workload: str, name: str, note: str
     else:
         data["profile"] = name or None
     save_provider(actor, provider.name, data, note=note, based_on=provider.version)
+
+
+def unassign(actor: Actor, provider: Provider, workload: str, name: str) -> None:
+    if assigned(definition_of(provider), workload) != name:
+        raise Refused("edited_meanwhile", f"The profile {name} is no longer assigned there.")
+    assign(actor, provider, workload, "", f"No longer assigned the profile {name}.")
+
+
+def in_flight_under(provider: Provider, workload: str, name: str) -> QuerySet[Task]:
+    """The unfinished tasks that would get this profile through this assignment, if they were new."""
+    definition, tasks = definition_of(provider), provider.tasks.filter(status__in=UNFINISHED, named_profile=False)
+    reached = [
+        each
+        for each in tasks.order_by().values_list("workload", flat=True).distinct()
+        if profile_name(definition, each) == name and matches_any([folded(workload) or "*"], folded(each))
+    ]
+    return tasks.filter(workload__in=reached)

@@ -14,6 +14,7 @@ from tasks_app.providers.account import definition_of
 from tasks_app.review import assignment
 from tasks_app.review.report import Edit, Proposal
 from tasks_app.rules.errors import Refused
+from tasks_app.rules.limits import MAX_REASON_LENGTH
 from tasks_app.rules.profile import BUILT_IN_PROFILES
 from tasks_app.rules.roles import Actor, Role
 from tasks_app.rules.text import folded
@@ -51,7 +52,7 @@ def apply(actor: Actor, provider: Provider, proposal: Proposal, review: Review |
     if not is_current(provider, proposal):
         raise Refused("settings_changed", "The settings have changed since this was proposed. Run the checklist again.")
     change = Change(provider=provider, review=review, document=proposal.model_dump_json(), author=actor.name)
-    note = f"{proposal.title}. {proposal.finding}"
+    note = f"{proposal.title}. {proposal.finding}"[: MAX_REASON_LENGTH // 2]
     if proposal.of == "provider":
         change.version = _edit_provider(actor, provider, proposal.edits, note)
     else:

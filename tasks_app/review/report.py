@@ -97,6 +97,7 @@ class Table(BaseModel):
     title: str
     columns: list[str]
     rows: list[Row]
+    folded: bool = False
 
 
 class Bar(BaseModel):
@@ -107,6 +108,10 @@ class Bar(BaseModel):
     height: float
     tone: str
     label: str
+
+    @property
+    def pixels(self) -> float:
+        return round(max(92 * self.height, 1), 1)
 
 
 class Mark(BaseModel):
@@ -180,3 +185,7 @@ class Report(BaseModel):
     @property
     def findings(self) -> int:
         return sum(answer.verdict is Verdict.FINDING for answer in self.answers)
+
+    @property
+    def thin(self) -> bool:
+        return sum(answer.verdict is Verdict.THIN for answer in self.answers) > len(QUESTIONS) / 2

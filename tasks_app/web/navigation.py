@@ -27,6 +27,8 @@ PAGES = [
     Page("Tasks", "Bulk actions", "bulk_runs", Role.OPERATOR),
     Page("Lookup", "Lookup", "lookup", Role.SUPPORT),
     Page("Checklist", "Checklist", "checklist", Role.OPERATOR),
+    Page("Checklist", "Changes", "checklist_changes", Role.OPERATOR),
+    Page("Checklist", "Saved reviews", "reviews", Role.OPERATOR),
     Page("Profiles", "Profiles", "profiles", Role.OPERATOR),
     Page("Providers", "Providers", "providers", Role.OPERATOR),
     Page("Alerts", "Alerts", "alerts", Role.OPERATOR),

@@ -3,7 +3,9 @@
 from django.urls import include, path
 
 urlpatterns = [
+    path("", include("tasks_app.web.checklist.views")),
     path("", include("tasks_app.web.checklist.words")),
+    path("", include("tasks_app.web.profiles.views")),
     path("", include("tasks_app.web.access.urls")),
     path("", include("tasks_app.web.demo")),
     path("", include("tasks_app.web.integrations.alerts")),

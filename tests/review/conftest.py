@@ -2,6 +2,7 @@ import pytest
 from django.test import Client
 
 from tasks_app.models import User
+from tests.review.clinic import Clinic
 
 
 @pytest.fixture
@@ -15,3 +16,8 @@ def browse(world):
         return client
 
     return logged_in
+
+
+@pytest.fixture
+def clinic(world):
+    return Clinic(world)

@@ -2,7 +2,7 @@
 
 from django.contrib import messages
 from django.db.models import Q
-from django.http import HttpRequest, HttpResponse
+from django.http import HttpRequest, HttpResponse, QueryDict
 from django.shortcuts import redirect, render
 from django.urls import path, reverse
 from django.utils.http import url_has_allowed_host_and_scheme
@@ -29,15 +29,23 @@ def _under_word(argument: str) -> Selection:
 SELECTIONS["word"] = _under_word
 
 
+def way_back(sent: QueryDict, otherwise: str) -> str:
+    """`next`, if that is a page of ours."""
+    back = sent.get("next", "")
+    return (
+        back
+        if back.startswith("/") and back.isprintable() and url_has_allowed_host_and_scheme(back, None)
+        else otherwise
+    )
+
+
 @requires(Role.OPERATOR)
 @require_http_methods(["GET", "HEAD", "POST"])
 def map_word(request: HttpRequest, actor: Actor, name: str) -> HttpResponse:
     provider = provider_named(name)
     if not (word := typed("word", request.GET.get("word", ""), MAX_WORD_LENGTH)):
         raise Invalid({"word": "is missing from the address"})
-    back = request.GET.get("next", "")
-    if not (back.startswith("/") and url_has_allowed_host_and_scheme(back, None)):
-        back = tasks_url(provider=provider.name, raw_status=word)
+    back = way_back(request.GET, tasks_url(provider=provider.name, raw_status=word))
     tasks, problem = words.tasks_under(provider, word), None
     count = tasks.count()
     if request.method == "POST":

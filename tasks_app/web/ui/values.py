@@ -9,6 +9,7 @@ from django import template
 from django.utils import timezone
 from django.utils.html import format_html, format_html_join
 
+from tasks_app.rules.durations import UNITS, spoken
 from tasks_app.rules.text import storable
 from tasks_app.web.ui.icons import icon
 
@@ -16,27 +17,13 @@ register = template.Library()
 
 NOTHING = "—"
 SHOWN_CHARACTERS = 100_000
-_UNITS = ((86400, "d"), (3600, "h"), (60, "min"), (1, "s"))
 
 
 @register.filter
 def duration(length: float | timedelta | None) -> str:
     """Such as "340 ms", "4.2 s", "3 min 20 s" or "2 d 4 h"."""
     seconds = length.total_seconds() if isinstance(length, timedelta) else length
-    if not isinstance(seconds, int | float):
-        return NOTHING
-    if seconds < 0:
-        return f"−{duration(-seconds)}"
-    if 0 < seconds < 0.9995:
-        return f"{seconds * 1000:.0f} ms"
-    if seconds < 10:
-        return f"{round(seconds, 1):g} s"
-    rest, parts = round(seconds), list[tuple[int, str]]()
-    for size, unit in _UNITS:
-        count, rest = divmod(rest, size)
-        if count or parts:
-            parts.append((count, unit))
-    return " ".join(f"{count} {unit}" for count, unit in parts[:2] if count)
+    return spoken(seconds) if isinstance(seconds, int | float) else NOTHING
 
 
 def _time(moment: datetime, style: str, text: str) -> str:
@@ -52,7 +39,7 @@ def ago(moment: datetime | None) -> str:
     if not moment:
         return NOTHING
     seconds = (timezone.now() - moment).total_seconds()
-    for size, unit in _UNITS:
+    for size, unit in UNITS:
         if count := int(abs(seconds) // size):
             return _time(moment, "relative", f"{count} {unit} ago" if seconds > 0 else f"in {count} {unit}")
     return _time(moment, "relative", "now")

@@ -1,0 +1,80 @@
+"""What the seven questions share: the history, the settings in force, and the lists of tasks behind the figures."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from tasks_app.engine.configure import profile_named
+from tasks_app.models import Review
+from tasks_app.providers.account import definition_of
+from tasks_app.review import assignment
+from tasks_app.review.analysis.durations import Durations
+from tasks_app.review.analysis.history import History, Ints, Mask
+from tasks_app.review.report import Edit, Proposal
+
+_MOST_TARGETS = 8
+
+
+@dataclass(eq=False)
+class Target:
+    """A provider's default or a workload, with the profile that it has now and the tasks that this would govern."""
+
+    case: "Case"
+    workload: str
+    tasks: Mask
+
+    def __post_init__(self) -> None:
+        self.version = profile_named(assignment.profile_name(self.case.definition, self.workload)).current()
+        self.profile = self.version.values
+
+    @cached_property
+    def durations(self) -> Durations | None:
+        return Durations.of(self.case.history, self.tasks)
+
+    @property
+    def suffix(self) -> str:
+        """Names the workload, where the review is of more than that."""
+        return f" for {self.workload}" if self.workload != self.case.review.workload else ""
+
+    def propose(self, title: str, values: dict[str, Any], **rest: Any) -> Proposal:
+        edits = [Edit(key=key, before=getattr(self.profile, key), after=value) for key, value in values.items()]
+        return Proposal(title=title + self.suffix, of="profile", workload=self.workload, edits=edits, **rest)
+
+
+class Case:
+    def __init__(self, review: Review, history: History) -> None:
+        self.review, self.history = review, history
+        self.provider, self.definition = review.provider, definition_of(review.provider)
+        self.exhibits: list[tuple[str, Ints]] = []
+
+    def exhibit(self, label: str, tasks: Mask) -> int | None:
+        if not tasks.any():
+            return None
+        self.exhibits.append((label, self.history.ids[tasks]))
+        return len(self.exhibits) - 1
+
+    def target(self, workload: str) -> Target:
+        return Target(self, workload, (self.history.workload == workload) & ~self.history.named_profile)
+
+    @cached_property
+    def targets(self) -> list[Target]:
+        """The busiest first. A task that names its own profile is under none, since no default would reach it."""
+        if self.review.workload:
+            return [self.target(self.review.workload)]
+        # With no default of its own, a definition names a profile only for the workloads that have one.
+        bare = self.definition.model_copy(update={"profile": None})
+        names, counts = np.unique(self.history.workload, return_counts=True)
+        own = [name for name in names[np.argsort(-counts)] if bare.profile_for(name)]
+        default = Target(self, "", ~np.isin(self.history.workload, own) & ~self.history.named_profile)
+        return sorted([default, *map(self.target, own[:_MOST_TARGETS])], key=lambda target: -target.tasks.sum())
+
+    def propose(self, title: str, values: dict[str, Any], **rest: Any) -> Proposal:
+        """A change to the provider's definition."""
+        now = self.definition.model_dump(mode="json")
+        edits = []
+        for key, value in values.items():
+            table, _, name = key.rpartition(".")
+            edits.append(Edit(key=key, before=(now[table] if table else now)[name], after=value))
+        return Proposal(title=title, of="provider", edits=edits, **rest)

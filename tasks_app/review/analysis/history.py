@@ -1,0 +1,147 @@
+"""Stored tasks and calls as arrays, one place for each task, oldest first. A missing time is NaN."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from django.db.models import Count, F, FloatField, Func, Min, Q, QuerySet
+from django.utils import timezone
+from numpy.typing import NDArray
+
+from tasks_app.models import Call, ProfileVersion
+from tasks_app.models.tasks import TaskQuerySet
+from tasks_app.rules.statuses import ANSWERS, CallKind, Cause, Flag, Outcome, Status
+
+Floats = NDArray[np.float64]
+Ints = NDArray[np.int64]
+Mask = NDArray[np.bool_]
+
+_MOST_TIMED_READS = 100_000
+
+
+class Epoch(Func):
+    """Seconds since 1970, worked out in the database: making a million datetimes would take most of the time."""
+
+    output_field = FloatField()
+    template = "EXTRACT(EPOCH FROM %(expressions)s)::float8"
+
+    def as_sqlite(self, compiler: Any, connection: Any, **context: Any) -> Any:
+        return self.as_sql(compiler, connection, template="(julianday(%(expressions)s) - 2440587.5) * 86400", **context)
+
+
+def columns(rows: QuerySet[Any], **wanted: Any) -> dict[str, tuple[Any, ...]]:
+    found = list(rows.values_list(*wanted.values()))
+    return dict(zip(wanted, zip(*found, strict=True) if found else [()] * len(wanted), strict=True))
+
+
+class History:
+    """The newest `most` of these tasks, each by its current attempt."""
+
+    def __init__(self, tasks: TaskQuerySet, most: int) -> None:
+        self.now = timezone.now().timestamp()
+        times = ("created_at", "accepted_at", "unfinished_at", "ended_at", "success_seen_at", "deadline_at")
+        plain = ("pk", "workload", "status", "flags", "reads", "attempt", "hints", "input_size", "named_profile")
+        loaded = columns(
+            tasks.order_by("-pk")[:most],
+            **{name: name for name in (*plain, "profile_version_id")},
+            **{name: Epoch(name) for name in times},
+            fired=Q(deadline_fired_at__isnull=False),
+            watched=Q(key=""),
+            still_read=Q(due_at__isnull=False),
+            cancel_asked=Q(cancel_requested_at__isnull=False),
+        )
+
+        def column(name: str, kind: type) -> NDArray[Any]:
+            return np.array(loaded[name][::-1], dtype=kind)
+
+        self.ids, self.flags, self.attempt = column("pk", int), column("flags", int), column("attempt", int)
+        self.reads, self.hints = column("reads", int), column("hints", int)
+        self.workload, self.status = column("workload", object), column("status", str)
+        self.version_id, self.named_profile = column("profile_version_id", int), column("named_profile", bool)
+        self.input_size, self.watched = column("input_size", float), column("watched", bool)
+        self.fired, self.still_read = column("fired", bool), column("still_read", bool)
+        self.cancel_asked = column("cancel_asked", bool)
+        self.created, self.accepted, unfinished, ended, success_seen, deadline = (column(n, float) for n in times)
+        self.size = len(self.ids)
+        # Bounded at both ends, so that later queries see the same tasks while new ones arrive.
+        self.tasks = tasks.filter(pk__range=(self.ids[0], self.ids[-1])) if self.size else tasks.none()
+        self._count_calls()
+
+        self.started = ~np.isnan(self.accepted)
+        self.succeeded, self.failed = self.status == Status.SUCCEEDED, self.status == Status.FAILED
+        # An ending of our own making says only that the work would have taken longer.
+        cut_short = (self.status == Status.ABANDONED) | (self.cancel_asked & (self.status == Status.CANCELLED))
+        self.open = np.isnan(ended)
+        self.finished = self.started & ~self.open & ~cut_short
+        self.age, self.deadline = self.now - self.accepted, deadline - self.accepted
+        # The task took more than `low` seconds and at most `high`, which is infinite if no finish was seen.
+        noticed = np.fmin(np.fmin(ended, success_seen), self.last_word_first_seen) - self.accepted
+        self.high = np.where(self.finished, np.fmax(noticed, 0.001), np.inf)
+        self.low = np.minimum(np.fmax(unfinished - self.accepted, 0), self.high * 0.999)
+
+    def _count_calls(self) -> None:
+        current = Q(attempt=F("task__attempt"))
+        unknown = current & Q(outcome=Outcome.UNKNOWN_WORD)
+        scheduled = current & Q(kind=CallKind.READ, cause__in=(Cause.SCHEDULE, Cause.FOLLOW_UP))
+        counts = {
+            "calls": Count("pk"),
+            "all_reads": Count("pk", filter=Q(kind=CallKind.READ)),
+            "scheduled": Count("pk", filter=scheduled & ~Q(outcome=Outcome.INTERRUPTED)),
+            "timeouts": Count("pk", filter=Q(kind=CallKind.READ, outcome=Outcome.TIMEOUT)),
+            "throttled": Count("pk", filter=Q(outcome=Outcome.THROTTLED)),
+            "unknown": Count("pk", filter=unknown),
+            "first_seen": Epoch(Min("returned_at", filter=unknown & Q(raw_status=F("task__raw_status")))),
+        }
+        grouped = Call.objects.filter(task__in=self.tasks).values("task_id").annotate(**counts)
+        found = columns(grouped, task="task_id", **{name: name for name in counts})
+        places, known = self.places(found["task"])
+
+        def spread(name: str, missing: float = 0) -> Floats:
+            values = np.full(self.size, missing, dtype=float)
+            values[places] = np.array(found[name], dtype=float)[known]
+            return values
+
+        self.calls, self.all_reads, self.scheduled_reads = spread("calls"), spread("all_reads"), spread("scheduled")
+        self.read_timeouts, self.throttled = spread("timeouts"), spread("throttled")
+        self.met_unknown_word, self.last_word_first_seen = spread("unknown") > 0, spread("first_seen", np.nan)
+
+    def places(self, task_ids: Any) -> tuple[Ints, Mask]:
+        """The places of those ids that are in the history, and which of the ids those are."""
+        ids = np.array(task_ids, dtype=int)
+        known = np.isin(ids, self.ids)
+        return np.searchsorted(self.ids, ids[known]), known
+
+    def among(self, task_ids: Any) -> Mask:
+        return np.isin(self.ids, np.array(list(task_ids), dtype=int))
+
+    def flagged(self, flag: Flag) -> Mask:
+        return (self.flags & flag.value) > 0
+
+    @cached_property
+    def versions(self) -> dict[int, ProfileVersion]:
+        return ProfileVersion.objects.select_related("profile").in_bulk(np.unique(self.version_id).tolist())
+
+    def setting(self, of_profile: Any) -> Floats:
+        """For each task, a number from the profile that it ran under."""
+        ids, inverse = np.unique(self.version_id, return_inverse=True)
+        return np.array([of_profile(self.versions[each].values) for each in ids.tolist()], dtype=float)[inverse]
+
+    @cached_property
+    def timed_reads(self) -> tuple[Ints, Floats, Mask]:
+        """The newest reads that were answered or timed out: the task's place, the seconds, and whether it timed out."""
+        reads = Call.objects.filter(task__in=self.tasks, kind=CallKind.READ, outcome__in=(*ANSWERS, Outcome.TIMEOUT))
+        found = columns(
+            reads.order_by("-task_id")[:_MOST_TIMED_READS],
+            task="task_id",
+            seconds=Epoch("returned_at") - Epoch("sent_at"),
+            timed_out=Q(outcome=Outcome.TIMEOUT),
+        )
+        places, known = self.places(found["task"])
+        seconds = np.array(found["seconds"], dtype=float)[known].clip(0)
+        return places, seconds, np.array(found["timed_out"], dtype=bool)[known]
+
+    @cached_property
+    def reply_time(self) -> float:
+        """The median, which a replay adds to every wait."""
+        _, seconds, timed_out = self.timed_reads
+        return 0 if timed_out.all() else float(np.median(seconds[~timed_out]))

@@ -1,0 +1,1 @@
+"""One module for each question. Its `answer(case)` reads the evidence and changes nothing."""

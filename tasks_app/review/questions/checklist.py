@@ -1,0 +1,36 @@
+"""All seven questions, in order."""
+
+from collections.abc import Callable
+
+from tasks_app.models import Review
+from tasks_app.models.tasks import TaskQuerySet
+from tasks_app.review.analysis.case import Case
+from tasks_app.review.analysis.history import History
+from tasks_app.review.phrases import some
+from tasks_app.review.questions import clocks, deadline, incidents, inputs, payloads, polling, retries
+from tasks_app.review.report import QUESTIONS, Report
+
+MOST_TASKS = 200_000
+_MODULES = (incidents, polling, clocks, retries, payloads, inputs, deadline)
+_LOADING = 3  # takes about as long as this many questions
+
+
+def go_through(review: Review, tasks: TaskQuerySet, tell: Callable[[float, str], None]) -> tuple[Report, Case]:
+    """`tell` hears how far along it is, and what comes next."""
+    tell(0, "Reading the tasks and their calls")
+    case = Case(review, history := History(tasks, MOST_TASKS))
+    report = Report(tasks=history.size)
+    if not history.size:
+        return report, case
+    case.exhibit("All that were reviewed", history.ids > 0)  # the page counts on this being the first
+    if history.size == MOST_TASKS:
+        report.notes.append(f"Only the newest {MOST_TASKS:,} tasks of the period were looked at.")
+    if named := history.named_profile.sum():
+        report.notes.append(
+            f"{some(named, 'task')} named a profile. They count in the figures, but not in proposals for a profile, "
+            "since no default would reach them. Edit that profile under Profiles."
+        )
+    for done, (module, question) in enumerate(zip(_MODULES, QUESTIONS, strict=True), _LOADING):
+        tell(done / (len(_MODULES) + _LOADING), question)
+        report.answers.append(module.answer(case))
+    return report, case

@@ -1,0 +1,161 @@
+"""7. Was the deadline realistic? A false timeout is a task that passes its deadline and then succeeds."""
+
+import bisect
+
+import numpy as np
+
+from tasks_app.review.analysis import charts
+from tasks_app.review.analysis.case import Case, Target
+from tasks_app.review.analysis.durations import Durations
+from tasks_app.review.analysis.history import History, Mask
+from tasks_app.review.analysis.replay import Replay
+from tasks_app.review.analysis.statistics import round_up, wilson
+from tasks_app.review.phrases import share, some
+from tasks_app.review.questions.incidents import unwatched
+from tasks_app.review.report import Answer, Figure, Forecast, Measure, Proposal, Verdict
+from tasks_app.rules.durations import spoken
+from tasks_app.rules.statuses import Flag
+
+_FEWEST_SUCCESSES = 10
+_FEWEST_LATE = 3
+_TOLERABLE = 0.01
+_AIM = 0.002
+_MARGIN = 1.5
+_FAR_TOO_LONG = 10  # times the slowest success
+
+
+def false_timeouts(history: History, tasks: Mask, durations: Durations, deadline: float) -> float:
+    """How many of these tasks' successes would have come after this deadline."""
+    successes = tasks & history.succeeded & history.finished
+    # The read at the deadline leaves a moment after it. What that read found is what counted.
+    high = np.where(history.fired, history.high, np.minimum(history.high, history.deadline - 0.01))
+    return durations.longer_than(deadline, np.minimum(history.low, high)[successes], high[successes])
+
+
+def answer(case: Case) -> Answer:
+    history, result = case.history, Answer(number=7)
+    late, successes = history.fired & history.succeeded, int(history.succeeded.sum())
+    overdue = history.fired & history.open
+    result.figures = [
+        Figure(
+            label="False timeouts",
+            value=f"{late.sum():,}",
+            note=f"{share(late.sum() / max(successes, 1))} of {some(successes, 'success', 'successes')} came late",
+            exhibit=case.exhibit("Passed the deadline, then succeeded", late),
+        ),
+        Figure(
+            label="Past the deadline now",
+            value=f"{overdue.sum():,}",
+            note="with no ending seen",
+            exhibit=case.exhibit("Past the deadline, with no ending seen", overdue),
+        ),
+    ]
+    shown, proposed = case.targets[0], None
+    for target in case.targets:
+        if proposal := propose_longer(case, target) or _propose_shorter(case, target):
+            result.found(proposal.finding)
+            result.proposals.append(proposal)
+            shown, proposed = (shown, proposed) if proposed else (target, proposal.edits[0].after)
+    deadline = shown.profile.deadline
+    if durations := shown.durations:
+        slow, (low, high) = durations.quantile(0.99), durations.quantile_bounds(0.99)
+        note = f"between {spoken(low)} and {spoken(high)} by the reads"
+        result.figures.append(Figure(label=f"99% finish within{shown.suffix}", value=spoken(slow), note=note))
+        lines = [(deadline, "deadline", "warn"), *([(proposed, "proposed", "good")] if proposed else [])]
+        result.chart = charts.over_durations(durations, lines=lines, late=deadline)
+
+    unknown = sum(int((unwatched(history) & history.fired & target.tasks).sum()) for target in case.targets)
+    if unknown > max(_FEWEST_LATE - 1, _TOLERABLE * history.started.sum()):
+        sentence = f"{some(unknown, 'task')} passed the deadline and then went unread, so late finishes were not seen."
+        result.notes.append(f"{sentence} Recheck them, or add follow-up reads.")
+        result.otherwise(Verdict.THIN, sentence)
+    if successes < _FEWEST_SUCCESSES:
+        needed = f"Only {some(successes, 'task')} succeeded; {_FEWEST_SUCCESSES} are needed."
+        return result.otherwise(Verdict.THIN, needed)
+    if (late & (history.deadline < deadline - 0.01)).sum() >= max(_FEWEST_LATE, _TOLERABLE * successes):
+        sentence = (
+            f"{some(late.sum(), 'task')} timed out falsely. The deadline is now {spoken(deadline)}, which suits them."
+        )
+        return result.otherwise(Verdict.FIXED, sentence)
+    if late.sum() > _TOLERABLE * successes:
+        return result.otherwise(
+            Verdict.THIN, f"{some(late.sum(), 'success', 'successes')} came late: too few to set a deadline by."
+        )
+    in_time = share(1 - late.sum() / successes)
+    return result.otherwise(
+        Verdict.CLEAN, f"{in_time} of the successes came within the deadline of {spoken(deadline)}."
+    )
+
+
+def longer_deadline(case: Case, target: Target) -> float | None:
+    """If the present one is too short: half as long again as all but the slowest few successes took."""
+    history, durations = case.history, target.durations
+    successes = int((target.tasks & history.succeeded).sum())
+    if not durations or successes < _FEWEST_SUCCESSES:
+        return None
+
+    def late(deadline: float) -> float:
+        return false_timeouts(history, target.tasks, durations, deadline)
+
+    if late(target.profile.deadline) < max(_FEWEST_LATE - 0.5, _TOLERABLE * successes):
+        return None
+    times = np.append(durations.edges, history.high[target.tasks & history.finished].max())
+    enough = bisect.bisect_left(times, True, key=lambda seconds: late(seconds) <= max(_AIM * successes, 0.25))
+    return round_up(_MARGIN * max(times[min(enough, len(times) - 1)], target.profile.deadline))
+
+
+def propose_longer(case: Case, target: Target) -> Proposal | None:
+    if not (deadline := longer_deadline(case, target)) or not target.durations:
+        return None
+    history = case.history
+    late = false_timeouts(history, target.tasks, target.durations, target.profile.deadline)
+    successes = (target.tasks & history.succeeded).sum()
+    finding = (
+        f"The deadline{target.suffix} of {spoken(target.profile.deadline)} is too short: {late:,.0f} of "
+        f"{some(successes, 'success', 'successes')} ({share(late / successes)}) took longer."
+    )
+    return _propose(case, target, target.durations, deadline, finding)
+
+
+def _propose_shorter(case: Case, target: Target) -> Proposal | None:
+    """Only where it has cost something: tasks that hang, and are flagged long after any success would have come."""
+    history, successes = case.history, target.tasks & case.history.succeeded & case.history.finished
+    if not target.durations or successes.sum() < 5 * _FEWEST_SUCCESSES:
+        return None
+    slowest = float(history.high[successes].max())
+    deadline = round_up(max(3 * slowest, 4 * target.profile.read_timeout))
+    hung = target.tasks & history.open & (history.low > deadline) & ~history.flagged(Flag.NEEDS_INPUT)
+    if hung.sum() < _FEWEST_LATE or target.profile.deadline < max(_FAR_TOO_LONG * slowest, 2 * deadline):
+        return None
+    finding = (
+        f"{some(hung.sum(), 'task')}{target.suffix} hung, and a hang is flagged only after "
+        f"{spoken(target.profile.deadline)}, though no success took over {spoken(slowest)}."
+    )
+    return _propose(case, target, target.durations, deadline, finding)
+
+
+def _propose(case: Case, target: Target, durations: Durations, deadline: float, finding: str) -> Proposal:
+    history, tasks = case.history, target.tasks
+    before, after = (false_timeouts(history, tasks, durations, it) for it in (target.profile.deadline, deadline))
+    now, new = (
+        Replay(target.profile, durations),
+        Replay(target.profile.model_copy(update={"deadline": deadline}), durations),
+    )
+    successes = tasks & history.succeeded & history.finished
+    count, at_most = int(successes.sum()), int((history.high[successes] > deadline).sum())
+    sureness = f"Up to {share(wilson(at_most, count)[1])} of later successes could still come late (95% confidence)."
+    if unfinished := int((tasks & history.fired & history.open).sum()):
+        sureness += f" That leaves out {some(unfinished, 'task')} past the deadline with no ending yet."
+    return target.propose(
+        f"Set the deadline to {spoken(deadline)}",
+        {"deadline": deadline},
+        finding=finding,
+        replay=f"On these {some((tasks & history.finished).sum(), 'task')} this would have meant "
+        f"{some(after, 'false timeout')} in place of {before:,.0f}, and {new.reads:.1f} reads a task in place of "
+        f"{now.reads:.1f}.",
+        sureness=sureness,
+        forecasts=[
+            Forecast(measure=Measure.FALSE_TIMEOUTS, before=before / count, after=after / count),
+            Forecast(measure=Measure.READS, before=now.reads, after=new.reads),
+        ],
+    )

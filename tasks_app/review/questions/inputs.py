@@ -1,0 +1,167 @@
+"""6. Do failures or hangs follow the input?"""
+
+import math
+from collections import Counter
+from datetime import UTC, datetime
+from typing import NamedTuple
+
+import numpy as np
+
+from tasks_app.models import Attempt
+from tasks_app.review import assignment
+from tasks_app.review.analysis import charts, patterns
+from tasks_app.review.analysis.case import Case
+from tasks_app.review.analysis.factors import Factor, Kind, factors_of
+from tasks_app.review.analysis.history import History, Mask
+from tasks_app.review.analysis.patterns import Pattern
+from tasks_app.review.phrases import listed, share, some
+from tasks_app.review.questions import deadline
+from tasks_app.review.report import Answer, Figure, Row, Table, Verdict
+
+_FEWEST_ENDED = 30
+_NAMED_IN_SUMMARY = 4
+_EXAMPLES = 5
+_VALUES_IN_RATES, _MOST_RATES = 7, 120
+_ONE_DAY = 0.8  # the share of a pattern's tasks on one date that makes it an episode
+
+
+class Trouble(NamedTuple):
+    noun: str
+    verb: str
+    among: Mask
+    bad: Mask
+
+
+def troubles_of(history: History) -> list[Trouble]:
+    failed = history.failed | (history.attempt > 1)  # only a failure is retried
+    return [
+        Trouble("failure", "failed", failed | history.succeeded, failed),
+        Trouble("hang", "passed the deadline", history.finished | history.fired, history.fired),
+    ]
+
+
+def search(factors: list[Factor], troubles: list[Trouble]) -> tuple[list[tuple[Trouble, Pattern]], int]:
+    """The patterns, and the number of comparisons that they allow for."""
+    troubles = [trouble for trouble in troubles if trouble.bad.any()]
+    tests = sum(patterns.comparisons(factors, trouble.among) for trouble in troubles)
+    return [(it, pattern) for it in troubles for pattern in patterns.find(factors, it.among, it.bad, tests)], tests
+
+
+def answer(case: Case) -> Answer:
+    history, result, troubles = case.history, Answer(number=6), troubles_of(case.history)
+    for trouble in troubles:
+        note = f"{share(trouble.bad.sum() / max(trouble.among.sum(), 1))} of {some(trouble.among.sum(), 'task')}"
+        label, exhibit = trouble.verb.capitalize(), case.exhibit(trouble.verb.capitalize(), trouble.bad)
+        result.figures.append(Figure(label=label, value=f"{trouble.bad.sum():,}", note=note, exhibit=exhibit))
+    if (ended := max(trouble.among.sum() for trouble in troubles)) < _FEWEST_ENDED:
+        return result.otherwise(Verdict.THIN, f"Only {some(ended, 'task')} ended; {_FEWEST_ENDED} are needed.")
+    if not any(trouble.bad.any() for trouble in troubles):
+        return result.otherwise(Verdict.CLEAN, "No task failed or passed its deadline.")
+
+    factors = factors_of(history)
+    found, tests = search(factors, troubles)
+    result.figures.append(Figure(label="Groups compared", value=f"{tests:,}", note=f"{len(found)} stood out"))
+    if found:
+        _report(case, found, tests, result)
+    result.tables.append(_rates(factors, troubles))
+    worst, hours = max(troubles, key=lambda trouble: trouble.bad.sum()), factors[-2]
+    sizes, hits = (np.bincount(hours.codes[tasks], minlength=24) for tasks in (worst.among, worst.bad))
+    if (sizes > 0).sum() >= 6:
+        marked = {pattern.code for trouble, pattern in found if pattern.factor is hours and trouble is worst}
+        result.chart = charts.by_hour(f"Rate of {worst.noun}s by hour (UTC)", hits, sizes, marked)
+    result.notes.append(
+        f"Each group is tested against the other tasks (Fisher’s exact test), allowing for all {tests:,} comparisons: "
+        f"with no real pattern, one would show at most {patterns.FALSE_ALARMS:.0%} of the time. The test takes tasks "
+        "to be independent, so one outage can make whoever was busy then stand out. A pattern is not yet a cause."
+    )
+    return result.otherwise(Verdict.CLEAN, "No workload, parameter, size, hour or weekday stands out from chance.")
+
+
+def _report(case: Case, found: list[tuple[Trouble, Pattern]], tests: int, result: Answer) -> None:
+    rows, paragraphs = [], []
+    found = sorted(found, key=lambda pair: -pair[0].bad[pair[1].members & pair[0].among].mean())
+    for number, (trouble, pattern) in enumerate(found, 1):
+        group = pattern.members & trouble.among
+        hits, rate = group & trouble.bad, float(trouble.bad[group].mean())
+        counted, elsewhere = f"{hits.sum():,} of {group.sum():,}", share(pattern.rate_elsewhere)
+        note = " ".join(filter(None, [_episode(case.history, hits), _companions(pattern)]))
+        cells = [str(pattern), f"{counted} {trouble.verb}", share(rate), elsewhere, _chance(pattern, tests)]
+        exhibit = case.exhibit(f"Pattern {number}: {trouble.verb}", hits)
+        rows.append(Row(cells=cells, note=note, exhibit=exhibit, tone="bad" if rate > 0.5 else ""))
+        paragraphs.append(
+            f"With {pattern}, {counted} tasks {trouble.verb} ({share(rate)}), against {elsewhere} of the others.\n"
+            + _examples(case.history, hits)
+        )
+        # Where two values cover the very same tasks, the evidence is as good for one as for the other.
+        twins = [other for other in pattern.companions if (other.members == pattern.members)[trouble.among].all()]
+        for each in (pattern, *twins):
+            if each.factor.kind in (Kind.VALUE, Kind.WORKLOAD) and trouble.noun == "failure":
+                result.patterns.append((each.factor.name, each.factor.labels[each.code]))
+            if each.factor.kind is Kind.WORKLOAD and trouble.noun == "hang":
+                _own_profile(case, each.factor.labels[each.code], result)
+    columns = ["Group", "Tasks", "Rate", "Elsewhere", "By chance"]
+    result.tables.append(Table(title="Groups that stand out", columns=columns, rows=rows))
+    for noun in dict.fromkeys(trouble.noun for trouble, _ in found):
+        names = [str(pattern) for trouble, pattern in found if trouble.noun == noun]
+        more = [f"{len(names) - _NAMED_IN_SUMMARY} more"] if names[_NAMED_IN_SUMMARY:] else []
+        result.found(f"{noun.capitalize()}s follow {listed(names[:_NAMED_IN_SUMMARY] + more)}.")
+    first, last = (_date(moment) for moment in (case.history.created.min(), case.history.created.max()))
+    opening = f"Of the {some(case.history.size, 'task')} that we sent from {first} to {last} (UTC), these stand out."
+    closing = "Could you look at these tasks, and tell us whether the requests or the service are at fault?"
+    result.letter = "\n\n".join([opening, *paragraphs, closing])
+
+
+def _own_profile(case: Case, workload: str, result: Answer) -> None:
+    if assignment.assigned(case.definition, workload):
+        return  # question 7 looks at that profile
+    if proposal := deadline.propose_longer(case, case.target(workload)):
+        proposal.title = f"Give {workload} a profile of its own"
+        result.proposals.append(proposal)
+
+
+def _date(moment: float) -> str:
+    return f"{datetime.fromtimestamp(moment, UTC):%Y-%m-%d}"
+
+
+def _episode(history: History, hits: Mask) -> str:
+    days, counts = np.unique(history.created[hits] // 86400, return_counts=True)
+    if counts.max() < _ONE_DAY * hits.sum() or np.ptp(history.created) < 2 * 86400:
+        return ""
+    return f"{counts.max():,} of them were on {_date(days[counts.argmax()] * 86400)}, so it may be one episode."
+
+
+def _companions(pattern: Pattern) -> str:
+    names = [str(other) for other in pattern.companions[:3]]
+    return f"The same tasks make {listed(names)} stand out." if names else ""
+
+
+def _chance(pattern: Pattern, tests: int) -> str:
+    """After allowing for the number of comparisons."""
+    chance = math.exp(pattern.log_p) * tests
+    return "<1 in a million" if chance < 1e-6 else f"1 in {float(f'{1 / chance:.1g}'):,.0f}"
+
+
+def _examples(history: History, hits: Mask) -> str:
+    attempts = Attempt.objects.filter(task_id__in=history.ids[hits][-200:].tolist(), number=1).order_by("-task_id")
+    rows = list(attempts.values_list("provider_task_id", "error_code", "created_at"))
+    lines = [f"  {id}, sent {at:%Y-%m-%d %H:%M:%S} UTC" for id, _, at in rows if id][:_EXAMPLES]
+    codes = [code for code, _ in Counter(code for _, code, _ in rows if code).most_common(3)]
+    return "\n".join(
+        [*([f"Error codes: {', '.join(codes)}."] if codes else []), *(["For example:"] if lines else []), *lines]
+    )
+
+
+def _rates(factors: list[Factor], troubles: list[Trouble]) -> Table:
+    """The largest groups of each factor. A number with many values is shown by its bands."""
+    banded, rows = {factor.name for factor in factors if factor.kind is Kind.BAND}, []
+    for factor in sorted(factors, key=lambda factor: factor.kind is Kind.VALUE):
+        if factor.kind is Kind.HOUR or (factor.kind is Kind.VALUE and factor.name in banded):
+            continue
+        sizes = np.bincount(factor.codes, minlength=len(factor.labels) + 1)[:-1]
+        for code in np.sort(np.argsort(-sizes, kind="stable")[:_VALUES_IN_RATES]):
+            if patterns.SMALLEST_GROUP <= sizes[code] < len(factor.codes):
+                groups = [trouble.bad[(factor.codes == code) & trouble.among] for trouble in troubles]
+                rates = [share(group.mean()) if group.size else "—" for group in groups]
+                rows.append(Row(cells=[factor.phrase(code), f"{sizes[code]:,}", *rates]))
+    columns = ["Group", "Tasks", *(trouble.verb.capitalize() for trouble in troubles)]
+    return Table(title="Rates in the largest groups", columns=columns, rows=rows[:_MOST_RATES], folded=True)

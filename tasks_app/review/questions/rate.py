@@ -1,0 +1,81 @@
+"""Part of question 2: 429s and the rate limit. These belong to the whole provider, whatever workload is reviewed."""
+
+import math
+
+import numpy as np
+from django.db.models import Q, Sum
+
+from tasks_app.models import CallTally
+from tasks_app.review.analysis.case import Case
+from tasks_app.review.analysis.history import columns
+from tasks_app.review.analysis.statistics import two_digits
+from tasks_app.review.phrases import some
+from tasks_app.review.report import Answer, Forecast, Measure, Verdict
+from tasks_app.rules.durations import spoken
+from tasks_app.rules.statuses import Outcome
+
+HEADROOM = 0.9
+_FEWEST_429S = 5
+_NEGLIGIBLE = 0.001
+
+
+class Traffic:
+    """The provider's calls in each minute that had any."""
+
+    def __init__(self, case: Case) -> None:
+        history = case.history
+        last = case.review.until.timestamp() if case.review.until else history.now
+        tallies = CallTally.objects.filter(
+            provider=case.provider, minute__range=(history.created.min() // 60, last // 60)
+        )
+        sums = {"made": Sum("calls"), "refused": Sum("calls", filter=Q(outcome=Outcome.THROTTLED), default=0)}
+        grouped = tallies.values("minute").annotate(**sums).order_by("minute")
+        found = columns(grouped, minute="minute", made="made", refused="refused")
+        self.minutes, self.calls, self.throttled = (np.array(values, dtype=float) for values in found.values())
+        self.limit = case.definition.requests_per_minute or math.inf  # the one in force, or the one proposed
+
+    def room(self) -> float:
+        """The factor by which calls can grow before the busiest minute comes close to the limit."""
+        return HEADROOM * self.limit / self.calls.max() if self.calls.size else math.inf
+
+    def longest_hold(self, limit: float) -> float:
+        """Seconds for which this limit would have kept a call waiting."""
+        waiting = longest = 0.0
+        for gap, calls in zip(np.diff(self.minutes, prepend=0), self.calls - self.throttled, strict=True):
+            waiting = max(max(waiting - limit * (gap - 1), 0) + calls - limit, 0)
+            longest = max(longest, waiting)
+        return 60 * longest / limit
+
+
+def review(case: Case, traffic: Traffic, result: Answer) -> None:
+    refused, hit = traffic.throttled.sum(), traffic.throttled > 0
+    if refused < max(_FEWEST_429S, _NEGLIGIBLE * traffic.calls.sum()):
+        return
+    finding = f"The provider answered 429 to {refused:,.0f} of {some(traffic.calls.sum(), 'call')}."
+    taken = float(np.median((traffic.calls - traffic.throttled)[hit]))
+    limit = max(two_digits(HEADROOM * taken), 1)
+    above = traffic.calls > limit
+    if traffic.limit <= limit:
+        if traffic.throttled[traffic.calls <= 1.1 * traffic.limit].sum() < _FEWEST_429S:
+            result.otherwise(Verdict.FIXED, f"{finding} The rate limit has been lowered since.")
+        else:
+            result.found(f"{finding} That was within the rate limit, so something else may be using the same key.")
+    elif not taken or ((~hit).any() and np.median(traffic.calls[hit]) <= np.median(traffic.calls[~hit])):
+        result.found(f"{finding} They did not come in the busier minutes, so a rate limit would not help.")
+    else:
+        result.found(finding)
+        traffic.limit, left = limit, traffic.throttled[~above].sum()
+        total = traffic.calls.sum()
+        result.proposals.append(
+            case.propose(
+                f"Keep to {limit:,.0f} calls a minute",
+                {"requests_per_minute": limit},
+                finding=finding,
+                replay=f"This would have slowed {above.sum():,} of {some(len(above), 'minute')} with calls, leaving "
+                f"about {left:,.0f} 429s in place of {refused:,.0f}. A call would have waited "
+                f"{spoken(traffic.longest_hold(limit))} at most.",
+                sureness=f"In the {some(hit.sum(), 'minute')} with a 429 the provider took a median of "
+                f"{some(taken, 'call')}. Short bursts make that too low, so use its published limit if it has one.",
+                forecasts=[Forecast(measure=Measure.THROTTLED, before=refused / total, after=left / total)],
+            )
+        )

@@ -1,0 +1,114 @@
+"""Running the checklist: at once for a few tasks, else in the cluster."""
+
+import json
+from collections import Counter
+from datetime import datetime, timedelta
+
+from django.db import connection, transaction
+from django.db.models import F, Q
+from django.db.models.expressions import RawSQL
+from django.utils import timezone
+
+from tasks_app.engine import jobs
+from tasks_app.models import Exhibit, Provider, Review, Task
+from tasks_app.models.tasks import TaskQuerySet
+from tasks_app.review.report import Report
+from tasks_app.rules.errors import Refused
+from tasks_app.rules.limits import MAX_REASON_LENGTH
+from tasks_app.rules.roles import Actor, Role
+from tasks_app.rules.text import typed
+
+MOST_AT_ONCE = 2000  # tasks
+LONGEST_TITLE, LONGEST_NOTES = 200, 10 * MAX_REASON_LENGTH
+_KEPT_UNSAVED = timedelta(days=1)
+_SAME_PERIOD = timedelta(minutes=5)
+_SAMPLED_TASKS, _MOST_WORKLOADS = 5000, 100
+
+
+def tasks_of(provider: Provider, workload: str, since: datetime | None, until: datetime | None) -> TaskQuerySet:
+    filters = {"workload": workload, "created_at__gte": since, "created_at__lt": until}
+    return Task.objects.filter(provider=provider, **{name: value for name, value in filters.items() if value})
+
+
+def report_of(review: Review) -> Report | None:
+    return Report.model_validate_json(review.report) if review.report else None
+
+
+def start(
+    provider: Provider, workload: str = "", since: datetime | None = None, until: datetime | None = None
+) -> Review:
+    Review.objects.filter(saved_at=None, changes=None, created_at__lt=timezone.now() - _KEPT_UNSAVED).delete()
+    scope = {"provider": provider, "workload": workload, "until": until}
+    if tasks_of(provider, workload, since, until)[: MOST_AT_ONCE + 1].count() <= MOST_AT_ONCE:
+        run(review := Review.objects.create(since=since, **scope))
+        return review
+    # Reloading a page must not line up the same work again.
+    period = Q(since__range=(since - _SAME_PERIOD, since)) if since else Q(since=None)
+    recent = Q(created_at__gt=timezone.now() - _SAME_PERIOD)
+    with transaction.atomic():
+        if under_way := Review.objects.filter(period, recent, report="", failed=False, **scope).first():
+            return under_way
+        review = Review.objects.create(since=since, step="Waiting for a worker", **scope)
+        jobs.enqueue(run_in_cluster, review.pk)
+    return review
+
+
+def run_in_cluster(review_id: int) -> None:
+    """A job."""
+    if review := Review.objects.filter(pk=review_id, report="").first():
+        run(review, watched=True)
+
+
+def run(review: Review, *, watched: bool = False) -> None:
+    """`watched`: a page is showing the progress."""
+    from tasks_app.review.questions.checklist import go_through
+
+    row = Review.objects.filter(pk=review.pk)
+
+    def tell(progress: float, step: str) -> None:
+        if watched:
+            row.update(progress=progress, step=step, failed=False)
+
+    try:
+        report, case = go_through(review, tasks_of(review.provider, review.workload, review.since, review.until), tell)
+    except Exception:
+        row.update(failed=True)
+        raise
+    exhibits = [
+        Exhibit(review=review, number=number, label=label, task_ids=json.dumps(ids.tolist()))
+        for number, (label, ids) in enumerate(case.exhibits)
+    ]
+    review.report, review.progress = report.model_dump_json(), 1
+    with transaction.atomic():
+        if row.filter(report="").update(report=review.report, progress=1, step="", failed=False):
+            Exhibit.objects.bulk_create(exhibits)
+
+
+def tasks_in(exhibit: Exhibit) -> Q:
+    """The ids go to the database as one value, since there can be more of them than a statement takes."""
+    spread = "value FROM json_each(%s)" if connection.vendor == "sqlite" else "json_array_elements_text(%s::json)::int8"
+    return Q(pk__in=RawSQL(f"SELECT {spread}", [exhibit.task_ids]))
+
+
+def save(actor: Actor, review: Review, title: str, notes: str, edits_seen: int) -> None:
+    actor.require(Role.OPERATOR)
+    values = {"title": typed("title", title, LONGEST_TITLE), "notes": typed("notes", notes, LONGEST_NOTES)}
+    unchanged = Review.objects.filter(pk=review.pk, edits=edits_seen)
+    if not unchanged.update(saved_at=timezone.now(), saved_by=actor.name, edits=F("edits") + 1, **values):
+        raise Refused(
+            "edited_meanwhile", "Someone else has saved notes since you opened this. Look at theirs, then save again."
+        )
+
+
+def recent_workloads(provider: Provider) -> list[str]:
+    """The commonest among its newest tasks."""
+    newest = provider.tasks.order_by("-pk").values_list("workload", flat=True)[:_SAMPLED_TASKS]
+    return sorted(name for name, _ in Counter(filter(None, newest)).most_common(_MOST_WORKLOADS))
+
+
+def likeliest_provider() -> Provider | None:
+    """The one to open the checklist on: with the most recent tasks past their deadline, else with the most tasks."""
+    newest = list(Task.objects.order_by("-pk").values_list("provider_id", "deadline_fired_at")[:_SAMPLED_TASKS])
+    counts = Counter(provider for provider, fired in newest if fired) or Counter(provider for provider, _ in newest)
+    providers = Provider.objects.order_by("name")
+    return (providers.filter(pk=counts.most_common(1)[0][0]) if counts else providers).first()
