@@ -145,7 +145,7 @@ def work(run_id: int, provider_id: int) -> float | None:
             return _LOOK_AGAIN
         if time.monotonic() > until:
             return 0
-        actor = replace(run.user.actor, name=_signature(run), in_background=True)
+        actor = replace(run.user.actor, name=run.signature, in_background=True)
         _take_turns(run, actor, items)
     return None
 
@@ -160,11 +160,6 @@ def _at_once(run: BulkRun, provider: Provider | None) -> int:
         return _AT_ONCE
     definition = definition_of(provider)
     return 1 if definition.requests_per_minute else max(1, min(_AT_ONCE, definition.max_concurrency // 2))
-
-
-def _signature(run: BulkRun) -> str:
-    """The actor's name on each decision, by which a run knows its own after a crash."""
-    return f"{run.created_by} (bulk action {run.pk})"
 
 
 def _take_turns(run: BulkRun, actor: Actor, items: list[BulkItem]) -> None:
@@ -220,7 +215,7 @@ def _act(run: BulkRun, actor: Actor, item: BulkItem) -> actions.Done:
 
 def _recover(item: BulkItem) -> None:
     """A crash cut this turn short. A decision is stored with what it does, so without one nothing was done."""
-    decision = Decision.objects.filter(task_id=item.task_id, actor=_signature(item.run)).order_by("pk").last()
+    decision = Decision.objects.filter(task_id=item.task_id, actor=item.run.signature).order_by("pk").last()
     if decision and decision.allowed and item.run.action == Action.CANCEL:  # its call comes after the decision
         asked = Task.objects.filter(pk=item.task_id, cancel_requested_at__gte=decision.at).exists()
         decision = decision if asked else None

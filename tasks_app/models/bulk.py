@@ -20,6 +20,11 @@ class BulkRun(models.Model):
     stopped_because = models.TextField(blank=True)
 
     @property
+    def signature(self) -> str:
+        """The actor's name on each decision, by which a run knows its own after a crash."""
+        return f"{self.created_by} (bulk action {self.pk})"
+
+    @property
     def running(self) -> bool:
         return self.started_at is not None and self.ended_at is None
 

@@ -192,3 +192,10 @@ def test_who_may_preview_and_start(world, operator, person, monkeypatch):
     assert not BulkRun.objects.exclude(started_at=None).exists()
     monkeypatch.setattr(bulk, "MAX_TASKS", 1)
     assert "Narrow the filters" in person("admin").post("/tasks/bulk/preview/", form).text
+
+
+def test_the_audit_log_counts_a_run_as_its_makers_doing(world, operator, person):
+    [task] = started(world, fails())
+    operator.post(preview(operator, "retry"))
+    world.run(5)
+    assert task in person("admin").get("/audit/?who=operator").text

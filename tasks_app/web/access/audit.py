@@ -12,7 +12,7 @@ from django.shortcuts import render
 from django.views.decorators.http import require_safe
 
 from tasks_app.engine.lookup import matching
-from tasks_app.models import AuditEntry, Decision, Task, Token, User
+from tasks_app.models import AuditEntry, BulkRun, Decision, Task, Token, User
 from tasks_app.rules.errors import Invalid
 from tasks_app.rules.roles import AUTOMATIC, COMMAND_LINE, Actor, Role
 from tasks_app.rules.text import folded
@@ -120,6 +120,7 @@ class Filters(forms.Form):
     def _shared(self) -> Q:
         asked, who = self.cleaned_data, folded(self.cleaned_data["who"])
         names = [who, *(name for name in self.actors if folded(name) in (who, f"token:{who}"))]
+        names += [run.signature for run in BulkRun.objects.filter(created_by__in=names)] if who else []
         limits = {"actor__in": who and names, "at__gte": asked["since"], "at__lt": asked["until"]}
         return Q(**{lookup: value for lookup, value in limits.items() if value})
 
