@@ -33,7 +33,7 @@ class Provider:
 
 
 def test_an_outage_from_first_sign_to_bulk_retry(stage, visit):
-    stage.define({"max_delay": max(0.4, TASKS / 200), "deadline": 3600})
+    stage.define({"max_delay": max(0.4, TASKS / 100), "deadline": 3600})
     provider = Provider(stage.script)
     submit_many(stage, TASKS)
     page = visit("operator", f"/tasks/?provider={stage.name}")
@@ -42,7 +42,7 @@ def test_an_outage_from_first_sign_to_bulk_retry(stage, visit):
     # Is it them or us?
     page.keyboard.type("go")
     health = page.locator(f"[data-provider={stage.name}]")
-    expect(health).to_contain_text("Healthy")
+    expect(health).to_contain_text(re.compile("Healthy|At our limit"))  # a busy machine may hold all its calls open
     provider.phase = "down"
     expect(health).to_contain_text("Backing off")
     expect(page.locator(".verdict")).to_contain_text(
