@@ -30,6 +30,7 @@ class _Longwatch(click.Group):
         upkeep.backup,
         upkeep.restore,
         upkeep.move,
+        upkeep.compact,
     ],
     context_settings={"help_option_names": ["-h", "--help"]},
 )

@@ -30,7 +30,7 @@ def set_up_django(*, alone: bool = False) -> None:
         try:
             fcntl.flock(held, fcntl.LOCK_NB | (fcntl.LOCK_EX if alone else fcntl.LOCK_SH))
         except BlockingIOError:
-            busy = "Longwatch is running. Stop it first." if alone else "A restore or a move is under way. Wait for it."
+            busy = "Longwatch is running. Stop it first." if alone else "Wait for the restore, move or compact to end."
             raise click.ClickException(busy) from None
         django.setup()
 

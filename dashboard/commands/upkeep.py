@@ -1,4 +1,4 @@
-"""backup, restore and move."""
+"""backup, restore, move and compact."""
 
 import os
 import socket
@@ -105,6 +105,22 @@ def move(url: str) -> None:
     if not os.environ.get("LONGWATCH_SECRET_KEY", "").strip():
         click.echo(f"On other machines, set LONGWATCH_SECRET_KEY to the text of {settings.DATA_DIR / datafolder.KEY}.")
     click.echo(f"The old database is {retired}. Delete it once all is well, since no erasure reaches it.")
+
+
+@click.command()
+def compact() -> None:
+    """Rewrite the SQLite file, which shrinks it and removes the last fragments of erased data."""
+    set_up_django(alone=True)
+    from tasks_app.upkeep import erasure
+
+    if connection.vendor != "sqlite":
+        raise click.ClickException("This is for SQLite. On PostgreSQL, VACUUM FULL does the same.")
+    file = settings.DATA_DIR / datafolder.DATABASE
+    with _failing_as("Nothing was compacted"):
+        _refuse_if_running()
+        before = file.stat().st_size
+        erasure.compact()
+    click.echo(f"{file} went from {before / 1e6:,.1f} MB to {file.stat().st_size / 1e6:,.1f} MB.")
 
 
 @contextmanager

@@ -48,7 +48,9 @@ class Erasure(models.Model):
     started_at = models.DateTimeField(null=True)
     listed_through = models.BigIntegerField(default=0)  # the tasks up to this one have had their ErasureItem
     erased = models.PositiveIntegerField(default=0)
-    flushed = models.PositiveIntegerField(default=0)  # of those, how many are gone from the database's log too
+    # How many had been erased when the database's log was last emptied, and its file last rewritten.
+    scrubbed = models.PositiveIntegerField(default=0)
+    rewritten = models.PositiveIntegerField(default=0)
     ended_at = models.DateTimeField(null=True)
 
 

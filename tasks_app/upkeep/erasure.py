@@ -21,14 +21,13 @@ from tasks_app.rules.errors import Invalid, Refused
 from tasks_app.rules.limits import MAX_ID_LENGTH, MAX_REASON_LENGTH
 from tasks_app.rules.roles import Actor, Role
 from tasks_app.rules.text import folded, typed
-from tasks_app.upkeep import batches, copies
+from tasks_app.upkeep import batches, copies, scrubbing
 
 By = Erasure.By
 
 MOST_VALUES = 1000
 PREVIEW_LASTS = timedelta(hours=1)
 _LOOK_AGAIN = 10
-_PATIENCE_WITH_READERS = 200  # milliseconds, for which a checkpoint keeps writers out
 
 
 @dataclass(frozen=True)
@@ -127,12 +126,11 @@ def work(erasure_id: int) -> float | None:
     if batches.repeat(partial(_list_some, erasure)) or batches.repeat(partial(_erase_some, erasure)):
         return 0
     erasure.refresh_from_db()
-    if erasure.flushed < erasure.erased:
-        copies.erase_from_bulk_runs()
-        if not _empty_the_log():
-            return _LOOK_AGAIN
-        running.update(flushed=erasure.erased)
-    if erasure.items.exists():
+    waiting = erasure.items.exists()
+    # Not for each straggler, since a rewrite holds the poller up.
+    if erasure.scrubbed < erasure.erased and not (waiting and erasure.scrubbed) and not _scrub(erasure):
+        return _LOOK_AGAIN
+    if waiting:
         return _LOOK_AGAIN
     with transaction.atomic():
         if running.update(ended_at=timezone.now()):
@@ -167,20 +165,33 @@ def _erase_some(erasure: Erasure) -> bool:
         for task in tasks:
             forgetting.erase(ledger, task)
         erasure.items.filter(task__in=tasks).delete()
-        # A task that was resubmitted after the preview has handed its input on.
-        _add_items(erasure, [pk for task in tasks if (pk := task.resubmitted_as_id) and pk > erasure.through])
+        # A resubmit hands the input on, even after the preview, or when someone other than the token asked for it.
+        successors = Task.objects.filter(pk__in={task.resubmitted_as_id for task in tasks}, erased_at=None)
+        _add_items(erasure, [successor.pk for successor in successors.only("pk") if successor not in tasks])
         Erasure.objects.filter(pk=erasure.pk).update(erased=F("erased") + len(tasks))
     return True
 
 
-def _empty_the_log() -> bool:
-    """SQLite's write-ahead log still holds the old pages. False while a reader, such as a backup, needs them."""
-    if connection.vendor != "sqlite":
-        return True
-    try:
-        with connection.cursor() as cursor:
-            cursor.execute(f"PRAGMA busy_timeout = {_PATIENCE_WITH_READERS}")
-            busy, *_ = cursor.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()
-    finally:
-        connection.close()  # the next one has the usual patience
-    return not busy
+def _scrub(erasure: Erasure) -> bool:
+    """Returns False if it has to be tried again."""
+    copies.erase_from_bulk_runs()
+    row = Erasure.objects.filter(pk=erasure.pk)
+    if connection.vendor == "sqlite":
+        if erasure.rewritten < erasure.erased and scrubbing.is_small():
+            scrubbing.rewrite()
+            row.update(rewritten=erasure.erased)
+        if not scrubbing.empty_the_log():
+            return False
+    row.update(scrubbed=erasure.erased)
+    return True
+
+
+def awaits_compacting(erasure: Erasure) -> bool:
+    return connection.vendor == "sqlite" and erasure.rewritten < erasure.scrubbed
+
+
+def compact() -> None:
+    """With Longwatch stopped."""
+    scrubbing.rewrite()
+    Erasure.objects.update(rewritten=F("erased"))
+    scrubbing.empty_the_log()

@@ -72,8 +72,11 @@ class Table:
         rows = map(self._converter(_DECODE), map(json.loads, lines))
         with connection.wrap_database_errors, connection.cursor() as cursor:
             if connection.vendor == "sqlite":
-                places = ", ".join(["%s"] * len(self.columns))
-                cursor.cursor.executemany(f"INSERT INTO {self._quoted} ({self._listed}) VALUES ({places})", rows)
+                places = ", ".join(["?"] * len(self.columns))
+                # Django's cursor would keep every row in memory.
+                connection.connection.executemany(
+                    f"INSERT INTO {self._quoted} ({self._listed}) VALUES ({places})", rows
+                )
                 return
             with cursor.copy(f"COPY {self._quoted} ({self._listed}) FROM STDIN") as copy:
                 for row in rows:

@@ -169,6 +169,7 @@ def test_a_ruined_sqlite_file_is_replaced_by_a_backup_from_either_database(old, 
         ruined.database.parent.mkdir()
         ruined.database.write_bytes(b"ruined" * 1000)
         run(ruined, "restore", "--replace", "--nothing-ran-since", old.file)
+        assert "went from" in run(ruined, "compact")
         assert ruined.query("SELECT count(*) FROM tasks_app_task WHERE flags > 0") == [(0,)]
         assert ruined.query("SELECT count(*) > 2 FROM tasks_app_task") == [(1,)]
         assert ruined.database.stat().st_mode & 0o777 == 0o600

@@ -1,5 +1,8 @@
 import json
+import re
+import subprocess
 from pathlib import Path
+from random import Random
 
 import pytest
 from django.apps import apps
@@ -7,14 +10,14 @@ from django.db import connection
 
 from tasks_app.engine import controls, notes, samples
 from tasks_app.engine.errands import Errand, perform_now
-from tasks_app.models import AuditEntry, Call, Change, Erasure, Job, Provider, Review, StoredSample, Task
+from tasks_app.models import AuditEntry, Call, Change, Erasure, Job, Payload, Provider, Review, StoredSample, Task
 from tasks_app.providers.account import account_of
 from tasks_app.review.report import Answer as ReviewAnswer
 from tasks_app.review.report import Proposal, Report
 from tasks_app.rules.errors import Invalid
 from tasks_app.rules.roles import COMMAND_LINE
 from tasks_app.rules.statuses import CallKind, Cause
-from tasks_app.upkeep import erasure, retention
+from tasks_app.upkeep import erasure, retention, scrubbing
 from tasks_app.upkeep.tables import Table, Tally
 from tests.integrations.test_webhooks import deliver, subscribe
 from tests.support.caller import DEFINITION
@@ -34,6 +37,12 @@ def erase(world, by, *values, **options):
 def tables_with(text):
     tables = [Table(model) for model in apps.get_models() if not model._meta.proxy]
     return {table.name for table in tables if text.encode() in b"".join(list(table.read(Tally())))}
+
+
+def sqlite_files():
+    """Through another process, since closing a file here would drop this one's locks on it."""
+    database = Path(connection.settings_dict["NAME"])
+    return subprocess.check_output(["cat", *database.parent.glob(f"{database.name}*")])
 
 
 def erased():
@@ -70,12 +79,31 @@ def test_nothing_is_left_in_any_table_or_in_sqlites_files(world, echoed):
     assert len(tables_with(PRIVATE)) >= 10
     assert erase(world, "reference", " ORDER-7 ", with_notes=True).ended_at
     assert tables_with(PRIVATE) == set()
-    if connection.vendor == "sqlite":
-        database = Path(connection.settings_dict["NAME"])
-        assert not [file for file in database.parent.glob(f"{database.name}*") if PRIVATE.encode() in file.read_bytes()]
+    assert connection.vendor != "sqlite" or PRIVATE.encode() not in sqlite_files()
     assert Report.model_validate_json(Review.objects.get().report).answers[0].summary == "Errors were lost."
     record = AuditEntry.objects.filter(action__startswith="erasure").order_by("pk").values_list("detail", flat=True)
     assert list(record) == ["1 by reference, with their notes. request 12", "1 erased."]
+
+
+@pytest.mark.skipif(connection.vendor != "sqlite", reason="about SQLite's file")
+@pytest.mark.parametrize("small", [True, False])
+def test_the_copies_that_sqlite_leaves_when_it_moves_rows_go_too(world, person, monkeypatch, small):
+    monkeypatch.setattr(scrubbing, "REWRITTEN_WHILE_RUNNING", 10**9 if small else 0)
+    gone, kept = world.play(succeeds()), world.submit()
+    world.run(5)
+    random, ids = Random(1), [world.row(gone).pk, *[world.row(kept).pk] * 9]
+    bodies = [(random.choice(ids), number, random.randint(3, 50)) for number in range(8000)]
+    Payload.objects.bulk_create(
+        Payload.of(pk, "reply", f"<task {pk}: {number}>" * repeats, private=number % 2)
+        for pk, number, repeats in bodies
+    )
+    Payload.objects.filter(private=False, text__startswith="<").delete()  # which makes SQLite merge pages
+    page = f"/erasures/{erase(world, 'id', gone).pk}/"
+    assert ("longwatch compact" in person("admin").get(page).text) != small
+    if not small:
+        erasure.compact()
+    assert "longwatch compact" not in person("admin").get(page).text
+    assert set(re.findall(rb"<task (\d+):", sqlite_files())) == {str(ids[-1]).encode()}
 
 
 def test_notes_and_reasons_stay_unless_chosen(world, echoed):
@@ -158,6 +186,17 @@ def test_it_follows_resubmits_even_after_the_preview_but_takes_no_other_new_task
     erasure.start(COMMAND_LINE, asked, "request 12")
     world.run(30)
     assert erased() == {first, second, third}
+
+
+def test_a_tokens_task_that_someone_else_resubmitted_takes_its_successor_along(world):
+    world.define()
+    world.script.otherwise = fails()
+    first = world.submit(role="operator")
+    world.run(5)
+    second = world.act(first, "resubmit")["id"]
+    world.run(5)
+    assert erase(world, "token", "operator").erased == 2
+    assert erased() == {first, second}
 
 
 def test_another_tasks_sample_stays(world):
