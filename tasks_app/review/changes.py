@@ -5,11 +5,12 @@ from collections.abc import Iterable
 from typing import Any
 
 from django.db import transaction
+from django.db.models import Q
 from django.utils import timezone
 from django.utils.text import slugify
 
 from tasks_app.engine.configure import profile_named, save_profile, save_provider
-from tasks_app.models import AuditEntry, Change, PollingProfile, Provider, Review, Task, Traffic
+from tasks_app.models import AuditEntry, Change, PollingProfile, ProfileVersion, Provider, Review, Task, Traffic
 from tasks_app.providers.account import definition_of
 from tasks_app.review import assignment
 from tasks_app.review.report import Edit, Proposal
@@ -24,6 +25,31 @@ def proposal_of(change: Change) -> Proposal:
     return Proposal.model_validate_json(change.document)
 
 
+def recorded(proposal: Proposal) -> str:
+    """Without the remark that may quote a reply, since a change outlives its review and its tasks."""
+    return proposal.model_dump_json(exclude={"sureness"})
+
+
+def version_for(provider: Provider, proposal: Proposal) -> ProfileVersion:
+    if proposal.named:
+        return profile_named(proposal.named).current()
+    return assignment.version_for(provider, proposal.workload)
+
+
+def obstacle(provider: Provider, proposal: Proposal) -> str:
+    """Why the change could not be kept to the reviewed provider or workload; blank if it can."""
+    if not (name := proposal.named):
+        wildcard = proposal.of == "profile" and "*" in proposal.workload
+        return "A profile for this workload would reach others too, since its name has a *." if wildcard else ""
+    ours = Q(provider=provider) & (Q(workload=proposal.workload) if proposal.workload else Q())
+    others = Task.objects.filter(named_profile=True, profile_version__profile__name=name).exclude(ours)
+    uses = assignment.uses().get(name, [])
+    assigned = any(use.provider != provider.name or proposal.workload not in ("", use.workload) for use in uses)
+    if name in BUILT_IN_PROFILES or assigned or others.exists():
+        return f"{name} is shared, and a copy would not reach tasks that name it. Edit it under Profiles."
+    return ""
+
+
 def must_copy(provider: Provider, workload: str) -> bool:
     """Whether editing the profile in place would reach anything but this provider or workload."""
     name = assignment.profile_name(definition_of(provider), workload)
@@ -36,7 +62,7 @@ def must_copy(provider: Provider, workload: str) -> bool:
 def is_current(provider: Provider, proposal: Proposal) -> bool:
     """Whether the settings are still those that the proposal was worked out for."""
     if proposal.of == "profile":
-        values = assignment.version_for(provider, proposal.workload).values.model_dump()
+        values = version_for(provider, proposal).values.model_dump()
     else:
         values = definition_of(provider).model_dump(mode="json")
     try:
@@ -51,7 +77,9 @@ def apply(actor: Actor, provider: Provider, proposal: Proposal, review: Review |
     provider = _locked(provider)
     if not is_current(provider, proposal):
         raise Refused("settings_changed", "The settings have changed since this was proposed. Run the checklist again.")
-    change = Change(provider=provider, review=review, document=proposal.model_dump_json(), author=actor.name)
+    if reason := obstacle(provider, proposal):
+        raise Refused("reaches_others", reason)
+    change = Change(provider=provider, review=review, document=recorded(proposal), author=actor.name)
     note = f"{proposal.title}. {proposal.finding}"[: MAX_REASON_LENGTH // 2]
     if proposal.of == "provider":
         change.version = _edit_provider(actor, provider, proposal.edits, note)
@@ -107,12 +135,10 @@ def _edit_provider(actor: Actor, provider: Provider, edits: list[Edit], note: st
 
 def _apply_to_profile(actor: Actor, change: Change, proposal: Proposal, note: str) -> None:
     provider, workload = change.provider, proposal.workload
-    if "*" in workload:
-        raise Refused("wildcard", "A profile given to this workload would reach others too, since its name has a *.")
-    version = assignment.version_for(provider, workload)
+    version = version_for(provider, proposal)
     values = version.values.model_dump()
     _edited(values, proposal.edits)
-    if not must_copy(provider, workload):
+    if proposal.named or not must_copy(provider, workload):
         saved = save_profile(actor, version.profile.name, values, note=note, based_on=version.number)
     else:
         name = _name_for_copy(provider, workload)
@@ -140,7 +166,7 @@ def _name_for_copy(provider: Provider, workload: str) -> str:
 
 def _undo_in_profile(actor: Actor, provider: Provider, change: Change, back: list[Edit], note: str) -> None:
     workload = proposal_of(change).workload
-    if assignment.profile_name(definition_of(provider), workload) != change.profile:
+    if version_for(provider, proposal_of(change)).profile.name != change.profile:
         raise Refused("settings_changed", f"The profile {change.profile} is no longer the one in use here.")
     profile = profile_named(change.profile)
     current = profile.current()

@@ -64,6 +64,7 @@ class Proposal(BaseModel):
     finding: str
     of: Literal["profile", "provider"]
     workload: str = ""  # whose profile; blank for the provider's
+    named: str = ""  # instead, the profile that the tasks name
     edits: list[Edit]
     replay: str
     sureness: str = ""

@@ -37,7 +37,7 @@ def report_of(review: Review) -> Report | None:
 def start(
     provider: Provider, workload: str = "", since: datetime | None = None, until: datetime | None = None
 ) -> Review:
-    Review.objects.filter(saved_at=None, changes=None, created_at__lt=timezone.now() - _KEPT_UNSAVED).delete()
+    jobs.enqueue(forget_unsaved, delay=_KEPT_UNSAVED.total_seconds())
     scope = {"provider": provider, "workload": workload, "until": until}
     if tasks_of(provider, workload, since, until)[: MOST_AT_ONCE + 1].count() <= MOST_AT_ONCE:
         run(review := Review.objects.create(since=since, **scope))
@@ -51,6 +51,13 @@ def start(
         review = Review.objects.create(since=since, step="Waiting for a worker", **scope)
         jobs.enqueue(run_in_cluster, review.pk)
     return review
+
+
+def forget_unsaved() -> float | None:
+    """A job. A review that something was applied from is kept, as the record of why."""
+    unsaved = Review.objects.filter(saved_at=None, changes=None)
+    unsaved.filter(created_at__lte=timezone.now() - _KEPT_UNSAVED).defer("report").delete()
+    return _KEPT_UNSAVED.total_seconds() / 24 if unsaved.exists() else None
 
 
 def run_in_cluster(review_id: int) -> None:

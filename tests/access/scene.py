@@ -11,6 +11,7 @@ from django.test import Client
 from tasks_app.engine import bulk, notes
 from tasks_app.models import Alert, Channel, Provider, Task, Token
 from tasks_app.notify.alerts.watch import Watch
+from tasks_app.review import runs, words
 from tasks_app.rules.roles import Action
 from tasks_app.upkeep import erasure
 from tests.access import table
@@ -35,6 +36,7 @@ class Scene:
         self._add_tasks()
         self._add_what_people_did()
         self._add_alerts_and_a_webhook()
+        self._add_a_review()
         task = world.row(self.tasks["failed"])
         self.names = {
             "task": task.uid,
@@ -44,6 +46,8 @@ class Scene:
             "succeeded": self.tasks["succeeded"],
             "uncertain": self.tasks["uncertain"],
             "word": quote(text("word")),
+            "review": self.review.pk,
+            "change": self.change.pk,
             "bulk": self.bulk.pk,
             "erasure": erasure.preview(person("admin").actor, "reference", [text("reference")]).pk,
             "hook_token": Provider.objects.get(name="acme").hook_token,
@@ -64,7 +68,7 @@ class Scene:
         stories = {
             "succeeded": [says("running"), says("succeeded", result=result | {"caption": text("result")})],
             "failed": [says("failed", error=error)],
-            "failed with no error": [says("failed")],
+            "failed with no error": [says("failed", failure=error)],
             "resubmitted": [says("failed", error=error)],
             "unknown word": [says(text("word"))],
             "no word": [says(None)],
@@ -122,6 +126,12 @@ class Scene:
         subscribe(world, Answer(500, self.text("receiver").encode()))
         world.act(self.tasks["late"], "extend")
         deliver()
+
+    def _add_a_review(self):
+        admin = person("admin").actor
+        self.review = runs.start(Provider.objects.get(name="acme"))
+        runs.save(admin, self.review, self.text("title"), self.text("note"), 0)
+        self.change = words.map_word(admin, Provider.objects.get(name="whole"), self.text("word"), "running")
 
     def send(self, caller, method, path, body=None, **headers):
         """The answer, with all of its text in `said`."""

@@ -82,6 +82,25 @@ TABLE = {
     "GET POST /tasks/{task}/hand-over/": SUPPORT,
     "GET POST /tasks/{task}/handled/": OPERATOR,
     # The checklist and profiles
+    "GET /checklist/": OPERATOR,
+    "GET /checklist/changes/": OPERATOR,
+    "POST /checklist/changes/{change}/undo/": ADMIN,
+    "GET /checklist/saved/": OPERATOR,
+    "GET POST /checklist/reviews/{review}/": OPERATOR,
+    "GET /checklist/reviews/{review}/progress/": OPERATOR,
+    "GET /checklist/reviews/{review}/observed/": OPERATOR,
+    "GET /checklist/reviews/{review}/markdown/": OPERATOR,
+    "POST /checklist/reviews/{review}/delete/": ADMIN,
+    "POST /checklist/reviews/{review}/apply/5/0/": ADMIN,
+    "GET /profiles/": OPERATOR,
+    "GET POST /profiles/_new/": ADMIN,
+    "POST /profiles/_preview/": OPERATOR,
+    "GET /profiles/acme/": OPERATOR,
+    "POST /profiles/acme/": ADMIN,
+    "POST /profiles/acme/roll-back/": ADMIN,
+    "POST /profiles/acme/move/": ADMIN,
+    "POST /profiles/acme/assign/": ADMIN,
+    "POST /profiles/acme/unassign/": ADMIN,
     "GET /checklist/words/acme/?word={word}": OPERATOR,
     "POST /checklist/words/acme/?word={word}": ADMIN,
     # Providers
@@ -143,6 +162,9 @@ TABLE = {
 
 # For calls that would call an empty body invalid before they look at the caller's role.
 BODIES = {
+    "/profiles/acme/roll-back/": {"version": 1, "based_on": 1},
+    "/profiles/acme/move/": {"version": 1},
+    "/profiles/acme/unassign/": {"provider": "acme"},
     "/api/v1/tasks": {"provider": "acme", "input": {"prompt": "a kite"}},
     "/api/v1/webhooks/ours": {"url": "http://127.0.0.1:9"},
     "/api/v1/silences": {"seconds": 60},

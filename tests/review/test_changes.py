@@ -1,8 +1,9 @@
 """Apply and undo."""
 
 import pytest
+from django.db.models import F
 
-from tasks_app.models import AuditEntry, PollingProfile
+from tasks_app.models import AuditEntry, PollingProfile, Task
 from tasks_app.providers.account import account_of, definition_of
 from tasks_app.review import assignment, changes
 from tasks_app.review.questions.outcomes import GAUGES, compare
@@ -66,6 +67,23 @@ def test_a_built_in_profile_is_never_edited(world, clinic):
     assert in_use(clinic)[0] == "acme" and PollingProfile.objects.get(name="runbook").versions.count() == 1
     changes.undo(COMMAND_LINE, change)
     assert definition_of(clinic.provider).profile is None
+
+
+def test_a_profile_that_tasks_name_is_changed_only_if_nothing_else_would_feel_it(world, clinic):
+    world.define()
+    world.ok("PUT", "/profiles/hasty", SHORT)
+    clinic.plant(20)
+    Task.objects.update(named_profile=True, profile_version=PollingProfile.objects.get(name="hasty").current())
+    Task.objects.update(deadline_fired_at=F("deadline_at"))
+    (proposal,) = clinic.ask(7).proposals
+    changes.undo(COMMAND_LINE, clinic.apply(proposal))
+    deadlines = [
+        version.values.deadline for version in PollingProfile.objects.get(name="hasty").versions.order_by("pk")
+    ]
+    assert deadlines == [15, proposal.edits[0].after, 15] and in_use(clinic) == ("acme", 1, 600)
+    world.ok("PUT", "/providers/other", {"base_url": world.script.url, "profile": "hasty", **DEFINITION})
+    with pytest.raises(Refused, match="hasty is shared"):
+        clinic.apply(proposal)
 
 
 def test_a_second_click_and_a_stale_proposal_change_nothing(world, clinic, proposal):

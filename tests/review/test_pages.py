@@ -59,6 +59,7 @@ def test_a_saved_review_outlives_its_tasks_and_exports_as_markdown(world, troubl
 
     Task.objects.all().delete()
     world.skip(2 * 86400)
+    world.run()
     assert "No tasks in this period" in operator.get(PAGE).text
     assert Review.objects.count() == 2  # the saved one and the new one
     assert "Friday" in operator.get("/checklist/saved/").text and "is too short" in operator.get(address).text

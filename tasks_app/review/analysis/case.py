@@ -14,7 +14,7 @@ from tasks_app.review.analysis.durations import Durations
 from tasks_app.review.analysis.history import History, Ints, Mask
 from tasks_app.review.report import Edit, Proposal
 
-_MOST_TARGETS = 8
+_MOST_TARGETS = 12
 
 
 @dataclass(eq=False)
@@ -24,9 +24,12 @@ class Target:
     case: "Case"
     workload: str
     tasks: Mask
+    named: str = ""  # the tasks name this profile, so no default reaches them
 
     def __post_init__(self) -> None:
-        self.version = profile_named(assignment.profile_name(self.case.definition, self.workload)).current()
+        self.version = profile_named(
+            self.named or assignment.profile_name(self.case.definition, self.workload)
+        ).current()
         self.profile = self.version.values
 
     @cached_property
@@ -36,11 +39,14 @@ class Target:
     @property
     def suffix(self) -> str:
         """Names the workload, where the review is of more than that."""
+        if self.named:
+            return f" for tasks that name {self.named}"
         return f" for {self.workload}" if self.workload != self.case.review.workload else ""
 
     def propose(self, title: str, values: dict[str, Any], **rest: Any) -> Proposal:
         edits = [Edit(key=key, before=getattr(self.profile, key), after=value) for key, value in values.items()]
-        return Proposal(title=title + self.suffix, of="profile", workload=self.workload, edits=edits, **rest)
+        whose: dict[str, Any] = {"workload": self.workload, "named": self.named}
+        return Proposal(title=title + self.suffix, of="profile", edits=edits, **whose, **rest)
 
 
 class Case:
@@ -60,7 +66,16 @@ class Case:
 
     @cached_property
     def targets(self) -> list[Target]:
-        """The busiest first. A task that names its own profile is under none, since no default would reach it."""
+        """The busiest first."""
+        history = self.history
+        names = {pk: version.profile.name for pk, version in history.versions.items()}
+        named = []
+        for name in sorted({names[pk] for pk in np.unique(history.version_id[history.named_profile]).tolist()}):
+            under = np.isin(history.version_id, [pk for pk in names if names[pk] == name])
+            named.append(Target(self, self.review.workload, under & history.named_profile, name))
+        return sorted([*self._defaults(), *named], key=lambda target: -target.tasks.sum())[:_MOST_TARGETS]
+
+    def _defaults(self) -> list[Target]:
         if self.review.workload:
             return [self.target(self.review.workload)]
         # With no default of its own, a definition names a profile only for the workloads that have one.
@@ -68,7 +83,7 @@ class Case:
         names, counts = np.unique(self.history.workload, return_counts=True)
         own = [name for name in names[np.argsort(-counts)] if bare.profile_for(name)]
         default = Target(self, "", ~np.isin(self.history.workload, own) & ~self.history.named_profile)
-        return sorted([default, *map(self.target, own[:_MOST_TARGETS])], key=lambda target: -target.tasks.sum())
+        return [default, *map(self.target, own[:_MOST_TARGETS])]
 
     def propose(self, title: str, values: dict[str, Any], **rest: Any) -> Proposal:
         """A change to the provider's definition."""

@@ -25,10 +25,9 @@ def go_through(review: Review, tasks: TaskQuerySet, tell: Callable[[float, str],
     case.exhibit("All that were reviewed", history.ids > 0)  # the page counts on this being the first
     if history.size == MOST_TASKS:
         report.notes.append(f"Only the newest {MOST_TASKS:,} tasks of the period were looked at.")
-    if named := history.named_profile.sum():
+    if left_out := history.size - sum(target.tasks.sum() for target in case.targets):
         report.notes.append(
-            f"{some(named, 'task')} named a profile. They count in the figures, but not in proposals for a profile, "
-            "since no default would reach them. Edit that profile under Profiles."
+            f"{some(left_out, 'task')} ran under less busy profiles, for which nothing is proposed. Pick a workload."
         )
     for done, (module, question) in enumerate(zip(_MODULES, QUESTIONS, strict=True), _LOADING):
         tell(done / (len(_MODULES) + _LOADING), question)

@@ -11,7 +11,7 @@ from tasks_app.review.analysis.history import History, Mask
 from tasks_app.review.analysis.replay import Replay
 from tasks_app.review.analysis.statistics import round_up, wilson
 from tasks_app.review.phrases import share, some
-from tasks_app.review.questions.incidents import unwatched
+from tasks_app.review.questions.incidents import unwatched, within_a_newer_deadline
 from tasks_app.review.report import Answer, Figure, Forecast, Measure, Proposal, Verdict
 from tasks_app.rules.durations import spoken
 from tasks_app.rules.statuses import Flag
@@ -72,10 +72,9 @@ def answer(case: Case) -> Answer:
     if successes < _FEWEST_SUCCESSES:
         needed = f"Only {some(successes, 'task')} succeeded; {_FEWEST_SUCCESSES} are needed."
         return result.otherwise(Verdict.THIN, needed)
-    if (late & (history.deadline < deadline - 0.01)).sum() >= max(_FEWEST_LATE, _TOLERABLE * successes):
-        sentence = (
-            f"{some(late.sum(), 'task')} timed out falsely. The deadline is now {spoken(deadline)}, which suits them."
-        )
+    cured = late & within_a_newer_deadline(case)
+    if cured.any() and (late & ~cured).sum() < max(_FEWEST_LATE, _TOLERABLE * successes):
+        sentence = f"{some(cured.sum(), 'task')} timed out falsely, under a shorter deadline than the present one."
         return result.otherwise(Verdict.FIXED, sentence)
     if late.sum() > _TOLERABLE * successes:
         return result.otherwise(

@@ -54,9 +54,9 @@ def answer(case: Case) -> Answer:
 
     started = int(history.started.sum())
     counted = f"{slow.sum():,} of {some(started, 'task')} ({share(slow.sum() / max(started, 1))})"
-    cured = settled | _within_a_newer_deadline(case)
+    cured = settled | within_a_newer_deadline(case)
     standing = (troubled | (slow & history.finished)) & ~cured
-    if result.words or result.proposals or standing.sum() > _ISOLATED * started:
+    if rows and (result.words or result.proposals or standing.sum() > _ISOLATED * started):
         result.found(f"{counted} ran slow or got stuck. The commonest cause: {rows[0].cells[0].lower()}.")
     elif cured.any():
         result.otherwise(
@@ -120,7 +120,7 @@ def _unusually_slow(history: History) -> Mask:
     return slow & ~history.succeeded & (history.open | history.finished)
 
 
-def _within_a_newer_deadline(case: Case) -> Mask:
+def within_a_newer_deadline(case: Case) -> Mask:
     history, cured = case.history, np.zeros(case.history.size, dtype=bool)
     for target in case.targets:
         cured |= (

@@ -40,7 +40,7 @@ def answer(case: Case) -> Answer:
             exhibit=case.exhibit("A call was answered with 429", history.throttled > 0),
         )
     )
-    if (finished := int(history.finished.sum())) < _FEWEST_FINISHED or not durations:
+    if (finished := int(history.finished.sum())) < _FEWEST_FINISHED:
         return result.otherwise(Verdict.THIN, f"Every bound has held so far, but only {finished} tasks have finished.")
     return result.otherwise(Verdict.CLEAN, "Every bound held, and the reads suit how long the tasks take.")
 

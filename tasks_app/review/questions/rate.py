@@ -26,7 +26,7 @@ class Traffic:
         history = case.history
         last = case.review.until.timestamp() if case.review.until else history.now
         tallies = CallTally.objects.filter(
-            provider=case.provider, minute__range=(history.created.min() // 60, last // 60)
+            provider=case.provider, minute__range=(int(history.created.min() // 60), int(last // 60))
         )
         sums = {"made": Sum("calls"), "refused": Sum("calls", filter=Q(outcome=Outcome.THROTTLED), default=0)}
         grouped = tallies.values("minute").annotate(**sums).order_by("minute")

@@ -57,8 +57,10 @@ def offer(case: Case, target: Target, traffic: Traffic, result: Answer) -> None:
             result.notes.append("The busiest minute is at the rate limit, so a schedule may not add any reads.")
     result.chart = charts.over_durations(durations, schedules=shown)
     result.notes.append(how_sure(durations))
-    if len(case.targets) > 1:
-        result.notes.append("Some workloads have profiles of their own. Pick a workload to tune its schedule.")
+    if sum(each.tasks.any() for each in case.targets) > 1:
+        result.notes.append(
+            "These tasks ran under several profiles. This tunes the busiest; pick a workload for another."
+        )
 
 
 def how_sure(durations: Durations) -> str:

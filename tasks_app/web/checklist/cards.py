@@ -26,14 +26,18 @@ def _proposal_card(actor: Actor, review: Review, proposal: Proposal) -> dict[str
     provider = review.provider
     if proposal.of == "provider":
         reach = f"Changes the definition of {provider.name}, for all its workloads."
+    elif proposal.named:
+        reach = f"For new tasks that name the profile {proposal.named}."
     else:
         name = assignment.version_for(provider, proposal.workload).profile.name
         how = f"{name} is shared, so it is copied" if changes.must_copy(provider, proposal.workload) else name
         reach = f"For new tasks of {assignment.Use(provider.name, proposal.workload)} only (profile: {how})."
-    if review.changes.filter(document=proposal.model_dump_json(), undone_at=None).exists():
+    if review.changes.filter(document=changes.recorded(proposal), undone_at=None).exists():
         refused = "Applied."
     elif not changes.is_current(provider, proposal):
         refused = "The settings have changed since."
+    elif reason := changes.obstacle(provider, proposal):
+        refused = reason
     else:
         refused = "" if actor.at_least(Role.ADMIN) else "Only an admin can apply it."
     return {"proposal": proposal, "lines": spelling.lines(proposal.differences), "reach": reach, "refused": refused}

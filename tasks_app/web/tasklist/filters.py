@@ -1,6 +1,6 @@
 """Which tasks an address means. The list, the exports and bulk actions all read it here."""
 
-import re
+import contextlib
 from collections.abc import Callable, Collection
 from datetime import timedelta
 from typing import Any, NamedTuple
@@ -15,6 +15,7 @@ from django.utils import timezone
 
 from tasks_app.engine.lookup import matching
 from tasks_app.models import Tag, Task
+from tasks_app.rules.durations import seconds_in
 from tasks_app.rules.errors import Invalid, Problem
 from tasks_app.rules.limits import MAX_ID_LENGTH
 from tasks_app.rules.statuses import FLAGS_BY_NAME, UNFINISHED, Flag, Status, bit_patterns_with
@@ -23,10 +24,7 @@ from tasks_app.web.ui.labels import FLAG_LOOKS, STATUS_LOOKS
 
 Tasks = QuerySet[Task]
 ATTENTION_FOR = timedelta(hours=24)  # how long a bad ending stays on the overview
-_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
-_LENGTH = re.compile(
-    r"(\d{1,4}(?:\.\d+)?) ?(s|secs?|seconds?|m|mins?|minutes?|h|hrs?|hours?|d|days?|w|weeks?)", re.ASCII
-)
+_LONGEST_LENGTH = 200 * 366 * 86400  # seconds; much more would reach past the calendar
 
 
 class Selection(NamedTuple):
@@ -72,9 +70,11 @@ class LengthField(TextField):
     def clean(self, value: Any) -> timedelta | None:
         if not (text := super().clean(value)):
             return None
-        if not (match := _LENGTH.fullmatch(folded(text))):
-            raise forms.ValidationError("Write a number and a unit, such as 15m, 2h or 7d.")
-        return timedelta(seconds=float(match[1]) * _SECONDS[match[2][0]])
+        with contextlib.suppress(ValueError):
+            # A bare number is refused, since an age is as likely meant in minutes or days as in seconds.
+            if text[-1].isalpha() and (seconds := seconds_in(text)) <= _LONGEST_LENGTH:
+                return timedelta(seconds=seconds)
+        raise forms.ValidationError("Write a number and a unit, such as 15m, 2h or 7d.")
 
 
 class MomentField(forms.DateTimeField):
