@@ -27,6 +27,34 @@ _CANCELLED = "cancelled-by-customer"
 
 _SUBJECTS = ("A ceramic teapot", "A walnut desk lamp", "A red kite", "A pair of trail shoes", "A linen armchair")
 _SETTINGS = ("on a misty hillside at dawn", "among sand dunes at dusk", "beside a mountain lake", "on a quiet coast")
+_LOOKS = (
+    "soft natural light",
+    "room for a headline",
+    "muted colours",
+    "no people",
+    "shallow focus",
+    "film grain",
+    "a low angle",
+    "long shadows",
+    "a clear sky",
+    "sharp detail",
+    "warm tones",
+    "no lettering",
+)
+_TOPICS = (
+    "a late parcel",
+    "a refund",
+    "a new address",
+    "a gift card",
+    "the warranty",
+    "a missing part",
+    "opening hours",
+    "a repair",
+    "an invoice",
+    "a second delivery",
+    "the returns label",
+    "a discount code",
+)
 
 
 @dataclass(frozen=True)
@@ -34,7 +62,8 @@ class Workload:
     provider: str
     name: str
     parameters: dict[str, tuple[Any, ...]]
-    prompt: str = "{subject} {setting}, in soft natural light, with room for a headline"
+    prompt: str = "{subject} {setting}"
+    details: tuple[str, ...] = _LOOKS
 
 
 _MODELS = ("lumen-2", "lumen-2-turbo")
@@ -49,7 +78,8 @@ CALL = Workload(
     "demo-speech",
     "transcribe",
     {"model": ("scribe-large", "scribe-small"), "language": ("en", "es", "de"), "diarize": (True, False)},
-    "A customer's call to the support line. Spell product names as in the catalogue",
+    "A customer's call to the support line, which may mention an order",
+    _TOPICS,
 )
 
 _OPENING: list[tuple[Workload, str]] = [
@@ -94,14 +124,23 @@ def order_number(number: int) -> intake.Order:
         workload, story = Random(deal).sample(_ROUND, len(_ROUND))[place]
     random, reference = Random(f"order {number}"), f"order {_FIRST_ORDER + number}"
     request = {name: random.choice(values) for name, values in workload.parameters.items()}
-    prompt = workload.prompt.format(subject=random.choice(_SUBJECTS), setting=random.choice(_SETTINGS))
     if story == Story.RETIRED:
         request["model"] = RETIRED_MODEL
-    elif story:
-        prompt += f" [{Story.LONG_RUN if story == _CANCELLED else story}]"
+    named = {Story.RETIRED: "", _CANCELLED: Story.LONG_RUN}.get(story, story)
+    prompt = _prompt(random, workload, f" [{named}]" if named else "")
     tags = [random.choice(("web-shop", "mobile-app", "partner-api")), *([str(story)] if story else [])]
     request |= {"prompt": prompt, "label": reference}
     return intake.Order(workload.provider, request, workload=workload.name, reference=reference, tags=tags)
+
+
+def _prompt(random: Random, workload: Workload, ending: str) -> str:
+    """Its length is drawn first, or the checklist would rightly find that the longer prompts are those that fail."""
+    length = random.randint(100, 190)
+    text = workload.prompt.format(subject=random.choice(_SUBJECTS), setting=random.choice(_SETTINGS))
+    for detail in random.sample(workload.details, len(workload.details)):
+        if len(f"{text}, {detail}{ending}") <= length:
+            text += f", {detail}"
+    return text + ending
 
 
 def seconds_after(number: int) -> float:

@@ -46,7 +46,12 @@ def demo_banner(context: template.RequestContext) -> dict[str, Any]:
 @requires(Role.SUPPORT)
 @require_safe
 def tour(request: HttpRequest, actor: Actor) -> HttpResponse:
-    context = {"installed": setup.demo_providers().exists(), "sandbox_url": settings.SANDBOX_URL, "tour": _TOUR}
+    context = {
+        "providers": setup.demo_providers(),
+        "sandbox_url": settings.SANDBOX_URL,
+        "tour": _TOUR,
+        "may_review": actor.at_least(Role.OPERATOR),
+    }
     return render(request, "demo/tour.html", context)
 
 
