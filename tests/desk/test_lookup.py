@@ -162,7 +162,7 @@ def test_asking_a_provider_is_one_audited_read_that_shows_support_no_body(world,
     assert "acme knows this id. It says succeeded" in words(page) and "kite" not in page.text
     assert [request.route for request in world.script.seen] == ["GET /jobs/job-7"]
     entry = AuditEntry.objects.get(action="provider.asked")
-    assert (entry.actor, "job-7" in entry.detail, Task.objects.count()) == ("the-support", True, 0)
+    assert (entry.actor, "job-7" in entry.detail, Task.objects.count()) == ("support", True, 0)
     assert "a red kite" in person("operator").post("/lookup/ask/", asked).text
     assert "does not know this id" in words(person("support").post("/lookup/ask/", asked | {"provider_task_id": "x"}))
 

@@ -113,6 +113,17 @@ def test_the_axis_has_each_phase_read_and_attempt_and_the_deadline(world, person
     assert len(axis.reads) == len(world.rows(task, "polls"))
 
 
+def test_a_long_gap_before_a_retry_does_not_squeeze_the_attempts_out_of_sight(world, person):
+    task = world.play(fails())
+    world.script.job(2, succeeds())
+    world.run(7201)
+    world.act(task, "retry")
+    world.run(2)
+    axis = person("support").get(f"/tasks/{task}/").context["axis"]
+    assert [round(phase.width) for phase in axis.phases if phase.status == "queued"] == [42, 42]
+    assert [gap.label for gap in axis.gaps] == ["2 h later"]
+
+
 def test_the_wait_is_compared_with_the_same_workload_only(world, person):
     world.define({"multiplier": 1})
     for number in range(1, 8):
@@ -148,7 +159,7 @@ def test_the_evidence_has_every_reply_and_nothing_internal(world, person):
     world.script.job(1, says("running"), says("running"), fails())
     task = world.submit(reference="order 10442", tags=["vip"])
     world.run(10)
-    client = person("operator")
+    client = person("operator", "the-operator")
     client.post(f"/tasks/{task}/note/", {"text": "they are angry"})
     client.post(f"/tasks/{task}/retry/", {"attempt": 1, "reason": "their fault"})
     text = downloaded(client.get(f"/tasks/{task}/evidence/"))

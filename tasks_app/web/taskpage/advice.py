@@ -158,9 +158,8 @@ def _read_failing(task: Task, last_error: str) -> Advice:
 
 
 def _uncertain(task: Task, last_error: str) -> Advice:
-    diagnosis = (
-        f"The submit left, but no id came back ({last_error}). Nothing more is sent, since that could pay twice."
-    )
+    cause = f" ({last_error})" if last_error else ""
+    diagnosis = f"The submit left, but no id came back{cause}. Nothing more is sent, since that could pay twice."
     if task.unseen_since:
         diagnosis = "A backup was restored, and this may have been sent after it was taken. Nothing more is sent."
     step = "Find the job at the provider and attach its id. If it is not there, an admin abandons this task."

@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from itertools import groupby, pairwise
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 from tasks_app.engine.chain import Try
-from tasks_app.models import Task
+from tasks_app.models import Event, Task
 from tasks_app.rules.statuses import POLL_KINDS, TERMINAL
 from tasks_app.web.taskpage.history import History
 from tasks_app.web.ui.labels import STATUS_LOOKS
@@ -15,6 +15,8 @@ from tasks_app.web.ui.values import duration
 _COLUMNS = 500  # reads closer together than this are drawn as one
 _STEPS = (0.1, 0.5, 1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 10800, 21600, 43200, 86400)
 _MOST_TICKS = 5
+_SHORTEST = timedelta(seconds=0.1)
+_GAP = 0.2  # of the time that the attempts took
 _FAR = 4  # a deadline this many lives away would squeeze the life into a corner, so it is only named
 
 
@@ -36,6 +38,13 @@ class Phase(NamedTuple):
     tone: str
 
 
+class Gap(NamedTuple):
+    begins: float
+    ends: float
+    middle: float
+    label: str
+
+
 @dataclass(frozen=True)
 class Axis:
     phases: list[Phase]
@@ -45,23 +54,48 @@ class Axis:
     sends: list[Mark]
     attempts: list[Mark]
     deadlines: list[Mark]
+    gaps: list[Gap]
     ticks: list[Mark]
     far_deadline: datetime | None
 
 
+@dataclass(frozen=True)
+class Scale:
+    """Time from the start, with the long gaps between attempts shortened so that the attempts stay visible."""
+
+    start: datetime
+    gaps: list[tuple[datetime, datetime]]
+    gap_width: timedelta
+
+    @classmethod
+    def of(cls, start: datetime, end: datetime, changes: list[Event]) -> Self:
+        idle = [(before.at, after.at) for before, after in pairwise(changes) if before.status in TERMINAL]
+        busy = end - start - sum((ends - begins for begins, ends in idle), timedelta())
+        width = max(busy, _SHORTEST) * _GAP
+        return cls(start, [(begins, ends) for begins, ends in idle if ends - begins > 2 * width], width)
+
+    def offset(self, moment: datetime) -> timedelta:
+        offset = moment - self.start
+        for begins, ends in self.gaps:
+            if moment > begins:
+                offset -= (min(moment, ends) - begins) * (1 - self.gap_width / (ends - begins))
+        return offset
+
+
 def draw(task: Task, history: History, tries: list[Try], now: datetime) -> Axis:
     start = task.created_at
-    lived = max((task.ended_at or task.changed_at if task.terminal else now) - start, timedelta(seconds=0.1))
+    end = max((task.ended_at or task.changed_at) if task.terminal else now, start + _SHORTEST)
+    changes = [next(alike) for _, alike in groupby(history.events, lambda event: (event.attempt, event.status))]
+    scale = Scale.of(start, end, changes)
     deadlines = [at for one in tries if (at := one.state.deadline_fired_at)]
     coming = task.deadline_at if not task.terminal and task.deadline_at and task.deadline_at > now else None
-    near = coming if coming and coming - start <= lived * _FAR else None
-    span = near - start if near else lived
+    near = coming if coming and scale.offset(coming) <= scale.offset(end) * _FAR else None
+    span = scale.offset(near or end)
 
     def x(moment: datetime) -> float:
-        return round(min(max((moment - start) / span, 0), 1) * 100, 2)
+        return round(min(max(scale.offset(moment) / span, 0), 1) * 100, 2)
 
-    changes = [next(alike) for _, alike in groupby(history.events, lambda event: (event.attempt, event.status))]
-    edges = pairwise([*(event.at for event in changes), start + lived])
+    edges = pairwise([*(event.at for event in changes), end])
     phases, endings, spent = [], [], dict[str, timedelta]()
     for event, (begins, ends) in zip(changes, edges, strict=False):
         look = STATUS_LOOKS[event.status]
@@ -70,7 +104,7 @@ def draw(task: Task, history: History, tries: list[Try], now: datetime) -> Axis:
         else:
             spent[event.status] = spent.get(event.status, timedelta()) + (ends - begins)
             phases.append(_phase(event.status, ends - begins, x(begins), round(max(x(ends) - x(begins), 0.2), 2)))
-    calls = [(run.like, _columns(run.times, start, span)) for run in history.runs]
+    calls = [(run.like, _columns(run.times, scale, span)) for run in history.runs]
     return Axis(
         phases=phases,
         totals=[_phase(status, length) for status, length in spent.items()],
@@ -83,7 +117,15 @@ def draw(task: Task, history: History, tries: list[Try], now: datetime) -> Axis:
             if tries[1:]
         ],
         deadlines=[Mark(x(at), "Deadline", "warn") for at in (*deadlines, near) if at],
-        ticks=_ticks(span.total_seconds()),
+        gaps=[
+            Gap(x(begins), x(ends), round((x(begins) + x(ends)) / 2, 2), f"{duration(ends - begins)} later")
+            for begins, ends in scale.gaps
+        ],
+        ticks=[
+            Mark(x(begins + step), duration(step))
+            for begins, ends in _stretches(scale, near or end)
+            for step in _steps(ends - begins, span)
+        ],
         far_deadline=None if near else coming,
     )
 
@@ -93,10 +135,10 @@ def _phase(status: str, length: timedelta, x: float = 0, width: float = 0) -> Ph
     return Phase(x, width, status, f"{look.label} {duration(max(length, timedelta()))}", look.tone)
 
 
-def _columns(times: list[datetime], start: datetime, span: timedelta) -> set[int]:
+def _columns(times: list[datetime], scale: Scale, span: timedelta) -> set[int]:
     """Leaves out the rechecks that came after the ending."""
     width = span / _COLUMNS
-    return {column for at in times if 0 <= (column := (at - start) // width) <= _COLUMNS}
+    return {column for at in times if 0 <= (column := scale.offset(at) // width) <= _COLUMNS}
 
 
 def _marks(places: set[tuple[int, str]]) -> list[Mark]:
@@ -105,7 +147,14 @@ def _marks(places: set[tuple[int, str]]) -> list[Mark]:
     return [Mark(round(column * 100 / _COLUMNS, 2), tone=tone) for column, tone in in_order]
 
 
-def _ticks(seconds: float) -> list[Mark]:
+def _stretches(scale: Scale, end: datetime) -> list[tuple[datetime, datetime]]:
+    """The times between the gaps. Each counts from zero."""
+    edges = [scale.start, *(edge for gap in scale.gaps for edge in gap), end]
+    return list(zip(edges[::2], edges[1::2], strict=True))
+
+
+def _steps(length: timedelta, span: timedelta) -> list[timedelta]:
+    seconds = span.total_seconds()
     days = 86400 * (seconds // 86400 // _MOST_TICKS + 1)
-    step = next((step for step in _STEPS if seconds / step <= _MOST_TICKS), days)
-    return [Mark(round(n * step / seconds * 100, 2), duration(n * step)) for n in range(int(seconds / step) + 1)]
+    step = timedelta(seconds=next((step for step in _STEPS if seconds / step <= _MOST_TICKS), days))
+    return [count * step for count in range(length // step + 1)]

@@ -142,8 +142,8 @@ def _milestones(events: list[Event]) -> list[Milestone]:
     for event in events:
         ending = event.status if event.status in TERMINAL and event.status != status else ""
         raised, cleared = flag_names(event.flags & ~flags), [] if ending else flag_names(flags & ~event.flags)
-        if not status or ending or raised or cleared:
-            found.append(Milestone(event.at, not status, ending, tuple(raised), tuple(cleared)))
+        if (created := event.type == "task.created") or ending or raised or cleared:
+            found.append(Milestone(event.at, created, ending, tuple(raised), tuple(cleared)))
         status, flags = event.status, event.flags
     return found
 

@@ -31,20 +31,23 @@ def add(request: HttpRequest, actor: Actor, uid: str) -> HttpResponse:
 
 @requires(Role.SUPPORT)
 def hand_over(request: HttpRequest, actor: Actor, uid: str) -> HttpResponse:
-    task, form = find(uid), HandOverForm(request.POST if request.method == "POST" else None, auto_id="hand_over_%s")
-    if _written(actor, task, form, notes.hand_over):
-        messages.success(request, "Handed over. The operators see it on their overview.")
-        return back_to_page(request, task)
-    return over_page(request, actor, task, "task/actions/hand_over.html", {"form": form}, 422 if form.errors else 200)
+    done = "Handed over. The operators see it on their overview."
+    return _in_dialog(request, actor, find(uid), HandOverForm, notes.hand_over, "hand_over", done)
 
 
 @requires(Role.OPERATOR)
 def handled(request: HttpRequest, actor: Actor, uid: str) -> HttpResponse:
-    task, form = find(uid), HandledForm(request.POST if request.method == "POST" else None, auto_id="handled_%s")
-    if _written(actor, task, form, notes.mark_handled):
-        messages.success(request, "Marked as handled.")
+    return _in_dialog(request, actor, find(uid), HandledForm, notes.mark_handled, "handled", "Marked as handled.")
+
+
+def _in_dialog(
+    request: HttpRequest, actor: Actor, task: Task, kind: type[forms.Form], write: Write, name: str, done: str
+) -> HttpResponse:
+    form = kind(request.POST if request.method == "POST" else None, auto_id=f"{name}_%s")
+    if _written(actor, task, form, write):
+        messages.success(request, done)
         return back_to_page(request, task)
-    return over_page(request, actor, task, "task/actions/handled.html", {"form": form}, 422 if form.errors else 200)
+    return over_page(request, actor, task, f"task/actions/{name}.html", {"form": form}, 422 if form.errors else 200)
 
 
 def _written(actor: Actor, task: Task, form: forms.Form, write: Write) -> bool:
