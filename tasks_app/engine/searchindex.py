@@ -5,7 +5,8 @@ missing, because SQLite drops a table's triggers whenever a migration rebuilds t
 """
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 from django.db import DatabaseError, connection, transaction
@@ -83,11 +84,22 @@ def newest_containing(texts: list[str], most: int) -> dict[str, list[tuple[int, 
     queries = [_newest(text, most, has_fts) for text in texts]
     sql = " UNION ALL ".join(f"SELECT {at}, task_id, text FROM ({it}) found" for at, (it, _) in enumerate(queries))
     if texts:
-        with connection.cursor() as cursor:
+        with _planned_for(len(texts)), connection.cursor() as cursor:
             cursor.execute(sql, [parameter for _, parameters in queries for parameter in parameters])
             for at, task_id, text in cursor.fetchall():
                 found[texts[at]].append((task_id, text))
     return found
+
+
+@contextmanager
+def _planned_for(texts: int) -> Iterator[None]:
+    """Left alone, PostgreSQL may compile hundreds of subqueries, or walk the whole table for those that seem common."""
+    if connection.vendor != "postgresql" or texts == 1:
+        yield
+        return
+    with transaction.atomic(), connection.cursor() as cursor:
+        cursor.execute("SET LOCAL jit = off; SET LOCAL enable_seqscan = off; SET LOCAL enable_indexscan = off")
+        yield
 
 
 def _newest(text: str, most: int, has_fts: bool) -> tuple[str, Sequence[Any]]:
