@@ -166,8 +166,11 @@ def _holds_data() -> bool:
 @contextmanager
 def _new_database() -> Iterator[None]:
     """Inside, the connection is to a database with no tables. It replaces the old one only if all goes well."""
+    from tasks_app.upkeep.tables import take_any_time
+
     if connection.vendor == "postgresql":
         with transaction.atomic():
+            take_any_time()
             _drop_our_tables()
             yield
         return

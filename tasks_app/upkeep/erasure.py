@@ -166,7 +166,8 @@ def _erase_some(erasure: Erasure) -> bool:
             forgetting.erase(ledger, task)
         erasure.items.filter(task__in=tasks).delete()
         # A resubmit hands the input on, even after the preview, or when someone other than the token asked for it.
-        successors = Task.objects.filter(pk__in={task.resubmitted_as_id for task in tasks}, erased_at=None)
+        handed_to = [task.resubmitted_as_id for task in tasks if task.resubmitted_as_id]
+        successors = Task.objects.filter(pk__in=handed_to, erased_at=None)
         _add_items(erasure, [successor.pk for successor in successors.only("pk") if successor not in tasks])
         Erasure.objects.filter(pk=erasure.pk).update(erased=F("erased") + len(tasks))
     return True

@@ -74,7 +74,7 @@ class Table:
             if connection.vendor == "sqlite":
                 places = ", ".join(["?"] * len(self.columns))
                 # Django's cursor would keep every row in memory.
-                connection.connection.executemany(
+                connection.connection.executemany(  # Django's cursor would keep every row in memory
                     f"INSERT INTO {self._quoted} ({self._listed}) VALUES ({places})", rows
                 )
                 return
@@ -125,9 +125,17 @@ def snapshot() -> Iterator[None]:
     with connection.cursor() as cursor:
         cursor.execute("BEGIN" if connection.vendor == "sqlite" else "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")
     try:
+        take_any_time()
         yield
     finally:
         connection.close()
+
+
+def take_any_time() -> None:
+    """For the rest of the transaction. PostgreSQL would take a long pause in it for a frozen worker."""
+    if connection.vendor == "postgresql":
+        with connection.cursor() as cursor:
+            cursor.execute("SET LOCAL idle_in_transaction_session_timeout = 0; SET LOCAL statement_timeout = 0")
 
 
 def _kind(field: "models.Field[Any, Any]") -> str:
