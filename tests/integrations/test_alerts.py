@@ -1,5 +1,7 @@
 """Alerts on a moved clock, sent by the real Apprise to a receiver on loopback."""
 
+import itertools
+
 import pytest
 from django.utils import timezone
 
@@ -115,6 +117,15 @@ def test_an_outage_that_only_submits_meet_speaks_for_the_uncertain_ones(world, p
     pager.run(200, step=20)
     assert pager.titles == ["Urgent: acme is failing", "Resolved: acme is no longer failing"]
     assert "Still open: 8 tasks at acme may or may not have been accepted" in pager.got[1]["message"]
+
+
+def test_a_provider_that_answers_only_now_and_then_is_failing(world, pager):
+    running(world, 8)
+    replies = itertools.cycle([DOWN, DOWN, DOWN, says("running")])
+    world.script.otherwise = lambda request: next(replies)
+    pager.run(180, step=20)
+    assert not Provider.objects.get().traffic.backing_off_since
+    assert "Urgent: acme is failing" in pager.titles
 
 
 def test_a_blip_tells_nobody(world, pager):

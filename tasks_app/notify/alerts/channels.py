@@ -1,4 +1,4 @@
-"""Sending through Apprise, which is imported only when first needed: it takes about 30 MB."""
+"""Sending through Apprise, which is imported only when first needed: it takes about 20 MB."""
 
 import logging
 import re

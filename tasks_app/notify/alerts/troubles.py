@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from functools import cache
 
 from django.db.models import Count, Q, Sum
 
@@ -17,10 +18,14 @@ from tasks_app.notify.alerts.kinds import (
     PROVIDER_FAILING,
     WEBHOOK_FAILING,
 )
-from tasks_app.rules.statuses import ANSWERS, UNFINISHED, CallKind, Flag, Outcome, Status, flag_names
+from tasks_app.rules.statuses import ANSWERS, POLL_KINDS, UNFINISHED, CallKind, Flag, Outcome, Status, flag_names
 from tasks_app.rules.traffic import PROVIDER_FAILURES
 
-_HOLD_WHILE_CALLS_FAIL = 120
+_HOLD_WHILE_CALLS_FAIL = 120  # time for an outage to show itself, and speak for its flags
+_HOLD_WHILE_SOME_READS_WORK = 60
+_STILL_FAILING = timedelta(seconds=15)
+_FAILED_READS = 30
+_FAILURES = PROVIDER_FAILURES - {Outcome.THROTTLED}
 _WEBHOOK_FAILS_FOR = timedelta(minutes=10)
 _MISSING_RESULT_COUNTS_FOR = timedelta(hours=24)
 _SUBMIT_MINUTES = 10
@@ -36,11 +41,11 @@ class Trouble:
     subject: str = ""
     tasks: int = 0
     detail: str = ""
-    calls_fail: bool = False  # so an outage may be about to show itself, and speak for this
+    longer_hold: float = 0
 
     @property
     def hold(self) -> float:
-        return _HOLD_WHILE_CALLS_FAIL if self.calls_fail and self.kind in CAUSED_BY_OUTAGES else KINDS[self.kind].hold
+        return max(self.longer_hold, KINDS[self.kind].hold)
 
 
 @dataclass
@@ -56,7 +61,7 @@ def present_troubles(now: datetime) -> dict[str, Trouble]:
     """Outages come first."""
     providers = Provider.objects.select_related("traffic").in_bulk()
     submits = _recent_submits(providers, now)
-    found = [*_poller(), *_providers(providers, submits), *_flags(providers, submits, now), *_webhooks(now)]
+    found = [*_poller(), *_providers(providers, submits, now), *_flags(providers, submits, now), *_webhooks(now)]
     return {trouble.key: trouble for trouble in found}
 
 
@@ -69,29 +74,35 @@ def _unfinished() -> Counter[int]:
     return Counter(dict(Task.objects.filter(status__in=UNFINISHED).values_list("provider_id").annotate(n=Count("*"))))
 
 
-def _providers(providers: dict[int, Provider], submits: dict[int, Submits]) -> Iterator[Trouble]:
-    failing = [
-        provider
-        for provider in providers.values()
-        if provider.traffic.key_rejected_at
-        or provider.traffic.backing_off_since
-        or submits[provider.pk].failed >= _FAILED_SUBMITS
-    ]
-    unfinished = _unfinished() if failing else Counter()
-    for provider in failing:
-        if provider.archived_at and not unfinished[provider.pk]:
+def _providers(providers: dict[int, Provider], submits: dict[int, Submits], now: datetime) -> Iterator[Trouble]:
+    unfinished, mostly_failing = cache(_unfinished), _where_most_reads_fail(now)
+    for pk, provider in providers.items():
+        traffic = provider.traffic
+        down = traffic.key_rejected_at or traffic.backing_off_since or submits[pk].failed >= _FAILED_SUBMITS
+        limping = pk in mostly_failing and now - (traffic.last_failure_at or now) < _STILL_FAILING
+        if not (down or limping) or (provider.archived_at and not unfinished()[pk]):
             continue
         # One key for both kinds, since a rejected key also makes every read fail.
-        kind = KEY_REJECTED if provider.traffic.key_rejected_at else PROVIDER_FAILING
-        detail = f"Last failure: {provider.traffic.last_failure.replace('_', ' ')}." if kind == PROVIDER_FAILING else ""
-        yield Trouble(f"provider:{provider.pk}", kind, provider, provider.name, unfinished[provider.pk], detail)
+        kind = KEY_REJECTED if traffic.key_rejected_at else PROVIDER_FAILING
+        detail = f"Last failure: {traffic.last_failure.replace('_', ' ')}." if kind == PROVIDER_FAILING else ""
+        hold = 0 if down else _HOLD_WHILE_SOME_READS_WORK
+        yield Trouble(f"provider:{pk}", kind, provider, provider.name, unfinished()[pk], detail, hold)
+
+
+def _where_most_reads_fail(now: datetime) -> set[int]:
+    """Each read that works ends the backing off, however few of them there are."""
+    recent = CallTally.objects.filter(minute__gte=now.timestamp() // 60 - 1, kind__in=POLL_KINDS)
+    counts = recent.values_list("provider_id").annotate(
+        failed=Sum("calls", filter=Q(outcome__in=_FAILURES), default=0), made=Sum("calls")
+    )
+    return {provider_id for provider_id, failed, made in counts if failed >= _FAILED_READS and 2 * failed > made}
 
 
 def _recent_submits(providers: dict[int, Provider], now: datetime) -> dict[int, Submits]:
     this_minute, found = now.timestamp() // 60, {pk: Submits() for pk in providers}
     recent = CallTally.objects.filter(minute__gt=this_minute - _SUBMIT_MINUTES, kind=CallKind.SUBMIT)
     minutes = recent.values_list("provider_id", "minute").annotate(
-        failed=Sum("calls", filter=Q(outcome__in=PROVIDER_FAILURES - {Outcome.THROTTLED}), default=0),
+        failed=Sum("calls", filter=Q(outcome__in=_FAILURES), default=0),
         answered=Sum("calls", filter=Q(outcome__in=ANSWERS | {Outcome.REJECTED}), default=0),
     )
     for provider_id, minute, failed, answered in minutes.order_by("-minute"):
@@ -117,7 +128,8 @@ def _flags(providers: dict[int, Provider], submits: dict[int, Submits], now: dat
         if count and (provider := providers.get(provider_id)):
             detail = _unknown_words(provider) if name == "unknown_status" else ""
             shaky = bool(provider.traffic.streak_started_at) or submits[provider_id].failed_lately >= _FAILED_SUBMITS
-            yield Trouble(f"{name}:{provider_id}", name, provider, provider.name, count, detail, shaky)
+            hold = _HOLD_WHILE_CALLS_FAIL if shaky and name in CAUSED_BY_OUTAGES else 0
+            yield Trouble(f"{name}:{provider_id}", name, provider, provider.name, count, detail, hold)
 
 
 def _unknown_words(provider: Provider) -> str:
