@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 from datetime import UTC, datetime
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -19,7 +20,7 @@ from tasks_app.review.questions import deadline
 from tasks_app.review.report import Answer, Figure, Row, Table, Verdict
 
 _FEWEST_ENDED = 30
-_NAMED_IN_SUMMARY = 4
+_NAMED_IN_SUMMARY, _SHOWN_AT_ONCE = 4, 8
 _EXAMPLES = 5
 _VALUES_IN_RATES, _MOST_RATES = 7, 120
 _ONE_DAY = 0.8  # the share of a pattern's tasks on one date that makes it an episode
@@ -100,15 +101,22 @@ def _report(case: Case, found: list[tuple[Trouble, Pattern]], tests: int, result
             if each.factor.kind is Kind.WORKLOAD and trouble.noun == "hang":
                 _own_profile(case, each.factor.labels[each.code], result)
     columns = ["Group", "Tasks", "Rate", "Elsewhere", "By chance"]
-    result.tables.append(Table(title="Groups that stand out", columns=columns, rows=rows))
+    result.tables.append(Table(title="Groups that stand out", columns=columns, rows=rows[:_SHOWN_AT_ONCE]))
+    result.tables.append(Table(title="More that stand out", columns=columns, rows=rows[_SHOWN_AT_ONCE:], folded=True))
     for noun in dict.fromkeys(trouble.noun for trouble, _ in found):
-        names = [str(pattern) for trouble, pattern in found if trouble.noun == noun]
-        more = [f"{len(names) - _NAMED_IN_SUMMARY} more"] if names[_NAMED_IN_SUMMARY:] else []
-        result.found(f"{noun.capitalize()}s follow {listed(names[:_NAMED_IN_SUMMARY] + more)}.")
+        result.found(f"{noun.capitalize()}s follow {_named([it for trouble, it in found if trouble.noun == noun])}.")
     first, last = (_date(moment) for moment in (case.history.created.min(), case.history.created.max()))
     opening = f"Of the {some(case.history.size, 'task')} that we sent from {first} to {last} (UTC), these stand out."
     closing = "Could you look at these tasks, and tell us whether the requests or the service are at fault?"
     result.letter = "\n\n".join([opening, *paragraphs, closing])
+
+
+def _named(found: list[Pattern]) -> str:
+    """Such as "model = a, b and 3 more"."""
+    first = found[:_NAMED_IN_SUMMARY]
+    later = [it.factor.labels[it.code] if it.factor is last.factor else str(it) for last, it in pairwise(first)]
+    more = [f"{len(found) - len(first)} more"] if found[len(first) :] else []
+    return listed([str(first[0]), *later, *more])
 
 
 def _own_profile(case: Case, workload: str, result: Answer) -> None:
