@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from django import template
-from django.urls import NoReverseMatch, reverse
+from django.urls import reverse
 
 from tasks_app.models import Station
 from tasks_app.rules.roles import Role
@@ -52,17 +52,10 @@ class Link:
     key: str = ""
 
 
-def _address(page: Page) -> str:
-    try:
-        return reverse(page.url_name)
-    except NoReverseMatch:
-        return ""
-
-
 @register.simple_tag(takes_context=True)
 def navigation(context: template.RequestContext) -> dict[str, list[Link]]:
     path, actor = context.request.path, context["user"].actor
-    urls = {page: url for page in PAGES if actor.at_least(page.role) and (url := _address(page))}
+    urls = {page: reverse(page.url_name) for page in PAGES if actor.at_least(page.role)}
     above = [page for page, url in urls.items() if path == url or (url != "/" and path.startswith(url))]
     here = max(above, key=lambda page: len(urls[page]), default=None)
     sections: dict[str, list[Link]] = {}

@@ -93,6 +93,7 @@ def test_submits_and_reads_are_paused_separately(world, person):
     assert len(world.script.submits) == 1
     assert len(world.script.reads()) > reads
     assert verdict(client) == ("Paused", "us")
+    assert "Nothing needs you" not in client.get("/").text
     assert "Held: the provider is paused" in client.get("/tasks/").text
 
     client.post("/traffic/acme/pause/", {"submits": "resumed", "reads": "paused"})
