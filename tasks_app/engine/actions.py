@@ -24,6 +24,8 @@ from tasks_app.rules.roles import LEAST_ROLE, Action, Actor, too_low
 from tasks_app.rules.statuses import ANSWERS, CallKind, Cause, Outcome
 from tasks_app.rules.text import typed, typed_id
 
+_MAY_HAVE_BEEN_TAKEN = (Outcome.ACCEPTED, Outcome.TIMEOUT, Outcome.DROPPED, Outcome.SERVER_ERROR)
+
 
 @dataclass(frozen=True)
 class Asked:
@@ -116,9 +118,11 @@ class _Deed:
         tags = list(self.seen.tags.values_list("name", flat=True))
         look = self._look_first()
         with locked(self.seen) as (ledger, task):
-            refused = self._pass_gate(ledger, task, look, input_changed=not same(value, original))
+            refused = self._pass_gate(ledger, task, look)
             if refused or successor is None:
                 return self._refuse(ledger, task, refused or gate.no_request())
+            if refused := self._unexplained(ledger, task, input_changed=not same(value, original)):
+                return self._refuse(ledger, task, refused)
             beginning.create(ledger, successor, task_input, tags)
             self._decide(ledger, task, None, f"Resubmitted as {successor.uid}.")
             steering.link_resubmission(ledger, task, successor)
@@ -164,21 +168,23 @@ class _Deed:
 
     def abandon(self) -> Done | Refused:
         with locked(self.seen) as (ledger, task):
-            refused = self._pass_gate(ledger, task, Look())
+            refused = self._pass_gate(ledger, task, Look()) or self._unexplained(ledger, task)
             self._decide(ledger, task, refused)
             if not refused:
                 steering.abandon(ledger, task)
         return refused or Done(task)
 
-    def _pass_gate(self, ledger: Ledger, task: Task, look: Look, *, input_changed: bool = False) -> Refused | None:
+    def _pass_gate(self, ledger: Ledger, task: Task, look: Look) -> Refused | None:
         """Records the fresh read, then asks the gate about the task as that has left it."""
         look.record(ledger, task)
         action, facts = self.asked.action, facts_of(task, ledger.now)
         problem = look.problem or "the task changed in the meantime"
-        if refused := self._standing_refusal(ledger, task) or gate.unconfirmed(action, facts, look.outcome, problem):
-            return refused
-        needed = "" if self.reason else gate.reason_needed(action, facts, input_changed=input_changed)
-        return Refused("reason_required", needed) if needed else None
+        return self._standing_refusal(ledger, task) or gate.unconfirmed(action, facts, look.outcome, problem)
+
+    def _unexplained(self, ledger: Ledger, task: Task, *, input_changed: bool = False) -> Refused | None:
+        """Asked last, so that nobody writes a reason for what would be refused anyway."""
+        needed = gate.reason_needed(self.asked.action, facts_of(task, ledger.now), input_changed=input_changed)
+        return Refused("reason_required", needed) if needed and not self.reason else None
 
     def _standing_refusal(self, ledger: Ledger, task: Task) -> Refused | None:
         if refused := gate.refusal(self.asked.action, facts_of(task, ledger.now)):
@@ -225,11 +231,16 @@ class _Deed:
         with locked(seen) as (ledger, task):
             if report:
                 evidence.store_call(ledger, task, report)
-            if problem:
-                return self._refuse(ledger, task, Refused("cancel_failed", f"The cancel was not confirmed: {problem}."))
+                steering.heed_retry_after(task, report.retry_after)
             if task.attempt != seen.attempt:
                 return self._refuse(ledger, task, _superseded(task))
-            steering.await_cancellation(ledger, task)
+            if task.retry_due:  # it failed while the call was in flight, so the retry is all that is left to cancel
+                steering.cancel_unsent(ledger, task)
+                return Done(task)
+            if report and report.finding.outcome in _MAY_HAVE_BEEN_TAKEN:
+                steering.await_cancellation(ledger, task)
+            if problem:
+                return self._refuse(ledger, task, Refused("cancel_failed", f"The cancel was not confirmed: {problem}."))
         return Done(task)
 
     def _could_resubmit(self) -> bool:

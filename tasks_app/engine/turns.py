@@ -32,11 +32,13 @@ def turn(account: Account, timeout: float, not_before: datetime | None = None, *
     if background:
         time.sleep(spacing)  # leaves every other slot to the poller
     give_up_at = timezone.now() + timedelta(seconds=_LONGEST_WAIT_IN_BACKGROUND if background else LONGEST_WAIT)
+    if not_before and not_before <= give_up_at:
+        _sleep_until(not_before)  # before taking a place, or one task's wait would hold up the whole provider
     mine = Turn.objects.create(provider_id=account.provider_id, expires_at=_soon(0))
     try:
         while (start := _try_to_start(mine, account, timeout, spacing, not_before, give_up_at)) is None:
             time.sleep(_LOOK_AGAIN)
-        time.sleep(max((start - timezone.now()).total_seconds(), 0))
+        _sleep_until(start)
         yield
     finally:
         Turn.objects.filter(provider_id=account.provider_id, expires_at__lt=timezone.now()).delete()
@@ -66,6 +68,11 @@ def _try_to_start(
         if spacing:
             traffic.next_slot_at = rules.after_booking(start, spacing, 1, now)
         return start
+
+
+def _sleep_until(moment: datetime) -> None:
+    if (seconds := (moment - timezone.now()).total_seconds()) > 0:
+        time.sleep(seconds)
 
 
 def _soon(seconds: float) -> datetime:

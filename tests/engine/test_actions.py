@@ -1,5 +1,6 @@
 import pytest
 
+from tasks_app.engine import actions
 from tasks_app.engine.errands import perform_now
 from tasks_app.models import Attempt
 from tests.support.caller import INPUT
@@ -294,3 +295,90 @@ def test_each_action_has_its_least_role(world, role, may):
     actions = world.get(task)["actions"]
     codes = {action: world.api("POST", f"/tasks/{task}/{action}", role=role).status_code for action in actions}
     assert [action for action, code in codes.items() if code != 403] == may.split()
+
+
+@pytest.mark.parametrize("answer", [fails("BAD_INPUT"), GONE])
+def test_no_reason_is_asked_for_where_there_is_no_request(world, answer):
+    world.define()
+    world.script.job(1, answer)
+    task = world.watch("job-1")
+    world.run(100)
+    assert world.refusal(task, "resubmit") == "no_request"
+
+
+def refused_retry_call(world):
+    world.script.on("POST /jobs/job-1/retry", Answer(409, {"error": "cannot be restarted"}))
+    task = world.play(fails(), retry={"url": "/jobs/{id}/retry"})
+    world.run(1)
+    world.act(task, "retry")
+    world.run(1)
+    return task
+
+
+def test_a_refused_retry_call_keeps_the_id_and_its_own_error(world):
+    task = refused_retry_call(world)
+    seen = world.act(task, "recheck")
+    assert (seen["status"], seen["attempt"], seen["provider_task_id"]) == ("failed", 2, "job-1")
+    assert seen["error"] == {"kind": "permanent", "detail": {"error": "cannot be restarted"}}
+    assert world.refusal(task, "retry") == "permanent_failure"
+
+
+def test_a_job_that_refused_its_retry_call_is_read_before_it_is_paid_for_again(world):
+    task = refused_retry_call(world)
+    world.script.job(1, says("running"))  # someone had restarted it at the provider
+    assert world.refusal(task, "resubmit", reason="try again") == "not_terminal"
+    world.run(601)
+    assert world.state(task) == "running client_deadline_exceeded"
+    world.script.job(1, succeeds())
+    world.run(300)
+    assert (world.state(task), len(world.script.submits)) == ("succeeded", 1)
+
+
+@pytest.mark.parametrize("lost", [HANG_UP, Answer(502)])
+def test_a_cancel_whose_answer_is_lost_is_watched_for_and_stops_automatic_retries(world, lost):
+    world.script.on("POST /jobs/job-1/cancel", lost)
+    task = world.play(says("running"), cancel=CANCEL, profile={"follow_up_for": 0, "auto_retry": True})
+    world.run(700)
+    assert world.refusal(task, "cancel") == "cancel_failed"
+    world.script.job(1, fails())
+    world.run(100)
+    assert (world.state(task), len(world.script.submits)) == ("failed", 1)
+
+
+def test_a_cancel_that_crosses_a_failure_stops_its_automatic_retry(world, monkeypatch):
+    def with_the_poller_first(errand):
+        if errand.kind == "cancel":
+            world.script.job(1, fails())
+            world.run(2)
+        return perform_now(errand)
+
+    monkeypatch.setattr(actions, "perform_now", with_the_poller_first)
+    world.script.on("POST /jobs/job-1/cancel", Answer(409, {"error": "it has already failed"}))
+    task = world.play(says("running"), cancel=CANCEL, profile={"auto_retry": True})
+    world.run(1)
+    assert world.act(task, "cancel")["status"] == "cancelled"
+    world.run(100)
+    assert len(world.script.submits) == 1
+
+
+def test_retry_after_on_a_cancel_delays_the_next_read(world):
+    world.script.on("POST /jobs/job-1/cancel", Answer(202, headers={"Retry-After": 20}))
+    task = world.play(says("running"), cancel=CANCEL)
+    world.run(1)
+    world.act(task, "cancel")
+    world.run(20)
+    assert [read.at for read in world.script.reads()] == [1, 1, 21]
+
+
+def test_an_abandoned_retry_call_that_was_in_doubt_is_still_followed_up(world):
+    world.script.on("POST /jobs/job-1/retry", HANG_UP)
+    task = world.play(fails(), retry={"url": "/jobs/{id}/retry"})
+    world.run(1)
+    world.act(task, "retry")
+    world.run(1)
+    world.act(task, "abandon", reason="nobody knows")
+    world.run(301)
+    assert world.state(task) == "abandoned"
+    world.script.job(1, succeeds())
+    world.run(301)
+    assert world.state(task) == "succeeded"

@@ -110,3 +110,17 @@ def test_a_submit_that_was_never_accepted_is_retried_with_nothing_to_read(world)
     world.run(1000)
     assert (world.state(task), world.get(task)["attempt"]) == ("failed", 2)
     assert world.script.seen == world.script.submits
+
+
+def test_a_transient_failure_that_shows_only_in_the_fetch_is_retried_unheard(world):
+    fetch = {"url": "/jobs/{id}/result", "ending": "body.error && 'failed'"}
+    world.script.on("GET /jobs/job-1/result", Answer(500, {"error": {"code": "BUSY"}}))
+    world.script.on("GET /jobs/job-2/result", Answer(200, {"url": "kite"}))
+    world.script.job(2, says("completed"))
+    task = world.play(says("completed"), profile=AUTOMATIC, fetch=fetch)
+    world.run(2)
+    assert world.act(task, "recheck")["status"] == "pending"
+    world.run(11)
+    assert (world.state(task), [submit.at for submit in world.script.submits]) == ("succeeded", [0, 11])
+    assert [row["allowed"] for row in world.rows(task, "decisions") if row["action"] == "retry"] == [True]
+    assert "task.failed" not in event_types(world, task)

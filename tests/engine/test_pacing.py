@@ -142,3 +142,14 @@ def test_a_hint_can_correct_an_ending(world):
     controls.hint(provider_named("acme"), "job-1")
     world.run()
     assert world.state(task) == "succeeded"
+
+
+def test_reads_that_never_report_back_are_flagged_and_bounded(world):
+    task = world.play(says("running"), profile={"deadline": 20, "follow_up_for": 0})
+    world.run()
+    taken = 0
+    for _ in range(20):
+        world.skip(16)
+        taken += len(world.claim())
+    assert 3 <= taken <= schedule.most_reads(world.row(task).profile)
+    assert world.state(task) == "queued client_deadline_exceeded read_failing"

@@ -283,3 +283,17 @@ def test_a_word_mapped_while_its_read_is_in_flight_is_settled(world):
     world.define(statuses={"succeeded": ["succeed"]})
     world.record(report)
     assert (world.state(task), world.get(task)["result"]) == ("succeeded", RESULT)
+
+
+def test_a_read_that_takes_its_own_failure_back_corrects_it_before_the_fetch_works(world):
+    world.script.on("GET /jobs/job-1/result", Answer(503))
+    task = world.play(fails(), says("completed"), **FETCHING)
+    world.run(1)
+    seen = world.act(task, "recheck")
+    assert (seen["status"], seen["error"], seen["actions"]["retry"]["allowed"]) == ("running", None, False)
+
+
+def test_a_provider_that_has_lost_the_id_is_no_longer_waiting_for_input(world):
+    task = world.play(says("paused"), GONE, statuses={"needs_input": ["paused"], "succeeded": ["succeeded"]})
+    world.run(100)
+    assert world.state(task) == "running not_found"

@@ -1,6 +1,6 @@
 from collections import Counter
 
-from tasks_app.engine import dispatch
+from tasks_app.engine import dispatch, turns
 from tasks_app.engine.errands import perform_now
 from tasks_app.models import CallTally, Traffic
 from tests.support.script import Answer, says, succeeds
@@ -181,3 +181,13 @@ def test_the_tally_counts_every_call(world):
         ("read", "succeeded", 0, 1),
         ("submit", "accepted", 0, 1),
     ]
+
+
+def test_a_recheck_that_waits_out_one_tasks_retry_after_delays_no_other(world, monkeypatch):
+    world.script.on("GET /jobs/w0", Answer(503, headers={"Retry-After": 12}), says("running"))
+    task, _ = watch_many(world, 2, requests_per_minute=600, max_concurrency=1)
+    world.run(1)
+    monkeypatch.setattr(turns.time, "sleep", world.run)
+    world.act(task, "recheck")
+    assert world.script.to("GET /jobs/w0")[1].at >= 12
+    assert len(world.script.to("GET /jobs/w1")) > 15

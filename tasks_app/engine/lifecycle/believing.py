@@ -74,6 +74,8 @@ def _reopen_if_ended(task: Task, at: datetime) -> None:
         task.status, task.ended_at, task.retry_due = Status.RUNNING, None, False
         task.due_at, task.alarm_at = None, task.deadline_at
         ending.clear_error(task)
+        if task.accepted_at is None:  # the retry call was never confirmed, and yet the job runs
+            pacing.start_watching(task, at)
         pacing.watch_closely(task, at, task.profile.deadline)
 
 
@@ -84,7 +86,8 @@ def _success(ledger: Ledger, task: Task, word: Word) -> None:
         ending.succeed(ledger, task, word.at)
         return
     # Where only the fetch tells success from failure, an ending stands until the fetch contradicts it.
-    if task.status != Status.ABANDONED and not (word.leaves_result_to_fetch and task.terminal):
+    ended_by_fetch = (task.terminal or task.retry_due) and task.success_seen_at is not None
+    if task.status != Status.ABANDONED and not (word.leaves_result_to_fetch and ended_by_fetch):
         _reopen_if_ended(task, word.at)
         task.status = Status.RUNNING
     task.awaiting_result = True
@@ -105,6 +108,8 @@ def _keep_result(ledger: Ledger, task: Task, word: Word) -> None:
 
 
 def _other_ending(ledger: Ledger, task: Task, word: Word) -> None:
+    if task.accepted_at is None:  # the retry call was never confirmed, so this is the ending of the attempt before
+        return
     status, had_ended = Status(word.finding.outcome), task.terminal or task.retry_due
     repeated = status == (Status.FAILED if task.retry_due else task.status)
     if word.finding.error is not None or not repeated:
@@ -139,3 +144,4 @@ def _not_found(ledger: Ledger, task: Task, word: Word) -> None:
         overdue = word.at >= pacing.after(task.missing_since, task.profile.not_found_grace)
         if overdue and not task.has(Flag.RESULT_MISSING):
             pacing.set_flag(task, Flag.NOT_FOUND)
+            pacing.set_flag(task, Flag.NEEDS_INPUT, False)

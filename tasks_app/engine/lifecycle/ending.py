@@ -20,6 +20,9 @@ def end(ledger: Ledger, task: Task, status: Status, at: datetime) -> None:
     task.status, task.flags = status, 0
     task.due_at = task.alarm_at = task.missing_since = task.thinned_at = None
     task.retry_due = task.awaiting_result = task.hinted = False
+    if task.retries_id and not task.provider_task_id and not task.sending:
+        # The retry call was never confirmed, but its job is still there, to be read before it is paid for again.
+        task.provider_task_id, task.lane = task.retries_id, Lane.READ
     ledger.log("attempt", task, status)
 
 

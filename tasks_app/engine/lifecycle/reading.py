@@ -24,6 +24,10 @@ _ON_SCHEDULE = (Cause.SCHEDULE, Cause.FOLLOW_UP)
 
 def begin_read(ledger: Ledger, task: Task, holder: str, *, probe: bool = False) -> Errand | None:
     """Leases the task for its next call. An automatic retry that has no id to read starts at once instead."""
+    if task.lease_until:
+        give_up_for_lost(ledger, task)
+        if task.due_at is None:
+            return None
     if task.retry_due and not task.provider_task_id:
         ending.retry_automatically(ledger, task, None)
         ledger.announce(task)
@@ -34,6 +38,17 @@ def begin_read(ledger: Ledger, task: Task, holder: str, *, probe: bool = False) 
     task.lease_until = errand.lease = errand.lease_from(ledger.now)
     task.lease_holder, task.hinted = holder, False
     return errand
+
+
+def give_up_for_lost(ledger: Ledger, task: Task) -> None:
+    """A read that never reported back is repeated at once, but counts, since its reply may be what stops workers."""
+    pacing.release(task)
+    task.reads_left = max(task.reads_left - 1, 0)
+    task.failed_reads += 1
+    if task.failed_reads >= FAILED_READS_TO_FLAG:
+        pacing.set_flag(task, Flag.READ_FAILING, not task.terminal)
+        task.due_at = task.due_at if task.reads_left else None
+        ledger.announce(task)
 
 
 def _cause(task: Task, now: datetime, probe: bool) -> Cause:
@@ -104,15 +119,18 @@ def _apply(ledger: Ledger, task: Task, report: Report, body: Payload | None) -> 
 
 def _plan_next(ledger: Ledger, task: Task, report: Report, in_order: bool) -> None:
     errand, at = report.errand, report.returned_at
+    said_success = errand.kind is CallKind.READ and report.finding.outcome is Outcome.SUCCEEDED
+    fetch_is_next = said_success and task.awaiting_result and errand.account.definition.fetch is not None
     if task.retry_due:
-        if errand.cause is Cause.AUTO_RETRY and in_order:
+        if errand.cause is Cause.AUTO_RETRY and fetch_is_next:
+            pacing.set_due(task, at)
+        elif errand.cause is Cause.AUTO_RETRY and in_order:
             ending.retry_automatically(ledger, task, report)
         return
     if task.deadline_at and report.sent_at >= task.deadline_at:
         pacing.pass_deadline(task, at)
     pacing.plan_read(ledger, task, at, on_schedule=errand.cause in (*_ON_SCHEDULE, Cause.AUTO_RETRY))
-    said_success = errand.kind is CallKind.READ and report.finding.outcome is Outcome.SUCCEEDED
-    if said_success and task.awaiting_result and errand.account.definition.fetch:
+    if fetch_is_next:
         pacing.set_due(task, at)
 
 

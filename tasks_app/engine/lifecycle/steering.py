@@ -5,7 +5,7 @@ from datetime import datetime
 
 from django.db.models import Q, QuerySet
 
-from tasks_app.engine.lifecycle import ending, pacing, sending
+from tasks_app.engine.lifecycle import ending, pacing, reading, sending
 from tasks_app.engine.lifecycle.ledger import Ledger
 from tasks_app.models import Lane, ProfileVersion, Task
 from tasks_app.rules import schedule
@@ -29,11 +29,15 @@ def cancel_unsent(ledger: Ledger, task: Task) -> None:
     ledger.announce(task)
 
 
+def heed_retry_after(task: Task, until: datetime | None) -> None:
+    task.quiet_until = until or task.quiet_until
+    pacing.set_due(task, task.due_at)
+
+
 def await_cancellation(ledger: Ledger, task: Task) -> None:
+    """After a cancel call that the provider has taken, or may have."""
     task.cancel_requested_at = ledger.now
-    if task.retry_due:  # it failed while the cancel call was in flight
-        cancel_unsent(ledger, task)
-    elif not task.terminal:
+    if not task.terminal:
         pacing.watch_closely(task, ledger.now, task.profile.deadline)
         pacing.plan_read(ledger, task, ledger.now, on_schedule=False)
         ledger.event(task, "updated")
@@ -94,5 +98,7 @@ def expire_leases(ledger: Ledger, tasks: Iterable[Task]) -> None:
     for task in tasks:
         if task.sending and not task.terminal:
             sending.sound_alarm(ledger, task)
+        elif task.lane == Lane.READ:
+            reading.give_up_for_lost(ledger, task)
         else:
             pacing.release(task)
