@@ -41,7 +41,9 @@ def answer(case: Case) -> Answer:
         )
     )
     if (finished := int(history.finished.sum())) < _FEWEST_FINISHED:
-        return result.otherwise(Verdict.THIN, f"Every bound has held so far, but only {finished} tasks have finished.")
+        return result.otherwise(
+            Verdict.THIN, f"Every bound has held so far, with only {some(finished, 'task')} finished."
+        )
     return result.otherwise(Verdict.CLEAN, "Every bound held, and the reads suit how long the tasks take.")
 
 
