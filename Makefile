@@ -1,7 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
+PYTEST := $(BIN)/pytest --numprocesses 3 --dist loadfile
 
-.PHONY: install run test lint
+.PHONY: install run test test-postgres lint
 
 install: .venv/.installed
 
@@ -14,7 +15,10 @@ run: install
 	exec $(BIN)/longwatch serve --demo
 
 test: install
-	$(BIN)/pytest --numprocesses 3 --dist loadfile
+	$(PYTEST)
+
+test-postgres: install
+	$(BIN)/python -m tests.support.postgres --no-fsync $(PYTEST)
 
 lint: install
 	$(BIN)/ruff check .

@@ -48,7 +48,15 @@ CSRF_COOKIE_NAME = "longwatch_csrf"
 DATABASES: dict[str, dict[str, Any]]
 if _database_url := env.str("LONGWATCH_DATABASE_URL", "").strip():
     DATABASES = {"default": env.db_url_config(_database_url)}
-    DATABASES["default"].setdefault("OPTIONS", {}).setdefault("connect_timeout", 5)
+    if "postgresql" not in DATABASES["default"].get("ENGINE", ""):
+        raise ImproperlyConfigured("LONGWATCH_DATABASE_URL must start with postgres://. Leave it unset for SQLite.")
+    DATABASES["default"]["OPTIONS"] = {
+        "connect_timeout": 5,
+        "tcp_user_timeout": 15_000,
+        "keepalives_idle": 10,
+        # A frozen worker must not keep a provider's lock from the others.
+        "options": "-c idle_in_transaction_session_timeout=10s",
+    } | DATABASES["default"].get("OPTIONS", {})
 else:
     DATABASES = {
         "default": {

@@ -1,12 +1,16 @@
+import math
+
 import pytest
 from hypothesis import HealthCheck, settings
 
+from tasks_app.models import clock
 from tests.support.installation import Installation, Stage
 from tests.support.server import ScriptedServer
 from tests.support.world import World
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, suppress_health_check=HealthCheck)
 settings.load_profile("seeded")
+clock._CHECK_EVERY = math.inf  # in this process the tests move the time, and the database must not move it back
 
 
 @pytest.fixture

@@ -14,6 +14,8 @@ from django.db import DatabaseError, connection
 
 from dashboard.datafolder import data_folder
 
+_MIGRATION_LOCK = 0x4C57_4D47
+
 
 def open_installation() -> None:
     """Makes the data folder if need be, and brings the database up to date."""
@@ -47,11 +49,24 @@ def plain_errors() -> Iterator[None]:
         raise click.ClickException(f"The database cannot be opened: {str(error).splitlines()[0]}") from None
 
 
+@contextmanager
+def _one_at_a_time() -> Iterator[None]:
+    """`web` and `worker` may be started together, and with PostgreSQL on different machines."""
+    if connection.vendor == "postgresql":
+        with connection.cursor() as cursor:
+            cursor.execute("SELECT pg_advisory_lock(%s)", [_MIGRATION_LOCK])
+            yield
+            cursor.execute("SELECT pg_advisory_unlock(%s)", [_MIGRATION_LOCK])
+    else:
+        with (settings.DATA_DIR / "migrate.lock").open("w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            yield
+
+
 def _migrate() -> None:
     from django.db.migrations.executor import MigrationExecutor
 
-    with (settings.DATA_DIR / "migrate.lock").open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)  # `web` and `worker` may be started together
+    with _one_at_a_time():
         executor = MigrationExecutor(connection)
         if executor.migration_plan(executor.loader.graph.leaf_nodes()):
             call_command("migrate", interactive=False, verbosity=0)

@@ -16,7 +16,7 @@ from django.db.models import F
 from tasks_app.models import Station
 from tasks_app.models.cluster import SILENCE_MEANS_DEAD
 
-_TIME_TO_START = 60
+_PATIENCE = 45
 
 
 class Child:
@@ -42,11 +42,8 @@ class Child:
         if self.process.stdin:
             self.process.stdin.close()
 
-    def kill(self, only_frozen: bool = False) -> None:
-        for member in self.living():
-            if not only_frozen or _status(member) == psutil.STATUS_STOPPED:
-                with contextlib.suppress(psutil.NoSuchProcess):
-                    member.kill()
+    def kill(self) -> None:
+        _kill(self.living())
 
     def _find_members(self) -> None:
         with contextlib.suppress(psutil.NoSuchProcess):
@@ -61,7 +58,7 @@ class ClusterChild(Child):
         super().__init__("cluster", "dashboard.processes.cluster", self.station)
         self._row = Station.objects.filter(name=self.station)
         self._last_beat: datetime | None = None
-        self._silent_at = time.monotonic() + _TIME_TO_START
+        self._heard_at = time.monotonic()
 
     def fault(self) -> str:
         if len(self.members) < settings.Q_CLUSTER["workers"] + 4:  # with the parent, sentinel, pusher and monitor
@@ -69,20 +66,40 @@ class ClusterChild(Child):
         return super().fault() or ("the poller went silent" if self._is_silent() else "")
 
     def _is_silent(self) -> bool:
+        now = time.monotonic()
         try:
             beat = self._row.values_list("beat_at", flat=True).first()
             if beat == self._last_beat:
-                if time.monotonic() < self._silent_at:
+                frozen = self._frozen()
+                # One that can run gets longer: on an overloaded machine a restart only adds to the load.
+                if now - self._heard_at < (SILENCE_MEANS_DEAD.total_seconds() if frozen else _PATIENCE):
                     return False
-                self.kill(only_frozen=True)  # it may hold the database's lock
-                # In an outage silence proves nothing, and a new cluster would do no better.
-                self._row.update(lag=F("lag") + 1)
+                if frozen:
+                    _kill(frozen)  # it may hold the database's lock
+                else:
+                    self._try_a_write()
                 return True
             self._last_beat = beat
         except (OperationalError, InterfaceError):
             connection.close()
-        self._silent_at = time.monotonic() + SILENCE_MEANS_DEAD.total_seconds()
+        self._heard_at = now
         return False
+
+    def _try_a_write(self) -> None:
+        """It fails in an outage, where a new cluster would do no better."""
+        if connection.vendor == "sqlite":
+            with connection.cursor() as cursor:
+                cursor.execute("PRAGMA busy_timeout=1000")  # Ctrl-C waits for this
+        self._row.update(lag=F("lag") + 1)
+
+    def _frozen(self) -> set[psutil.Process]:
+        return {member for member in self.members if _status(member) == psutil.STATUS_STOPPED}
+
+
+def _kill(processes: set[psutil.Process]) -> None:
+    for process in processes:
+        with contextlib.suppress(psutil.NoSuchProcess):
+            process.kill()
 
 
 def _status(process: psutil.Process) -> str | None:

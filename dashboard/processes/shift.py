@@ -5,6 +5,7 @@ It polls on until the successor has really started, so a handover leaves no gap.
 
 import asyncio
 import contextlib
+import logging
 import os
 import secrets
 import signal
@@ -18,7 +19,6 @@ from typing import Any
 import psutil
 import uvloop
 from django.db import connection, transaction
-from django.utils import timezone
 from django_q.brokers import get_broker
 from django_q.models import OrmQ
 from django_q.tasks import async_task
@@ -26,11 +26,13 @@ from django_q.tasks import async_task
 from dashboard.processes import lifeline
 from tasks_app.engine import controls, jobs
 from tasks_app.engine.poller import DATABASE_TROUBLE, Poller, tune_for_polling
-from tasks_app.models import Station
+from tasks_app.models import Station, clock
 from tasks_app.models.cluster import SILENCE_MEANS_DEAD
 from tasks_app.notify.upkeep import keep_tidy
 from tasks_app.notify.webhooks.courier import deliver
 from tasks_app.upkeep.retention import prune_soon
+
+logger = logging.getLogger("longwatch")
 
 SHIFT_SECONDS = 900  # longer than the longest call, so that at most one earlier shift is still draining
 _BEAT = 0.5
@@ -49,12 +51,16 @@ def enqueue(station: str) -> None:
 
 def run(station: str, ticket: str) -> None:
     with lifeline.finishing_first():
-        # The ticket admits one shift, so a redelivered one leaves at once.
-        if Station.objects.filter(name=station, ticket=ticket).update(ticket="", shift=ticket, pid=os.getpid()):
-            connection.close()
-            signal.signal(signal.SIGTERM, lambda *_: lifeline.cut.set())
-            tune_for_polling()
-            uvloop.run(Shift(station, ticket).work())
+        try:
+            # The ticket admits one shift, so a redelivered one leaves at once.
+            if Station.objects.filter(name=station, ticket=ticket).update(ticket="", shift=ticket, pid=os.getpid()):
+                connection.close()
+                signal.signal(signal.SIGTERM, lambda *_: lifeline.cut.set())
+                tune_for_polling()
+                uvloop.run(Shift(station, ticket).work())
+        except Exception:
+            logger.exception("shift_failed")
+            os._exit(1)  # which the supervisor sees at once, unlike a task that django-q2 has filed as failed
 
 
 class Shift:
@@ -94,7 +100,7 @@ class Shift:
         if time.monotonic() - self.poller.ticked_at > SILENCE_MEANS_DEAD.total_seconds():
             return True  # a heartbeat must not vouch for a loop that is stuck
         lag, self.poller.lag = self.poller.lag, 0
-        if not self.row.update(beat_at=timezone.now(), lag=lag):
+        if not self.row.update(beat_at=clock.now(), lag=lag):
             return False
         _clear_away_dead_stations()
         for job in jobs.claim(self.station):
@@ -106,7 +112,7 @@ class Shift:
 
 
 def _clear_away_dead_stations() -> None:
-    now = timezone.now()
+    now = clock.now()
     for station in Station.objects.exclude(beat_at__gt=now - timedelta(seconds=2 * _BEAT)):
         died_here = station.host == socket.gethostname() and station.pid and not is_running(station.pid)
         if died_here:

@@ -5,8 +5,6 @@ import signal
 import time
 from collections.abc import Callable, Sequence
 
-from django.db import connection
-
 from dashboard.processes.children import Child
 
 logger = logging.getLogger("longwatch")
@@ -25,7 +23,6 @@ class Supervisor:
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
             if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
                 signal.signal(number, self._stop_soon)
-        _never_wait_long_for_the_database()
         children = [start() for start in self._starters]
         try:
             while not self._stopping:
@@ -57,9 +54,3 @@ def _stop(children: list[Child]) -> None:
     for child in children:
         child.kill()
         child.process.wait()
-
-
-def _never_wait_long_for_the_database() -> None:
-    connection.close()
-    if connection.vendor == "sqlite":
-        connection.settings_dict["OPTIONS"]["timeout"] = 1

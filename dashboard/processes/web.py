@@ -6,17 +6,18 @@ import sys
 import threading
 
 import uvicorn
+from django.conf import settings
 
-from dashboard.bodylimit import with_body_limit
 from dashboard.processes import lifeline
 
 
 def main(descriptor: int) -> None:
     lifeline.hold()
+    _share_connections()
     from dashboard.asgi import application
 
     config = uvicorn.Config(
-        with_body_limit(application),
+        application,
         lifespan="off",
         log_config=None,
         access_log=False,  # a path can hold a provider's hook token
@@ -34,6 +35,14 @@ def main(descriptor: int) -> None:
     with lifeline.finishing_first():
         server.run([socket.socket(fileno=descriptor)])
     os._exit(0)  # without waiting for a request's thread
+
+
+def _share_connections() -> None:
+    """Each request has a thread of its own, and would otherwise open a connection of its own, without limit."""
+    database = settings.DATABASES["default"]
+    if "postgresql" in database["ENGINE"]:
+        database["CONN_HEALTH_CHECKS"] = True
+        database["OPTIONS"]["pool"] = {"min_size": 2, "max_size": 24, "timeout": 20}
 
 
 if __name__ == "__main__":

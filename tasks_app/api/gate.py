@@ -4,19 +4,14 @@ Only a few of each are inside Django at a time, since there each takes a thread 
 """
 
 import asyncio
-import json
 import time
 from collections.abc import Awaitable, Callable
-from typing import Any
 from urllib.parse import parse_qs
 
+from tasks_app.api.bodylimit import Message, Receive, Send, with_body_limit
 from tasks_app.api.waiting import SCOPE_KEY, Lookout, Wait
 from tasks_app.rules.errors import TooLarge
-from tasks_app.rules.limits import MIB
-
-Message = dict[str, Any]
-Receive = Callable[[], Awaitable[Message]]
-Send = Callable[[Message], Awaitable[None]]
+from tasks_app.rules.limits import MAX_REQUEST_BYTES, MIB
 
 LARGEST_BODY = MIB  # a callback may repeat a job's input and logs, but we want only its id
 _POLLS_AT_ONCE = 6
@@ -27,23 +22,19 @@ class Gate:
     def __init__(self, django: Callable[..., Awaitable[None]], stopping: Callable[[], bool]) -> None:
         self._django, self._lookout = django, Lookout(stopping)
         self._polls, self._callbacks = asyncio.Semaphore(_POLLS_AT_ONCE), asyncio.Semaphore(_CALLBACKS_AT_ONCE)
+        self._straight = with_body_limit(django, MAX_REQUEST_BYTES, TooLarge.request())
+        too_large = TooLarge(f"The body is over {LARGEST_BODY // MIB} MiB.")
+        self._in_turn = with_body_limit(self._take_turn, LARGEST_BODY, too_large)
 
     async def __call__(self, scope: Message, receive: Receive, send: Send) -> None:
-        if scope["path"].startswith("/hooks/"):
-            room = self._callbacks
-        elif _is_long_poll(scope):
-            room = self._polls
-        else:
-            await self._django(scope, receive, send)
-            return
-        try:
-            body = await _body(receive)
-        except TooLarge as problem:
-            answer = _refusal(problem)
-        else:
-            answer = [] if body is None else await self._answer(scope, body, receive, room)
-        for message in answer:
-            await send(message)
+        way = self._in_turn if _is_callback(scope) or _is_long_poll(scope) else self._straight
+        await way(scope, receive, send)
+
+    async def _take_turn(self, scope: Message, receive: Receive, send: Send) -> None:
+        if (body := await _body(receive)) is not None:
+            room = self._callbacks if _is_callback(scope) else self._polls
+            for message in await self._answer(scope, body, receive, room):
+                await send(message)
 
     async def _answer(self, scope: Message, body: bytes, receive: Receive, room: asyncio.Semaphore) -> list[Message]:
         began = time.monotonic()
@@ -76,25 +67,20 @@ class Gate:
         return answer, scope.get(SCOPE_KEY)
 
 
+def _is_callback(scope: Message) -> bool:
+    return bool(scope["path"].startswith("/hooks/"))
+
+
 def _is_long_poll(scope: Message) -> bool:
     query = parse_qs(scope["query_string"].decode("latin-1"))
     return scope["method"] == "GET" and scope["path"].startswith("/api/") and "wait" in query
 
 
 async def _body(receive: Receive) -> bytes | None:
-    """None if the caller has gone."""
+    """None if the caller has gone, or has been refused."""
     body = bytearray()
     while (message := await receive())["type"] == "http.request":
         body += message.get("body", b"")
-        if len(body) > LARGEST_BODY:
-            raise TooLarge(f"The body is over {LARGEST_BODY // MIB} MiB.")
         if not message.get("more_body"):
             return bytes(body)
     return None
-
-
-def _refusal(problem: TooLarge) -> list[Message]:
-    return [
-        {"type": "http.response.start", "status": 413, "headers": [(b"content-type", b"application/json")]},
-        {"type": "http.response.body", "body": json.dumps({"code": problem.code, "message": problem.message}).encode()},
-    ]

@@ -4,8 +4,6 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-from django.utils import timezone
-
 from tasks_app.engine import intake
 from tasks_app.engine.errands import Errand, Report, perform_now
 from tasks_app.engine.lifecycle import beginning, evidence, reading, sending, steering
@@ -13,7 +11,7 @@ from tasks_app.engine.lifecycle.beginning import Input
 from tasks_app.engine.lifecycle.ledger import Ledger, locked
 from tasks_app.engine.standing import facts_of
 from tasks_app.engine.turns import turn
-from tasks_app.models import Task
+from tasks_app.models import Task, clock
 from tasks_app.providers.account import account_of
 from tasks_app.rules import gate
 from tasks_app.rules.errors import Invalid, NotFound, Refused
@@ -86,7 +84,7 @@ class _Deed:
         self.actor, self.seen, self.asked = actor, seen, asked
         self.reason = typed("reason", asked.reason, MAX_REASON_LENGTH)
         self.account = account_of(seen.provider)
-        self.facts = facts_of(seen, timezone.now())
+        self.facts = facts_of(seen, clock.now())
 
     def recheck(self) -> Done | Refused:
         look = self._look(Cause.RECHECK) if self.facts.has_id and not self.facts.erased else Look()

@@ -8,10 +8,9 @@ from datetime import timedelta
 
 from django.db import DatabaseError, connection, transaction
 from django.db.models import QuerySet
-from django.utils import timezone
 
 from tasks_app.engine import actions, jobs, standing
-from tasks_app.models import AuditEntry, BulkItem, BulkRun, Decision, Provider, Task, User
+from tasks_app.models import AuditEntry, BulkItem, BulkRun, Decision, Provider, Task, User, clock
 from tasks_app.providers.account import definition_of
 from tasks_app.rules import gate
 from tasks_app.rules.errors import Forbidden, Invalid, NotFound, Problem, Refused
@@ -49,7 +48,7 @@ def preview(user: User, action: Action, tasks: QuerySet[Task], description: str)
         .prefetch_related("provider", "profile_version")
         .order_by("pk")
     ]
-    BulkRun.objects.filter(started_at=None, created_at__lt=timezone.now() - PREVIEW_LASTS).delete()
+    BulkRun.objects.filter(started_at=None, created_at__lt=clock.now() - PREVIEW_LASTS).delete()
     run = BulkRun.objects.create(action=action, user=user, created_by=user.username, description=description)
     for item in items:
         item.run = run
@@ -83,7 +82,7 @@ def start(user: User, run: BulkRun, reason: str = "", seconds: float | None = No
     _check_role(user.actor, Action(run.action))
     if run.user_id != user.pk:
         raise Forbidden("forbidden", "This preview is someone else's. Make your own.")
-    reason, now = typed("reason", reason, MAX_REASON_LENGTH), timezone.now()
+    reason, now = typed("reason", reason, MAX_REASON_LENGTH), clock.now()
     if not reason and (doubtful or run.action == Action.ABANDON):
         raise Invalid({"reason": "is needed for these tasks, and is recorded on each"})
     if seconds is not None and not 0 < seconds <= LONGEST_SPAN:
@@ -114,12 +113,12 @@ def stop(actor: Actor, run: BulkRun) -> None:
 
 def _end(run: BulkRun, stopped_because: str = "") -> bool:
     running = BulkRun.objects.filter(pk=run.pk, started_at__isnull=False, ended_at=None)
-    return bool(running.update(ended_at=timezone.now(), stopped_because=stopped_because))
+    return bool(running.update(ended_at=clock.now(), stopped_because=stopped_because))
 
 
 def hold_on(run: BulkRun, provider: Provider) -> Hold | None:
     """Why this provider's tasks must wait. Going on would only add to an outage, and have them all refused."""
-    return None if run.action in _CALLS_NOTHING else provider.traffic.stop(timezone.now(), submits=False)
+    return None if run.action in _CALLS_NOTHING else provider.traffic.stop(clock.now(), submits=False)
 
 
 def work(run_id: int, provider_id: int) -> float | None:
@@ -138,7 +137,7 @@ def work(run_id: int, provider_id: int) -> float | None:
             if not run.items.filter(state__in=(State.WAITING, State.ACTING)).exists():
                 _end(run)
             break
-        if run.advanced_at and timezone.now() - run.advanced_at > GIVE_UP_AFTER:
+        if run.advanced_at and clock.now() - run.advanced_at > GIVE_UP_AFTER:
             _end(run, "Stopped, because no task could have its turn for an hour.")
             break
         if provider and hold_on(run, provider):
@@ -164,7 +163,7 @@ def _at_once(run: BulkRun, provider: Provider | None) -> int:
 
 def _take_turns(run: BulkRun, actor: Actor, items: list[BulkItem]) -> None:
     with transaction.atomic():
-        if not BulkRun.objects.filter(pk=run.pk, ended_at=None).update(advanced_at=timezone.now()):
+        if not BulkRun.objects.filter(pk=run.pk, ended_at=None).update(advanced_at=clock.now()):
             return
         waiting = BulkItem.objects.filter(state=State.WAITING)
         claimed = [item for item in items if waiting.filter(pk=item.pk).update(state=State.ACTING)]

@@ -3,6 +3,7 @@
 Queries are still built by the ORM. Values must already have their field's Python type.
 """
 
+import json
 import uuid
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
@@ -105,7 +106,7 @@ def _converters(model: type[models.Model], choose: Callable[[Any], Convert | Non
 
 def _reader(field: Any) -> Convert | None:
     if isinstance(field, models.JSONField):
-        return partial(field.from_db_value, expression=None, connection=connection)
+        return json.loads
     return _SQLITE_READERS.get(field.get_internal_type()) if connection.vendor == "sqlite" else None
 
 

@@ -5,10 +5,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from django.db import transaction
-from django.utils import timezone
 
 from tasks_app.engine import controls, jobs, samples
-from tasks_app.models import AuditEntry, PollingProfile, ProfileVersion, Provider, ProviderVersion, Traffic
+from tasks_app.models import AuditEntry, PollingProfile, ProfileVersion, Provider, ProviderVersion, Traffic, clock
 from tasks_app.providers.account import definition_of
 from tasks_app.providers.definition import Definition
 from tasks_app.providers.proposal import Proposal, profiles_named, tidy_secret
@@ -178,7 +177,7 @@ def set_archived(actor: Actor, provider: Provider, archived: bool) -> None:
     actor.require(Role.ADMIN)
     samples.lock(provider)
     if archived != bool(provider.archived_at):
-        provider.archived_at = timezone.now() if archived else None
+        provider.archived_at = clock.now() if archived else None
         provider.save()
         AuditEntry.record(actor, "provider.archived" if archived else "provider.restored", provider.name)
 

@@ -4,13 +4,12 @@ from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
 from django.db.models import Exists, OuterRef, Q, QuerySet
-from django.utils import timezone
 
 from tasks_app.engine import health, turns
 from tasks_app.engine.errands import Errand, Report
 from tasks_app.engine.lifecycle import ending, pacing, reading, sending
 from tasks_app.engine.lifecycle.ledger import Ledger, open_ledger
-from tasks_app.models import Lane, Task, Traffic
+from tasks_app.models import Lane, Task, Traffic, clock
 from tasks_app.providers.account import definition_of
 from tasks_app.rules import traffic as rules
 from tasks_app.rules.limits import MAX_INPUT_BYTES
@@ -41,7 +40,7 @@ class Claim:
 
 def providers_with_work() -> set[int]:
     """Takes no lock, so an idle poller never stands in a writer's way."""
-    now = timezone.now()
+    now = clock.now()
     tasks = Task.objects.filter(provider_id=OuterRef("pk"))
     rows = Traffic.objects.select_related("provider").annotate(
         sends=Exists(_due(tasks, Lane.SEND, now)),

@@ -6,11 +6,9 @@ from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from typing import Any
 
-from django.utils import timezone
-
 from tasks_app.engine.credentials import credentials_for
 from tasks_app.engine.outbound import NoReply, Outbound
-from tasks_app.models import Task
+from tasks_app.models import Task, clock
 from tasks_app.providers.account import Account
 from tasks_app.providers.masking import MASK
 from tasks_app.providers.replies import Finding, judge, masked
@@ -64,7 +62,7 @@ class Report:
 
 async def perform(errand: Errand, outbound: Outbound) -> Report:
     """Always gives a report, even when cancelled, so that every call leaves a row."""
-    sent_at = timezone.now()
+    sent_at = clock.now()
     try:
         finding = await _call(errand, outbound)
     except CannotBuild as error:
@@ -77,7 +75,7 @@ async def perform(errand: Errand, outbound: Outbound) -> Report:
         logger.exception("call_crashed", extra={"fields": {"kind": errand.kind}})
         finding = Finding(Outcome.UNREADABLE, "a fault in Longwatch, which its log describes")
     errand.request = None  # it may be large, and the report may have to wait for the database
-    return Report(errand, sent_at, timezone.now(), finding)
+    return Report(errand, sent_at, clock.now(), finding)
 
 
 def perform_now(errand: Errand) -> Report:
@@ -94,16 +92,16 @@ async def _call(errand: Errand, outbound: Outbound) -> Finding:
     definition = errand.account.definition
     if errand.account.is_cut_off:
         raise NoReply(Outcome.NO_CONNECTION, "not sent, because the demo's sandbox is not running at that address")
-    started = timezone.now()
+    started = clock.now()
     credentials = await credentials_for(errand.account, outbound, errand.timeout)
     request = errand.request or build(definition, errand.kind, _unmasked(errand.scope, credentials.shown))
-    if errand.costs_money and errand.lease and errand.lease_from(timezone.now()) > errand.lease + _LATEST_START:
+    if errand.costs_money and errand.lease and errand.lease_from(clock.now()) > errand.lease + _LATEST_START:
         # This worker was held up. By the time of the reply, others would have given the send up for lost.
         raise NoReply(Outcome.NO_CONNECTION, "not sent, because the worker was held up")
     request = replace(request, headers=request.headers | credentials.headers)
     seconds = errand.timeout
     if credentials.grant and not errand.costs_money:  # a paid request cut short would be left in doubt
-        seconds = max(round(seconds - (timezone.now() - started).total_seconds(), 1), SHORTEST_WAIT)
+        seconds = max(round(seconds - (clock.now() - started).total_seconds(), 1), SHORTEST_WAIT)
     reply = await outbound.send(request, seconds, new_connection=errand.costs_money)
     finding = judge(definition, errand.kind, reply, errand.scope)
     if credentials.grant and finding.code == 401:

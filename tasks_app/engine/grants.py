@@ -8,9 +8,8 @@ from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from functools import lru_cache
 
-from django.utils import timezone
-
 from tasks_app.engine.outbound import NoReply, Outbound
+from tasks_app.models import clock
 from tasks_app.providers.auth import token_request
 from tasks_app.providers.definition import Auth, header_value
 from tasks_app.providers.masking import Mask
@@ -56,12 +55,12 @@ async def grant_for(provider_id: int, auth: Auth, secret: str, outbound: Outboun
     with _lock:
         slot = _slot(provider_id, auth, secret)
         future = slot.latest
-        if ours_to_ask := future is None or (future.done() and future.result().stands_until <= timezone.now()):
+        if ours_to_ask := future is None or (future.done() and future.result().stands_until <= clock.now()):
             future = slot.latest = Future()
             future.set_running_or_notify_cancel()  # so that a waiter who gives up cannot cancel it for the rest
     assert future is not None
     if ours_to_ask:
-        grant = Grant(now := timezone.now(), now, problem="the token call was interrupted")
+        grant = Grant(now := clock.now(), now, problem="the token call was interrupted")
         try:
             grant = await _ask(auth, secret, outbound, seconds)
         finally:
@@ -77,10 +76,10 @@ async def grant_for(provider_id: int, auth: Auth, secret: str, outbound: Outboun
 
 
 async def _ask(auth: Auth, secret: str, outbound: Outbound, seconds: float) -> Grant:
-    asked_at = timezone.now()
+    asked_at = clock.now()
 
     def failure(outcome: Outcome, problem: str, wait: float | None = None) -> Grant:
-        until = timezone.now() + max(SHORTEST_GAP, timedelta(seconds=wait or 0))
+        until = clock.now() + max(SHORTEST_GAP, timedelta(seconds=wait or 0))
         return Grant(asked_at, until, outcome=outcome, problem=problem)
 
     try:
@@ -96,7 +95,7 @@ async def _ask(auth: Auth, secret: str, outbound: Outbound, seconds: float) -> G
         return Grant(asked_at, asked_at + timedelta(seconds=lifetime - min(_RENEW_EARLY, lifetime / 2)), token)
     outcome = Outcome.KEY_REJECTED if reply.code in (400, 401, 403) else Outcome.NO_CONNECTION
     problem = f"the token call gave HTTP {reply.code}: {_explanation(reply, Mask(proof))}"
-    return failure(outcome, problem, reply.retry_after(timezone.now()))
+    return failure(outcome, problem, reply.retry_after(clock.now()))
 
 
 def _token_in(reply: Reply) -> str:

@@ -15,10 +15,9 @@ from typing import Any
 
 from django.db import DatabaseError, connection
 from django.db.models import QuerySet
-from django.utils import timezone
 from django.utils.module_loading import import_string
 
-from tasks_app.models import Job
+from tasks_app.models import Job, clock
 
 logger = logging.getLogger("longwatch")
 
@@ -38,7 +37,7 @@ def enqueue(function: Callable[..., float | None], *arguments: Any, delay: float
 
 def claim(station: str) -> list[tuple[int, str]]:
     """Leases the jobs that this cluster has free workers for, and returns the arguments for `run`."""
-    now = timezone.now()
+    now = clock.now()
     due = list(Job.objects.filter(due_at__lte=now).order_by("due_at")[:AT_ONCE])
     running = Job.objects.filter(station=station, due_at__gt=now).exclude(lease="").count() if due else 0
     claimed = []
@@ -80,4 +79,4 @@ def _renew(mine: QuerySet[Job], finished: threading.Event) -> None:
 
 
 def _in(seconds: float) -> datetime:
-    return timezone.now() + timedelta(seconds=seconds)
+    return clock.now() + timedelta(seconds=seconds)

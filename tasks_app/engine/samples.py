@@ -5,9 +5,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from django.db import transaction
-from django.utils import timezone
 
-from tasks_app.models import AuditEntry, Call, Payload, Provider, StoredSample, Traffic
+from tasks_app.models import AuditEntry, Call, Payload, Provider, StoredSample, Traffic, clock
 from tasks_app.providers.account import account_of, definition_of
 from tasks_app.providers.masking import mask_of
 from tasks_app.providers.replies import Reply, Scope
@@ -45,7 +44,7 @@ def store(actor: Actor, provider: Provider, wanted: Mapping[str, Sample]) -> lis
     provider.samples.filter(name__in=changes).delete()
     for name, sample in wanted.items():
         if sample != stored.get(name):
-            row = {"document": sample.model_dump_json(), "author": actor.name, "saved_at": timezone.now()}
+            row = {"document": sample.model_dump_json(), "author": actor.name, "saved_at": clock.now()}
             provider.samples.update_or_create(name=name, defaults=row)
             changes[name] = f"{'changed' if name in stored else 'added'}, expects {sample.expect}"
     lines = [f"samples.{name}: {change}" for name, change in changes.items()]

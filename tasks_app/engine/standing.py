@@ -3,9 +3,7 @@
 from dataclasses import dataclass
 from datetime import datetime
 
-from django.utils import timezone
-
-from tasks_app.models import Lane, Task
+from tasks_app.models import Lane, Task, clock
 from tasks_app.providers.account import definition_of
 from tasks_app.rules import gate, messages
 from tasks_app.rules.roles import LEAST_ROLE, Action, Actor, too_low
@@ -52,7 +50,7 @@ def facts_of(task: Task, now: datetime) -> gate.Facts:
 
 
 def buttons(task: Task, actor: Actor) -> dict[Action, Button]:
-    facts = facts_of(task, timezone.now())
+    facts = facts_of(task, clock.now())
     return {action: _button(action, facts, actor) for action in Action}
 
 
@@ -69,7 +67,7 @@ def _button(action: Action, facts: gate.Facts, actor: Actor) -> Button:
 
 def hold_of(task: Task) -> Hold | None:
     """Why we are holding back the task's next call, if we are."""
-    now = timezone.now()
+    now = clock.now()
     if task.due_at is None or task.lease_until:
         return None
     traffic, submits = task.provider.traffic, task.lane == Lane.SEND

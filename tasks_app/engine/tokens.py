@@ -3,9 +3,8 @@
 from datetime import datetime, timedelta
 
 from django.db import IntegrityError, transaction
-from django.utils import timezone
 
-from tasks_app.models import AuditEntry, Token
+from tasks_app.models import AuditEntry, Token, clock
 from tasks_app.rules.errors import Invalid, NotFound, Refused
 from tasks_app.rules.roles import Actor, Role
 from tasks_app.rules.text import folded, storable, typed
@@ -60,7 +59,7 @@ def replace_secret(actor: Actor, token: Token, days: int | None = None, *, issue
 def revoke(actor: Actor, token: Token) -> None:
     _lock(actor, token)
     if not token.revoked_at:
-        token.revoked_at = timezone.now()
+        token.revoked_at = clock.now()
         token.save(update_fields=["revoked_at"])
         AuditEntry.record(actor, "token.revoked", token.name)
 
@@ -73,7 +72,7 @@ def _lock(actor: Actor, token: Token) -> None:
 def _issue(token: Token, days: int) -> str:
     if not 0 <= days <= LONGEST_LIFE:
         raise Invalid({"days": f"must be from 1 to {LONGEST_LIFE}, or 0 for no expiry"})
-    token.issued_at, token.revoked_at, token.last_used_at = timezone.now(), None, None
+    token.issued_at, token.revoked_at, token.last_used_at = clock.now(), None, None
     token.expires_at = token.issued_at + timedelta(days=days) if days else None
     return token.new_secret()
 

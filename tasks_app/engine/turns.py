@@ -5,11 +5,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import datetime, timedelta
 
-from django.utils import timezone
-
 from tasks_app.engine.errands import LEASE_GRACE
 from tasks_app.engine.lifecycle.ledger import open_ledger
-from tasks_app.models import Task, Turn
+from tasks_app.models import Task, Turn, clock
 from tasks_app.providers.account import Account
 from tasks_app.rules import traffic as rules
 from tasks_app.rules.errors import Refused
@@ -28,10 +26,10 @@ def calls_in_flight(provider_id: int, now: datetime, *, counting_waiters: bool) 
 @contextmanager
 def turn(account: Account, timeout: float, not_before: datetime | None = None, *, background: bool) -> Iterator[None]:
     """Waits until the call may be made, or raises Refused("held_back") if that would take too long."""
-    spacing = rules.spacing(account.definition.requests_per_minute, None, timezone.now())
+    spacing = rules.spacing(account.definition.requests_per_minute, None, clock.now())
     if background:
         time.sleep(spacing)  # leaves every other slot to the poller
-    give_up_at = timezone.now() + timedelta(seconds=_LONGEST_WAIT_IN_BACKGROUND if background else LONGEST_WAIT)
+    give_up_at = clock.now() + timedelta(seconds=_LONGEST_WAIT_IN_BACKGROUND if background else LONGEST_WAIT)
     if not_before and not_before <= give_up_at:
         _sleep_until(not_before)  # before taking a place, or one task's wait would hold up the whole provider
     mine = Turn.objects.create(provider_id=account.provider_id, expires_at=_soon(0))
@@ -41,7 +39,7 @@ def turn(account: Account, timeout: float, not_before: datetime | None = None, *
         _sleep_until(start)
         yield
     finally:
-        Turn.objects.filter(provider_id=account.provider_id, expires_at__lt=timezone.now()).delete()
+        Turn.objects.filter(provider_id=account.provider_id, expires_at__lt=clock.now()).delete()
         mine.delete()
 
 
@@ -71,9 +69,9 @@ def _try_to_start(
 
 
 def _sleep_until(moment: datetime) -> None:
-    if (seconds := (moment - timezone.now()).total_seconds()) > 0:
+    if (seconds := (moment - clock.now()).total_seconds()) > 0:
         time.sleep(seconds)
 
 
 def _soon(seconds: float) -> datetime:
-    return timezone.now() + timedelta(seconds=seconds + LEASE_GRACE)
+    return clock.now() + timedelta(seconds=seconds + LEASE_GRACE)

@@ -9,9 +9,8 @@ from django.contrib.auth.password_validation import validate_password
 from django.core.exceptions import ValidationError
 from django.db import IntegrityError, transaction
 from django.db.models import Q
-from django.utils import timezone
 
-from tasks_app.models import AuditEntry, User
+from tasks_app.models import AuditEntry, User, clock
 from tasks_app.rules.errors import Invalid, NotFound, Refused
 from tasks_app.rules.roles import AUTOMATIC, COMMAND_LINE, STAFF_ROLES, Actor, Role
 from tasks_app.rules.text import storable, typed
@@ -65,7 +64,7 @@ def set_active(actor: Actor, user: User, active: bool) -> None:
     with _keeping_an_admin(actor, user):
         if user.is_active != active:
             AuditEntry.record(actor, "user.reactivated" if active else "user.deactivated", user.username)
-            since = user.deactivated_at if active else timezone.now()
+            since = user.deactivated_at if active else clock.now()
             User.objects.filter(pk=user.pk).update(is_active=active, deactivated_at=since)
 
 

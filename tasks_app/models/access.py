@@ -7,9 +7,9 @@ from typing import Any, ClassVar, Self
 
 from django.contrib.auth.models import AbstractUser, UserManager
 from django.db import models
-from django.utils import timezone
 from django.utils.crypto import salted_hmac
 
+from tasks_app.models import clock
 from tasks_app.rules.roles import STAFF_ROLES, Actor, Role
 from tasks_app.rules.text import folded, storable
 
@@ -56,9 +56,9 @@ class Token(models.Model):
     folded_name = models.TextField(unique=True)
     role = models.CharField(max_length=16, choices=[(role.value, role.value) for role in Role])
     digest = models.CharField(max_length=64, unique=True)
-    created_at = models.DateTimeField(default=timezone.now)
+    created_at = models.DateTimeField(default=clock.now)
     created_by = models.CharField(max_length=200, blank=True)
-    issued_at = models.DateTimeField(default=timezone.now)  # of the current secret
+    issued_at = models.DateTimeField(default=clock.now)  # of the current secret
     last_used_at = models.DateTimeField(null=True)
     expires_at = models.DateTimeField(null=True, blank=True)
     revoked_at = models.DateTimeField(null=True)
@@ -81,7 +81,7 @@ class Token(models.Model):
 
     @property
     def usable(self) -> bool:
-        return not self.revoked_at and (not self.expires_at or self.expires_at > timezone.now())
+        return not self.revoked_at and (not self.expires_at or self.expires_at > clock.now())
 
     def new_secret(self) -> str:
         secret = f"lwt_{secrets.token_urlsafe(32)}"
@@ -93,7 +93,7 @@ class Token(models.Model):
         token = cls.objects.filter(digest=_digest(secret.strip())).first()
         if token is None or not token.usable:
             return None
-        now = timezone.now()
+        now = clock.now()
         if not token.last_used_at or now - token.last_used_at > _LAST_USE_PRECISION:
             cls.objects.filter(digest=token.digest).update(last_used_at=now)
         return token
@@ -106,7 +106,7 @@ def _digest(secret: str) -> str:
 class AuditEntry(models.Model):
     """A change to anything but a task; what is done to a task is a Decision."""
 
-    at = models.DateTimeField(default=timezone.now, db_index=True)
+    at = models.DateTimeField(default=clock.now, db_index=True)
     actor = models.CharField(max_length=200)
     action = models.CharField(max_length=64)  # such as "provider.saved"
     subject = models.CharField(max_length=255)

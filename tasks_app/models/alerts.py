@@ -4,7 +4,8 @@ from typing import Self
 
 from django.db import models
 from django.db.models import Q
-from django.utils import timezone
+
+from tasks_app.models import clock
 
 
 class Level(models.IntegerChoices):
@@ -54,7 +55,7 @@ class Alert(models.Model):
 
 class SilenceQuerySet(models.QuerySet["Silence"]):
     def in_force(self) -> Self:
-        return self.filter(until__gt=timezone.now())
+        return self.filter(until__gt=clock.now())
 
 
 class Silence(models.Model):

@@ -1,7 +1,8 @@
 """One action over many tasks. See `engine.bulk`."""
 
 from django.db import models
-from django.utils import timezone
+
+from tasks_app.models import clock
 
 
 class BulkRun(models.Model):
@@ -13,7 +14,7 @@ class BulkRun(models.Model):
     description = models.TextField()  # of how the tasks were chosen
     reason = models.TextField(blank=True)
     seconds = models.FloatField(null=True)  # to extend by
-    created_at = models.DateTimeField(default=timezone.now)
+    created_at = models.DateTimeField(default=clock.now)
     started_at = models.DateTimeField(null=True)
     advanced_at = models.DateTimeField(null=True)  # when a task last had its turn
     ended_at = models.DateTimeField(null=True)

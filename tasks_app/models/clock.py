@@ -18,7 +18,7 @@ _checked_at = -_CHECK_EVERY
 
 
 def now() -> datetime:
-    return timezone.now() + _offset
+    return timezone.now() + _offset  # noqa: TID251
 
 
 def synchronise(**signal: Any) -> None:

@@ -4,14 +4,15 @@ from datetime import timedelta
 from typing import Self
 
 from django.db import models
-from django.utils import timezone
+
+from tasks_app.models import clock
 
 SILENCE_MEANS_DEAD = timedelta(seconds=5)
 
 
 class StationQuerySet(models.QuerySet["Station"]):
     def alive(self) -> Self:
-        return self.filter(beat_at__gt=timezone.now() - SILENCE_MEANS_DEAD)
+        return self.filter(beat_at__gt=clock.now() - SILENCE_MEANS_DEAD)
 
 
 class Station(models.Model):
@@ -19,7 +20,7 @@ class Station(models.Model):
 
     name = models.CharField(max_length=32, unique=True)  # also the name of its queue
     host = models.CharField(max_length=255)
-    started_at = models.DateTimeField(default=timezone.now)
+    started_at = models.DateTimeField(default=clock.now)
     ticket = models.CharField(max_length=16, blank=True)  # admits the next shift, once
     shift = models.CharField(max_length=16, blank=True)
     pid = models.PositiveIntegerField(null=True)
@@ -34,7 +35,7 @@ class Job(models.Model):
 
     function = models.CharField(max_length=200)
     arguments = models.JSONField(default=list)
-    due_at = models.DateTimeField(default=timezone.now)
+    due_at = models.DateTimeField(default=clock.now)
     lease = models.CharField(max_length=16, blank=True)
     station = models.CharField(max_length=32, blank=True)
     failures = models.PositiveIntegerField(default=0)

@@ -1,8 +1,8 @@
 """What staff write to each other about a task. None of it changes the task."""
 
 from django.db import models
-from django.utils import timezone
 
+from tasks_app.models import clock
 from tasks_app.models.tasks import Task
 
 
@@ -13,7 +13,7 @@ class Note(models.Model):
         HANDLED = "handled"
 
     task = models.ForeignKey(Task, models.CASCADE, related_name="notes")
-    at = models.DateTimeField(default=timezone.now)
+    at = models.DateTimeField(default=clock.now)
     author = models.CharField(max_length=200)
     kind = models.CharField(max_length=12, choices=Kind, default=Kind.NOTE)
     text = models.TextField(blank=True)

@@ -1,8 +1,8 @@
 from functools import lru_cache
 
 from django.db import models
-from django.utils import timezone
 
+from tasks_app.models import clock
 from tasks_app.rules.profile import Profile
 
 _parsed = lru_cache(maxsize=512)(Profile.model_validate_json)
@@ -27,7 +27,7 @@ class ProfileVersion(models.Model):
     document = models.TextField()  # JSON, with every field, so that a later default cannot change its meaning
     author = models.CharField(max_length=200)
     note = models.TextField(blank=True)
-    created_at = models.DateTimeField(default=timezone.now)
+    created_at = models.DateTimeField(default=clock.now)
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["profile", "number"], name="one_profile_version_a_number")]

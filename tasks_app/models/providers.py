@@ -2,8 +2,8 @@ import secrets
 from datetime import datetime
 
 from django.db import models
-from django.utils import timezone
 
+from tasks_app.models import clock
 from tasks_app.rules.traffic import Hold
 
 _LIMIT_IS_CURRENT_FOR = 2  # seconds
@@ -37,7 +37,7 @@ class ProviderVersion(models.Model):
     document = models.TextField()  # JSON
     author = models.CharField(max_length=200)
     note = models.TextField(blank=True)
-    created_at = models.DateTimeField(default=timezone.now)
+    created_at = models.DateTimeField(default=clock.now)
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["provider", "number"], name="one_provider_version_a_number")]

@@ -1,7 +1,8 @@
 """The checklist's runs, and the changes of setting that came of them."""
 
 from django.db import models
-from django.utils import timezone
+
+from tasks_app.models import clock
 
 
 class Review(models.Model):
@@ -11,7 +12,7 @@ class Review(models.Model):
     workload = models.CharField(max_length=255, blank=True)  # blank for all
     since = models.DateTimeField(null=True)
     until = models.DateTimeField(null=True)
-    created_at = models.DateTimeField(default=timezone.now)
+    created_at = models.DateTimeField(default=clock.now)
 
     progress = models.FloatField(default=0)  # 0 to 1
     step = models.CharField(max_length=200, blank=True)
@@ -44,7 +45,7 @@ class Change(models.Model):
     review = models.ForeignKey(Review, models.SET_NULL, null=True, related_name="changes")
     document = models.TextField()  # a `review.report.Proposal` as JSON
     author = models.CharField(max_length=200)
-    at = models.DateTimeField(default=timezone.now)
+    at = models.DateTimeField(default=clock.now)
 
     profile = models.CharField(max_length=64, blank=True)  # blank if the provider's definition was changed
     version = models.PositiveIntegerField()  # the one that this made

@@ -1,5 +1,6 @@
 from django.db import models
-from django.utils import timezone
+
+from tasks_app.models import clock
 
 
 class StoredSample(models.Model):
@@ -9,7 +10,7 @@ class StoredSample(models.Model):
     name = models.CharField(max_length=64)
     document = models.TextField()  # JSON
     author = models.CharField(max_length=200)
-    saved_at = models.DateTimeField(default=timezone.now)
+    saved_at = models.DateTimeField(default=clock.now)
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["provider", "name"], name="one_sample_a_name")]

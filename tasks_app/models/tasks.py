@@ -6,8 +6,8 @@ from typing import Self
 from django.db import models
 from django.db.models import Q
 from django.db.models.functions import Lower, Trim
-from django.utils import timezone
 
+from tasks_app.models import clock
 from tasks_app.models.payloads import payload_field
 from tasks_app.rules.profile import Profile
 from tasks_app.rules.roles import Actor
@@ -86,7 +86,7 @@ class Task(AttemptState):
     reference = models.CharField(max_length=255, blank=True)
     owner = models.ForeignKey("Token", models.PROTECT, null=True, related_name="tasks")  # a client's token
     created_by = models.CharField(max_length=200)
-    created_at = models.DateTimeField(default=timezone.now, db_index=True)
+    created_at = models.DateTimeField(default=clock.now, db_index=True)
     input = payload_field()
     input_size = models.PositiveIntegerField(null=True)  # bytes
     resubmitted_as = models.OneToOneField("self", models.SET_NULL, null=True, related_name="resubmitted_from")
@@ -95,7 +95,7 @@ class Task(AttemptState):
     flags = models.PositiveSmallIntegerField(default=0)
     progress = models.FloatField(null=True)  # 0 to 1
     kept = models.JSONField(default=dict)
-    changed_at = models.DateTimeField(default=timezone.now)  # the status or the raw word
+    changed_at = models.DateTimeField(default=clock.now)  # the status or the raw word
 
     # What the poller does next.
     lane = models.CharField(max_length=4, choices=Lane, default=Lane.SEND)
@@ -177,7 +177,7 @@ class Attempt(AttemptState):
 
     task = models.ForeignKey(Task, models.CASCADE, related_name="attempts", db_index=False)
     number = models.PositiveIntegerField()
-    created_at = models.DateTimeField(default=timezone.now)
+    created_at = models.DateTimeField(default=clock.now)
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["task", "number"], name="one_attempt_a_number")]

@@ -3,7 +3,8 @@
 from typing import Self
 
 from django.db import models
-from django.utils import timezone
+
+from tasks_app.models import clock
 
 
 class Retention(models.Model):
@@ -22,7 +23,7 @@ class Sweep(models.Model):
     """How far deleting has come among the tasks of one kind, so that those it had to keep are not met again."""
 
     kind = models.CharField(max_length=12, primary_key=True)  # succeeded or unsuccessful
-    begun_at = models.DateTimeField(default=timezone.now)
+    begun_at = models.DateTimeField(default=clock.now)
     ended_at = models.DateTimeField()  # of the last task that was looked at
     task_id = models.BigIntegerField()
 
@@ -42,7 +43,7 @@ class Erasure(models.Model):
     reason = models.TextField(blank=True)
     through = models.BigIntegerField()  # the newest task that the preview saw
     created_by = models.CharField(max_length=200)
-    created_at = models.DateTimeField(default=timezone.now)
+    created_at = models.DateTimeField(default=clock.now)
 
     started_by = models.CharField(max_length=200, blank=True)
     started_at = models.DateTimeField(null=True)

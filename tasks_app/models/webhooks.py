@@ -2,7 +2,8 @@
 
 from django.db import models
 from django.db.models import Q
-from django.utils import timezone
+
+from tasks_app.models import clock
 
 
 class Webhook(models.Model):
@@ -40,7 +41,7 @@ class Delivery(models.Model):
     webhook = models.ForeignKey(Webhook, models.CASCADE, related_name="deliveries")
     event = models.ForeignKey("Event", models.CASCADE, related_name="deliveries")
     state = models.CharField(max_length=12, choices=State, default=State.PENDING)
-    queued_at = models.DateTimeField(default=timezone.now)  # or replayed
+    queued_at = models.DateTimeField(default=clock.now)  # or replayed
     tries = models.PositiveSmallIntegerField(default=0)  # since then
     due_at = models.DateTimeField(null=True)
     lease_until = models.DateTimeField(null=True)  # a call is in flight; the exact value identifies it

@@ -4,9 +4,8 @@ from collections import Counter
 from datetime import timedelta
 
 from django.db.models import Count
-from django.utils import timezone
 
-from tasks_app.models import Decision, Total
+from tasks_app.models import Decision, Total, clock
 
 _NAME = "decisions"
 _COMMITTED_AFTER = timedelta(minutes=2)  # on PostgreSQL, newer rows can still appear out of order
@@ -22,7 +21,7 @@ def decision_counts() -> Counts:
 def fold() -> bool:
     """Moves decisions into the stored total, so that counting stays cheap. Returns whether there are more."""
     total, _ = Total.objects.get_or_create(name=_NAME)
-    settled = timezone.now() - _COMMITTED_AFTER
+    settled = clock.now() - _COMMITTED_AFTER
     rows = Decision.objects.filter(pk__gt=total.through).order_by("pk").values_list("pk", "at")[:_BATCH]
     ids = [pk for pk, at in rows if at < settled]
     if ids:

@@ -5,11 +5,10 @@ from collections.abc import Iterator
 from itertools import accumulate
 
 from django.db.models import Count, Max
-from django.utils import timezone
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from tasks_app.models import Alert, CallTally, Channel, Level, Provider, Station, Task, Webhook
+from tasks_app.models import Alert, CallTally, Channel, Level, Provider, Station, Task, Webhook, clock
 from tasks_app.notify.decisions import decision_counts
 from tasks_app.notify.webhooks.manage import undelivered
 from tasks_app.rules.statuses import CALL_FAILURES, FLAGS_BY_NAME, UNFINISHED, Status, flag_names
@@ -109,7 +108,7 @@ def _decisions(providers: Labels) -> Iterator[Metric]:
 
 
 def _deliveries() -> Iterator[Metric]:
-    now = timezone.now()
+    now = clock.now()
     tries = _counter("webhook_tries", "POSTs to webhooks.", ["webhook", "outcome"])
     given_up = _counter("webhook_deliveries_given_up", "Deliveries that ran out of tries.", ["webhook"])
     waiting = _gauge("webhook_deliveries_pending", "Deliveries that wait for a first or a further try.", ["webhook"])

@@ -5,10 +5,9 @@ import contextlib
 from datetime import timedelta
 
 from django.db import DatabaseError, InterfaceError, connection
-from django.utils import timezone
 
 from tasks_app.engine import jobs
-from tasks_app.models import Alert, Silence
+from tasks_app.models import Alert, Silence, clock
 from tasks_app.notify import decisions
 from tasks_app.notify.webhooks import queue
 
@@ -18,7 +17,7 @@ _EVERY = 300
 
 def tidy() -> float | None:
     """A job."""
-    now = timezone.now()
+    now = clock.now()
     Alert.objects.filter(resolved_at__lt=now - ALERTS_KEPT_FOR).delete()
     Silence.objects.filter(until__lt=now).delete()
     return 1 if any([queue.tidy(), decisions.fold()]) else None

@@ -6,11 +6,10 @@ from typing import Any
 
 from django.db import transaction
 from django.db.models import Q
-from django.utils import timezone
 from django.utils.text import slugify
 
 from tasks_app.engine.configure import profile_named, save_profile, save_provider
-from tasks_app.models import AuditEntry, Change, PollingProfile, ProfileVersion, Provider, Review, Task, Traffic
+from tasks_app.models import AuditEntry, Change, PollingProfile, ProfileVersion, Provider, Review, Task, Traffic, clock
 from tasks_app.providers.account import definition_of
 from tasks_app.review import assignment
 from tasks_app.review.report import Edit, Proposal
@@ -94,7 +93,7 @@ def apply(actor: Actor, provider: Provider, proposal: Proposal, review: Review |
 def undo(actor: Actor, change: Change) -> None:
     actor.require(Role.ADMIN)
     provider, proposal = _locked(change.provider), proposal_of(change)
-    if not Change.objects.filter(pk=change.pk, undone_at=None).update(undone_at=timezone.now(), undone_by=actor.name):
+    if not Change.objects.filter(pk=change.pk, undone_at=None).update(undone_at=clock.now(), undone_by=actor.name):
         raise Refused("already_undone", "This change has already been undone.")
     note = f"Undone: {proposal.title}."
     back = [Edit(key=edit.key, before=edit.after, after=edit.before) for edit in proposal.differences]

@@ -7,10 +7,9 @@ from datetime import datetime, timedelta
 from django.db import connection, transaction
 from django.db.models import F, Q
 from django.db.models.expressions import RawSQL
-from django.utils import timezone
 
 from tasks_app.engine import jobs
-from tasks_app.models import Exhibit, Provider, Review, Task
+from tasks_app.models import Exhibit, Provider, Review, Task, clock
 from tasks_app.models.tasks import TaskQuerySet
 from tasks_app.review.report import Report
 from tasks_app.rules.errors import Refused
@@ -44,7 +43,7 @@ def start(
         return review
     # Reloading a page must not line up the same work again.
     period = Q(since__range=(since - _SAME_PERIOD, since)) if since else Q(since=None)
-    recent = Q(created_at__gt=timezone.now() - _SAME_PERIOD)
+    recent = Q(created_at__gt=clock.now() - _SAME_PERIOD)
     with transaction.atomic():
         if under_way := Review.objects.filter(period, recent, report="", failed=False, **scope).first():
             return under_way
@@ -56,7 +55,7 @@ def start(
 def forget_unsaved() -> float | None:
     """A job. A review that something was applied from is kept, as the record of why."""
     unsaved = Review.objects.filter(saved_at=None, changes=None)
-    unsaved.filter(created_at__lte=timezone.now() - _KEPT_UNSAVED).defer("report").delete()
+    unsaved.filter(created_at__lte=clock.now() - _KEPT_UNSAVED).defer("report").delete()
     return _KEPT_UNSAVED.total_seconds() / 24 if unsaved.exists() else None
 
 
@@ -101,7 +100,7 @@ def save(actor: Actor, review: Review, title: str, notes: str, edits_seen: int) 
     actor.require(Role.OPERATOR)
     values = {"title": typed("title", title, LONGEST_TITLE), "notes": typed("notes", notes, LONGEST_NOTES)}
     unchanged = Review.objects.filter(pk=review.pk, edits=edits_seen)
-    if not unchanged.update(saved_at=timezone.now(), saved_by=actor.name, edits=F("edits") + 1, **values):
+    if not unchanged.update(saved_at=clock.now(), saved_by=actor.name, edits=F("edits") + 1, **values):
         raise Refused(
             "edited_meanwhile", "Someone else has saved notes since you opened this. Look at theirs, then save again."
         )

@@ -3,12 +3,11 @@
 from datetime import datetime
 
 from django.db import transaction
-from django.utils import timezone
 from django_q.models import OrmQ
 
 from tasks_app.engine.lifecycle import restoring
 from tasks_app.engine.lifecycle.ledger import open_ledger
-from tasks_app.models import BulkRun, Event, Station, Task, Turn
+from tasks_app.models import BulkRun, Event, Station, Task, Turn, clock
 from tasks_app.rules.statuses import UNFINISHED, Flag
 from tasks_app.upkeep import batches
 from tasks_app.upkeep.tables import Table
@@ -22,7 +21,7 @@ def allow_for_lost_time(taken_at: datetime) -> int:
         of_dead_processes.delete()
     BulkRun.objects.filter(started_at=None).delete()
     because = "Stopped by a restore from a backup. Its remaining tasks may have had their turn since."
-    BulkRun.objects.filter(ended_at=None).update(ended_at=timezone.now(), stopped_because=because)
+    BulkRun.objects.filter(ended_at=None).update(ended_at=clock.now(), stopped_because=because)
     unfinished = list(Task.objects.filter(status__in=UNFINISHED).order_by("pk").values_list("pk", "provider_id"))
     for first in range(0, len(unfinished), batches.ROWS):
         providers = dict(unfinished[first : first + batches.ROWS])
@@ -39,4 +38,4 @@ def _skip_the_lost_event_ids() -> None:
     backup apart, and stays below 2**53, where JavaScript's integers end.
     """
     events = Table(Event)
-    events.continue_after(max(events.last_id() or 0, int(timezone.now().timestamp() * 1_000_000)))
+    events.continue_after(max(events.last_id() or 0, int(clock.now().timestamp() * 1_000_000)))

@@ -14,10 +14,9 @@ from django.core.management import call_command
 from django.db import connection, transaction
 from django.db.migrations.executor import MigrationExecutor
 from django.db.migrations.loader import MigrationLoader
-from django.utils import timezone
 from pydantic import BaseModel, Field
 
-from tasks_app.models import Task
+from tasks_app.models import Task, clock
 from tasks_app.rules.errors import Refused
 from tasks_app.rules.limits import MIB
 from tasks_app.upkeep.tables import Table, Tally, snapshot
@@ -54,7 +53,7 @@ def write(file: IO[bytes]) -> Manifest:
     if any(key[0] == _APP and key not in loader.disk_migrations for key in loader.applied_migrations):
         raise Refused("newer_version", "This database belongs to a newer version of Longwatch. Use that version.")
     migrations = sorted(loader.applied_migrations.keys() & loader.graph.nodes.keys())
-    taken_at, tables = timezone.now(), {}
+    taken_at, tables = clock.now(), {}
     with snapshot(), zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
         for table in _tables(loader, migrations):
             tally = Tally()

@@ -4,9 +4,8 @@ import time
 from collections.abc import Callable, Collection, Sequence
 
 from django.db.models import Q, Sum
-from django.utils import timezone
 
-from tasks_app.models import Payload, Task
+from tasks_app.models import Payload, Task, clock
 from tasks_app.rules.limits import MIB
 from tasks_app.rules.statuses import TERMINAL, Status
 
@@ -19,7 +18,7 @@ _REST = 2  # times the length of a batch, which leaves the database to others tw
 
 def at_rest() -> Q:
     """Ended, with no follow-up read to come and no call in flight."""
-    return ended_as(TERMINAL) & Q(due_at=None) & (Q(lease_until=None) | Q(lease_until__lt=timezone.now()))
+    return ended_as(TERMINAL) & Q(due_at=None) & (Q(lease_until=None) | Q(lease_until__lt=clock.now()))
 
 
 def ended_as(statuses: Collection[str]) -> Q:

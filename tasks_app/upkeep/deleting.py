@@ -7,11 +7,10 @@ without its original a successor would be lost to the caller who holds the first
 from datetime import timedelta
 
 from django.db.models import Exists, Min, OuterRef, Q, QuerySet
-from django.utils import timezone
 
 from tasks_app.engine.chain import linked_ids
 from tasks_app.engine.lifecycle.ledger import open_ledger
-from tasks_app.models import Delivery, ErasureItem, Event, IntakeKey, Retention, Sweep, Task, Webhook
+from tasks_app.models import Delivery, ErasureItem, Event, IntakeKey, Retention, Sweep, Task, Webhook, clock
 from tasks_app.rules.statuses import TERMINAL, Status
 from tasks_app.upkeep import batches
 
@@ -22,7 +21,7 @@ _LOOK_AT_THE_KEPT_AGAIN = timedelta(days=1)
 def _past_their_time(policy: Retention, kind: str) -> Q:
     if (days := getattr(policy, f"{kind}_days")) is None:
         return Q(pk__in=[])
-    return batches.ended_as(ENDINGS[kind]) & Q(ended_at__lt=timezone.now() - timedelta(days=days))
+    return batches.ended_as(ENDINGS[kind]) & Q(ended_at__lt=clock.now() - timedelta(days=days))
 
 
 def due(policy: Retention, kind: str) -> QuerySet[Task]:
@@ -31,7 +30,7 @@ def due(policy: Retention, kind: str) -> QuerySet[Task]:
 
 def delete_some(kind: str) -> bool:
     """Returns whether there may be more of this kind."""
-    old, now = due(Retention.current(), kind), timezone.now()
+    old, now = due(Retention.current(), kind), clock.now()
     if sweep := Sweep.objects.filter(pk=kind).first():
         old = old.filter(ended_at__gte=sweep.ended_at).exclude(ended_at=sweep.ended_at, pk__lte=sweep.task_id)
     if seen := batches.light(list(old.order_by("ended_at", "pk")[: batches.TASKS])):

@@ -10,13 +10,12 @@ from functools import partial
 
 from django.db import connection, transaction
 from django.db.models import Count, F, Max, Q, QuerySet
-from django.utils import timezone
 
 from tasks_app.engine import jobs
 from tasks_app.engine.chain import linked_ids
 from tasks_app.engine.lifecycle import forgetting
 from tasks_app.engine.lifecycle.ledger import open_ledger
-from tasks_app.models import Attempt, AuditEntry, Erasure, ErasureItem, Job, SearchKey, Tag, Task, Token
+from tasks_app.models import Attempt, AuditEntry, Erasure, ErasureItem, Job, SearchKey, Tag, Task, Token, clock
 from tasks_app.rules.errors import Invalid, Refused
 from tasks_app.rules.limits import MAX_ID_LENGTH, MAX_REASON_LENGTH
 from tasks_app.rules.roles import Actor, Role
@@ -95,7 +94,7 @@ def start(actor: Actor, erasure: Erasure, reason: str) -> None:
     actor.require(Role.ADMIN)
     if not (reason := typed("reason", reason, MAX_REASON_LENGTH)):
         raise Invalid({"reason": "is needed for the audit log"})
-    count, now = chosen(erasure).count(), timezone.now()
+    count, now = chosen(erasure).count(), clock.now()
     with transaction.atomic():
         unstarted = Erasure.objects.filter(pk=erasure.pk, started_at=None)
         if not unstarted.update(started_at=now, started_by=actor.name, reason=reason):
@@ -133,7 +132,7 @@ def work(erasure_id: int) -> float | None:
     if waiting:
         return _LOOK_AGAIN
     with transaction.atomic():
-        if running.update(ended_at=timezone.now()):
+        if running.update(ended_at=clock.now()):
             asker = Actor(erasure.started_by, Role.ADMIN)
             AuditEntry.record(asker, "erasure.finished", _subject(erasure), f"{erasure.erased} erased.")
     return None

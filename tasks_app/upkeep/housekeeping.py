@@ -6,10 +6,9 @@ from typing import Any
 from axes.models import AccessAttempt, AccessFailureLog, AccessLog
 from django.contrib.sessions.models import Session
 from django.db.models import QuerySet
-from django.utils import timezone
 from django_q.models import Task as ClusterFailure
 
-from tasks_app.models import AuditEntry, BulkItem, BulkRun, CallTally, Erasure
+from tasks_app.models import AuditEntry, BulkItem, BulkRun, CallTally, Erasure, clock
 from tasks_app.upkeep import batches
 
 _SEASON = timedelta(days=90)
@@ -27,7 +26,7 @@ def tidy_some() -> bool:
 
 
 def _stale() -> list[QuerySet[Any]]:
-    now = timezone.now()
+    now = clock.now()
     old = now - _SEASON
     runs = BulkRun.objects.filter(ended_at__lt=old)
     return [

@@ -5,18 +5,17 @@ from collections.abc import Sequence
 from datetime import timedelta
 
 from django.db.models import QuerySet
-from django.utils import timezone
 
 from tasks_app.engine.lifecycle import forgetting
 from tasks_app.engine.lifecycle.ledger import open_ledger
-from tasks_app.models import Attempt, Call, Event, Payload, Retention, Task
+from tasks_app.models import Attempt, Call, Event, Payload, Retention, Task, clock
 from tasks_app.rules.statuses import IN_PROGRESS
 from tasks_app.upkeep import batches
 
 
 def due(days: int) -> QuerySet[Task]:
     """The index `task_to_thin` holds only the tasks that are not done yet."""
-    ended = Task.objects.filter(thinned_at=None, ended_at__lt=timezone.now() - timedelta(days=days))
+    ended = Task.objects.filter(thinned_at=None, ended_at__lt=clock.now() - timedelta(days=days))
     return ended.filter(batches.at_rest())
 
 

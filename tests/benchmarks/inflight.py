@@ -42,6 +42,8 @@ def main(provider_url, count, profile, spread):
     provider = configure.provider_named(PROVIDER)
     version = configure.profile_named(PROVIDER if profile else "runbook").current()
     with open_ledger([provider.pk]) as ledger:
+        for earlier in ledger.load(Task.objects.filter(provider=provider, due_at__isnull=False)):
+            earlier.due_at = earlier.alarm_at = None
         tasks = [
             Task(provider=provider, profile_version=version, provider_task_id=f"tk-{os.urandom(13).hex()}")
             for _ in range(count)

@@ -1,6 +1,6 @@
 """A PostgreSQL server of our own, on loopback.
 
-`python -m tests.support.postgres COMMAND...` runs a command with LONGWATCH_DATABASE_URL pointing at one.
+`python -m tests.support.postgres [--no-fsync] COMMAND...` runs a command with LONGWATCH_DATABASE_URL pointing at one.
 """
 
 import os
@@ -77,6 +77,8 @@ def new_database(server_url):
 
 
 if __name__ == "__main__":
-    with Postgres(durable=os.environ.get("CI") != "true") as server:  # benchmarks need fsync; the tests do not
-        finished = subprocess.run(sys.argv[1:], env=os.environ | {"LONGWATCH_DATABASE_URL": server.url}, check=False)
+    durable = sys.argv[1] != "--no-fsync"
+    command = sys.argv[1 if durable else 2 :]
+    with Postgres(durable=durable) as server:
+        finished = subprocess.run(command, env=os.environ | {"LONGWATCH_DATABASE_URL": server.url}, check=False)
     sys.exit(finished.returncode)

@@ -10,7 +10,6 @@ from random import Random
 from typing import Any
 
 from django.db import connection, models, transaction
-from django.utils import timezone
 
 from tasks_app.engine.bulksql import add_to_rows, insert_rows, load_rows, update_rows
 from tasks_app.models import Attempt, Call, CallTally, Decision, Event, Payload, ProfileVersion, Task, Traffic, clock
@@ -52,7 +51,7 @@ class Ledger:
     def __init__(self, provider_ids: Collection[int]) -> None:
         rows = Traffic.objects.select_for_update(of=["self"]).select_related("provider")
         self.traffic = {traffic.pk: traffic for traffic in rows.filter(pk__in=provider_ids).order_by("pk")}
-        self.now = timezone.now()
+        self.now = clock.now()
         self.random = _random
         self._accounts: dict[int, Account] = {}
         self._profiles: dict[int, ProfileVersion] = {}

@@ -8,9 +8,8 @@ from typing import TYPE_CHECKING
 from urllib.parse import unquote
 
 from django.db import InterfaceError, OperationalError, connection, transaction
-from django.utils import timezone
 
-from tasks_app.models import AlertMessage, Channel
+from tasks_app.models import AlertMessage, Channel, clock
 from tasks_app.notify.alerts.wording import Words
 from tasks_app.providers.masking import Mask
 from tasks_app.providers.sealing import CannotUnseal, unseal
@@ -59,18 +58,18 @@ def send(channel: Channel, words: Words) -> str:
 
 
 def note_try(channel: Channel, error: str) -> None:
-    Channel.objects.filter(pk=channel.pk).update(tried_at=timezone.now(), error=error)
+    Channel.objects.filter(pk=channel.pk).update(tried_at=clock.now(), error=error)
 
 
 def channels_with_mail() -> set[int]:
-    return set(AlertMessage.objects.filter(due_at__lte=timezone.now()).values_list("channel_id", flat=True))
+    return set(AlertMessage.objects.filter(due_at__lte=clock.now()).values_list("channel_id", flat=True))
 
 
 def send_due(channel_id: int) -> None:
     unsent = AlertMessage.objects.filter(channel_id=channel_id, due_at__isnull=False)
     held_up = set()  # so that a recovery never overtakes its alert
     for message in unsent.select_related("channel").order_by("id"):
-        now = timezone.now()
+        now = clock.now()
         due = message.alert_id not in held_up and message.due_at and message.due_at <= now
         ours = due and unsent.filter(pk=message.pk, due_at=message.due_at).update(due_at=now + _LEASE)
         if not (ours and _deliver(message)):
@@ -93,7 +92,7 @@ def _deliver(message: AlertMessage) -> bool:
 
 @transaction.atomic
 def _record(message: AlertMessage, error: str) -> None:
-    now = timezone.now()
+    now = clock.now()
     again = now + timedelta(seconds=WAITS[message.tries]) if error and message.tries < len(WAITS) else None
     row = AlertMessage.objects.filter(pk=message.pk)
     row.update(tries=message.tries + 1, due_at=again, sent_at=None if error else now)

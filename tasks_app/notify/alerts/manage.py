@@ -5,10 +5,9 @@ from datetime import timedelta
 
 from django.db import transaction
 from django.db.models import F
-from django.utils import timezone
 
 from tasks_app.engine.configure import provider_named
-from tasks_app.models import Alert, AuditEntry, Channel, Level, Silence
+from tasks_app.models import Alert, AuditEntry, Channel, Level, Silence, clock
 from tasks_app.notify.alerts import channels, wording
 from tasks_app.notify.alerts.kinds import KINDS, title_of
 from tasks_app.providers import addresses
@@ -27,7 +26,7 @@ def acknowledge(actor: Actor, alert_id: int) -> Alert:
     actor.require(Role.OPERATOR)
     row = Alert.objects.filter(pk=alert_id)
     taken = row.filter(acknowledged_at=None).update(
-        acknowledged_at=timezone.now(), acknowledged_by=actor.name, told_tasks=F("tasks"), revision=F("revision") + 1
+        acknowledged_at=clock.now(), acknowledged_by=actor.name, told_tasks=F("tasks"), revision=F("revision") + 1
     )
     if (alert := row.first()) is None:
         raise NotFound("There is no such alert.")
@@ -50,7 +49,7 @@ def silence(actor: Actor, seconds: float, kind: str = "", provider: str = "", re
     made = Silence.objects.create(
         kind=kind,
         provider=subject,
-        until=timezone.now() + timedelta(seconds=seconds),
+        until=clock.now() + timedelta(seconds=seconds),
         reason=typed("reason", reason, MAX_REASON_LENGTH),
         author=actor.name,
     )

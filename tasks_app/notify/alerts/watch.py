@@ -7,9 +7,8 @@ from typing import Any
 from django.db import IntegrityError, transaction
 from django.db.models import F, QuerySet
 from django.forms import model_to_dict
-from django.utils import timezone
 
-from tasks_app.models import Alert, AlertMessage, Channel, Level, Silence
+from tasks_app.models import Alert, AlertMessage, Channel, Level, Silence, clock
 from tasks_app.notify.alerts import wording
 from tasks_app.notify.alerts.kinds import CAUSED_BY_OUTAGES, KINDS, OUTAGES
 from tasks_app.notify.alerts.troubles import Trouble, present_troubles
@@ -34,7 +33,7 @@ class Watch:
 
     def look(self) -> None:
         """Writes only when something has changed."""
-        now = timezone.now()
+        now = clock.now()
         # Alerts before troubles: if another process acts in between, our revision is the stale one.
         alerts = {alert.key: alert for alert in Alert.objects.open().select_related("provider").order_by("-level")}
         troubles = present_troubles(now)
@@ -64,7 +63,7 @@ def _outage_explains(trouble: Trouble, alerts: dict[str, Alert]) -> bool:
 
 
 def _only_waiting_out_a_flap(alert: Alert) -> bool:
-    return bool(alert.clear_since and timezone.now() - alert.clear_since > 3 * SETTLES_AFTER)
+    return bool(alert.clear_since and clock.now() - alert.clear_since > 3 * SETTLES_AFTER)
 
 
 def _open(trouble: Trouble, since: datetime, now: datetime) -> Alert | None:
@@ -120,7 +119,7 @@ def _settle(alert: Alert, troubles: list[Trouble], now: datetime) -> list[AlertM
 
 
 def settles_at(alert: Alert) -> datetime:
-    return (alert.clear_since or timezone.now()) + (FLAPPING_SETTLES_AFTER if alert.flapping else SETTLES_AFTER)
+    return (alert.clear_since or clock.now()) + (FLAPPING_SETTLES_AFTER if alert.flapping else SETTLES_AFTER)
 
 
 def _messages(alert: Alert, channels: QuerySet[Channel], words: wording.Words, now: datetime) -> list[AlertMessage]:

@@ -7,10 +7,10 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
 from django.db import connection
-from django.utils import timezone
 
 from tasks_app.engine.outbound import Outbound
 from tasks_app.engine.poller import DATABASE_TROUBLE
+from tasks_app.models import clock
 from tasks_app.notify.webhooks import message, queue
 from tasks_app.notify.webhooks.message import Answer
 from tasks_app.notify.webhooks.queue import Parcel
@@ -58,14 +58,14 @@ class Courier:
 
     async def _post(self, parcel: Parcel) -> Answer | None:
         # It must be over before another worker could take it over.
-        limit = min(message.TIMEOUT, int((parcel.lease - timezone.now()).total_seconds()) - 1)
+        limit = min(message.TIMEOUT, int((parcel.lease - clock.now()).total_seconds()) - 1)
         if limit < _SHORTEST_CALL:
             return None
         try:
             return await message.post(self._outbound, parcel.webhook, parcel.message_id, parcel.body, limit)
         except Exception:
             logger.exception("delivery_failed", extra={"fields": {"webhook": parcel.webhook.name}})
-            return Answer(message.Try(at=timezone.now(), seconds=0, error="Longwatch has a fault: see its log"))
+            return Answer(message.Try(at=clock.now(), seconds=0, error="Longwatch has a fault: see its log"))
 
     def _finish(self, call: asyncio.Task[Answer | None]) -> None:
         answer = None if call.cancelled() else call.result()

@@ -8,10 +8,9 @@ from typing import Any
 
 from django.db import transaction
 from django.db.models import Count, QuerySet
-from django.utils import timezone
 
 from tasks_app.engine.outbound import Outbound
-from tasks_app.models import AuditEntry, Delivery, Token, Webhook
+from tasks_app.models import AuditEntry, Delivery, Token, Webhook, clock
 from tasks_app.notify import events
 from tasks_app.notify.webhooks import message
 from tasks_app.providers import addresses
@@ -53,7 +52,7 @@ def save(
     if "token" in changed and webhook.token:  # the receiver may now be another team's
         webhook.deliveries.exclude(event__task__owner=webhook.token).delete()
     if "url" in changed:
-        webhook.deliveries.filter(due_at__gt=timezone.now(), lease_until=None).update(due_at=timezone.now())
+        webhook.deliveries.filter(due_at__gt=clock.now(), lease_until=None).update(due_at=clock.now())
     if created or changed:
         AuditEntry.record(actor, "webhook.saved", name, _described(webhook))
     return webhook, created
@@ -104,7 +103,7 @@ def rotate_secret(actor: Actor, name: str) -> Webhook:
     """Deliveries are signed with both secrets for a day, so that the receiver can change over without a gap."""
     webhook = named(actor, name)
     webhook.sealed_old_secret = webhook.sealed_secret if _secret_can_be_read(webhook) else ""
-    webhook.sealed_secret, webhook.rotated_at = seal(message.new_secret()), timezone.now()
+    webhook.sealed_secret, webhook.rotated_at = seal(message.new_secret()), clock.now()
     webhook.save(update_fields=["sealed_secret", "sealed_old_secret", "rotated_at"])
     AuditEntry.record(actor, "webhook.secret_rotated", webhook.name)
     return webhook
@@ -113,7 +112,7 @@ def rotate_secret(actor: Actor, name: str) -> Webhook:
 @transaction.atomic
 def replay(actor: Actor, name: str, delivery_id: int | None = None) -> int:
     """Sends one delivery again, or else all that have not arrived. Returns how many, less those now in flight."""
-    webhook, now = named(actor, name), timezone.now()
+    webhook, now = named(actor, name), clock.now()
     list(Webhook.objects.select_for_update().filter(pk=webhook.pk))
     if delivery_id is None:
         chosen = webhook.deliveries.filter(state__in=[Delivery.State.PENDING, Delivery.State.GIVEN_UP])
@@ -128,7 +127,7 @@ def replay(actor: Actor, name: str, delivery_id: int | None = None) -> int:
 
 def send_test(actor: Actor, name: str) -> message.Try:
     webhook = named(actor, name)
-    body = message.encoded({"type": "webhook.test", "at": timezone.now(), "task": None})
+    body = message.encoded({"type": "webhook.test", "at": clock.now(), "task": None})
 
     async def post() -> message.Answer:
         async with Outbound() as outbound:

@@ -9,11 +9,10 @@ from datetime import datetime, timedelta
 import httpx
 import standardwebhooks
 from django.core.serializers.json import DjangoJSONEncoder
-from django.utils import timezone
 from pydantic import BaseModel
 
 from tasks_app.engine.outbound import NoReply, Outbound
-from tasks_app.models import Webhook
+from tasks_app.models import Webhook, clock
 from tasks_app.providers.masking import Mask
 from tasks_app.providers.requests import Request
 from tasks_app.providers.sealing import CannotUnseal, unseal
@@ -52,14 +51,14 @@ def encoded(body: object) -> bytes:
 
 def old_secret_until(webhook: Webhook) -> datetime | None:
     until = webhook.rotated_at and webhook.rotated_at + OLD_SECRET_LASTS
-    return until if until and until > timezone.now() else None
+    return until if until and until > clock.now() else None
 
 
 async def post(outbound: Outbound, webhook: Webhook, identifier: str, body: bytes, limit: float = TIMEOUT) -> Answer:
-    began = timezone.now()
+    began = clock.now()
 
     def tried(http_status: int | None, error: str | None) -> Try:
-        seconds = round((timezone.now() - began).total_seconds(), 3)
+        seconds = round((clock.now() - began).total_seconds(), 3)
         return Try(at=began, seconds=seconds, http_status=http_status, error=error and storable(error))
 
     try:

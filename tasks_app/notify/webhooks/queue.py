@@ -8,10 +8,9 @@ from datetime import datetime, timedelta
 
 from django.db import transaction
 from django.db.models import F, QuerySet
-from django.utils import timezone
 
 from tasks_app.engine.bulksql import update_rows
-from tasks_app.models import Delivery, Webhook
+from tasks_app.models import Delivery, Webhook, clock
 from tasks_app.notify import events
 from tasks_app.notify.webhooks.message import TIMEOUT, Answer, encoded, message_id
 from tasks_app.rules.limits import MIB
@@ -50,7 +49,7 @@ def collect(full: Sequence[int] = ()) -> Iterator[Parcel]:
             if (webhook := Webhook.objects.select_for_update().filter(pk=seen.pk, paused=False).first()) is None:
                 continue
             _queue_new_events(webhook, newest)
-            ready, lease = [] if webhook.pk in full else _ready(webhook), timezone.now() + LEASE
+            ready, lease = [] if webhook.pk in full else _ready(webhook), clock.now() + LEASE
             _rows(ready).update(lease_until=lease, due_at=lease)
         yield from _packed(webhook, ready, lease)
 
@@ -60,7 +59,7 @@ def _queue_new_events(webhook: Webhook, newest: int) -> None:
         return
     through = next(iter(events.between(webhook.cursor, newest).values_list("id", flat=True)[_BATCH:][:1]), newest)
     new = events.between(webhook.cursor, through, owner_id=webhook.token_id, types=webhook.types)
-    now = timezone.now()
+    now = clock.now()
     Delivery.objects.bulk_create(
         Delivery(webhook=webhook, event_id=event_id, queued_at=now, due_at=now)
         for event_id, is_demo in new.values_list("id", "task__provider__is_demo")
@@ -71,7 +70,7 @@ def _queue_new_events(webhook: Webhook, newest: int) -> None:
 
 def _ready(webhook: Webhook) -> list[Delivery]:
     """One at a time for each task, so that a receiver that works hears of a task's events in order."""
-    now = timezone.now()
+    now = clock.now()
     in_flight = list(webhook.deliveries.filter(lease_until__gt=now).values_list("event__task_id", flat=True))
     busy, ready = set(in_flight), list[Delivery]()
     if (room := AT_ONCE - len(in_flight)) > 0:
@@ -129,7 +128,7 @@ def _settle(webhook: Webhook, answers: Sequence[tuple[Parcel, Answer | None]]) -
 
 
 def _record(webhook: Webhook, delivery: Delivery, answer: Answer) -> None:
-    now, error = timezone.now(), answer.tried.error
+    now, error = clock.now(), answer.tried.error
     delivery.tries += 1
     delivery.log = [*delivery.log, answer.tried.model_dump(mode="json")][-_TRIES_LOGGED:]
     if error is None:
@@ -151,7 +150,7 @@ def _record(webhook: Webhook, delivery: Delivery, answer: Answer) -> None:
 
 def tidy() -> bool:
     """Bounds the queue and the log. Returns whether there is more to do."""
-    now, more = timezone.now(), False
+    now, more = clock.now(), False
     # A receiver that never answers takes the whole timeout each time, so its backlog would outgrow the tries.
     for webhook in Webhook.objects.filter(paused=False, failing_since__lt=now - _BACKLOG_LASTS):
         stale = webhook.deliveries.filter(state=Delivery.State.PENDING, queued_at__lt=now - _BACKLOG_LASTS)

@@ -5,10 +5,9 @@ from typing import Any
 
 import numpy as np
 from django.db.models import Count, F, FloatField, Func, Min, Q, QuerySet
-from django.utils import timezone
 from numpy.typing import NDArray
 
-from tasks_app.models import Call, ProfileVersion
+from tasks_app.models import Call, ProfileVersion, clock
 from tasks_app.models.tasks import TaskQuerySet
 from tasks_app.rules.statuses import ANSWERS, CallKind, Cause, Flag, Outcome, Status
 
@@ -38,7 +37,7 @@ class History:
     """The newest `most` of these tasks, each by its current attempt."""
 
     def __init__(self, tasks: TaskQuerySet, most: int) -> None:
-        self.now = timezone.now().timestamp()
+        self.now = clock.now().timestamp()
         times = ("created_at", "accepted_at", "unfinished_at", "ended_at", "success_seen_at", "deadline_at")
         plain = ("pk", "workload", "status", "flags", "reads", "attempt", "hints", "input_size", "named_profile")
         loaded = columns(

@@ -5,9 +5,8 @@ from typing import Any
 from django.conf import settings
 from django.contrib.auth.signals import user_logged_in, user_logged_out, user_login_failed
 from django.http import HttpRequest
-from django.utils import timezone
 
-from tasks_app.models import AuditEntry, User
+from tasks_app.models import AuditEntry, User, clock
 from tasks_app.rules.roles import Actor, Role
 
 STRANGER = Actor("not logged in", Role.CLIENT)
@@ -40,7 +39,7 @@ def _failed(credentials: dict[str, Any], request: HttpRequest | None = None, **_
         "subject": name,
         "detail": _origin(request),
     }
-    recent = AuditEntry.objects.filter(**entry, at__gt=timezone.now() - settings.AXES_COOLOFF_TIME)
+    recent = AuditEntry.objects.filter(**entry, at__gt=clock.now() - settings.AXES_COOLOFF_TIME)
     if not (locked_out and recent.exists()):  # or each try during a lock-out would add a row
         AuditEntry.record(actor, **entry)
 

@@ -5,10 +5,9 @@ from typing import Any
 
 from django import forms
 from django.urls import reverse
-from django.utils import timezone
 
 from tasks_app.engine.configure import provider_named
-from tasks_app.models import Provider, Review
+from tasks_app.models import Provider, Review, clock
 from tasks_app.review import runs
 from tasks_app.rules.errors import NotFound
 from tasks_app.rules.text import folded
@@ -67,7 +66,7 @@ class ScopeForm(forms.Form):
         data = self.cleaned_data
         if (period := data.get("period", "dates")) != "dates":
             length = PERIODS[period][1]
-            data["since"], data["until"] = length and timezone.now() - length, None
+            data["since"], data["until"] = length and clock.now() - length, None
         elif data.get("since") and data.get("until") and data["since"] >= data["until"]:
             self.add_error("until", "This must be after the start.")
         return data

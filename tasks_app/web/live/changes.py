@@ -7,9 +7,8 @@ from typing import NamedTuple, Self
 from django.contrib.sessions.models import Session
 from django.db.models import Count, Model, OuterRef, Subquery
 from django.template.loader import render_to_string
-from django.utils import timezone
 
-from tasks_app.models import Call, Decision, Event, Note, Station, Task, User
+from tasks_app.models import Call, Decision, Event, Note, Station, Task, User, clock
 
 # A new row in any of these refreshes the page of the task that it belongs to.
 EVIDENCE: list[type[Model]] = [Event, Call, Decision, Note]
@@ -56,7 +55,7 @@ def _marks(uids: Collection[str]) -> dict[str, object]:
 
 def standing(logins: Collection[Login]) -> tuple[bool, set[Login]]:
     """Whether a poller is alive, and the logins that have ended."""
-    sessions = Session.objects.filter(pk__in={login.session_key for login in logins}, expire_date__gt=timezone.now())
+    sessions = Session.objects.filter(pk__in={login.session_key for login in logins}, expire_date__gt=clock.now())
     keys = set(sessions.values_list("pk", flat=True))
     users = User.objects.filter(is_active=True).in_bulk({login.user_id for login in logins})
     ended = {

@@ -5,12 +5,11 @@ from django.db.models import Max
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.urls import path
-from django.utils import timezone
 from django.views.decorators.http import require_POST, require_safe
 
 from tasks_app.engine import controls
 from tasks_app.engine.configure import provider_named
-from tasks_app.models import Station, Task
+from tasks_app.models import Station, Task, clock
 from tasks_app.rules.errors import Invalid
 from tasks_app.rules.roles import Actor, Role
 from tasks_app.rules.statuses import UNFINISHED
@@ -25,7 +24,7 @@ LAGGING = 5  # seconds
 @requires(Role.SUPPORT)
 @require_safe
 def home(request: HttpRequest, actor: Actor) -> HttpResponse:
-    now = timezone.now()
+    now = clock.now()
     healths = providers_health(now)
     lags = list(Station.objects.alive().values_list("lag", flat=True))
     context: dict[str, Any] = {

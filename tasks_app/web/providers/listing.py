@@ -9,13 +9,12 @@ from django.db.models import Count, Min
 from django.db.models.functions import Left
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
-from django.utils import timezone
 from django.utils.http import content_disposition_header
 
 from tasks_app.engine.configfile import export_config
 from tasks_app.engine.configure import provider_named
 from tasks_app.engine.samples import samples_of
-from tasks_app.models import Call, Provider, Task
+from tasks_app.models import Call, Provider, Task, clock
 from tasks_app.providers import matrix
 from tasks_app.providers.account import definition_of
 from tasks_app.providers.presets import all_presets
@@ -86,7 +85,7 @@ def _suggestion(provider: Provider, word: str, count: int) -> words.Suggestion:
 
 @requires(Role.OPERATOR)
 def providers(request: HttpRequest, actor: Actor) -> HttpResponse:
-    healths = {health.provider.pk: health for health in providers_health(timezone.now())}
+    healths = {health.provider.pk: health for health in providers_health(clock.now())}
     rows = []
     for provider in Provider.objects.prefetch_related("samples").order_by("name"):
         definition = definition_of(provider)

@@ -8,13 +8,12 @@ from django.contrib import messages
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.urls import reverse
-from django.utils import timezone
 from django.views.decorators.http import require_POST
 from django_htmx.http import HttpResponseClientRedirect
 
 from tasks_app.engine import configure, samples
 from tasks_app.engine.configfile import preset_of
-from tasks_app.models import AuditEntry, Call, Provider
+from tasks_app.models import AuditEntry, Call, Provider, clock
 from tasks_app.providers import matrix
 from tasks_app.providers.account import definition_of, hook_url
 from tasks_app.providers.samples import Specimen
@@ -46,7 +45,7 @@ def frame(actor: Actor, provider: Provider) -> dict[str, Any]:
 def overview(request: HttpRequest, actor: Actor, name: str) -> HttpResponse:
     provider = configure.provider_named(name)
     definition, preset = definition_of(provider), preset_of(provider)
-    healths = (health for health in providers_health(timezone.now()) if health.provider == provider)
+    healths = (health for health in providers_health(clock.now()) if health.provider == provider)
     context = frame(actor, provider) | {
         "tab": "overview",
         "health": next(healths, None),

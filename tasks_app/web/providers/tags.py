@@ -4,10 +4,9 @@ from datetime import datetime
 from typing import Any
 
 from django import template
-from django.utils import timezone
 
 from tasks_app.engine.samples import can_keep
-from tasks_app.models import Task
+from tasks_app.models import Task, clock
 from tasks_app.providers.account import definition_of
 from tasks_app.providers.links import Link, links_in
 from tasks_app.providers.samples import Branch
@@ -74,4 +73,4 @@ def result_links(task: Task, result: Any) -> list[Link]:
 
 @register.filter
 def has_passed(moment: datetime | None) -> bool:
-    return moment is not None and moment <= timezone.now()
+    return moment is not None and moment <= clock.now()

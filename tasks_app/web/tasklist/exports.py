@@ -5,11 +5,10 @@ from collections.abc import Callable, Iterable, Iterator
 
 from defusedcsv import csv
 from django.http import HttpRequest, StreamingHttpResponse
-from django.utils import timezone
 from django.views.decorators.http import require_safe
 
 from tasks_app.engine.taskobject import task_object, with_payloads
-from tasks_app.models import Task
+from tasks_app.models import Task, clock
 from tasks_app.rules.jsontext import compact
 from tasks_app.rules.roles import Actor, Role
 from tasks_app.web.downloads import streamed_file
@@ -83,5 +82,5 @@ _FORMATS = {"csv": (_as_csv, "text/csv; charset=utf-8"), "jsonl": (_as_json_line
 @require_safe
 def export(request: HttpRequest, actor: Actor, extension: str) -> StreamingHttpResponse:
     write, content_type = _FORMATS[extension]
-    name = f"longwatch-tasks-{timezone.now():%Y%m%d-%H%M%S}.{extension}"
+    name = f"longwatch-tasks-{clock.now():%Y%m%d-%H%M%S}.{extension}"
     return streamed_file(write(TaskFilter(request.GET).tasks(), actor), name, content_type)

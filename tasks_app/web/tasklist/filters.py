@@ -11,10 +11,9 @@ from django.db.models import Func, Q, QuerySet, Value
 from django.db.models.functions import Lower, Trim
 from django.db.models.lookups import Exact
 from django.http import QueryDict
-from django.utils import timezone
 
 from tasks_app.engine.lookup import matching
-from tasks_app.models import Tag, Task
+from tasks_app.models import Tag, Task, clock
 from tasks_app.rules.durations import seconds_in
 from tasks_app.rules.errors import Invalid, Problem
 from tasks_app.rules.limits import MAX_ID_LENGTH
@@ -39,7 +38,7 @@ SELECTIONS: dict[str, Callable[[str], Selection]] = {}
 def needing_attention() -> Q:
     """In doubt, or ended badly within the last day, and not yet replaced by a resubmit."""
     in_doubt = Task.objects.filter(with_status(UNFINISHED), flags__gt=0)
-    recent = Task.objects.filter(ended_at__gte=timezone.now() - ATTENTION_FOR)
+    recent = Task.objects.filter(ended_at__gte=clock.now() - ATTENTION_FOR)
     ended_badly = recent.filter(with_status({Status.FAILED, Status.EXPIRED}))
     no_result = Task.objects.filter(flags=Flag.RESULT_MISSING, status=Status.SUCCEEDED) & recent
     keys = in_doubt.values("pk").union(ended_badly.values("pk"), no_result.values("pk"), all=True)
@@ -105,7 +104,7 @@ class Age(filters.Filter):
     field_class = LengthField
 
     def filter(self, tasks: Tasks, length: timedelta | None) -> Tasks:
-        return super().filter(tasks, None if length is None else timezone.now() - length)
+        return super().filter(tasks, None if length is None else clock.now() - length)
 
 
 class Moment(filters.Filter):

@@ -4,13 +4,12 @@ from django.contrib import messages
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.urls import reverse
-from django.utils import timezone
 from django.views.decorators.http import require_http_methods, require_POST
 from django_htmx.http import HttpResponseClientRedirect
 from django_htmx.middleware import HtmxDetails
 
 from tasks_app.engine import actions
-from tasks_app.models import Task
+from tasks_app.models import Task, clock
 from tasks_app.rules.errors import Problem, Refused
 from tasks_app.rules.roles import LEAST_ROLE, Action, Actor
 from tasks_app.rules.statuses import Status
@@ -46,7 +45,7 @@ def _recheck(request: HttpRequest, actor: Actor, uid: str) -> HttpResponse:
     elif after.missing_since:
         messages.warning(request, "The provider does not know this id.")
     else:
-        stood = duration(round((timezone.now() - after.changed_at).total_seconds(), 1))
+        stood = duration(round((clock.now() - after.changed_at).total_seconds(), 1))
         messages.info(request, f"No change: it has been {_standing(after)} for {stood}.")
     return back_to_page(request, after)
 

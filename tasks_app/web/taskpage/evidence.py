@@ -10,11 +10,10 @@ from datetime import datetime
 from typing import Any
 
 from django.http import HttpRequest, StreamingHttpResponse
-from django.utils import timezone
 
 from tasks_app.engine.chain import Chain, Try
 from tasks_app.engine.taskobject import shown, with_payloads
-from tasks_app.models import Call, Payload, Task
+from tasks_app.models import Call, Payload, Task, clock
 from tasks_app.providers.account import definition_of
 from tasks_app.rules.roles import Actor, Role
 from tasks_app.rules.text import storable
@@ -39,7 +38,7 @@ def _document(task: Task, actor: Actor) -> Iterator[str]:
     chain = Chain.of(task)
     head = {
         "about": _ABOUT + (_REPEATS if actor.sees_bodies else _WITHHELD),
-        "written_at": timezone.now(),
+        "written_at": clock.now(),
         "task": task.uid,
         "api": definition_of(task.provider).base_url,
         "workload": task.workload or None,

@@ -5,14 +5,13 @@ from typing import Any
 
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
-from django.utils import timezone
 from django.views.decorators.http import require_safe
 from django_htmx.http import trigger_client_event
 from django_htmx.middleware import HtmxDetails
 
 from tasks_app.engine import lookup, standing
 from tasks_app.engine.chain import Chain
-from tasks_app.models import HandOver, Parameters, Task
+from tasks_app.models import HandOver, Parameters, Task, clock
 from tasks_app.providers.account import definition_of
 from tasks_app.rules.errors import NotFound
 from tasks_app.rules.roles import Actor, Role
@@ -64,7 +63,7 @@ def back_to_page(request: HttpRequest, task: Task, template: str = "task/acted.h
 
 
 def _context(request: HttpRequest, actor: Actor, task: Task) -> dict[str, Any]:
-    now, history, chain = timezone.now(), History.of(task), Chain.of(task)
+    now, history, chain = clock.now(), History.of(task), Chain.of(task)
     advice, buttons = advise(task, history.last_error(task.attempt)), controls(task, actor)
     payloads = for_showing(task, actor, [task.input_id, task.result_id, task.error_id])
     end = min(number_in(request, "before") or len(history.entries), len(history.entries))

@@ -6,9 +6,9 @@ from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from django import template
-from django.utils import timezone
 from django.utils.html import format_html, format_html_join
 
+from tasks_app.models import clock
 from tasks_app.rules.durations import UNITS, spoken
 from tasks_app.rules.text import storable
 from tasks_app.web.ui.icons import icon
@@ -38,7 +38,7 @@ def ago(moment: datetime | None) -> str:
     """Such as "3 min ago" or "in 12 s". static/js/times.js keeps it current."""
     if not moment:
         return NOTHING
-    seconds = (timezone.now() - moment).total_seconds()
+    seconds = (clock.now() - moment).total_seconds()
     for size, unit in UNITS:
         if count := int(abs(seconds) // size):
             return _time(moment, "relative", f"{count} {unit} ago" if seconds > 0 else f"in {count} {unit}")

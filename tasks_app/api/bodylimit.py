@@ -5,14 +5,15 @@ from collections.abc import Awaitable, Callable
 from typing import Any
 
 from tasks_app.rules.errors import TooLarge
-from tasks_app.rules.limits import MAX_REQUEST_BYTES
 
 Message = dict[str, Any]
 Receive = Callable[[], Awaitable[Message]]
 Send = Callable[[Message], Awaitable[None]]
 
 
-def with_body_limit(application: Any) -> Callable[[Message, Receive, Send], Awaitable[None]]:
+def with_body_limit(
+    application: Any, limit: int, problem: TooLarge
+) -> Callable[[Message, Receive, Send], Awaitable[None]]:
     async def limited(scope: Message, receive: Receive, send: Send) -> None:
         received = 0
 
@@ -20,23 +21,20 @@ def with_body_limit(application: Any) -> Callable[[Message, Receive, Send], Awai
             nonlocal received
             message = await receive()
             received += len(message.get("body", b""))
-            if received <= MAX_REQUEST_BYTES:
+            if received <= limit:
                 return message
-            await _refuse(send)
+            await _refuse(send, problem)
             return {"type": "http.disconnect"}
 
-        if scope["type"] != "http":
-            await application(scope, receive, send)
-        elif int(dict(scope["headers"]).get(b"content-length", 0)) > MAX_REQUEST_BYTES:
-            await _refuse(send)
+        if int(dict(scope["headers"]).get(b"content-length", 0)) > limit:
+            await _refuse(send, problem)
         else:
             await application(scope, counting, send)
 
     return limited
 
 
-async def _refuse(send: Send) -> None:
-    problem = TooLarge.request()
+async def _refuse(send: Send, problem: TooLarge) -> None:
     body = json.dumps({"code": problem.code, "message": problem.message}).encode()
     headers = [(b"content-type", b"application/json"), (b"content-length", b"%d" % len(body))]
     await send({"type": "http.response.start", "status": problem.http_status, "headers": headers})

@@ -1,0 +1,31 @@
+"""python -m tests.benchmarks.scale crowd | sockets | history"""
+
+import argparse
+import json
+import tempfile
+
+from tests.benchmarks.scale import crowd, history, sockets
+from tests.support.installation import Installation
+
+DEFAULTS = {
+    crowd: {"tasks": 50_000, "minutes": 20},
+    sockets: {"browsers": 200, "seconds": 30},
+    history: {"tasks": 1_000_000, "seconds": 8},
+}
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    commands = parser.add_subparsers(required=True)
+    for module, defaults in DEFAULTS.items():
+        command = commands.add_parser(module.__name__.rpartition(".")[2], help=module.__doc__)
+        command.set_defaults(run=module.run)
+        for name, default in defaults.items():
+            command.add_argument(f"--{name}", type=int, default=default)
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory(prefix="longwatch-scale-") as folder, Installation(folder) as app:
+        print(json.dumps({"database": "postgresql" if app.on_postgres else "sqlite", **options.run(app, options)}))
+
+
+if __name__ == "__main__":
+    main()
