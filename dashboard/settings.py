@@ -67,7 +67,11 @@ else:
                 "timeout": 20,
                 # FULL, because a submit's intent lost in a power cut is a second payment. Without secure_delete,
                 # what is erased on request would stay readable in the file's free pages.
-                "init_command": "PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL; PRAGMA secure_delete=ON;",
+                "init_command": (
+                    "PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL; PRAGMA secure_delete=ON;"
+                    # A busy poller rewrites the same pages at each tick, so rarer checkpoints copy far fewer.
+                    "PRAGMA wal_autocheckpoint=8000; PRAGMA journal_size_limit=67108864;"
+                ),
             },
         }
     }

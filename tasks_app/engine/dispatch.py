@@ -18,7 +18,7 @@ from tasks_app.rules.statuses import Status
 SLOTS = 2000  # calls in flight, in one poller
 _RESERVED_SLOTS = 200  # for providers that have few calls in flight, so that slow ones cannot take them all
 _FEW = 10
-_LARGEST_BATCH = 250
+_LARGEST_BATCH = 500
 _PATIENCE_WITH_LIMITS = timedelta(seconds=2)  # the last read before a deadline's flag waits this long for its turn
 _DOUBT_THE_TASKS_AFTER = 30  # seconds of backing off
 

@@ -86,7 +86,7 @@ class Outbound:
         return self._transports[new_connection]
 
     async def _receive(self, response: httpx.Response) -> Reply:
-        reply = Reply(response.status_code, dict(response.headers), "")
+        reply = Reply(response.status_code, dict(response.headers.items()), "")
         try:
             reply.text = (await self._content(response, reply)).decode("utf-8-sig", errors="replace")
         except BaseException:

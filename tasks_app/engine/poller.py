@@ -18,8 +18,7 @@ from tasks_app.engine.outbound import Outbound
 logger = logging.getLogger("longwatch")
 
 DATABASE_TROUBLE = (OperationalError, InterfaceError)
-_TICK = 0.05
-_WORTH_AN_EARLY_TICK = 32  # finished calls
+_REST = 0.05  # between ticks, however busy: on SQLite this is when everyone else gets to write
 _WAIT_FOR_DATABASE = 0.5
 _LAST_MOMENT_FOR_READS = 1.0
 
@@ -37,7 +36,6 @@ class Poller:
         self.lag = 0.0  # the worst since the heartbeat last took it
         self._calls: dict[asyncio.Task[Report], Errand] = {}
         self._reports: list[Report] = []
-        self._enough_finished = asyncio.Event()
         self._database = ThreadPoolExecutor(1, "poller-database")
         self._database_is_down = False
 
@@ -66,8 +64,6 @@ class Poller:
     def _finish(self, call: asyncio.Task[Report]) -> None:
         del self._calls[call]
         self._reports.append(call.result())
-        if len(self._reports) >= max(_WORTH_AN_EARLY_TICK, len(self._calls)):
-            self._enough_finished.set()
 
     def _interrupt_reads(self) -> None:
         for call, errand in self._calls.items():
@@ -75,16 +71,11 @@ class Poller:
                 call.cancel()
 
     async def _pause(self) -> None:
-        if self._database_is_down:
-            await asyncio.sleep(_WAIT_FOR_DATABASE)
-            return
-        with contextlib.suppress(TimeoutError):
-            async with asyncio.timeout_at(asyncio.get_running_loop().time() + _TICK):
-                await self._enough_finished.wait()
+        await asyncio.sleep(0)  # the calls just claimed go out first
+        await asyncio.sleep(_WAIT_FOR_DATABASE if self._database_is_down else _REST)
 
     async def _tick(self, room: Room | None) -> list[Errand]:
         reports, self._reports = self._reports, []
-        self._enough_finished.clear()
         claim = Claim()
         try:
             await self._in_database(lambda: _store_and_claim(reports, room, claim))

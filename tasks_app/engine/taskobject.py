@@ -75,7 +75,7 @@ def task_object(task: Task, actor: Actor) -> TaskObject:
         workload=task.workload or None,
         reference=task.reference or None,
         tags=sorted(tag.name for tag in task.tags.all()),
-        provider_task_id=task.provider_task_id or None,
+        provider_task_id=task.provider_task_id or task.retries_id or None,
         status=Status(task.status),
         raw_status=task.raw_status,
         terminal=task.terminal,

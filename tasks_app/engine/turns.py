@@ -29,7 +29,9 @@ def turn(account: Account, timeout: float, not_before: datetime | None = None, *
     spacing = rules.spacing(account.definition.requests_per_minute, None, clock.now())
     if background:
         time.sleep(spacing)  # leaves every other slot to the poller
-    give_up_at = clock.now() + timedelta(seconds=_LONGEST_WAIT_IN_BACKGROUND if background else LONGEST_WAIT)
+    # Under a very low rate limit the poller has always just taken a slot, so a person must be let wait for the next.
+    patience = _LONGEST_WAIT_IN_BACKGROUND if background else max(LONGEST_WAIT, min(spacing, 60))
+    give_up_at = clock.now() + timedelta(seconds=patience)
     if not_before and not_before <= give_up_at:
         _sleep_until(not_before)  # before taking a place, or one task's wait would hold up the whole provider
     mine = Turn.objects.create(provider_id=account.provider_id, expires_at=_soon(0))

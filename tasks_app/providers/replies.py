@@ -184,7 +184,7 @@ def masked(finding: Finding, mask: Mask) -> Finding:
     if mask.found_in(compact(reply.body) if is_json and "\\" in reply.text else reply.text):
         reply.text = compact(mask.value(reply.body)) if is_json else mask.text(reply.text)
         del reply.body
-    elif not any(mask.found_in(value) for value in reply.headers.values()):
+    elif not mask.found_in("\n".join(reply.headers.values())):
         return finding
     reply.headers = {name: mask.text(value, even_short=False) for name, value in reply.headers.items()}
     finding.result, finding.error, finding.kept = mask.value([finding.result, finding.error, finding.kept])

@@ -159,7 +159,7 @@ def test_the_providers_retry_call_keeps_the_id(world):
     world.script.on("POST /jobs/job-1/retry", Answer(429), Answer(200))
     task = world.play(fails(), fails(), succeeds(), retry={"url": "/jobs/{id}/retry"})
     world.run(1)
-    world.act(task, "retry")
+    assert world.act(task, "retry")["provider_task_id"] == "job-1"
     world.run(10)
     seen = world.get(task)
     assert (seen["status"], seen["attempt"], seen["provider_task_id"]) == ("succeeded", 2, "job-1")

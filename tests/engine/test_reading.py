@@ -181,6 +181,7 @@ def test_a_worker_that_returns_after_its_lease_changes_nothing(world):
     assert world.state(task) == "queued"
     world.record(perform_now(second))
     assert world.state(task) == "running"
+    assert [poll["outcome"] for poll in world.rows(task, "polls")] == ["interrupted", "failed", "running"]
 
 
 def test_the_error_is_the_whole_body_when_the_expression_finds_none(world):

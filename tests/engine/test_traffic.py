@@ -51,6 +51,12 @@ def test_a_recheck_takes_the_next_slot_and_stays_within_the_limit(world):
     assert world.script.seen[1].route == "GET /jobs/w0"
 
 
+def test_a_recheck_gets_its_turn_under_a_very_low_rate_limit(world):
+    task, _ = watch_many(world, 2, requests_per_minute=1)
+    world.run(1)
+    assert (world.act(task, "recheck")["read_error"], world.script.seen[-1].at) == (None, 60)
+
+
 def test_concurrency_holds_across_pollers(world):
     watch_many(world, 8, max_concurrency=5)
     first, second = world.claim("one"), world.claim("two")

@@ -154,11 +154,7 @@ def test_a_worker_frozen_past_its_lease_changes_nothing_when_it_returns(cluster,
     finally:
         os.killpg(frozen.process.pid, signal.SIGCONT)
 
-    def its_read_is_recorded():
-        polls = stage.rows(task, "polls")
-        return polls[0]["sent_at"] != min(poll["sent_at"] for poll in polls)
-
-    wait_for(its_read_is_recorded)
+    wait_for(lambda: {poll["outcome"] for poll in stage.rows(task, "polls")} & {"failed", "timeout"}, "its report")
     assert (stage.get(task)["status"], stage.get(task)["flags"]) == ("running", [])
     its_events = f"SELECT type FROM tasks_app_event e JOIN tasks_app_task t ON t.id = e.task_id WHERE uid = '{task}'"
     assert sorted(stage.installation.query(its_events)) == [("task.created",), ("task.queued",), ("task.running",)]

@@ -4,14 +4,14 @@ import uuid
 from typing import Any
 
 from tasks_app.engine import health
-from tasks_app.engine.errands import Report
+from tasks_app.engine.errands import Errand, Report
 from tasks_app.engine.lifecycle.ledger import Ledger
 from tasks_app.models import Call, Payload, Task
 from tasks_app.providers.expressions import value_or_none
 from tasks_app.providers.replies import Finding
 from tasks_app.rules.jsontext import compact, parse_reply
 from tasks_app.rules.limits import ROUTINE_BODY_CHARACTERS
-from tasks_app.rules.statuses import ENDINGS, POLL_KINDS, Outcome
+from tasks_app.rules.statuses import ENDINGS, POLL_KINDS, CallKind, Cause, Outcome
 from tasks_app.rules.text import storable
 
 # An unknown word may turn out to be an ending, which is then settled from this very reply.
@@ -42,6 +42,23 @@ def store_call(ledger: Ledger, task: Task, report: Report) -> Payload | None:
     )
     ledger.add_call(task, call)
     return body
+
+
+def store_lost_call(ledger: Ledger, task: Task, kind: CallKind) -> None:
+    """For the call that holds the task's lease. If its worker does report after all, that is a row of its own."""
+    leased = Errand.about(task, ledger.account(task.provider_id), kind, Cause.SCHEDULE)
+    lease_length = leased.lease_from(ledger.now) - ledger.now
+    call = Call(
+        task_id=task.pk,
+        attempt=task.attempt,
+        kind=kind,
+        cause=leased.cause,
+        sent_at=min((task.lease_until or ledger.now) - lease_length, ledger.now),
+        returned_at=ledger.now,
+        outcome=Outcome.INTERRUPTED,
+        error="the worker that was making this call never reported back",
+    )
+    ledger.add_call(task, call)
 
 
 def _body(task: Task, finding: Finding, *, whole: bool) -> Payload | None:

@@ -32,9 +32,7 @@ def begin_read(ledger: Ledger, task: Task, holder: str, *, probe: bool = False) 
         ending.retry_automatically(ledger, task, None)
         ledger.announce(task)
         return None
-    account = ledger.account(task.provider_id)
-    kind = CallKind.FETCH if task.awaiting_result and account.definition.fetch else CallKind.READ
-    errand = Errand.about(task, account, kind, _cause(task, ledger.now, probe))
+    errand = Errand.about(task, ledger.account(task.provider_id), _kind(ledger, task), _cause(task, ledger.now, probe))
     task.lease_until = errand.lease = errand.lease_from(ledger.now)
     task.lease_holder, task.hinted = holder, False
     return errand
@@ -42,6 +40,7 @@ def begin_read(ledger: Ledger, task: Task, holder: str, *, probe: bool = False) 
 
 def give_up_for_lost(ledger: Ledger, task: Task) -> None:
     """A read that never reported back is repeated at once, but counts, since its reply may be what stops workers."""
+    evidence.store_lost_call(ledger, task, _kind(ledger, task))
     pacing.release(task)
     task.reads_left = max(task.reads_left - 1, 0)
     task.failed_reads += 1
@@ -49,6 +48,12 @@ def give_up_for_lost(ledger: Ledger, task: Task) -> None:
         pacing.set_flag(task, Flag.READ_FAILING, not task.terminal)
         task.due_at = task.due_at if task.reads_left else None
         ledger.announce(task)
+
+
+def _kind(ledger: Ledger, task: Task) -> CallKind:
+    return (
+        CallKind.FETCH if task.awaiting_result and ledger.account(task.provider_id).definition.fetch else CallKind.READ
+    )
 
 
 def _cause(task: Task, now: datetime, probe: bool) -> Cause:

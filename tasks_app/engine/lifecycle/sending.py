@@ -10,15 +10,15 @@ from typing import Any
 
 from django.utils.crypto import salted_hmac
 
-from tasks_app.engine.errands import LEASE_GRACE, Errand, Report
+from tasks_app.engine.errands import Errand, Report
 from tasks_app.engine.lifecycle import beginning, ending, evidence, pacing
 from tasks_app.engine.lifecycle.ledger import Ledger
-from tasks_app.models import Call, Payload, ProviderVersion, Task
+from tasks_app.models import Payload, ProviderVersion, Task
 from tasks_app.providers.account import Account, parsed
 from tasks_app.providers.requests import CannotBuild, Request, build
 from tasks_app.providers.sealing import CannotUnseal
 from tasks_app.rules import schedule
-from tasks_app.rules.statuses import CallKind, Cause, ErrorKind, Flag, Outcome, Status
+from tasks_app.rules.statuses import CallKind, Cause, ErrorKind, Flag, Status
 from tasks_app.rules.submitting import Fate, fate_of, seconds_to_trust_key
 
 
@@ -96,7 +96,7 @@ def accept(ledger: Ledger, task: Task, provider_task_id: str, kept: dict[str, An
 def sound_alarm(ledger: Ledger, task: Task) -> None:
     """Either the worker that was sending has gone silent, or the time for sending again is over."""
     if task.lease_until:
-        _add_lost_call(ledger, task, task.lease_until)
+        evidence.store_lost_call(ledger, task, _kind(task))
         pacing.release(task)
         task.may_be_accepted = True
         _after_no_id(ledger, task, Fate.UNKNOWN, ledger.now)
@@ -174,17 +174,3 @@ def _digest(request: Request, current: Account) -> str:
     identity = [current.definition.base_url, current.definition.auth.model_dump(), secret]
     head = repr([*identity, request.method, str(request.url), request.headers]).encode()
     return salted_hmac("longwatch.request", head + request.body, algorithm="sha256").hexdigest()
-
-
-def _add_lost_call(ledger: Ledger, task: Task, lease_until: datetime) -> None:
-    call = Call(
-        task_id=task.pk,
-        attempt=task.attempt,
-        kind=_kind(task),
-        cause=Cause.SCHEDULE,
-        sent_at=pacing.after(lease_until, -task.profile.submit_timeout - LEASE_GRACE),
-        returned_at=ledger.now,
-        outcome=Outcome.INTERRUPTED,
-        error="the worker that was sending this never reported back",
-    )
-    ledger.add_call(task, call)
