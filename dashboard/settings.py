@@ -182,7 +182,7 @@ Q_CLUSTER: dict[str, Any] = {
     "name": "longwatch",
     "ALT_CLUSTERS": {},  # django-q2 requires the key once Q_CLUSTER_NAME is set
     "orm": "default",
-    "workers": 4,  # a shift, the shift before it while that drains, and two jobs
+    "workers": 5,  # a shift, the shift before it while that drains, an assistant, and two jobs
     "poll": 0.2,
     "queue_limit": 1,
     "save_limit": -1,

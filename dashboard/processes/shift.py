@@ -14,6 +14,7 @@ import time
 from collections.abc import Callable, Coroutine
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
+from functools import partial
 from typing import Any
 
 import psutil
@@ -23,7 +24,7 @@ from django_q.brokers import get_broker
 from django_q.models import OrmQ
 from django_q.tasks import async_task
 
-from dashboard.processes import lifeline
+from dashboard.processes import assistant, lifeline
 from tasks_app.engine import controls, jobs
 from tasks_app.engine.poller import DATABASE_TROUBLE, Poller, tune_for_polling
 from tasks_app.models import Station, clock
@@ -67,13 +68,15 @@ class Shift:
     def __init__(self, station: str, ticket: str) -> None:
         self.station, self.poller = station, Poller(ticket)
         self.row = Station.objects.filter(name=station, shift=ticket)
+        self.load = assistant.Load()
         self.hand_over_at: float | None = time.monotonic() + SHIFT_SECONDS
 
     async def work(self) -> None:
         stopping = asyncio.Event()
         with ThreadPoolExecutor(1, "shift") as thread:
             async with asyncio.TaskGroup() as group:
-                for loop in (self.poller.run, *LOOPS):
+                group.create_task(self.poller.run(stopping, lifeline.cut.is_set))
+                for loop in LOOPS:
                     group.create_task(loop(stopping))
                 beating = asyncio.wrap_future(thread.submit(self._beat_until_relieved, stopping.is_set))
                 try:
@@ -103,8 +106,10 @@ class Shift:
         if not self.row.update(beat_at=clock.now(), lag=lag):
             return False
         _clear_away_dead_stations()
+        in_this_cluster = partial(async_task, broker=get_broker(self.station))
         for job in jobs.claim(self.station):
-            async_task(jobs.run, *job, broker=get_broker(self.station))
+            in_this_cluster(jobs.run, *job)
+        assistant.call_if_needed(self.load, in_this_cluster)
         if self.hand_over_at and time.monotonic() > self.hand_over_at:
             enqueue(self.station)
             self.hand_over_at = None

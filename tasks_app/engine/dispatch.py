@@ -15,7 +15,7 @@ from tasks_app.rules import traffic as rules
 from tasks_app.rules.limits import MAX_INPUT_BYTES
 from tasks_app.rules.statuses import Status
 
-SLOTS = 2000  # calls in flight, in one poller
+SLOTS = 2500  # calls in flight, in one poller
 _RESERVED_SLOTS = 200  # for providers that have few calls in flight, so that slow ones cannot take them all
 _FEW = 10
 _LARGEST_BATCH = 500
@@ -97,7 +97,7 @@ def _claim(ledger: Ledger, traffic: Traffic, room: Room, claim: Claim) -> None:
     allowance = int(max(min(free, slots, paced, _LARGEST_BATCH), 0))
 
     probing = _probe_is_due(traffic, now)
-    tasks = _probe(ledger, traffic) if probing and allowance else _next_in_line(ledger, traffic, allowance + 1)
+    tasks = _probe(ledger, traffic) if probing and allowance else _next_in_line(ledger, traffic, room, allowance + 1)
     if len(tasks) > allowance == max(free, 0):
         traffic.full_at = now
     started = 0
@@ -122,13 +122,13 @@ def _begin(ledger: Ledger, task: Task, room: Room, *, probe: bool) -> Errand | N
     return sending.begin_send(ledger, task, room.holder)
 
 
-def _next_in_line(ledger: Ledger, traffic: Traffic, count: int) -> list[Task]:
+def _next_in_line(ledger: Ledger, traffic: Traffic, room: Room, count: int) -> list[Task]:
     """The longest overdue first. Submits and reads take turns, so that neither waits for the other's backlog."""
     tasks = Task.objects.filter(provider_id=traffic.pk)
     lines = [
         ledger.load(_due(tasks, lane, ledger.now).order_by("due_at")[:count])
         for lane in Lane
-        if not traffic.stop(ledger.now, submits=lane is Lane.SEND)
+        if not traffic.stop(ledger.now, submits=lane is Lane.SEND) and (lane is Lane.READ or room.input_bytes > 0)
     ]
     ledger.random.shuffle(lines)
     return [line[place] for place in range(count) for line in lines if place < len(line)]

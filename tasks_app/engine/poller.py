@@ -30,8 +30,8 @@ def tune_for_polling() -> None:
 
 
 class Poller:
-    def __init__(self, holder: str) -> None:
-        self.holder = holder
+    def __init__(self, holder: str, *, reads_only: bool = False) -> None:
+        self.holder, self.reads_only = holder, reads_only
         self.ticked_at = time.monotonic()
         self.lag = 0.0  # the worst since the heartbeat last took it
         self._calls: dict[asyncio.Task[Report], Errand] = {}
@@ -39,8 +39,8 @@ class Poller:
         self._database = ThreadPoolExecutor(1, "poller-database")
         self._database_is_down = False
 
-    async def run(self, stopping: asyncio.Event) -> None:
-        """After `stopping` is set, returns once every submit has come back and all is stored."""
+    async def run(self, stopping: asyncio.Event, in_a_hurry: Callable[[], bool]) -> None:
+        """After `stopping` is set, returns once every call has come back and is stored. A hurry cuts reads short."""
         async with Outbound() as outbound:
             while not stopping.is_set():
                 for errand in await self._tick(self._room()):
@@ -48,8 +48,10 @@ class Poller:
                     call.add_done_callback(self._finish)
                     self._calls[call] = errand
                 await self._pause()
-            asyncio.get_running_loop().call_later(_LAST_MOMENT_FOR_READS, self._interrupt_reads)
+            stopped_at = time.monotonic()
             while self._calls or self._reports:
+                if in_a_hurry() and time.monotonic() - stopped_at > _LAST_MOMENT_FOR_READS:
+                    self._interrupt_reads()
                 await self._tick(None)
                 await self._pause()
         await self._in_database(lambda: connection.close())
@@ -57,6 +59,8 @@ class Poller:
 
     def _room(self) -> Room:
         room = Room(self.holder)
+        if self.reads_only:
+            room.input_bytes = 0
         room.slots -= len(self._calls)
         room.input_bytes -= sum(len(errand.request.body) for errand in self._calls.values() if errand.request)
         return room

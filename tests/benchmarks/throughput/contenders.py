@@ -16,10 +16,10 @@ from tests.benchmarks.inflight import add_tasks_in_flight
 from tests.support.installation import Installation
 from tests.support.machine import free_port, is_listening, program, wait_for
 
-TASKS = 3000
+TASKS = 4000
 # Always due, so that only the poller sets the pace.
 SATURATING = {"initial_delay": 0.1, "multiplier": 1, "max_delay": 0.1, "deadline": 86400}
-WARM_UP = 2
+WARM_UP = 3
 ROOT = Path(__file__).parents[3]
 # The pool, its concurrency, and the number of worker processes.
 CELERY_POOLS = [("prefork", 4, 1), ("prefork", 64, 1), ("gevent", 500, 1), ("gevent", 20, 2), ("gevent", 200, 2)]
