@@ -10,13 +10,13 @@ from collections.abc import Callable, Iterable, Sequence
 from datetime import UTC, datetime
 from functools import cache, lru_cache, partial
 from operator import attrgetter, itemgetter
-from typing import Any, TypeVar
+from typing import Any
 
 from django.core.exceptions import EmptyResultSet
 from django.db import connection, models
-from django.db.models.base import ModelState
 
-Row = TypeVar("Row", bound=models.Model)
+from tasks_app.models.rows import Row, row_of
+
 Convert = Callable[[Any], Any]
 
 
@@ -33,14 +33,11 @@ def load_rows(query: models.QuerySet[Row]) -> list[Row]:
     names, readers = list(_fields(model)), _converters(model, _reader).items()
     rows = []
     for record in records:
-        row = model.__new__(model)
-        row.__dict__ = columns = dict(zip(names, record, strict=True))
+        columns = dict(zip(names, record, strict=True))
         for name, read in readers:
             if columns[name] is not None:
                 columns[name] = read(columns[name])
-        row._state = ModelState()
-        row._state.adding, row._state.db = False, query.db
-        rows.append(row)
+        rows.append(row_of(model, columns, stored=True))
     return rows
 
 

@@ -18,7 +18,7 @@ from tasks_app.rules.statuses import Status
 SLOTS = 2500  # calls in flight, in one poller
 _RESERVED_SLOTS = 200  # for providers that have few calls in flight, so that slow ones cannot take them all
 _FEW = 10
-_LARGEST_BATCH = 500
+_LARGEST_BATCH = 300  # larger ones keep calls waiting for their tick, which uses up `max_concurrency`
 _PATIENCE_WITH_LIMITS = timedelta(seconds=2)  # the last read before a deadline's flag waits this long for its turn
 _DOUBT_THE_TASKS_AFTER = 30  # seconds of backing off
 
@@ -75,12 +75,14 @@ def tick(reports: list[Report], provider_ids: set[int], room: Room | None) -> Cl
             for traffic in waiting:
                 _claim(ledger, traffic, room, claim)
                 _sound_alarms(ledger, traffic)
+    for errand in claim.errands:
+        errand.leased_row = ledger.as_stored(errand.task_id)
     return claim
 
 
 def _record(ledger: Ledger, reports: list[Report]) -> None:
-    ids = {report.errand.task_id for report in reports}
-    tasks = {task.pk: task for task in ledger.load(Task.objects.filter(pk__in=ids))}
+    rows = {report.errand.task_id: report.errand.leased_row for report in reports}
+    tasks = {task.pk: task for task in ledger.reload(rows)}
     for report in reports:
         if task := tasks.get(report.errand.task_id):  # unless it has been deleted meanwhile
             record = sending.record_send if report.errand.costs_money else reading.record_read

@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any
 
@@ -33,6 +33,7 @@ class Errand:
     timeout: float
     lease: datetime | None = None  # a person's call has none
     request: Request | None = None  # a submit's is built beforehand, since its digest is part of the stored intent
+    leased_row: dict[str, Any] | None = None  # the task as it was stored with the lease
 
     @classmethod
     def about(cls, task: Task, account: Account, kind: CallKind, cause: Cause) -> "Errand":
@@ -98,7 +99,7 @@ async def _call(errand: Errand, outbound: Outbound) -> Finding:
     if errand.costs_money and errand.lease and errand.lease_from(clock.now()) > errand.lease + _LATEST_START:
         # This worker was held up. By the time of the reply, others would have given the send up for lost.
         raise NoReply(Outcome.NO_CONNECTION, "not sent, because the worker was held up")
-    request = replace(request, headers=request.headers | credentials.headers)
+    request = Request(request.method, request.url, request.headers | credentials.headers, request.body)
     seconds = errand.timeout
     if credentials.grant and not errand.costs_money:  # a paid request cut short would be left in doubt
         seconds = max(round(seconds - (clock.now() - started).total_seconds(), 1), SHORTEST_WAIT)

@@ -7,7 +7,7 @@ import weakref
 import zlib
 from functools import cache
 from types import TracebackType
-from typing import Self
+from typing import Self, cast
 
 import aiohttp
 import httpx
@@ -86,7 +86,7 @@ class Outbound:
         return self._transports[new_connection]
 
     async def _receive(self, response: httpx.Response) -> Reply:
-        reply = Reply(response.status_code, dict(response.headers.items()), "")
+        reply = Reply(response.status_code, _headers(response), "")
         try:
             reply.text = (await self._content(response, reply)).decode("utf-8-sig", errors="replace")
         except BaseException:
@@ -97,7 +97,7 @@ class Outbound:
     async def _content(self, response: httpx.Response, reply: Reply) -> bytearray:
         inflater = _inflater(reply.headers.get("content-encoding", ""))
         content = bytearray()
-        async for chunk in response.aiter_raw():
+        async for chunk in cast(httpx.AsyncByteStream, response.stream):  # raw, where httpx would inflate without bound
             while chunk:
                 piece, chunk = _inflate(inflater, chunk) if inflater else (chunk, b"")
                 content += piece
@@ -115,6 +115,10 @@ class Outbound:
         # Room is freed by the garbage collector, which cannot set an event.
         while sum(self._large.values()) > _ROOM_FOR_LARGE_REPLIES and next(iter(self._large)) is not reply:  # noqa: ASYNC110
             await asyncio.sleep(0.02)
+
+
+def _headers(response: httpx.Response) -> dict[str, str]:
+    return {name.lower().decode("latin-1"): value.decode(errors="replace") for name, value in response.headers.raw}
 
 
 def send_now(request: Request, seconds: float) -> Reply:

@@ -18,7 +18,7 @@ from tasks_app.engine.outbound import Outbound
 logger = logging.getLogger("longwatch")
 
 DATABASE_TROUBLE = (OperationalError, InterfaceError)
-_REST = 0.05  # between ticks, however busy: on SQLite this is when everyone else gets to write
+_REST = 0.04  # between ticks, however busy: on SQLite this is when everyone else gets to write
 _WAIT_FOR_DATABASE = 0.5
 _LAST_MOMENT_FOR_READS = 1.0
 

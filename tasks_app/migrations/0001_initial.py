@@ -110,6 +110,7 @@ class Migration(migrations.Migration):
                 ('progress', models.FloatField(null=True)),
                 ('kept', models.JSONField(default=dict)),
                 ('changed_at', models.DateTimeField(default=tasks_app.models.clock.now)),
+                ('revision', models.PositiveBigIntegerField(default=0)),
                 ('lane', models.CharField(choices=[('send', 'Send'), ('read', 'Read')], default='send', max_length=4)),
                 ('due_at', models.DateTimeField(null=True)),
                 ('alarm_at', models.DateTimeField(null=True)),

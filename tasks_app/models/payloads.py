@@ -10,6 +10,7 @@ import jmespath
 from django.db import models
 from django.db.models.fields.related_descriptors import ForwardManyToOneDescriptor
 
+from tasks_app.models.rows import row_of
 from tasks_app.rules.jmes import OPTIONS
 from tasks_app.rules.jsontext import parse_reply
 
@@ -37,15 +38,16 @@ class Payload(models.Model):
     ) -> Self:
         digest = hashlib.blake2b(f"{form} {private} {source and source.id} ".encode(), digest_size=8)
         digest.update(text.encode())
-        return cls(
-            id=uuid.UUID(bytes=task_id.to_bytes(8) + digest.digest()),
-            task_id=task_id,
-            form=form,
-            private=private,
-            size=len(text) if size is None else size,
-            source=source,
-            text=text,
-        )
+        columns = {
+            "id": uuid.UUID(bytes=task_id.to_bytes(8) + digest.digest()),
+            "task_id": task_id,
+            "form": form,
+            "private": private,
+            "size": len(text) if size is None else size,
+            "source_id": source and source.id,
+            "text": text,
+        }
+        return row_of(cls, columns)
 
     @property
     def value(self) -> Any:

@@ -97,6 +97,8 @@ class Task(AttemptState):
     kept = models.JSONField(default=dict)
     changed_at = models.DateTimeField(default=clock.now)  # the status or the raw word
 
+    revision = models.PositiveBigIntegerField(default=0)  # one more at each write, which spares the poller a load
+
     # What the poller does next.
     lane = models.CharField(max_length=4, choices=Lane, default=Lane.SEND)
     due_at = models.DateTimeField(null=True)

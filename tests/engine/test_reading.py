@@ -170,6 +170,16 @@ def test_a_reply_that_arrives_out_of_order_is_recorded_and_changes_nothing(world
     assert world.row(task).due_at is None
 
 
+def test_a_reply_is_applied_to_the_task_as_it_stands_not_as_it_was_leased(world):
+    task = world.play(says("running"))
+    world.run()
+    world.skip(1)
+    report = perform_now(*world.claim())
+    world.act(task, "abandon", reason="ordered by mistake")
+    world.record(report)
+    assert (world.state(task), world.get(task)["raw_status"]) == ("abandoned", "running")
+
+
 def test_a_worker_that_returns_after_its_lease_changes_nothing(world):
     task = world.play(fails(), says("running"))
     world.run()

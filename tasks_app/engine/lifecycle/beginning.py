@@ -32,6 +32,7 @@ _LASTING_FIELDS = {
     "resubmitted_as",
     "attempt",
     "changed_at",
+    "revision",
     "retry_until",
     "quiet_until",
 }

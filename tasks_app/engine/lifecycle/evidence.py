@@ -7,6 +7,7 @@ from tasks_app.engine import health
 from tasks_app.engine.errands import Errand, Report
 from tasks_app.engine.lifecycle.ledger import Ledger
 from tasks_app.models import Call, Payload, Task
+from tasks_app.models.rows import row_of
 from tasks_app.providers.expressions import value_or_none
 from tasks_app.providers.replies import Finding
 from tasks_app.rules.jsontext import compact, parse_reply
@@ -27,20 +28,20 @@ def store_call(ledger: Ledger, task: Task, report: Report) -> Payload | None:
     if body and body.pk != task.last_body_id:
         ledger.add(body)
         task.last_body_id = body.pk
-    call = Call(
-        task_id=task.pk,
-        attempt=errand.attempt,
-        kind=errand.kind,
-        cause=errand.cause,
-        sent_at=report.sent_at,
-        returned_at=report.returned_at,
-        http_status=finding.reply.code if finding.reply else None,
-        outcome=finding.outcome,
-        raw_status=finding.word,
-        error=storable(finding.problem),
-        body_id=body.pk if body else None,
-    )
-    ledger.add_call(task, call)
+    call = {
+        "task_id": task.pk,
+        "attempt": errand.attempt,
+        "kind": errand.kind,
+        "cause": errand.cause,
+        "sent_at": report.sent_at,
+        "returned_at": report.returned_at,
+        "http_status": finding.reply.code if finding.reply else None,
+        "outcome": finding.outcome,
+        "raw_status": finding.word,
+        "error": storable(finding.problem),
+        "body_id": body.pk if body else None,
+    }
+    ledger.add_call(task, row_of(Call, call))
     return body
 
 

@@ -13,6 +13,7 @@ from django.db import connection, models, transaction
 
 from tasks_app.engine.bulksql import add_to_rows, insert_rows, load_rows, update_rows
 from tasks_app.models import Attempt, Call, CallTally, Decision, Event, Payload, ProfileVersion, Task, Traffic, clock
+from tasks_app.models.rows import row_of
 from tasks_app.models.tasks import AttemptState
 from tasks_app.providers.account import Account, account_of
 from tasks_app.rules.errors import NotFound, Refused
@@ -73,7 +74,24 @@ class Ledger:
     def load(self, query: models.QuerySet[Task]) -> list[Task]:
         """Tasks of the locked providers. Changes made so far are written first, so that the query sees them."""
         self.write_tasks()
-        tasks = [self._tasks.get(task.pk) or self.track(task) for task in load_rows(query)]
+        return self._adopt(load_rows(query))
+
+    def reload(self, rows: dict[int, dict[str, Any] | None]) -> list[Task]:
+        """Tasks by id, each with what an earlier ledger's `as_stored` gave. Only those written since are loaded."""
+        self.write_tasks()
+        unchanged, changed = [], []
+        for pk, revision in Task.objects.filter(pk__in=rows).values_list("pk", "revision"):
+            if (row := rows[pk]) and row["revision"] == revision:
+                unchanged.append(row_of(Task, row.copy(), stored=True))
+            else:
+                changed.append(pk)
+        return self._adopt(unchanged + (load_rows(Task.objects.filter(pk__in=changed)) if changed else []))
+
+    def as_stored(self, task_id: int) -> dict[str, Any]:
+        return self._stored_tasks[task_id]
+
+    def _adopt(self, loaded: list[Task]) -> list[Task]:
+        tasks = [self._tasks.get(task.pk) or self.track(task) for task in loaded]
         if missing := {task.profile_version_id for task in tasks} - self._profiles.keys():
             self._profiles |= ProfileVersion.objects.in_bulk(missing)
         for task in tasks:
@@ -174,6 +192,9 @@ class Ledger:
         transaction.on_commit(self._write_log)
 
     def write_tasks(self) -> None:
+        for pk, task in self._tasks.items():
+            if task.__dict__ != self._stored_tasks[pk]:
+                task.revision += 1
         update_rows(Task, ["id"], _changes(self._tasks, self._stored_tasks))
 
     def _write_events(self) -> None:

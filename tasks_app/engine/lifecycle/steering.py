@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from datetime import datetime
 
-from django.db.models import Q, QuerySet
+from django.db.models import F, Q, QuerySet
 
 from tasks_app.engine.lifecycle import ending, pacing, reading, sending
 from tasks_app.engine.lifecycle.ledger import Ledger
@@ -90,7 +90,7 @@ def hurry_after_repair(provider_id: int, now: datetime) -> None:
     """Bring forward the calls that were backing off, once a key or a definition has been replaced."""
     waiting = Task.objects.filter(provider_id=provider_id, due_at__gt=now, retry_due=False)
     troubled = Q(lane=Lane.SEND) | Q(failed_reads__gt=0)
-    waiting.filter(troubled).exclude(quiet_until__gt=now).update(due_at=now)
+    waiting.filter(troubled).exclude(quiet_until__gt=now).update(due_at=now, revision=F("revision") + 1)
 
 
 def expire_leases(ledger: Ledger, tasks: Iterable[Task]) -> None:

@@ -10,7 +10,7 @@ from tests.support.installation import Installation
 DEFAULTS = {
     crowd: {"tasks": 50_000, "minutes": 20},
     sockets: {"browsers": 200, "seconds": 30},
-    history: {"tasks": 1_000_000, "seconds": 8},
+    history: {"tasks": 1_000_000, "seconds": 6},
 }
 
 
@@ -22,8 +22,12 @@ def main():
         command.set_defaults(run=module.run)
         for name, default in defaults.items():
             command.add_argument(f"--{name}", type=int, default=default)
+        command.add_argument("--folder", help="keep the installation here, and use what an earlier run stored")
     options = parser.parse_args()
-    with tempfile.TemporaryDirectory(prefix="longwatch-scale-") as folder, Installation(folder) as app:
+    with (
+        tempfile.TemporaryDirectory(prefix="longwatch-scale-") as folder,
+        Installation(options.folder or folder) as app,
+    ):
         print(json.dumps({"database": "postgresql" if app.on_postgres else "sqlite", **options.run(app, options)}))
 
 

@@ -20,8 +20,8 @@ def run(app, options):
     app.process.wait()
     with tempfile.TemporaryDirectory() as folder, Installation(folder) as empty:
         # In turns, so that a passing load on the machine falls on both.
-        rates = [[longwatch_in(each, 0, options.seconds) for each in (empty, app)] for _ in range(3)]
-    on_empty, on_full = map(statistics.median, zip(*rates, strict=True))
+        rates = [[longwatch_in(each, 0, options.seconds) for each in (empty, app)] for _ in range(2)]
+    on_empty, on_full = map(statistics.mean, zip(*rates, strict=True))
     return {
         "tasks": options.tasks,
         "megabytes": round(stored / 1e6),

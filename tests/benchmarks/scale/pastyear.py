@@ -46,6 +46,8 @@ class Table:
 
 
 def main(count):
+    if Task.objects.exists():
+        return
     for name in PROVIDERS:
         configure.save_provider(COMMAND_LINE, name, DEFINITION | {"base_url": "http://127.0.0.1:9"})
     shared = {
