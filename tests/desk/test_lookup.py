@@ -138,7 +138,7 @@ def test_a_column_at_the_limit_costs_no_more_queries_and_a_longer_one_is_kept_in
     world.define()
     tasks, support, counts = [world.submit() for _ in range(12)], person("support"), []
     absent = [f"absent-{number}" for number in range(MAX_LOOKUP_IDS + 1)]
-    for column in ([tasks[0], tasks[1][3:]], [uid[3:] for uid in tasks] + absent[13:]):
+    for column in ([tasks[0], tasks[1][3:], tasks[2][3:]], [uid[3:] for uid in tasks] + absent[13:]):
         with CaptureQueriesContext(connection) as queries:
             page = support.post("/lookup/", {"q": "\n".join(column)})
         counts.append(len(queries))

@@ -1,8 +1,6 @@
 """schemathesis against an installation of its own, whose every address is the test's server on loopback."""
 
 import json
-import sqlite3
-from contextlib import closing
 
 import schemathesis
 from hypothesis import Phase, given, settings
@@ -68,6 +66,5 @@ def test_no_request_gets_a_5xx(own_installation, server):
 
     assert len(answered) == len(operations)
     assert sum(min(codes) < 300 for codes in answered.values()) > len(operations) / 2, answered
-    with closing(sqlite3.connect(own_installation.database)) as database:
-        documents = database.execute("SELECT document FROM tasks_app_providerversion").fetchall()
+    documents = own_installation.query("SELECT document FROM tasks_app_providerversion")
     assert {json.loads(document)["base_url"] for [document] in documents} == {server.url}

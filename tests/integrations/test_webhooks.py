@@ -1,9 +1,7 @@
 """Deliveries, on a moved clock and then from real workers."""
 
 import itertools
-import sqlite3
 import threading
-from contextlib import closing
 
 import pytest
 from standardwebhooks import Webhook as Verifier
@@ -188,8 +186,9 @@ def test_a_crash_loses_no_delivery_and_two_workers_repeat_none(own_installation,
     first = stage.play(succeeds())
     [cut_short] = wait_for(lambda: server.to(ROUTE))
     own_installation.kill()
-    with closing(sqlite3.connect(own_installation.database)) as database, database:
-        database.execute("UPDATE tasks_app_delivery SET due_at = queued_at, lease_until = queued_at")  # 20 s pass
+    own_installation.query(
+        "UPDATE tasks_app_delivery SET due_at = queued_at, lease_until = queued_at RETURNING id"
+    )  # 20 s pass
     server.on(ROUTE, Answer(delay=0.3))
     server.otherwise = succeeds()
     own_installation.spawn("worker")

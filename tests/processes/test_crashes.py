@@ -9,22 +9,21 @@ import psutil
 import pytest
 
 from tests.support.caller import KEYED_SUBMIT
-from tests.support.installation import Installation, Stage
+from tests.support.installation import Installation
 from tests.support.machine import wait_for
 from tests.support.script import Answer, says, succeeds
 
 
 @pytest.fixture(scope="module")
 def app(tmp_path_factory):
-    with Installation(tmp_path_factory.mktemp("crashes")) as installation:
-        yield installation.start()
+    with Installation(tmp_path_factory.mktemp("crashes")) as mine:
+        yield mine.start()
 
 
 @pytest.fixture
-def stage(app, server):
-    mine = Stage(app, server)
-    yield mine
-    mine.ok("POST", f"/providers/{mine.name}/pause", {"submits": True, "reads": True})
+def installation(app):
+    """For `stage`, in place of the one that other tests share."""
+    return app
 
 
 def shift(app):

@@ -102,9 +102,9 @@ class Installation:
     def query(self, sql):
         """For what the API does not show. Tables are named as Django names them."""
         if self.on_postgres:
-            connection = psycopg.connect(self.environment["LONGWATCH_DATABASE_URL"])
+            connection = psycopg.connect(self.environment["LONGWATCH_DATABASE_URL"], autocommit=True)
         else:
-            connection = sqlite3.connect(self.database, timeout=30)
+            connection = sqlite3.connect(self.database, timeout=30, isolation_level=None)
         with contextlib.closing(connection):
             return connection.execute(sql).fetchall()
 
