@@ -2,7 +2,7 @@
 
 from tasks_app.engine import health, intake
 from tasks_app.engine.configure import provider_named
-from tasks_app.engine.errands import Errand, perform_now
+from tasks_app.engine.errands import Errand, Report, perform_now
 from tasks_app.engine.lifecycle.ledger import open_ledger
 from tasks_app.engine.turns import turn
 from tasks_app.models import AuditEntry
@@ -24,16 +24,19 @@ def ask(actor: Actor, provider_name: str, provider_task_id: str, workload: str =
     task = intake.draft(actor, intake.Order(provider.name, None, provider_task_id, workload), provider)
     errand = Errand.about(task, account_of(provider), CallKind.READ, Cause.RECHECK)
     try:
-        with turn(errand.account, errand.timeout, background=False):
-            report = perform_now(errand)
+        finding = call_for_no_task(errand).finding
     except Refused as refused:
         raise Refused(refused.code, f"The provider was not asked: {refused.message}.") from None
-    finding = report.finding
-    with open_ledger([provider.pk]) as ledger:
-        AuditEntry.record(
-            actor, "provider.asked", provider.name, f"About the id {provider_task_id}: {finding.outcome}."
-        )
-        # A 429 slows the whole provider. Any other failure may be the id's own fault, and must not hold tasks back.
-        if finding.outcome is Outcome.THROTTLED:
-            health.slow_down(ledger.traffic[provider.pk], report)
+    AuditEntry.record(actor, "provider.asked", provider.name, f"About the id {provider_task_id}: {finding.outcome}.")
     return finding if actor.sees_bodies else Finding(finding.outcome, finding.problem, word=finding.word)
+
+
+def call_for_no_task(errand: Errand) -> Report:
+    """Within the provider's limits. A 429 slows it; any other failure may be the id's fault, and holds nothing back."""
+    with turn(errand.account, errand.timeout, background=False):
+        report = perform_now(errand)
+    if report.finding.outcome is Outcome.THROTTLED:
+        with open_ledger([errand.account.provider_id]) as ledger:
+            for traffic in ledger.traffic.values():
+                health.slow_down(traffic, report)
+    return report

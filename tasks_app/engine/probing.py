@@ -1,11 +1,10 @@
 """Reading an existing id once, to see that a definition and a key work. It makes no task, and starts no work."""
 
-from contextlib import nullcontext
 from dataclasses import dataclass, replace
 
 from tasks_app.engine.configure import would_drop_secret
 from tasks_app.engine.errands import Errand, Report, perform_now
-from tasks_app.engine.turns import turn
+from tasks_app.engine.inquiry import call_for_no_task
 from tasks_app.models import AuditEntry, PollingProfile, Provider, Task
 from tasks_app.providers.account import Account, account_of
 from tasks_app.providers.definition import Definition
@@ -63,6 +62,5 @@ def probe(actor: Actor, name: str, account: Account, provider_task_id: str, work
 
 def _call(errand: Errand) -> Probed:
     account = errand.account
-    with nullcontext() if account.provider_id == _UNSAVED else turn(account, errand.timeout, background=False):
-        report = perform_now(errand)
+    report = perform_now(errand) if account.provider_id == _UNSAVED else call_for_no_task(errand)
     return Probed(report, verdict_of(account.definition, errand.kind, report.finding))

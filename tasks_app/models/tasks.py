@@ -63,7 +63,8 @@ class TaskQuerySet(models.QuerySet["Task"]):
         return self.filter(owner_id=actor.client_id) if actor.client_id else self
 
     def flagged(self, flag: Flag) -> Self:
-        return self.filter(flags__in=bit_patterns_with(flag))
+        # As a subquery, or SQLite would rather go through all of a provider's tasks than the few that are flagged.
+        return self.filter(pk__in=Task.objects.filter(flags__in=bit_patterns_with(flag)).values("pk"))
 
     def holding(self, provider_id: int, provider_task_id: str) -> Self:
         """Tasks that have this id in any of their attempts."""

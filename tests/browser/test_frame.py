@@ -14,6 +14,12 @@ def test_the_login_page(visit):
     assert_accessible(page)
 
 
+def test_the_new_task_form_and_the_list_of_bulk_actions(stage, visit):
+    stage.define()
+    for path in ("/tasks/new/", "/tasks/bulk/"):
+        assert_accessible(visit("operator", path))
+
+
 def test_keys_and_theme(visit):
     page = visit("support")
     page.keyboard.press("?")

@@ -1,8 +1,10 @@
 from collections import Counter
 
-from tasks_app.engine import dispatch, turns
+from tasks_app.engine import dispatch, probing, turns
 from tasks_app.engine.errands import perform_now
-from tasks_app.models import CallTally, Traffic
+from tasks_app.models import CallTally, Provider, Traffic
+from tasks_app.providers.account import account_of
+from tasks_app.rules.roles import COMMAND_LINE
 from tests.support.script import Answer, says, succeeds
 
 EAGER = {"initial_delay": 0.5, "max_delay": 0.5}
@@ -84,6 +86,13 @@ def test_a_429_slows_the_whole_provider_and_people_too(world):
     world.submit()
     assert calls_during(world, 29) == []
     assert len({call.route for call in calls_during(world, 3)}) >= 4
+
+
+def test_a_429_to_an_admins_probe_slows_the_provider_too(world):
+    watch_many(world, 1)
+    world.script.on("GET /jobs/theirs", Answer(429, {}, {"Retry-After": 30}))
+    probing.probe(COMMAND_LINE, "acme", account_of(Provider.objects.get()), "theirs")
+    assert calls_during(world, 29) == []
 
 
 def test_an_outage_is_probed_holds_submits_and_ends_without_a_stampede(world):

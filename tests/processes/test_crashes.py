@@ -5,13 +5,15 @@ import subprocess
 import sys
 import threading
 
+import httpx
 import psutil
 import pytest
 
+from tests.browser.harness import session_cookies
 from tests.support.caller import KEYED_SUBMIT
 from tests.support.installation import Installation
 from tests.support.machine import wait_for
-from tests.support.script import Answer, says, succeeds
+from tests.support.script import Answer, fails, says, succeeds
 
 
 @pytest.fixture(scope="module")
@@ -135,6 +137,27 @@ def test_the_disk_fills_just_as_an_id_comes_back(app, stage):
     stage.until(task, status="succeeded", provider_task_id="job-1")
     wait_for(app.is_healthy)
     assert len(stage.script.submits) == 1
+
+
+def test_everything_is_killed_in_a_bulk_retry(app, stage):
+    stage.script.otherwise = fails()
+    stage.define()
+    tasks = [stage.until(stage.submit(), status="failed")["id"] for _ in range(12)]
+    stage.script.otherwise = Answer(body=fails().body, release=(release := threading.Event()))
+    stage.script.on("GET /jobs/job-1", fails())
+    csrf = "x" * 32
+    cookies = {cookie["name"]: cookie["value"] for cookie in session_cookies(app, "operator")}
+    with httpx.Client(base_url=app.url, cookies=cookies | {"longwatch_csrf": csrf}, trust_env=False) as browser:
+        form = {"action": "retry", "scope": "matching", "filters": f"provider={stage.name}"}
+        preview = browser.post("/tasks/bulk/preview/", data=form, headers={"X-CSRFToken": csrf}, timeout=60)
+        browser.post(preview.headers["location"], headers={"X-CSRFToken": csrf}, timeout=60)
+    wait_for(lambda: len(stage.script.submits) == 13, "the first retry, with other fresh reads still in flight")
+    app.kill()
+    release.set()
+    app.start()
+    for task in tasks[1:]:
+        stage.until(task, status="failed", attempt=2)
+    assert (stage.get(tasks[0])["attempt"], len(stage.script.submits)) == (2, 24)
 
 
 def test_the_supervisor_is_killed_and_leaves_no_orphan(app):

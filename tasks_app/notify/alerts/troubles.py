@@ -133,7 +133,7 @@ def _flags(providers: dict[int, Provider], submits: dict[int, Submits], now: dat
 
 
 def _unknown_words(provider: Provider) -> str:
-    flagged = Task.objects.filter(pk__in=Task.objects.flagged(Flag.UNKNOWN_STATUS))
+    flagged = Task.objects.flagged(Flag.UNKNOWN_STATUS)
     found = flagged.values_list("provider_id", "raw_status").annotate(n=Count("*")).order_by("-n", "raw_status")
     # A chat would take some characters for markup or a mention.
     words = [re.sub(r"[^\w -]", "·", word or "")[:40] for owner, word, _ in found if owner == provider.pk]
