@@ -108,7 +108,7 @@ def list_tasks(request: ApiRequest, filters: Query[TaskFilter]) -> Page[TaskObje
     if status := _one_of("status", filters.status, list(Status)):
         tasks = tasks.filter(status=status)
     if flag := _one_of("flag", filters.flag, list(FLAGS_BY_NAME)):
-        tasks = tasks.flagged(FLAGS_BY_NAME[flag])
+        tasks &= Task.objects.flagged(FLAGS_BY_NAME[flag])
     if provider := storable(folded(filters.provider)):
         tasks = tasks.filter(provider__name=provider)
     return filters.of(tasks, partial(task_object, actor=request.auth), newest_first=True, fit=with_payloads)
