@@ -31,7 +31,7 @@ from tasks_app.models import Station, clock
 from tasks_app.models.cluster import SILENCE_MEANS_DEAD
 from tasks_app.notify.upkeep import keep_tidy
 from tasks_app.notify.webhooks.courier import deliver
-from tasks_app.upkeep.retention import prune_soon
+from tasks_app.upkeep.retention import keep_pruned
 
 logger = logging.getLogger("longwatch")
 
@@ -40,7 +40,7 @@ _BEAT = 0.5
 _FORGET_STATIONS_AFTER = timedelta(hours=1)
 
 # Loops that run beside the poller. Each returns soon after its event is set, and outlives a database outage.
-LOOPS: list[Callable[[asyncio.Event], Coroutine[Any, Any, None]]] = [deliver, keep_tidy, prune_soon]
+LOOPS: list[Callable[[asyncio.Event], Coroutine[Any, Any, None]]] = [deliver, keep_tidy, keep_pruned]
 
 
 @transaction.atomic

@@ -2,18 +2,19 @@
 
 A job is a row until its function has returned, so a crash only delays it, and it may run twice: write it to be
 repeatable. The function takes JSON arguments and does a few seconds' work. It returns None when it is finished, or the
-seconds after which to call it again.
+seconds after which to call it again. The row holds the function's dotted path, so moving one takes a data migration.
 """
 
+import asyncio
 import contextlib
 import logging
 import secrets
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Coroutine
 from datetime import datetime, timedelta
 from typing import Any
 
-from django.db import DatabaseError, connection
+from django.db import DatabaseError, InterfaceError, connection
 from django.db.models import QuerySet
 from django.utils.module_loading import import_string
 
@@ -24,6 +25,7 @@ logger = logging.getLogger("longwatch")
 AT_ONCE = 2  # in one cluster
 _LEASE = 9
 _MAX_FAILURES = 8
+_AFTER_THE_RUSH_OF_A_START = 30
 
 
 def enqueue(function: Callable[..., float | None], *arguments: Any, delay: float = 0) -> None:
@@ -33,6 +35,25 @@ def enqueue(function: Callable[..., float | None], *arguments: Any, delay: float
     if not waiting.exists():
         Job.objects.create(function=path, arguments=list(arguments), due_at=due_at)
     waiting.filter(due_at__gt=due_at).update(due_at=due_at)
+
+
+def regularly(
+    function: Callable[[], float | None], every: float
+) -> Callable[[asyncio.Event], Coroutine[Any, Any, None]]:
+    """A loop for a shift to run, which enqueues the job at its start and then every so many seconds."""
+
+    def ask() -> None:
+        with contextlib.suppress(DatabaseError, InterfaceError):
+            enqueue(function, delay=_AFTER_THE_RUSH_OF_A_START)
+        connection.close()
+
+    async def loop(stopping: asyncio.Event) -> None:
+        while not stopping.is_set():
+            await asyncio.to_thread(ask)
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(stopping.wait(), every)
+
+    return loop
 
 
 def claim(station: str) -> list[tuple[int, str]]:

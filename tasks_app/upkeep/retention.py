@@ -1,12 +1,10 @@
 """The retention policy, and the job that carries it out."""
 
-import asyncio
-import contextlib
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
-from django.db import DatabaseError, InterfaceError, connection, transaction
+from django.db import transaction
 
 from tasks_app.engine import jobs
 from tasks_app.models import AuditEntry, Retention, Sweep
@@ -68,12 +66,4 @@ def prune() -> float | None:
     return 0 if any(batches.repeat(chore) for chore in chores) else None
 
 
-async def prune_soon(stopping: asyncio.Event) -> None:
-    """At the start of each shift, so about every quarter of an hour."""
-
-    def ask() -> None:
-        with contextlib.suppress(DatabaseError, InterfaceError):
-            jobs.enqueue(prune, delay=60)  # not in the rush of a start
-        connection.close()
-
-    await asyncio.to_thread(ask)
+keep_pruned = jobs.regularly(prune, every=900)
