@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import datetime, timedelta
 
+from django.db.models import Q
+
 from tasks_app.engine.errands import LEASE_GRACE
 from tasks_app.engine.lifecycle.ledger import open_ledger
 from tasks_app.models import Task, Turn, clock
@@ -34,15 +36,14 @@ def turn(account: Account, timeout: float, not_before: datetime | None = None, *
     give_up_at = clock.now() + timedelta(seconds=patience)
     if not_before and not_before <= give_up_at:
         _sleep_until(not_before)  # before taking a place, or one task's wait would hold up the whole provider
-    mine = Turn.objects.create(provider_id=account.provider_id, expires_at=_soon(0))
+    mine = Turn(provider_id=account.provider_id)
     try:
         while (start := _try_to_start(mine, account, timeout, spacing, not_before, give_up_at)) is None:
             time.sleep(_LOOK_AGAIN)
         _sleep_until(start)
         yield
     finally:
-        Turn.objects.filter(provider_id=account.provider_id, expires_at__lt=clock.now()).delete()
-        mine.delete()
+        Turn.objects.filter(Q(pk=mine.pk) | Q(provider_id=account.provider_id, expires_at__lt=clock.now())).delete()
 
 
 def _try_to_start(

@@ -3,6 +3,7 @@ from functools import lru_cache
 from django.db import models
 
 from tasks_app.models import clock
+from tasks_app.rules.errors import NotFound
 from tasks_app.rules.profile import Profile
 
 _parsed = lru_cache(maxsize=512)(Profile.model_validate_json)
@@ -16,7 +17,9 @@ class PollingProfile(models.Model):
         return self.name
 
     def current(self) -> "ProfileVersion":
-        return self.versions.latest("number")
+        if (version := self.versions.order_by("number").last()) is None:
+            raise NotFound(f"The profile {self.name} has been removed.")
+        return version
 
 
 class ProfileVersion(models.Model):

@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from tasks_app.engine import intake
 from tasks_app.models import Provider, Task, Token
 from tasks_app.rules.limits import MAX_INPUT_BYTES
 from tests.support.caller import DEFINITION, INPUT, SECRET
@@ -21,6 +22,19 @@ def test_an_idempotency_key_gives_one_task_for_each_caller(world):
     assert (first.status_code, again.status_code, again.json()["id"]) == (201, 200, first.json()["id"])
     assert post(world, "k", input={"a": 2}).json()["code"] == "idempotency_key_reused"
     assert post(world, "k", role="client", input={"a": 2}).status_code == 201
+
+
+def test_a_provider_that_is_removed_during_an_intake_is_not_found(world, monkeypatch):
+    world.define()
+    draft = intake.draft
+
+    def draft_then_remove(*arguments):
+        task = draft(*arguments)
+        Provider.objects.all().delete()
+        return task
+
+    monkeypatch.setattr(intake, "draft", draft_then_remove)
+    assert (post(world, input={}).json()["message"], Task.objects.count()) == ("The provider has been removed.", 0)
 
 
 def test_watching_twice_is_one_task_but_clients_do_not_share(world):

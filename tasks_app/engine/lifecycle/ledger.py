@@ -48,10 +48,15 @@ def locked(task: Task) -> Iterator[tuple["Ledger", Task]]:
         yield ledger, current[0]
 
 
+class _Locks(dict[int, Traffic]):
+    def __missing__(self, provider_id: int) -> Traffic:
+        raise NotFound("The provider has been removed.")  # since the caller looked it up, before taking the lock
+
+
 class Ledger:
     def __init__(self, provider_ids: Collection[int]) -> None:
         rows = Traffic.objects.select_for_update(of=["self"]).select_related("provider")
-        self.traffic = {traffic.pk: traffic for traffic in rows.filter(pk__in=provider_ids).order_by("pk")}
+        self.traffic = _Locks((traffic.pk, traffic) for traffic in rows.filter(pk__in=provider_ids).order_by("pk"))
         self.now = clock.now()
         self.random = _random
         self._accounts: dict[int, Account] = {}
@@ -91,7 +96,7 @@ class Ledger:
         return self._stored_tasks[task_id]
 
     def _adopt(self, loaded: list[Task]) -> list[Task]:
-        tasks = [self._tasks.get(task.pk) or self.track(task) for task in loaded]
+        tasks = [self._tasks.get(task.id) or self.track(task) for task in loaded]
         if missing := {task.profile_version_id for task in tasks} - self._profiles.keys():
             self._profiles |= ProfileVersion.objects.in_bulk(missing)
         for task in tasks:
@@ -100,8 +105,8 @@ class Ledger:
 
     def track(self, task: Task) -> Task:
         task._state.fields_cache["provider"] = self.traffic[task.provider_id].provider
-        self._tasks[task.pk] = task
-        self._stored_tasks[task.pk] = self._announced[task.pk] = _columns(task)
+        self._tasks[task.id] = task
+        self._stored_tasks[task.id] = self._announced[task.id] = _columns(task)
         return task
 
     def add(self, row: models.Model) -> None:
@@ -181,7 +186,8 @@ class Ledger:
 
     def close(self) -> None:
         self.write_tasks()
-        update_rows(Traffic, ["provider_id"], _changes(self.traffic, self._stored_traffic))
+        changes = [([pk], _changes(traffic, self._stored_traffic[pk])) for pk, traffic in self.traffic.items()]
+        update_rows(Traffic, ["provider_id"], changes)
         for model, rows in self._rows.items():
             insert_rows(model, rows, unless_there=model is Payload)
         update_rows(Attempt, ["task_id", "number"], self._attempts.items())
@@ -192,10 +198,13 @@ class Ledger:
         transaction.on_commit(self._write_log)
 
     def write_tasks(self) -> None:
+        changes = []
         for pk, task in self._tasks.items():
-            if task.__dict__ != self._stored_tasks[pk]:
+            if task.__dict__ != (stored := self._stored_tasks[pk]):
                 task.revision += 1
-        update_rows(Task, ["id"], _changes(self._tasks, self._stored_tasks))
+                changes.append(([pk], _changes(task, stored)))
+                self._stored_tasks[pk] = _columns(task)
+        update_rows(Task, ["id"], changes)
 
     def _write_events(self) -> None:
         if self._events and connection.vendor == "postgresql":
@@ -213,9 +222,7 @@ def _columns(row: models.Model) -> dict[str, Any]:
     return row.__dict__.copy()
 
 
-def _changes(rows: dict[int, Any], stored: dict[int, dict[str, Any]]) -> Iterator[tuple[list[int], dict[str, Any]]]:
-    """What differs from `stored`, which is brought up to date. JSON fields must be replaced, not changed in place."""
-    for pk, row in rows.items():
-        if (current := row.__dict__) != (before := stored[pk]):
-            stored[pk] = _columns(row)
-            yield [pk], {name: now for name, was in before.items() if (now := current[name]) is not was and now != was}
+def _changes(row: models.Model, before: dict[str, Any]) -> dict[str, Any]:
+    """JSON fields must be replaced, not changed in place."""
+    current = row.__dict__
+    return {name: now for name, was in before.items() if (now := current[name]) is not was and now != was}
