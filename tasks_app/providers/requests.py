@@ -1,6 +1,7 @@
 """From a definition and a task to the exact request, less its credentials."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import httpx
@@ -57,7 +58,13 @@ def _url(definition: Definition, spec: CallSpec, scope: dict[str, Any]) -> httpx
         text = definition.base_url + (path if not path or path[0] in "/?:" else f"/{path}")
     if not isinstance(text, str):
         raise addresses.BadAddress(f"is not known: `{spec.url_from}` gives no text")
-    url = addresses.parse_url(text)
-    if (origin := addresses.origin_of(url)) not in definition.origins:
+    url, origin = _parsed(text)
+    if origin not in definition.origins:
         raise addresses.BadAddress(f"is on {origin}, which is not one of this provider's origins")
     return url
+
+
+@lru_cache(maxsize=60_000)  # a task is read at one URL throughout, and parsing it is a sixth of a read's call
+def _parsed(text: str) -> tuple[httpx.URL, str]:
+    url = addresses.parse_url(text)
+    return url, addresses.origin_of(url)
