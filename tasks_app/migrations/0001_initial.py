@@ -750,6 +750,14 @@ class Migration(migrations.Migration):
         ),
         migrations.AddIndex(
             model_name='task',
+            index=models.Index(django.db.models.functions.text.Lower(django.db.models.functions.text.Trim('raw_status')), name='task_raw_status'),
+        ),
+        migrations.AddIndex(
+            model_name='task',
+            index=models.Index(django.db.models.functions.text.Lower(django.db.models.functions.text.Trim('error_code')), name='task_error_code'),
+        ),
+        migrations.AddIndex(
+            model_name='task',
             index=models.Index(condition=models.Q(('ended_at__isnull', False)), fields=['ended_at', 'status', 'provider'], name='task_end'),
         ),
         migrations.AddIndex(

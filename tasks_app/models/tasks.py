@@ -142,6 +142,8 @@ class Task(AttemptState):
             models.Index(fields=["provider", "lease_until"], condition=Q(lease_until__isnull=False), name="task_lease"),
             models.Index(fields=["status"], name="task_status"),
             models.Index(Lower(Trim("workload")), name="task_workload"),
+            models.Index(Lower(Trim("raw_status")), name="task_raw_status"),
+            models.Index(Lower(Trim("error_code")), name="task_error_code"),
             models.Index(
                 fields=["ended_at", "status", "provider"], condition=Q(ended_at__isnull=False), name="task_end"
             ),
