@@ -12,8 +12,8 @@ from collections.abc import Callable
 
 import uvloop
 
-from dashboard.processes import lifeline
-from tasks_app.engine.poller import Poller, tune_for_polling
+from dashboard.processes import lifeline, polling
+from tasks_app.engine.poller import Poller
 
 _BUSY, _IDLE = 0.75, 0.15  # of a core
 _BUSY_FOR, _IDLE_FOR = 1, 20  # seconds
@@ -48,18 +48,16 @@ def call_if_needed(load: Load, enqueue: Callable[[Callable[[], None]], object]) 
 
 
 def run() -> None:
-    with lifeline.finishing_first():
-        try:
-            tune_for_polling()
-            uvloop.run(_assist())
-        finally:
-            _post.release()
+    try:
+        polling.run_apart(lambda: uvloop.run(_assist()))
+    finally:
+        _post.release()
 
 
 async def _assist() -> None:
     stopping, load = asyncio.Event(), Load()
-    polling = asyncio.create_task(Poller(secrets.token_hex(8), reads_only=True).run(stopping, lifeline.cut.is_set))
-    while not (polling.done() or lifeline.cut.is_set() or (load.over(_IDLE_FOR) or 1) < _IDLE):
-        await asyncio.wait([polling], timeout=0.1)
+    reading = asyncio.create_task(Poller(secrets.token_hex(8), reads_only=True).run(stopping, lifeline.cut.is_set))
+    while not (reading.done() or lifeline.cut.is_set() or (load.over(_IDLE_FOR) or 1) < _IDLE):
+        await asyncio.wait([reading], timeout=0.1)
     stopping.set()
-    await polling
+    await reading

@@ -10,10 +10,10 @@ from datetime import datetime
 
 import psutil
 from django.conf import settings
-from django.db import InterfaceError, OperationalError, connection
+from django.db import connection
 from django.db.models import F
 
-from tasks_app.models import Station
+from tasks_app.models import DATABASE_TROUBLE, Station
 from tasks_app.models.cluster import SILENCE_MEANS_DEAD
 
 _PATIENCE = 45
@@ -26,11 +26,12 @@ class Child:
         self.name = name
         command = [sys.executable, "-P", "-m", module, *arguments]  # -P: nothing is imported from the working folder
         self.process = subprocess.Popen(command, stdin=subprocess.PIPE, pass_fds=descriptors)
-        self.members = {psutil.Process(self.process.pid)}
+        self.members = {psutil.Process(self.process.pid)}  # all that may be running
+        self.needed = set(self.members)  # those whose death is a fault
 
     def fault(self) -> str:
         """Why it must be replaced, or ""."""
-        return "" if self.living() == self.members else "a process died"
+        return "" if self.living() >= self.needed else "a process died"
 
     def living(self) -> set[psutil.Process]:
         self.process.poll()
@@ -47,7 +48,7 @@ class Child:
 
     def _find_members(self) -> None:
         with contextlib.suppress(psutil.NoSuchProcess):
-            self.members |= set(psutil.Process(self.process.pid).children(recursive=True))
+            self.members = self.living() | set(psutil.Process(self.process.pid).children(recursive=True))
 
 
 class ClusterChild(Child):
@@ -58,17 +59,28 @@ class ClusterChild(Child):
         super().__init__("cluster", "dashboard.processes.cluster", self.station)
         self._row = Station.objects.filter(name=self.station)
         self._last_beat: datetime | None = None
+        self._shift_pid: int | None = None
         self._heard_at = time.monotonic()
 
     def fault(self) -> str:
-        if len(self.members) < settings.Q_CLUSTER["workers"] + 4:  # with the parent, sentinel, pusher and monitor
-            self._find_members()
+        if len(self.needed) < settings.Q_CLUSTER["workers"] + 4:  # with the parent, sentinel, pusher and monitor
+            self._find_needed()
         return super().fault() or ("the poller went silent" if self._is_silent() else "")
+
+    def _find_needed(self) -> None:
+        """Not the polling loops below the workers, which come and go."""
+        with contextlib.suppress(psutil.NoSuchProcess):
+            for sentinel in psutil.Process(self.process.pid).children():
+                self.needed |= {sentinel, *sentinel.children()}
+        self.members |= self.needed
 
     def _is_silent(self) -> bool:
         now = time.monotonic()
         try:
-            beat = self._row.values_list("beat_at", flat=True).first()
+            beat, pid = self._row.values_list("beat_at", "pid").first() or (None, None)
+            if pid != self._shift_pid:  # now, since a shift whose worker has died can no longer be found
+                self._shift_pid = pid
+                self._find_members()
             if beat == self._last_beat:
                 frozen = self._frozen()
                 # One that can run gets longer: on an overloaded machine a restart only adds to the load.
@@ -80,7 +92,7 @@ class ClusterChild(Child):
                     self._try_a_write()
                 return True
             self._last_beat = beat
-        except (OperationalError, InterfaceError):
+        except DATABASE_TROUBLE:
             connection.close()
         self._heard_at = now
         return False

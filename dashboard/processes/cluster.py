@@ -9,7 +9,7 @@ import sys
 import time
 
 import django
-from django.db import InterfaceError, OperationalError, connections
+from django.db import connections
 
 from dashboard.processes import lifeline
 
@@ -25,14 +25,14 @@ def main(station: str) -> None:
     from django_q.cluster import Cluster
 
     from dashboard.processes import shift
-    from tasks_app.models import Station
+    from tasks_app.models import DATABASE_TROUBLE, Station
 
     while True:
         try:
             Station.objects.get_or_create(name=station, host=socket.gethostname())
             shift.enqueue(station)
             break
-        except (OperationalError, InterfaceError):
+        except DATABASE_TROUBLE:
             time.sleep(0.5)
         finally:
             connections.close_all()

@@ -5,10 +5,8 @@ It polls on until the successor has really started, so a handover leaves no gap.
 
 import asyncio
 import contextlib
-import logging
 import os
 import secrets
-import signal
 import socket
 import time
 from collections.abc import Callable, Coroutine
@@ -24,16 +22,14 @@ from django_q.brokers import get_broker
 from django_q.models import OrmQ
 from django_q.tasks import async_task
 
-from dashboard.processes import assistant, lifeline
+from dashboard.processes import assistant, lifeline, polling
 from tasks_app.engine import controls, jobs
-from tasks_app.engine.poller import DATABASE_TROUBLE, Poller, tune_for_polling
-from tasks_app.models import Station, clock
+from tasks_app.engine.poller import Poller
+from tasks_app.models import DATABASE_TROUBLE, Station, clock
 from tasks_app.models.cluster import SILENCE_MEANS_DEAD
 from tasks_app.notify.upkeep import keep_tidy
 from tasks_app.notify.webhooks.courier import deliver
 from tasks_app.upkeep.retention import keep_pruned
-
-logger = logging.getLogger("longwatch")
 
 SHIFT_SECONDS = 900  # longer than the longest call, so that at most one earlier shift is still draining
 _BEAT = 0.5
@@ -51,17 +47,14 @@ def enqueue(station: str) -> None:
 
 
 def run(station: str, ticket: str) -> None:
-    with lifeline.finishing_first():
-        try:
-            # The ticket admits one shift, so a redelivered one leaves at once.
-            if Station.objects.filter(name=station, ticket=ticket).update(ticket="", shift=ticket, pid=os.getpid()):
-                connection.close()
-                signal.signal(signal.SIGTERM, lambda *_: lifeline.cut.set())
-                tune_for_polling()
-                uvloop.run(Shift(station, ticket).work())
-        except Exception:
-            logger.exception("shift_failed")
-            os._exit(1)  # which the supervisor sees at once, unlike a task that django-q2 has filed as failed
+    polling.run_apart(partial(_work, station, ticket))
+
+
+def _work(station: str, ticket: str) -> None:
+    # The ticket admits one shift, so a redelivered one leaves at once.
+    if Station.objects.filter(name=station, ticket=ticket).update(ticket="", shift=ticket, pid=os.getpid()):
+        connection.close()
+        uvloop.run(Shift(station, ticket).work())
 
 
 class Shift:

@@ -2,31 +2,24 @@
 
 import asyncio
 import contextlib
-import gc
 import logging
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 
-from django.db import InterfaceError, OperationalError, connection
+from django.db import connection
 
 from tasks_app.engine import dispatch
 from tasks_app.engine.dispatch import Claim, Room
 from tasks_app.engine.errands import Errand, Report, perform
 from tasks_app.engine.outbound import Outbound
+from tasks_app.models import DATABASE_TROUBLE
 
 logger = logging.getLogger("longwatch")
 
-DATABASE_TROUBLE = (OperationalError, InterfaceError)
 _REST = 0.04  # between ticks, however busy: on SQLite this is when everyone else gets to write
 _WAIT_FOR_DATABASE = 0.5
 _LAST_MOMENT_FOR_READS = 1.0
-
-
-def tune_for_polling() -> None:
-    """Thousands of calls in flight are long-lived enough to make Python's usual collections a sixth of all the work."""
-    gc.freeze()
-    gc.set_threshold(50_000, 5, 10)
 
 
 class Poller:

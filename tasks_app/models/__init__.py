@@ -1,3 +1,5 @@
+from django.db import InterfaceError, OperationalError
+
 from tasks_app.models.access import AuditEntry, Token, User
 from tasks_app.models.alerts import Alert, AlertMessage, Channel, Level, Silence
 from tasks_app.models.bulk import BulkItem, BulkRun
@@ -14,7 +16,10 @@ from tasks_app.models.totals import Total
 from tasks_app.models.upkeep import Erasure, ErasureItem, Retention, Sweep
 from tasks_app.models.webhooks import Delivery, Webhook
 
+DATABASE_TROUBLE = (OperationalError, InterfaceError)  # an outage or a full disk, which is waited out
+
 __all__ = [
+    "DATABASE_TROUBLE",
     "Alert",
     "AlertMessage",
     "Attempt",

@@ -47,10 +47,11 @@ def submit_in_flight(stage, **keys):
 
 VICTIMS = {
     "the shift": lambda shift: shift,
-    "an idle worker": lambda shift: next(other for other in shift.parent().children() if other != shift),
-    "the pusher": lambda shift: shift.parent().children()[-1],
-    "the sentinel": lambda shift: shift.parent(),
-    "the cluster's parent": lambda shift: shift.parent().parent(),
+    "the shift's worker": lambda shift: shift.parent(),
+    "an idle worker": lambda shift: next(other for other in shift.parents()[1].children() if other != shift.parent()),
+    "the pusher": lambda shift: shift.parents()[1].children()[-1],
+    "the sentinel": lambda shift: shift.parents()[1],
+    "the cluster's parent": lambda shift: shift.parents()[2],
 }
 
 
@@ -58,7 +59,7 @@ VICTIMS = {
 def test_one_process_of_the_cluster_is_killed(app, stage, victim):
     stage.until(stage.play(says("running")), status="running")
     name, polling = app.station()[0], shift(app)
-    cluster = polling.parent().parent()
+    cluster = polling.parents()[2]
     old = {cluster, *cluster.children(recursive=True)}
     VICTIMS[victim](polling).kill()
     wait_for(lambda: app.station()[0] not in (name, None), "a new cluster")
@@ -116,6 +117,9 @@ def test_a_shift_hands_over_with_a_submit_in_flight(app, stage):
     wait_for(lambda: app.station()[1] not in (first, None), "the successor")
     release.set()
     stage.until(task, status="succeeded")
+    wait_for(lambda: not psutil.pid_exists(first), "the first shift to leave, and its memory with it")
+    stage.script.otherwise = succeeds()
+    stage.until(stage.submit(), status="succeeded")
     assert app.station()[0] == name
 
 

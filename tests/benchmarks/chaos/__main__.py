@@ -120,7 +120,7 @@ class Chaos:
 
 
 def _cluster_of(shift):
-    parent = psutil.Process(shift).parent().parent()
+    parent = psutil.Process(shift).parents()[2]
     return [parent, *parent.children(recursive=True)]
 
 
