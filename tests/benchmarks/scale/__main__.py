@@ -1,16 +1,17 @@
-"""python -m tests.benchmarks.scale crowd | sockets | history"""
+"""python -m tests.benchmarks.scale crowd | sockets | history | upkeep"""
 
 import argparse
 import json
 import tempfile
 
-from tests.benchmarks.scale import crowd, history, sockets
+from tests.benchmarks.scale import crowd, history, sockets, upkeep
 from tests.support.installation import Installation
 
 DEFAULTS = {
     crowd: {"tasks": 50_000, "minutes": 20},
     sockets: {"browsers": 200, "seconds": 30},
     history: {"tasks": 1_000_000, "seconds": 6},
+    upkeep: {"tasks": 100_000, "seconds": 30},
 }
 
 

@@ -3,14 +3,13 @@
 import time
 
 from tests.benchmarks.fastprovider import FastProvider
-from tests.benchmarks.inflight import add_tasks_in_flight
+from tests.benchmarks.inflight import PROVIDER, add_tasks_in_flight
 from tests.benchmarks.scale import measures
 from tests.support.machine import wait_for
 
 # `runbook`, but for a deadline that outlasts the run, so that the pace never drops to that of follow-up reads.
 PROFILE = {"deadline": 86400}
 CAP = 30
-SAMPLED = 10  # one task in this many
 PAGES = ["/", "/tasks/", "/tasks/?status=running"]
 
 
@@ -26,15 +25,14 @@ def run(app, options):
         app.start()
         wait_for(lambda: provider.count() > options.tasks * 1.1, "every task's first read", 300)
         size, reads, started = measures.database_bytes(app), provider.count(), time.monotonic()
-        memory, pages, late, planned = [], [], [], {}
+        memory, pages, writes, lateness = [], [], [], measures.Lateness(app)
         while (elapsed := time.monotonic() - started) < options.minutes * 60:
-            late += _lateness(app, planned)
+            lateness.look()
             memory.append(measures.memory_mb(app))
             pages += measures.milliseconds_to_load(app, PAGES)
-            print(
-                f"{elapsed:5.0f} s  {memory[-1]} MB  pages {pages[-3:]} ms  worst {max(late, default=0):.2f} s",
-                flush=True,
-            )
+            writes.append(_milliseconds_to_take_a_task(app, f"new-{len(writes)}"))
+            worst = max(lateness.seconds, default=0)
+            print(f"{elapsed:5.0f} s  {memory[-1]} MB  pages {pages[-3:]} ms  worst {worst:.2f} s", flush=True)
             time.sleep(10)
         reads, grown = provider.count() - reads, measures.database_bytes(app) - size
         elapsed = time.monotonic() - started
@@ -42,28 +40,19 @@ def run(app, options):
     return {
         "in_flight": options.tasks,
         "reads_a_second": round(reads / elapsed),
-        "seconds_late": {
-            name: round(measures.percentile(late, share), 2) for name, share in {"p50": 0.5, "p99": 0.99}.items()
-        },
-        "share_within_1_s": round(sum(seconds <= 1 for seconds in late) / len(late), 4),
+        **lateness.summary(),
+        "new_task_p95_ms": measures.percentile(writes, 0.95),
         "pages_p95_ms": measures.percentile(pages, 0.95),
         "memory_mb": {
             "idle": idle,
-            "first_quarter": max(memory[:quarter]),
-            "last_quarter": max(memory[-quarter:]),
+            "by_quarter": [max(memory[start : start + quarter]) for start in range(0, 4 * quarter, quarter)],
             "most": max(memory),
         },
         "bytes_a_repeated_read": round(grown / reads),
     }
 
 
-def _lateness(app, planned):
-    """Of the sampled reads since the last look. `planned` has each task's count of reads then, and its due time."""
-    rows = app.query(f"SELECT id, reads, due_at, heard_at FROM tasks_app_task WHERE id % {SAMPLED} = 0")
-    late = [
-        measures.timestamp(sent_at) - measures.timestamp(planned[pk][1])
-        for pk, reads, _, sent_at in rows
-        if pk in planned and reads > planned[pk][0]
-    ]
-    planned |= {pk: (reads, due_at) for pk, reads, due_at, _ in rows}
-    return late
+def _milliseconds_to_take_a_task(app, provider_task_id):
+    """A write, which waits for the poller's lock."""
+    answer = app.api("POST", "/tasks", {"provider": PROVIDER, "provider_task_id": provider_task_id}, role="operator")
+    return round(answer.raise_for_status().elapsed.total_seconds() * 1000)

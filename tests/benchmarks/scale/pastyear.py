@@ -13,6 +13,7 @@ from tasks_app.rules.statuses import Flag
 from tests.benchmarks.fastprovider import DEFINITION
 
 READS = 10
+HEAVY_TASK, HEAVY_READS, HEAVY_CHARACTERS = 1, 20_000, 30_000_000
 PROVIDERS, WORKLOADS = ["video", "images", "batches", "cloud"], ["small", "medium", "large"]
 # The status, the provider's word, the flags, and how many in a thousand.
 ENDINGS = [
@@ -67,10 +68,21 @@ def main(count):
         with transaction.atomic():
             for table in out.values():
                 table.write()
+    _make_heavy(Task.objects.get(pk=HEAVY_TASK))
     with connection.cursor() as cursor:
         if connection.vendor == "postgresql":
             cursor.execute("SELECT setval('tasks_app_task_id_seq', %s)", [count])
             cursor.execute("VACUUM ANALYZE")
+
+
+def _make_heavy(task):
+    text = json.dumps({"status": "success", "image": "x" * HEAVY_CHARACTERS})
+    body = Payload.of(task.pk, Payload.Form.REPLY, text, private=True)
+    body.save()
+    times = [task.created_at + timedelta(seconds=5 * number) for number in range(HEAVY_READS)]
+    alike = {"attempt": 1, "kind": "read", "cause": "schedule", "http_status": 200, "outcome": "running", "body": body}
+    Call.objects.bulk_create(Call(task=task, sent_at=at, returned_at=at, raw_status="running", **alike) for at in times)
+    Task.objects.filter(pk=task.pk).update(status="succeeded", result=body, ended_at=times[-1], reads=HEAVY_READS)
 
 
 def _add_task(out, pk, created, random, providers, profile):

@@ -27,11 +27,10 @@ def run(app, options):
         events = [(pk, measures.timestamp(at)) for pk, at in app.query("SELECT id, at FROM tasks_app_event")]
     events = [(pk, at) for pk, at in events if began < at < began + options.seconds]
     delays = [(frames[bisect.bisect_left(frames, (pk, 0))][1] - at) * 1000 for frames in browsers for pk, at in events]
-    shares = {"p50": 0.5, "p99": 0.99, "most": 1}
     return {
         "browsers": len(browsers),
         "transitions": len(events),
-        "ms": {name: round(measures.percentile(delays, share)) for name, share in shares.items()},
+        "ms": {name: round(measures.percentile(delays, share)) for name, share in measures.SHARES.items()},
     }
 
 
