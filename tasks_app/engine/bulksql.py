@@ -14,6 +14,7 @@ from typing import Any
 
 from django.core.exceptions import EmptyResultSet
 from django.db import connection, models
+from pydantic_core import to_json
 
 from tasks_app.models.rows import Row, row_of
 
@@ -27,6 +28,8 @@ def load_rows(query: models.QuerySet[Row]) -> list[Row]:
     except EmptyResultSet:
         return []
     with connection.cursor() as cursor:
+        if connection.vendor == "postgresql":
+            _load_times_in_c(cursor)
         cursor.execute(sql, parameters)
         records = cursor.fetchall()
     model = query.model
@@ -44,23 +47,33 @@ def load_rows(query: models.QuerySet[Row]) -> list[Row]:
 def insert_rows(model: type[Row], rows: Sequence[Row], *, unless_there: bool = False) -> None:
     """The rows do not learn their new ids."""
     names = tuple(name for name, field in _fields(model).items() if field is not model._meta.auto_field)
-    values = itemgetter(*names)
-    conflict = " ON CONFLICT DO NOTHING" if unless_there else ""
-    _execute(_insert(model, names) + conflict, model, names, [list(values(row.__dict__)) for row in rows])
+    pick, conflict = itemgetter(*names), " ON CONFLICT DO NOTHING" if unless_there else ""
+    values = [list(pick(row.__dict__)) for row in rows]
+    if connection.vendor == "postgresql":
+        table, columns = model._meta.db_table, _quoted(names)
+        _execute_once(f"INSERT INTO {table} ({columns}) SELECT {columns} FROM {_given(model)}{conflict}", names, values)
+    else:
+        _execute(_insert(model, names) + conflict, model, names, values)
 
 
 def update_rows(
     model: type[models.Model], by: Sequence[str], rows: Iterable[tuple[Sequence[Any], dict[str, Any]]]
 ) -> None:
     """Each row is the values of the `by` columns, and the new values by field."""
-    alike = defaultdict(list)
+    table, alike = model._meta.db_table, defaultdict(list)
     for identity, changes in rows:
         if changes:
             alike[tuple(changes)].append([*changes.values(), *identity])
     for names, values in alike.items():
-        assignments = ", ".join(f'"{name}" = %s' for name in names)
-        conditions = " AND ".join(f'"{name}" = %s' for name in by)
-        _execute(f"UPDATE {model._meta.db_table} SET {assignments} WHERE {conditions}", model, names, values)
+        if connection.vendor == "postgresql":
+            assignments = ", ".join(f'"{name}" = given."{name}"' for name in names)
+            conditions = " AND ".join(f'{table}."{name}" = given."{name}"' for name in by)
+            sql = f"UPDATE {table} SET {assignments} FROM {_given(model)} WHERE {conditions}"
+            _execute_once(sql, (*names, *by), values)
+        else:
+            assignments = ", ".join(f'"{name}" = %s' for name in names)
+            conditions = " AND ".join(f'"{name}" = %s' for name in by)
+            _execute(f"UPDATE {table} SET {assignments} WHERE {conditions}", model, names, values)
 
 
 def add_to_rows(model: type[models.Model], by: Sequence[str], sums: Sequence[str], rows: Sequence[Any]) -> None:
@@ -88,6 +101,23 @@ def _execute(sql: str, model: type[models.Model], names: Sequence[str], rows: li
     if rows:
         with connection.cursor() as cursor:
             cursor.executemany(sql, rows)
+
+
+def _given(model: type[models.Model]) -> str:
+    return f"json_populate_recordset(NULL::{model._meta.db_table}, %s) AS given"
+
+
+def _execute_once(sql: str, names: Sequence[str], rows: list[list[Any]]) -> None:
+    """All rows as one JSON text, since PostgreSQL would parse and plan a statement for each."""
+    if rows:
+        with connection.cursor() as cursor:
+            cursor.execute(sql, [to_json([dict(zip(names, row, strict=True)) for row in rows]).decode()])
+
+
+def _load_times_in_c(cursor: Any) -> None:
+    """Django puts a loader written in Python in the place of psycopg's own."""
+    standard = connection.Database.adapters  # type: ignore[attr-defined]
+    cursor.adapters.register_loader("timestamptz", standard.get_loader(standard.types["timestamptz"].oid, 0))
 
 
 @cache
