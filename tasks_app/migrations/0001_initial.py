@@ -750,11 +750,11 @@ class Migration(migrations.Migration):
         ),
         migrations.AddIndex(
             model_name='task',
-            index=models.Index(django.db.models.functions.text.Lower(django.db.models.functions.text.Trim('raw_status')), name='task_raw_status'),
+            index=models.Index(django.db.models.functions.text.Lower(django.db.models.functions.text.Trim('raw_status')), condition=models.Q(('ended_at__isnull', False)), name='task_last_word'),
         ),
         migrations.AddIndex(
             model_name='task',
-            index=models.Index(django.db.models.functions.text.Lower(django.db.models.functions.text.Trim('error_code')), name='task_error_code'),
+            index=models.Index(django.db.models.functions.text.Lower(django.db.models.functions.text.Trim('error_code')), condition=models.Q(('error_code__gt', '')), name='task_error_code'),
         ),
         migrations.AddIndex(
             model_name='task',

@@ -142,8 +142,9 @@ class Task(AttemptState):
             models.Index(fields=["provider", "lease_until"], condition=Q(lease_until__isnull=False), name="task_lease"),
             models.Index(fields=["status"], name="task_status"),
             models.Index(Lower(Trim("workload")), name="task_workload"),
-            models.Index(Lower(Trim("raw_status")), name="task_raw_status"),
-            models.Index(Lower(Trim("error_code")), name="task_error_code"),
+            # Tasks in flight stay out of these two, since PostgreSQL writes to each of a row's indexes at each read.
+            models.Index(Lower(Trim("raw_status")), condition=Q(ended_at__isnull=False), name="task_last_word"),
+            models.Index(Lower(Trim("error_code")), condition=Q(error_code__gt=""), name="task_error_code"),
             models.Index(
                 fields=["ended_at", "status", "provider"], condition=Q(ended_at__isnull=False), name="task_end"
             ),
