@@ -1,6 +1,7 @@
 """What people and applications do to a task. Each action looks first, then decides under the lock, on the record."""
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -77,18 +78,25 @@ def act(actor: Actor, task: Task, asked: Asked) -> Done:
     return outcome
 
 
+def act_within(ledger: Ledger, actor: Actor, task: Task, asked: Asked) -> Done | Refused:
+    """For many tasks of one ledger, and only where no provider is called: extend, abandon, or a task with no id."""
+    if not actor.may(asked.action):
+        raise too_low(LEAST_ROLE[asked.action])
+    return _ACTIONS[asked.action](_Deed(actor, task, asked, ledger))
+
+
 class _Deed:
     """One action on one task. `seen` is the task as it stood before the lock was taken."""
 
-    def __init__(self, actor: Actor, seen: Task, asked: Asked) -> None:
-        self.actor, self.seen, self.asked = actor, seen, asked
+    def __init__(self, actor: Actor, seen: Task, asked: Asked, held: Ledger | None = None) -> None:
+        self.actor, self.seen, self.asked, self.held = actor, seen, asked, held
         self.reason = typed("reason", asked.reason, MAX_REASON_LENGTH)
         self.account = account_of(seen.provider)
         self.facts = facts_of(seen, clock.now())
 
     def recheck(self) -> Done | Refused:
         look = self._look(Cause.RECHECK) if self.facts.has_id and not self.facts.erased else Look()
-        with locked(self.seen) as (ledger, task):
+        with self._lock() as (ledger, task):
             look.record(ledger, task)
             refused = gate.refusal(Action.RECHECK, self.facts)
             if not refused and not look.reports:
@@ -100,7 +108,7 @@ class _Deed:
 
     def retry(self) -> Done | Refused:
         look = self._look_first()
-        with locked(self.seen) as (ledger, task):
+        with self._lock() as (ledger, task):
             refused = self._pass_gate(ledger, task, look)
             in_place = facts_of(task, ledger.now).retries_in_place
             self._decide(ledger, task, refused, "Through the provider's retry call." if in_place else "Billed anew.")
@@ -115,7 +123,7 @@ class _Deed:
         successor = self._draft_successor(value) if task_input and self._could_resubmit() else None
         tags = list(self.seen.tags.values_list("name", flat=True))
         look = self._look_first()
-        with locked(self.seen) as (ledger, task):
+        with self._lock() as (ledger, task):
             refused = self._pass_gate(ledger, task, look)
             if refused or successor is None:
                 return self._refuse(ledger, task, refused or gate.no_request())
@@ -128,7 +136,7 @@ class _Deed:
 
     def cancel(self) -> Done | Refused:
         look = self._look_first()
-        with locked(self.seen) as (ledger, task):
+        with self._lock() as (ledger, task):
             if refused := self._pass_gate(ledger, task, look):
                 return self._refuse(ledger, task, refused)
             if task.retry_due or not task.provider_task_id:
@@ -144,7 +152,7 @@ class _Deed:
         self.account.definition.check_typed_id(candidate)
         worth_reading = not (gate.refusal(Action.ATTACH, self.facts) or _taken(self.seen, candidate))
         look = self._look(Cause.GATE, candidate) if worth_reading else Look()
-        with locked(self.seen) as (ledger, task):
+        with self._lock() as (ledger, task):
             refused = self._standing_refusal(ledger, task) or _taken(task, candidate) or _not_there(look)
             self._decide(ledger, task, refused, f"Attached {candidate}.")
             if not refused:
@@ -157,7 +165,7 @@ class _Deed:
         seconds = self.seen.profile.deadline if self.asked.seconds is None else self.asked.seconds
         if not 0 < seconds <= LONGEST_SPAN:
             raise Invalid({"seconds": "must be more than 0 and at most a year"})
-        with locked(self.seen) as (ledger, task):
+        with self._lock() as (ledger, task):
             refused = self._pass_gate(ledger, task, Look())
             ledger.decide(task, self.actor, Action.EXTEND, refused, reason=self.reason, delay=seconds)
             if not refused:
@@ -165,12 +173,15 @@ class _Deed:
         return refused or Done(task)
 
     def abandon(self) -> Done | Refused:
-        with locked(self.seen) as (ledger, task):
+        with self._lock() as (ledger, task):
             refused = self._pass_gate(ledger, task, Look()) or self._unexplained(ledger, task)
             self._decide(ledger, task, refused)
             if not refused:
                 steering.abandon(ledger, task)
         return refused or Done(task)
+
+    def _lock(self) -> AbstractContextManager[tuple[Ledger, Task]]:
+        return nullcontext((self.held, self.seen)) if self.held else locked(self.seen)
 
     def _pass_gate(self, ledger: Ledger, task: Task, look: Look) -> Refused | None:
         """Records the fresh read, then asks the gate about the task as that has left it."""
@@ -206,15 +217,15 @@ class _Deed:
         read.scope["id"] = provider_task_id or read.scope["id"]
         try:
             look.reports.append(report := self._call(read))
-            if report.finding.outcome is Outcome.SUCCEEDED and self.account.definition.fetch:
-                fetch = Errand.about(self.seen, self.account, CallKind.FETCH, cause)
-                fetch.scope = {**read.scope, "kept": self.seen.kept | report.finding.kept}
+            if fetch := report.fetch:
                 look.reports.append(self._call(fetch))
         except Refused as refused:
             look.held_back = refused.message
         return look
 
     def _call(self, errand: Errand) -> Report:
+        if self.held:
+            raise Refused("held_back", "the task changed in the meantime")  # no call is made inside a transaction
         # A Retry-After on a good reply is advice on polling; after a failed read it is a request to stay away.
         not_before = self.seen.quiet_until if self.seen.failed_reads else None
         with turn(self.account, errand.timeout, not_before, background=self.actor.in_background):

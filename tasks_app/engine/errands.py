@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from typing import Any
 
@@ -59,6 +59,15 @@ class Report:
     def retry_after(self) -> datetime | None:
         seconds = self.finding.reply.retry_after(self.returned_at) if self.finding.reply else None
         return None if seconds is None else self.returned_at + timedelta(seconds=seconds)
+
+    @property
+    def fetch(self) -> Errand | None:
+        """The call that must follow this one, where a read says success and leaves the result to a fetch."""
+        read = self.errand
+        if read.kind is CallKind.READ and self.finding.outcome is Outcome.SUCCEEDED and read.account.definition.fetch:
+            scope = read.scope | {"kept": read.scope["kept"] | self.finding.kept}
+            return replace(read, kind=CallKind.FETCH, scope=scope)
+        return None
 
 
 async def perform(errand: Errand, outbound: Outbound) -> Report:

@@ -15,7 +15,7 @@ from tasks_app.rules.errors import Invalid
 from tasks_app.rules.limits import MAX_LABEL_LENGTH
 from tasks_app.rules.profile import DEFAULT_PROFILE, Profile
 from tasks_app.rules.roles import Actor, Role
-from tasks_app.rules.statuses import CallKind, Cause, Outcome
+from tasks_app.rules.statuses import CallKind, Cause
 from tasks_app.rules.text import typed, typed_id
 
 _UNSAVED = 0  # in place of a provider's id
@@ -53,8 +53,8 @@ def probe(actor: Actor, name: str, account: Account, provider_task_id: str, work
     scope = account.scope(Task(provider_task_id=provider_task_id, workload=workload))
     errand = Errand(0, 0, CallKind.READ, Cause.RECHECK, account, scope, timeout)
     calls = [_call(errand)]
-    if (read := calls[0].report.finding).outcome is Outcome.SUCCEEDED and account.definition.fetch:
-        calls.append(_call(replace(errand, kind=CallKind.FETCH, scope=scope | {"kept": read.kept})))
+    if fetch := calls[0].report.fetch:
+        calls.append(_call(fetch))
     detail = f"{provider_task_id} at {account.definition.base_url}: {calls[-1].verdict.branch}."
     AuditEntry.record(actor, "provider.probed", name, detail)
     return calls

@@ -181,6 +181,7 @@ class Ledger:
             "interval": task.due_at and round(max((task.due_at - self.now).total_seconds(), 0), 3),
             "elapsed": round((self.now - task.created_at).total_seconds(), 3),
             "outcome": outcome,
+            "provider": task.provider.name,
         }
         self._lines.append((event, fields | more))
 

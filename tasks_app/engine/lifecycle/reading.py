@@ -90,7 +90,7 @@ def record_read(ledger: Ledger, task: Task, report: Report) -> None:
         _apply(ledger, task, report, body)
     _plan_next(ledger, task, report, in_order)
     if _unknown_word(task) not in (None, unknown_before):
-        ledger.log("unknown_word", task, "unknown_status", provider=task.provider.name)
+        ledger.log("unknown_word", task, "unknown_status")
     ledger.announce(task)
     if task.due_at is None:
         ledger.copy_to_attempt(task)
@@ -124,8 +124,7 @@ def _apply(ledger: Ledger, task: Task, report: Report, body: Payload | None) -> 
 
 def _plan_next(ledger: Ledger, task: Task, report: Report, in_order: bool) -> None:
     errand, at = report.errand, report.returned_at
-    said_success = errand.kind is CallKind.READ and report.finding.outcome is Outcome.SUCCEEDED
-    fetch_is_next = said_success and task.awaiting_result and errand.account.definition.fetch is not None
+    fetch_is_next = task.awaiting_result and report.fetch is not None
     if task.retry_due:
         if errand.cause is Cause.AUTO_RETRY and fetch_is_next:
             pacing.set_due(task, at)
