@@ -17,8 +17,11 @@ from django.db import connection, models
 from pydantic_core import to_json
 
 from tasks_app.models.rows import Row, row_of
+from tasks_app.rules.limits import MIB
 
 Convert = Callable[[Any], Any]
+
+_LONGEST_JSON = 16 * MIB  # a batch of large replies could pass PostgreSQL's limit of 1 GB on a statement
 
 
 def load_rows(query: models.QuerySet[Row]) -> list[Row]:
@@ -109,9 +112,14 @@ def _given(model: type[models.Model]) -> str:
 
 def _execute_once(sql: str, names: Sequence[str], rows: list[list[Any]]) -> None:
     """All rows as one JSON text, since PostgreSQL would parse and plan a statement for each."""
-    if rows:
+    text = to_json([dict(zip(names, row, strict=True)) for row in rows]).decode()
+    if len(text) > _LONGEST_JSON and len(rows) > 1:
+        del text
+        for row in rows:
+            _execute_once(sql, names, [row])
+    elif rows:
         with connection.cursor() as cursor:
-            cursor.execute(sql, [to_json([dict(zip(names, row, strict=True)) for row in rows]).decode()])
+            cursor.execute(sql, [text])
 
 
 def _load_times_in_c(cursor: Any) -> None:

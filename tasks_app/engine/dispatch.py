@@ -1,5 +1,6 @@
 """One tick of the poller, in one transaction: record the calls that have returned, then lease the next ones."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
@@ -62,12 +63,15 @@ def providers_with_work() -> set[int]:
     }
 
 
-def tick(reports: list[Report], provider_ids: set[int], room: Room | None) -> Claim:
+def tick(
+    reports: list[Report], provider_ids: set[int], room: Room | None, on_lock: Callable[[], object] = lambda: None
+) -> Claim:
     """With no `room`, only records."""
     claim = Claim()
     if not reports and not provider_ids:
         return claim
     with open_ledger(provider_ids | {report.errand.account.provider_id for report in reports}) as ledger:
+        on_lock()
         _record(ledger, reports)
         if room:
             waiting = [traffic for traffic in ledger.traffic.values() if traffic.pk in provider_ids]

@@ -5,7 +5,7 @@ import contextlib
 import logging
 import time
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent import futures
 
 from django.db import connection
 
@@ -18,6 +18,7 @@ from tasks_app.models import DATABASE_TROUBLE
 logger = logging.getLogger("longwatch")
 
 _REST = 0.04  # between ticks, however busy: on SQLite this is when everyone else gets to write
+_RIGHT_OF_WAY, _LARGE_BATCH = 0.15, 100  # seconds, and reports
 _WAIT_FOR_DATABASE = 0.5
 _LAST_MOMENT_FOR_READS = 1.0
 
@@ -29,7 +30,7 @@ class Poller:
         self.lag = 0.0  # the worst since the heartbeat last took it
         self._calls: dict[asyncio.Task[Report], Errand] = {}
         self._reports: list[Report] = []
-        self._database = ThreadPoolExecutor(1, "poller-database")
+        self._database = futures.ThreadPoolExecutor(1, "poller-database")
         self._database_is_down = False
 
     async def run(self, stopping: asyncio.Event, in_a_hurry: Callable[[], bool]) -> None:
@@ -47,7 +48,7 @@ class Poller:
                     self._interrupt_reads()
                 await self._tick(None)
                 await self._pause()
-        await self._in_database(lambda: connection.close())
+        await asyncio.wrap_future(self._database.submit(lambda: connection.close()))
         self._database.shutdown()
 
     def _room(self) -> Room:
@@ -75,7 +76,7 @@ class Poller:
         reports, self._reports = self._reports, []
         claim = Claim()
         try:
-            await self._in_database(lambda: _store_and_claim(reports, room, claim))
+            await self._in_database(reports, room, claim)
         except DATABASE_TROUBLE as error:
             self._wait_for_database(reports, error)
         else:
@@ -92,15 +93,26 @@ class Poller:
             logger.error("database_unavailable", extra={"fields": {"error": str(error)}})
         self._database_is_down = True
 
-    async def _in_database(self, work: Callable[[], None]) -> None:
-        await asyncio.get_running_loop().run_in_executor(self._database, work)
+    async def _in_database(self, reports: list[Report], room: Room | None, claim: Claim) -> None:
+        """The loop stands still while a large batch holds the lock: sharing the interpreter would hold it twice as long."""
+        loop, is_large = asyncio.get_running_loop(), len(reports) >= _LARGE_BATCH
+
+        def give_way() -> None:
+            futures.wait([storing], _RIGHT_OF_WAY)
+
+        def on_lock() -> None:
+            if is_large:
+                loop.call_soon_threadsafe(give_way)
+
+        storing = self._database.submit(_store_and_claim, reports, room, claim, on_lock)
+        await asyncio.wrap_future(storing)
 
 
-def _store_and_claim(reports: list[Report], room: Room | None, claim: Claim) -> None:
+def _store_and_claim(reports: list[Report], room: Room | None, claim: Claim, on_lock: Callable[[], None]) -> None:
     """Empties `reports` as they are stored and fills `claim`, so that both are right even if this raises."""
 
     def tick(some_reports: list[Report], provider_ids: set[int]) -> None:
-        claimed = dispatch.tick(some_reports, provider_ids, room)
+        claimed = dispatch.tick(some_reports, provider_ids, room, on_lock)
         claim.errands += claimed.errands
         claim.lag = max(claim.lag, claimed.lag)
 

@@ -6,7 +6,7 @@ import tempfile
 from random import Random
 
 from tests.benchmarks.inflight import run_in
-from tests.benchmarks.scale import measures, pastyear
+from tests.benchmarks.scale import measures
 from tests.benchmarks.throughput.contenders import longwatch_in
 from tests.support.installation import Installation
 
@@ -15,7 +15,7 @@ COLUMN = 500  # ids pasted at once
 
 
 def run(app, options):
-    run_in(app, pastyear.__name__, options.tasks)
+    run_in(app, f"{__package__}.pastyear", options.tasks)
     stored = measures.database_bytes(app)
     pages = time_pages(app.start(), options.tasks)
     app.process.terminate()
@@ -36,7 +36,7 @@ def time_pages(app, count):
     picked = ", ".join(map(str, Random(0).sample(range(2, count + 1), COLUMN)))
     column = app.query(f"SELECT uid, provider_task_id, reference FROM tasks_app_task WHERE id IN ({picked})")
     ours, theirs, references = zip(*Random(0).sample(column, LOADS), strict=True)
-    ((heavy,),) = app.query(f"SELECT uid FROM tasks_app_task WHERE id = {pastyear.HEAVY_TASK}")
+    ((heavy,),) = app.query("SELECT uid FROM tasks_app_task ORDER BY id LIMIT 1")
     parts = {
         "the last 5 characters of an id": [it[-5:] for it in theirs],
         "8 characters from the middle": [it[8:16] for it in ours],

@@ -13,7 +13,7 @@ from tasks_app.rules.statuses import Flag
 from tests.benchmarks.fastprovider import DEFINITION
 
 READS = 10
-HEAVY_TASK, HEAVY_READS, HEAVY_CHARACTERS = 1, 20_000, 30_000_000
+HEAVY_READS, HEAVY_CHARACTERS = 20_000, 30_000_000
 PROVIDERS, WORKLOADS = ["video", "images", "batches", "cloud"], ["small", "medium", "large"]
 # The status, the provider's word, the flags, and how many in a thousand.
 ENDINGS = [
@@ -68,7 +68,7 @@ def main(count):
         with transaction.atomic():
             for table in out.values():
                 table.write()
-    _make_heavy(Task.objects.get(pk=HEAVY_TASK))
+    _make_heavy(Task.objects.earliest("pk"))
     with connection.cursor() as cursor:
         if connection.vendor == "postgresql":
             cursor.execute("SELECT setval('tasks_app_task_id_seq', %s)", [count])

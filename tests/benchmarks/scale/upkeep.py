@@ -5,7 +5,7 @@ import time
 
 from tests.benchmarks.fastprovider import FastProvider
 from tests.benchmarks.inflight import add_tasks_in_flight, run_in
-from tests.benchmarks.scale import crowd, measures, pastyear
+from tests.benchmarks.scale import crowd, measures
 from tests.support.installation import Installation
 from tests.support.machine import wait_for
 
@@ -20,7 +20,7 @@ CHORES = {
 
 
 def run(app, options):
-    run_in(app, pastyear.__name__, options.tasks)
+    run_in(app, f"{__package__}.pastyear", options.tasks)
     results, backup = {"tasks": options.tasks}, app.folder / "backup.zip"
     with FastProvider(delay=0.2, progress_every=0) as provider:
         add_tasks_in_flight(app, provider.url, IN_FLIGHT, crowd.PROFILE, spread=crowd.CAP)
