@@ -15,7 +15,7 @@ import uvloop
 from dashboard.processes import lifeline, polling
 from tasks_app.engine.poller import Poller
 
-_BUSY, _IDLE = 0.75, 0.15  # of a core
+_BUSY, _IDLE = 0.6, 0.15  # of a core; on PostgreSQL even a saturated loop spends time waiting
 _BUSY_FOR, _IDLE_FOR = 1, 20  # seconds
 
 # Made before the cluster forks. The shift takes it, and the assistant gives it back.

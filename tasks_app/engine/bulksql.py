@@ -14,6 +14,7 @@ from typing import Any
 
 from django.core.exceptions import EmptyResultSet
 from django.db import connection, models
+from django.db.models.expressions import RawSQL
 from pydantic_core import to_json
 
 from tasks_app.models.rows import Row, row_of
@@ -25,9 +26,9 @@ _LONGEST_JSON = 16 * MIB  # a batch of large replies could pass PostgreSQL's lim
 
 
 def load_rows(query: models.QuerySet[Row]) -> list[Row]:
-    """As `list(query)`, for a query that selects just its model's own columns."""
+    """As `list(query)`, with the model's own columns."""
     try:
-        sql, parameters = query.query.sql_with_params()
+        sql, parameters = query.values_list(_all_columns(query.model)).query.sql_with_params()
     except EmptyResultSet:
         return []
     with connection.cursor() as cursor:
@@ -45,6 +46,11 @@ def load_rows(query: models.QuerySet[Row]) -> list[Row]:
                 columns[name] = read(columns[name])
         rows.append(row_of(model, columns, stored=True))
     return rows
+
+
+def among(ids: Iterable[int]) -> RawSQL:
+    """For `pk__in`, where the ORM would prepare each id by itself."""
+    return RawSQL(",".join(f"{pk:d}" for pk in ids) or "NULL", [])
 
 
 def insert_rows(model: type[Row], rows: Sequence[Row], *, unless_there: bool = False) -> None:
@@ -134,6 +140,17 @@ def _fields(model: type[models.Model]) -> dict[str, Any]:
 
 
 @cache
+def _all_columns(model: type[models.Model]) -> models.Func:
+    """As one ready piece of SQL. SQLite's times come as text with their zone, which is the quickest to parse."""
+    zone = " || '+00:00'" if connection.vendor == "sqlite" else ""
+    columns = (
+        f'"{model._meta.db_table}"."{name}"{zone if isinstance(field, models.DateTimeField) else ""}'
+        for name, field in _fields(model).items()
+    )
+    return models.Func(template=", ".join(columns), output_field=models.TextField())
+
+
+@cache
 def _converters(model: type[models.Model], choose: Callable[[Any], Convert | None]) -> dict[str, Convert]:
     stored_as = {name: field.target_field if field.is_relation else field for name, field in _fields(model).items()}
     return {name: convert for name, field in stored_as.items() if (convert := choose(field))}
@@ -151,15 +168,15 @@ def _writer(field: Any) -> Convert | None:
     return _SQLITE_WRITERS.get(field.get_internal_type()) if connection.vendor == "sqlite" else None
 
 
-@lru_cache(maxsize=64)  # a batch shares its leases' time
+@lru_cache(maxsize=2048)  # a batch has each of its times in several columns
 def _as_sqlite_time(moment: datetime) -> str:
     return str(moment.astimezone(UTC))[: -len("+00:00")]
 
 
-def _in_utc(moment: datetime) -> datetime:
-    return datetime.combine(moment, moment.time(), UTC)  # several times faster than `replace`
-
-
 # SQLite has no such types, so Django keeps them as text and numbers. PostgreSQL's driver needs no help.
-_SQLITE_READERS: dict[str, Convert] = {"DateTimeField": _in_utc, "UUIDField": uuid.UUID, "BooleanField": bool}
+_SQLITE_READERS: dict[str, Convert] = {
+    "DateTimeField": datetime.fromisoformat,
+    "UUIDField": uuid.UUID,
+    "BooleanField": bool,
+}
 _SQLITE_WRITERS: dict[str, Convert] = {"DateTimeField": _as_sqlite_time, "UUIDField": attrgetter("hex")}

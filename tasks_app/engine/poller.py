@@ -94,7 +94,7 @@ class Poller:
         self._database_is_down = True
 
     async def _in_database(self, reports: list[Report], room: Room | None, claim: Claim) -> None:
-        """The loop stands still while a large batch holds the lock: sharing the interpreter would hold it twice as long."""
+        """The loop stands still while a large batch has the lock, which taking turns would hold far longer."""
         loop, is_large = asyncio.get_running_loop(), len(reports) >= _LARGE_BATCH
 
         def give_way() -> None:

@@ -11,7 +11,7 @@ from typing import Any
 
 from django.db import connection, models, transaction
 
-from tasks_app.engine.bulksql import add_to_rows, insert_rows, load_rows, update_rows
+from tasks_app.engine.bulksql import add_to_rows, among, insert_rows, load_rows, update_rows
 from tasks_app.models import Attempt, Call, CallTally, Decision, Event, Payload, ProfileVersion, Task, Traffic, clock
 from tasks_app.models.rows import row_of
 from tasks_app.models.tasks import AttemptState
@@ -85,7 +85,7 @@ class Ledger:
         """Tasks by id, each with what an earlier ledger's `as_stored` gave. Only those written since are loaded."""
         self.write_tasks()
         unchanged, changed = [], []
-        for pk, revision in Task.objects.filter(pk__in=rows).values_list("pk", "revision"):
+        for pk, revision in Task.objects.filter(pk__in=among(rows)).values_list("pk", "revision"):
             if (row := rows[pk]) and row["revision"] == revision:
                 unchanged.append(row_of(Task, row.copy(), stored=True))
             else:
