@@ -108,7 +108,9 @@ class Poller:
         await asyncio.wrap_future(storing)
 
 
-def _store_and_claim(reports: list[Report], room: Room | None, claim: Claim, on_lock: Callable[[], None]) -> None:
+def _store_and_claim(
+    reports: list[Report], room: Room | None, claim: Claim, on_lock: Callable[[], None] = lambda: None
+) -> None:
     """Empties `reports` as they are stored and fills `claim`, so that both are right even if this raises."""
 
     def tick(some_reports: list[Report], provider_ids: set[int]) -> None:
