@@ -2,11 +2,15 @@ from typing import Any
 
 import click
 
-from dashboard.commands import access, config, demo, running, upkeep
+from dashboard.commands import access, check, config, demo, running, upkeep
 from tasks_app.rules.errors import Problem
 
 
 class _Longwatch(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        """In the order below, which starts with what a new user needs."""
+        return list(self.commands)
+
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
@@ -21,6 +25,7 @@ class _Longwatch(click.Group):
         running.serve,
         running.web,
         running.worker,
+        check.check,
         access.user,
         access.token,
         config.config,
@@ -29,9 +34,10 @@ class _Longwatch(click.Group):
         demo.demo,
         upkeep.backup,
         upkeep.restore,
-        upkeep.move,
+        upkeep.move_to_postgres,
         upkeep.compact,
     ],
+    epilog="Settings are LONGWATCH_* environment variables, such as LONGWATCH_DATA_DIR. None is required.",
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(package_name="longwatch", message="%(prog)s %(version)s")

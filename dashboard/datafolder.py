@@ -24,6 +24,12 @@ def data_folder() -> Path:
     return folder
 
 
+def keep_temporary_files_in(folder: Path) -> None:
+    """For this process and its children. They hold large requests, and all of the database while it is rewritten."""
+    (scratch := folder / "tmp").mkdir(mode=0o700, exist_ok=True)
+    tempfile.tempdir = os.environ["TMPDIR"] = os.environ["SQLITE_TMPDIR"] = str(scratch)
+
+
 def secret_key(folder: Path) -> str:
     path = folder / KEY
     if not path.exists():

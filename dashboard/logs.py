@@ -2,7 +2,9 @@
 
 import json
 import logging
+import os
 import re
+import sys
 from datetime import UTC, datetime
 
 from django.core.exceptions import ImproperlyConfigured
@@ -22,11 +24,24 @@ class JsonFormatter(logging.Formatter):
         return json.dumps(_fields(record) | crash, default=str)
 
 
-def formatter_class(setting: str) -> type[logging.Formatter]:
-    formats = {"text": LineFormatter, "json": JsonFormatter}
+def formatter_class() -> type[logging.Formatter]:
+    formats, setting = {"text": LineFormatter, "json": JsonFormatter}, os.environ.get("LONGWATCH_LOG_FORMAT", "")
     if (name := setting.strip().lower() or "text") not in formats:
         raise ImproperlyConfigured(f"LONGWATCH_LOG_FORMAT must be text or json, but is {setting!r}.")
     return formats[name]
+
+
+def is_json() -> bool:
+    return formatter_class() is JsonFormatter
+
+
+def announce(event: str, sentence: str, level: int = logging.INFO, **fields: object) -> None:
+    """A sentence for whoever started the command, or a record where a program reads the log. Needs no settings."""
+    if is_json():
+        record = {"msg": event, "levelname": logging.getLevelName(level), "fields": {"message": sentence, **fields}}
+        print(JsonFormatter().format(logging.makeLogRecord(record)), file=sys.stderr, flush=True)
+    else:
+        print(sentence, flush=True)
 
 
 def _fields(record: logging.LogRecord) -> dict[str, object]:

@@ -1,15 +1,16 @@
 """Settings come from LONGWATCH_* environment variables, and none is required. docs/deployment.md lists them."""
 
 from datetime import timedelta
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlsplit
 
 import environ
 from csp.constants import NONE, SELF
 from django.contrib.messages import constants as messages
 from django.core.exceptions import ImproperlyConfigured
 
+from dashboard import addresses
 from dashboard.datafolder import data_folder, database_file, secret_key
 from dashboard.logs import formatter_class
 from tasks_app.rules.limits import MAX_REQUEST_BYTES
@@ -27,18 +28,21 @@ PUBLIC_URL = env.str("LONGWATCH_PUBLIC_URL", "").strip().rstrip("/")
 SERVED_URL = env.str("LONGWATCH_SERVED_URL", "http://127.0.0.1:8000")
 SANDBOX_URL = env.str("LONGWATCH_SANDBOX_URL", "")  # set by `serve --demo`, which holds that port
 SITE_URL = PUBLIC_URL or SERVED_URL
-_site = urlsplit(SITE_URL)
-if _site.scheme not in ("http", "https") or not _site.hostname:
-    raise ImproperlyConfigured(f"LONGWATCH_PUBLIC_URL must start with http:// or https://, but is {PUBLIC_URL!r}.")
-ALLOWED_HOSTS = [
-    "localhost",
-    "127.0.0.1",
-    "[::1]",
-    f"[{_site.hostname}]" if ":" in _site.hostname else _site.hostname,
-    *(host.strip() for host in env.list("LONGWATCH_ALLOWED_HOSTS", default=[]) if host.strip()),
+_origin = addresses.origin_of(SITE_URL)
+ALLOWED_HOSTS = addresses.host_names(
+    ["localhost", "127.0.0.1", "::1", _origin, *env.list("LONGWATCH_ALLOWED_HOSTS", default=[])]
+)
+# Nobody by default: through a tunnel, or a proxy that passes X-Forwarded-For on, each guess at a password could claim
+# a new address.
+TRUSTED_PROXIES = addresses.networks(env.list("LONGWATCH_TRUSTED_PROXIES", default=[]))
+CSRF_TRUSTED_ORIGINS = [_origin]
+SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = _origin.startswith("https:")
+SECURE_HSTS_SECONDS = 365 * 86400 if SESSION_COOKIE_SECURE else 0
+SILENCED_SYSTEM_CHECKS = [
+    "security.W005",  # HSTS for subdomains, which are not ours to decide for
+    "security.W021",  # HSTS preloading, which needs the above
+    "security.W008",  # the proxy redirects to HTTPS, and probes and programs on this machine speak plain HTTP
 ]
-CSRF_TRUSTED_ORIGINS = [f"{_site.scheme}://{_site.netloc}"]
-SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = _site.scheme == "https"
 # Cookies ignore the port, so Django's usual names would collide with other sites on this host.
 SESSION_COOKIE_NAME = "longwatch_session"
 CSRF_COOKIE_NAME = "longwatch_csrf"
@@ -50,6 +54,8 @@ if _database_url := env.str("LONGWATCH_DATABASE_URL", "").strip():
     DATABASES = {"default": env.db_url_config(_database_url)}
     if "postgresql" not in DATABASES["default"].get("ENGINE", ""):
         raise ImproperlyConfigured("LONGWATCH_DATABASE_URL must start with postgres://. Leave it unset for SQLite.")
+    if not find_spec("psycopg"):
+        raise ImproperlyConfigured("PostgreSQL needs its driver. Install Longwatch again with the [postgres] extra.")
     DATABASES["default"]["OPTIONS"] = {
         "connect_timeout": 5,
         "tcp_user_timeout": 15_000,
@@ -167,7 +173,7 @@ AUTH_PASSWORD_VALIDATORS = [
 ]
 LOGIN_URL = LOGOUT_REDIRECT_URL = "login"
 LOGIN_REDIRECT_URL = "/"
-# By name and address together: behind a proxy everyone has one address, and one person's typing must not lock out all.
+# By name and address together: an office shares one address, and one person's typing must not lock out all.
 AXES_LOCKOUT_PARAMETERS = [["username", "ip_address"]]
 AXES_USERNAME_CALLABLE = "tasks_app.web.session.throttled_name"
 AXES_FAILURE_LIMIT = 5
@@ -198,13 +204,14 @@ Q_CLUSTER: dict[str, Any] = {
 LOGGING = {
     "version": 1,
     "disable_existing_loggers": False,
-    "formatters": {"lines": {"()": formatter_class(env.str("LONGWATCH_LOG_FORMAT", ""))}},
+    "formatters": {"lines": {"()": formatter_class()}},
     # An error that was answered on purpose, such as the 503 of /healthz, is not worth a line for each request.
     "filters": {"crashes": {"()": "django.utils.log.CallbackFilter", "callback": lambda record: record.exc_info}},
     "handlers": {"console": {"class": "logging.StreamHandler", "formatter": "lines"}},
     "root": {"handlers": ["console"], "level": "WARNING"},
     "loggers": {
         "longwatch": {"level": "INFO"},
+        "axes": {"level": "ERROR"},  # its lines mask the name and the address, which the audit log has
         "django.request": {"level": "ERROR", "filters": ["crashes"]},
         "django-q": {"handlers": ["console"], "propagate": False},
     },

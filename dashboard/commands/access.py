@@ -11,12 +11,13 @@ from tasks_app.rules.roles import COMMAND_LINE, STAFF_ROLES, Role
 
 
 def _role_option(roles: Iterable[Role]) -> Any:
-    return click.option("--role", required=True, type=click.Choice([r.value for r in roles], case_sensitive=False))
+    names = click.Choice([role.value for role in roles], case_sensitive=False)
+    return click.option("--role", required=True, type=names, help="What it may do.")
 
 
 @click.group()
 def user() -> None:
-    """People who log in."""
+    """Add and list people, and reset passwords."""
 
 
 @user.command("create")
@@ -34,7 +35,10 @@ def create_user(name: str, role: str) -> None:
 @user.command()
 @click.argument("name")
 def reset_password(name: str) -> None:
-    """Set a new password, end the person's sessions and lift any lock-out. Reads the password as `create` does."""
+    """Set a new password.
+
+    Asks for it, or reads it from standard input. Ends the person's sessions, and lifts any lock-out.
+    """
     open_installation()
     from tasks_app.engine import users
 
@@ -65,7 +69,7 @@ def _read_password() -> str:
 
 @click.group()
 def token() -> None:
-    """Tokens for the API."""
+    """Create, list, replace and revoke tokens for the API."""
 
 
 @token.command("create")
@@ -86,7 +90,7 @@ def create_token(name: str, role: str, days: int) -> None:
     "--days", type=int, help="Days until it expires; 0 for never. By default, as many as the last secret had."
 )
 def replace(name: str, days: int | None) -> None:
-    """Give a token a new secret, and print it as the last line. A client keeps its tasks."""
+    """Give a token a new secret. Prints it as the last line. A client keeps its tasks."""
     open_installation()
     from tasks_app.engine import tokens
 
@@ -102,6 +106,18 @@ def revoke(name: str) -> None:
 
     tokens.revoke(COMMAND_LINE, found := tokens.token_named(name))
     click.echo(f"Revoked {found.name}.")
+
+
+@token.command("list")
+def list_tokens() -> None:
+    """Print each token's name, role and state."""
+    open_installation()
+    from tasks_app.models import Token
+
+    for each in Token.objects.order_by("folded_name"):
+        click.echo(
+            f"{each.name}\t{each.role}\t{'active' if each.usable else 'revoked' if each.revoked_at else 'expired'}"
+        )
 
 
 def _show(secret: str) -> None:

@@ -1,4 +1,4 @@
-"""config import, export and check; provider secret; preset list and show."""
+"""config import, export and check; provider set-secret; preset list and show."""
 
 import sys
 import textwrap
@@ -10,14 +10,13 @@ import click
 
 from dashboard.commands.startup import open_installation
 from tasks_app.rules.errors import Invalid
-from tasks_app.rules.profile import BUILT_IN_PROFILES
 from tasks_app.rules.roles import COMMAND_LINE
 from tasks_app.rules.text import folded, storable
 
 
 @click.group()
 def config() -> None:
-    """Profiles and providers as TOML."""
+    """Import, export and check profiles and providers as TOML."""
 
 
 @contextmanager
@@ -37,7 +36,10 @@ def _text_of(file: BinaryIO, outcome: str = "") -> Iterator[str]:
 @click.option("--dry-run", is_flag=True, help="Say what would change, and store nothing.")
 @click.option("--note", default="Imported.", help="Kept with each new version.")
 def import_file(file: BinaryIO, dry_run: bool, note: str) -> None:
-    """Store all that FILE defines, or nothing if any of it is at fault. FILE may be - for standard input."""
+    """Store the profiles and providers in FILE.
+
+    If any of it is at fault, nothing is stored. FILE may be - for standard input.
+    """
     open_installation()
     from tasks_app.engine.configfile import import_config
 
@@ -54,7 +56,7 @@ def import_file(file: BinaryIO, dry_run: bool, note: str) -> None:
 @config.command()
 @click.option("--provider", "name", metavar="NAME", help="Only this provider, with the profiles that it names.")
 def export(name: str | None) -> None:
-    """Print every profile and provider, with samples and without secrets."""
+    """Print every profile and provider. Samples are included, and secrets are not."""
     open_installation()
     from tasks_app.engine.configfile import export_config
     from tasks_app.engine.configure import provider_named
@@ -69,6 +71,7 @@ def check(file: BinaryIO) -> None:
     """Check FILE and try its samples. Needs no installation, and calls no provider."""
     from tasks_app.providers import matrix, tomlfile
     from tasks_app.providers.proposal import profiles_named
+    from tasks_app.rules.profile import BUILT_IN_PROFILES
 
     with _text_of(file) as text:
         parsed = tomlfile.parse(text)
@@ -85,12 +88,12 @@ def check(file: BinaryIO) -> None:
 
 @click.group()
 def provider() -> None:
-    """A provider's key."""
+    """Set a provider's key."""
 
 
 @provider.command()
 @click.argument("name")
-def secret(name: str) -> None:
+def set_secret(name: str) -> None:
     """Replace the key of the provider NAME. Asks for it, or reads it from standard input."""
     open_installation()
     from tasks_app.engine.configure import provider_named, replace_secret
@@ -104,7 +107,7 @@ def secret(name: str) -> None:
 
 @click.group()
 def preset() -> None:
-    """Ready-made providers."""
+    """List and print the ready-made providers."""
 
 
 @preset.command("list")

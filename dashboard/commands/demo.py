@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 import click
 from django.conf import settings
 
+from dashboard import logs
 from dashboard.commands.startup import open_installation
 from tasks_app.rules.roles import COMMAND_LINE
 
@@ -19,12 +20,12 @@ if TYPE_CHECKING:
 
 @click.group()
 def demo() -> None:
-    """The sample data of `serve --demo`."""
+    """Remove the sample data of `serve --demo`."""
 
 
 @demo.command()
 def remove() -> None:
-    """Delete the demo's providers, profiles and tasks, and stop its stream."""
+    """Delete the demo's providers, profiles and tasks."""
     open_installation()
     from tasks_app.sandbox import setup
 
@@ -42,7 +43,7 @@ def prepare_demo() -> Callable[[], "Child"]:
     listener = _listen(setup.last_port())
     settings.SANDBOX_URL = os.environ["LONGWATCH_SANDBOX_URL"] = f"http://127.0.0.1:{listener.getsockname()[1]}"
     setup.install(settings.SANDBOX_URL)
-    click.echo(f"The demo is sending sample tasks to its sandbox at {settings.SANDBOX_URL}.")
+    logs.announce("demo_started", f"The demo is sending sample tasks to its sandbox at {settings.SANDBOX_URL}.")
     descriptor, until = listener.detach(), stream.tasks_sent() + stream.TASKS_A_RUN
     return partial(Child, "demo", "dashboard.processes.demo", str(descriptor), str(until), descriptors=[descriptor])
 

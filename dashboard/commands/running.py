@@ -1,6 +1,7 @@
 """serve, web and worker."""
 
 import errno
+import logging
 import os
 import socket
 from collections.abc import Callable
@@ -11,8 +12,12 @@ import click
 import psutil
 from django.conf import settings
 
+from dashboard import addresses, logs
+from dashboard.commands.check import WRONG_KEY, key_is_wrong
 from dashboard.commands.demo import prepare_demo, rest_demo
-from dashboard.commands.startup import open_installation
+from dashboard.commands.startup import open_installation, plain_errors
+from dashboard.commands.upkeep import finish_erasures
+from tasks_app.rules.errors import Problem
 
 if TYPE_CHECKING:
     from dashboard.processes.children import Child
@@ -20,40 +25,67 @@ if TYPE_CHECKING:
 _EVERYWHERE = ("0.0.0.0", "::")
 
 
+class _Service(click.Command):
+    """All that it prints is its log, so even the reason why it cannot start has the log's format."""
+
+    def invoke(self, ctx: click.Context) -> Any:
+        with plain_errors():
+            as_json = logs.is_json()
+        try:
+            return super().invoke(ctx)
+        except (click.ClickException, Problem) as error:
+            if not as_json:
+                raise
+            logs.announce("start_failed", error.message, logging.ERROR)
+            ctx.exit(1)
+
+
 def _address_options(command: Any) -> Any:
-    host = click.option("--host", default="127.0.0.1", show_default=True, help="The address to listen on.")
-    port = click.option("--port", default=8000, show_default=True, type=click.IntRange(0, 65535), metavar="PORT")
+    host = click.option(
+        "--host", default="127.0.0.1", show_default=True, metavar="ADDRESS", help="The address to listen on."
+    )
+    port = click.option(
+        "--port",
+        default=8000,
+        show_default=True,
+        type=click.IntRange(0, 65535),
+        metavar="PORT",
+        help="0 picks a free one.",
+    )
     return host(port(command))
 
 
-@click.command()
+@click.command(cls=_Service)
 @_address_options
 @click.option("--demo", is_flag=True, help="Also run a pretend provider, and send it sample tasks.")
 def serve(host: str, port: int, demo: bool) -> None:
-    """Run the web server and the poller, and keep them running."""
+    """Run the web server and the poller. Restarts either if it dies."""
     web_server = _prepare_web(host, port)
     from dashboard.processes.children import ClusterChild
 
+    finish_erasures()
     if not demo:
         rest_demo()
     _supervise([web_server, *([prepare_demo()] if demo else []), ClusterChild])
 
 
-@click.command()
+@click.command(cls=_Service)
 @_address_options
 def web(host: str, port: int) -> None:
     """Run the web server alone."""
     _supervise([_prepare_web(host, port)])
 
 
-@click.command()
+@click.command(cls=_Service)
 def worker() -> None:
     """Run the poller alone."""
-    open_installation()
+    open_installation(quietly=True)
     from dashboard.processes.children import ClusterChild
 
+    if key_is_wrong():  # it would take tasks from the workers that can call their providers
+        raise click.ClickException(WRONG_KEY)
     rest_demo()
-    click.echo("The Longwatch worker is running. Ctrl-C stops it.")
+    logs.announce("worker_started", "The Longwatch worker is running. Ctrl-C stops it.")
     _supervise([ClusterChild])
 
 
@@ -68,11 +100,16 @@ def _supervise(starters: list[Callable[[], "Child"]]) -> None:
 def _prepare_web(host: str, port: int) -> Callable[[], "Child"]:
     listener = _listen(host, port)
     _name_the_served_address(host, listener.getsockname()[1])
-    open_installation()
+    open_installation(quietly=True)
     from dashboard.processes.children import Child
 
-    click.echo(f"Longwatch is at {settings.SITE_URL}, with its data in {settings.DATA_DIR}. Ctrl-C stops it.")
+    proxied = f" (served on {settings.SERVED_URL})" if settings.SITE_URL != settings.SERVED_URL else ""
+    sentence = f"Longwatch is at {settings.SITE_URL}{proxied}, with its data in {settings.DATA_DIR}. Ctrl-C stops it."
+    logs.announce("web_started", sentence, url=settings.SITE_URL, served=settings.SERVED_URL, data=settings.DATA_DIR)
+    if key_is_wrong():
+        logs.announce("wrong_key", WRONG_KEY, logging.WARNING)
     _create_first_admin()
+    os.environ["FORWARDED_ALLOW_IPS"] = ",".join(settings.TRUSTED_PROXIES)  # uvicorn's own setting
     descriptor = listener.detach()
     return partial(Child, "web", "dashboard.processes.web", str(descriptor), descriptors=[descriptor])
 
@@ -90,19 +127,22 @@ def _listen(host: str, port: int) -> socket.socket:
 
 def _name_the_served_address(host: str, port: int) -> None:
     if host in _EVERYWHERE:
-        interfaces = [address for addresses in psutil.net_if_addrs().values() for address in addresses]
-        ours = [_in_url(found.address) for found in interfaces if found.family in (socket.AF_INET, socket.AF_INET6)]
+        interfaces = [found for of_one in psutil.net_if_addrs().values() for found in of_one]
+        ours = [found.address for found in interfaces if found.family in (socket.AF_INET, socket.AF_INET6)]
         named = os.environ.get("LONGWATCH_ALLOWED_HOSTS", "")
         os.environ["LONGWATCH_ALLOWED_HOSTS"] = ",".join([named, socket.gethostname(), *ours])
-    os.environ["LONGWATCH_SERVED_URL"] = f"http://{'127.0.0.1' if host in _EVERYWHERE else _in_url(host)}:{port}"
-
-
-def _in_url(host: str) -> str:
-    return f"[{host}]" if ":" in host else host
+    os.environ["LONGWATCH_SERVED_URL"] = (
+        f"http://{'127.0.0.1' if host in _EVERYWHERE else addresses.in_url(host)}:{port}"
+    )
 
 
 def _create_first_admin() -> None:
     from tasks_app.engine.users import create_first_admin
+    from tasks_app.models import User
 
-    if password := create_first_admin():
+    if logs.is_json():  # such a log is shipped and kept, which is no place for a password
+        if not User.objects.exists():
+            remedy = "Nobody can log in yet. Run: longwatch user create admin --role admin"
+            logs.announce("no_users", remedy, logging.WARNING)
+    elif password := create_first_admin():
         click.echo(f"Log in as admin. The password is shown only this once: {password}")

@@ -2,6 +2,7 @@
 
 import fcntl
 import os
+import socket
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -10,30 +11,34 @@ import django
 from django.conf import settings
 from django.core.exceptions import ImproperlyConfigured
 from django.core.management import call_command
-from django.db import DatabaseError, connection
+from django.db import DatabaseError, connection, connections
 
-from dashboard.datafolder import data_folder
+from dashboard.datafolder import data_folder, keep_temporary_files_in
 
 _MIGRATION_LOCK = 0x4C57_4D47
 
 
-def open_installation() -> None:
+def open_installation(*, quietly: bool = False) -> None:
     """Makes the data folder if need be, and brings the database up to date."""
     set_up_django()
     with plain_errors():
-        _migrate()
+        is_new = migrate()
+    if is_new and not quietly and connection.vendor == "sqlite":  # as under sudo, or without the service's settings
+        click.echo(f"Made a new installation in {settings.DATA_DIR}.", err=True)
 
 
 def set_up_django(*, alone: bool = False) -> None:
     """`alone`: no other command may use the data folder until this one has exited."""
     os.environ["DJANGO_SETTINGS_MODULE"] = "dashboard.settings"
     with plain_errors():
-        held = os.open(data_folder() / "running.lock", os.O_RDWR | os.O_CREAT, 0o600)  # never closed
+        folder = data_folder()
+        held = os.open(folder / "running.lock", os.O_RDWR | os.O_CREAT, 0o600)  # never closed
         try:
             fcntl.flock(held, fcntl.LOCK_NB | (fcntl.LOCK_EX if alone else fcntl.LOCK_SH))
         except BlockingIOError:
             busy = "Longwatch is running. Stop it first." if alone else "Wait for the restore, move or compact to end."
             raise click.ClickException(busy) from None
+        keep_temporary_files_in(folder)
         django.setup()
 
 
@@ -49,24 +54,54 @@ def plain_errors() -> Iterator[None]:
         raise click.ClickException(f"The database cannot be opened: {str(error).splitlines()[0]}") from None
 
 
+def use_database(database: dict[str, object]) -> None:
+    connection.close()
+    connections.settings["default"] = connections.configure_settings({"default": database})["default"]
+    del connections["default"]
+
+
+def polling_hosts() -> list[str]:
+    """The data folder's lock speaks for this machine's commands. This finds other machines, and a draining poller."""
+    from dashboard.processes.shift import is_running
+    from tasks_app.models import Station
+
+    try:
+        pollers = list(Station.objects.alive().values_list("host", "pid"))
+    except DatabaseError:
+        return []  # no tables yet, or the damage that a restore is to repair
+    return [host for host, pid in pollers if host != socket.gethostname() or (pid and is_running(pid))]
+
+
 @contextmanager
 def _one_at_a_time() -> Iterator[None]:
     """`web` and `worker` may be started together, and with PostgreSQL on different machines."""
     if connection.vendor == "postgresql":
         with connection.cursor() as cursor:
             cursor.execute("SELECT pg_advisory_lock(%s)", [_MIGRATION_LOCK])
-            yield
-            cursor.execute("SELECT pg_advisory_unlock(%s)", [_MIGRATION_LOCK])
+            try:
+                yield
+            finally:
+                cursor.execute("SELECT pg_advisory_unlock(%s)", [_MIGRATION_LOCK])
     else:
         with (settings.DATA_DIR / "migrate.lock").open("w") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
             yield
 
 
-def _migrate() -> None:
+def migrate() -> bool:
+    """Returns whether the database was new."""
     from django.db.migrations.executor import MigrationExecutor
+
+    from tasks_app.upkeep.archive import refuse_a_newer_database
 
     with _one_at_a_time():
         executor = MigrationExecutor(connection)
+        refuse_a_newer_database(executor.loader)
+        is_new = not executor.loader.applied_migrations
         if executor.migration_plan(executor.loader.graph.leaf_nodes()):
+            if not is_new and (hosts := polling_hosts()):
+                raise click.ClickException(
+                    f"This version must migrate the database, but an older one runs on {hosts[0]}. Stop it first."
+                )
             call_command("migrate", interactive=False, verbosity=0)
+    return is_new

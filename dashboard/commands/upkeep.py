@@ -1,7 +1,7 @@
-"""backup, restore, move and compact."""
+"""backup, restore, move-to-postgres and compact."""
 
+import logging
 import os
-import socket
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,8 +12,8 @@ import environ
 from django.conf import settings
 from django.db import DatabaseError, connection, connections, transaction
 
-from dashboard import datafolder
-from dashboard.commands.startup import plain_errors, set_up_django
+from dashboard import datafolder, logs
+from dashboard.commands.startup import plain_errors, polling_hosts, set_up_django, use_database
 
 _DATABASE_URL = "LONGWATCH_DATABASE_URL"
 
@@ -22,7 +22,10 @@ _DATABASE_URL = "LONGWATCH_DATABASE_URL"
 @click.argument("file", type=click.Path(dir_okay=False, path_type=Path))
 @click.option("--replace", is_flag=True, help="Overwrite FILE, once the new backup is complete.")
 def backup(file: Path, replace: bool) -> None:
-    """Write everything, the key included, to one private file. Longwatch can keep running."""
+    """Write all data and the secret key to one file.
+
+    Longwatch can keep running. FILE is not encrypted, and the key in it opens every provider's secret.
+    """
     if file.exists() and not replace:
         raise click.ClickException(f"{file} exists. Choose another name, or add --replace.")
     set_up_django()
@@ -77,25 +80,28 @@ def restore(file: Path, replace: bool, check: bool, nothing_ran_since: bool) -> 
 
 @click.command()
 @click.argument("url", envvar=_DATABASE_URL)
-def move(url: str) -> None:
-    """Move everything from SQLite to the empty PostgreSQL database at URL (or at LONGWATCH_DATABASE_URL)."""
+def move_to_postgres(url: str) -> None:
+    """Move all data from SQLite to PostgreSQL.
+
+    URL names an empty database, and is LONGWATCH_DATABASE_URL by default. Stop Longwatch first.
+    """
     if not url.strip().startswith(("postgres://", "postgresql://")):
         raise click.ClickException("The URL must start with postgres://.")
     os.environ.pop(_DATABASE_URL, None)
     set_up_django(alone=True)
     from tasks_app.upkeep import archive
 
-    with _failing_as("Nothing was moved"), tempfile.NamedTemporaryFile(dir=settings.DATA_DIR) as parcel:
+    with _failing_as("Nothing was moved"), tempfile.NamedTemporaryFile() as parcel:
         source, target = connections.settings["default"], environ.Env.db_url_config(url.strip())
         target.setdefault("OPTIONS", {}).setdefault("connect_timeout", 5)
         _refuse_if_running()
-        _use_database(target)
+        use_database(target)
         if _holds_data():
             raise click.ClickException("That PostgreSQL database is not empty. Make a new one.")
-        _use_database(source)
+        use_database(source)
         manifest = archive.write(parcel)
         parcel.flush()
-        _use_database(target)
+        use_database(target)
         with _new_database():
             archive.load(Path(parcel.name), manifest)
             # Before the commit, so that no crash can leave two databases that would both send the pending tasks.
@@ -109,7 +115,7 @@ def move(url: str) -> None:
 
 @click.command()
 def compact() -> None:
-    """Rewrite the SQLite file, which shrinks it and removes the last fragments of erased data."""
+    """Shrink the SQLite file. Stop Longwatch first."""
     set_up_django(alone=True)
     from tasks_app.upkeep import erasure
 
@@ -123,6 +129,20 @@ def compact() -> None:
     click.echo(f"{file} went from {before / 1e6:,.1f} MB to {file.stat().st_size / 1e6:,.1f} MB.")
 
 
+def finish_erasures() -> None:
+    """At a start, when nothing waits for the database: a file too large to be rewritten while it ran is rewritten."""
+    from tasks_app.upkeep import erasure
+
+    if erasure.awaiting_compaction().exists() and not polling_hosts():
+        logs.announce("compacting", "Rewriting the database first, to remove the last fragments of erased data.")
+        try:
+            erasure.compact()
+        except DatabaseError as error:  # such as a full disk, which is no reason to leave tasks unwatched
+            logs.announce(
+                "compacting_failed", f"That failed, and the next start tries again: {error}.", logging.WARNING
+            )
+
+
 @contextmanager
 def _failing_as(outcome: str) -> Iterator[None]:
     with plain_errors():
@@ -133,17 +153,8 @@ def _failing_as(outcome: str) -> Iterator[None]:
 
 
 def _refuse_if_running() -> None:
-    """The data folder's lock speaks for this machine's commands. This finds other machines, and a draining poller."""
-    from dashboard.processes.shift import is_running
-    from tasks_app.models import Station
-
-    try:
-        pollers = list(Station.objects.alive().values_list("host", "pid"))
-    except DatabaseError:
-        return  # no tables yet, or the damage that the restore is to repair
-    for host, pid in pollers:
-        if host != socket.gethostname() or (pid and is_running(pid)):
-            raise click.ClickException(f"Longwatch is running on {host}. Stop it first.")
+    if hosts := polling_hosts():
+        raise click.ClickException(f"Longwatch is running on {hosts[0]}. Stop it first.")
 
 
 def _holds_data() -> bool:
@@ -177,11 +188,11 @@ def _new_database() -> Iterator[None]:
     real = connections.settings["default"]
     with tempfile.TemporaryDirectory(dir=settings.DATA_DIR, prefix="restoring-") as folder:
         draft = datafolder.private_file(Path(folder) / datafolder.DATABASE)
-        _use_database(real | {"NAME": draft})
+        use_database(real | {"NAME": draft})
         try:
             yield
         finally:
-            _use_database(real)
+            use_database(real)
         datafolder.replace_database(settings.DATA_DIR, draft)
 
 
@@ -194,9 +205,3 @@ def _drop_our_tables() -> None:
     with connection.cursor() as cursor:
         for table in present & {"django_migrations", *connection.introspection.django_table_names()}:
             cursor.execute(f"DROP TABLE {connection.ops.quote_name(table)} CASCADE")
-
-
-def _use_database(database: dict[str, object]) -> None:
-    connection.close()
-    connections.settings["default"] = connections.configure_settings({"default": database})["default"]
-    del connections["default"]

@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from datetime import datetime
 from pathlib import Path
-from typing import IO, Literal
+from typing import IO
 
 from django.conf import settings
 from django.core.management import call_command
@@ -21,6 +21,7 @@ from tasks_app.rules.errors import Refused
 from tasks_app.rules.limits import MIB
 from tasks_app.upkeep.tables import Table, Tally, snapshot
 
+FORMAT = "longwatch backup 1"
 _MANIFEST = "manifest.json"
 _APP = Task._meta.app_label
 
@@ -32,8 +33,13 @@ class Contents(BaseModel):
     last_id: int | None
 
 
-class Manifest(BaseModel):
-    format: Literal["longwatch backup 1"]
+class Label(BaseModel):
+    """All that every later format has to keep, so that this version can tell it from a damaged file."""
+
+    format: str = Field(pattern="^longwatch backup ")
+
+
+class Manifest(Label):
     taken_at: datetime
     secret_key: str = Field(min_length=1, repr=False)
     migrations: list[tuple[str, str]]
@@ -45,13 +51,17 @@ class Manifest(BaseModel):
         return f"{self.tables[Task._meta.db_table].rows:,} tasks, {rows:,} rows in all"
 
 
+def refuse_a_newer_database(loader: MigrationLoader) -> None:
+    if any(key[0] == _APP and key not in loader.disk_migrations for key in loader.applied_migrations):
+        raise Refused("newer_version", "This database belongs to a newer version of Longwatch. Use that version.")
+
+
 def write(file: IO[bytes]) -> Manifest:
     """The database as it stands, even if this version has migrations for it: that is when a backup is wanted."""
     loader = MigrationLoader(connection)
     if not any(app == _APP for app, _ in loader.applied_migrations):
         raise Refused("no_installation", f"There is no installation to copy. The data folder is {settings.DATA_DIR}.")
-    if any(key[0] == _APP and key not in loader.disk_migrations for key in loader.applied_migrations):
-        raise Refused("newer_version", "This database belongs to a newer version of Longwatch. Use that version.")
+    refuse_a_newer_database(loader)
     migrations = sorted(loader.applied_migrations.keys() & loader.graph.nodes.keys())
     taken_at, tables = clock.now(), {}
     with snapshot(), zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
@@ -63,7 +73,7 @@ def write(file: IO[bytes]) -> Manifest:
                 columns=table.columns, rows=tally.rows, digest=tally.digest, last_id=table.last_id()
             )
         manifest = Manifest(
-            format="longwatch backup 1",
+            format=FORMAT,
             taken_at=taken_at,
             secret_key=settings.SECRET_KEY,
             migrations=migrations,
@@ -75,8 +85,11 @@ def write(file: IO[bytes]) -> Manifest:
 
 def check(path: Path) -> Manifest:
     """Reads the whole file, and needs no database."""
+    unknown = Refused("newer_version", f"{path} was made by a version of Longwatch that this one does not know.")
     with _opened(path) as archive:
-        manifest = Manifest.model_validate_json(archive.read(_MANIFEST))
+        if Label.model_validate_json(text := archive.read(_MANIFEST)).format != FORMAT:
+            raise unknown
+        manifest = Manifest.model_validate_json(text)
         for name in manifest.tables:
             with archive.open(_member(name)) as member:
                 while member.read(MIB):  # each member has a checksum
@@ -85,7 +98,7 @@ def check(path: Path) -> Manifest:
     known = manifest.migrations and set(manifest.migrations) <= loader.graph.nodes.keys()
     columns = {name: contents.columns for name, contents in manifest.tables.items()}
     if not known or columns != {table.name: table.columns for table in _tables(loader, manifest.migrations)}:
-        raise Refused("newer_version", f"{path} was made by a version of Longwatch that this one does not know.")
+        raise unknown
     return manifest
 
 

@@ -186,8 +186,9 @@ def _scrub(erasure: Erasure) -> bool:
     return True
 
 
-def awaits_compacting(erasure: Erasure) -> bool:
-    return connection.vendor == "sqlite" and erasure.rewritten < erasure.scrubbed
+def awaiting_compaction() -> QuerySet[Erasure]:
+    unrewritten = Erasure.objects.filter(rewritten__lt=F("scrubbed"))
+    return unrewritten if connection.vendor == "sqlite" else unrewritten.none()
 
 
 def compact() -> None:

@@ -8,7 +8,7 @@ from django.db import connection
 
 from tasks_app.rules.limits import MIB
 
-REWRITTEN_WHILE_RUNNING = 100 * MIB  # nothing else can write meanwhile, so a larger file waits for `longwatch compact`
+REWRITTEN_WHILE_RUNNING = 100 * MIB  # nothing else can write meanwhile, so a larger file waits for the next start
 _PATIENCE_WITH_READERS = 200  # milliseconds, for which a checkpoint keeps writers out
 
 

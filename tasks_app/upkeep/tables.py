@@ -1,32 +1,22 @@
 """Any table's rows as JSON lines that mean the same on SQLite and on PostgreSQL. One row is in memory at a time."""
 
-import base64
 import hashlib
 import json
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from datetime import timedelta
 from typing import Any
 
 from django.db import connection, models
 
-_MICROSECOND = timedelta(microseconds=1)
 _line = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
 
 # From what either driver gives to what both databases take. Times are UTC, as Django's connections are.
 _ENCODE: dict[str, Callable[[Any], Any]] = {
     "DateTimeField": lambda value: value.replace(tzinfo=None).isoformat(" "),
-    "DateField": str,
     "UUIDField": lambda value: value if isinstance(value, str) else value.hex,
     "BooleanField": bool,
     "FloatField": lambda value: value + 0.0,  # SQLite has no negative zero
-    "BinaryField": lambda value: base64.b64encode(value).decode(),
-    "DurationField": lambda value: value if isinstance(value, int) else value // _MICROSECOND,
     "JSONField": lambda value: value if isinstance(value, str) else json.dumps(value),
-}
-_DECODE: dict[str, Callable[[Any], Any]] = {
-    "BinaryField": base64.b64decode,
-    "DurationField": lambda value: value if connection.vendor == "sqlite" else value * _MICROSECOND,
 }
 
 
@@ -69,12 +59,12 @@ class Table:
         return tally
 
     def write(self, lines: Iterable[bytes]) -> None:
-        rows = map(self._converter(_DECODE), map(json.loads, lines))
+        rows = map(json.loads, lines)
         with connection.wrap_database_errors, connection.cursor() as cursor:
             if connection.vendor == "sqlite":
                 places = ", ".join(["?"] * len(self.columns))
                 # Django's cursor would keep every row in memory.
-                connection.connection.executemany(  # Django's cursor would keep every row in memory
+                connection.connection.executemany(
                     f"INSERT INTO {self._quoted} ({self._listed}) VALUES ({places})", rows
                 )
                 return

@@ -142,8 +142,8 @@ def test_a_new_address_warns_of_tasks_in_flight_and_of_the_dropped_key(cli, worl
 
 def test_a_key_comes_from_standard_input(cli):
     cli("config import", FILE)
-    assert cli("provider secret Acme", stdin=f"\ufeffBearer {SECRET}\r\n") == "Stored the key of acme.\n"
-    assert "is empty" in cli("provider secret acme", stdin="\n", code=1)
+    assert cli("provider set-secret Acme", stdin=f"\ufeffBearer {SECRET}\r\n") == "Stored the key of acme.\n"
+    assert "is empty" in cli("provider set-secret acme", stdin="\n", code=1)
     assert unseal(Provider.objects.get().sealed_secret) == SECRET
 
 

@@ -183,17 +183,17 @@ def on_sqlite(tmp_path):
 def test_a_move_to_postgres_keeps_everything_and_tasks_carry_on(on_sqlite, postgres_url):
     old, url = on_sqlite, new_database(postgres_url)
     installation, (finished, running, unsent), script = old.installation, old.tasks, old.stage.script
-    assert "running" in refusal(installation, "move", url)
+    assert "running" in refusal(installation, "move-to-postgres", url)
     events = old.stage.ok("GET", "/events?limit=5")["items"]
     stop(installation)
     with closing(sqlite3.connect(installation.database)) as database, database:  # as if the newest had been deleted
         database.execute("UPDATE sqlite_sequence SET seq = 50000 WHERE name = 'tasks_app_event'")
     shutil.copytree(installation.folder / "data", installation.folder / "twin" / "data")
 
-    assert "compared every table" in run(installation, "move", url)
+    assert "compared every table" in run(installation, "move-to-postgres", url)
     assert "has moved to PostgreSQL" in refusal(installation, "worker")
     with Installation(installation.folder / "twin", LONGWATCH_DATABASE_URL="") as twin:
-        assert "not empty" in refusal(twin, "move", url)
+        assert "not empty" in refusal(twin, "move-to-postgres", url)
         assert twin.database.exists()
 
     installation.environment["LONGWATCH_DATABASE_URL"] = url

@@ -8,6 +8,7 @@ import pytest
 from django.apps import apps
 from django.db import connection
 
+from dashboard.commands.upkeep import finish_erasures
 from tasks_app.engine import controls, notes, samples
 from tasks_app.engine.errands import Errand, perform_now
 from tasks_app.models import AuditEntry, Call, Change, Erasure, Job, Payload, Provider, Review, StoredSample, Task
@@ -99,10 +100,9 @@ def test_the_copies_that_sqlite_leaves_when_it_moves_rows_go_too(world, person, 
     )
     Payload.objects.filter(private=False, text__startswith="<").delete()  # which makes SQLite merge pages
     page = f"/erasures/{erase(world, 'id', gone).pk}/"
-    assert ("longwatch compact" in person("admin").get(page).text) != small
-    if not small:
-        erasure.compact()
-    assert "longwatch compact" not in person("admin").get(page).text
+    assert ("fragments can remain" in person("admin").get(page).text) != small
+    finish_erasures()  # as at a start
+    assert "fragments can remain" not in person("admin").get(page).text
     assert set(re.findall(rb"<task (\d+):", sqlite_files())) == {str(ids[-1]).encode()}
 
 

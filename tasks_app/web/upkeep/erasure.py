@@ -60,7 +60,7 @@ def detail(request: HttpRequest, actor: Actor, pk: int) -> HttpResponse:
     if asked.started_at:
         tasks = Task.objects.filter(erasure_items__erasure=asked).exclude(batches.at_rest())
         figures = {"left": asked.items.count(), "unfinished": tasks.count()}
-        figures["fragments"] = erasure.awaits_compacting(asked)
+        figures["fragments"] = erasure.awaiting_compaction().filter(pk=pk).exists()
     else:
         tasks, figures = erasure.chosen(asked), vars(erasure.extent(asked))
     shown = tasks.select_related("provider").order_by("-pk")[:_SHOWN]

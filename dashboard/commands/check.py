@@ -1,0 +1,62 @@
+"""check: Django's `check --deploy` and our own, in terms of the settings that an installation has."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from urllib.parse import urlsplit
+
+import click
+from django.conf import settings
+from django.db import connection
+
+from dashboard.commands.startup import plain_errors, set_up_django
+
+WRONG_KEY = (
+    "The secret key opens none of the providers' stored keys. "
+    "Set LONGWATCH_SECRET_KEY to the key that they were stored under, or enter them again."
+)
+_NO_TLS = "LONGWATCH_PUBLIC_URL is not an https:// address. Put a proxy with TLS in front, and set it to that."
+_IN_OUR_TERMS = {
+    "security.W004": _NO_TLS,
+    "security.W012": _NO_TLS,
+    "security.W016": _NO_TLS,
+    "security.W009": "LONGWATCH_SECRET_KEY is weak. It should be 50 random characters or more.",
+}
+
+
+@click.command()
+def check() -> None:
+    """Check that the settings are fit for production. Changes no data."""
+    set_up_django()
+    with plain_errors():
+        faults = dict.fromkeys(_faults())
+    if faults:
+        raise click.ClickException("\n- ".join(["This installation is not fit for production:", *faults]))
+    click.echo(f"No faults found. Longwatch is at {settings.SITE_URL}, with its data in {settings.DATA_DIR}.")
+
+
+def key_is_wrong() -> bool:
+    from tasks_app.models import Provider
+    from tasks_app.providers.sealing import CannotUnseal, unseal
+
+    stored = Provider.objects.filter(is_demo=False).exclude(sealed_secret="").values_list("sealed_secret", flat=True)
+    for sealed in stored:
+        with suppress(CannotUnseal):
+            unseal(sealed)
+            return False
+    return bool(stored)
+
+
+def _faults() -> Iterator[str]:
+    from django.core.checks import run_checks
+
+    from tasks_app.models import Provider
+
+    for message in run_checks(include_deployment_checks=True):
+        if not message.is_silenced():
+            yield _IN_OUR_TERMS.get(message.id or "", str(message))
+    if urlsplit(settings.PUBLIC_URL).path:
+        yield "LONGWATCH_PUBLIC_URL has a path, but the pages work only at the root of a host."
+    if not settings.TRUSTED_PROXIES:
+        yield "LONGWATCH_TRUSTED_PROXIES is not set, so the lock-out and the audit log take everyone for the proxy."
+    if Provider._meta.db_table in connection.introspection.table_names() and key_is_wrong():
+        yield WRONG_KEY
