@@ -1,0 +1,118 @@
+"""The files in deploy/: a real nginx with TLS in front of a real installation."""
+
+import json
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
+
+import httpx
+import pytest
+from playwright.sync_api import expect
+
+from tasks_app.rules.limits import MAX_INPUT_BYTES, MAX_REQUEST_BYTES
+from tests.browser.harness import wait_until_live
+from tests.release.production import Production, adapted
+from tests.support.installation import COMMAND, PASSWORD, Stage
+from tests.support.machine import program
+from tests.support.script import says, succeeds
+
+
+@pytest.fixture(scope="module")
+def production(tmp_path_factory):
+    with Production(tmp_path_factory.mktemp("production")).running() as running:
+        yield running
+
+
+@pytest.fixture
+def stage(production, server):
+    mine = Stage(production.installation, server)
+    yield mine
+    mine.ok("POST", f"/providers/{mine.name}/pause", {"submits": True, "reads": True})
+
+
+@pytest.fixture
+def api(production):
+    with production.client(Authorization=f"Bearer {production.installation.token('admin')}") as client:
+        yield client
+
+
+def log_in(client, name, password, **headers):
+    token = client.get("/login/").cookies["longwatch_csrf"]
+    form = {"username": name, "password": password, "csrfmiddlewaretoken": token}
+    return client.post("/login/", data=form, headers={"Referer": f"{client.base_url}/login/", **headers}).status_code
+
+
+def test_systemd_accepts_the_unit(tmp_path):
+    (unit := tmp_path / "longwatch.service").write_text(adapted(unit.name, {"/opt/longwatch/bin/longwatch": COMMAND}))
+    verified = subprocess.run([program("systemd-analyze"), "verify", unit], capture_output=True, text=True, check=False)
+    assert (verified.returncode, unit.name in verified.stderr) == (0, False), verified.stderr
+
+
+def test_the_check_is_clean_and_plain_http_is_sent_on(production):
+    checked = production.installation.cli("check")
+    assert checked.returncode == 0, checked.stderr
+    plain = httpx.get(f"http://127.0.0.1:{production.plain_port}/tasks/?q=1", trust_env=False)
+    assert plain.headers["location"] == "https://127.0.0.1/tasks/?q=1"
+
+
+def test_a_person_logs_in_and_sees_a_task_end(production, stage, visit):
+    task = stage.play(says("running"))
+    stage.until(task, status="running")
+    page = visit(None, f"/tasks/{task}/", at=production, ignore_https_errors=True)
+    page.fill("[name=username]", production.installation.user("admin"))
+    page.fill("[name=password]", PASSWORD)
+    with page.expect_websocket() as opened:
+        page.keyboard.press("Enter")
+    wait_until_live(page)
+    assert opened.value.url.startswith(f"wss://localhost:{production.port}/")
+    with opened.value.expect_event("framereceived", lambda frame: task in frame):
+        stage.script.job(1, succeeds())
+    expect(page.locator("main")).to_contain_text("kite.mp4")
+    assert {cookie["secure"] for cookie in page.context.cookies()} == {True}
+    assert page.reload().headers["strict-transport-security"] == "max-age=31536000"
+
+
+def test_a_long_poll_is_answered_when_the_event_comes(stage, api):
+    stage.define()
+    stage.script.job(1, says("running"), says("running"), succeeds())
+    query = {"cursor": api.get("/api/v1/events?cursor=now").json()["next"], "type": "task.succeeded", "wait": 50}
+    with ThreadPoolExecutor(1) as thread:
+        waiting = thread.submit(api.get, "/api/v1/events", params=query)
+        task = stage.submit()
+        assert [event["task"]["id"] for event in waiting.result().json()["items"]] == [task]
+
+
+def test_the_largest_input_gets_through_and_a_larger_request_gets_the_apis_error(stage, api):
+    stage.define()
+    stage.ok("POST", f"/providers/{stage.name}/pause", {"submits": True})
+    order = {"provider": stage.name, "input": {"image": "x" * (MAX_INPUT_BYTES - 20)}}
+    assert api.post("/api/v1/tasks", json=order).status_code == 201
+    refused = api.post("/api/v1/tasks", content=b" " * (MAX_REQUEST_BYTES + 1))
+    assert (refused.status_code, refused.json()["code"]) == (413, "too_large")
+
+
+def test_wrong_passwords_count_against_the_callers_own_address(production):
+    name = production.installation.user("support")
+    with production.client("127.0.0.2") as guesser, production.client("127.0.0.3") as owner:
+        for number in range(5):
+            log_in(guesser, name, "wrong", **{"X-Forwarded-For": f"192.0.2.{number}"})
+        assert (log_in(guesser, name, PASSWORD), log_in(owner, name, PASSWORD)) == (429, 302)
+    record = f"SELECT action, detail FROM tasks_app_auditentry WHERE subject = '{name}' AND action LIKE 'login%'"
+    assert set(production.installation.query(record)) == {
+        ("login.failed", "From 127.0.0.2."),
+        ("login.locked_out", "From 127.0.0.2."),
+        ("login.succeeded", "From 127.0.0.3."),
+    }
+
+
+def test_a_callbacks_address_stays_out_of_the_logs(production, stage, api):
+    hook_url = stage.define(hook={"id": "body.id"})["hook_url"]
+    assert api.post(hook_url, json={"id": "job-1"}).status_code == 200
+    assert api.get("/healthz").status_code == 200
+    logs = "".join((production.folder / name).read_text() for name in ("access.log", "error.log", "log"))
+    assert "/healthz" in logs and hook_url.rpartition("/")[2] not in logs
+
+
+def test_every_line_of_the_log_is_json_and_none_has_a_password(production):
+    log = production.installation.log()
+    assert [json.loads(line)["event"] for line in log.splitlines()][:2] == ["web_started", "no_users"]
+    assert "password" not in log
