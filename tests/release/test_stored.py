@@ -1,0 +1,126 @@
+"""What each release wrote still opens whole: its database, and its backup. store.py makes them."""
+
+import gzip
+import json
+import os
+from datetime import datetime
+
+import environ
+import pytest
+from django.apps import apps
+from django.conf import global_settings
+from django.db import connection, connections
+from django.utils.module_loading import import_string
+
+from dashboard.commands.startup import migrate, use_database
+from tasks_app import models
+from tasks_app.engine.samples import samples_of
+from tasks_app.providers.definition import Definition
+from tasks_app.providers.sealing import unseal
+from tasks_app.review.report import Proposal
+from tasks_app.review.runs import report_of
+from tasks_app.rules.statuses import UNFINISHED
+from tasks_app.upkeep import archive
+from tests.release.store import STORED
+from tests.support.postgres import new_database
+from tests.support.script import Answer, succeeds
+
+
+@pytest.fixture(params=sorted(STORED.iterdir()), ids=lambda folder: folder.name)
+def release(request):
+    return request.param
+
+
+@pytest.fixture
+def facts(release, world, settings):
+    facts = json.loads((release / "facts.json").read_text())
+    settings.SECRET_KEY, settings.PASSWORD_HASHERS = facts["key"], global_settings.PASSWORD_HASHERS
+    world.clock.move_to(datetime.fromisoformat(facts["at"]), tick=False)
+    return facts
+
+
+@pytest.fixture
+def empty_database(world, tmp_path):
+    """In place of the tests' own."""
+    usual = connections.settings["default"]
+    if connection.vendor == "sqlite":
+        use_database(usual | {"NAME": tmp_path / "longwatch.sqlite3"})
+    else:
+        use_database(environ.Env.db_url_config(new_database(os.environ["LONGWATCH_DATABASE_URL"])))
+    yield
+    use_database(usual)
+
+
+@pytest.mark.skipif(connection.vendor != "sqlite", reason="the file is SQLite's")
+def test_the_database_opens_whole(release, facts, world, empty_database, caplog):
+    connection.settings_dict["NAME"].write_bytes(gzip.decompress((release / "longwatch.sqlite3.gz").read_bytes()))
+    migrate()
+    assert_whole(facts, world)
+    assert_pages_render(facts, world)
+    assert_work_goes_on(facts, world, caplog)
+
+
+def test_the_backup_is_restored_whole(release, facts, world, empty_database, caplog):
+    manifest = archive.check(release / "backup.zip")
+    assert manifest.secret_key == facts["key"]
+    archive.load(release / "backup.zip", manifest)
+    assert_whole(facts, world)
+    assert_work_goes_on(facts, world, caplog)
+
+
+def assert_whole(facts, world):
+    rows = {
+        model._meta.db_table: list(model._base_manager.all()) for model in apps.get_models() if not model._meta.proxy
+    }
+    assert [table for table, count in facts["rows"].items() if len(rows[table]) < count] == []
+
+    sealed = [
+        value for table in rows.values() for row in table for name, value in vars(row).items() if "sealed" in name
+    ]
+    assert facts["secret"] in list(map(unseal, sealed))
+    assert all(Definition.model_validate_json(version.document) for version in models.ProviderVersion.objects.all())
+    assert all(version.values for version in models.ProfileVersion.objects.all())
+    assert sum(len(samples_of(provider)) for provider in models.Provider.objects.all())
+    assert all(report_of(review).answers for review in models.Review.objects.all())
+    assert all(Proposal.model_validate_json(change.document) for change in models.Change.objects.all())
+    assert all(callable(import_string(job.function)) for job in models.Job.objects.all())
+
+    for uid, then in facts["tasks"].items():
+        now = world.get(uid, token=facts["token"])
+        assert {name: now[name] for name in then} == then
+    found = world.ok("GET", "/tasks?q=RÖSSE", token=facts["token"])["items"]
+    assert [task["reference"] for task in found] == ["Größe-7"]
+
+
+def assert_pages_render(facts, world):
+    assert models.User.objects.get(username="admin").check_password(facts["password"])
+    world.client.cookies["longwatch_session"] = facts["session"]
+    pages = "/ /tasks/ /tasks/uncertain/ /lookup/ /alerts/ /alerts/channels/ /audit/ /retention/ /checklist/changes/"
+    of_each = {
+        models.Task: "/tasks/{0.uid}/",
+        models.Provider: "/providers/{0.name}/ /providers/{0.name}/edit/ /providers/{0.name}/versions/",
+        models.PollingProfile: "/profiles/{0.name}/",
+        models.Review: "/checklist/reviews/{0.pk}/",
+        models.BulkRun: "/tasks/bulk/{0.pk}/",
+        models.Webhook: "/webhooks/{0.name}/",
+        models.Erasure: "/erasures/{0.pk}/",
+        models.Token: "/tokens/{0.pk}/",
+        models.User: "/users/{0.pk}/",
+    }
+    pages += "".join(f" {paths.format(row)}" for model, paths in of_each.items() for row in model.objects.all())
+    assert [path for path in pages.split() if world.client.get(path).status_code != 200] == []
+
+    lists = [f"/tasks/{uid}/{kind}" for uid in facts["tasks"] for kind in ("polls", "decisions")]
+    for path in ["/tasks", "/events?limit=500", "/alerts", "/webhooks", *lists]:
+        world.ok("GET", path, token=facts["token"])
+
+
+def assert_work_goes_on(facts, world, caplog):
+    world.script.on("POST /jobs", Answer(202, {"id": "sent-by-a-later-version"}))
+    world.script.otherwise = succeeds()
+    world.run(400)
+    assert [task.flag_names for task in models.Task.objects.filter(status__in=UNFINISHED)] == [["submit_uncertain"]]
+    assert world.state(facts["unsent"]) == "succeeded"
+    assert [sent.headers["authorization"] for sent in world.script.submits] == [f"Bearer {facts['secret']}"]
+    assert not models.ErasureItem.objects.exists()
+    assert "job_failed" not in caplog.messages
