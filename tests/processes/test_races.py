@@ -12,7 +12,7 @@ def at_once(calls):
 
 def test_many_clicks_at_once_make_one_submission(stage):
     stage.script.job(2, says("running"))
-    task = stage.play(fails())
+    task = stage.play(fails(), profile={"read_timeout": 100})
     stage.until(task, status="failed")
     all_have_read = threading.Event()
     stage.script.job(1, Answer(body=fails().body, release=all_have_read))
@@ -51,7 +51,8 @@ def test_slow_calls_delay_no_other_task(stage):
 
 
 def test_concurrency_holds_across_workers_and_leaves_room_for_a_person(installation, stage):
-    second_worker = installation.spawn("worker")
+    first, second_worker = installation.station(), installation.spawn("worker")
+    wait_for(lambda: installation.station() != first, "the second worker to poll")
     stage.script.otherwise = Answer(body={"status": "running"}, delay=0.3)
     stage.define(max_concurrency=3)
     tasks = [stage.watch(f"w{number}") for number in range(25)]

@@ -3,9 +3,12 @@
 import os
 import shutil
 import socket
+import sys
 import time
 
 import pytest
+
+_held_ports = []
 
 
 def program(name, path=None):
@@ -16,8 +19,19 @@ def program(name, path=None):
 
 
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
+    """It stays this process's, so no other test is given it before its server starts, or after that has stopped.
+
+    Linux passes over a bound port when it chooses one, but lets a server that names it listen there.
+    """
+    holder = socket.socket()
+    holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    holder.bind(("127.0.0.1", 0))
+    port = holder.getsockname()[1]
+    if sys.platform == "linux":
+        _held_ports.append(holder)
+    else:
+        holder.close()
+    return port
 
 
 def is_listening(port):

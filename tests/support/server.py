@@ -7,6 +7,7 @@ import time
 
 from aiohttp import web
 
+from tests.support.machine import free_port
 from tests.support.script import Script, Seen
 
 
@@ -14,7 +15,7 @@ class ScriptedServer(Script):
     def __init__(self):
         super().__init__()
         self.most_at_once = self._at_once = 0
-        listener = socket.create_server(("127.0.0.1", 0), backlog=1024)
+        listener = socket.create_server(("127.0.0.1", free_port()), backlog=1024)
         self.url = f"http://127.0.0.1:{listener.getsockname()[1]}"
         self._loop, self._closing = asyncio.new_event_loop(), asyncio.Event()
         self._thread = threading.Thread(target=self._loop.run_until_complete, args=[self._serve(listener)], daemon=True)
