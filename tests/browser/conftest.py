@@ -1,3 +1,5 @@
+import shutil
+
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
@@ -8,10 +10,11 @@ from tests.support.machine import program
 # Not for the whole session: while Playwright runs, this thread has an event loop, and Django refuses to query in it.
 @pytest.fixture(scope="package")
 def chromium():
-    executable = program("chromium")
+    # The shell is the same engine without the windows, which cost twice as much as our pages do.
+    executable = shutil.which("chromium-headless-shell") or program("chromium")
     expect.set_options(timeout=PATIENCE_MS)
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=executable)
+        yield playwright.chromium.launch(executable_path=executable, args=["--disable-gpu"])
 
 
 @pytest.fixture

@@ -11,6 +11,7 @@ PATIENCE_MS = 40_000  # generous, since it is no measure of speed
 PHONE = {"width": 390, "height": 800}
 # Chromium logs every 4xx, and these two are how a form comes back with its errors.
 _FORM_ERRORS = r"responded with a status of (409|422)"
+_VIOLATIONS = "axe.run({resultTypes: ['violations']}).then(results => results.violations)"
 _cookies = {}
 
 
@@ -73,9 +74,11 @@ def wait_until_live(page):
 def assert_accessible(page):
     """axe finds nothing serious in either theme, and nothing makes a phone scroll sideways."""
     found = []
+    if not page.evaluate("'axe' in window"):
+        page.evaluate(Axe().axe_script)
     for scheme in ("dark", "light"):
         page.emulate_media(color_scheme=scheme)
-        for violation in Axe().run(page).response["violations"]:
+        for violation in page.evaluate(_VIOLATIONS):
             if violation["impact"] in ("serious", "critical"):
                 found += [f"{scheme}, {violation['id']}: {node['html'][:200]}" for node in violation["nodes"][:3]]
     assert not found, f"{page.url}\n" + "\n".join(found)
