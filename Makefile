@@ -1,8 +1,11 @@
 PYTHON ?= python3
 BIN := .venv/bin
-PYTEST := $(BIN)/pytest --numprocesses 3 --dist loadfile
+PYTEST := $(BIN)/pytest --numprocesses 4 --dist loadfile --no-loadscope-reorder
 
-.PHONY: install run test test-postgres lint
+# The tests start hundreds of processes, and each would compile the product again.
+unexport PYTHONDONTWRITEBYTECODE
+
+.PHONY: install run test test-postgres test-wheel lint
 
 install: .venv/.installed
 
@@ -19,6 +22,9 @@ test: install
 
 test-postgres: install
 	$(BIN)/python -m tests.support.postgres --no-fsync $(PYTEST)
+
+test-wheel: install
+	$(BIN)/pytest tests/release/try_wheel.py
 
 lint: install
 	$(BIN)/ruff check .

@@ -1,21 +1,66 @@
+import gc
 import math
+import signal
 
 import pytest
+from django.test import Client
 from hypothesis import HealthCheck, settings
 
-from tasks_app.models import clock
+from tasks_app.models import User, clock
+from tests.support import flushing, order
 from tests.support.installation import Installation, Stage
 from tests.support.server import ScriptedServer
+from tests.support.template import Template
 from tests.support.world import World
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, suppress_health_check=HealthCheck)
 settings.load_profile("seeded")
 clock._CHECK_EVERY = math.inf  # in this process the tests move the time, and the database must not move it back
 
+_LAST_TESTS = pytest.StashKey[set]()
+_SHARED = pytest.StashKey[Installation]()
+
+
+def pytest_configure():
+    # Installations are in sessions of their own, so only their fixtures can end them when the run is cut short.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(config, items):
+    config.stash[_LAST_TESTS] = order.arrange(items)
+    gc.freeze()  # or each full collection walks every module and test again
+
+
+@pytest.fixture(autouse=True)
+def _stop_the_shared_installation_after_its_last_test(request):
+    stash = request.config.stash
+    if _SHARED in stash and request.node in stash[_LAST_TESTS]:
+        stash[_SHARED].kill()
+        del stash[_SHARED]
+
+
+@pytest.fixture(scope="session")
+def django_db_setup(django_db_setup):
+    flushing.lighten()
+
 
 @pytest.fixture
 def world(transactional_db, time_machine, monkeypatch):
     return World(time_machine, monkeypatch)
+
+
+@pytest.fixture
+def person(world):
+    """`person("operator")` is a logged-in client."""
+
+    def logged_in(role, name=None):
+        client = Client()
+        client.user, _ = User.objects.get_or_create(username=name or role, role=role)
+        client.force_login(client.user, "django.contrib.auth.backends.ModelBackend")
+        return client
+
+    return logged_in
 
 
 @pytest.fixture
@@ -26,9 +71,16 @@ def server():
 
 
 @pytest.fixture(scope="session")
-def installation(tmp_path_factory):
+def template(tmp_path_factory, worker_id):
+    mine = tmp_path_factory.getbasetemp()
+    return Template((mine if worker_id == "master" else mine.parent) / "template")
+
+
+@pytest.fixture(scope="session")
+def installation(template, tmp_path_factory, pytestconfig):
     """A running `longwatch serve` that tests share, each with a provider of its own."""
-    with Installation(tmp_path_factory.mktemp("shared")) as shared:
+    with template.copy_to(tmp_path_factory.mktemp("shared")) as shared:
+        pytestconfig.stash[_SHARED] = shared
         yield shared.start()
 
 
@@ -36,12 +88,19 @@ def installation(tmp_path_factory):
 def stage(installation, server):
     mine = Stage(installation, server)
     yield mine
-    # Its port is free for another test's server from now on, so the tasks left behind must stop calling it.
+    # The tasks left behind would call its closed port for minutes.
     installation.api("POST", f"/providers/{mine.name}/pause", {"submits": True, "reads": True})
 
 
 @pytest.fixture
+def ready_installation(template, tmp_path):
+    """Not started, and this test's alone, to kill or to misconfigure. It has a token and a person of each role."""
+    with template.copy_to(tmp_path) as mine:
+        yield mine
+
+
+@pytest.fixture
 def own_installation(tmp_path):
-    """Not started, and this test's alone, to kill or to misconfigure."""
+    """Like `ready_installation`, but no command has run in it yet, so its first start takes longer."""
     with Installation(tmp_path) as mine:
         yield mine

@@ -17,4 +17,5 @@ if "sqlite" in DATABASES["default"]["ENGINE"]:
     DATABASES["default"]["OPTIONS"]["init_command"] = "PRAGMA journal_mode=WAL; PRAGMA synchronous=OFF;"
 else:
     del DATABASES["default"]["OPTIONS"]["options"]  # a test may idle inside the transaction that undoes it
+WHITENOISE_AUTOREFRESH = True  # or each new test client lists every static file
 PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]

@@ -1,15 +1,11 @@
 """Many tasks at once, through the engine's own intake but without a request and a commit for each."""
 
-import subprocess
 import sys
 import time
-from pathlib import Path
 
 
 def submit_many(stage, count):
-    command = [sys.executable, "-m", __name__, stage.name, str(count)]
-    environment = stage.installation.environment | {"DJANGO_SETTINGS_MODULE": "dashboard.settings"}
-    subprocess.run(command, env=environment, cwd=Path(__file__).parents[2], check=True, capture_output=True)
+    stage.installation.python("-m", __name__, stage.name, str(count))
 
 
 def _submit(provider, count):

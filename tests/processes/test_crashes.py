@@ -1,8 +1,6 @@
 """Each test is named for its accident. How long recovery takes is measured by the chaos benchmark."""
 
 import resource
-import subprocess
-import sys
 import threading
 
 import httpx
@@ -11,14 +9,13 @@ import pytest
 
 from tests.browser.harness import session_cookies
 from tests.support.caller import KEYED_SUBMIT
-from tests.support.installation import Installation
 from tests.support.machine import wait_for
 from tests.support.script import Answer, fails, says, succeeds
 
 
 @pytest.fixture(scope="module")
-def app(tmp_path_factory):
-    with Installation(tmp_path_factory.mktemp("crashes")) as mine:
+def app(template, tmp_path_factory):
+    with template.copy_to(tmp_path_factory.mktemp("crashes")) as mine:
         yield mine.start()
 
 
@@ -112,8 +109,7 @@ def test_a_shift_hands_over_with_a_submit_in_flight(app, stage):
     task, release = submit_in_flight(stage)
     name, first = app.station()
     enqueue = f"import django; django.setup(); from dashboard.processes import shift; shift.enqueue({name!r})"
-    environment = app.environment | {"DJANGO_SETTINGS_MODULE": "dashboard.settings"}
-    subprocess.run([sys.executable, "-c", enqueue], env=environment, check=True)
+    app.python("-c", enqueue)
     wait_for(lambda: app.station()[1] not in (first, None), "the successor")
     release.set()
     stage.until(task, status="succeeded")

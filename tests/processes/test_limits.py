@@ -8,7 +8,7 @@ import resource
 import pytest
 
 from tasks_app.rules.limits import MAX_INPUT_BYTES, MAX_REPLY_BYTES, MIB
-from tests.support.installation import Installation, Stage
+from tests.support.installation import Stage
 from tests.support.machine import wait_for
 from tests.support.script import Answer, succeeds
 
@@ -17,8 +17,8 @@ PATIENT = {"read_timeout": 100, "submit_timeout": 100}
 
 
 @pytest.fixture(scope="module")
-def app(tmp_path_factory):
-    with Installation(tmp_path_factory.mktemp("limits")) as installation:
+def app(template, tmp_path_factory):
+    with template.copy_to(tmp_path_factory.mktemp("limits")) as installation:
         yield installation.start(preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_DATA, (CAP, CAP)))
         assert "MemoryError" not in installation.log()
 

@@ -7,7 +7,7 @@ from contextlib import closing
 import httpx
 import pytest
 
-from tests.support.installation import Installation, Stage
+from tests.support.installation import Stage
 from tests.support.machine import wait_for
 from tests.support.server import ScriptedServer
 
@@ -29,10 +29,9 @@ class Demo(Stage):
 
 
 @pytest.fixture(scope="module")
-def demo(tmp_path_factory):
+def demo(template, tmp_path_factory):
     """Its script is a receiver, for a webhook and for alerts of every level."""
-    with closing(ScriptedServer()) as receiver, Installation(tmp_path_factory.mktemp("demo")) as installation:
-        installation.token("admin")
+    with closing(ScriptedServer()) as receiver, template.copy_to(tmp_path_factory.mktemp("demo")) as installation:
         demo = Demo(installation.start("--demo"), receiver)
         demo.ok("PUT", "/webhooks/ours", {"url": receiver.url})
         demo.ok("PUT", "/channels/ours", {"url": receiver.url.replace("http", "json"), "least_level": "notice"})

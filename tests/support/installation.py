@@ -32,6 +32,13 @@ QUICK = {
     "result_grace": 1,
     "retry_delay": 0.2,
 }
+_PROJECT = Path(__file__).parents[2]
+# Without its bytecode, which an installed Longwatch has, each process would compile the product again.
+_NOT_INHERITED = ("LONGWATCH", "DJANGO", "PYTHONDONTWRITEBYTECODE")
+
+
+def person_name(role):
+    return f"the-{role}"
 
 
 class Installation:
@@ -43,10 +50,10 @@ class Installation:
         self.folder, self.port = Path(folder), free_port()
         self.url = f"http://127.0.0.1:{self.port}"
         self.database = self.folder / "data" / "longwatch.sqlite3"
-        inherited = {name: value for name, value in os.environ.items() if not name.startswith(("LONGWATCH", "DJANGO"))}
+        inherited = {name: value for name, value in os.environ.items() if not name.startswith(_NOT_INHERITED)}
         self.environment = inherited | {"LONGWATCH_DATA_DIR": str(self.folder / "data")} | environment
         self.http = httpx.Client(base_url=self.url, timeout=60, trust_env=False, headers={"Connection": "close"})
-        self.process, self._started, self._tokens, self._users = None, [], {}, set()
+        self.process, self._started, self.tokens, self.people = None, [], {}, set()
 
     def __enter__(self):
         return self
@@ -120,19 +127,27 @@ class Installation:
         options = {"env": self.environment, "cwd": self.folder, "capture_output": True, "text": True, "timeout": 120}
         return subprocess.run([COMMAND, *arguments], input=stdin, check=False, **options)
 
+    def python(self, *arguments):
+        """Runs Python with this installation's settings, and returns what it printed."""
+        environment = self.environment | {"DJANGO_SETTINGS_MODULE": "dashboard.settings"}
+        options = {"env": environment, "cwd": _PROJECT, "capture_output": True, "text": True}
+        done = subprocess.run([sys.executable, *arguments], check=False, **options)
+        assert done.returncode == 0, done.stderr
+        return done.stdout
+
     def token(self, role, name=None):
-        if (name := name or role) not in self._tokens:
+        if (name := name or role) not in self.tokens:
             made = self.cli("token", "create", name, "--role", role)
             assert made.returncode == 0, made.stderr
-            self._tokens[name] = made.stdout.split()[-1]
-        return self._tokens[name]
+            self.tokens[name] = made.stdout.split()[-1]
+        return self.tokens[name]
 
     def user(self, role):
         """The name of a person with this role, whose password is PASSWORD."""
-        if (name := f"the-{role}") not in self._users:
+        if (name := person_name(role)) not in self.people:
             made = self.cli("user", "create", name, "--role", role, stdin=PASSWORD)
             assert made.returncode == 0, made.stderr
-            self._users.add(name)
+            self.people.add(name)
         return name
 
     def api(self, method, path, body=None, *, role="admin", token=None, headers=None):

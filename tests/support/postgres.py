@@ -68,11 +68,12 @@ class Postgres:
         return (self._folder / "log").read_text()
 
 
-def new_database(server_url):
-    """The URL of a new, empty database on that server."""
+def new_database(server_url, like=None):
+    """The URL of a new database on that server: empty, or a copy of the one at the URL `like`."""
     name = f"longwatch_{secrets.token_hex(6)}"
+    original = urlsplit(like).path.lstrip("/") if like else "DEFAULT"
     with psycopg.connect(server_url, autocommit=True) as connection:
-        connection.execute(f"CREATE DATABASE {name}")
+        connection.execute(f"CREATE DATABASE {name} TEMPLATE {original}")
     return urlsplit(server_url)._replace(path=f"/{name}").geturl()
 
 

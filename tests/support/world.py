@@ -4,7 +4,7 @@ import json
 from datetime import UTC, datetime, timedelta
 from types import SimpleNamespace
 
-from django.db.models import Min
+from django.db import connection
 from django.test import Client
 from django.utils import timezone
 
@@ -12,7 +12,7 @@ from tasks_app.engine import dispatch, jobs, turns
 from tasks_app.engine.errands import perform_now
 from tasks_app.engine.lifecycle import ledger
 from tasks_app.engine.outbound import NoReply, Outbound
-from tasks_app.models import Job, Task, Token, Traffic
+from tasks_app.models import Task, Token
 from tasks_app.providers.replies import Reply
 from tasks_app.rules.statuses import Outcome
 from tests.support.caller import Caller
@@ -20,6 +20,17 @@ from tests.support.script import Script, Seen
 
 START = datetime(2030, 1, 7, 9, tzinfo=UTC)
 _SMALLEST_STEP = timedelta(seconds=0.05)
+# Asked at every step, where the ORM would spend far longer writing it than the database takes to answer.
+_WHAT_COMES_NEXT = """
+    SELECT min(due_at), min(alarm_at), min(lease_until), (SELECT min(due_at) FROM tasks_app_job),
+        (SELECT count(backing_off_since) FROM tasks_app_traffic)
+    FROM tasks_app_task
+"""
+
+
+def _moment(stored):
+    """SQLite gives text, in UTC."""
+    return datetime.fromisoformat(stored).replace(tzinfo=UTC) if isinstance(stored, str) else stored
 
 
 def unreachable(request):
@@ -88,13 +99,13 @@ class World(Caller):
 
     def _next_moment(self):
         now = timezone.now()
-        moments = [
-            *Task.objects.aggregate(Min("due_at"), Min("alarm_at"), Min("lease_until")).values(),
-            *Job.objects.aggregate(Min("due_at")).values(),
-        ]
-        if Traffic.objects.exclude(backing_off_since=None).exists():
+        with connection.cursor() as cursor:
+            cursor.execute(_WHAT_COMES_NEXT)
+            *stored, backing_off = cursor.fetchone()
+        moments = [_moment(value) for value in stored if value]
+        if backing_off:
             moments.append(now + 10 * _SMALLEST_STEP)
-        soonest = min(filter(None, moments), default=None)
+        soonest = min(moments, default=None)
         return soonest and (soonest if soonest > now else now + 4 * _SMALLEST_STEP)  # overdue: it is being held back
 
     async def _send(self, request, seconds, **options):

@@ -4,7 +4,6 @@ from types import SimpleNamespace
 import pytest
 
 from tasks_app.upkeep import batches
-from tests.web.conftest import person  # noqa: F401
 
 
 @pytest.fixture(autouse=True)

@@ -5,7 +5,7 @@ import shutil
 import signal
 import sqlite3
 import zipfile
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import closing
 from types import SimpleNamespace
 
@@ -48,15 +48,15 @@ def history(stage, task):
 
 def successor_of(old, installation):
     """The same provider and the same token, at another installation."""
-    installation._tokens = old.installation._tokens
+    installation.tokens = old.installation.tokens
     stage = Stage(installation.start(), old.stage.script)
     stage.name = old.stage.name
     return stage
 
 
-def life(folder, **environment):
+def life(installation):
     """An installation with a finished, a running and an unsent task, backed up while it runs and takes writes."""
-    with closing(ScriptedServer()) as server, Installation(folder, **environment) as installation:
+    with closing(ScriptedServer()) as server, installation:
         stage = Stage(installation.start(), server)
         stage.define()
         server.job(1, says("running"), succeeds())
@@ -66,12 +66,12 @@ def life(folder, **environment):
         running = stage.submit()
         stage.until(running, status="running")
         pause(stage, True)
-        unsent, file = stage.submit(), folder / "backup.zip"
+        unsent, file = stage.submit(), installation.folder / "backup.zip"
         with ThreadPoolExecutor(1) as thread:
             backing_up = thread.submit(run, installation, "backup", file)
             for number in range(1000):
                 stage.submit(reference=f"meanwhile-{number}")
-                if backing_up.done():
+                if wait([backing_up], timeout=0.05).done:
                     break
             backing_up.result()
         yield SimpleNamespace(
@@ -85,8 +85,8 @@ def life(folder, **environment):
 
 
 @pytest.fixture(scope="module")
-def old(tmp_path_factory):
-    yield from life(tmp_path_factory.mktemp("old"))
+def old(template, tmp_path_factory):
+    yield from life(template.copy_to(tmp_path_factory.mktemp("old")))
 
 
 @pytest.fixture(scope="module")
@@ -177,7 +177,7 @@ def test_a_ruined_sqlite_file_is_replaced_by_a_backup_from_either_database(old, 
 
 @pytest.fixture
 def on_sqlite(tmp_path):
-    yield from life(tmp_path, LONGWATCH_DATABASE_URL="")
+    yield from life(Installation(tmp_path, LONGWATCH_DATABASE_URL=""))
 
 
 def test_a_move_to_postgres_keeps_everything_and_tasks_carry_on(on_sqlite, postgres_url):
