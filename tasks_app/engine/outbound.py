@@ -21,6 +21,7 @@ from tasks_app.rules.statuses import Outcome
 
 _OUR_HEADERS = {"user-agent": "Longwatch", "accept-encoding": "gzip"}
 _LONGEST_CONNECT = 10
+_LONGEST_HEADER = 64 * 1024  # aiohttp's own 8 KiB is less than some cookies and security policies
 _SMALL_REPLY = MIB // 4
 _ROOM_FOR_LARGE_REPLIES = 64 * MIB
 
@@ -54,10 +55,11 @@ class Outbound:
             request.method,
             request.url,
             headers=_OUR_HEADERS | request.headers,
-            content=request.body,
+            stream=httpx.ByteStream(request.body),  # with `content`, httpx would work out headers that aiohttp sets
             # Shorter than the whole, so that a host that never answers is known to have received nothing.
             extensions={"timeout": {"connect": min(seconds * 0.8, _LONGEST_CONNECT)}},
         )
+        outgoing.read()  # or the body would be sent in chunks
         try:
             # No transport's own timeout fires on a reply that drips.
             async with asyncio.timeout(seconds):
@@ -80,7 +82,10 @@ class Outbound:
                 timeout_ceil_threshold=float("inf"),
             )
             session = aiohttp.ClientSession(
-                connector=connector, cookie_jar=aiohttp.DummyCookieJar(), middlewares=[_never_repeat]
+                connector=connector,
+                cookie_jar=aiohttp.DummyCookieJar(),
+                middlewares=[_send_once],
+                max_field_size=_LONGEST_HEADER,
             )
             self._transports[new_connection] = AiohttpTransport(client=session, verify=_tls())
         return self._transports[new_connection]
@@ -144,14 +149,16 @@ def _guarded_socket(address_info: aiohttp.AddrInfoType) -> socket.socket:
     return socket.socket(family, kind, protocol)
 
 
-async def _never_repeat(request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType) -> aiohttp.ClientResponse:
+async def _send_once(request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType) -> aiohttp.ClientResponse:
     """After these two errors aiohttp would send a PUT, a DELETE or a GET again by itself."""
     try:
-        return await send(request)
+        response = await send(request)
     except aiohttp.ClientConnectorError:
         raise
     except (aiohttp.ServerDisconnectedError, aiohttp.ClientOSError) as error:
         raise aiohttp.ClientPayloadError from error
+    response.reason = None  # httpx-aiohttp crashes on one that is not UTF-8, and the answer would be lost
+    return response
 
 
 def _no_reply(error: Exception, seconds: float) -> NoReply:
@@ -161,6 +168,8 @@ def _no_reply(error: Exception, seconds: float) -> NoReply:
         return NoReply(Outcome.NO_CONNECTION, f"no connection to {cause.host}: {_plain(cause.os_error)}")
     if isinstance(cause, aiohttp.ConnectionTimeoutError):
         return NoReply(Outcome.NO_CONNECTION, "no connection: the host did not answer")
+    if isinstance(cause, aiohttp.InvalidURL):
+        return NoReply(Outcome.NO_CONNECTION, "no connection: the host is not a valid name or address")
     if isinstance(error, TimeoutError):
         return NoReply(Outcome.TIMEOUT, f"no whole reply within {seconds:g} s")
     return NoReply(Outcome.DROPPED, "the connection ended without a whole HTTP reply")

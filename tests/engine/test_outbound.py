@@ -1,6 +1,7 @@
 import asyncio
 import gzip
 import socket
+import threading
 import tracemalloc
 
 import httpx
@@ -53,6 +54,35 @@ def test_a_lost_answer_is_never_repeated_by_any_layer(server, method):
     with pytest.raises(NoReply) as caught:
         asyncio.run(twice_on_one_connection())
     assert (caught.value.outcome, len(server.seen)) == (Outcome.DROPPED, 2)
+
+
+@pytest.mark.parametrize("body", [b"", b"{}"])
+def test_a_post_states_its_host_and_its_length(server, body):
+    send_now(Request("POST", httpx.URL(server.url), {}, body), 10)
+    [seen] = server.seen
+    sent = seen.headers["host"], seen.headers["content-length"], seen.content
+    assert sent == (server.url.removeprefix("http://"), str(len(body)), body)
+
+
+@pytest.mark.parametrize(
+    "head",
+    [b"201 Cr\xe9\xe9", b"201 Created\r\nX-Note: caf\xe9", b"201 Created\r\nSet-Cookie: a=" + b"b" * 20_000],
+    ids=["latin-1 reason", "latin-1 header", "long header"],
+)
+def test_an_odd_head_loses_no_answer(head):
+    def answer(listener):
+        with listener.accept()[0] as connection:
+            connection.recv(65536)
+            connection.sendall(b"HTTP/1.1 " + head + b"\r\nContent-Length: 2\r\n\r\n{}")
+
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        threading.Thread(target=answer, args=[listener], daemon=True).start()
+        reply = send_now(request(f"http://127.0.0.1:{listener.getsockname()[1]}"), 10)
+    assert (reply.code, reply.text) == (201, "{}")
+
+
+def test_an_address_that_aiohttp_will_not_dial_is_known_to_have_received_nothing():
+    assert failure(request(f"http://127.1:{free_port()}", "POST"), 5).outcome is Outcome.NO_CONNECTION
 
 
 def test_the_timeout_covers_a_reply_that_drips(server):
