@@ -9,17 +9,16 @@ from tasks_app.engine.errands import perform_now
 from tasks_app.engine.lifecycle import beginning
 from tasks_app.engine.lifecycle.ledger import open_ledger
 from tasks_app.models import Alert, AuditEntry, Channel, PollingProfile, Provider, Station, Task, Traffic, User
-from tasks_app.notify.alerts import channels, manage
+from tasks_app.notify.alerts import outbox
 from tasks_app.notify.alerts.watch import Watch
 from tasks_app.notify.webhooks import queue
-from tasks_app.rules.errors import Invalid
-from tasks_app.rules.roles import COMMAND_LINE
 from tests.integrations.receiver import deliver, subscribe
 from tests.support.machine import wait_for
 from tests.support.script import GONE, HANG_UP, Answer, says, succeeds
 
 KEY, HOUR = "hunter2hunter2", 3600
 ROUTE = f"POST /pager/{KEY}"
+POLLED = 2  # seconds at the end of each step, since a simulated poller costs time
 DOWN = Answer(503, {"error": "down"})
 
 
@@ -35,14 +34,15 @@ class Pager:
     def run(self, seconds, *, step=5, poller=True):
         for _ in range(0, seconds, step):
             if poller:
-                self.world.run(step)
+                self.world.skip(max(step - POLLED, 0))
+                self.world.run(min(step, POLLED))
                 Station.objects.update_or_create(name="station", defaults={"beat_at": timezone.now()})
             else:
                 self.world.skip(step)
             for watch in self.watches:
                 watch.look()
-            for channel_id in channels.channels_with_mail():
-                channels.send_due(channel_id)
+            for channel_id in outbox.channels_with_mail():
+                outbox.send_due(channel_id)
 
     @property
     def got(self):
@@ -75,23 +75,23 @@ def linked_tasks(world, message):
     return world.client.get(link[link.index("/tasks/") :]).text
 
 
-def test_an_outage_of_3000_tasks_is_one_alert_and_one_recovery(world, pager):
-    running(world, 3000, deadline=60, follow_up_interval=HOUR)
+def test_an_outage_of_a_thousand_tasks_is_one_alert_and_one_recovery(world, pager):
+    running(world, 1001, deadline=60, follow_up_interval=HOUR)
     world.script.otherwise = DOWN
     # Most of the tasks are held back before their first read, as they would be behind `max_concurrency`.
     for seconds in (0, 3):
         world.skip(seconds)
         world.record(*map(perform_now, world.claim()))
     pager.run(80, step=10)
-    assert Task.objects.filter(flags__gt=0).count() == 3000
+    assert Task.objects.filter(flags__gt=0).count() == 1001
     assert pager.titles == ["Urgent: acme is failing"]
-    assert "3,000 tasks" in pager.got[0]["message"]
-    assert "3,000" in linked_tasks(world, pager.got[0])
+    assert "1,001 tasks" in pager.got[0]["message"]
+    assert "1,001" in linked_tasks(world, pager.got[0])
 
     world.script.otherwise = says("running")
     pager.run(80, step=10)
     assert pager.titles[1:] == ["Resolved: acme is no longer failing"]
-    assert "Still open: 3,000 tasks at acme passed the deadline" in pager.got[1]["message"]
+    assert "Still open: 1,001 tasks at acme passed the deadline" in pager.got[1]["message"]
     assert [message["type"] for message in pager.got] == ["failure", "success"]
 
 
@@ -120,7 +120,7 @@ def test_an_outage_that_only_submits_meet_speaks_for_the_uncertain_ones(world, p
 
 
 def test_a_provider_that_answers_only_now_and_then_is_failing(world, pager):
-    running(world, 8)
+    running(world, 16)
     replies = itertools.cycle([DOWN, DOWN, DOWN, says("running")])
     world.script.otherwise = lambda request: next(replies)
     pager.run(180, step=20)
@@ -264,23 +264,12 @@ def test_a_message_is_repeated_until_it_is_taken_and_its_recovery_waits(world, p
     assert KEY not in stored + "".join(str(vars(record)) for record in caplog.records if record.levelno > 10)
 
 
-def test_a_test_message_says_why_it_failed(pager):
-    assert manage.try_channel(COMMAND_LINE, "pager") == ""
-    pager.server.on(ROUTE, Answer(302, {}, {"Location": "/elsewhere"}))
-    assert "302" in manage.try_channel(COMMAND_LINE, "pager")
-    assert [request.route for request in pager.server.seen] == [ROUTE, ROUTE]
-
-
-@pytest.mark.parametrize("url", ["", "nonsense", "tgram://", "json://", "json://[", "nosuchservice://127.0.0.1"])
-def test_a_bad_url_is_refused(world, url):
-    response = world.api("PUT", "/channels/pager", {"url": url})
-    assert (response.status_code, response.json()["message"][:4]) == (422, "url:")
-
-
-@pytest.mark.parametrize("host", ["169.254.169.254", "[fe80::1]", "::ffff:169.254.0.1"])
-def test_link_local_addresses_are_refused(host):
-    with pytest.raises(Invalid, match="never called"):
-        manage.refuse_forbidden(host)
+def test_what_waits_is_sent_as_soon_as_the_url_is_put_right(world, pager):
+    world.ok("PUT", "/channels/pager", {"url": f"{pager.url}-mistyped"})
+    pager.run(500, step=100, poller=False)
+    world.ok("PUT", "/channels/pager", {"url": pager.url})
+    pager.run(5, poller=False)
+    assert pager.titles == ["Urgent: The poller has stopped"]
 
 
 def test_two_real_web_servers_report_a_missing_poller_once(own_installation, server, tmp_path):

@@ -2,16 +2,15 @@
 
 import logging
 import re
-import time
-from datetime import timedelta
 from typing import TYPE_CHECKING
 from urllib.parse import unquote
 
-from django.db import InterfaceError, OperationalError, connection, transaction
+from django.conf import settings
 
-from tasks_app.models import AlertMessage, Channel, clock
+from tasks_app.models import Channel, clock
+from tasks_app.notify.alerts import fence
 from tasks_app.notify.alerts.wording import Words
-from tasks_app.providers.masking import Mask
+from tasks_app.providers.masking import MASK
 from tasks_app.providers.sealing import CannotUnseal, unseal
 from tasks_app.rules.errors import Invalid
 from tasks_app.rules.text import storable
@@ -19,22 +18,32 @@ from tasks_app.rules.text import storable
 if TYPE_CHECKING:
     import apprise
 
-logger = logging.getLogger("longwatch")
-
-WAITS = (5, 15, 60, 300, 900, 1800, 3600, 3 * 3600)
-_TIMEOUT = 30
-_LEASE = timedelta(seconds=2 * _TIMEOUT)
+TIMEOUT = 30
+_FORBIDDEN = "leads to a link-local or metadata address, which is never called"
+# Apprise gives the cause only in its debug lines, which are full of secrets. So only these phrases are taken from them.
+_CAUSES = {
+    "Connection refused": "The connection was refused.",
+    "Name or service not known": "The host's name is not known.",
+    "failure in name resolution": "The host's name could not be looked up.",
+    "timed out": "It did not answer in time.",
+    "CERTIFICATE_VERIFY_FAILED": "Its certificate is not trusted.",
+    "Exception: (535,": "The mail server refused the user name or the password.",
+}
 
 
 def service_for(url: str) -> "apprise.NotifyBase":
     import apprise
 
-    # Its own lines can quote the URL.
-    logging.getLogger(apprise.LOGGER_NAME).propagate = False
+    for library in (apprise.LOGGER_NAME, "urllib3"):  # their own lines can quote the URL
+        logging.getLogger(library).propagate = False
+    logging.getLogger(apprise.LOGGER_NAME).setLevel(logging.DEBUG)  # or `send` would not be given the cause
     asset = apprise.AppriseAsset(app_id="Longwatch", app_desc="Longwatch", http_redirects=False, async_mode=False)
-    asset.image_url_mask = asset.image_url_logo = ""
+    asset.app_url, asset.image_url_mask, asset.image_url_logo = settings.SITE_URL, "", ""
     if (service := apprise.Apprise.instantiate(url, asset=asset)) is None:
-        raise Invalid({"url": "is not one that Apprise knows, or lacks a part that the service needs"})
+        hint = ". For a receiver of your own, start it with jsons://" if url.lower().startswith("http") else ""
+        raise Invalid({"url": f"is not one that Apprise knows, or lacks a part that the service needs{hint}"})
+    if fence.is_forbidden_literal(str(service.host or "")):
+        raise Invalid({"url": _FORBIDDEN})
     return service
 
 
@@ -46,54 +55,28 @@ def send(channel: Channel, words: Words) -> str:
         sender = apprise.Apprise(service_for(url := unseal(channel.sealed_url)))
     except (CannotUnseal, Invalid) as error:
         return str(error)
-    result = sender.notify(
-        words.body, words.title, words.tone, apprise.NotifyFormat.TEXT, timeout=_TIMEOUT, log_level=logging.WARNING
-    )
+    with fence.guarding() as refused:
+        result = sender.notify(
+            words.body, words.title, words.tone, apprise.NotifyFormat.TEXT, timeout=TIMEOUT, log_level=logging.DEBUG
+        )
     if result:
         return ""
-    parts = re.split(r"[/:@?&=,#]", url.partition("://")[2])
-    mask = Mask(*(form for part in parts if len(part) > 3 for form in (part, unquote(part))))
-    said = " ".join(dict.fromkeys(mask.text(entry.message) for entry in result.logs()))
+    if refused:
+        return f"The URL {_FORBIDDEN}."
+    lines = list(result.logs())
+    exceptions = " ".join(line.message for line in lines if "Exception: " in line.message[:40])
+    causes = [cause for phrase, cause in _CAUSES.items() if phrase in exceptions]
+    warnings = dict.fromkeys(line.message for line in lines if line.level in ("WARNING", "ERROR"))
+    said = " ".join(causes) or without_secrets(" ".join(warnings), url)
     return storable(said)[:300] or f"{channel.service} did not take the message."
+
+
+def without_secrets(text: str, url: str) -> str:
+    """Any part of an Apprise URL can be the secret, even its host."""
+    parts = re.split(r"[?&][^=&]*=|[/:@,#]", url.partition("://")[2])
+    forms = sorted({form for part in parts if len(part) > 3 for form in (part, unquote(part))}, key=len, reverse=True)
+    return re.sub("|".join(map(re.escape, forms)), MASK, text, flags=re.IGNORECASE) if forms else text
 
 
 def note_try(channel: Channel, error: str) -> None:
     Channel.objects.filter(pk=channel.pk).update(tried_at=clock.now(), error=error)
-
-
-def channels_with_mail() -> set[int]:
-    return set(AlertMessage.objects.filter(due_at__lte=clock.now()).values_list("channel_id", flat=True))
-
-
-def send_due(channel_id: int) -> None:
-    unsent = AlertMessage.objects.filter(channel_id=channel_id, due_at__isnull=False)
-    held_up = set()  # so that a recovery never overtakes its alert
-    for message in unsent.select_related("channel").order_by("id"):
-        now = clock.now()
-        due = message.alert_id not in held_up and message.due_at and message.due_at <= now
-        ours = due and unsent.filter(pk=message.pk, due_at=message.due_at).update(due_at=now + _LEASE)
-        if not (ours and _deliver(message)):
-            held_up.add(message.alert_id)
-
-
-def _deliver(message: AlertMessage) -> bool:
-    error = send(message.channel, Words(message.tone, message.title, message.body))
-    if error:
-        logger.warning("alert_not_sent", extra={"fields": {"channel": message.channel.name, "error": error}})
-    for _ in range(_TIMEOUT // 2):  # a busy database must not make us page twice
-        try:
-            _record(message, error)
-            break
-        except (OperationalError, InterfaceError):
-            connection.close()
-            time.sleep(0.5)
-    return not error
-
-
-@transaction.atomic
-def _record(message: AlertMessage, error: str) -> None:
-    now = clock.now()
-    again = now + timedelta(seconds=WAITS[message.tries]) if error and message.tries < len(WAITS) else None
-    row = AlertMessage.objects.filter(pk=message.pk)
-    row.update(tries=message.tries + 1, due_at=again, sent_at=None if error else now)
-    note_try(message.channel, error)

@@ -1,6 +1,5 @@
 """What people do with alerts: acknowledge, silence, and say where they go."""
 
-import contextlib
 from datetime import timedelta
 
 from django.db import transaction
@@ -8,9 +7,8 @@ from django.db.models import F
 
 from tasks_app.engine.configure import provider_named
 from tasks_app.models import Alert, AuditEntry, Channel, Level, Silence, clock
-from tasks_app.notify.alerts import channels, wording
+from tasks_app.notify.alerts import channels, outbox, wording
 from tasks_app.notify.alerts.kinds import KINDS, title_of
-from tasks_app.providers import addresses
 from tasks_app.providers.sealing import seal
 from tasks_app.rules.errors import Invalid, NotFound
 from tasks_app.rules.limits import MAX_ID_LENGTH, MAX_REASON_LENGTH
@@ -78,28 +76,27 @@ def channel_named(actor: Actor, name: str) -> Channel:
     raise NotFound(f"There is no channel named {name!r}.")
 
 
-def save_channel(actor: Actor, name: str, url: str, least_level: Level) -> tuple[Channel, bool]:
+def save_channel(
+    actor: Actor, name: str, url: str, least_level: Level, *, only_new: bool = False
+) -> tuple[Channel, bool]:
     """With no `url`, a channel keeps the one that it has."""
     actor.require(Role.ADMIN)
     name, url = plain_name(name), typed("url", url, MAX_ID_LENGTH)
     values: dict[str, object] = {"least_level": least_level}
     if url:
         service = channels.service_for(url)
-        refuse_forbidden(str(service.host or ""))
         values |= {"sealed_url": seal(url), "service": str(service.service_name)[:100], "tried_at": None, "error": ""}
     with transaction.atomic():
         if not url and not Channel.objects.filter(name=name).exists():
             raise Invalid({"url": "is required"})
         channel, created = Channel.objects.update_or_create(name=name, defaults=values)
+        if only_new and not created:
+            raise Invalid({"name": "is taken"})
+        if url:
+            outbox.hurry(channel)
         detail = f"{channel.service}, from “{least_level.label}” up.{' A new URL.' if url and not created else ''}"
         AuditEntry.record(actor, "channel.saved", name, detail)
     return channel, created
-
-
-def refuse_forbidden(host: str) -> None:
-    with contextlib.suppress(ValueError):  # a name, not an address
-        if addresses.is_forbidden(host.strip("[]")):
-            raise Invalid({"url": "is a link-local or metadata address, which is never called"})
 
 
 @transaction.atomic

@@ -5,9 +5,10 @@ import threading
 import time
 from collections.abc import Callable
 
-from django.db import InterfaceError, OperationalError, connection
+from django.db import connection
 
-from tasks_app.notify.alerts import channels
+from tasks_app.models import DATABASE_TROUBLE
+from tasks_app.notify.alerts import outbox
 from tasks_app.notify.alerts.watch import Watch
 
 logger = logging.getLogger("longwatch")
@@ -34,7 +35,7 @@ def _keep_watch() -> None:
 
     def post() -> None:
         # A thread for each channel, so that a dead one delays no other.
-        for channel_id in channels.channels_with_mail():
+        for channel_id in outbox.channels_with_mail():
             if channel_id not in senders or not senders[channel_id].is_alive():
                 senders[channel_id] = threading.Thread(target=_send, args=[channel_id], daemon=True)
                 senders[channel_id].start()
@@ -47,14 +48,14 @@ def _keep_watch() -> None:
 
 
 def _send(channel_id: int) -> None:
-    _contained(lambda: channels.send_due(channel_id))
+    _contained(lambda: outbox.send_due(channel_id))
     connection.close()
 
 
 def _contained(work: Callable[[], None]) -> None:
     try:
         work()
-    except (OperationalError, InterfaceError):  # which the poller and the web server report
+    except DATABASE_TROUBLE:  # which the poller and the web server report
         connection.close()
     except Exception:
         logger.exception("alerts_failed")

@@ -12,10 +12,9 @@ from tasks_app.models import Alert, Channel, Level, Provider, Silence
 from tasks_app.notify.alerts import manage
 from tasks_app.notify.alerts.kinds import KINDS, OUTAGES, path_of, title_of
 from tasks_app.notify.alerts.watch import settles_at
-from tasks_app.rules.errors import Problem
 from tasks_app.rules.roles import Actor, Role
 from tasks_app.web.guard import requires
-from tasks_app.web.problems import add_to_form
+from tasks_app.web.problems import shown_on
 
 _HOUR = 3600
 _RESOLVED_SHOWN = 30
@@ -75,19 +74,17 @@ class Row:
 def alerts(request: HttpRequest, actor: Actor) -> HttpResponse:
     form = SilenceForm(request.POST if request.method == "POST" else None)
     if form.is_valid():
-        try:
+        with shown_on(form):
             silence = manage.silence(actor, **form.cleaned_data)
-        except Problem as problem:
-            add_to_form(form, problem)
-        else:
             messages.success(request, f"{manage.scope_of(silence)} are silenced. They still show here.")
             return redirect("alerts")
     silences = list(Silence.objects.in_force().select_related("provider").order_by("until"))
     found = Alert.objects.select_related("provider").prefetch_related("messages__channel")
     resolved = found.filter(resolved_at__isnull=False).order_by("-resolved_at")[:_RESOLVED_SHOWN]
+    real_ones_first = sorted(found.open().order_by("-level", "-opened_at"), key=lambda alert: alert.is_demo)
     context = {
         "form": form,
-        "open": [Row(alert, silences) for alert in found.open().order_by("-level", "-opened_at")],
+        "open": [Row(alert, silences) for alert in real_ones_first],
         "resolved": [Row(alert, []) for alert in resolved],
         "silences": [(silence, manage.scope_of(silence)) for silence in silences],
         "has_channels": Channel.objects.exists(),

@@ -8,11 +8,9 @@ from django.views.decorators.http import require_http_methods, require_POST
 from tasks_app.models import Channel, Level
 from tasks_app.notify.alerts import manage
 from tasks_app.notify.alerts.kinds import KINDS
-from tasks_app.rules.errors import Invalid, Problem
 from tasks_app.rules.roles import Actor, Role
-from tasks_app.rules.text import plain_name
 from tasks_app.web.guard import requires
-from tasks_app.web.problems import add_to_form
+from tasks_app.web.problems import shown_on
 
 _GETS = {
     Level.URGENT: "Only what is urgent",
@@ -44,13 +42,8 @@ def channels(request: HttpRequest, actor: Actor, name: str = "") -> HttpResponse
         form.fields["name"].disabled, form.fields["name"].help_text = True, ""
         form.fields["url"].required, form.fields["url"].help_text = False, "Leave it empty to keep the stored one."
     if form.is_valid():
-        try:
-            if not editing and Channel.objects.filter(name=plain_name(form.cleaned_data["name"])).exists():
-                raise Invalid({"name": "is taken"})
-            channel, _ = manage.save_channel(actor, **form.cleaned_data)
-        except Problem as problem:
-            add_to_form(form, problem)
-        else:
+        with shown_on(form):
+            channel, _ = manage.save_channel(actor, **form.cleaned_data, only_new=not editing)
             messages.success(request, f"Saved {channel.name}. Send it a test to see that it arrives.")
             return redirect("channels")
     context = {

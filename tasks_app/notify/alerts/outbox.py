@@ -1,0 +1,61 @@
+"""The stored messages: each is sent until its channel takes it, or its tries run out."""
+
+import logging
+import time
+from datetime import timedelta
+
+from django.db import connection, transaction
+
+from tasks_app.models import DATABASE_TROUBLE, AlertMessage, Channel, clock
+from tasks_app.notify.alerts.channels import TIMEOUT, note_try, send
+from tasks_app.notify.alerts.wording import Words
+
+logger = logging.getLogger("longwatch")
+
+WAITS = (5, 15, 60, 300, 900, 1800, 3600, 3 * 3600)
+_LEASE = timedelta(seconds=2 * TIMEOUT)
+_TRIES_TO_RECORD = 15
+
+
+def hurry(channel: Channel) -> None:
+    """Ends the long waits. A short one may be the lease of a message that is being sent."""
+    now = clock.now()
+    channel.messages.filter(due_at__gt=now + _LEASE).update(due_at=now)
+
+
+def channels_with_mail() -> set[int]:
+    return set(AlertMessage.objects.filter(due_at__lte=clock.now()).values_list("channel_id", flat=True))
+
+
+def send_due(channel_id: int) -> None:
+    unsent = AlertMessage.objects.filter(channel_id=channel_id, due_at__isnull=False)
+    held_up = set()  # so that a recovery never overtakes its alert
+    for message in unsent.select_related("channel").order_by("id"):
+        now = clock.now()
+        due = message.alert_id not in held_up and message.due_at and message.due_at <= now
+        ours = due and unsent.filter(pk=message.pk, due_at=message.due_at).update(due_at=now + _LEASE)
+        if not (ours and _deliver(message)):
+            held_up.add(message.alert_id)
+
+
+def _deliver(message: AlertMessage) -> bool:
+    error = send(message.channel, Words(message.tone, message.title, message.body))
+    if error:
+        logger.warning("alert_not_sent", extra={"fields": {"channel": message.channel.name, "error": error}})
+    for _ in range(_TRIES_TO_RECORD):  # a busy database must not make us page twice
+        try:
+            _record(message, error)
+            break
+        except DATABASE_TROUBLE:
+            connection.close()
+            time.sleep(0.5)
+    return not error
+
+
+@transaction.atomic
+def _record(message: AlertMessage, error: str) -> None:
+    now = clock.now()
+    again = now + timedelta(seconds=WAITS[message.tries]) if error and message.tries < len(WAITS) else None
+    row = AlertMessage.objects.filter(pk=message.pk)
+    row.update(tries=message.tries + 1, due_at=again, sent_at=None if error else now)
+    note_try(message.channel, error)
