@@ -1,11 +1,24 @@
 """The pages for webhooks and alerts, and the API's reference."""
 
+import contextlib
+
 import pytest
 from playwright.sync_api import expect
 from standardwebhooks import Webhook
 
 from tests.browser.harness import assert_accessible
+from tests.support.installation import Stage
 from tests.support.script import Answer, says, succeeds
+from tests.support.server import ScriptedServer
+
+
+@pytest.fixture(scope="module", autouse=True)
+def flagged(installation):
+    """A provider and its task, started before the other tests since an alert takes ten seconds to open."""
+    with contextlib.closing(ScriptedServer()) as server:
+        stage = Stage(installation, server)
+        yield stage.name, stage.play(says("thinking"))
+        stage.ok("POST", f"/providers/{stage.name}/pause", {"reads": True})
 
 
 def press(page, name):
@@ -53,14 +66,7 @@ def test_a_webhook_from_its_creation_to_a_replay(visit, stage):
     expect(page.get_by_text(f"Deleted {stage.name}.")).to_be_visible()
 
 
-@pytest.fixture
-def flagged(stage):
-    """Started first, since an alert takes ten seconds to open."""
-    yield stage.play(says("thinking"))
-    stage.api("DELETE", f"/channels/{stage.name}")
-
-
-def test_a_channel_is_tested_and_an_alert_acknowledged_and_silenced(flagged, visit, stage):
+def test_a_channel_is_added_tested_and_deleted(visit, stage):
     stage.script.on("POST /pager/hunter2", Answer(403), Answer())
     page = visit("admin", "/alerts/channels/")
     page.get_by_label("Name").fill(stage.name)
@@ -72,15 +78,22 @@ def test_a_channel_is_tested_and_an_alert_acknowledged_and_silenced(flagged, vis
         expect(page.get_by_text(outcome)).to_be_visible()
         assert "hunter2" not in page.content()
     assert_accessible(page)
+    page.get_by_role("link", name=stage.name, exact=True).click()
+    press(page, "Delete")
+    page.locator("#confirm [value=yes]").click()
+    expect(page.get_by_text(f"Deleted {stage.name}.")).to_be_visible()
 
+
+def test_an_alert_is_acknowledged_and_silenced(flagged, visit):
+    provider, task = flagged
     page = visit("operator", "/alerts/")
-    alert = page.locator("[data-alert]").filter(has_text=f"{stage.name} gives an unknown status for 1 task")
+    alert = page.locator("[data-alert]").filter(has_text=f"{provider} gives an unknown status for 1 task")
     alert.get_by_role("button", name="Acknowledge").click()
     expect(alert).to_contain_text("Acknowledged by the-operator")
     alert.get_by_role("button", name="Silence for a day").click()
     expect(alert).to_contain_text("silenced until")
     assert_accessible(page)
-    page.get_by_role("row").filter(has_text=stage.name).get_by_role("button", name="End now").click()
+    page.get_by_role("row").filter(has_text=provider).get_by_role("button", name="End now").click()
     expect(alert).not_to_contain_text("silenced until")
     alert.get_by_role("link").click()
-    expect(page.locator(f"a[href*='{flagged}']").first).to_be_visible()
+    expect(page.locator(f"a[href*='{task}']").first).to_be_visible()
