@@ -6,13 +6,14 @@ from django.conf import settings
 from ninja import Query, Router
 from pydantic import BaseModel, Field
 
-from tasks_app.api.base import ERRORS, ApiRequest, Page, Paging, RowId, Strict
+from tasks_app.api.base import ERRORS, ApiRequest, Page, Paging, RowId, Strict, TokenAuth
 from tasks_app.models import Alert, Level
 from tasks_app.notify.alerts import manage
 from tasks_app.notify.alerts.kinds import KINDS, path_of, title_of
 from tasks_app.rules.roles import Role
 
-router = Router(tags=["alerts"])
+router = Router(tags=["alerts"], auth=TokenAuth(Role.OPERATOR))
+_ADMIN = TokenAuth(Role.ADMIN)
 
 LevelName = Literal["notice", "person", "urgent"]
 
@@ -24,13 +25,13 @@ class AlertFilter(Paging):
 class AlertObject(BaseModel):
     id: int
     kind: str = Field(description=", ".join(KINDS))
-    level: str
+    level: str = Field(description="notice, person, urgent")
     title: str
     detail: str
     provider: str | None
-    tasks: int
+    task_count: int
     link: str
-    is_demo: bool
+    demo: bool
     opened_at: datetime
     resolved_at: datetime | None
     acknowledged_by: str | None
@@ -61,7 +62,6 @@ class ChannelObject(BaseModel):
 
 @router.get("/alerts", response={200: Page[AlertObject], **ERRORS}, summary="List open alerts, newest first")
 def list_alerts(request: ApiRequest, filters: Query[AlertFilter]) -> Page[AlertObject]:
-    request.auth.require(Role.OPERATOR)
     alerts = Alert.objects.filter(resolved_at__isnull=not filters.resolved).select_related("provider")
     return filters.of(alerts, _present, newest_first=True)
 
@@ -84,7 +84,10 @@ def end_silence(request: ApiRequest, id: RowId) -> ninja.Status[None]:
 
 
 @router.put(
-    "/channels/{name}", response={200: ChannelObject, 201: ChannelObject, **ERRORS}, summary="Store where alerts go"
+    "/channels/{name}",
+    response={200: ChannelObject, 201: ChannelObject, **ERRORS},
+    summary="Store where alerts go",
+    auth=_ADMIN,
 )
 def put_channel(request: ApiRequest, name: str, body: ChannelBody) -> ninja.Status[ChannelObject]:
     channel, created = manage.save_channel(request.auth, name, body.url, Level[body.least_level.upper()])
@@ -92,7 +95,7 @@ def put_channel(request: ApiRequest, name: str, body: ChannelBody) -> ninja.Stat
     return ninja.Status(201 if created else 200, stored)
 
 
-@router.delete("/channels/{name}", response={204: None, **ERRORS}, summary="Delete a channel")
+@router.delete("/channels/{name}", response={204: None, **ERRORS}, summary="Delete a channel", auth=_ADMIN)
 def delete_channel(request: ApiRequest, name: str) -> ninja.Status[None]:
     manage.delete_channel(request.auth, name)
     return ninja.Status(204, None)
@@ -106,9 +109,9 @@ def _present(alert: Alert) -> AlertObject:
         title=title_of(alert),
         detail=alert.detail,
         provider=alert.provider.name if alert.provider else None,
-        tasks=alert.tasks,
+        task_count=alert.tasks,
         link=settings.SITE_URL + path_of(alert),
-        is_demo=alert.is_demo,
+        demo=alert.is_demo,
         opened_at=alert.opened_at,
         resolved_at=alert.resolved_at,
         acknowledged_by=alert.acknowledged_by or None,

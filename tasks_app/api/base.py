@@ -1,18 +1,20 @@
-"""What every endpoint shares: tokens, JSON within the limits, errors and paging."""
+"""What every endpoint shares: tokens, reading a request, and paging."""
 
 from collections.abc import Callable, Sequence
 from typing import Annotated, Any, Generic, TypeVar
 
 from django.db import models
 from django.http import HttpRequest
+from django.utils.datastructures import MultiValueDict
 from ninja.parser import Parser
 from ninja.security import HttpBearer
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, ValidationInfo, model_validator
 
 from tasks_app.models import Token
 from tasks_app.rules.errors import Invalid
 from tasks_app.rules.jsontext import parse_typed
-from tasks_app.rules.roles import Actor
+from tasks_app.rules.roles import Actor, Role
+from tasks_app.rules.text import trimmed
 
 LONGEST_PAGE = 500
 
@@ -26,12 +28,26 @@ class ApiRequest(HttpRequest):
 
 
 class TokenAuth(HttpBearer):
+    """Ninja asks this first, so too low a role gets its 403 whatever else is wrong with the request."""
+
+    def __init__(self, least_role: Role | None = None) -> None:
+        super().__init__()
+        self.least_role = least_role
+
     def authenticate(self, request: HttpRequest, token: str) -> Actor | None:
-        found = Token.authenticate(token)
-        return found.actor if found else None
+        if (found := Token.authenticate(token)) is None:
+            return None
+        if self.least_role:
+            found.actor.require(self.least_role)
+        return found.actor
 
 
-class BoundedJson(Parser):
+class RequestParser(Parser):
+    def parse_querydict(self, data: MultiValueDict[str, str], list_fields: list[str], request: HttpRequest) -> Any:
+        """`type=a&type=b` is `type=a,b`, where ninja would keep only the last. An empty value counts as left out."""
+        joined = {name: ",".join(dict.fromkeys(filter(None, map(trimmed, values)))) for name, values in data.lists()}
+        return {name: value for name, value in joined.items() if value}
+
     def parse_body(self, request: HttpRequest) -> Any:
         try:
             body = parse_typed(request.body.decode(), envelope=1)
@@ -50,12 +66,24 @@ class Strict(BaseModel):
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
 
 
+class StrictQuery(BaseModel):
+    """A misspelt filter is an error, since ignoring it would answer with the wrong tasks."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _has_no_unknown_key(cls, values: Any, info: ValidationInfo) -> Any:
+        # Ninja has dropped the unknown ones from `values` by now.
+        if info.context and (unknown := sorted(info.context["request"].GET.keys() - cls.model_fields.keys())):
+            raise Invalid({unknown[0]: f"unknown parameter, where this call takes {', '.join(cls.model_fields)}"})
+        return values
+
+
 class ErrorReply(BaseModel):
-    code: str
-    message: str
+    code: str = Field(description="For programs. It does not change.")
+    message: str = Field(description="For people.")
 
 
-ERRORS: dict[Any, Any] = {frozenset({400, 401, 403, 404, 409, 413, 422, 503}): ErrorReply}
+ERRORS: dict[Any, Any] = {frozenset({401, 403, 404, 409, 413, 422, 503}): ErrorReply}
 
 
 class Page(BaseModel, Generic[Item]):
@@ -63,8 +91,8 @@ class Page(BaseModel, Generic[Item]):
     next: str | None = Field(description="Pass it as `cursor` for the next page.")
 
 
-class Paging(BaseModel):
-    cursor: Annotated[str, Field(pattern=r"^[0-9]{0,18}$")] = ""
+class Paging(StrictQuery):
+    cursor: Annotated[str, Field(pattern=r"^[0-9]{0,18}$", description="The last page's `next`.")] = ""
     limit: Annotated[int, Field(ge=1, description=f"More than {LONGEST_PAGE} counts as {LONGEST_PAGE}.")] = 50
 
     @property

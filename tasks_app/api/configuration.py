@@ -4,7 +4,7 @@ import ninja
 from ninja import Body, Router
 from pydantic import Field, SkipValidation
 
-from tasks_app.api.base import ERRORS, ApiRequest, Strict
+from tasks_app.api.base import ERRORS, ApiRequest, Strict, TokenAuth
 from tasks_app.engine import configure, controls
 from tasks_app.engine.samples import samples_of
 from tasks_app.providers.account import definition_of, hook_url
@@ -13,7 +13,7 @@ from tasks_app.providers.samples import Sample
 from tasks_app.rules.profile import Profile
 from tasks_app.rules.roles import Role
 
-router = Router(tags=["configuration"])
+router = Router(tags=["configuration"], auth=TokenAuth(Role.ADMIN))
 
 _STORED = {200: dict[str, Any], **ERRORS}
 
@@ -34,7 +34,6 @@ def put_profile(request: ApiRequest, name: str, body: Annotated[SkipValidation[P
 
 @router.get("/profiles/{name}", response=_STORED, summary="Get a polling profile")
 def get_profile(request: ApiRequest, name: str) -> dict[str, Any]:
-    request.auth.require(Role.ADMIN)
     version = configure.profile_named(name).current()
     return {"name": version.profile.name, "version": version.number, **version.values.model_dump()}
 
@@ -50,7 +49,6 @@ def put_provider(
 
 @router.get("/providers/{name}", response=_STORED, summary="Get a provider")
 def get_provider(request: ApiRequest, name: str) -> dict[str, Any]:
-    request.auth.require(Role.ADMIN)
     provider = configure.provider_named(name)
     return {
         "name": provider.name,
@@ -67,9 +65,13 @@ class Pause(Strict):
     reads: bool | None = None
 
 
-@router.post("/providers/{name}/pause", response={200: Pause, **ERRORS}, summary="Pause or resume a provider's calls")
+@router.post(
+    "/providers/{name}/pause",
+    response={200: Pause, **ERRORS},
+    summary="Pause or resume a provider's calls",
+    auth=TokenAuth(Role.OPERATOR),
+)
 def pause_provider(request: ApiRequest, name: str, body: Pause) -> Pause:
-    request.auth.require(Role.OPERATOR)
     provider = configure.provider_named(name)
     controls.set_paused(request.auth, provider, submits=body.submits, reads=body.reads)
     return Pause(submits=provider.traffic.submits_paused, reads=provider.traffic.reads_paused)

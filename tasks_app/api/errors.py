@@ -6,10 +6,10 @@ from functools import wraps
 from typing import Any
 
 from django.core.exceptions import RequestDataTooBig
-from django.db import InterfaceError, OperationalError
 from django.http import HttpRequest, HttpResponse, JsonResponse
 from ninja.errors import AuthenticationError, HttpError, ValidationError
 
+from tasks_app.models import DATABASE_TROUBLE
 from tasks_app.rules.errors import Invalid, Problem, TooLarge
 
 logger = logging.getLogger("longwatch")
@@ -35,11 +35,11 @@ def answer_error(request: HttpRequest, error: Any) -> HttpResponse:
         response = error_response(401, "unauthorized", "Send a valid token as `Authorization: Bearer TOKEN`.")
         response["WWW-Authenticate"] = "Bearer"
         return response
-    if isinstance(error, OperationalError | InterfaceError):
+    if isinstance(error, DATABASE_TROUBLE):
         logger.error("database_unavailable", extra={"fields": {"error": str(error)}})
         return error_response(503, "database_unavailable", "The database cannot be used just now. Try again.")
     logger.error("request_failed", exc_info=error)
-    return error_response(500, "internal_error", "Longwatch has a fault, which its log describes.")
+    return error_response(500, "server_error", "Longwatch has a fault, which its log describes.")
 
 
 def _key_at_fault(location: tuple[Any, ...]) -> str:
@@ -48,7 +48,10 @@ def _key_at_fault(location: tuple[Any, ...]) -> str:
 
 
 def _plain(fault: dict[str, Any]) -> str:
-    return Invalid.PLAIN_WORDS.get(fault["type"], fault["msg"])
+    if fault["loc"][-1] == "cursor":
+        return "must be the `next` of an earlier answer"
+    # Pydantic calls any value "input", which is also one of our keys.
+    return Invalid.PLAIN_WORDS.get(fault["type"], fault["msg"].replace("Input should", "must"))
 
 
 def as_json(view: View) -> View:
@@ -64,10 +67,12 @@ def as_json(view: View) -> View:
     return answering
 
 
-def wrong_method_middleware(get_response: View) -> View:
-    """Neither ninja nor Django has a handler for 405."""
+def api_middleware(get_response: View) -> View:
+    """Takes a call with a closing slash as the same call, and words the 405, for which ninja has no handler."""
 
     def middleware(request: HttpRequest) -> HttpResponse:
+        if request.path_info.startswith("/api/v1/"):
+            request.path_info = request.path_info.rstrip("/")
         response = get_response(request)
         if response.status_code != 405 or not request.path.startswith(_FOR_PROGRAMS):
             return response

@@ -20,6 +20,8 @@ from tasks_app.rules.text import folded, storable
 
 router = Router(tags=["tasks"])
 
+_ABOUT_THE_KEY = "Your own name for this request. Sent again under it, the request gives the same task, with 200."
+
 # Ids and order numbers are often written as JSON numbers.
 Text = Annotated[str | None, BeforeValidator(lambda value: str(value) if type(value) is int else value)]
 
@@ -28,10 +30,10 @@ class NewTask(Strict):
     provider: str
     input: Any = Field(None, description="What to submit. Give this or `provider_task_id`.")
     provider_task_id: Text = Field(None, description="An id at the provider, to watch.")
-    workload: str | None = None
+    workload: str | None = Field(None, description="The model or the kind of job.")
     reference: Text = Field(None, description="Your own name for the task, such as an order number.")
     tags: list[str] | None = None
-    profile: str | None = None
+    profile: str | None = Field(None, description="Without it, the workload's or the provider's.")
 
 
 class ActionBody(Strict):
@@ -44,8 +46,8 @@ class ActionBody(Strict):
 
 class TaskFilter(Paging):
     q: str = Field("", description="Any part of our id, of a provider's id or of the reference.")
-    status: str = ""
-    flag: str = ""
+    status: str = Field("", description=", ".join(Status))
+    flag: str = Field("", description=", ".join(FLAGS_BY_NAME))
     provider: str = ""
 
 
@@ -95,7 +97,9 @@ class DecisionObject(BaseModel):
     "/tasks", response={200: FollowedTask, 201: FollowedTask, **ERRORS}, summary="Submit a task, or watch an id"
 )
 def create_task(
-    request: ApiRequest, body: NewTask, key: Annotated[str, Header(alias="Idempotency-Key")] = ""
+    request: ApiRequest,
+    body: NewTask,
+    key: Annotated[str, Header(alias="Idempotency-Key", description=_ABOUT_THE_KEY)] = "",
 ) -> ninja.Status[FollowedTask]:
     order = intake.Order(**{name: value for name, value in body if value is not None})
     task, created = intake.take(request.auth, order, key)
@@ -132,7 +136,7 @@ def list_polls(request: ApiRequest, id: str, paging: Query[Paging]) -> Page[Poll
         stored = {name: getattr(call, name) for name in PollObject.model_fields}
         return PollObject(**stored | {"error": call.error or None, "body": shown(call.body, request.auth)})
 
-    polls = find(request.auth, id).calls.filter(kind__in=POLL_KINDS)
+    polls = _find(request.auth, id).calls.filter(kind__in=POLL_KINDS)
     return paging.of(polls, poll, fit=partial(with_payloads, fields=["body"]))
 
 
@@ -144,13 +148,13 @@ def list_decisions(request: ApiRequest, id: str, paging: Query[Paging]) -> Page[
         stored = {name: getattr(row, name) for name in DecisionObject.model_fields}
         return DecisionObject(**stored | {"code": row.code or None, "reason": row.reason or row.explanation})
 
-    return paging.of(find(request.auth, id).decisions.all(), decision)
+    return paging.of(_find(request.auth, id).decisions.all(), decision)
 
 
 @router.post("/tasks/{id}/recheck", response={200: Rechecked, **ERRORS}, summary="Read the provider now")
-def recheck(request: ApiRequest, id: str, body: ActionBody = ActionBody()) -> Rechecked:  # noqa: B008
+def recheck_task(request: ApiRequest, id: str, body: ActionBody = ActionBody()) -> Rechecked:  # noqa: B008
     done = _act(request.auth, id, Action.RECHECK, body)
-    task = present(request.auth, done.task.uid)
+    task = _present(request.auth, done.task.uid)
     stood = 0 if done.changed else ((task.last_read_at or task.changed_at) - task.changed_at).total_seconds()
     return Rechecked(
         **dict(task), changed=done.changed, unchanged_for=max(stood, 0), read_error=done.read_error or None
@@ -161,9 +165,9 @@ def _add_action(action: Action, summary: str) -> None:
     code = 201 if action is Action.RESUBMIT else 200
 
     def endpoint(request: ApiRequest, id: str, body: ActionBody = ActionBody()) -> ninja.Status[TaskObject]:  # noqa: B008
-        return ninja.Status(code, present(request.auth, _act(request.auth, id, action, body).task.uid))
+        return ninja.Status(code, _present(request.auth, _act(request.auth, id, action, body).task.uid))
 
-    endpoint.__name__ = action.value
+    endpoint.__name__ = f"{action}_task"
     router.post(f"/tasks/{{id}}/{action}", response={code: TaskObject, **ERRORS}, summary=summary)(endpoint)
 
 
@@ -175,14 +179,14 @@ _add_action(Action.EXTEND, "Extend the deadline, and watch closely again")
 _add_action(Action.ABANDON, "End a task on an admin's word")
 
 
-def find(actor: Actor, uid: str) -> Task:
+def _find(actor: Actor, uid: str) -> Task:
     if task := _visible(actor).filter(uid=storable(folded(uid))).first():
         return task
     raise NotFound("There is no such task.")
 
 
-def present(actor: Actor, uid: str) -> TaskObject:
-    return _whole(actor, find(actor, uid))
+def _present(actor: Actor, uid: str) -> TaskObject:
+    return _whole(actor, _find(actor, uid))
 
 
 def _whole(actor: Actor, task: Task) -> TaskObject:
@@ -191,7 +195,7 @@ def _whole(actor: Actor, task: Task) -> TaskObject:
 
 def _lineage(actor: Actor, uid: str) -> list[Task]:
     """The task, then each task that a resubmit has put in its place."""
-    lineage = [find(actor, uid)]
+    lineage = [_find(actor, uid)]
     while (next_id := lineage[-1].resubmitted_as_id) and (successor := _visible(actor).filter(pk=next_id).first()):
         lineage.append(successor)
     return lineage
@@ -214,7 +218,7 @@ def _act(actor: Actor, uid: str, action: Action, body: ActionBody) -> actions.Do
     if body.input is not None and action is not Action.RESUBMIT:
         raise Invalid({"input": "only resubmit can change the input"})
     asked = actions.Asked(action, **{name: value for name, value in body if value is not None})
-    return actions.act(actor, find(actor, uid), asked)
+    return actions.act(actor, _find(actor, uid), asked)
 
 
 def _one_of(key: str, text: str, choices: list[Any]) -> str:

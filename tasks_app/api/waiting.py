@@ -1,7 +1,7 @@
 """Long polls that hold no thread and no connection to the database.
 
 Django gives a request a thread until it is answered. So a view with nothing to say yet answers at once, and calls
-`wait_for`. The gate in front of Django keeps that answer back, sleeps until an event concerns the request, and then
+`wait_for`. The `Lobby` in front of Django keeps that answer back, sleeps until an event concerns the request, and then
 puts the same request through again, token check and all.
 """
 
@@ -14,8 +14,9 @@ from typing import Annotated
 
 from django.db import connection
 from django.http import HttpRequest
-from pydantic import BaseModel, Field
+from pydantic import Field
 
+from tasks_app.api.base import StrictQuery
 from tasks_app.models import Event
 
 logger = logging.getLogger("longwatch")
@@ -26,7 +27,7 @@ _TICK = 0.05
 _EVENTS_A_TICK = 5000
 
 
-class Waiting(BaseModel):
+class Waiting(StrictQuery):
     wait: Annotated[
         float,
         Field(ge=0, allow_inf_nan=False, description=f"Seconds. More than {LONGEST_WAIT} counts as {LONGEST_WAIT}."),

@@ -5,20 +5,22 @@ import ninja
 from ninja import Query, Router
 from pydantic import BaseModel, Field
 
-from tasks_app.api.base import ERRORS, ApiRequest, Page, Paging, RowId, Strict
+from tasks_app.api.base import ERRORS, ApiRequest, Page, Paging, RowId, Strict, TokenAuth
 from tasks_app.models import Delivery, Webhook
 from tasks_app.notify.webhooks import manage
 from tasks_app.notify.webhooks.message import Try, message_id
 from tasks_app.providers.sealing import unseal
 from tasks_app.rules.roles import Role
 
-router = Router(tags=["webhooks"])
+router = Router(tags=["webhooks"], auth=TokenAuth(Role.ADMIN))
 
 
 class WebhookBody(Strict):
     url: str
     types: list[str] = Field([], description="Only these types of event. Empty means all.")
-    token: str | None = Field(None, description="The name of a client token: only its tasks.")
+    token: str | None = Field(
+        None, description="The name of a client token: only its tasks. Null means everyone's. Left out, it stays."
+    )
     paused: bool = Field(False, description="Events wait until it is resumed.")
 
 
@@ -35,9 +37,9 @@ class WebhookWithSecret(WebhookObject):
 class DeliveryObject(BaseModel):
     id: int
     message_id: str = Field(description="The `webhook-id` header.")
-    event: int
-    type: str
-    task: str
+    event_id: int
+    event_type: str
+    task_id: str
     state: Delivery.State
     next_try_at: datetime | None
     tries: list[Try]
@@ -48,7 +50,7 @@ class DeliveryFilter(Paging):
 
 
 class Replay(Strict):
-    delivery: Annotated[RowId | None, Field(description="Without it, all that have not arrived.")] = None
+    delivery_id: Annotated[RowId | None, Field(description="Without it, all that have not arrived.")] = None
 
 
 class Replayed(BaseModel):
@@ -57,7 +59,6 @@ class Replayed(BaseModel):
 
 @router.get("/webhooks", response={200: Page[WebhookObject], **ERRORS}, summary="List webhooks")
 def list_webhooks(request: ApiRequest, paging: Query[Paging]) -> Page[WebhookObject]:
-    request.auth.require(Role.ADMIN)
     return paging.of(Webhook.objects.select_related("token"), _present)
 
 
@@ -65,7 +66,8 @@ def list_webhooks(request: ApiRequest, paging: Query[Paging]) -> Page[WebhookObj
     "/webhooks/{name}", response={200: WebhookWithSecret, 201: WebhookWithSecret, **ERRORS}, summary="Store a webhook"
 )
 def put_webhook(request: ApiRequest, name: str, body: WebhookBody) -> ninja.Status[WebhookWithSecret]:
-    webhook, created = manage.save(request.auth, name, **dict(body))
+    token = (body.token or "") if "token" in body.model_fields_set else None
+    webhook, created = manage.save(request.auth, name, body.url, body.types, token, paused=body.paused)
     return ninja.Status(201 if created else 200, _with_secret(webhook))
 
 
@@ -95,9 +97,9 @@ def list_deliveries(request: ApiRequest, name: str, filters: Query[DeliveryFilte
         return DeliveryObject(
             id=delivery.pk,
             message_id=message_id(event.task.uid, event.pk),
-            event=event.pk,
-            type=event.type,
-            task=event.task.uid,
+            event_id=event.pk,
+            event_type=event.type,
+            task_id=event.task.uid,
             state=Delivery.State(delivery.state),
             next_try_at=delivery.due_at,
             tries=delivery.log,
@@ -108,7 +110,7 @@ def list_deliveries(request: ApiRequest, name: str, filters: Query[DeliveryFilte
 
 @router.post("/webhooks/{name}/replay", response={200: Replayed, **ERRORS}, summary="Send deliveries again")
 def replay_deliveries(request: ApiRequest, name: str, body: Replay = Replay()) -> Replayed:  # noqa: B008
-    return Replayed(replayed=manage.replay(request.auth, name, body.delivery))
+    return Replayed(replayed=manage.replay(request.auth, name, body.delivery_id))
 
 
 def _present(webhook: Webhook) -> WebhookObject:

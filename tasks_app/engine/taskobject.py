@@ -11,7 +11,7 @@ from tasks_app.engine import standing
 from tasks_app.models import Payload, Task
 from tasks_app.rules.limits import MAX_PAGE_CHARACTERS
 from tasks_app.rules.roles import Action, Actor
-from tasks_app.rules.statuses import ErrorKind, Status
+from tasks_app.rules.statuses import FLAGS_BY_NAME, ErrorKind, Status
 from tasks_app.rules.traffic import Hold
 
 Row = TypeVar("Row", bound=models.Model)
@@ -37,7 +37,7 @@ class TaskObject(BaseModel):
     status: Status
     raw_status: str | None = Field(description="The provider's last word, verbatim.")
     terminal: bool
-    flags: list[str]
+    flags: list[str] = Field(description=f"Doubts, none of which is an ending: {', '.join(FLAGS_BY_NAME)}.")
     message: str = Field(description="One plain sentence for a customer.")
     held: Hold | None = Field(description="Why Longwatch is holding back the task's next call, if it is.")
     attempt: int
@@ -59,8 +59,8 @@ class TaskObject(BaseModel):
     changed_at: datetime = Field(description="When the status or the provider's word last changed.")
     last_read_at: datetime | None
     next_read_at: datetime | None
-    deadline_at: datetime | None
-    deadline_fired_at: datetime | None
+    deadline_at: datetime | None = Field(description="When Longwatch stops watching closely. It ends nothing.")
+    deadline_fired_at: datetime | None = Field(description="When `client_deadline_exceeded` was raised.")
     ended_at: datetime | None
     erased_at: datetime | None = Field(description="When its input, replies, result and error were erased on request.")
 

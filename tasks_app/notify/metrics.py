@@ -100,10 +100,10 @@ def _pollers() -> Iterator[Metric]:
 
 
 def _decisions(providers: Labels) -> Iterator[Metric]:
-    family = _counter("decisions", "Answers of the gate.", [*_PROVIDER, "action", "outcome"])
+    family = _counter("decisions", "Actions asked for, refusals too.", [*_PROVIDER, "action", "allowed", "code"])
     for (provider_id, action, code), count in sorted(decision_counts().items()):
         if provider_id in providers:
-            family.add_metric([*providers[provider_id], action, code or "allowed"], count)
+            family.add_metric([*providers[provider_id], action, _truth(not code), code], count)
     yield family
 
 

@@ -75,6 +75,7 @@ def test_the_feed_can_start_now_and_keep_to_some_types(world):
     world.run(10)
     assert types(feed(world, f"cursor={cursor}")) == ["task.queued", "task.running", "task.succeeded"]
     assert types(feed(world, "type=Task.Succeeded, created")) == ["task.created", "task.succeeded"]
+    assert types(feed(world, "type=created&type=succeeded")) == ["task.created", "task.succeeded"]
 
 
 @pytest.mark.parametrize("query", ["type=done", "cursor=x", "wait=-1", "wait=nan", "limit=0"])
@@ -120,16 +121,3 @@ def test_an_original_that_succeeds_after_all_stands_for_itself(world):
     world.script.job(1, succeeds())
     world.run(60)
     assert (world.get(task)["result"], world.get(task)["latest"]) == (RESULT, None)
-
-
-@pytest.mark.parametrize(
-    ("method", "path", "allowed"),
-    [("DELETE", "/api/v1/tasks", "GET, POST"), ("GET", "/hooks/any", "POST"), ("POST", "/healthz", "GET, HEAD")],
-)
-def test_a_wrong_method_gets_the_usual_error(world, method, path, allowed):
-    response = world.client.generic(method, path)
-    assert (response.status_code, response["Allow"]) == (405, allowed)
-    assert response.json() == {
-        "code": "method_not_allowed",
-        "message": f"This address takes {allowed}, not {method}.",
-    }

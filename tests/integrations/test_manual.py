@@ -69,7 +69,7 @@ def test_the_curl_commands_work(stage):
     path = os.pathsep.join([str(Path(sys.executable).parent), str(Path(program("curl")).parent), os.defpath])
     script = (
         CURL.replace("http://127.0.0.1:8000", installation.url)
-        .replace("PROVIDER", stage.name)
+        .replace("demo-images", stage.name)
         .replace("}'\n", "}' | tee task.json\n")
         .replace("TASK_ID", "$(grep -o 'lw_[0-9a-f]*' task.json | head -1)")
         .replace("\ncurl", "\necho; curl")

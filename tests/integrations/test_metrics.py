@@ -53,7 +53,7 @@ def test_the_figures_are_right_and_name_no_task(world, busy):
     assert value(text, "calls_total", kind="read") == value(text, "reply_seconds_count", kind="read") == reads
     assert [value(text, "reply_seconds_bucket", kind="read", le=le) for le in ("1.0", "2.5")] == [reads - 1, reads]
     assert value(text, "reply_seconds_sum") == 2
-    assert value(text, "decisions_total", action="retry", outcome="succeeded") == 1
+    assert value(text, "decisions_total", action="retry", allowed="false", code="succeeded") == 1
     assert [value(text, "webhook_tries_total", outcome=it) for it in ("failed", "delivered")] == [1, 1]
     assert (value(text, "webhook_deliveries_pending"), value(text, "pollers")) == (1, 0)
     assert not re.search(r"lw_|job-", text)

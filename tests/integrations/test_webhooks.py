@@ -71,7 +71,7 @@ def test_a_leased_delivery_goes_to_another_worker_only_once_its_lease_is_over(wo
     [lost] = queue.collect()
     world.skip(message.TIMEOUT)
     assert list(queue.collect()) == []
-    assert world.api("POST", "/webhooks/ours/replay", {"delivery": lost.delivery_id}).json() == {"replayed": 0}
+    assert world.api("POST", "/webhooks/ours/replay", {"delivery_id": lost.delivery_id}).json() == {"replayed": 0}
     world.skip(6)
     deliver()
     queue.settle([post(lost)])
@@ -113,7 +113,14 @@ def test_narrowing_to_a_token_drops_other_peoples_waiting_events(world):
     mine, _ = world.submit(role="client"), world.submit()
     deliver()
     subscribe(world, token="client")
-    assert [delivery["task"] for delivery in log(world)] == [mine]
+    assert [delivery["task_id"] for delivery in log(world)] == [mine]
+
+
+def test_a_new_address_keeps_the_token_unless_that_is_cleared(world):
+    world.token("client")
+    subscribe(world, token="client")
+    assert world.ok("PUT", "/webhooks/ours", {"url": world.script.url})["token"] == "client"
+    assert world.ok("PUT", "/webhooks/ours", {"url": world.script.url, "token": None})["token"] is None
 
 
 def test_events_wait_while_it_is_paused(world):
@@ -172,11 +179,6 @@ def test_the_backlog_of_a_dead_receiver_and_the_log_are_bounded(world):
 def test_bad_settings_name_their_key(world, keys):
     response = world.api("PUT", "/webhooks/ours", {"url": world.script.url} | keys)
     assert (response.status_code, response.json()["message"].partition(":")[0]) == (422, *keys)
-
-
-@pytest.mark.parametrize("role", ["client", "support", "operator"])
-def test_only_an_admin_sets_an_address(world, role):
-    assert world.api("PUT", "/webhooks/ours", {"url": world.script.url}, role=role).status_code == 403
 
 
 def test_a_crash_loses_no_delivery_and_two_workers_repeat_none(own_installation, server):

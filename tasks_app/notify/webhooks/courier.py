@@ -9,8 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from django.db import connection
 
 from tasks_app.engine.outbound import Outbound
-from tasks_app.engine.poller import DATABASE_TROUBLE
-from tasks_app.models import clock
+from tasks_app.models import DATABASE_TROUBLE, clock
 from tasks_app.notify.webhooks import message, queue
 from tasks_app.notify.webhooks.message import Answer
 from tasks_app.notify.webhooks.queue import Parcel

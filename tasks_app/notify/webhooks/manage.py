@@ -18,7 +18,7 @@ from tasks_app.providers.sealing import CannotUnseal, seal, unseal
 from tasks_app.rules.errors import Invalid, NotFound
 from tasks_app.rules.limits import MAX_ID_LENGTH
 from tasks_app.rules.roles import Actor, Role
-from tasks_app.rules.text import folded, plain_name, storable, trimmed, typed
+from tasks_app.rules.text import folded, plain_name, storable, typed
 
 
 def named(actor: Actor, name: str) -> Webhook:
@@ -30,19 +30,28 @@ def named(actor: Actor, name: str) -> Webhook:
 
 @transaction.atomic
 def save(
-    actor: Actor, name: str, url: str, types: Sequence[str] = (), token: str | None = None, paused: bool = False
+    actor: Actor,
+    name: str,
+    url: str,
+    types: Sequence[str],
+    token: str | None,
+    *,
+    paused: bool = False,
+    only_new: bool = False,
 ) -> tuple[Webhook, bool]:
-    """A new webhook starts with the next event. An old one keeps its secret and its place."""
+    """A new webhook starts with the next event. An old one keeps its secret and its place.
+
+    With None it keeps its `token` too, so that a change of address never hands one client everyone's tasks.
+    """
     actor.require(Role.ADMIN)
     name = plain_name(name)
-    values: dict[str, Any] = {
-        "url": _url(url),
-        "types": events.known_types("types", types),
-        "token": _client(token),
-        "paused": paused,
-    }
+    values: dict[str, Any] = {"url": _url(url), "types": events.known_types("types", types), "paused": paused}
+    if token is not None:
+        values["token"] = _client(token)
     first = values | {"sealed_secret": seal(message.new_secret()), "cursor": events.newest_id()}
     webhook, created = Webhook.objects.select_for_update().get_or_create(name=name, defaults=first)
+    if only_new and not created:
+        raise Invalid({"name": "is taken"})
     if not _secret_can_be_read(webhook):
         values |= {"sealed_secret": first["sealed_secret"], "sealed_old_secret": "", "rotated_at": None}
     changed = {key: value for key, value in values.items() if getattr(webhook, key) != value}
@@ -65,11 +74,10 @@ def _url(text: str) -> str:
         raise Invalid({"url": str(error).partition(": give")[0]}) from None
 
 
-def _client(name: str | None) -> Token | None:
-    if not (name := storable(trimmed(name or ""))):
+def _client(name: str) -> Token | None:
+    if not (name := storable(folded(name))):
         return None
-    clients = Token.objects.filter(role=Role.CLIENT)
-    if token := clients.filter(name=name).first() or clients.filter(name__iexact=name).first():
+    if token := Token.objects.filter(role=Role.CLIENT, folded_name=name).first():
         return token
     raise Invalid({"token": "must be the name of a client token"})
 

@@ -11,11 +11,10 @@ from tasks_app.models import Delivery, Token, Webhook
 from tasks_app.notify import events
 from tasks_app.notify.webhooks import manage, message
 from tasks_app.providers.sealing import unseal
-from tasks_app.rules.errors import Invalid, Problem
+from tasks_app.rules.errors import Invalid
 from tasks_app.rules.roles import Actor, Role
-from tasks_app.rules.text import plain_name
 from tasks_app.web.guard import requires
-from tasks_app.web.problems import add_to_form
+from tasks_app.web.problems import shown_on
 
 _PAGE = 50
 _NEW_SECRET = "new_webhook_secret"  # in the session: the name of the webhook whose secret is to be shown, once
@@ -27,7 +26,7 @@ def _clients() -> list[tuple[str, str]]:
 
 
 class WebhookForm(forms.Form):
-    name = forms.CharField()
+    name = forms.CharField(widget=forms.TextInput({"placeholder": "billing"}))
     url = forms.CharField(label="Address", widget=forms.TextInput({"class": "mono", "placeholder": "https://"}))
     token = forms.ChoiceField(label="Tasks", required=False, choices=_clients)
     types = forms.MultipleChoiceField(
@@ -51,14 +50,10 @@ class LogFilter(forms.Form):
         return self.cleaned_data
 
 
-def _saved(form: WebhookForm, actor: Actor, *, new: bool) -> Webhook | None:
+def _saved(form: WebhookForm, actor: Actor, *, only_new: bool) -> Webhook | None:
     if form.is_valid():
-        try:
-            if new and Webhook.objects.filter(name=plain_name(form.cleaned_data["name"])).exists():
-                raise Invalid({"name": "is taken"})
-            return manage.save(actor, **form.cleaned_data)[0]
-        except Problem as problem:
-            add_to_form(form, problem)
+        with shown_on(form):
+            return manage.save(actor, **form.cleaned_data, only_new=only_new)[0]
     return None
 
 
@@ -67,7 +62,7 @@ def _saved(form: WebhookForm, actor: Actor, *, new: bool) -> Webhook | None:
 def webhooks(request: HttpRequest, actor: Actor) -> HttpResponse:
     form = WebhookForm(request.POST if request.method == "POST" else None)
     del form.fields["paused"]
-    if webhook := _saved(form, actor, new=True):
+    if webhook := _saved(form, actor, only_new=True):
         request.session[_NEW_SECRET] = webhook.name
         return redirect("webhook", webhook.name)
     found = Webhook.objects.select_related("token").order_by("name")
@@ -85,7 +80,7 @@ def webhook_page(request: HttpRequest, actor: Actor, name: str) -> HttpResponse:
         initial=stored | {"token": webhook.token.name if webhook.token else ""},
     )
     form.fields["name"].disabled = True
-    if _saved(form, actor, new=False):
+    if _saved(form, actor, only_new=False):
         messages.success(request, f"Saved {webhook.name}.")
         return redirect("webhook", webhook.name)
     log = manage.log_of(webhook, wanted["state"]).order_by("-pk")

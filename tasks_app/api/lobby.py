@@ -18,7 +18,7 @@ _POLLS_AT_ONCE = 6
 _CALLBACKS_AT_ONCE = 3
 
 
-class Gate:
+class Lobby:
     def __init__(self, django: Callable[..., Awaitable[None]], stopping: Callable[[], bool]) -> None:
         self._django, self._lookout = django, Lookout(stopping)
         self._polls, self._callbacks = asyncio.Semaphore(_POLLS_AT_ONCE), asyncio.Semaphore(_CALLBACKS_AT_ONCE)
