@@ -93,3 +93,43 @@ def test_a_bad_blank_or_name_is_named():
     assert set(caught.value.faults) == {"address", "region"}
     with pytest.raises(NotFound, match="hiapi"):
         preset_named("hi-api")
+
+
+@pytest.mark.parametrize("name", ["google-vertex", "veo-vertex"])
+@pytest.mark.parametrize(("location", "host"), [("global", "aiplatform"), ("europe-west4", "europe-west4-aiplatform")])
+def test_only_a_regional_location_is_part_of_vertexs_host(name, location, host):
+    table = preset_named(name).tables({"project": "acme", "location": location})["providers"][name]
+    assert table["base_url"] == f"https://{host}.googleapis.com/v1"
+    assert f"/locations/{location}/" in table["submit"]["url"]
+
+
+@each_preset
+def test_a_submit_is_resent_on_a_server_error_only_under_a_key(preset):
+    definition = definition_of(preset)
+    assert definition.submit.is_keyed or not definition.resend_on
+
+
+@pytest.mark.parametrize(
+    ("name", "code", "kind"),
+    [
+        ("dashscope", "InternalError.Algo.InvalidParameter", "unclassified"),
+        ("dashscope", "Throttling.AllocationQuota", "unclassified"),
+        ("runway", "INPUT_PREPROCESSING.SAFETY.TEXT", "permanent"),
+        ("azure-async-operation", "GatewayTimeout", "unclassified"),
+    ],
+)
+def test_a_code_that_only_looks_transient_is_not_classed_so(name, code, kind):
+    assert definition_of(preset_named(name)).errors.kind(code) == kind
+
+
+@pytest.mark.parametrize(
+    ("body", "error"),
+    [
+        ({"detail": "Gone.", "error_type": "request_timeout"}, {"error": "Gone.", "error_type": "request_timeout"}),
+        ({"detail": [{"type": "generation_timeout", "input": {"prompt": "Private."}}]}, None),
+    ],
+)
+def test_fals_error_keeps_its_words_and_leaves_out_the_input(body, error):
+    preset, reply = preset_named("fal"), Reply(504, {"x-fal-error-type": "request_timeout"}, json.dumps(body))
+    finding = judge(definition_of(preset), CallKind.FETCH, reply, watching(preset))
+    assert (finding.outcome, finding.error) == (Outcome.FAILED, error)

@@ -32,6 +32,7 @@ class Blank(BaseModel):
     example: str
     help: str = ""
     default: str = ""
+    keys_for: dict[str, dict[str, str]] = {}  # for a value that breaks the pattern, the provider's keys that differ
 
 
 @dataclass(frozen=True)
@@ -61,6 +62,8 @@ class Preset:
         if faults:
             raise Invalid(faults)
         document = _with_values(self.document, filled)
+        for key, blank in self.fill.items():
+            document["provider"] |= blank.keys_for.get(filled[key], {})
         return {"profiles": document["profiles"], "providers": {name or self.name: document["provider"]}}
 
     @property
