@@ -81,7 +81,8 @@ def check(file: BinaryIO) -> None:
         click.echo(f"providers.{name}: valid")
         for row in matrix.rows(proposal.definition, proposal.samples_with({})):
             passing = ", ".join(trial.name for trial in row.trials)
-            click.echo(f"  {row.label:<14}{f'passes: {passing}' if passing else 'never tried'}")
+            untried = "never tried" if row.possible else "does not apply"
+            click.echo(f"  {row.label:<14}{f'passes: {passing}' if passing else untried}")
         for profile in sorted({*profiles_named(proposal.definition).values()} - {*parsed.profiles, *BUILT_IN_PROFILES}):
             click.echo(f"  warning: the profile {profile!r} is not in this file, so the installation must have it")
 

@@ -27,7 +27,6 @@ class Saved:
     version: int
     created: bool
     changed: bool
-    secret_dropped: bool = False
     new_version: bool = False  # a key or a sample can change without one
     changes: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
@@ -115,9 +114,7 @@ def save_proposal(actor: Actor, name: str, proposal: Proposal, *, note: str = ""
         warnings.append("It is archived, and takes no new tasks until it is restored on its page.")
     rekeying = [f"secret: {'stored' if provider.sealed_secret else 'removed'}"] if rekeyed else []
     changed = (*redefinitions, *rekeying, *resampled)
-    return Saved(
-        name, provider.version, created, created or bool(changed), dropped, redefined, changed, tuple(warnings)
-    )
+    return Saved(name, provider.version, created, created or bool(changed), redefined, changed, tuple(warnings))
 
 
 def would_drop_secret(provider: Provider, definition: Definition) -> bool:

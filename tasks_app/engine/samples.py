@@ -8,9 +8,10 @@ from django.db import transaction
 
 from tasks_app.models import AuditEntry, Call, Payload, Provider, StoredSample, Traffic, clock
 from tasks_app.providers.account import account_of, definition_of
+from tasks_app.providers.branches import BRANCHES
 from tasks_app.providers.masking import mask_of
 from tasks_app.providers.replies import Reply, Scope
-from tasks_app.providers.samples import BRANCHES, MAX_BODY_CHARACTERS, Sample, Specimen, require_passing
+from tasks_app.providers.samples import MAX_BODY_CHARACTERS, Sample, Specimen, require_passing
 from tasks_app.providers.sealing import CannotUnseal, unseal
 from tasks_app.rules.errors import NotFound, Refused
 from tasks_app.rules.jsontext import compact, parse_reply

@@ -24,6 +24,7 @@ from tasks_app.rules.text import folded, matches_any, trimmed
 
 TEMPLATE_NAMES = frozenset({"id", "workload", "key"})
 _OUR_HEADERS = {"host", "content-length", "transfer-encoding", "connection", "accept-encoding"}
+_KEY_HEADER = re.compile(r"authorization|.*(api|subscription)[-_]?key", re.IGNORECASE)
 
 
 def tidy_base_url(text: str) -> str:
@@ -288,6 +289,16 @@ class Definition(Table):
                 raise FaultAt(f"{kind}.{key}", f"has {{{unknown[0]}}}, but can use only {', '.join(sorted(known))}")
         if taken := sorted(set(self.url_values) & (TEMPLATE_NAMES | kept)):
             raise FaultAt(f"url_values.{taken[0]}", "is a name that URLs already have")
+        return self
+
+    @model_validator(mode="after")
+    def _headers_hold_no_key(self) -> Self:
+        """Unlike the secret, a definition is stored in the clear, shown and exported."""
+        tables = {"": self.headers} | {f"{kind}.": spec.headers for kind, spec in self.calls.items()}
+        for place, headers in tables.items():
+            for name in headers:
+                if _KEY_HEADER.fullmatch(name) or name.lower() == self.auth.name.lower():
+                    raise FaultAt(f"{place}headers.{name}", "would expose a key: use secret and auth.name instead")
         return self
 
     @cached_property

@@ -3,11 +3,12 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from tasks_app.providers.branches import BRANCHES, Branch
 from tasks_app.providers.definition import Definition
-from tasks_app.providers.samples import BRANCHES, Branch, Sample, Trial, trials
+from tasks_app.providers.samples import Sample, Trial, trials
 from tasks_app.rules.text import folded
 
-# Every provider is asked for these five. The rest have a row only where a sample or a word calls for one.
+# Every provider has these five rows. The rest have a row only where a sample or a word calls for one.
 _ALWAYS = {
     "Success": [Branch.SUCCEEDED],
     "Failure": [Branch.FAILED],
@@ -28,20 +29,21 @@ _SOMETIMES = {
 @dataclass(frozen=True)
 class Row:
     label: str
-    branches: list[Branch]
     words: dict[str, bool]  # each word that leads here, and whether a sample has it
     trials: list[Trial]
+    possible: bool  # false where the provider has no word for it, so that no sample is lacking
 
 
 def rows(definition: Definition, samples: Mapping[str, Sample]) -> list[Row]:
     tried, found = trials(definition, samples), []
     heard = {trial.verdict.finding.word or "" for trial in tried if trial.verdict}
+    wordless = {Branch.RUNNING if definition.statuses.otherwise else Branch.UNKNOWN}
+    wordless |= {Branch.ACCEPTED} if definition.submit else set()
     for label, branches in (_ALWAYS | _SOMETIMES).items():
         listed = [word for branch in branches for word in getattr(definition.statuses, branch, [])]
         words = {word: folded(word) in map(folded, heard) for word in listed}
         mine = [trial for trial in tried if trial.sample.expect in branches]
-        impossible = Branch.UNKNOWN in branches and definition.statuses.otherwise
-        asked_for = (label in _ALWAYS and not impossible) or (Branch.ACCEPTED in branches and definition.submit)
-        if mine or words or asked_for:
-            found.append(Row(label, branches, words, mine))
+        possible = bool(mine or words) or not wordless.isdisjoint(branches)
+        if possible or label in _ALWAYS:
+            found.append(Row(label, words, mine, possible))
     return found

@@ -142,7 +142,7 @@ def test_a_draft_is_probed_with_the_stored_key_only_where_that_already_goes(worl
         (says("baked"), "Add the word"),
         (says("succeeded"), "gives null"),
         (Answer(401, {"key": SECRET}), "The key was not accepted"),
-        (Answer(404), "does not know this id"),
+        (Answer(404), "does not know the id"),
         (Answer(200, b"<html>"), "gives no status"),
         (Answer(delay=99), "timed out"),
     ],
@@ -153,6 +153,8 @@ def test_a_probe_says_what_came_and_starts_nothing(world, admin, answer, said):
     page = admin.post("/providers/acme/probe/", provider_task_id="job-7")
     assert said in page
     assert ("It works." in page) == (said == "It works.")
+    can_watch = "/tasks/new/?provider=acme&provider_task_id=job-7" in page
+    assert can_watch == (said in ("It works.", "Add the word", "gives null"))
     assert [request.route for request in world.script.seen] == ["GET /jobs/job-7"]
     assert not Task.objects.exists()
 

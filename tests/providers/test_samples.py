@@ -121,3 +121,9 @@ def test_a_poll_whose_status_was_in_a_header_is_not_kept_as_a_failed_read(world)
     world.run(1.5)
     with pytest.raises(Refused, match="Probe the id"):
         samples.keep_call(COMMAND_LINE, Call.objects.get(kind="read"))
+
+
+def test_the_matrix_asks_for_no_sample_that_cannot_exist(world):
+    world.define(statuses={"succeeded": ["ok"], "failed": ["bad"], "otherwise": "running"}, submit=None)
+    lacking = [row.label for row in matrix.rows(definition_of(acme()), {}) if row.possible]
+    assert lacking == ["Success", "Failure", "In progress"]

@@ -43,9 +43,9 @@ def test_the_form_has_every_field():
 
 def test_create_copy_edit_and_roll_back(world, browse):
     admin = browse("admin")
-    assert 'value="45s"' in admin.get("/profiles/_new/?from=vertex-deploy").text
-    assert admin.post("/profiles/_new/", TYPED | {"name": " New ", "deadline": "1h"}).url == "/profiles/new/"
-    taken = admin.post("/profiles/_new/", TYPED | {"name": "new"})
+    assert 'value="45s"' in admin.get("/profiles/-/new/?from=vertex-deploy").text
+    assert admin.post("/profiles/-/new/", TYPED | {"name": " New ", "deadline": "1h"}).url == "/profiles/new/"
+    taken = admin.post("/profiles/-/new/", TYPED | {"name": "new"})
     assert taken.status_code == 409 and "already in use" in taken.text
 
     page = admin.post(
@@ -77,7 +77,7 @@ def test_a_fault_explains_itself_and_keeps_what_was_typed(world, browse, typed, 
     world.define()
     saving = browse("admin").post("/profiles/acme/", TYPED | typed)
     assert saving.status_code == 422 and why in saving.text and f'value="{next(iter(typed.values()))}"' in saving.text
-    assert why in browse("operator").post("/profiles/_preview/", TYPED | typed).text
+    assert why in browse("operator").post("/profiles/-/preview/", TYPED | typed).text
     assert current().number == 1
 
 
@@ -97,7 +97,7 @@ def test_the_preview_gives_the_cap_and_replays_on_the_workload(world, clinic, br
     clinic.plant(20, 30, workload="video")
     clinic.plant(20, 3, workload="image")
     draft = TYPED | {"deadline": "15s", "evidence": "acme/video"}
-    context = browse("operator").post("/profiles/_preview/", draft).context
+    context = browse("operator").post("/profiles/-/preview/", draft).context
     assert context["most_reads"] == most_reads(Profile(deadline=15, jitter=0))
     assert context["preview"].rows[0] == ("False timeouts", "0", "20")
 
@@ -113,7 +113,7 @@ def test_the_preview_gives_the_cap_and_replays_on_the_workload(world, clinic, br
 def test_the_preview_draws_the_most_extreme_profiles(world, clinic, browse, typed):
     world.define()
     clinic.plant(12)
-    page = browse("operator").post("/profiles/_preview/", TYPED | typed | {"evidence": "acme/"}).text
+    page = browse("operator").post("/profiles/-/preview/", TYPED | typed | {"evidence": "acme/"}).text
     assert "Replayed on 12 tasks" in page and "nan" not in page
 
 

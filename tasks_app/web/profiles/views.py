@@ -246,11 +246,11 @@ def unassign(request: HttpRequest, actor: Actor, name: str) -> HttpResponse:
     return redirect("profile", profile.name)
 
 
-# No profile's name starts with an underscore.
+# No profile's name starts with a dash, so these cannot hide one.
 urlpatterns = [
     path("profiles/", profiles, name="profiles"),
-    path("profiles/_new/", create, name="profile_new"),
-    path("profiles/_preview/", preview, name="profile_preview"),
+    path("profiles/-/new/", create, name="profile_new"),
+    path("profiles/-/preview/", preview, name="profile_preview"),
     path("profiles/<str:name>/", edit, name="profile"),
     path("profiles/<str:name>/roll-back/", roll_back, name="profile_roll_back"),
     path("profiles/<str:name>/move/", move, name="profile_move"),

@@ -33,7 +33,7 @@ _TEXTS = (
 _LISTS = (*(f"statuses.{meaning}" for meaning in MEANINGS), "errors.transient", "errors.permanent")
 FIELD_OF = {key: key.replace(".", "_") for key in (*_TEXTS, *_LISTS)}
 _HEADER = re.compile(r"([^:]+):\s*(.*)\{key\}", re.IGNORECASE)
-_REST_EXAMPLE = 'resend_on = [503]\nhook = { id = "body.task_id" }\n\n[submit]\nbody = "{input: input}"'
+_REST_EXAMPLE = 'headers = { X-Api-Version = "2" }\nhook = { id = "body.task_id" }\n\n[submit]\nbody = "{input: input}"'
 # So that a reply can be judged, or an id read, before the rest has been typed. Nothing is ever sent to this address.
 _STAND_INS = {"base_url": "https://stand-in.invalid", "read.url": "/{id}", "read.status": "body.status"}
 

@@ -24,9 +24,9 @@ from tasks_app.rules.roles import Actor, Role
 from tasks_app.rules.statuses import UNFINISHED
 from tasks_app.web.guard import requires
 from tasks_app.web.overview.health import providers_health
-from tasks_app.web.problems import add_to_form
+from tasks_app.web.problems import shown_on
 from tasks_app.web.providers.fields import about_key, key_field
-from tasks_app.web.providers.listing import inbox
+from tasks_app.web.providers.inbox import inbox
 from tasks_app.web.providers.trying import PaidTestForm, ProbeForm
 
 
@@ -73,11 +73,8 @@ def overview(request: HttpRequest, actor: Actor, name: str) -> HttpResponse:
 def replace_key(request: HttpRequest, actor: Actor, name: str) -> HttpResponse:
     provider = configure.provider_named(name)
     if (form := KeyForm(provider, request.POST)).is_valid():
-        try:
+        with shown_on(form):
             replaced = configure.replace_secret(actor, provider, form.cleaned_data["secret"])
-        except Invalid as error:
-            add_to_form(form, error)
-        else:
             said = "The key is stored." if replaced else "That is the key that it already had."
             messages.success(request, f"{said} Calls that were failing are repeated now.")
             return HttpResponseClientRedirect(reverse("provider", args=[provider.name]))

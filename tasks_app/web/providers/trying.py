@@ -16,25 +16,26 @@ from tasks_app.engine.configfile import preset_of
 from tasks_app.engine.configure import provider_named
 from tasks_app.models import Provider
 from tasks_app.providers.account import account_of, definition_of
+from tasks_app.providers.branches import Branch
 from tasks_app.providers.definition import Definition
 from tasks_app.providers.expressions import names_used
 from tasks_app.providers.presets import Preset
-from tasks_app.providers.samples import Branch
 from tasks_app.rules.errors import Problem
 from tasks_app.rules.jsontext import parse_typed
 from tasks_app.rules.roles import Actor, Role
 from tasks_app.rules.statuses import ANSWERS, Outcome
 from tasks_app.web.guard import requires
-from tasks_app.web.problems import add_to_form
+from tasks_app.web.problems import shown_on
 from tasks_app.web.providers.fields import code_field
 
 _ADVICE = {
-    Outcome.NOT_FOUND: "The provider does not know this id. Check the id, the status URL, and whose key this is.",
+    Outcome.NOT_FOUND: "Check the id, the status URL, and that the key is of the account that started the job.",
     Outcome.UNKNOWN_WORD: "The address and the key work. Add the word to the definition's status words.",
     Outcome.KEY_REJECTED: "The key was not accepted. Replace it, or check the account's credit.",
     Outcome.NO_CONNECTION: "Check the address.",
     Outcome.UNREADABLE: "Compare the reply with the definition's paths.",
 }
+_ID_IS_KNOWN = ANSWERS - {Outcome.NOT_FOUND}
 
 
 class _AboutAProvider(forms.Form):
@@ -81,11 +82,11 @@ def probe(request: HttpRequest, actor: Actor, name: str) -> HttpResponse:
     provider = provider_named(name)
     account, calls = account_of(provider), []
     if (form := ProbeForm(provider, preset_of(provider), request.POST)).is_valid():
-        try:
+        with shown_on(form):
             calls = probing.probe(actor, provider.name, account, **form.cleaned_data)
-        except Problem as problem:
-            add_to_form(form, problem)
     context = {"provider": provider, "probe_form": form, "calls": [_shown(it, account.definition) for it in calls]}
+    if calls and calls[0].report.finding.outcome in _ID_IS_KNOWN and not provider.archived_at:
+        context["watch_url"] = reverse("new_task", query={"provider": provider.name, **form.cleaned_data})
     return render(request, "providers/probe.html", context, status=200 if calls else 422)
 
 
@@ -93,9 +94,7 @@ def _shown(call: probing.Probed, definition: Definition) -> dict[str, Any]:
     finding, errand = call.report.finding, call.report.errand
     advice = _ADVICE.get(finding.outcome, "")
     if call.verdict.branch is Branch.RESULT_MISSING:
-        advice = (
-            "The address and the key work. Check the result's path, unless the provider has wiped this job's output."
-        )
+        advice = "The address and the key work. Check the result's path, unless the job's output has been wiped."
     shown = {"call": call, "works": finding.outcome in ANSWERS and not advice, "advice": advice}
     if finding.reply:
         with suppress(Problem):  # too long to be a sample
@@ -112,10 +111,7 @@ def paid_test(request: HttpRequest, actor: Actor, name: str) -> HttpResponse:
     if (form := PaidTestForm(provider, None, request.POST)).is_valid():
         data = form.cleaned_data
         order = intake.Order(provider.name, data["input"], workload=data.get("workload", ""), tags=["test"])
-        try:
+        with shown_on(form):
             task, _ = intake.take(actor, order, data["once"])
-        except Problem as problem:
-            add_to_form(form, problem)
-        else:
             return HttpResponseClientRedirect(reverse("task", args=[task.uid]))
     return render(request, "providers/test_form.html", {"provider": provider, "test_form": form}, status=422)

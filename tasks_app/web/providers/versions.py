@@ -17,10 +17,9 @@ from tasks_app.engine.samples import samples_of
 from tasks_app.providers import tomlfile
 from tasks_app.providers.account import parsed
 from tasks_app.providers.samples import following_new_words, trials
-from tasks_app.rules.errors import Problem
 from tasks_app.rules.roles import Actor, Role
 from tasks_app.web.guard import requires
-from tasks_app.web.problems import add_to_form
+from tasks_app.web.problems import shown_on
 from tasks_app.web.providers.fields import about_key, key_field
 from tasks_app.web.providers.page import frame
 
@@ -62,11 +61,8 @@ def roll_back(request: HttpRequest, actor: Actor, name: str, number: int) -> Htt
         form.fields["secret"] = key_field("Key for that version", about_key(definition))
     if form.is_valid():
         secret, based_on = form.cleaned_data.get("secret") or None, form.cleaned_data["based_on"]
-        try:
+        with shown_on(form):
             saved = configure.roll_back(actor, provider, number, secret=secret, based_on=based_on)
-        except Problem as problem:
-            add_to_form(form, problem)
-        else:
             messages.success(request, f"Version {saved.version} has the definition of version {number}.")
             return HttpResponseClientRedirect(reverse("provider_versions", args=[provider.name]))
     tried = trials(definition, following_new_words(definition, samples_of(provider)))

@@ -1,0 +1,68 @@
+"""The branch that a judged reply takes, in the words of samples, probes and the status matrix."""
+
+from dataclasses import dataclass
+from enum import StrEnum, auto
+
+from tasks_app.providers.definition import Definition
+from tasks_app.providers.replies import Finding
+from tasks_app.rules.statuses import CALL_FAILURES, CallKind, Outcome
+from tasks_app.rules.submitting import Fate, fate_of
+
+
+class Branch(StrEnum):
+    """What Longwatch does with a reply."""
+
+    QUEUED = auto()
+    RUNNING = auto()
+    NEEDS_INPUT = auto()
+    SUCCEEDED = auto()
+    RESULT_MISSING = auto()
+    FAILED = auto()
+    CANCELLED = auto()
+    EXPIRED = auto()
+    NOT_FOUND = auto()
+    UNKNOWN = auto()
+    FAILED_READ = auto()
+
+    ACCEPTED = auto()
+    RESENT = auto()
+    REFUSED = auto()
+    UNCERTAIN = auto()
+
+
+_OF_FATES = {
+    Fate.ACCEPTED: Branch.ACCEPTED,
+    Fate.NOT_ACCEPTED: Branch.RESENT,
+    Fate.REFUSED: Branch.REFUSED,
+    Fate.UNKNOWN: Branch.UNCERTAIN,
+}
+BRANCHES = {
+    "read": [branch for branch in Branch if branch not in _OF_FATES.values()],
+    "submit": list(_OF_FATES.values()),
+    "fetch": [
+        Branch.SUCCEEDED,
+        Branch.RESULT_MISSING,
+        Branch.FAILED,
+        Branch.CANCELLED,
+        Branch.EXPIRED,
+        Branch.FAILED_READ,
+    ],
+}
+
+
+@dataclass(frozen=True)
+class Verdict:
+    branch: Branch
+    finding: Finding
+
+
+def verdict_of(definition: Definition, kind: CallKind, finding: Finding) -> Verdict:
+    outcome = finding.outcome
+    if kind is CallKind.SUBMIT:
+        return Verdict(_OF_FATES[fate_of(outcome, finding.code, definition.resend_on, repeating_key=False)], finding)
+    if outcome in CALL_FAILURES:
+        return Verdict(Branch.FAILED_READ, finding)
+    holds_result = kind is CallKind.FETCH or (definition.read.result and not definition.fetch)
+    if outcome is Outcome.SUCCEEDED and holds_result and finding.result is None:
+        return Verdict(Branch.RESULT_MISSING, finding)
+    return Verdict(Branch.UNKNOWN if outcome is Outcome.UNKNOWN_WORD else Branch(outcome), finding)
