@@ -1,4 +1,7 @@
-"""What a review says. It is stored as JSON, so that a saved review reads the same after its tasks are gone."""
+"""What a review says. It is stored as JSON, so that a saved review reads the same after its tasks are gone.
+
+Old reviews must stay readable: a new field needs a default, and a new question goes at the end.
+"""
 
 from enum import StrEnum, auto
 from typing import Any, Literal
