@@ -1,35 +1,62 @@
+import asyncio
 import re
+import threading
+from dataclasses import replace
 
+import pytest
+from aiohttp import web
 from playwright.sync_api import expect
 
+from tasks_app.sandbox.server import Sandbox
+from tasks_app.sandbox.stories import SERVICES
 from tests.browser.harness import assert_accessible, wait_until_live
-from tests.support.machine import wait_for
+from tests.support.caller import SECRET
+from tests.support.machine import free_port
 
-HASTY = {"initial_delay": 0.5, "max_delay": 0.5, "deadline": 2, "read_timeout": 0.9, "follow_up_interval": 0.5}
+HASTY = {"initial_delay": 0.5, "max_delay": 0.5, "deadline": 1, "read_timeout": 0.9, "follow_up_interval": 0.5}
 
 
-def test_false_timeouts_in_the_sandbox_stop_once_the_finding_is_applied(own_installation, visit):
-    demo = own_installation.start("--demo")
-    assert demo.api("PUT", "/profiles/hasty", HASTY).status_code == 201
-    page = visit("admin", "/profiles/hasty/", at=demo)
-    page.locator("#uses").get_by_label("Provider").select_option("demo-images")
+@pytest.fixture
+def sandbox(monkeypatch, tmp_path):
+    """The address of the demo's provider, without the demo's stream of tasks. A picture takes two or three seconds."""
+    monkeypatch.setitem(SERVICES, "images", replace(SERVICES["images"], usual_seconds=1.5))
+    loop, url = asyncio.new_event_loop(), f"http://127.0.0.1:{(port := free_port())}"
+    thread = threading.Thread(target=loop.run_forever)
+    thread.start()
+
+    async def serve():
+        await (runner := web.AppRunner(Sandbox(url, SECRET, tmp_path / "journal").application())).setup()
+        await web.TCPSite(runner, "127.0.0.1", port).start()
+        return runner
+
+    runner = asyncio.run_coroutine_threadsafe(serve(), loop).result()
+    yield url
+    asyncio.run_coroutine_threadsafe(runner.cleanup(), loop).result()
+    loop.call_soon_threadsafe(loop.stop)
+    thread.join()
+    loop.close()
+
+
+def test_false_timeouts_in_the_sandbox_stop_once_the_finding_is_applied(sandbox, stage, visit):
+    words = {phase: [word] for phase, word in SERVICES["images"].words.items()}
+    stage.define(base_url=f"{sandbox}/images/v1", read={"url": "/jobs/{id}", "status": "body.status"}, statuses=words)
+    stage.ok("PUT", f"/profiles/{stage.name}-hasty", HASTY)
+    page = visit("admin", f"/profiles/{stage.name}-hasty/")
+    page.locator("#uses").get_by_label("Provider").select_option(stage.name)
     page.locator("#uses").get_by_label("Workload").fill("poster")
     page.get_by_role("button", name="Assign", exact=True).click()
-    expect(page.locator("#messages")).to_contain_text("demo-images / poster get this profile")
+    expect(page.locator("#messages")).to_contain_text(f"{stage.name} / poster get this profile")
 
-    def late_among(count):
-        """Runs this many tasks, which take the sandbox about five seconds each."""
-        order = {"provider": "demo-images", "workload": "poster", "input": {"prompt": "A red kite"}}
-        ids = [demo.api("POST", "/tasks", order).json()["id"] for _ in range(count)]
-        for task in ids:
-            wait_for(lambda task=task: demo.api("GET", f"/tasks/{task}").json()["terminal"], "a task to end")
-        tasks = [demo.api("GET", f"/tasks/{task}").json() for task in ids]
-        assert {task["status"] for task in tasks} == {"succeeded"}
-        return sum(task["deadline_fired_at"] is not None for task in tasks)
+    def order(count):
+        return [stage.submit(workload="poster") for _ in range(count)]
 
-    late = late_among(14)
+    def late_among(tasks):
+        return sum(stage.until(task, status="succeeded")["deadline_fired_at"] is not None for task in tasks)
+
+    late = late_among(order(12))
     assert late >= 3
-    page.goto("/checklist/?provider=demo-images&workload=poster")
+    page.clock.install()
+    page.goto(f"/checklist/?provider={stage.name}&workload=poster")
     expect(page.locator("#q1")).to_contain_text("We gave up too early")
     deadline = page.locator("#q7")
     expect(deadline).to_contain_text(f"0 false timeouts in place of {late}")
@@ -38,11 +65,13 @@ def test_false_timeouts_in_the_sandbox_stop_once_the_finding_is_applied(own_inst
     expect(deadline).to_have_attribute("data-verdict", "fixed")
     wait_until_live(page)
 
-    assert late_among(4) == 0
+    later = order(4)
+    assert_accessible(page)
+    assert late_among(later) == 0
+    page.clock.fast_forward(5000)  # to the panel's next refresh
     observed = page.locator("#applied").get_by_role("row", name="False timeouts")
     expect(observed).to_contain_text("4 successful tasks since")
     expect(observed.locator("[data-observed]")).to_have_text("0%")
-    assert_accessible(page)
     page.get_by_role("button", name="Undo").click()
     expect(deadline).to_have_attribute("data-verdict", "finding")
 

@@ -11,6 +11,16 @@ from tests.support.caller import SECRET
 from tests.support.script import Answer, says
 
 ONE_PIXEL = base64.b64decode("R0lGODlhAQABAIAAAAAAAP///ywAAAAAAQABAAACAUwAOw==")
+FILM = """async () => {
+  const canvas = document.createElement("canvas"), recorder = new MediaRecorder(canvas.captureStream());
+  const paint = setInterval(() => canvas.getContext("2d").fillRect(0, 0, 9, 9), 20);
+  recorder.start(100);
+  const parts = [];
+  await new Promise((done) => (recorder.ondataavailable = ({ data }) => parts.push(data) > 2 && done()));
+  clearInterval(paint);
+  recorder.stop();
+  return [...new Uint8Array(await new Blob(parts).arrayBuffer())];
+}"""
 
 
 def job(state, **more):
@@ -130,11 +140,12 @@ def test_media_loads_only_on_a_click_and_tells_its_host_nothing(stage, visit):
     server.on("GET /a.gif", Answer(302, headers={"Location": "/moved"}))
     server.on("GET /moved", Answer(body=ONE_PIXEL, headers={"Content-Type": "image/gif"}))
     server.on("GET /a.wav", Answer(body=sound.getvalue(), headers={"Content-Type": "audio/wav"}))
-    task = stage.play(says("succeeded", result=[f"{server.url}/a.gif", f"{server.url}/a.wav", "javascript:alert(1)"]))
+    links = [f"{server.url}/a.{kind}" for kind in ("gif", "wav", "webm")]
+    task = stage.play(says("succeeded", result=[*links, "javascript:alert(1)"]))
     stage.until(task, status="succeeded")
     before = len(server.seen)
     page = visit("support", f"/tasks/{task}/")
-    expect(page.locator(".result-links > li")).to_have_count(2)
+    expect(page.locator(".result-links > li")).to_have_count(3)
     assert_accessible(page)
     assert server.seen[before:] == []
 
@@ -144,4 +155,11 @@ def test_media_loads_only_on_a_click_and_tells_its_host_nothing(stage, visit):
     expect(page.locator("#player iframe")).to_have_count(0)
     page.get_by_role("link", name="Play audio").click()
     expect(page.frame_locator("#player iframe").locator("audio")).to_have_js_property("duration", 1)
+    page.keyboard.press("Escape")
+    server.on("GET /a.webm", Answer(body=bytes(page.evaluate(FILM)), headers={"Content-Type": "video/webm"}))
+    page.get_by_role("link", name="Play video").click()
+    video = page.frame_locator("#player iframe").locator("video")
+    expect(video).to_have_js_property("videoWidth", 300)
+    video.press("Space")
+    expect(video).to_have_js_property("ended", True)
     assert [request.route for request in server.seen[before:] if {"referer", "cookie"} & request.headers.keys()] == []
