@@ -70,7 +70,7 @@ def export(name: str | None) -> None:
 def check(file: BinaryIO) -> None:
     """Check FILE and try its samples. Needs no installation, and calls no provider."""
     from tasks_app.providers import matrix, tomlfile
-    from tasks_app.providers.proposal import profiles_named
+    from tasks_app.providers.tables import profiles_named
     from tasks_app.rules.profile import BUILT_IN_PROFILES
 
     with _text_of(file) as text:

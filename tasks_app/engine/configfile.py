@@ -5,13 +5,13 @@ from typing import Any
 
 from django.db import transaction
 
-from tasks_app.engine.configure import Saved, save_profile, save_proposal, save_provider
+from tasks_app.engine.configure import Saved, save_profile, save_provider, save_table
 from tasks_app.engine.samples import samples_of
 from tasks_app.models import PollingProfile, Provider, Traffic
 from tasks_app.providers import tomlfile
 from tasks_app.providers.account import definition_of
 from tasks_app.providers.presets import Preset, all_presets
-from tasks_app.providers.proposal import profiles_named
+from tasks_app.providers.tables import profiles_named
 from tasks_app.rules.errors import Faults
 from tasks_app.rules.roles import Actor, Role
 from tasks_app.rules.text import plain_name
@@ -27,9 +27,9 @@ def import_config(actor: Actor, text: str, note: str = "", *, dry_run: bool = Fa
     for name, values in file.profiles.items():  # first, since providers name them
         results.append(("profiles", save_profile(actor, name, values, note=note)))
     with Faults() as faults:
-        for name, proposal in file.providers.items():
+        for name, table in file.providers.items():
             with faults.under(f"providers.{name}"):
-                results.append(("providers", save_proposal(actor, name, proposal, note=note)))
+                results.append(("providers", save_table(actor, name, table, note=note)))
     transaction.set_rollback(dry_run)
     return results
 

@@ -10,8 +10,8 @@ from tasks_app.engine import controls, jobs, samples
 from tasks_app.models import AuditEntry, PollingProfile, ProfileVersion, Provider, ProviderVersion, Traffic, clock
 from tasks_app.providers.account import definition_of
 from tasks_app.providers.definition import Definition
-from tasks_app.providers.proposal import Proposal, profiles_named, tidy_secret
 from tasks_app.providers.sealing import CannotUnseal, seal, unseal
+from tasks_app.providers.tables import ProviderTable, profiles_named, tidy_secret
 from tasks_app.rules.changes import changes
 from tasks_app.rules.errors import Invalid, NotFound, Refused
 from tasks_app.rules.limits import MAX_REASON_LENGTH
@@ -77,14 +77,14 @@ def save_profile(actor: Actor, name: str, data: Any, *, note: str = "", based_on
 def save_provider(actor: Actor, name: str, data: Any, *, note: str = "", based_on: int | None = None) -> Saved:
     """`data` may hold a `secret` and `samples`. A definition that breaks a sample, given or stored, is Invalid."""
     actor.require(Role.ADMIN)
-    return save_proposal(actor, name, Proposal.parse(data), note=note, based_on=based_on)
+    return save_table(actor, name, ProviderTable.parse(data), note=note, based_on=based_on)
 
 
 @transaction.atomic
-def save_proposal(actor: Actor, name: str, proposal: Proposal, *, note: str = "", based_on: int | None = None) -> Saved:
+def save_table(actor: Actor, name: str, table: ProviderTable, *, note: str = "", based_on: int | None = None) -> Saved:
     """The one way in for a definition. With no secret the stored one stays, unless the definition adds an origin."""
     actor.require(Role.ADMIN)
-    name, note, definition = plain_name(name), typed("note", note, MAX_REASON_LENGTH), proposal.definition
+    name, note, definition = plain_name(name), typed("note", note, MAX_REASON_LENGTH), table.definition
     check_profiles_exist(definition)
     document = definition.model_dump_json(exclude_none=True)
 
@@ -93,9 +93,9 @@ def save_proposal(actor: Actor, name: str, proposal: Proposal, *, note: str = ""
     samples.lock(provider)
     _check_not_overtaken(based_on, provider.version)
     redefinitions = changes(definition_of(provider).model_dump(), definition.model_dump())
-    warnings = risks(provider, definition, with_secret=proposal.secret is not None)
-    dropped = proposal.secret is None and would_drop_secret(provider, definition)
-    rekeyed = _set_secret(actor, provider, "" if dropped else proposal.secret)
+    warnings = risks(provider, definition, with_secret=table.secret is not None)
+    dropped = table.secret is None and would_drop_secret(provider, definition)
+    rekeyed = _set_secret(actor, provider, "" if dropped else table.secret)
     if redefined := created or bool(redefinitions):
         provider.version, provider.document = provider.version + 1, document
         ProviderVersion.objects.create(
@@ -103,7 +103,7 @@ def save_proposal(actor: Actor, name: str, proposal: Proposal, *, note: str = ""
         )
         AuditEntry.record(actor, "provider.saved", name, f"Version {provider.version}. {note}".strip())
     provider.save()
-    resampled = samples.store(actor, provider, proposal.samples_with(samples.samples_of(provider)))
+    resampled = samples.store(actor, provider, table.samples_with(samples.samples_of(provider)))
     if not created and (rekeyed or redefined):
         controls.try_again_now(provider)
     if redefined and not created:

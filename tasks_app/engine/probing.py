@@ -9,8 +9,8 @@ from tasks_app.models import AuditEntry, PollingProfile, Provider, Task
 from tasks_app.providers.account import Account, account_of
 from tasks_app.providers.branches import Verdict, verdict_of
 from tasks_app.providers.definition import Definition
-from tasks_app.providers.proposal import tidy_secret
 from tasks_app.providers.sealing import seal
+from tasks_app.providers.tables import tidy_secret
 from tasks_app.rules.errors import Invalid
 from tasks_app.rules.limits import MAX_LABEL_LENGTH
 from tasks_app.rules.profile import DEFAULT_PROFILE, Profile

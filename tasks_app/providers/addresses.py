@@ -25,6 +25,7 @@ def parse_url(text: str) -> httpx.URL:
     try:
         url = httpx.URL(text)
         host, port = url.host, url.port
+        url.raw_host.decode().encode("idna")  # the resolver would raise on an empty or over-long label
     except (httpx.InvalidURL, ValueError):
         raise BadAddress("is not a valid URL") from None
     if url.scheme not in ("http", "https") or not host:

@@ -31,19 +31,20 @@ class Row:
     label: str
     words: dict[str, bool]  # each word that leads here, and whether a sample has it
     trials: list[Trial]
-    possible: bool  # false where the provider has no word for it, so that no sample is lacking
+    possible: bool  # false where no reply could lead here, so that no sample is lacking
 
 
 def rows(definition: Definition, samples: Mapping[str, Sample]) -> list[Row]:
     tried, found = trials(definition, samples), []
     heard = {trial.verdict.finding.word or "" for trial in tried if trial.verdict}
-    wordless = {Branch.RUNNING if definition.statuses.otherwise else Branch.UNKNOWN}
-    wordless |= {Branch.ACCEPTED} if definition.submit else set()
+    certain = {Branch.SUCCEEDED, Branch.FAILED, Branch.RUNNING}  # even if the definition forgets their words
+    certain |= set() if definition.statuses.otherwise else {Branch.UNKNOWN}
+    certain |= {Branch.ACCEPTED} if definition.submit else set()
     for label, branches in (_ALWAYS | _SOMETIMES).items():
         listed = [word for branch in branches for word in getattr(definition.statuses, branch, [])]
         words = {word: folded(word) in map(folded, heard) for word in listed}
         mine = [trial for trial in tried if trial.sample.expect in branches]
-        possible = bool(mine or words) or not wordless.isdisjoint(branches)
+        possible = bool(mine or words) or not certain.isdisjoint(branches)
         if possible or label in _ALWAYS:
             found.append(Row(label, words, mine, possible))
     return found

@@ -10,8 +10,8 @@ from typing import Any
 
 import tomli_w
 
-from tasks_app.providers.proposal import Proposal, with_spelling_hints
 from tasks_app.providers.samples import require_passing
+from tasks_app.providers.tables import ProviderTable, with_spelling_hints
 from tasks_app.rules.errors import Faults, Invalid
 from tasks_app.rules.limits import MIB
 from tasks_app.rules.profile import Profile
@@ -32,7 +32,7 @@ _ESCAPED_STRING = re.compile(r'^([\w-]+ = )(".*\\.*")$', re.MULTILINE)
 @dataclass(frozen=True)
 class ConfigFile:
     profiles: dict[str, Profile]
-    providers: dict[str, Proposal]
+    providers: dict[str, ProviderTable]
 
 
 def decode(content: bytes) -> str:
@@ -90,10 +90,10 @@ def _profile(table: Any) -> Profile:
         raise with_spelling_hints(error, Profile) from None
 
 
-def _provider(table: Any) -> Proposal:
-    proposal = Proposal.parse(table)
-    require_passing(proposal.definition, proposal.samples_with({}))
-    return proposal
+def _provider(data: Any) -> ProviderTable:
+    table = ProviderTable.parse(data)
+    require_passing(table.definition, table.samples_with({}))
+    return table
 
 
 def dumps(document: Mapping[str, Any]) -> str:

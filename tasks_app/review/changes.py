@@ -8,9 +8,12 @@ from django.db import transaction
 from django.db.models import Q
 from django.utils.text import slugify
 
-from tasks_app.engine.configure import profile_named, save_profile, save_provider
-from tasks_app.models import AuditEntry, Change, PollingProfile, ProfileVersion, Provider, Review, Task, Traffic, clock
+from tasks_app.engine import samples
+from tasks_app.engine.configure import profile_named, save_profile, save_table
+from tasks_app.models import AuditEntry, Change, PollingProfile, ProfileVersion, Provider, Review, Task, clock
 from tasks_app.providers.account import definition_of
+from tasks_app.providers.samples import trials
+from tasks_app.providers.tables import ProviderTable
 from tasks_app.review import assignment
 from tasks_app.review.report import Edit, Proposal
 from tasks_app.rules.errors import Refused
@@ -73,7 +76,7 @@ def is_current(provider: Provider, proposal: Proposal) -> bool:
 @transaction.atomic
 def apply(actor: Actor, provider: Provider, proposal: Proposal, review: Review | None = None) -> Change:
     actor.require(Role.ADMIN)
-    provider = _locked(provider)
+    samples.lock(provider)
     if not is_current(provider, proposal):
         raise Refused("settings_changed", "The settings have changed since this was proposed. Run the checklist again.")
     if reason := obstacle(provider, proposal):
@@ -92,7 +95,8 @@ def apply(actor: Actor, provider: Provider, proposal: Proposal, review: Review |
 @transaction.atomic
 def undo(actor: Actor, change: Change) -> None:
     actor.require(Role.ADMIN)
-    provider, proposal = _locked(change.provider), proposal_of(change)
+    samples.lock(provider := change.provider)
+    proposal = proposal_of(change)
     if not Change.objects.filter(pk=change.pk, undone_at=None).update(undone_at=clock.now(), undone_by=actor.name):
         raise Refused("already_undone", "This change has already been undone.")
     note = f"Undone: {proposal.title}."
@@ -102,11 +106,6 @@ def undo(actor: Actor, change: Change) -> None:
     else:
         _undo_in_profile(actor, provider, change, back, note)
     AuditEntry.record(actor, "checklist.undone", str(assignment.Use(provider.name, proposal.workload)), note)
-
-
-def _locked(provider: Provider) -> Provider:
-    Traffic.objects.select_for_update().get(provider=provider)
-    return Provider.objects.get(pk=provider.pk)
 
 
 def _edited(values: dict[str, Any], edits: Iterable[Edit]) -> bool:
@@ -129,7 +128,13 @@ def _edit_provider(actor: Actor, provider: Provider, edits: list[Edit], note: st
     # Dumped whole, so that a provider with no table of statuses keeps the default words.
     values = definition_of(provider).model_dump(mode="json")
     _edited(values, edits)
-    return save_provider(actor, provider.name, values, note=note, based_on=provider.version).version
+    given = ProviderTable.parse(values)
+    if all(edit.key.startswith(("statuses.", "errors.")) for edit in edits):
+        # It says anew what one word or code means, so the samples that have it must now expect that.
+        for trial in trials(given.definition, samples.samples_of(provider)):
+            if trial.fault and trial.verdict:
+                given.samples[trial.name] = trial.sample.expecting(trial.verdict)
+    return save_table(actor, provider.name, given, note=note, based_on=provider.version).version
 
 
 def _apply_to_profile(actor: Actor, change: Change, proposal: Proposal, note: str) -> None:

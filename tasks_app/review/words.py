@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from dataclasses import dataclass
+from typing import Any
 
 from django.db.models import Count, QuerySet
 
@@ -29,19 +30,20 @@ MEANINGS = {
     Outcome.EXPIRED: "Ends as expired, and can then be resubmitted.",
     Outcome.NOT_FOUND: "The provider does not know the id. Reads go on, with a flag.",
 }
+_HEDGED = r"\b(not|no|un\w+|incomplete|partial\w*|with)\b"
 # The first that fits wins, so that "cancelling" and "completed_with_errors" are not taken at their first syllables.
 _SOUNDS_LIKE = {
     Outcome.NOT_FOUND: r"not ?found|no such",
     Outcome.NEEDS_INPUT: r"requires? action|action required|needs? input|input required|approval",
     Outcome.QUEUED: r"queu|pending|waiting|scheduled|submitted|accepted|not started|throttled",
     Outcome.RUNNING: r"ing\b|in ?progress|started|\bactive",
-    None: r"\b(not|no|un\w+|incomplete|partial\w*|with)\b",
+    None: _HEDGED,
     Outcome.FAILED: r"fail|error|reject|crash|moderated|blocked|denied",
     Outcome.CANCELLED: r"cancel|abort|revoked",
     Outcome.EXPIRED: r"expire",
     Outcome.SUCCEEDED: r"succe|complete|finish|\b(done|ready|ok)\b",
 }
-_REPLIES_LOOKED_AT = 20
+REPLIES_LOOKED_AT = 20
 
 
 @dataclass(frozen=True)
@@ -69,7 +71,7 @@ def tasks_under(provider: Provider, word: str) -> QuerySet[Task]:
 
 def replies_with(provider: Provider, word: str) -> list[Call]:
     """The last reply with the word, for each of the newest tasks under it."""
-    tasks = tasks_under(provider, word).order_by("-pk")[:_REPLIES_LOOKED_AT]
+    tasks = tasks_under(provider, word).order_by("-pk")[:REPLIES_LOOKED_AT]
     calls = (task.calls.filter(outcome=Outcome.UNKNOWN_WORD).order_by("-pk").first() for task in tasks)
     return [call for call in calls if call]
 
@@ -80,20 +82,27 @@ def suggest(provider: Provider, word: str) -> Suggestion:
     sound = next((meaning for meaning, pattern in _SOUNDS_LIKE.items() if re.search(pattern, spaced)), None)
     read, replies, results, errors = definition_of(provider).read, 0, 0, 0
     for call in replies_with(provider, word):
-        scope = {"body": call.body.value if call.body else None}
+        body = call.body.value if call.body else None
         replies += 1
-        results += bool(value_or_none(read.result, scope))
-        errors += bool(value_or_none(read.error, scope))
+        results += _holds(read.result, body)
+        errors += _holds(read.error, body)
     looked_at = "its reply holds" if replies == 1 else f"all {replies} replies looked at hold"
-    if replies and results == replies and not errors and sound in (None, Outcome.SUCCEEDED):
+    may_be_success = sound in (None, Outcome.SUCCEEDED) and not re.search(_HEDGED, spaced)
+    if replies and results == replies and not errors and may_be_success:
         return Suggestion(Outcome.SUCCEEDED, f"{looked_at} a result and no error")
     if replies and errors == replies and not results and sound in (None, Outcome.FAILED):
         return Suggestion(Outcome.FAILED, f"{looked_at} an error and no result")
     if (sound is Outcome.SUCCEEDED and errors) or (sound in ENDINGS - {Outcome.SUCCEEDED} and results):
         return Suggestion(None, "the word and its replies disagree")
     if sound:
-        return Suggestion(sound, "the word reads that way, though the replies do not bear it out")
+        return Suggestion(sound, "the word reads that way; its replies do not settle it")
     return Suggestion(None, "neither the word nor its replies say what it means")
+
+
+def _holds(expression: str | None, body: Any) -> bool:
+    """An expression that gives something for any reply, as `{url: body.url}` does, says nothing of this one."""
+    in_this, in_any = (value_or_none(expression, {"body": it}) for it in (body, {"": {"": 0}}))
+    return bool(in_this) and not in_any
 
 
 def known_as(provider: Provider, word: str) -> Outcome | None:

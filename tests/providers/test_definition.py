@@ -21,6 +21,8 @@ def define(**keys):
         ({"base_url": "https://user:password@api.example.com"}, "base_url"),
         ({"base_url": "https://api.example.com/v1?key=1"}, "base_url"),
         ({"base_url": "https://api.example.com:0"}, "base_url"),
+        ({"base_url": "https://api..example.com"}, "base_url"),
+        ({"base_url": f"https://{'a' * 64}.example.com"}, "base_url"),
         ({"other_origins": ["https://cdn.example.com/files"]}, "other_origins.0"),
         ({"read": READ | {"stauts": "body.status"}}, "read.stauts"),
         ({"read": {"status": "body.status"}}, "read.url"),

@@ -10,7 +10,7 @@ from tasks_app.models import PollingProfile, Provider, Task, User
 from tasks_app.providers.account import account_of, definition_of
 from tasks_app.providers.definition import Definition
 from tasks_app.providers.presets import all_presets
-from tasks_app.providers.proposal import Proposal
+from tasks_app.providers.tables import ProviderTable
 from tasks_app.web.providers import pasted
 from tasks_app.web.providers.draft import DraftForm, initial_values
 from tests.support.caller import DEFINITION, SECRET
@@ -54,7 +54,7 @@ def acme():
 
 def preset_definitions():
     tables = (preset.tables(preset.example_values)["providers"][name] for name, preset in all_presets().items())
-    return [Proposal.parse(table).definition for table in tables]
+    return [ProviderTable.parse(table).definition for table in tables]
 
 
 AWKWARD = [

@@ -6,10 +6,10 @@ import pytest
 
 from tasks_app.providers import tomlfile
 from tasks_app.providers.presets import all_presets, preset_named
-from tasks_app.providers.proposal import Proposal
 from tasks_app.providers.replies import Reply, judge
 from tasks_app.providers.requests import build
 from tasks_app.providers.samples import trials
+from tasks_app.providers.tables import ProviderTable
 from tasks_app.rules.errors import Invalid, NotFound
 from tasks_app.rules.profile import BUILT_IN_PROFILES, Profile
 from tasks_app.rules.statuses import ENDINGS, CallKind, Outcome
@@ -17,12 +17,12 @@ from tasks_app.rules.statuses import ENDINGS, CallKind, Outcome
 each_preset = pytest.mark.parametrize("preset", all_presets().values(), ids=all_presets())
 
 
-def proposal_of(preset):
-    return Proposal.parse(preset.tables(preset.example_values)["providers"][preset.name])
+def table_of(preset):
+    return ProviderTable.parse(preset.tables(preset.example_values)["providers"][preset.name])
 
 
 def definition_of(preset):
-    return proposal_of(preset).definition
+    return table_of(preset).definition
 
 
 def watching(preset):
@@ -58,9 +58,9 @@ def test_its_examples_make_a_submit_and_a_read(preset):
 
 @each_preset
 def test_its_samples_take_their_branches(preset):
-    proposal = proposal_of(preset)
-    assert [(trial.name, trial.fault) for trial in trials(proposal.definition, proposal.samples) if trial.fault] == []
-    assert {"accepted", "running", "succeeded", "failed"} <= {sample.expect for sample in proposal.samples.values()}
+    table = table_of(preset)
+    assert [(trial.name, trial.fault) for trial in trials(table.definition, table.samples) if trial.fault] == []
+    assert {"accepted", "running", "succeeded", "failed"} <= {sample.expect for sample in table.samples.values()}
 
 
 @each_preset

@@ -44,13 +44,21 @@ class Clinic:
 
     def submit(self, *answers, count=1, **fields):
         """Through the real engine. The jobs are numbered in the order in which they are sent."""
-        tasks = []
+        self.expect(count, *answers)
+        tasks = [self.world.submit(**fields) for _ in range(count)]
+        self.world.run()
+        return tasks
+
+    def retry(self, tasks, *answers):
+        self.expect(len(tasks), *answers)
+        for task in tasks:
+            self.world.act(task, "retry")
+        self.world.run()
+
+    def expect(self, count, *answers):
         for _ in range(count):
             self.jobs += 1
             self.world.script.job(self.jobs, *answers)
-            tasks.append(self.world.submit(**fields))
-            self.world.run()
-        return tasks
 
     def takes(self, seconds):
         """An answer for a job that is submitted now."""

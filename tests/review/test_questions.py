@@ -10,6 +10,7 @@ from tasks_app.review import words
 from tasks_app.review.questions import incidents
 from tasks_app.rules.roles import COMMAND_LINE
 from tests.review.clinic import changed
+from tests.support.caller import DEFINITION
 from tests.support.script import GONE, Answer, fails, says, succeeds
 
 SHORT = {"deadline": 20, "read_timeout": 4, "max_delay": 5, "follow_up_interval": 10}
@@ -26,11 +27,10 @@ def one_in(count):
 def test_healthy_traffic_gives_a_clean_answer_to_every_question(world, clinic):
     world.define({"jitter": 0.1})
     clinic.plant(1200, input=request, status=one_in(50), workload=lambda random: random.choice(["video", "image"]))
-    for task in [clinic.submit(fails("BUSY"), input=request(clinic.random))[0] for _ in range(10)]:
-        world.run(2)
-        clinic.jobs += 1
-        world.script.job(clinic.jobs, succeeds())
-        world.act(task, "retry")
+    busy = [clinic.submit(fails("BUSY"), input=request(clinic.random))[0] for _ in range(10)]
+    world.skip(2)
+    world.run()
+    clinic.retry(busy, succeeds())
     clinic.submit(fails("BAD_INPUT"))
     world.run(5)
     for task in Task.objects.exclude(input=None):  # they came all at once, which would be a pattern
@@ -179,23 +179,20 @@ def test_3_a_timeout_close_to_the_deadline_is_lowered(world, clinic):
     assert changed(clinic.ask(3).proposals[0]) == {"read_timeout": 1}
 
 
-def retry_with(world, clinic, code, *outcomes, wait=0):
-    (task,) = clinic.submit(fails(code))
+def retry_with(world, clinic, count, code, *outcomes, wait=0):
+    tasks = clinic.submit(fails(code), count=count)
     for outcome in outcomes:
-        world.run(1 + wait)
-        clinic.jobs += 1
-        world.script.job(clinic.jobs, outcome)
-        world.act(task, "retry")
-        world.run()
+        world.run(1)
+        world.skip(wait)
+        clinic.retry(tasks, outcome)
     world.run(1)
 
 
 def test_4_codes_are_classed_by_whether_retries_helped(world, clinic):
-    world.define()
-    for _ in range(5):
-        retry_with(world, clinic, "BUSY", fails("BUSY"), fails("BUSY"))
-        retry_with(world, clinic, "FLAKY", succeeds())
-        retry_with(world, clinic, "FLAKY", succeeds())
+    busy = {"expect": "failed", "error_kind": "transient", "body": '{"status": "failed", "error": {"code": "BUSY"}}'}
+    world.define(samples={"busy": busy})  # which must follow its code, and not stop the change
+    retry_with(world, clinic, 5, "BUSY", fails("BUSY"), fails("BUSY"))
+    retry_with(world, clinic, 10, "FLAKY", succeeds())
     answer = clinic.ask(4)
     assert answer.summary == "None of 10 retries after BUSY helped."
     assert [changed(proposal) for proposal in answer.proposals] == [
@@ -226,17 +223,15 @@ def test_4_work_ordered_twice_and_refused_tries_are_counted(world, clinic):
 
 def test_4_attempts_that_never_help_are_cut(world, clinic):
     world.define({"max_attempts": 6})
-    for _ in range(5):
-        retry_with(world, clinic, "BUSY", succeeds())
-        retry_with(world, clinic, "BUSY", *[fails("BUSY")] * 5)
+    retry_with(world, clinic, 1, "BUSY", succeeds())
+    retry_with(world, clinic, 5, "BUSY", *[fails("BUSY")] * 5)
     assert [changed(proposal) for proposal in clinic.ask(4).proposals] == [{"max_attempts": 2}]
 
 
 def test_4_a_longer_backoff_is_proposed_but_never_auto_retry(world, clinic):
     world.define({"max_attempts": 2})
-    for _ in range(10):
-        retry_with(world, clinic, "BUSY", fails("BUSY"))
-        retry_with(world, clinic, "BUSY", succeeds(), wait=50)
+    retry_with(world, clinic, 10, "BUSY", fails("BUSY"))
+    retry_with(world, clinic, 10, "BUSY", succeeds(), wait=50)
     answer = clinic.ask(4)
     assert "Wait about 1 min before pressing Retry" in answer.summary and not answer.proposals
     world.define({"max_attempts": 2, "auto_retry": True})
@@ -261,6 +256,15 @@ def test_5_an_error_that_the_definition_misses_gets_an_expression(world, clinic)
     world.run(2)
     assert world.get(later)["error"]["detail"] == odd.body["failure"]
     assert clinic.ask(5).verdict == "fixed"
+
+
+def test_5_the_new_place_is_added_outside_a_pipe(world, clinic):
+    world.define(read=DEFINITION["read"] | {"error": "body.data | error"})
+    clinic.submit(says("failed", failure={"message": "No audio."}))
+    world.run(2)
+    answer = clinic.ask(5)
+    assert changed(answer.proposals[0]) == {"read.error": "(body.data | error) || body.failure"}
+    assert answer.summary.startswith("1 of 1 failure had an error")
 
 
 def test_6_the_cause_is_named_and_not_what_goes_along_with_it(world, clinic):
@@ -308,8 +312,13 @@ def test_7_a_deadline_far_too_long_is_shortened_only_if_tasks_hang(world, clinic
     world.define({"deadline": 7200, "follow_up_for": 0})
     clinic.plant(100)
     assert not clinic.ask(7).proposals
+    clinic.submit(says("running"), count=3)
+    world.skip(1000)
+    world.run()
+    assert not clinic.ask(7).proposals  # these may yet succeed, in time
     clinic.plant(3, math.inf)
-    assert changed(clinic.ask(7).proposals[0]) == {"deadline": 180}
+    (proposal,) = clinic.ask(7).proposals
+    assert changed(proposal) == {"deadline": 180} and "flagged after 3 min in place of 2 h" in proposal.replay
 
 
 def test_7_failures_that_take_long_do_not_stretch_the_deadline(world, clinic):

@@ -1,10 +1,11 @@
 import pytest
 
+from tasks_app.engine.samples import samples_of
 from tasks_app.models import Change, Provider
 from tasks_app.providers.account import account_of
 from tasks_app.review import changes, words
 from tasks_app.rules.roles import COMMAND_LINE
-from tests.support.caller import SECRET
+from tests.support.caller import DEFINITION, SECRET
 from tests.support.script import RESULT, says, succeeds
 
 PAGE = "/checklist/words/acme/?word=Delivered"
@@ -68,6 +69,7 @@ def test_only_an_admin_maps_and_only_to_a_meaning(world, browse):
         (says("InQueue"), "queued"),
         (says("unsuccessful"), None),
         (says("completed_with_errors"), None),
+        (succeeds("partially_completed"), None),
         (says("7"), None),
         (says("7", error={"code": "X"}), "failed"),
         (says("done", error={"code": "X"}), None),
@@ -78,3 +80,18 @@ def test_a_meaning_is_suggested_only_where_word_and_reply_agree(world, answer, m
     world.play(answer)
     world.run(2)
     assert words.suggest(Provider.objects.get(), answer.body["status"]).meaning == meaning
+
+
+@pytest.mark.parametrize("keys", [{"result": "body"}, {"result": "{url: body.url}"}, {"error": "{all: body.errors}"}])
+def test_an_expression_that_always_gives_something_suggests_no_ending(world, keys):
+    world.play(says("phase-7"), read=DEFINITION["read"] | keys)
+    world.run(2)
+    assert words.suggest(Provider.objects.get(), "phase-7").meaning is None
+
+
+def test_a_sample_of_the_word_follows_the_mapping_and_its_undo(world):
+    world.define(samples={"odd": {"expect": "unknown", "body": '{"status": "baked", "result": 1}'}})
+    change = words.map_word(COMMAND_LINE, Provider.objects.get(), "baked", "succeeded")
+    assert samples_of(Provider.objects.get())["odd"].expect == "succeeded"
+    changes.undo(COMMAND_LINE, change)
+    assert samples_of(Provider.objects.get())["odd"].expect == "unknown"

@@ -62,7 +62,7 @@ def over_durations(
     axis = _TimeAxis(shown)
     shares = np.diff(durations.below(axis.edges)) if durations else np.zeros(_BARS)
     title = "How long tasks take" if durations else "When a task is read"
-    about = f"Half finish within {spoken(durations.quantile(0.5))}." if durations else "No durations are known yet."
+    about = f"Half finish within {spoken(durations.stated_quantile(0.5))}." if durations else "No durations are known."
     chart = axis.chart(title, about, shares, lines, late)
     for label, tone, profile in schedules:
         xs = np.unique(axis.x(reads_until(profile, axis.end)))

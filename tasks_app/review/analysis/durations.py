@@ -105,6 +105,10 @@ class Durations:
         seen = np.isfinite(self.high)
         return float(np.quantile(self.low[seen], fraction)), float(np.quantile(self.high[seen], fraction))
 
+    def stated_quantile(self, fraction: float) -> float:
+        """For people to read. Smoothing can carry the estimate past what the reads allow."""
+        return float(np.clip(self.quantile(fraction), *self.quantile_bounds(fraction)))
+
     def longer_than(self, seconds: float, low: Floats, high: Floats) -> float:
         """How many of these finished tasks can be expected to have taken longer."""
         high = np.maximum(high - self.reply_time, low)  # the provider had answered before its reply arrived

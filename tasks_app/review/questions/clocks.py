@@ -43,16 +43,13 @@ def answer(case: Case) -> Answer:
         return result.otherwise(Verdict.THIN, f"Only {some(len(seconds), 'read')} so far; {_FEWEST_READS} are needed.")
     for target in case.targets:
         _review(case, target, result)
-    return result.otherwise(Verdict.CLEAN, f"Replies come well within the {timeout} timeout, far from the deadline.")
+    return result.otherwise(Verdict.CLEAN, f"Reads keep within the {timeout} timeout, which is far from the deadline.")
 
 
 def _review(case: Case, target: Target, result: Answer) -> None:
     places, seconds, timed_out = case.history.timed_reads
-    seconds, timed_out, limit = (
-        seconds[target.tasks[places]],
-        timed_out[target.tasks[places]],
-        target.profile.read_timeout,
-    )
+    mine, limit = target.tasks[places], target.profile.read_timeout
+    seconds, timed_out = seconds[mine], timed_out[mine]
     if len(seconds) < _FEWEST_READS:
         return
     answered, often = seconds[~timed_out], max(_FEWEST_TIMEOUTS, _TOLERABLE * len(seconds))

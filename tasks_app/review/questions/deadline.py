@@ -58,7 +58,7 @@ def answer(case: Case) -> Answer:
             shown, proposed = (shown, proposed) if proposed else (target, proposal.edits[0].after)
     deadline = shown.profile.deadline
     if durations := shown.durations:
-        slow, (low, high) = durations.quantile(0.99), durations.quantile_bounds(0.99)
+        slow, (low, high) = durations.stated_quantile(0.99), durations.quantile_bounds(0.99)
         note = f"between {spoken(low)} and {spoken(high)} by the reads"
         result.figures.append(Figure(label=f"99% finish within{shown.suffix}", value=spoken(slow), note=note))
         lines = [(deadline, "deadline", "warn"), *([(proposed, "proposed", "good")] if proposed else [])]
@@ -117,20 +117,27 @@ def propose_longer(case: Case, target: Target) -> Proposal | None:
 
 
 def _propose_shorter(case: Case, target: Target) -> Proposal | None:
-    """Only where it has cost something: tasks that hang, and are flagged long after any success would have come."""
+    """Only where it has cost something: tasks hung, and were flagged long after any success would have come.
+
+    A task that is still inside its deadline is no proof, since it may be a slow success that has yet to be seen.
+    """
     history, successes = case.history, target.tasks & case.history.succeeded & case.history.finished
     if not target.durations or successes.sum() < 5 * _FEWEST_SUCCESSES:
         return None
     slowest = float(history.high[successes].max())
     deadline = round_up(max(3 * slowest, 4 * target.profile.read_timeout))
-    hung = target.tasks & history.open & (history.low > deadline) & ~history.flagged(Flag.NEEDS_INPUT)
+    hung = target.tasks & history.fired & ~history.finished & (history.low > deadline)
+    hung &= ~history.flagged(Flag.NEEDS_INPUT)
     if hung.sum() < _FEWEST_LATE or target.profile.deadline < max(_FAR_TOO_LONG * slowest, 2 * deadline):
         return None
     finding = (
         f"{some(hung.sum(), 'task')}{target.suffix} hung, and a hang is flagged only after "
         f"{spoken(target.profile.deadline)}, though no success took over {spoken(slowest)}."
     )
-    return _propose(case, target, target.durations, deadline, finding)
+    proposal = _propose(case, target, target.durations, deadline, finding)
+    sooner = f"flagged after {spoken(deadline)} in place of {spoken(target.profile.deadline)}"
+    proposal.replay = f"The {some(hung.sum(), 'task')} that hung would have been {sooner}. {proposal.replay}"
+    return proposal
 
 
 def _propose(case: Case, target: Target, durations: Durations, deadline: float, finding: str) -> Proposal:

@@ -65,7 +65,8 @@ def answer(case: Case) -> Answer:
     if found:
         _report(case, found, tests, result)
     result.tables.append(_rates(factors, troubles))
-    worst, hours = max(troubles, key=lambda trouble: trouble.bad.sum()), factors[-2]
+    worst = max(troubles, key=lambda trouble: trouble.bad.sum())
+    hours = next(factor for factor in factors if factor.kind is Kind.HOUR)
     sizes, hits = (np.bincount(hours.codes[tasks], minlength=24) for tasks in (worst.among, worst.bad))
     if (sizes > 0).sum() >= 6:
         marked = {pattern.code for trouble, pattern in found if pattern.factor is hours and trouble is worst}

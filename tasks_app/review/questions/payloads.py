@@ -70,7 +70,7 @@ def answer(case: Case) -> Answer:
     for role, noun, expression, measure in parts:
         missed = [body for body in bodies if value_or_none(expression, {"body": body}) is None]
         if added := _expressions_for(missed, role):
-            values[f"read.{role}"] = better = " || ".join(filter(None, [expression, *added]))
+            values[f"read.{role}"] = better = _or_else(expression, added)
             before, after = total - len(missed), sum(value_or_none(better, {"body": it}) is not None for it in bodies)
             forecasts.append(Forecast(measure=measure, before=before / total, after=after / total))
             gains.append(f"{after:,} would have had {noun} in place of {before:,}")
@@ -100,6 +100,12 @@ def answer(case: Case) -> Answer:
             Verdict.CLEAN, f"Every reply was kept. In {len(bare):,} the provider gave no error to pick out."
         )
     return result.otherwise(Verdict.CLEAN, f"The provider’s error was kept for every failure, {total:,} in all.")
+
+
+def _or_else(expression: str | None, added: list[str]) -> str:
+    """A pipe binds more loosely than `||`, so it would take the added ones in."""
+    has_pipe = expression and "|" in expression.replace("||", "")
+    return " || ".join(filter(None, [f"({expression})" if has_pipe else expression, *added]))
 
 
 def _expressions_for(bodies: list[Any], role: str) -> list[str]:

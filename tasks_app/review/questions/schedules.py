@@ -68,7 +68,7 @@ def how_sure(durations: Durations) -> str:
     never = f", and {durations.unfinished:,} that were not seen to finish" if durations.unfinished else ""
     return (
         f"Durations are estimated from {some(durations.finished, 'task')} known only to have finished between two reads"
-        f"{never}. The median is about {spoken(durations.quantile(0.5))}; the reads alone put it between "
+        f"{never}. The median is about {spoken(durations.stated_quantile(0.5))}; the reads alone put it between "
         f"{spoken(low)} and {spoken(high)}."
     )
 

@@ -11,7 +11,7 @@ from django.http import QueryDict
 from tasks_app.models import PollingProfile
 from tasks_app.providers import tomlfile
 from tasks_app.providers.definition import DEFAULT_STATUSES, Auth, Definition
-from tasks_app.providers.proposal import parse_definition
+from tasks_app.providers.tables import parse_definition
 from tasks_app.rules.errors import Invalid
 from tasks_app.rules.jsontext import as_text
 from tasks_app.rules.text import trimmed
@@ -32,7 +32,7 @@ _TEXTS = (
 )
 _LISTS = (*(f"statuses.{meaning}" for meaning in MEANINGS), "errors.transient", "errors.permanent")
 FIELD_OF = {key: key.replace(".", "_") for key in (*_TEXTS, *_LISTS)}
-_HEADER = re.compile(r"([^:]+):\s*(.*)\{key\}", re.IGNORECASE)
+_HEADER = re.compile(r"([^:]+):\s*(.*)<key>", re.IGNORECASE)  # not {key}, which in a URL is the attempt's
 _REST_EXAMPLE = 'headers = { X-Api-Version = "2" }\nhook = { id = "body.task_id" }\n\n[submit]\nbody = "{input: input}"'
 # So that a reply can be judged, or an id read, before the rest has been typed. Nothing is ever sent to this address.
 _STAND_INS = {"base_url": "https://stand-in.invalid", "read.url": "/{id}", "read.status": "body.status"}
@@ -45,7 +45,7 @@ class DraftForm(forms.Form):
         label="Authentication",
         choices=[(kind, _AUTH_KINDS.get(kind, kind)) for kind in get_args(Auth.model_fields["kind"].annotation)],
     )
-    auth_header = code_field("Header", "With {key} where the key goes.", "X-Api-Key: {key}")
+    auth_header = code_field("Header", "With <key> where the key goes.", "X-Api-Key: <key>")
     secret = key_field()
 
     read_url = code_field("Status URL", "With {id} where the task's id goes.", "/v1/tasks/{id}")
@@ -141,7 +141,7 @@ class DraftForm(forms.Form):
         if not (text := self.text("auth_header")):
             return {}
         if not (found := _HEADER.fullmatch(text)):
-            raise Invalid({"auth.name": "must look like Authorization: Bearer {key}, with the key itself left out"})
+            raise Invalid({"auth.name": "must look like Authorization: Bearer <key>, with the key itself left out"})
         return {"auth.name": found[1], "auth.prefix": found[2]}
 
     def part(self, *needed: str) -> Definition:
@@ -173,7 +173,7 @@ def initial_values(definition: Definition | None) -> dict[str, str]:
     table["auth"] = table.get("auth", {}) | {"kind": auth.kind}
     values = {}
     if not auth.prefix.startswith(" "):
-        values["auth_header"] = f"{auth.name}: {auth.prefix}{{key}}"
+        values["auth_header"] = f"{auth.name}: {auth.prefix}<key>"
         table["auth"] = {key: value for key, value in table["auth"].items() if key not in ("name", "prefix")}
     for key, name in FIELD_OF.items():
         value = _get(table, key)

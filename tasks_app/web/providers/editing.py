@@ -17,9 +17,9 @@ from tasks_app.providers.account import definition_of
 from tasks_app.providers.branches import Branch, Verdict
 from tasks_app.providers.definition import Definition
 from tasks_app.providers.expressions import names_used
-from tasks_app.providers.proposal import parse_definition
 from tasks_app.providers.replies import Scope
 from tasks_app.providers.samples import Sample, Specimen, Trial, following_new_words, trials, why_not_json
+from tasks_app.providers.tables import parse_definition
 from tasks_app.rules.changes import changes
 from tasks_app.rules.errors import Invalid, Problem
 from tasks_app.rules.jsontext import parse_reply

@@ -12,7 +12,7 @@ from django_htmx.http import HttpResponseClientRedirect
 from tasks_app.engine import configure, probing, samples
 from tasks_app.models import Provider
 from tasks_app.providers.account import definition_of, parsed
-from tasks_app.providers.proposal import Proposal, tidy_secret
+from tasks_app.providers.tables import ProviderTable, tidy_secret
 from tasks_app.rules.errors import Invalid, Refused
 from tasks_app.rules.limits import MAX_LABEL_LENGTH
 from tasks_app.rules.roles import Actor, Role
@@ -75,13 +75,13 @@ def _save(request: HttpRequest, actor: Actor, editing: Editing) -> configure.Sav
         raise Invalid({"name": "is already in use"})
     if definition is None:
         return None
-    proposal = Proposal(definition, tidy_secret(form.text("secret") or None, definition), editing.samples_to_save())
+    table = ProviderTable(definition, tidy_secret(form.text("secret") or None, definition), editing.samples_to_save())
     if broken := [trial.name for trial in editing.broken]:
         raise Refused("breaks_samples", f"This definition breaks {len(broken)} of the samples: {', '.join(broken)}.")
     if editing.risks and "understood" not in request.POST:
         raise Refused("not_confirmed", "Read the warning, and confirm it.")
     based_on = int(number[:9]) if provider and (number := form.text("based_on")).isdecimal() else 0
-    return configure.save_proposal(actor, name, proposal, note=form.text("note"), based_on=based_on)
+    return configure.save_table(actor, name, table, note=form.text("note"), based_on=based_on)
 
 
 def _leave(request: HttpRequest, saved: configure.Saved) -> HttpResponse:

@@ -18,7 +18,7 @@ _LONGEST_SECRET = 16 * 1024
 
 
 @dataclass(frozen=True)
-class Proposal:
+class ProviderTable:
     definition: Definition
     secret: str | None = field(repr=False)  # None keeps the stored one
     samples: dict[str, Sample | None]  # None removes the stored one
