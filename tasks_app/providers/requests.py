@@ -64,7 +64,7 @@ def _url(definition: Definition, spec: CallSpec, scope: dict[str, Any]) -> httpx
     return url
 
 
-@lru_cache(maxsize=60_000)  # a task is read at one URL throughout, and parsing it is a sixth of a read's call
+@lru_cache(maxsize=20_000)  # a task is read at one URL throughout, and parsing it is a sixth of a read's call
 def _parsed(text: str) -> tuple[httpx.URL, str]:
     url = addresses.parse_url(text)
     return url, addresses.origin_of(url)
