@@ -8,7 +8,8 @@ const FORMATS = {
   day: new Intl.DateTimeFormat(undefined, { month: "short", day: "numeric" }),
 };
 // Times are the server's, so a browser whose clock is wrong must not shift them.
-const skew = Date.parse(document.body.dataset.now) - Date.now() || 0;
+const arrivedAt = performance.timeOrigin + performance.getEntriesByType("navigation")[0].responseStart;
+const skew = Date.parse(document.body.dataset.now) - arrivedAt || 0;
 
 function relative(moment) {
   const seconds = (Date.now() + skew - moment) / 1000;

@@ -54,6 +54,10 @@ def buttons(task: Task, actor: Actor) -> dict[Action, Button]:
     return {action: _button(action, facts, actor) for action in Action}
 
 
+def button(task: Task, actor: Actor, action: Action) -> Button:
+    return _button(action, facts_of(task, clock.now()), actor)
+
+
 def _button(action: Action, facts: gate.Facts, actor: Actor) -> Button:
     if refused := gate.refusal(action, facts) or (None if actor.may(action) else too_low(LEAST_ROLE[action])):
         return Button(allowed=False, code=refused.code, reason=refused.message)
@@ -75,8 +79,18 @@ def hold_of(task: Task) -> Hold | None:
 
 
 def situation_of(task: Task) -> messages.Situation:
-    hold = hold_of(task) if task.lane == Lane.SEND else None
-    return messages.situation(Status(task.status), Flag(task.flags), hold)
+    status, flags = Status(task.status), Flag(task.flags)
+    if task.lane == Lane.SEND:
+        return messages.situation(status, flags, hold_of(task))
+    if in_an_outage(task):  # only probes are sent, so its own reads may never fail often enough to flag it
+        flags |= Flag.READ_FAILING
+    return messages.situation(status, flags)
+
+
+def in_an_outage(task: Task) -> bool:
+    """It is at the provider, and we are backing off from that."""
+    watched = task.lane == Lane.READ and task.due_at and not task.terminal and not task.retry_due
+    return bool(watched and task.provider.traffic.backing_off_since)
 
 
 def message_of(task: Task) -> str:

@@ -1,6 +1,7 @@
 """Adding the demo's providers and profiles, resting them while there is no sandbox, and removing all of it."""
 
 import contextlib
+import json
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
@@ -18,10 +19,11 @@ from tasks_app.providers.account import account_of, definition_of
 from tasks_app.providers.sealing import CannotUnseal
 from tasks_app.rules.errors import Refused
 from tasks_app.rules.roles import Actor, Role
-from tasks_app.sandbox.stories import SERVICES
+from tasks_app.sandbox.stories import SERVICES, Job, Story
 
 DEMO = Actor("the demo", Role.ADMIN)  # no person's name has a space
 
+_SAMPLE_ID = "job_5f2c9a41d07e83b6"
 _BRISK = {"max_delay": 5, "read_timeout": 5, "not_found_grace": 10, "follow_up_interval": 60, "follow_up_for": 3600}
 _PROFILES = {
     "demo-images": _BRISK,
@@ -86,7 +88,27 @@ def _definition(service: str, base_url: str) -> dict[str, Any]:
         "cancel": {"url": "/v1/jobs/{id}/cancel"},
         "statuses": {phase.value: [word] for phase, word in SERVICES[service].words.items()},
         "errors": {"transient": ["GPU_PREEMPTED", "MODEL_UNAVAILABLE"], "permanent": ["PROMPT_REJECTED"]},
+        "samples": _samples(service),
     }
+
+
+def _samples(service: str) -> dict[str, dict[str, Any]]:
+    """What the sandbox itself answers, at moments of a job's life that bring each branch about."""
+
+    def read(story: Story, age: float, cancelled: float | None = None) -> dict[str, Any]:
+        job = Job(_SAMPLE_ID, service, story, created=0, request_digest="", cancelled=cancelled)
+        return {"body": json.dumps(job.reply(age, "https://files.example.com"))}
+
+    replies = {
+        "accepted": {"call": "submit", "code": 201, "body": json.dumps({"id": _SAMPLE_ID})},
+        "queued": read(Story.LONG_QUEUE, 10),
+        "running": read(Story.LONG_RUN, 100),
+        "succeeded": read(Story.SUCCESS, 1000),
+        "failed": read(Story.TRANSIENT, 1000),
+        "cancelled": read(Story.LONG_RUN, 100, cancelled=10),
+        "unknown": read(Story.UNKNOWN_WORD, 1000),
+    }
+    return {branch: {"expect": branch, **reply} for branch, reply in replies.items()}
 
 
 def _wake(provider: Provider, base_url: str) -> None:

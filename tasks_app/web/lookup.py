@@ -80,9 +80,9 @@ def look_up(request: HttpRequest, actor: Actor) -> HttpResponse:
 
 def _open(request: HttpRequest, found: lookup.Found) -> HttpResponse:
     hit = found.hits[0]
-    if found.guessed:
-        said = f"Nothing has the whole of “{found.asked[:200]}”. Only this task has “{hit.sought}”, in {_place(hit)}."
-        messages.info(request, said)
+    if found.guessed or not hit.whole:  # an order number can also be part of another customer's id
+        place = _place(hit) if hit.whole else f"part of {_place(hit)}"
+        messages.info(request, f"Only this task has “{hit.sought[:200]}”, as {place}. Check that it is the one meant.")
     return redirect("task", hit.task.uid)
 
 

@@ -46,7 +46,7 @@ TABLE = {
     # The overview and the list
     "GET /": SUPPORT,
     "GET /live/session/": SUPPORT,
-    "POST /traffic/acme/pause/": OPERATOR,
+    "POST /providers/acme/pause/": OPERATOR,
     "GET /tasks/": SUPPORT,
     "GET /tasks/export.csv": SUPPORT,
     "GET /tasks/export.jsonl": SUPPORT,

@@ -101,8 +101,8 @@ def test_watching_resumes_for_the_time_given(world, person, press):
     task = world.play(says("running"), profile={"deadline": 20, "follow_up_for": 0})
     world.run(30)
     assert "Resume watching" in words(person("operator").get(f"/tasks/{task}/"))
-    assert "more than 0" in words(press(task, "extend", amount="0", unit=60))
-    press(task, "extend", amount="1.5", unit=3600)
+    assert "more than 0" in words(press(task, "extend", seconds="0m"))
+    press(task, "extend", seconds="1.5h")
     assert (world.state(task), world.get(task)["deadline_at"]) == ("running", "2030-01-07T10:30:30Z")
 
 

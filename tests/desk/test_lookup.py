@@ -78,8 +78,13 @@ def test_wildcards_and_query_syntax_are_plain_text(task):
 def test_the_page_guesses_from_a_sentence_and_says_so_but_a_filter_never_does(task, person):
     for text in ["Hello, it ends in q7f3a9, thanks", "我的订单号是q7f3a9。", "tk-01JQ 7F3A9"]:
         page = person("support").get("/lookup/", {"q": text}, follow=True)
-        assert (page.context["task"].uid, "Nothing has the whole of" in words(page)) == (task, True), text
+        assert (page.context["task"].uid, "Only this task has" in words(page)) == (task, True), text
         assert matches(text) == set()
+
+
+def test_a_single_hit_on_part_of_an_id_says_so(task, person):
+    for text, warned in [(task[-8:], True), (task, False)]:
+        assert ("as part of our id" in words(person("support").get("/lookup/", {"q": text}, follow=True))) is warned
 
 
 def test_several_hits_put_the_closest_first_even_if_it_is_the_oldest(world, person, monkeypatch):

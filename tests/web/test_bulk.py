@@ -149,12 +149,12 @@ def test_stop_gives_no_further_task_a_turn(world, operator, person, monkeypatch)
 
 def test_it_waits_out_a_pause_but_not_for_ever(world, operator):
     started(world, fails())
-    operator.post("/traffic/acme/pause/", {"reads": "paused"})
+    operator.post("/providers/acme/pause/", {"reads": "paused"})
     operator.post(url := preview(operator, "retry"))
     world.run(10)
     assert "Waiting for" in operator.get(url).text
     world.skip(3600)
-    operator.post("/traffic/acme/pause/", {"reads": "resumed"})
+    operator.post("/providers/acme/pause/", {"reads": "resumed"})
     world.run(10)
     assert (outcomes(), BulkRun.objects.get().running) == ({"waiting": 1}, False)
 

@@ -6,10 +6,12 @@ from datetime import timedelta
 import pytest
 from asgiref.sync import async_to_sync
 from django.db import connection
+from django.http import QueryDict
 from django.test.utils import CaptureQueriesContext
 
-from tasks_app.models import Task
+from tasks_app.models import Task, Traffic
 from tasks_app.web.tasklist import exports, paging
+from tasks_app.web.tasklist.filters import TaskFilter
 from tests.support.caller import DEFINITION
 from tests.support.script import HANG_UP, fails, says, succeeds
 from tests.support.world import START
@@ -55,7 +57,7 @@ def test_each_filter(tasks, person):
         "status=failed&status=Succeeded": "busy done",
         "status=failed,%20succeeded&workload=": "busy done",
         "flag=unknown_status": "odd",
-        "flags=none": "going busy done",
+        "exact_flags=none": "going busy done",
         "provider=%20ACME": "going odd busy done",
         "provider=other": "",
         "profile=acme&workload=VEO": "busy done",
@@ -159,7 +161,7 @@ def test_csv_cells_cannot_run(world, person):
 def test_an_export_is_sent_in_batches_and_follows_the_filters(tasks, person, monkeypatch):
     monkeypatch.setattr(exports, "BATCH", 1)
     monkeypatch.setattr(exports, "_KEYS_AT_ONCE", 2)
-    chunks = downloaded(person("operator").get("/tasks/export.jsonl?flags=none"))
+    chunks = downloaded(person("operator").get("/tasks/export.jsonl?exact_flags=none"))
     assert [tasks[json.loads(chunk)["id"]] for chunk in chunks] == ["going", "busy", "done"]
 
 
@@ -173,3 +175,12 @@ def test_support_exports_no_input_and_no_whole_reply(world, person):
     assert b"".join(downloaded(person("operator").get("/tasks/export.jsonl"))).count(b"private prompt") == 4
     for extension in ("jsonl", "csv"):
         assert b"private" not in b"".join(downloaded(person("support").get(f"/tasks/export.{extension}")))
+
+
+@pytest.mark.skipif(connection.vendor != "sqlite", reason="PostgreSQL scans a table this small whatever its indexes")
+@pytest.mark.parametrize("query", ["error_code=busy", "raw_status=odd", "workload=veo", "attention=yes"])
+def test_filters_do_not_scan_the_tasks(tasks, query):
+    Traffic.objects.update(reads_paused=True)
+    plan = TaskFilter(QueryDict(query)).tasks().order_by("-pk").values("pk").explain()
+    print(plan)
+    assert "SCAN" not in plan

@@ -31,7 +31,7 @@ def test_every_count_opens_exactly_its_tasks(world, person):
     client = person("operator")
     context = client.get("/").context
     groups = context["attention"].groups
-    assert groups[0].flags == ["submit_uncertain"]
+    assert groups[0].flags == ("submit_uncertain",)
     assert all(group.next_step for group in groups)
     assert context["attention"].total == sum(group.count for group in groups) == 9
     counted = [(group.url, group.count) for group in groups]
@@ -85,18 +85,18 @@ def test_submits_and_reads_are_paused_separately(world, person):
     world.play(says("running"))
     world.run(3)
     client = person("operator")
-    assert person("support").post("/traffic/acme/pause/", {"submits": "paused"}).status_code == 403
-    client.post("/traffic/acme/pause/", {"submits": "paused"})
+    assert person("support").post("/providers/acme/pause/", {"submits": "paused"}).status_code == 403
+    client.post("/providers/acme/pause/", {"submits": "paused"})
     world.submit()
     reads = len(world.script.reads())
     world.run(30)
     assert len(world.script.submits) == 1
     assert len(world.script.reads()) > reads
     assert verdict(client) == ("Paused", "us")
-    assert "Nothing needs you" not in client.get("/").text
-    assert "Held: the provider is paused" in client.get("/tasks/").text
+    assert client.get("/").context["attention"].total == 1  # the one that is not sent
+    assert "Held: an operator has paused" in client.get("/tasks/").text
 
-    client.post("/traffic/acme/pause/", {"submits": "resumed", "reads": "paused"})
+    client.post("/providers/acme/pause/", {"submits": "resumed", "reads": "paused"})
     reads = len(world.script.reads())
     world.run(60)
     assert (len(world.script.submits), len(world.script.reads())) == (2, reads)
@@ -106,6 +106,42 @@ def test_submits_and_reads_are_paused_separately(world, person):
 def test_a_live_refresh_leaves_a_message_for_the_person(world, person):
     world.define()
     client = person("operator")
-    client.post("/traffic/acme/pause/", {"reads": "paused"})
+    client.post("/providers/acme/pause/", {"reads": "paused"})
     client.get("/", headers={"X-Live": "health"})
     assert "Reads at acme are paused." in client.get("/").text
+
+
+@pytest.mark.parametrize("answer", [Answer(503), Answer(401), Answer(429, headers={"Retry-After": 300})])
+def test_the_tasks_of_a_provider_in_trouble_need_attention_though_few_are_flagged(world, person, answer):
+    world.define()
+    world.script.otherwise = says("running")
+    for _ in range(30):
+        world.submit()
+    world.run(10)
+    world.script.otherwise = answer
+    world.run(20)
+    world.submit()
+    client = person("operator")
+    attention = client.get("/").context["attention"]
+    assert attention.total == total_at(client, "/tasks/?attention=yes") == 31
+    assert [total_at(client, group.url) for group in attention.groups] == [group.count for group in attention.groups]
+    assert len([group for group in attention.groups if not group.status]) == 1
+    world.script.otherwise = says("running")
+    world.run(400)
+    assert client.get("/").context["attention"].total == 0
+
+
+def test_in_an_outage_no_task_is_said_to_be_going_well(world, person):
+    world.define()
+    world.script.otherwise = says("running")
+    tasks = [world.submit() for _ in range(30)]
+    world.run(10)
+    world.script.otherwise = Answer(503)
+    world.run(20)
+    task = next(task for task in tasks if world.state(task) == "running")
+    client = person("support")
+    page = client.get(f"/tasks/{task}/")
+    assert "failing across its tasks" in page.context["advice"].diagnosis
+    assert "cannot get an update" in page.context["replies"][0].text
+    assert "cannot get an update" in world.get(task)["message"]
+    assert "Held: calls to the provider are failing" in client.get(f"/tasks/?q={task}").text

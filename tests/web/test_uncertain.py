@@ -13,8 +13,9 @@ def task(world):
 
 def test_the_queue_has_what_it_takes_to_find_the_job(world, task, person):
     page = person("operator").get("/tasks/uncertain/").text
-    for part in (task, world.row(task).key, "a red kite", "2030-01-07 09:00:00 UTC", "502", "req-77"):
+    for part in (task, "POST http", "a red kite", "2030-01-07 09:00:00 UTC", "502", "req-77"):
         assert part in page
+    assert world.row(task).key not in page  # the provider was never given it
     assert person("support").get("/tasks/uncertain/").status_code == 403
 
 

@@ -16,8 +16,8 @@ from tasks_app.models import AuditEntry, BulkRun, Decision, Task, Token, User
 from tasks_app.rules.errors import Invalid
 from tasks_app.rules.roles import AUTOMATIC, COMMAND_LINE, Actor, Role
 from tasks_app.rules.text import folded
+from tasks_app.web.fields import MomentField, TextField
 from tasks_app.web.guard import requires
-from tasks_app.web.tasklist.filters import MomentField, TextField
 
 PAGE_SIZE = 50
 _TASKS = "task"

@@ -11,7 +11,7 @@ from tasks_app.models import Provider, Review, clock
 from tasks_app.review import runs
 from tasks_app.rules.errors import NotFound
 from tasks_app.rules.text import folded
-from tasks_app.web.tasklist.filters import MomentField, TextField
+from tasks_app.web.fields import MomentField, TextField
 
 PERIODS = {
     "1h": ("The last hour", timedelta(hours=1)),

@@ -1,5 +1,6 @@
 """The tasks that need a person, grouped by what they have in common."""
 
+from collections import defaultdict
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
@@ -8,15 +9,16 @@ from django.db.models import Count, Min, TextField, Value
 from django.db.models.functions import Coalesce
 
 from tasks_app.models import Task
-from tasks_app.rules.statuses import ErrorKind, Flag, Status, flag_names
-from tasks_app.web.tasklist.filters import comparable, needing_attention
+from tasks_app.rules.statuses import UNFINISHED, ErrorKind, Status, flag_names
+from tasks_app.web.tasklist.conditions import comparable, needing_attention
 from tasks_app.web.tasklist.links import tasks_url
 from tasks_app.web.ui.labels import FLAG_LOOKS
 
 SHOWN_GROUPS = 12
+_STALLED = "Do not resubmit. They go on once calls to the provider do."
 _NEXT_STEPS = {
     "submit_uncertain": "It may be running. Look for the job at the provider.",
-    "unknown_status": "Do not submit again. Its meaning settles them all.",
+    "unknown_status": "Do not submit again. Mapping the word settles them all.",
     "not_found": "Check at the provider before you resubmit: the work may be done.",
     "needs_input": "Someone has to respond at the provider.",
     "result_missing": "Recheck, or correct the provider's result expression.",
@@ -32,14 +34,14 @@ _NEXT_STEPS = {
 @dataclass(frozen=True)
 class Group:
     provider: str
-    status: str
-    flags: list[str]
-    word: str
-    code: str
     count: int
     since: datetime
     next_step: str
     url: str
+    status: str = ""  # none for the stalled, whose last known status is beside the point
+    flags: tuple[str, ...] = ()
+    word: str = ""
+    code: str = ""
 
 
 @dataclass(frozen=True)
@@ -50,7 +52,7 @@ class Attention:
 
 
 def attention() -> Attention:
-    rows = list(
+    rows = (
         Task.objects.filter(needing_attention())
         .values(
             "provider__name",
@@ -67,23 +69,34 @@ def attention() -> Attention:
             kind=Min("error_kind"),
         )
     )
+    groups, stalled = [], defaultdict(list)
+    for row in map(dict, rows):
+        if row["status"] in UNFINISHED and not row["flags"]:
+            stalled[row["provider__name"]].append(row)
+        else:
+            groups.append(_group(row))
+    groups += [_stalled_group(provider, its_rows) for provider, its_rows in stalled.items()]
     # Money at risk first, then the largest.
-    rows.sort(key=lambda row: (not row["flags"] & Flag.SUBMIT_UNCERTAIN, -row["count"], row["since"]))
-    groups = [_group(dict(row)) for row in rows[:SHOWN_GROUPS]]
-    return Attention(sum(row["count"] for row in rows), groups, len(rows) - len(groups))
+    groups.sort(key=lambda group: ("submit_uncertain" not in group.flags, -group.count, group.since))
+    return Attention(sum(group.count for group in groups), groups[:SHOWN_GROUPS], len(groups[SHOWN_GROUPS:]))
+
+
+def _stalled_group(provider: str, rows: list[dict[str, Any]]) -> Group:
+    url = tasks_url(attention="yes", provider=provider, status=",".join(sorted(UNFINISHED)), exact_flags="none")
+    return Group(provider, sum(row["count"] for row in rows), min(row["since"] for row in rows), _STALLED, url)
 
 
 def _group(row: dict[str, Any]) -> Group:
-    flags = [name for name in FLAG_LOOKS if name in flag_names(row["flags"])]
+    flags = tuple(name for name in FLAG_LOOKS if name in flag_names(row["flags"]))
     word, code = row["word"] and row["shown_word"], row["code"] and row["shown_code"]
     url = tasks_url(
         attention="yes",
         provider=row["provider__name"],
         status=row["status"],
-        flags=",".join(flags) or "none",
+        exact_flags=",".join(flags) or "none",
         raw_status=word,
         error_code=code,
         without=",".join(name for name, text in (("raw_status", word), ("error_code", code)) if not text),
     )
     step = next((_NEXT_STEPS[cause] for cause in (*flags, row["status"], row["kind"]) if cause in _NEXT_STEPS), "")
-    return Group(row["provider__name"], row["status"], flags, word, code, row["count"], row["since"], step, url)
+    return Group(row["provider__name"], row["count"], row["since"], step, url, row["status"], flags, word, code)

@@ -10,7 +10,7 @@ from django.db.models import Count, F
 
 from tasks_app.models import Task
 from tasks_app.rules.statuses import Status
-from tasks_app.web.tasklist.filters import with_status
+from tasks_app.web.tasklist.conditions import with_status
 from tasks_app.web.tasklist.links import tasks_url
 from tasks_app.web.ui.values import duration
 
@@ -36,6 +36,7 @@ class Span(NamedTuple):
 
 
 SPANS = {
+    "5m": Span("5 min", 30, 10, "minute"),
     "15m": Span("15 min", 30, 30, "minute"),
     "1h": Span("1 h", 30, 120, "minute"),
     "24h": Span("24 h", 24, 3600, "minute"),
@@ -57,7 +58,7 @@ class Step:
 def fitting_span(now: datetime) -> str:
     """A day, or less while the installation is younger than that."""
     first = Task.objects.order_by("created_at").values_list("created_at", flat=True).first() or now
-    return next((name for name in ("15m", "1h") if now - first < SPANS[name].length), "24h")
+    return next((name for name in ("5m", "15m", "1h") if now - first < SPANS[name].length), "24h")
 
 
 def measure(span: Span, now: datetime, provider_id: int | None) -> list[Step]:

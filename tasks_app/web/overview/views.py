@@ -38,7 +38,7 @@ def home(request: HttpRequest, actor: Actor) -> HttpResponse:
         "lag": max(lags, default=None),
         "lagging": max(lags, default=0) > LAGGING,
         "beat_at": Station.objects.aggregate(last=Max("beat_at"))["last"],
-        "has_providers": bool(healths),
+        "has_providers": any(not health.provider.archived_at for health in healths),
         "has_tasks": Task.objects.exists(),
         "may_act": actor.at_least(Role.OPERATOR),
     }
@@ -72,4 +72,4 @@ def pause(request: HttpRequest, actor: Actor, name: str) -> HttpResponse:
     return redirect("home")
 
 
-urlpatterns = [path("", home, name="home"), path("traffic/<str:name>/pause/", pause, name="pause")]
+urlpatterns = [path("", home, name="home"), path("providers/<str:name>/pause/", pause, name="pause")]

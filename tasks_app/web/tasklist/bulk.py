@@ -6,7 +6,7 @@ from datetime import datetime
 from typing import Any, NamedTuple, cast
 
 from django import forms
-from django.db.models import Count, Min, Q
+from django.db.models import Count, Max, Min, Q
 from django.http import HttpRequest, HttpResponse, QueryDict
 from django.shortcuts import redirect, render
 from django.views.decorators.http import require_http_methods, require_POST, require_safe
@@ -15,12 +15,13 @@ from tasks_app.engine import bulk
 from tasks_app.models import BulkItem, BulkRun, Provider, Task, User
 from tasks_app.rules.errors import Invalid, NotFound, Refused
 from tasks_app.rules.roles import Action, Actor, Role
+from tasks_app.web.fields import LengthField
 from tasks_app.web.guard import requires
 from tasks_app.web.problems import add_to_form
-from tasks_app.web.tasklist.filters import SELECTIONS, LengthField, Selection, TaskFilter
+from tasks_app.web.tasklist.filters import SELECTIONS, Selection, TaskFilter
 from tasks_app.web.tasklist.links import tasks_url
 from tasks_app.web.tasklist.paging import page_of
-from tasks_app.web.ui.labels import HOLD_LABELS
+from tasks_app.web.ui.labels import ACTION_ICONS, HOLD_LABELS
 
 State = BulkItem.State
 
@@ -32,19 +33,18 @@ class Offer(NamedTuple):
     does: str
 
 
+_DOES = {
+    Action.RECHECK: "Reads each task's status once, now.",
+    Action.RETRY: "Reads each task afresh, and runs it again if it has failed.",
+    Action.RESUBMIT: "Reads each task afresh, and starts a new task with the same input.",
+    Action.CANCEL: "Reads each task afresh, and asks the provider to cancel it. One not yet sent ends at once.",
+    Action.EXTEND: "Watches each task closely for longer.",
+    Action.ABANDON: "Ends each task on your word. The provider may still finish and bill it.",
+}
+_LABELS = {Action.EXTEND: "Extend the deadline or resume watching"}
 OFFERS: dict[str, Offer] = {
-    Action.RECHECK: Offer("Recheck", "Recheck", "search", "Reads each task's status once, now."),
-    Action.RETRY: Offer("Retry", "Retry", "refresh", "Reads each task afresh, and runs it again if it has failed."),
-    Action.RESUBMIT: Offer(
-        "Resubmit", "Resubmit", "send", "Reads each task afresh, and starts a new task with the same input."
-    ),
-    Action.CANCEL: Offer("Cancel", "Cancel", "ban", "Reads each task afresh, and asks the provider to cancel it."),
-    Action.EXTEND: Offer(
-        "Extend the deadline or resume watching", "Extend", "clock", "Watches each task closely for longer."
-    ),
-    Action.ABANDON: Offer(
-        "Abandon", "Abandon", "minus-circle", "Ends each task on your word. The provider may still finish and bill it."
-    ),
+    action: Offer(_LABELS.get(action, action.capitalize()), action.capitalize(), ACTION_ICONS[action], _DOES[action])
+    for action in bulk.ACTIONS
 }
 
 
@@ -121,7 +121,7 @@ def _tally(run: BulkRun) -> dict[str, Any]:
         return tasks_url(only=f"bulk:{run.pk}{part}")
 
     cells = run.items.values("state", "code").annotate(
-        count=Count("*"), bills=Count("pk", filter=Q(billed=True)), why=Min("message")
+        count=Count("*"), bills=Count("pk", filter=Q(billed=True)), why=Min("message"), last_why=Max("message")
     )
     groups: dict[str, list[dict[str, Any]]] = {state: [] for state in State.values}
     count, billed = Counter[str](), Counter[str]()

@@ -2,8 +2,10 @@
 
 import io
 from collections.abc import Callable, Iterable, Iterator
+from datetime import datetime
 
 from defusedcsv import csv
+from django.core.serializers.json import DjangoJSONEncoder
 from django.http import HttpRequest, StreamingHttpResponse
 from django.views.decorators.http import require_safe
 
@@ -17,10 +19,11 @@ from tasks_app.web.tasklist.filters import TaskFilter, Tasks
 
 _KEYS_AT_ONCE = 20_000  # a filter may scan the table, so it is not run again for each batch
 BATCH = 500
+# Named as in the API.
 _COLUMNS: dict[str, Callable[[Task], object]] = {
     "id": lambda task: task.uid,
     "provider": lambda task: task.provider.name,
-    "provider_task_id": lambda task: task.provider_task_id,
+    "provider_task_id": lambda task: task.provider_task_id or task.retries_id,
     "workload": lambda task: task.workload,
     "reference": lambda task: task.reference,
     "tags": lambda task: ", ".join(sorted(tag.name for tag in task.tags.all())),
@@ -32,12 +35,19 @@ _COLUMNS: dict[str, Callable[[Task], object]] = {
     "attempt": lambda task: task.attempt,
     "reads": lambda task: task.reads,
     "profile": lambda task: task.profile_version.profile.name,
-    "resubmitted_as": lambda task: task.resubmitted_as and task.resubmitted_as.uid,
-    "created_at": lambda task: task.created_at.isoformat(),
-    "accepted_at": lambda task: task.accepted_at and task.accepted_at.isoformat(),
-    "deadline_at": lambda task: task.deadline_at and task.deadline_at.isoformat(),
-    "ended_at": lambda task: task.ended_at.isoformat() if task.terminal and task.ended_at else None,
+    "resubmitted_from": lambda task: getattr(task, "resubmitted_from", None),
+    "resubmitted_as": lambda task: task.resubmitted_as,
+    "created_at": lambda task: task.created_at,
+    "submitted_at": lambda task: task.first_sent_at,
+    "accepted_at": lambda task: task.accepted_at,
+    "deadline_at": lambda task: task.deadline_at,
+    "ended_at": lambda task: task.ended_at if task.terminal else None,
 }
+
+
+def _written(value: object) -> object:
+    """A time is written as the API writes it."""
+    return DjangoJSONEncoder().default(value) if isinstance(value, datetime) else value
 
 
 def _batches(tasks: Tasks) -> Iterator[list[Task]]:
@@ -59,7 +69,7 @@ def _csv_lines(rows: Iterable[Iterable[object]]) -> str:
 def _as_csv(tasks: Tasks, actor: Actor) -> Iterator[str]:
     yield "\ufeff" + _csv_lines([_COLUMNS])  # without the mark, Excel does not take it for UTF-8
     for batch in _batches(tasks):
-        yield _csv_lines([cell(task) for cell in _COLUMNS.values()] for task in batch)
+        yield _csv_lines([_written(cell(task)) for cell in _COLUMNS.values()] for task in batch)
 
 
 def _as_json_lines(tasks: Tasks, actor: Actor) -> Iterator[str]:
@@ -71,8 +81,7 @@ def _as_json_lines(tasks: Tasks, actor: Actor) -> Iterator[str]:
 
 
 def _jsonable(task: Task, actor: Actor) -> dict[str, object]:
-    fields = task_object(task, actor).model_dump()
-    return fields | {name: at.isoformat() for name, at in fields.items() if name.endswith("_at") and at}
+    return {name: _written(value) for name, value in task_object(task, actor).model_dump().items()}
 
 
 _FORMATS = {"csv": (_as_csv, "text/csv; charset=utf-8"), "jsonl": (_as_json_lines, "application/jsonl")}

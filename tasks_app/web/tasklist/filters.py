@@ -1,29 +1,24 @@
 """Which tasks an address means. The list, the exports and bulk actions all read it here."""
 
-import contextlib
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from datetime import timedelta
 from typing import Any, NamedTuple
 
 import django_filters as filters
 from django import forms
-from django.db.models import Func, Q, QuerySet, Value
-from django.db.models.functions import Lower, Trim
-from django.db.models.lookups import Exact
+from django.db.models import Q, QuerySet
 from django.http import QueryDict
 
 from tasks_app.engine.lookup import matching
 from tasks_app.models import Tag, Task, clock
-from tasks_app.rules.durations import seconds_in
 from tasks_app.rules.errors import Invalid, Problem
-from tasks_app.rules.limits import MAX_ID_LENGTH
-from tasks_app.rules.statuses import FLAGS_BY_NAME, UNFINISHED, Flag, Status, bit_patterns_with
-from tasks_app.rules.text import folded, trimmed
+from tasks_app.rules.statuses import FLAGS_BY_NAME, bit_patterns_with
+from tasks_app.rules.text import folded
+from tasks_app.web.fields import LengthField, MomentField, TextField
+from tasks_app.web.tasklist import conditions
 from tasks_app.web.ui.labels import FLAG_LOOKS, STATUS_LOOKS
 
 Tasks = QuerySet[Task]
-ATTENTION_FOR = timedelta(hours=24)  # how long a bad ending stays on the overview
-_LONGEST_LENGTH = 200 * 366 * 86400  # seconds; much more would reach past the calendar
 
 
 class Selection(NamedTuple):
@@ -35,55 +30,6 @@ class Selection(NamedTuple):
 SELECTIONS: dict[str, Callable[[str], Selection]] = {}
 
 
-def needing_attention() -> Q:
-    """In doubt, or ended badly within the last day, and not yet replaced by a resubmit."""
-    in_doubt = Task.objects.filter(with_status(UNFINISHED), flags__gt=0)
-    recent = Task.objects.filter(ended_at__gte=clock.now() - ATTENTION_FOR)
-    ended_badly = recent.filter(with_status({Status.FAILED, Status.EXPIRED}))
-    no_result = Task.objects.filter(flags=Flag.RESULT_MISSING, status=Status.SUCCEEDED) & recent
-    keys = in_doubt.values("pk").union(ended_badly.values("pk"), no_result.values("pk"), all=True)
-    return Q(pk__in=keys) & ~Q(resubmitted_as__isnull=False)
-
-
-def with_status(statuses: Collection[Status]) -> Q:
-    """Said in the negative, so that SQLite does not prefer the index on status to a far narrower one."""
-    return ~Q(status__in=[status for status in Status if status not in statuses])
-
-
-def comparable(text: str | Value) -> Func:
-    """Words and codes are the same whatever their case and outer spaces."""
-    return Lower(Trim(text))
-
-
-class TextField(forms.CharField):
-    def __init__(self, **options: Any) -> None:
-        super().__init__(max_length=2 * MAX_ID_LENGTH, **options)
-
-    def to_python(self, value: Any) -> str:
-        return trimmed(super().to_python(value) or "")
-
-
-class LengthField(TextField):
-    """A length of time, such as "15m" or "2 hours"."""
-
-    def clean(self, value: Any) -> timedelta | None:
-        if not (text := super().clean(value)):
-            return None
-        with contextlib.suppress(ValueError):
-            # A bare number is refused, since an age is as likely meant in minutes or days as in seconds.
-            if text[-1].isalpha() and (seconds := seconds_in(text)) <= _LONGEST_LENGTH:
-                return timedelta(seconds=seconds)
-        raise forms.ValidationError("Write a number and a unit, such as 15m, 2h or 7d.")
-
-
-class MomentField(forms.DateTimeField):
-    def clean(self, value: Any) -> Any:
-        moment = super().clean(value)
-        if moment and not 1970 <= moment.year < 9999:
-            raise forms.ValidationError("Enter a time from 1970 on.")
-        return moment
-
-
 class NamesField(forms.MultipleChoiceField):
     """Repeated, or separated by commas."""
 
@@ -93,11 +39,6 @@ class NamesField(forms.MultipleChoiceField):
 
 class Text(filters.Filter):
     field_class = TextField
-
-
-class Word(Text):
-    def filter(self, tasks: Tasks, text: str) -> Tasks:
-        return tasks.filter(Exact(comparable(self.field_name), comparable(Value(text)))) if text else tasks
 
 
 class Age(filters.Filter):
@@ -135,12 +76,12 @@ class TaskFilter(filters.FilterSet):
     attention = Names(label="Only", method="by_attention", choices=[("yes", "needing attention")])
     status = Names(label="Status", lookup_expr="in", choices=[(name, it.label) for name, it in STATUS_LOOKS.items()])
     flag = Names(label="Flag", method="by_any_flag", choices=_FLAGS)
-    flags = Names(label="Flags exactly", method="by_exact_flags", choices=[*_FLAGS, ("none", "none")])
+    exact_flags = Names(label="Flags exactly", method="by_exact_flags", choices=[*_FLAGS, ("none", "none")])
     provider = Text(label="Provider", method="by_provider")
     profile = Text(label="Profile", field_name="profile_version__profile__name", lookup_expr="iexact")
-    workload = Word(label="Workload")
-    raw_status = Word(label="Raw word")
-    error_code = Word(label="Error code")
+    workload = Text(label="Workload", method="by_workload")
+    raw_status = Text(label="Raw word", method="by_raw_status")
+    error_code = Text(label="Error code", method="by_error_code")
     tag = Text(label="Tag", method="by_tag")
     without = Names(
         label="Without",
@@ -192,7 +133,7 @@ class TaskFilter(filters.FilterSet):
         return tasks.filter(selection.condition)
 
     def by_attention(self, tasks: Tasks, name: str, _: list[str]) -> Tasks:
-        return tasks.filter(needing_attention())
+        return tasks.filter(conditions.needing_attention())
 
     def by_any_flag(self, tasks: Tasks, name: str, flags: list[str]) -> Tasks:
         return tasks.filter(flags__in={bits for flag in flags for bits in bit_patterns_with(FLAGS_BY_NAME[flag])})
@@ -203,10 +144,19 @@ class TaskFilter(filters.FilterSet):
     def by_provider(self, tasks: Tasks, name: str, provider: str) -> Tasks:
         return tasks.filter(provider__name=folded(provider))
 
+    def by_workload(self, tasks: Tasks, name: str, workload: str) -> Tasks:
+        return tasks.filter(conditions.saying(name, workload))
+
+    def by_raw_status(self, tasks: Tasks, name: str, word: str) -> Tasks:
+        return tasks.filter(conditions.with_raw_status(word))
+
+    def by_error_code(self, tasks: Tasks, name: str, code: str) -> Tasks:
+        return tasks.filter(conditions.with_error_code(code))
+
     def by_tag(self, tasks: Tasks, name: str, tag: str) -> Tasks:
         return tasks.filter(pk__in=Tag.objects.filter(name__iexact=tag).values("task_id"))
 
     def by_blank(self, tasks: Tasks, name: str, fields: list[str]) -> Tasks:
         for field in fields:
-            tasks = tasks.filter(Q(Exact(comparable(field), "")) | Q(**{f"{field}__isnull": True}))
+            tasks = tasks.filter(conditions.saying(field, "") | Q(**{f"{field}__isnull": True}))
         return tasks

@@ -13,6 +13,7 @@ from tasks_app.rules.statuses import ErrorKind, Flag, Status
 from tasks_app.rules.traffic import Hold
 from tasks_app.web.checklist.words import map_word_url
 from tasks_app.web.tasklist.links import tasks_url
+from tasks_app.web.ui.labels import HOLD_LABELS
 from tasks_app.web.ui.values import duration
 
 WAIT = "Nothing to do."
@@ -29,15 +30,6 @@ class Advice:
     for_operators: bool = False  # it will not come right by itself, and support cannot put it right
 
 
-HOLDS = {
-    Hold.PAUSED: "an operator has paused these calls",
-    Hold.RETRY_AFTER: "the provider has asked us to slow down",
-    Hold.BACKING_OFF: "the provider is not answering, so we only probe it until it is back",
-    Hold.RATE_LIMIT: "calls wait their turn under the provider's rate limit",
-    Hold.CONCURRENCY: "as many calls are under way as the provider allows at once",
-}
-
-
 def advise(task: Task, last_error: str) -> Advice:
     """`last_error` is why the newest call failed, if it did."""
     if task.resubmitted_as:
@@ -49,7 +41,7 @@ def advise(task: Task, last_error: str) -> Advice:
 
 
 def _allowed(task: Task, action: Action) -> bool:
-    return standing.buttons(task, COMMAND_LINE)[action].allowed
+    return standing.button(task, COMMAND_LINE, action).allowed
 
 
 def _error(task: Task) -> str:
@@ -94,7 +86,7 @@ def _grace(task: Task) -> str:
 
 def _held(task: Task, last_error: str) -> Advice:
     hold = standing.hold_of(task) or Hold.RATE_LIMIT
-    diagnosis = f"Submits to {task.provider.name} are held back: {HOLDS[hold]}."
+    diagnosis = f"Submits to {task.provider.name} are held back: {HOLD_LABELS[hold]}."
     if hold is Hold.PAUSED:
         link = ("Open the overview", reverse("home"))
         return Advice(
@@ -107,6 +99,9 @@ def _in_progress(task: Task, last_error: str) -> Advice:
     if task.cancel_requested_at:
         return Advice("neutral", "Being cancelled", "The provider was asked to cancel, and has not confirmed it.", WAIT)
     headline = "Running at the provider" if task.status == Status.RUNNING else "Queued at the provider"
+    if standing.hold_of(task) is Hold.PAUSED:
+        diagnosis = f"Reads at {task.provider.name} are paused, so this status may be out of date."
+        return Advice("warn", headline, diagnosis, "Recheck, which reads in spite of the pause.", Action.RECHECK)
     if task.missing_since:
         diagnosis = f"The last read did not find its id. If that lasts for {_grace(task)}, it is flagged."
     elif last_error:
@@ -119,7 +114,9 @@ def _in_progress(task: Task, last_error: str) -> Advice:
 def _past_deadline(task: Task, last_error: str) -> Advice:
     headline = "Past its deadline, and not failed"
     diagnosis = "The deadline only ends our close watch. The provider has reported no ending, so it may still finish."
-    if task.has(Flag.READ_FAILING):
+    if standing.in_an_outage(task):
+        diagnosis += f" Calls to {task.provider.name} are failing across its tasks, so we cannot see whether it has."
+    elif task.has(Flag.READ_FAILING):
         diagnosis += f" Reads are failing too: {last_error}."
     if task.due_at is None:
         diagnosis += " Follow-up reads have stopped, so a late finish would go unseen."
@@ -150,6 +147,12 @@ def _not_found(task: Task, last_error: str) -> Advice:
 def _read_failing(task: Task, last_error: str) -> Advice:
     diagnosis = f"{task.failed_reads:,} reads in a row have failed, which says nothing about the task: {last_error}."
     link = ("Others that cannot be read", tasks_url(provider=task.provider.name, flag="read_failing"))
+    if standing.in_an_outage(task):
+        diagnosis = (
+            f"Calls to {task.provider.name} are failing across its tasks, so we only probe it until it is back. "
+            f"This one was {task.status} when we last heard, and may be finishing there."
+        )
+        link = ("See the provider's health", reverse("home"))
     if task.provider.traffic.key_rejected_at:
         step = "Have an admin replace the provider's key. Reads then resume at once."
         return Advice("warn", "The provider rejects our key", diagnosis, step, link=link, for_operators=True)
@@ -219,7 +222,7 @@ def _ended(task: Task, last_error: str) -> Advice:
 def _run_again(
     task: Task, tone: str, headline: str, diagnosis: str, step: str = "Resubmit it if the work is still wanted."
 ) -> Advice:
-    resubmit = standing.buttons(task, COMMAND_LINE)[Action.RESUBMIT]
+    resubmit = standing.button(task, COMMAND_LINE, Action.RESUBMIT)
     if resubmit.allowed:
         return Advice(tone, headline, diagnosis, step, Action.RESUBMIT, for_operators=True)
     return Advice(tone, headline, diagnosis, f"It cannot be run again from here. {resubmit.reason}")

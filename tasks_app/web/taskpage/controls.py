@@ -7,15 +7,16 @@ from django.urls import reverse
 from tasks_app.engine import standing
 from tasks_app.models import Task
 from tasks_app.rules.roles import Action, Actor
+from tasks_app.web.ui.labels import ACTION_ICONS
 
-_LOOKS = {
-    Action.RECHECK: ("Recheck", "refresh", "Asks the provider now. It costs nothing."),
-    Action.RETRY: ("Retry", "play", "The same request again, billed anew."),
-    Action.RESUBMIT: ("Resubmit", "send", "A new task with an input that you can edit, billed anew."),
-    Action.CANCEL: ("Cancel", "ban", "Stops the work."),
-    Action.ATTACH: ("Attach", "link", "Gives it the id that you found at the provider."),
-    Action.EXTEND: ("Extend", "clock", "Moves the deadline, and watches closely until then."),
-    Action.ABANDON: ("Abandon", "minus-circle", "Closes it here, on the record."),
+_PURPOSES = {
+    Action.RECHECK: "Asks the provider now. It costs nothing.",
+    Action.RETRY: "The same request again, billed anew.",
+    Action.RESUBMIT: "A new task with an input that you can edit, billed anew.",
+    Action.CANCEL: "Stops the work.",
+    Action.ATTACH: "Gives it the id that you found at the provider.",
+    Action.EXTEND: "Moves the deadline, and watches closely until then.",
+    Action.ABANDON: "Closes it here, on the record.",
 }
 
 
@@ -32,12 +33,12 @@ class Control:
 def controls(task: Task, actor: Actor) -> dict[Action, Control]:
     found = {}
     for action, button in standing.buttons(task, actor).items():
-        label, icon, purpose = _LOOKS[action]
+        label, purpose = action.capitalize(), _PURPOSES[action]
         if action is Action.EXTEND and button.allowed and task.due_at is None:
             label = "Resume watching"
         if action is Action.RETRY and not button.billed:
             purpose = "The provider's own retry of the same job."
         # With the attempt that is on screen, so that a click on a stale page does nothing.
         url = reverse(f"task_{action}", args=[task.uid], query={"attempt": task.attempt})
-        found[action] = Control(action, label, icon, purpose, url, button)
+        found[action] = Control(action, label, ACTION_ICONS[action], purpose, url, button)
     return found

@@ -8,12 +8,13 @@ from django import forms
 from tasks_app.engine.actions import Asked
 from tasks_app.engine.taskobject import with_payloads
 from tasks_app.models import Task
+from tasks_app.rules.durations import written
 from tasks_app.rules.jsontext import parse_typed
 from tasks_app.rules.roles import Action
 from tasks_app.rules.text import storable, trimmed
+from tasks_app.web.fields import LengthField
 
 LARGEST_TO_EDIT = 500_000  # bytes; a browser's text box crawls with more
-_UNITS = {1: "seconds", 60: "minutes", 3600: "hours", 86400: "days"}
 
 
 class NoteForm(forms.Form):
@@ -81,17 +82,13 @@ class AttachForm(ActionForm):
 
 
 class ExtendForm(ActionForm):
-    amount = forms.FloatField(label="Add")
-    unit = forms.TypedChoiceField(choices=_UNITS.items(), coerce=int)
+    seconds = LengthField(label="Extend by", help_text="Such as 30m or 2h.")
 
     def prepare(self) -> None:
-        seconds = self.task.profile.deadline
-        unit = max((size for size in _UNITS if seconds % size == 0), default=1)
-        self.initial = {**self.initial, "amount": f"{seconds / unit:g}", "unit": unit}
+        self.initial = {**self.initial, "seconds": written(self.task.profile.deadline)}
 
-    def asked(self, action: Action) -> Asked:
-        given = dict(self.cleaned_data)
-        return Asked(action, seconds=given.pop("amount") * given.pop("unit"), **given)
+    def clean_seconds(self) -> float:
+        return float(self.cleaned_data["seconds"].total_seconds())
 
 
 FORMS = {Action.RESUBMIT: ResubmitForm, Action.ATTACH: AttachForm, Action.EXTEND: ExtendForm}

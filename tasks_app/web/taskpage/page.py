@@ -18,11 +18,12 @@ from tasks_app.rules.roles import Actor, Role
 from tasks_app.rules.text import folded, storable
 from tasks_app.web.guard import requires
 from tasks_app.web.taskpage import axis, reply, usual
-from tasks_app.web.taskpage.advice import HOLDS, advise
+from tasks_app.web.taskpage.advice import advise
 from tasks_app.web.taskpage.controls import controls
 from tasks_app.web.taskpage.forms import NoteForm
 from tasks_app.web.taskpage.history import History, with_newest_calls
 from tasks_app.web.taskpage.payloads import for_showing
+from tasks_app.web.ui.labels import HOLD_LABELS
 
 ENTRIES_A_PAGE = 40
 
@@ -75,7 +76,7 @@ def _context(request: HttpRequest, actor: Actor, task: Task) -> dict[str, Any]:
         "definition": definition_of(task.provider),
         "message": standing.message_of(task),
         "now": now,
-        "hold": HOLDS[hold] if (hold := standing.hold_of(task)) else "",
+        "hold": HOLD_LABELS[hold] if (hold := standing.hold_of(task)) else "",
         "advice": advice,
         "next_control": advice.action and buttons[advice.action],
         "controls": buttons.values(),

@@ -1,4 +1,4 @@
-"""How statuses and flags are named and coloured. Each has a word and a shape, so colour never stands alone."""
+"""How statuses, flags and actions are named and coloured. Each has a word and a shape, so colour never stands alone."""
 
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -8,6 +8,7 @@ from django.utils.html import format_html, format_html_join
 
 from tasks_app.engine.standing import hold_of
 from tasks_app.models import Lane, Task
+from tasks_app.rules.roles import Action
 from tasks_app.rules.statuses import Status
 from tasks_app.rules.traffic import Hold
 from tasks_app.web.ui.icons import icon as draw
@@ -42,20 +43,31 @@ FLAG_LOOKS = {
     "read_failing": Look("Reads failing", "warn", "pulse", "Three or more reads in a row have failed."),
     "client_deadline_exceeded": Look("Past deadline", "warn", "clock", "No ending yet. It has not failed."),
 }
+ACTION_ICONS = {
+    Action.RECHECK: "refresh",
+    Action.RETRY: "play",
+    Action.RESUBMIT: "send",
+    Action.CANCEL: "ban",
+    Action.ATTACH: "link",
+    Action.EXTEND: "clock",
+    Action.ABANDON: "minus-circle",
+}
 HOLD_LABELS = {
-    Hold.PAUSED: "the provider is paused",
-    Hold.RETRY_AFTER: "the provider asked us to wait",
-    Hold.BACKING_OFF: "the provider is not answering",
-    Hold.RATE_LIMIT: "at the rate limit",
-    Hold.CONCURRENCY: "at the limit on calls at once",
+    Hold.PAUSED: "an operator has paused these calls",
+    Hold.RETRY_AFTER: "the provider has asked us to wait",
+    Hold.BACKING_OFF: "calls to the provider are failing",
+    Hold.RATE_LIMIT: "calls are at the provider's rate limit",
+    Hold.CONCURRENCY: "calls are at the limit on how many run at once",
 }
 
 
 @register.filter
 def held_back(task: Task) -> str:
-    """Why a task has not been sent, if we are the cause."""
-    hold = hold_of(task) if task.lane == Lane.SEND else None
-    return f"Held: {HOLD_LABELS[hold]}" if hold else ""
+    """Why a task has not been sent, or why its status may be out of date. A read that only waits its turn is not."""
+    hold = None if task.terminal else hold_of(task)
+    if hold and (task.lane == Lane.SEND or hold in (Hold.PAUSED, Hold.BACKING_OFF)):
+        return f"Held: {HOLD_LABELS[hold]}"
+    return ""
 
 
 @register.simple_tag
