@@ -91,13 +91,6 @@ document.addEventListener("submit", async (event) => {
   approved = null;
 }, true);
 
-document.addEventListener("htmx:confirm", async (event) => {
-  const { question, elt, triggeringEvent, issueRequest } = event.detail;
-  if (!question) return;
-  event.preventDefault();
-  if (await confirmed(question, triggeringEvent?.submitter ?? elt)) issueRequest(true);
-});
-
 // A second click while the first is on its way does nothing. A download never leaves the page, hence the timer.
 on("submit", "form[method=post]", (form, event) => {
   if (event.defaultPrevented) return;

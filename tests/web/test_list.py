@@ -182,5 +182,4 @@ def test_support_exports_no_input_and_no_whole_reply(world, person):
 def test_filters_do_not_scan_the_tasks(tasks, query):
     Traffic.objects.update(reads_paused=True)
     plan = TaskFilter(QueryDict(query)).tasks().order_by("-pk").values("pk").explain()
-    print(plan)
     assert "SCAN" not in plan

@@ -15,7 +15,7 @@ EVIDENCE: list[type[Model]] = [Event, Call, Decision, Note]
 
 
 class Login(NamedTuple):
-    """A socket lasts only while all of this stays true."""
+    """A socket lasts only while all of this stays true. Channels checks the session once, as the socket opens."""
 
     session_key: str
     user_id: int

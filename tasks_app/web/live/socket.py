@@ -31,7 +31,7 @@ class Subscription(BaseModel):
 
 
 def own_origin(origin: str, host: str) -> bool:
-    """The port counts too: a site on another port of this host is sent our cookies."""
+    """Stricter than Channels' validator, which ignores the port: a site on another port is sent our cookies too."""
     if origin in settings.CSRF_TRUSTED_ORIGINS:
         return True
     with contextlib.suppress(ValueError):
@@ -57,7 +57,7 @@ class LiveConsumer(AsyncWebsocketConsumer):
     async def _send_frames(self, subscriber: Subscriber) -> None:
         with contextlib.suppress(OSError):  # the browser has gone, and `disconnect` follows
             while frame := await subscriber.next_frame():
-                await self.send(json.dumps(frame))
+                await self.send(json.dumps(frame))  # uvicorn waits here while the socket's buffer is full
             await self.close(LOGIN_ENDED)
 
     async def receive(self, text_data: str | None = None, bytes_data: bytes | None = None) -> None:

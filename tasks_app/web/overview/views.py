@@ -14,6 +14,7 @@ from tasks_app.rules.errors import Invalid
 from tasks_app.rules.roles import Actor, Role
 from tasks_app.rules.statuses import UNFINISHED
 from tasks_app.web.guard import requires
+from tasks_app.web.live.regions import wanted
 from tasks_app.web.overview import charts
 from tasks_app.web.overview.attention import attention
 from tasks_app.web.overview.health import WINDOW_MINUTES, providers_health
@@ -43,7 +44,7 @@ def home(request: HttpRequest, actor: Actor) -> HttpResponse:
         "may_act": actor.at_least(Role.OPERATOR),
     }
     # The charts cost the most and change the slowest, so a live refresh of other parts leaves them out.
-    if "charts" in request.headers.get("X-Live", "charts").split():
+    if wanted(request, "charts"):
         span = request.GET.get("span", "")
         span = span if span in charts.SPANS else charts.fitting_span(now)
         provider = next((it.provider for it in healths if it.provider.name == request.GET.get("provider")), None)
@@ -63,11 +64,11 @@ def home(request: HttpRequest, actor: Actor) -> HttpResponse:
 def pause(request: HttpRequest, actor: Actor, name: str) -> HttpResponse:
     """The form names the state that it wants, so a repeated or stale click cannot flip it back."""
     provider = provider_named(name)
-    wanted = {calls: request.POST[calls] for calls in ("submits", "reads") if calls in request.POST}
-    if not wanted or not set(wanted.values()) <= {"paused", "resumed"}:
+    states = {calls: request.POST[calls] for calls in ("submits", "reads") if calls in request.POST}
+    if not states or not set(states.values()) <= {"paused", "resumed"}:
         raise Invalid({"submits": "set this, or reads, to paused or resumed"})
-    controls.set_paused(actor, provider, **{calls: state == "paused" for calls, state in wanted.items()})
-    for calls, state in wanted.items():
+    controls.set_paused(actor, provider, **{calls: state == "paused" for calls, state in states.items()})
+    for calls, state in states.items():
         messages.success(request, f"{calls.capitalize()} at {provider.name} are {state}.")
     return redirect("home")
 

@@ -1,4 +1,4 @@
-"""/tasks/"""
+"""The list of tasks, with its filters and counts."""
 
 from datetime import datetime
 from typing import Any
@@ -11,6 +11,7 @@ from tasks_app.models import Provider, Task
 from tasks_app.rules.errors import Invalid
 from tasks_app.rules.roles import Action, Actor, Role
 from tasks_app.web.guard import requires
+from tasks_app.web.live.regions import wanted
 from tasks_app.web.tasklist.bulk import OFFERS
 from tasks_app.web.tasklist.facets import count_facets
 from tasks_app.web.tasklist.filters import TaskFilter
@@ -54,7 +55,8 @@ def task_list(request: HttpRequest, actor: Actor) -> HttpResponse:
         context["page"] = page = page_of(chosen.tasks(), request.GET, Task.objects.select_related("provider__traffic"))
     except Invalid as problem:
         return render(request, "tasks/list.html", context | {"faults": problem.faults}, status=422)
-    context["total"], context["facets"] = count_facets(chosen, query)
+    if wanted(request, "total", "facets"):
+        context["total"], context["facets"] = count_facets(chosen, query)
     if not page.rows:
         context["has_providers"] = Provider.objects.filter(archived_at=None).exists()
     return render(request, "tasks/list.html", context)

@@ -17,7 +17,6 @@ PATHS = {
     "check": "m3 8.5 3.2 3.2L13 4.5",
     "check-circle": f"{_RING}M5.4 8.2l1.8 1.8 3.4-3.7",
     "chevron-down": "m4 6 4 4 4-4",
-    "chevron-right": "m6 4 4 4-4 4",
     "clock": f"{_RING}M8 4.8V8l2.2 1.4",
     "coin": f"{_RING}M9.8 6H7.3a1 1 0 0 0 0 2h1.4a1 1 0 0 1 0 2H6.2M8 4.7V6M8 10v1.3",
     "copy": "M6 6h7.5v7.5H6ZM10 3.5v-1H2.5V10h1",
