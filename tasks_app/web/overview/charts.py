@@ -36,7 +36,7 @@ class Span(NamedTuple):
 
 
 SPANS = {
-    "5m": Span("5 min", 30, 10, "minute"),
+    "5m": Span("5 min", 30, 10, "clock"),
     "15m": Span("15 min", 30, 30, "minute"),
     "1h": Span("1 h", 30, 120, "minute"),
     "24h": Span("24 h", 24, 3600, "minute"),
