@@ -2,8 +2,10 @@ from collections import Counter
 from itertools import pairwise
 
 import pytest
+from django.db import connection
+from django.test.utils import CaptureQueriesContext
 
-from tasks_app.engine import actions, bulk
+from tasks_app.engine import actions, bulk, bulkjob
 from tasks_app.models import BulkItem, BulkRun, Decision, Job, User
 from tests.support.script import GONE, Answer, fails, says, succeeds
 
@@ -114,7 +116,8 @@ def test_a_crash_in_a_turn_acts_exactly_once(world, person, monkeypatch, action,
     answer = fails() if action in ("retry", "resubmit") else says("running")
     [task] = started(world, answer, cancel={"url": "/jobs/{id}/cancel"})
     world.script.on("POST /jobs/job-1/cancel", Answer())
-    admin, act = person("admin"), actions.act
+    way = "act_within" if action in ("extend", "abandon") else "act"
+    admin, act = person("admin"), getattr(actions, way)
 
     def dying(*arguments):
         if acted:
@@ -123,7 +126,7 @@ def test_a_crash_in_a_turn_acts_exactly_once(world, person, monkeypatch, action,
 
     admin.post(preview(admin, action), {"reason": "the outage", "seconds": "1h"})
     with monkeypatch.context() as patched, pytest.raises(Killed):
-        patched.setattr(actions, "act", dying)
+        patched.setattr(actions, way, dying)
         world.run()
     world.run(30)
     assert [row["allowed"] for row in world.rows(task, "decisions")] == [True]
@@ -199,3 +202,50 @@ def test_the_audit_log_counts_a_run_as_its_makers_doing(world, operator, person)
     operator.post(preview(operator, "retry"))
     world.run(5)
     assert task in person("admin").get("/audit/?who=operator").text
+
+
+def test_tasks_that_need_no_call_share_a_transaction_and_each_passes_the_gate(world, operator):
+    def queries_to_extend():
+        url = preview(operator, "extend", "status=running")
+        world.act(tasks.pop(), "abandon", reason="since the preview")
+        operator.post(url, {"seconds": "1h"})
+        with CaptureQueriesContext(connection) as captured:
+            bulkjob.work(BulkRun.objects.latest("pk").pk, world.row(tasks[0]).provider_id)
+        return len(captured)
+
+    tasks = started(world, *[says("running")] * 3)
+    few = queries_to_extend()
+    tasks += [world.submit() for _ in range(10)]
+    world.run(3)
+    deadline = world.row(tasks[0]).deadline_at
+    assert queries_to_extend() == few
+    assert outcomes() == {"done": 2 + 11, "refused already_ended": 2}
+    assert (world.row(tasks[0]).deadline_at - deadline).total_seconds() == 3600
+
+
+def test_stop_takes_effect_between_batches(world, operator, monkeypatch):
+    started(world, *[says("running")] * 3)
+    monkeypatch.setattr(bulkjob, "IN_ONE_TRANSACTION", 2)
+    operator.post(url := preview(operator, "extend"))
+    monkeypatch.setattr(bulkjob.time, "sleep", lambda _: operator.post(f"{url}stop/"))
+    world.run(5)
+    assert (outcomes(), Decision.objects.count()) == ({"done": 2, "waiting": 1}, 2)
+
+
+def test_a_fault_in_a_batch_is_undone_and_its_tasks_go_singly(world, operator, monkeypatch):
+    started(world, *[says("running")] * 2)
+    act = actions.act_within
+    monkeypatch.setattr(actions, "act_within", lambda *arguments: act(*arguments) and 1 / 0)
+    operator.post(preview(operator, "extend"))
+    world.run(5)
+    assert (outcomes(), Decision.objects.count()) == ({"done": 2}, 2)
+
+
+def test_unsent_tasks_are_cancelled_without_waiting_for_the_provider(world, operator):
+    [sent] = started(world, says("running"), cancel={"url": "/jobs/{id}/cancel"})
+    operator.post("/providers/acme/pause/", {"reads": "paused", "submits": "paused"})
+    unsent, calls = world.submit(), len(world.script.seen)
+    operator.post(preview(operator, "cancel"))
+    world.run(5)
+    assert (world.state(sent), world.state(unsent), len(world.script.seen)) == ("running", "cancelled", calls)
+    assert outcomes() == {"done": 1, "waiting": 1}

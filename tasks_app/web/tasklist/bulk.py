@@ -11,7 +11,7 @@ from django.http import HttpRequest, HttpResponse, QueryDict
 from django.shortcuts import redirect, render
 from django.views.decorators.http import require_http_methods, require_POST, require_safe
 
-from tasks_app.engine import bulk
+from tasks_app.engine import bulk, bulkjob
 from tasks_app.models import BulkItem, BulkRun, Provider, Task, User
 from tasks_app.rules.errors import Invalid, NotFound, Refused
 from tasks_app.rules.roles import Action, Actor, Role
@@ -142,7 +142,7 @@ def _tally(run: BulkRun) -> dict[str, Any]:
         "eligible": left + taken,
         "matched": count.total(),
         "skipped": count[State.SKIPPED] + count[State.DOUBTFUL],
-        "holds": [(it.name, HOLD_LABELS[hold]) for it in providers if (hold := bulk.hold_on(run, it))],
+        "holds": [(it.name, HOLD_LABELS[hold]) for it in providers if (hold := bulkjob.hold_on(run, it))],
         "urls": {
             "matched": url(""),
             "left": url(":waiting,acting"),
