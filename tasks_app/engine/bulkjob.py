@@ -143,7 +143,8 @@ def _take_turns(run: BulkRun, actor: Actor, items: list[BulkItem]) -> None:
 def _take_turn(run: BulkRun, actor: Actor, item: BulkItem) -> None:
     """In a thread of its own."""
     try:
-        _note(item, _act(run, actor, item, Task.objects.with_context().filter(pk=item.task_id).first(), actions.act))
+        task = Task.objects.with_context().in_bulk([item.task_id]).get(item.task_id)
+        _note(item, _act(run, actor, item, task, actions.act))
     except Problem as problem:
         _note(item, problem)
     except DatabaseError:

@@ -69,7 +69,7 @@ def attention() -> Attention:
             kind=Min("error_kind"),
         )
     )
-    groups, stalled = [], defaultdict(list)
+    groups, stalled = [], defaultdict[Any, list[dict[str, Any]]](list)
     for row in map(dict, rows):
         if row["status"] in UNFINISHED and not row["flags"]:
             stalled[row["provider__name"]].append(row)

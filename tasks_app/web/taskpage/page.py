@@ -1,5 +1,6 @@
 """The page itself, and the dialogs that open over it."""
 
+import contextlib
 from datetime import datetime
 from typing import Any
 
@@ -29,8 +30,8 @@ ENTRIES_A_PAGE = 40
 
 
 def find(uid: str) -> Task:
-    if task := Task.objects.with_context().filter(uid=storable(folded(uid))).first():
-        return task
+    with contextlib.suppress(Task.DoesNotExist):
+        return Task.objects.with_context().get(uid=storable(folded(uid)))
     raise NotFound("There is no task with this id. It may have been deleted; Lookup finds a task by part of an id.")
 
 
