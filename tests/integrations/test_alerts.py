@@ -272,22 +272,23 @@ def test_what_waits_is_sent_as_soon_as_the_url_is_put_right(world, pager):
     assert pager.titles == ["Urgent: The poller has stopped"]
 
 
-def test_two_real_web_servers_report_a_missing_poller_once(own_installation, server, tmp_path):
+def test_two_real_web_servers_report_a_missing_poller_once(ready_installation, server, tmp_path):
     # Their clock is not ours to move, so the wait for a restart is shortened instead.
     (tmp_path / "sitecustomize.py").write_text(IMPATIENT)
-    own_installation.environment["PYTHONPATH"] = str(tmp_path)
+    ready_installation.environment["PYTHONPATH"] = str(tmp_path)
     server.on(ROUTE, Answer())
-    own_installation.token("admin")
-    own_installation.process = own_installation.spawn("web", "--port", str(own_installation.port))
-    own_installation.spawn("web", "--port", "0")
-    wait_for(lambda: own_installation.log().count("Longwatch is at") == 2 and "alert_opened" in own_installation.log())
+    ready_installation.process = ready_installation.spawn("web", "--port", str(ready_installation.port))
+    ready_installation.spawn("web", "--port", "0")
+    wait_for(
+        lambda: ready_installation.log().count("Longwatch is at") == 2 and "alert_opened" in ready_installation.log()
+    )
     url = f"{server.url.replace('http', 'json')}/pager/{KEY}"
-    assert own_installation.api("PUT", "/channels/pager", {"url": url}).status_code == 201
+    assert ready_installation.api("PUT", "/channels/pager", {"url": url}).status_code == 201
     wait_for(lambda: server.to(ROUTE))
-    own_installation.spawn("worker")
+    ready_installation.spawn("worker")
     wait_for(lambda: len(server.to(ROUTE)) > 1)
     assert [request.json["title"].partition(":")[0] for request in server.to(ROUTE)] == ["Urgent", "Resolved"]
-    assert KEY not in own_installation.log()
+    assert KEY not in ready_installation.log()
 
 
 IMPATIENT = """

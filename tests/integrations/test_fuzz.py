@@ -32,13 +32,13 @@ def make_harmless(case, url):
         case.query["wait"] = 0.01
 
 
-def test_no_request_gets_a_5xx(own_installation, server):
-    stage = Stage(own_installation.start(), server)
+def test_no_request_gets_a_5xx(ready_installation, server):
+    stage = Stage(ready_installation.start(), server)
     server.otherwise = Answer()
     tasks = [stage.play(fails(), cancel={"url": "/cancel"}), stage.submit()]
     server.job(2, says("running"))
     stage.ok("PUT", f"/webhooks/{stage.name}", {"url": server.url})
-    schema = schemathesis.openapi.from_dict(own_installation.http.get("/api/v1/openapi.json").json())
+    schema = schemathesis.openapi.from_dict(ready_installation.http.get("/api/v1/openapi.json").json())
     answered = {}
 
     def fuzz(operation, mode):
@@ -51,9 +51,9 @@ def test_no_request_gets_a_5xx(own_installation, server):
                 case.path_parameters |= {key: real[key] for key in real.keys() & case.path_parameters.keys()}
             if task and case.path.endswith("/tasks") and isinstance(case.body, dict):
                 case.body["provider"] = stage.name
-            headers = {"Authorization": f"Bearer {own_installation.token('admin')}"}
-            response = case.call(base_url=own_installation.url, headers=headers, timeout=60, allow_redirects=False)
-            assert response.status_code < 500, own_installation.log()[-3000:]
+            headers = {"Authorization": f"Bearer {ready_installation.token('admin')}"}
+            response = case.call(base_url=ready_installation.url, headers=headers, timeout=60, allow_redirects=False)
+            assert response.status_code < 500, ready_installation.log()[-3000:]
             answered.setdefault(operation.label, set()).add(response.status_code)
 
         attempt()
@@ -66,5 +66,5 @@ def test_no_request_gets_a_5xx(own_installation, server):
 
     assert len(answered) == len(operations)
     assert sum(min(codes) < 300 for codes in answered.values()) > len(operations) / 2, answered
-    documents = own_installation.query("SELECT document FROM tasks_app_providerversion")
+    documents = ready_installation.query("SELECT document FROM tasks_app_providerversion")
     assert {json.loads(document)["base_url"] for [document] in documents} == {server.url}

@@ -181,22 +181,22 @@ def test_bad_settings_name_their_key(world, keys):
     assert (response.status_code, response.json()["message"].partition(":")[0]) == (422, *keys)
 
 
-def test_a_crash_loses_no_delivery_and_two_workers_repeat_none(own_installation, server):
-    stage, never = Stage(own_installation.start(), server), threading.Event()
+def test_a_crash_loses_no_delivery_and_two_workers_repeat_none(ready_installation, server):
+    stage, never = Stage(ready_installation.start(), server), threading.Event()
     secret = subscribe(stage, Answer(release=never), types=["succeeded"])
     subscribe(stage, Answer(release=never), name="dead")
     first = stage.play(succeeds())
     [cut_short] = wait_for(lambda: server.to(ROUTE))
-    own_installation.kill()
-    own_installation.query(
+    ready_installation.kill()
+    ready_installation.query(
         "UPDATE tasks_app_delivery SET due_at = queued_at, lease_until = queued_at RETURNING id"
     )  # 20 s pass
     server.on(ROUTE, Answer(delay=0.3))
     server.otherwise = succeeds()
-    own_installation.spawn("worker")
-    own_installation.start()
-    metrics = {"headers": {"Authorization": f"Bearer {own_installation.token('admin')}"}}
-    wait_for(lambda: "longwatch_pollers 2.0" in own_installation.http.get("/metrics", **metrics).text)
+    ready_installation.spawn("worker")
+    ready_installation.start()
+    metrics = {"headers": {"Authorization": f"Bearer {ready_installation.token('admin')}"}}
+    wait_for(lambda: "longwatch_pollers 2.0" in ready_installation.http.get("/metrics", **metrics).text)
 
     tasks = [first, *(stage.submit() for _ in range(30))]
     wait_for(lambda: len(log(stage, "state=delivered")) == len(tasks))
@@ -205,4 +205,4 @@ def test_a_crash_loses_no_delivery_and_two_workers_repeat_none(own_installation,
     assert sorted(event["task"]["id"] for event in events) == sorted(tasks)
     assert all(event["task"]["result"] == RESULT for event in events)
     assert cut_short.headers["webhook-id"] in {request.headers["webhook-id"] for request in requests}
-    assert secret not in own_installation.log()
+    assert secret not in ready_installation.log()
