@@ -16,6 +16,7 @@ from tasks_app.rules.roles import Role
 router = Router(tags=["configuration"], auth=TokenAuth(Role.ADMIN))
 
 _STORED = {200: dict[str, Any], **ERRORS}
+_READ_ONLY = {"name", "version", "hook_url", "has_secret", "warnings"}
 
 
 class ProviderBody(Definition):
@@ -28,7 +29,7 @@ class ProviderBody(Definition):
 # The engine validates these bodies, exactly as it does a file's tables. Their types are for the OpenAPI document.
 @router.put("/profiles/{name}", response={201: dict[str, Any], **_STORED}, summary="Store a polling profile")
 def put_profile(request: ApiRequest, name: str, body: Annotated[SkipValidation[Profile], Body(...)]) -> ninja.Status:
-    saved = configure.save_profile(request.auth, name, body)
+    saved = configure.save_profile(request.auth, name, _settings_in(body))
     return ninja.Status(201 if saved.created else 200, get_profile(request, saved.name))
 
 
@@ -42,7 +43,7 @@ def get_profile(request: ApiRequest, name: str) -> dict[str, Any]:
 def put_provider(
     request: ApiRequest, name: str, body: Annotated[SkipValidation[ProviderBody], Body(...)]
 ) -> ninja.Status:
-    saved = configure.save_provider(request.auth, name, body)
+    saved = configure.save_provider(request.auth, name, _settings_in(body))
     warnings = {"warnings": saved.warnings} if saved.warnings else {}
     return ninja.Status(201 if saved.created else 200, get_provider(request, saved.name) | warnings)
 
@@ -58,6 +59,11 @@ def get_provider(request: ApiRequest, name: str) -> dict[str, Any]:
         **definition_of(provider).model_dump(mode="json", exclude_none=True),
         "samples": {name: sample.as_written() for name, sample in samples_of(provider).items()},
     }
+
+
+def _settings_in(body: Any) -> dict[str, Any]:
+    """What a GET gave can be edited and sent back whole."""
+    return {key: value for key, value in body.items() if key not in _READ_ONLY}
 
 
 class Pause(Strict):

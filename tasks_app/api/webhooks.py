@@ -1,9 +1,9 @@
 from datetime import datetime
-from typing import Annotated
+from typing import Annotated, Any
 
 import ninja
 from ninja import Query, Router
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, model_validator
 
 from tasks_app.api.base import ERRORS, ApiRequest, Page, Paging, RowId, Strict, TokenAuth
 from tasks_app.models import Delivery, Webhook
@@ -15,7 +15,7 @@ from tasks_app.rules.roles import Role
 router = Router(tags=["webhooks"], auth=TokenAuth(Role.ADMIN))
 
 
-class WebhookBody(Strict):
+class WebhookSettings(BaseModel):
     url: str
     types: list[str] = Field([], description="Only these types of event. Empty means all.")
     token: str | None = Field(
@@ -24,7 +24,7 @@ class WebhookBody(Strict):
     paused: bool = Field(False, description="Events wait until it is resumed.")
 
 
-class WebhookObject(WebhookBody):
+class WebhookObject(WebhookSettings):
     name: str
     delivered_at: datetime | None
     failing_since: datetime | None
@@ -32,6 +32,15 @@ class WebhookObject(WebhookBody):
 
 class WebhookWithSecret(WebhookObject):
     secret: str
+
+
+class WebhookBody(WebhookSettings, Strict):
+    @model_validator(mode="before")
+    @classmethod
+    def _without_what_is_read_only(cls, body: dict[str, Any]) -> dict[str, Any]:
+        """What a GET gave can be edited and sent back whole."""
+        read_only = WebhookObject.model_fields.keys() - cls.model_fields.keys()
+        return {key: value for key, value in body.items() if key not in read_only}
 
 
 class DeliveryObject(BaseModel):

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from tasks_app.models import Channel, User, Webhook
+from tasks_app.models import Channel, Webhook
 
 
 @pytest.mark.parametrize(
@@ -47,6 +47,16 @@ def test_a_wrong_method_gets_the_usual_error(world, method, path, allowed):
     assert response.json() == {"code": "method_not_allowed", "message": f"This address takes {allowed}, not {method}."}
 
 
+@pytest.mark.parametrize("path", ["/providers/acme", "/profiles/acme", "/webhooks/ours"])
+def test_what_a_get_gave_can_be_put_back(world, path):
+    world.define()
+    world.ok("PUT", "/webhooks/ours", {"url": world.script.url})
+    stored = world.ok("GET", path)
+    world.ok("PUT", path, stored)
+    assert world.ok("GET", path) == stored
+    assert world.api("PUT", path, stored | {"typo": 1}).json()["message"].startswith("typo: unknown key")
+
+
 def test_each_call_has_a_plain_name_of_its_own(world):
     paths = world.client.get("/api/v1/openapi.json").json()["paths"]
     names = [call["operationId"] for calls in paths.values() for call in calls.values()]
@@ -58,9 +68,9 @@ def test_each_call_has_a_plain_name_of_its_own(world):
 @pytest.mark.parametrize(
     ("page", "model", "scheme"), [("/webhooks/", Webhook, "http"), ("/alerts/channels/", Channel, "json")]
 )
-def test_a_form_for_a_new_one_never_replaces_its_namesake(world, page, model, scheme):
-    world.client.force_login(User.objects.create(username="admin", role="admin"))
-    world.client.post(page, {"name": "ours", "url": f"{scheme}://127.0.0.1:9/first", "least_level": 1})
+def test_a_form_for_a_new_one_never_replaces_its_namesake(person, page, model, scheme):
+    admin = person("admin")
+    admin.post(page, {"name": "ours", "url": f"{scheme}://127.0.0.1:9/first", "least_level": 1})
     [stored] = model.objects.values()
-    response = world.client.post(page, {"name": " Ours ", "url": f"{scheme}://127.0.0.1:9/second", "least_level": 2})
+    response = admin.post(page, {"name": " Ours ", "url": f"{scheme}://127.0.0.1:9/second", "least_level": 2})
     assert (response.status_code, "is taken" in response.text, list(model.objects.values())) == (422, True, [stored])
