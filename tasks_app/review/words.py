@@ -28,7 +28,7 @@ MEANINGS = {
     Outcome.FAILED: "Ends as failed, and can then be retried or resubmitted.",
     Outcome.CANCELLED: "Ends as cancelled, and can then be resubmitted.",
     Outcome.EXPIRED: "Ends as expired, and can then be resubmitted.",
-    Outcome.NOT_FOUND: "The provider does not know the id. Reads go on, with a flag.",
+    Outcome.NOT_FOUND: "The id is not known there. Reads go on, with a flag.",
 }
 _HEDGED = r"\b(not|no|un\w+|incomplete|partial\w*|with)\b"
 # The first that fits wins, so that "cancelling" and "completed_with_errors" are not taken at their first syllables.

@@ -23,33 +23,33 @@ def link(page, pattern):
     return html.unescape(re.search(pattern, page)[1])
 
 
-def test_a_figure_links_to_exactly_its_tasks_and_tells_support_nothing_of_an_input(troubled, browse):
-    page = browse("operator").get(PAGE).text
+def test_a_figure_links_to_exactly_its_tasks_and_tells_support_nothing_of_an_input(troubled, person):
+    page = person("operator").get(PAGE).text
     assert MARKUP not in page and html.escape(MARKUP) in page
-    late = browse("support").get(link(page, r'False timeouts</span>\s*<a class="stat-value" href="([^"]+)')).text
+    late = person("support").get(link(page, r'False timeouts</span>\s*<a class="stat-value" href="([^"]+)')).text
     assert set(re.findall(r"lw_\w{20}", late)) == {task.uid for task in Task.objects.exclude(deadline_fired_at=None)}
-    pattern = browse("support").get(link(page, r'href="([^"]+)">model = ')).text
+    pattern = person("support").get(link(page, r'href="([^"]+)">model = ')).text
     assert len(set(re.findall(r"lw_\w{20}", pattern))) == 8 and "[x]" not in pattern
 
 
-def test_looking_changes_nothing_and_only_an_admin_applies_and_undoes(troubled, browse):
-    assert browse("support").get(PAGE).status_code == 403
-    page = browse("operator").get(PAGE).text
+def test_looking_changes_nothing_and_only_an_admin_applies_and_undoes(troubled, person):
+    assert person("support").get(PAGE).status_code == 403
+    page = person("operator").get(PAGE).text
     apply = link(page, r'action="([^"]+/apply/7/0/)"')
-    assert "Only an admin can apply it" in page and browse("operator").post(apply).status_code == 403
-    admin = browse("admin")
+    assert "Only an admin can apply it" in page and person("operator").post(apply).status_code == 403
+    admin = person("admin")
     assert admin.get(apply).status_code == 405 and not Change.objects.exists()
 
     page = admin.post(apply, {"next": PAGE}, follow=True).text
     assert "Applied: Set the deadline" in page and "Predicted" in page
     assert "Nothing was changed" in admin.post(apply, follow=True).text
     undo = link(page, r'action="([^"]+/undo/)"')
-    assert browse("operator").post(undo).status_code == 403
+    assert person("operator").post(undo).status_code == 403
     assert "Undone by admin" in admin.post(undo, follow=True).text
 
 
-def test_a_saved_review_outlives_its_tasks_and_exports_as_markdown(world, troubled, browse):
-    operator = browse("operator")
+def test_a_saved_review_outlives_its_tasks_and_exports_as_markdown(world, troubled, person):
+    operator = person("operator")
     operator.get(PAGE)
     operator.get(PAGE)
     address = f"/checklist/reviews/{Review.objects.first().pk}/"
@@ -69,9 +69,9 @@ def test_a_saved_review_outlives_its_tasks_and_exports_as_markdown(world, troubl
     assert "| model = \\<b\\>\\|\\[x\\](y)" in text
 
 
-def test_many_tasks_are_reviewed_once_in_the_cluster_with_progress(world, troubled, browse, monkeypatch):
+def test_many_tasks_are_reviewed_once_in_the_cluster_with_progress(world, troubled, person, monkeypatch):
     monkeypatch.setattr(runs, "MOST_AT_ONCE", 10)
-    operator = browse("operator")
+    operator = person("operator")
     address = operator.get(PAGE).url
     assert operator.get(PAGE).url == address and Job.objects.filter(function__endswith="run_in_cluster").count() == 1
     progress = link(operator.get(address).text, r'hx-get="([^"]+/progress/)"')
@@ -95,13 +95,13 @@ def test_many_tasks_are_reviewed_once_in_the_cluster_with_progress(world, troubl
         ("provider=acme&since=2030-01-06&until=2030-01-05", 422, "after the start"),
     ],
 )
-def test_the_scope_is_read_from_the_address(troubled, browse, query, status, words):
-    response = browse("operator").get(f"/checklist/?{query}")
+def test_the_scope_is_read_from_the_address(troubled, person, query, status, words):
+    response = person("operator").get(f"/checklist/?{query}")
     assert response.status_code == status and words in response.text
 
 
-def test_with_no_provider_the_page_says_what_it_is_for(browse):
-    assert "Was the deadline realistic?" in browse("operator").get("/checklist/").text
+def test_with_no_provider_the_page_says_what_it_is_for(person):
+    assert "Was the deadline realistic?" in person("operator").get("/checklist/").text
 
 
 def test_numpy_is_not_loaded_until_a_review_needs_it():

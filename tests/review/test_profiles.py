@@ -41,8 +41,8 @@ def test_the_form_has_every_field():
     assert set(LABELS) == set(Profile.model_fields)
 
 
-def test_create_copy_edit_and_roll_back(world, browse):
-    admin = browse("admin")
+def test_create_copy_edit_and_roll_back(world, person):
+    admin = person("admin")
     assert 'value="45s"' in admin.get("/profiles/-/new/?from=vertex-deploy").text
     assert admin.post("/profiles/-/new/", TYPED | {"name": " New ", "deadline": "1h"}).url == "/profiles/new/"
     taken = admin.post("/profiles/-/new/", TYPED | {"name": "new"})
@@ -58,8 +58,8 @@ def test_create_copy_edit_and_roll_back(world, browse):
     )
     admin.post("/profiles/new/roll-back/", {"version": 1, "based_on": 2})
     assert (current("new").number, current("new").values.deadline) == (3, 3600)
-    assert "1 h" in browse("operator").get("/profiles/").text
-    assert browse("operator").post("/profiles/new/", TYPED | {"based_on": 3}).status_code == 403
+    assert "1 h" in person("operator").get("/profiles/").text
+    assert person("operator").post("/profiles/new/", TYPED | {"based_on": 3}).status_code == 403
 
 
 @pytest.mark.parametrize(
@@ -73,17 +73,17 @@ def test_create_copy_edit_and_roll_back(world, browse):
         ({"max_delay": "1,5"}, "Write 1.5 or 1500"),
     ],
 )
-def test_a_fault_explains_itself_and_keeps_what_was_typed(world, browse, typed, why):
+def test_a_fault_explains_itself_and_keeps_what_was_typed(world, person, typed, why):
     world.define()
-    saving = browse("admin").post("/profiles/acme/", TYPED | typed)
+    saving = person("admin").post("/profiles/acme/", TYPED | typed)
     assert saving.status_code == 422 and why in saving.text and f'value="{next(iter(typed.values()))}"' in saving.text
-    assert why in browse("operator").post("/profiles/-/preview/", TYPED | typed).text
+    assert why in person("operator").post("/profiles/-/preview/", TYPED | typed).text
     assert current().number == 1
 
 
-def test_two_admins_do_not_overwrite_each_other(world, browse):
+def test_two_admins_do_not_overwrite_each_other(world, person):
     world.define()
-    admin = browse("admin")
+    admin = person("admin")
     admin.post("/profiles/acme/", TYPED | {"deadline": "20m"})
     second = admin.post("/profiles/acme/", TYPED | {"max_attempts": "5"})
     assert second.status_code == 409 and "saved version 2 while you were editing" in second.text
@@ -92,12 +92,12 @@ def test_two_admins_do_not_overwrite_each_other(world, browse):
     assert (current().values.deadline, current().values.max_attempts) == (1200, 5)
 
 
-def test_the_preview_gives_the_cap_and_replays_on_the_workload(world, clinic, browse):
+def test_the_preview_gives_the_cap_and_replays_on_the_workload(world, clinic, person):
     world.define()
     clinic.plant(20, 30, workload="video")
     clinic.plant(20, 3, workload="image")
     draft = TYPED | {"deadline": "15s", "evidence": "acme/video"}
-    context = browse("operator").post("/profiles/-/preview/", draft).context
+    context = person("operator").post("/profiles/-/preview/", draft).context
     assert context["most_reads"] == most_reads(Profile(deadline=15, jitter=0))
     assert context["preview"].rows[0] == ("False timeouts", "0", "20")
 
@@ -110,17 +110,17 @@ def test_the_preview_gives_the_cap_and_replays_on_the_workload(world, clinic, br
         {"deadline": "0.1", "read_timeout": "0.01", "initial_delay": "366d", "follow_up_interval": "0.1"},
     ],
 )
-def test_the_preview_draws_the_most_extreme_profiles(world, clinic, browse, typed):
+def test_the_preview_draws_the_most_extreme_profiles(world, clinic, person, typed):
     world.define()
     clinic.plant(12)
-    page = browse("operator").post("/profiles/-/preview/", TYPED | typed | {"evidence": "acme/"}).text
+    page = person("operator").post("/profiles/-/preview/", TYPED | typed | {"evidence": "acme/"}).text
     assert "Replayed on 12 tasks" in page and "nan" not in page
 
 
-def test_assigning_moves_tasks_in_flight_only_if_asked_and_only_that_workloads(world, clinic, browse):
+def test_assigning_moves_tasks_in_flight_only_if_asked_and_only_that_workloads(world, clinic, person):
     world.define()
     (video,), (image,) = (clinic.submit(says("running"), workload=name) for name in ("video", "image"))
-    admin, where = browse("admin"), {"provider": "acme", "workload": "video"}
+    admin, where = person("admin"), {"provider": "acme", "workload": "video"}
 
     def profiles():
         return [world.row(task).profile_version.profile.name for task in (video, image)]

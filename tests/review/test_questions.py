@@ -76,14 +76,24 @@ def test_1_each_slow_task_goes_under_one_cause(world, clinic):
     assert {word.word: word.suggestion for word in answer.words} == {"Delivered": "succeeded", "phase-7": ""}
 
 
-def test_1_a_gap_in_polling_is_not_blamed_on_the_deadline_or_the_provider(world, clinic):
-    world.define(SHORT)
+def test_1_a_gap_in_polling_is_not_blamed_on_the_settings_or_the_provider(world, clinic):
+    world.define(SHORT | {"follow_up_for": 60})
     (task,) = clinic.submit(clinic.takes(5))
     world.run(3)
     world.skip(300)
     world.run()
-    (row,) = clinic.ask(1).tables[0].rows
+    answer = clinic.ask(1)
+    (row,) = answer.tables[0].rows
+    assert not answer.proposals
     assert (row.cells[0], clinic.behind(row)) == (incidents.UNSEEN, {task}) and "gap in polling" in row.note
+
+
+def test_1_an_ending_that_only_a_recheck_found_calls_for_more_follow_up(world, clinic):
+    world.define(SHORT | {"follow_up_for": 20})
+    (task,) = clinic.submit(clinic.takes(100))
+    world.run(200)
+    world.act(task, "recheck")
+    assert changed(clinic.ask(1).proposals[0])["follow_up_for"] == 86400
 
 
 def test_1_a_word_mapped_late_does_not_count_as_a_long_task(world, clinic):

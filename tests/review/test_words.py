@@ -11,12 +11,12 @@ from tests.support.script import RESULT, says, succeeds
 PAGE = "/checklist/words/acme/?word=Delivered"
 
 
-def test_mapping_previews_then_settles_and_keeps_the_default_words_and_the_secret(world, browse):
+def test_mapping_previews_then_settles_and_keeps_the_default_words_and_the_secret(world, person):
     task = world.play(succeeds("Delivered"), profile={"deadline": 20, "follow_up_for": 0})
     world.script.job(2, succeeds(" DELIVERED "))
     other = world.submit()
     world.run(30)
-    admin = browse("admin")
+    admin = person("admin")
 
     page = admin.get(PAGE).text
     assert "This settles 2 tasks" in page and task in page and "2 no longer watched" in page
@@ -50,15 +50,15 @@ def test_undo_takes_out_only_its_own_word_and_leaves_the_tasks_settled(world):
     assert world.state(task) == "succeeded"
 
 
-def test_only_an_admin_maps_and_only_to_a_meaning(world, browse):
+def test_only_an_admin_maps_and_only_to_a_meaning(world, person):
     world.play(says("Delivered"))
     world.run(5)
-    assert browse("support").get(PAGE).status_code == 403
-    assert "Only an admin" in browse("operator").get(PAGE).text
-    assert browse("operator").post(PAGE, {"meaning": "succeeded"}).status_code == 403
-    assert browse("admin").post(PAGE, {"meaning": "otherwise"}).status_code == 422
+    assert person("support").get(PAGE).status_code == 403
+    assert "Only an admin" in person("operator").get(PAGE).text
+    assert person("operator").post(PAGE, {"meaning": "succeeded"}).status_code == 403
+    assert person("admin").post(PAGE, {"meaning": "otherwise"}).status_code == 422
     assert not Change.objects.exists()
-    assert browse("admin").post(f"{PAGE}&next=//example.com/", {"meaning": "running"}).url.startswith("/tasks/")
+    assert person("admin").post(f"{PAGE}&next=//example.com/", {"meaning": "running"}).url.startswith("/tasks/")
 
 
 @pytest.mark.parametrize(

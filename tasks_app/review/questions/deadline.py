@@ -107,10 +107,10 @@ def propose_longer(case: Case, target: Target) -> Proposal | None:
     if not (deadline := longer_deadline(case, target)) or not target.durations:
         return None
     history = case.history
-    late = false_timeouts(history, target.tasks, target.durations, target.profile.deadline)
+    late = round(false_timeouts(history, target.tasks, target.durations, target.profile.deadline))
     successes = (target.tasks & history.succeeded).sum()
     finding = (
-        f"The deadline{target.suffix} of {spoken(target.profile.deadline)} is too short: {late:,.0f} of "
+        f"The deadline{target.suffix} of {spoken(target.profile.deadline)} is too short: {late:,} of "
         f"{some(successes, 'success', 'successes')} ({share(late / successes)}) took longer."
     )
     return _propose(case, target, target.durations, deadline, finding)
@@ -161,7 +161,7 @@ def _propose(case: Case, target: Target, durations: Durations, deadline: float, 
         f"{now.reads:.1f}.",
         sureness=sureness,
         forecasts=[
-            Forecast(measure=Measure.FALSE_TIMEOUTS, before=before / count, after=after / count),
+            Forecast(measure=Measure.FALSE_TIMEOUTS, before=round(before) / count, after=after / count),
             Forecast(measure=Measure.READS, before=now.reads, after=new.reads),
         ],
     )

@@ -151,8 +151,9 @@ def unwatched(history: History) -> Mask:
 def _propose_follow_up(case: Case, target: Target, result: Answer) -> None:
     history, now, default = case.history, target.profile, Profile()
     watch = history.setting(lambda profile: profile.deadline + profile.follow_up_for)
-    # Found by a person's recheck after the reads had run out, or not found at all.
-    lost = target.tasks & (unwatched(history) | (history.finished & (history.high > 1.1 * watch + 1)))
+    # Found by a person's recheck after the reads had run out, or not found at all. A stopped poller is another matter.
+    read_to_the_end = history.fired & (history.low > watch - _longest_silence(history))
+    lost = target.tasks & (unwatched(history) | (history.finished & read_to_the_end & (history.high > 1.1 * watch + 1)))
     lost &= watch >= now.deadline + now.follow_up_for
     if not lost.any() or now.follow_up_for >= default.follow_up_for:
         return
