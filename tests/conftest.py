@@ -29,7 +29,9 @@ def pytest_configure():
 @pytest.hookimpl(trylast=True)
 def pytest_collection_modifyitems(config, items):
     config.stash[_LAST_TESTS] = order.arrange(items)
-    gc.freeze()  # or each full collection walks every module and test again
+    # Collecting garbage as eagerly as usual, among all that is imported, takes several percent of the run.
+    gc.freeze()
+    gc.set_threshold(20_000)
 
 
 @pytest.fixture(autouse=True)
