@@ -26,15 +26,16 @@ def backup(file: Path, replace: bool) -> None:
 
     Longwatch can keep running. FILE is not encrypted, and the key in it opens every provider's secret.
     """
-    if file.exists() and not replace:
-        raise click.ClickException(f"{file} exists. Choose another name, or add --replace.")
     set_up_django()
     from tasks_app.upkeep import archive
 
-    if file.exists() and (not file.is_file() or file.resolve() in datafolder.own_files(settings.DATA_DIR)):
-        raise click.ClickException(f"{file} is not a file that a backup may replace.")
-    with _failing_as("No backup was made"), datafolder.written_whole(file) as draft:
-        manifest = archive.write(draft)
+    with _failing_as(f"No backup was made at {file}"):
+        if file.exists() and not replace:
+            raise click.ClickException(f"{file} exists. Choose another name, or add --replace.")
+        if file.exists() and (not file.is_file() or file.resolve() in datafolder.own_files(settings.DATA_DIR)):
+            raise click.ClickException(f"{file} is not a file that a backup may replace.")
+        with datafolder.written_whole(file) as draft:
+            manifest = archive.write(draft)
     click.echo(f"Wrote {manifest.summary} to {file}. It holds the key to every secret, so keep it private.")
 
 

@@ -85,6 +85,11 @@ def test_a_start_that_fails_says_so_in_the_logs_format(own_installation):
     assert "already in use" in record["message"]
 
 
+def test_a_backup_to_an_unusable_path_is_one_clear_line(own_installation):
+    refused = own_installation.cli("backup", "x" * 300)
+    assert refused.stderr.startswith("Error: No backup was made") and "File name too long" in refused.stderr
+
+
 def test_a_newer_versions_database_is_left_alone(db):
     MigrationRecorder(connection).record_applied("tasks_app", "0999_of_a_later_version")
     with pytest.raises(Refused, match="newer version"):
