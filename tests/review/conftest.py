@@ -4,10 +4,5 @@ from tests.review.clinic import Clinic
 
 
 @pytest.fixture
-def browse(person):
-    return person
-
-
-@pytest.fixture
 def clinic(world):
     return Clinic(world)
