@@ -38,6 +38,13 @@ def demo(template, tmp_path_factory):
         yield demo
 
 
+def test_the_stories_that_pass_with_time(demo):
+    """First, since a busy machine could be slow enough to miss them later."""
+    demo.until(demo.story("long-queue"), status="queued", raw_status="waiting")
+    assert 0 < demo.until(demo.story("long-run"), status="running")["progress"] < 1
+    demo.until(demo.story("failing-reads"), "read_failing")
+
+
 def test_a_success_has_a_picture(demo):
     task = demo.until(demo.story("quick-success"), status="succeeded")
     assert task["reference"] == "order 10442"
@@ -63,13 +70,10 @@ def test_the_id_of_an_uncertain_submit_is_listed_at_the_sandbox(demo):
 
 
 def test_each_other_story_is_told_and_no_provider_is_backed_off_from(demo):
-    demo.until(demo.story("long-queue"), status="queued", raw_status="waiting")
     demo.until(demo.story("unknown-word"), "unknown_status", raw_status="finalized")
-    demo.until(demo.story("failing-reads"), "read_failing")
     demo.until(demo.story("vanished-id"), "not_found")
     demo.until(demo.story("cancelled-by-customer"), status="cancelled")
     demo.until(demo.story("retired-model"), status="failed")
-    assert 0 < demo.until(demo.story("long-run"), status="running")["progress"] < 1
     late = demo.until(demo.story("late-finish"), status="succeeded")
     assert late["ended_at"] > late["deadline_at"]
     assert "backing_off" not in demo.installation.log()
@@ -78,7 +82,7 @@ def test_each_other_story_is_told_and_no_provider_is_backed_off_from(demo):
 
 def test_its_alerts_are_shown_but_nothing_is_sent_anywhere(demo):
     alerts = wait_for(lambda: demo.ok("GET", "/alerts")["items"], "an alert")
-    assert all(alert["is_demo"] for alert in alerts)
+    assert all(alert["demo"] for alert in alerts)
     assert demo.ok("GET", "/webhooks/ours/deliveries")["items"] == demo.script.seen == []
 
 
