@@ -1,6 +1,7 @@
 """A django-q2 cluster with a queue of its own, and its first shift."""
 
 import contextlib
+import gc
 import os
 import resource
 import signal
@@ -9,6 +10,7 @@ import sys
 import time
 
 import django
+from django.conf import settings
 from django.db import connections
 
 from dashboard.processes import lifeline
@@ -20,6 +22,8 @@ def main(station: str) -> None:
     lifeline.hold()
     os.environ["Q_CLUSTER_NAME"] = station
     _allow_many_sockets()
+    # Or django-q2 would open a new connection each time that it looks at its queue, five times a second.
+    settings.DATABASES["default"] |= {"CONN_MAX_AGE": None, "CONN_HEALTH_CHECKS": True}
     django.setup()
     # Imported before the fork, so that the workers share the memory.
     from django_q.cluster import Cluster
@@ -36,6 +40,7 @@ def main(station: str) -> None:
             time.sleep(0.5)
         finally:
             connections.close_all()
+    gc.freeze()  # a collection writes to every object, which would give each worker its own copy of them
     cluster = Cluster()
     # django-q2's own way of stopping waits for a shift that only the lifeline ends.
     signal.signal(signal.SIGINT, signal.SIG_IGN)

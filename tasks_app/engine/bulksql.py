@@ -22,6 +22,7 @@ from tasks_app.rules.limits import MIB
 
 Convert = Callable[[Any], Any]
 
+_ANY_TIME = datetime(2000, 1, 1, tzinfo=UTC)
 _LONGEST_JSON = 16 * MIB  # a batch of large replies could pass PostgreSQL's limit of 1 GB on a statement
 
 
@@ -46,6 +47,20 @@ def load_rows(query: models.QuerySet[Row]) -> list[Row]:
                 columns[name] = read(columns[name])
         rows.append(row_of(model, columns, stored=True))
     return rows
+
+
+def compiled_once(build: Callable[[datetime], models.QuerySet[Any, Any]]) -> Callable[[datetime], list[Any]]:
+    """For a query of which only the time changes, since building it costs many times what running it does."""
+    compiled = cache(lambda: build(_ANY_TIME).query.sql_with_params())
+
+    def records(now: datetime) -> list[Any]:
+        sql, parameters = compiled()
+        placeholder, actual = map(connection.ops.adapt_datetimefield_value, (_ANY_TIME, now))
+        with connection.cursor() as cursor:
+            cursor.execute(sql, [actual if parameter == placeholder else parameter for parameter in parameters])
+            return cursor.fetchall()
+
+    return records
 
 
 def among(ids: Iterable[int]) -> RawSQL:

@@ -3,10 +3,12 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
+from typing import Any
 
 from django.db.models import Exists, OuterRef, Q, QuerySet
 
 from tasks_app.engine import health, turns
+from tasks_app.engine.bulksql import compiled_once
 from tasks_app.engine.errands import Errand, Report
 from tasks_app.engine.lifecycle import ending, pacing, reading, sending
 from tasks_app.engine.lifecycle.ledger import Ledger, open_ledger
@@ -42,25 +44,21 @@ class Claim:
 def providers_with_work() -> set[int]:
     """Takes no lock, so an idle poller never stands in a writer's way."""
     now = clock.now()
+    waiting = {pk: due for pk, backing_off, *due in _what_is_due(now) if backing_off or any(due)}
+    rows = Traffic.objects.select_related("provider").filter(pk__in=waiting) if waiting else ()
+    return {traffic.pk for traffic in rows if _has_work(traffic, now, *waiting[traffic.pk])}
+
+
+@compiled_once
+def _what_is_due(now: datetime) -> QuerySet[Any, Any]:
     tasks = Task.objects.filter(provider_id=OuterRef("pk"))
-    rows = Traffic.objects.select_related("provider").annotate(
-        sends=Exists(_due(tasks, Lane.SEND, now)),
-        reads=Exists(_due(tasks, Lane.READ, now)),
-        alarms=Exists(_alarms(tasks, now)),
-    )
-    return {
-        traffic.pk
-        for traffic in rows
-        if traffic.alarms
-        or (
-            _rate_allows(traffic, now)
-            and (
-                _probe_is_due(traffic, now)
-                or (traffic.sends and not traffic.stop(now, submits=True))
-                or (traffic.reads and not traffic.stop(now, submits=False))
-            )
-        )
-    }
+    due = (_due(tasks, Lane.SEND, now), _due(tasks, Lane.READ, now), _alarms(tasks, now))
+    return Traffic.objects.values_list("pk", "backing_off_since", *map(Exists, due))
+
+
+def _has_work(traffic: Traffic, now: datetime, sends: bool, reads: bool, alarms: bool) -> bool:
+    may_go = (sends and not traffic.stop(now, submits=True)) or (reads and not traffic.stop(now, submits=False))
+    return alarms or (_rate_allows(traffic, now) > 0 and (may_go or _probe_is_due(traffic, now)))
 
 
 def tick(
@@ -86,7 +84,7 @@ def tick(
 
 def _record(ledger: Ledger, reports: list[Report]) -> None:
     rows = {report.errand.task_id: report.errand.leased_row for report in reports}
-    tasks = {task.pk: task for task in ledger.reload(rows)}
+    tasks = {task.id: task for task in ledger.reload(rows)}
     for report in reports:
         if task := tasks.get(report.errand.task_id):  # unless it has been deleted meanwhile
             record = sending.record_send if report.errand.costs_money else reading.record_read
@@ -132,7 +130,7 @@ def _next_in_line(ledger: Ledger, traffic: Traffic, room: Room, count: int) -> l
     """The longest overdue first. Submits and reads take turns, so that neither waits for the other's backlog."""
     tasks = Task.objects.filter(provider_id=traffic.pk)
     lines = [
-        ledger.load(_due(tasks, lane, ledger.now).order_by("due_at")[:count])
+        ledger.load(_due(tasks, lane, ledger.now).order_by("due_at")[:count], just_written=True)
         for lane in Lane
         if not traffic.stop(ledger.now, submits=lane is Lane.SEND) and (lane is Lane.READ or room.input_bytes > 0)
     ]

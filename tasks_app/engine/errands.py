@@ -38,7 +38,7 @@ class Errand:
     @classmethod
     def about(cls, task: Task, account: Account, kind: CallKind, cause: Cause) -> "Errand":
         timeout = task.profile.read_timeout if kind in POLL_KINDS else task.profile.submit_timeout
-        return cls(task.pk, task.attempt, kind, cause, account, account.scope(task), timeout)
+        return cls(task.id, task.attempt, kind, cause, account, account.scope(task), timeout)
 
     @property
     def costs_money(self) -> bool:

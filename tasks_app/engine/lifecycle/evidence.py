@@ -25,11 +25,11 @@ def store_call(ledger: Ledger, task: Task, report: Report) -> Payload | None:
     errand, finding = report.errand, report.finding
     health.note_call(ledger.traffic[task.provider_id], task, report)
     body = _body(task, finding, whole=errand.kind not in POLL_KINDS or finding.outcome in _KEPT_WHOLE)
-    if body and body.pk != task.last_body_id:
+    if body and body.id != task.last_body_id:
         ledger.add(body)
-        task.last_body_id = body.pk
+        task.last_body_id = body.id
     call = {
-        "task_id": task.pk,
+        "task_id": task.id,
         "attempt": errand.attempt,
         "kind": errand.kind,
         "cause": errand.cause,
@@ -39,7 +39,7 @@ def store_call(ledger: Ledger, task: Task, report: Report) -> Payload | None:
         "outcome": finding.outcome,
         "raw_status": finding.word,
         "error": storable(finding.problem),
-        "body_id": body.pk if body else None,
+        "body_id": body.id if body else None,
     }
     ledger.add_call(task, row_of(Call, call))
     return body
@@ -50,7 +50,7 @@ def store_lost_call(ledger: Ledger, task: Task, kind: CallKind) -> None:
     leased = Errand.about(task, ledger.account(task.provider_id), kind, Cause.SCHEDULE)
     lease_length = leased.lease_from(ledger.now) - ledger.now
     call = Call(
-        task_id=task.pk,
+        task_id=task.id,
         attempt=task.attempt,
         kind=kind,
         cause=leased.cause,
@@ -66,8 +66,8 @@ def _body(task: Task, finding: Finding, *, whole: bool) -> Payload | None:
     if task.erased_at or not (finding.reply and (text := finding.reply.text)):
         return None
     if whole or len(text) <= ROUTINE_BODY_CHARACTERS:
-        return Payload.of(task.pk, Payload.Form.REPLY, storable(text), private=True)
-    return Payload.of(task.pk, Payload.Form.CUT, storable(text[:ROUTINE_BODY_CHARACTERS]), private=True, size=len(text))
+        return Payload.of(task.id, Payload.Form.REPLY, storable(text), private=True)
+    return Payload.of(task.id, Payload.Form.CUT, storable(text[:ROUTINE_BODY_CHARACTERS]), private=True, size=len(text))
 
 
 def store_extract(
@@ -76,7 +76,7 @@ def store_extract(
     """Stores the result or the error that `expression` took from a reply, without a second copy of anything large."""
     whole = finding.reply.body if finding.reply else None
     if body and value == whole:
-        return body.pk
+        return body.id
     text, private = compact(value), whole is not None and _holds(value, whole, _DEEPEST_WRAPPING)
     if (
         body
@@ -84,16 +84,16 @@ def store_extract(
         and len(text) > ROUTINE_BODY_CHARACTERS
         and value_or_none(expression, {"body": whole}) == value
     ):
-        payload = Payload.of(task.pk, Payload.Form.PART, expression, private=private, size=len(text), source=body)
+        payload = Payload.of(task.id, Payload.Form.PART, expression, private=private, size=len(text), source=body)
     else:
-        payload = Payload.of(task.pk, Payload.Form.JSON, text, private=private)
+        payload = Payload.of(task.id, Payload.Form.JSON, text, private=private)
     ledger.add(payload)
     return payload.pk
 
 
 def store_words(ledger: Ledger, task: Task, words: str) -> uuid.UUID:
     """An error in our own words, for when the provider gave none."""
-    ledger.add(payload := Payload.of(task.pk, Payload.Form.JSON, compact(words), private=False))
+    ledger.add(payload := Payload.of(task.id, Payload.Form.JSON, compact(words), private=False))
     return payload.pk
 
 

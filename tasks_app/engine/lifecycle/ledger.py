@@ -42,7 +42,7 @@ def open_ledger(provider_ids: Collection[int]) -> Iterator["Ledger"]:
 def locked(task: Task) -> Iterator[tuple["Ledger", Task]]:
     """A ledger for one task, and that task as it stands now."""
     with open_ledger([task.provider_id]) as ledger:
-        current = ledger.load(Task.objects.filter(pk=task.pk))
+        current = ledger.load(Task.objects.filter(pk=task.id))
         if not current:
             raise NotFound("The task has been deleted.")
         yield ledger, current[0]
@@ -76,9 +76,10 @@ class Ledger:
             self._accounts[provider_id] = account_of(self.traffic[provider_id].provider)
         return self._accounts[provider_id]
 
-    def load(self, query: models.QuerySet[Task]) -> list[Task]:
+    def load(self, query: models.QuerySet[Task], *, just_written: bool = False) -> list[Task]:
         """Tasks of the locked providers. Changes made so far are written first, so that the query sees them."""
-        self.write_tasks()
+        if not just_written:
+            self.write_tasks()
         return self._adopt(load_rows(query))
 
     def reload(self, rows: dict[int, dict[str, Any] | None]) -> list[Task]:
@@ -148,10 +149,10 @@ class Ledger:
 
     def announce(self, task: Task) -> None:
         """End one step in a task's life: whatever changed for its watchers since the last becomes events."""
-        before = self._announced[task.pk]
+        before = self._announced[task.id]
         if _visible(task.__dict__) == _visible(before):
             return
-        self._announced[task.pk] = _columns(task)
+        self._announced[task.id] = _columns(task)
         if (task.status, task.raw_status) != (before["status"], before["raw_status"]):
             task.changed_at = self.now
         types = [task.status] if task.status != before["status"] else []
@@ -163,11 +164,11 @@ class Ledger:
 
     def event(self, task: Task, name: str) -> None:
         snapshot = {field: getattr(task, field) for field in Event.SNAPSHOT}
-        self._events.append(Event(task_id=task.pk, at=self.now, type=f"task.{name}", **snapshot))
+        self._events.append(Event(task_id=task.id, at=self.now, type=f"task.{name}", **snapshot))
 
     def copy_to_attempt(self, task: Task) -> None:
         state = {name: getattr(task, name) for name in _ATTEMPT_FIELDS}
-        self._attempts[task.pk, task.attempt] = state | ({"status": Status.FAILED} if task.retry_due else {})
+        self._attempts[task.id, task.attempt] = state | ({"status": Status.FAILED} if task.retry_due else {})
 
     def log(self, event: str, task: Task, outcome: str, **more: object) -> None:
         """The line is written once the transaction has committed. `interval` is the wait until the next call."""
