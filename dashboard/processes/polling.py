@@ -30,7 +30,7 @@ def _run(loop: Callable[[], None]) -> int:
     signal.signal(signal.SIGTERM, lambda *_: lifeline.cut.set())
     # Thousands of calls in flight live long enough to make Python's usual collections a sixth of all the work.
     gc.freeze()
-    gc.set_threshold(50_000, 5, 10)
+    gc.set_threshold(250_000, 5, 10)
     try:
         loop()
     except BaseException:
