@@ -264,7 +264,7 @@ class Definition(Table):
     url_values: dict[ValueName, TaskExpression] = {}  # further {NAME}s for URLs
 
     requests_per_minute: Annotated[float, Field(ge=0.01)] | None = None
-    max_concurrency: Annotated[int, Field(ge=1, le=2000)] = 200
+    max_concurrency: Annotated[int, Field(ge=1, le=100_000)] = 200
     resend_on: list[Annotated[int, Field(ge=400, le=599)]] = []
 
     submit: SubmitSpec | None = None

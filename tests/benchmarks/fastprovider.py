@@ -18,7 +18,7 @@ SECRET = "sk-benchmark-8c1d40aa"
 # Shaped like a real video API: an envelope, a progress figure, and errors that can hide inside a 200.
 DEFINITION = {
     "secret": SECRET,
-    "max_concurrency": 2000,
+    "max_concurrency": 4000,
     "submit": {"url": "/v1/tasks", "id": "body.data.taskId", "idempotency_header": "Idempotency-Key"},
     "read": {
         "url": "/v1/tasks/{id}",
