@@ -21,7 +21,7 @@ from tasks_app.rules.statuses import Status
 SLOTS = 2500  # calls in flight, in one poller
 _RESERVED_SLOTS = 200  # for providers that have few calls in flight, so that slow ones cannot take them all
 _FEW = 10
-_LARGEST_BATCH = 400  # larger ones keep calls waiting for their tick, which uses up `max_concurrency`
+_LARGEST_BATCH = 600  # larger ones keep calls waiting for their tick, which uses up `max_concurrency`
 _PATIENCE_WITH_LIMITS = timedelta(seconds=2)  # the last read before a deadline's flag waits this long for its turn
 _DOUBT_THE_TASKS_AFTER = 30  # seconds of backing off
 

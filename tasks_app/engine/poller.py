@@ -18,7 +18,7 @@ from tasks_app.models import DATABASE_TROUBLE
 logger = logging.getLogger("longwatch")
 
 _REST = 0.04  # between ticks, however busy: on SQLite this is when everyone else gets to write
-_RIGHT_OF_WAY, _LARGE_BATCH = 0.15, 100  # seconds, and reports
+_RIGHT_OF_WAY, _LARGE_BATCH = 0.2, 100  # seconds, and reports
 _WAIT_FOR_DATABASE = 0.5
 _LAST_MOMENT_FOR_READS = 1.0
 
