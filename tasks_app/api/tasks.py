@@ -180,9 +180,10 @@ _add_action(Action.ABANDON, "End a task on an admin's word")
 
 
 def _find(actor: Actor, uid: str) -> Task:
-    if task := _visible(actor).filter(uid=storable(folded(uid))).first():
-        return task
-    raise NotFound("There is no such task.")
+    try:
+        return _visible(actor).get(uid=storable(folded(uid)))
+    except Task.DoesNotExist:
+        raise NotFound("There is no such task.") from None
 
 
 def _present(actor: Actor, uid: str) -> TaskObject:

@@ -1,5 +1,7 @@
 """Every address that programs call."""
 
+from typing import Any
+
 from csp.constants import UNSAFE_INLINE
 from csp.decorators import csp_update
 from django.http import HttpRequest, HttpResponse
@@ -7,6 +9,7 @@ from django.urls import path, re_path
 from django.views.decorators.csrf import csrf_exempt
 from ninja import NinjaAPI, Swagger
 from ninja.errors import AuthenticationError, HttpError, ValidationError
+from ninja.openapi.schema import OpenAPISchema
 from ninja.operation import Operation
 
 from tasks_app.api import alerts, configuration, events, hooks, monitoring, tasks, webhooks
@@ -22,6 +25,13 @@ Later releases may add fields, flags, event types and error codes, so pass over 
 
 
 class Api(NinjaAPI):
+    _schema: OpenAPISchema | None = None
+
+    def get_openapi_schema(self, **where: Any) -> OpenAPISchema:
+        """Built once, since that is slow and anyone may ask for it."""
+        self._schema = self._schema or super().get_openapi_schema(**where)
+        return self._schema
+
     def get_openapi_operation_id(self, operation: Operation) -> str:
         """Generated clients name their methods after these, so they leave out our modules' names."""
         return operation.view_func.__name__
