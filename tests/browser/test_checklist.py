@@ -55,7 +55,6 @@ def test_false_timeouts_in_the_sandbox_stop_once_the_finding_is_applied(sandbox,
 
     late = late_among(order(12))
     assert late >= 3
-    page.clock.install()
     page.goto(f"/checklist/?provider={stage.name}&workload=poster")
     expect(page.locator("#q1")).to_contain_text("We gave up too early")
     deadline = page.locator("#q7")
@@ -68,7 +67,6 @@ def test_false_timeouts_in_the_sandbox_stop_once_the_finding_is_applied(sandbox,
     later = order(4)
     assert_accessible(page)
     assert late_among(later) == 0
-    page.clock.fast_forward(5000)  # to the panel's next refresh
     observed = page.locator("#applied").get_by_role("row", name="False timeouts")
     expect(observed).to_contain_text("4 successful tasks since")
     expect(observed.locator("[data-observed]")).to_have_text("0%")
