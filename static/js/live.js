@@ -1,4 +1,6 @@
 // Keeps regions marked data-live or data-live-every current: fetches the page again, and swaps those that differ.
+import { toast } from "./ui.js";
+
 const POINTER_REST_MS = 1200;
 // On a busy installation "tasks" fires at every tick. The first few refresh at once, and the rest at this pace.
 const PACE_MS = 2000;
@@ -92,6 +94,7 @@ async function load(url, ids) {
   const response = await fetch(url || here, { headers: { "X-Live": ids.join(" ") }, redirect: "manual", signal: AbortSignal.timeout(30000) });
   if (response.status >= 500) throw new Error(response.statusText);
   const page = new DOMParser().parseFromString(await response.text(), "text/html");
+  if (response.status === 404) toast(page.getElementById("problem")?.textContent ?? "This page is gone.");
   for (const region of asked) {
     const fresh = page.getElementById(region.id);
     if (!fresh) continue;

@@ -1,6 +1,6 @@
 """The tasks that need a person, grouped by what they have in common."""
 
-from collections import defaultdict
+from collections import Counter
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
@@ -35,10 +35,11 @@ _NEXT_STEPS = {
 class Group:
     provider: str
     count: int
-    since: datetime
     next_step: str
     url: str
-    status: str = ""  # none for the stalled, whose last known status is beside the point
+    # The stalled have none of these, since their last known state is beside the point.
+    since: datetime | None = None
+    status: str = ""
     flags: tuple[str, ...] = ()
     word: str = ""
     code: str = ""
@@ -69,21 +70,21 @@ def attention() -> Attention:
             kind=Min("error_kind"),
         )
     )
-    groups, stalled = [], defaultdict[Any, list[dict[str, Any]]](list)
-    for row in map(dict, rows):
+    groups, stalled = [], Counter[Any]()
+    for row in map(dict[str, Any], rows):
         if row["status"] in UNFINISHED and not row["flags"]:
-            stalled[row["provider__name"]].append(row)
+            stalled[row["provider__name"]] += row["count"]
         else:
             groups.append(_group(row))
-    groups += [_stalled_group(provider, its_rows) for provider, its_rows in stalled.items()]
+    groups += [_stalled_group(provider, count) for provider, count in stalled.items()]
     # Money at risk first, then the largest.
-    groups.sort(key=lambda group: ("submit_uncertain" not in group.flags, -group.count, group.since))
+    groups.sort(key=lambda group: ("submit_uncertain" not in group.flags, -group.count, group.url))
     return Attention(sum(group.count for group in groups), groups[:SHOWN_GROUPS], len(groups[SHOWN_GROUPS:]))
 
 
-def _stalled_group(provider: str, rows: list[dict[str, Any]]) -> Group:
+def _stalled_group(provider: str, count: int) -> Group:
     url = tasks_url(attention="yes", provider=provider, status=",".join(sorted(UNFINISHED)), exact_flags="none")
-    return Group(provider, sum(row["count"] for row in rows), min(row["since"] for row in rows), _STALLED, url)
+    return Group(provider, count, _STALLED, url)
 
 
 def _group(row: dict[str, Any]) -> Group:
@@ -99,4 +100,4 @@ def _group(row: dict[str, Any]) -> Group:
         without=",".join(name for name, text in (("raw_status", word), ("error_code", code)) if not text),
     )
     step = next((_NEXT_STEPS[cause] for cause in (*flags, row["status"], row["kind"]) if cause in _NEXT_STEPS), "")
-    return Group(row["provider__name"], row["count"], row["since"], step, url, row["status"], flags, word, code)
+    return Group(row["provider__name"], row["count"], step, url, row["since"], row["status"], flags, word, code)
