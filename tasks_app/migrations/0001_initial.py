@@ -724,6 +724,10 @@ class Migration(migrations.Migration):
             model_name='storedsample',
             constraint=models.UniqueConstraint(fields=('provider', 'name'), name='one_sample_a_name'),
         ),
+        migrations.AddIndex(
+            model_name='tag',
+            index=models.Index(django.db.models.functions.text.Lower(django.db.models.functions.text.Trim('name')), models.F('task'), name='tag_any_case'),
+        ),
         migrations.AddConstraint(
             model_name='tag',
             constraint=models.UniqueConstraint(fields=('task', 'name'), name='one_tag_a_name'),

@@ -203,6 +203,7 @@ class Tag(models.Model):
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["task", "name"], name="one_tag_a_name")]
+        indexes = [models.Index(Lower(Trim("name")), "task", name="tag_any_case")]
 
 
 class SearchKey(models.Model):

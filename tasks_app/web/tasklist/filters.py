@@ -154,7 +154,7 @@ class TaskFilter(filters.FilterSet):
         return tasks.filter(conditions.with_error_code(code))
 
     def by_tag(self, tasks: Tasks, name: str, tag: str) -> Tasks:
-        return tasks.filter(pk__in=Tag.objects.filter(name__iexact=tag).values("task_id"))
+        return tasks.filter(pk__in=Tag.objects.filter(conditions.saying("name", tag)).values("task_id"))
 
     def by_blank(self, tasks: Tasks, name: str, fields: list[str]) -> Tasks:
         for field in fields:
