@@ -41,7 +41,8 @@ def demo(template, tmp_path_factory):
 def test_the_stories_that_pass_with_time(demo):
     """First, since a busy machine could be slow enough to miss them later."""
     demo.until(demo.story("long-queue"), status="queued", raw_status="waiting")
-    assert 0 < demo.until(demo.story("long-run"), status="running")["progress"] < 1
+    long_run = demo.story("long-run")
+    assert 0 < wait_for(lambda: demo.until(long_run, status="running")["progress"], "some progress") < 1
     demo.until(demo.story("failing-reads"), "read_failing")
 
 
