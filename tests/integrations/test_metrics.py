@@ -82,16 +82,18 @@ def test_promtool_accepts_the_metrics_and_the_rules_which_name_real_metrics(worl
     assert set(re.findall(r"longwatch_\w+", RULES.read_text())) <= set(re.findall(r"^longwatch_\w+", text, re.M))
 
 
-def test_a_json_log_line_is_one_line_even_with_a_crash():
+def test_a_json_log_line_is_one_line_even_with_a_crash(monkeypatch):
+    monkeypatch.setenv("LONGWATCH_LOG_FORMAT", " JSON ")
     error = ValueError("two\nlines")
     record = logging.makeLogRecord(
         {"msg": "read", "levelname": "INFO", "fields": {"raw_status": "a\nb"}, "exc_info": (ValueError, error, None)}
     )
-    [line] = formatter_class(" JSON ")().format(record).splitlines()
+    [line] = formatter_class()().format(record).splitlines()
     wanted = {"level": "info", "event": "read", "raw_status": "a\nb", "exception": "ValueError: two\nlines"}
     assert wanted.items() <= json.loads(line).items()
 
 
-def test_an_unknown_log_format_is_an_error():
+def test_an_unknown_log_format_is_an_error(monkeypatch):
+    monkeypatch.setenv("LONGWATCH_LOG_FORMAT", "xml")
     with pytest.raises(ImproperlyConfigured, match="must be text or json"):
-        formatter_class("xml")
+        formatter_class()

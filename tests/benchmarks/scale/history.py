@@ -52,6 +52,7 @@ def time_pages(app, count):
         "list": ["/tasks/"],
         "list of one provider's failures": ["/tasks/?provider=video&status=failed"],
         "list by a rare raw word": ["/tasks/?raw_status=cancelled"],
+        "list by the commonest raw word": ["/tasks/?raw_status=success"],
         "list by an error code": ["/tasks/?error_code=task_timeout"],
         "list by a tag": ["/tasks/?tag=customer-42"],
         "list by a workload": ["/tasks/?workload=large"],
