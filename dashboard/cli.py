@@ -1,3 +1,5 @@
+import atexit
+import gc
 from typing import Any
 
 import click
@@ -43,3 +45,6 @@ class _Longwatch(click.Group):
 @click.version_option(package_name="longwatch", message="%(prog)s %(version)s")
 def main() -> None:
     """Submit, poll and safely retry long-running tasks at other people's APIs."""
+    # A command is mostly imports, and collecting garbage among them and at the exit would be a quarter of its time.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)

@@ -1,7 +1,6 @@
 """A django-q2 cluster with a queue of its own, and its first shift."""
 
 import contextlib
-import gc
 import os
 import resource
 import signal
@@ -13,7 +12,7 @@ import django
 from django.conf import settings
 from django.db import connections
 
-from dashboard.processes import lifeline
+from dashboard.processes import heap, lifeline
 
 _OPEN_FILES = 8192  # a socket for each of the poller's slots, and to spare
 
@@ -24,12 +23,12 @@ def main(station: str) -> None:
     _allow_many_sockets()
     # Or django-q2 would open a new connection each time that it looks at its queue, five times a second.
     settings.DATABASES["default"] |= {"CONN_MAX_AGE": None, "CONN_HEALTH_CHECKS": True}
-    django.setup()
-    # Imported before the fork, so that the workers share the memory.
-    from django_q.cluster import Cluster
+    with heap.importing():  # before the fork, so that the workers share the memory
+        django.setup()
+        from django_q.cluster import Cluster
 
-    from dashboard.processes import shift
-    from tasks_app.models import DATABASE_TROUBLE, Station
+        from dashboard.processes import shift
+        from tasks_app.models import DATABASE_TROUBLE, Station
 
     while True:
         try:
@@ -40,7 +39,6 @@ def main(station: str) -> None:
             time.sleep(0.5)
         finally:
             connections.close_all()
-    gc.freeze()  # a collection writes to every object, which would give each worker its own copy of them
     cluster = Cluster()
     # django-q2's own way of stopping waits for a shift that only the lifeline ends.
     signal.signal(signal.SIGINT, signal.SIG_IGN)

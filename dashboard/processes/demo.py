@@ -8,14 +8,15 @@ import django
 from aiohttp import web
 from django.conf import settings
 
-from dashboard.processes import lifeline
+from dashboard.processes import heap, lifeline
 
 
 def main(descriptor: int, until: int) -> None:
     lifeline.hold()
-    django.setup()
-    from tasks_app.sandbox import setup, stream
-    from tasks_app.sandbox.server import Sandbox
+    with heap.importing():
+        django.setup()
+        from tasks_app.sandbox import setup, stream
+        from tasks_app.sandbox.server import Sandbox
 
     sandbox = Sandbox(settings.SANDBOX_URL, setup.sandbox_secret(), setup.journal())
     threading.Thread(target=stream.run, args=[until, lifeline.cut], name="stream", daemon=True).start()

@@ -4,17 +4,21 @@ import os
 import socket
 import sys
 import threading
+from importlib import import_module
 
 import uvicorn
 from django.conf import settings
 
-from dashboard.processes import lifeline
+from dashboard.processes import heap, lifeline
 
 
 def main(descriptor: int) -> None:
     lifeline.hold()
     _share_connections()
-    from dashboard.asgi import application
+    with heap.importing():
+        from dashboard.asgi import application
+
+        import_module(settings.ROOT_URLCONF)
 
     config = uvicorn.Config(
         application,
