@@ -10,7 +10,7 @@ from django.http import QueryDict
 from django.test.utils import CaptureQueriesContext
 
 from tasks_app.models import Task, Traffic
-from tasks_app.web.tasklist import exports, paging
+from tasks_app.web.tasklist import conditions, exports, facets, paging
 from tasks_app.web.tasklist.filters import TaskFilter
 from tests.support.caller import DEFINITION
 from tests.support.script import HANG_UP, fails, says, succeeds
@@ -95,6 +95,16 @@ def test_a_count_is_what_its_link_lists(tasks, person, start):
     assert context["total"] == len(context["page"].rows)
     for facet in (facet for group in context["facets"].values() for facet in group if not facet.chosen):
         assert len(listed(client, f"/tasks/?{facet.query}")) == facet.count, facet
+
+
+def test_a_broad_filter_lists_everything_and_says_that_its_counts_are_least_values(tasks, person, monkeypatch):
+    monkeypatch.setattr(facets, "MOST_COUNTED", 2)
+    monkeypatch.setattr(conditions, "_COMMON", 1)
+    client = person("support")
+    broad = client.get("/tasks/?newer_than=1d")
+    assert len(broad.context["page"].rows) == 4 and "2+ tasks" in broad.text
+    assert ">4 tasks" in client.get("/tasks/").text
+    assert ">1 task<" in client.get("/tasks/?raw_status=SUCCEEDED").text
 
 
 def test_pages_are_not_shifted_by_new_tasks(world, person, monkeypatch):

@@ -12,6 +12,7 @@ from tasks_app.rules.statuses import UNFINISHED, Flag, Status
 from tasks_app.rules.traffic import Hold
 
 ATTENTION_FOR = timedelta(hours=24)  # how long a bad ending stays on the overview
+_COMMON = 50_000  # tasks; past this, going through them in their own order is quicker than listing every match
 _BRIEF_WAIT = timedelta(seconds=30)  # a shorter Retry-After is over before anyone could act
 
 
@@ -69,4 +70,7 @@ def with_error_code(code: str) -> Q:
 def with_raw_status(word: str) -> Q:
     """Only the words of ended attempts have an index, which spares the poller. The rest are found by their status."""
     said = Task.objects.filter(saying("raw_status", word)).values("pk")
-    return Q(pk__in=said.filter(ended_at__isnull=False).union(said.filter(status__in=UNFINISHED), all=True))
+    ended = said.filter(ended_at__isnull=False)
+    if ended[:_COMMON].count() == _COMMON:
+        return saying("raw_status", word)
+    return Q(pk__in=ended.union(said.filter(status__in=UNFINISHED), all=True))

@@ -13,6 +13,7 @@ from tasks_app.web.tasklist.filters import TaskFilter
 from tasks_app.web.ui.labels import FLAG_LOOKS, STATUS_LOOKS, Look
 
 _FACETED = ("status", "flag", "provider")
+MOST_COUNTED = 50_000  # under any other filter, since each of its tasks has to be visited
 
 
 @dataclass(frozen=True)
@@ -24,12 +25,20 @@ class Facet:
     query: str
 
 
-def count_facets(chosen: TaskFilter, query: QueryDict) -> tuple[int, dict[str, list[Facet]]]:
+@dataclass(frozen=True)
+class Counts:
+    total: int
+    facets: dict[str, list[Facet]]
+    partial: bool  # only the newest tasks were counted, so each count is a least value
+
+
+def count_facets(chosen: TaskFilter, query: QueryDict) -> Counts:
     """How many tasks match, and the facets of each filter, all from one query."""
     tasks = chosen.tasks(ignoring=_FACETED)
-    if tasks.query.has_filters():  # or the grouping would choose the index, and visit every row through it
-        tasks = Task.objects.filter(pk__in=tasks.values("pk"))
+    if narrowed := tasks.query.has_filters():
+        tasks = Task.objects.filter(pk__in=tasks.order_by("-pk").values("pk")[:MOST_COUNTED])
     cells = tasks.values_list("flags", "status", "provider_id").annotate(n=Count("*"))
+    partial = bool(narrowed) and sum(count for *_, count in cells) == MOST_COUNTED
     providers = dict(Provider.objects.order_by("name").values_list("pk", "name"))
     data = chosen.form.cleaned_data
     wanted = {"status": set(data["status"]), "flag": set(data["flag"]), "provider": {folded(data["provider"])} - {""}}
@@ -43,15 +52,16 @@ def count_facets(chosen: TaskFilter, query: QueryDict) -> tuple[int, dict[str, l
             if excluding <= {name}:
                 counts[name].update(dict.fromkeys(has[name], count))
 
-    in_use = [name for name in providers.values() if counts["provider"][name] or name in wanted["provider"]]
+    in_use = [name for name in providers.values() if partial or counts["provider"][name] or name in wanted["provider"]]
     looks = {"status": STATUS_LOOKS, "flag": FLAG_LOOKS, "provider": {it: Look(it, "", "", "") for it in in_use}}
-    return total, {
+    facets = {
         name: [
             Facet(value, look, counts[name][value], value in wanted[name], _toggled(query, name, value, wanted[name]))
             for value, look in looks[name].items()
         ]
         for name in _FACETED
     }
+    return Counts(total, facets, partial)
 
 
 def _toggled(query: QueryDict, name: str, value: str, wanted: set[str]) -> str:

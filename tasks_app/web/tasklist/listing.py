@@ -56,7 +56,7 @@ def task_list(request: HttpRequest, actor: Actor) -> HttpResponse:
     except Invalid as problem:
         return render(request, "tasks/list.html", context | {"faults": problem.faults}, status=422)
     if wanted(request, "total", "facets"):
-        context["total"], context["facets"] = count_facets(chosen, query)
+        context |= vars(count_facets(chosen, query))
     if not page.rows:
         context["has_providers"] = Provider.objects.filter(archived_at=None).exists()
     return render(request, "tasks/list.html", context)

@@ -10,7 +10,7 @@ from tests.benchmarks.scale import measures
 from tests.benchmarks.throughput.contenders import longwatch_in
 from tests.support.installation import Installation
 
-LOADS = 40
+LOADS, FEW_LOADS = 40, 4  # the latter for a page that is far past the target anyway
 COLUMN = 500  # ids pasted at once
 
 
@@ -66,7 +66,8 @@ def time_pages(app, count):
     results = {}
     for name, requests in pages.items():
         # The first load compiles the templates.
-        times = measures.milliseconds_to_load(app, [requests[0], *(requests * LOADS)[:LOADS]])[1:]
+        (first,) = measures.milliseconds_to_load(app, requests[:1])
+        times = measures.milliseconds_to_load(app, (requests * LOADS)[: LOADS if first < 500 else FEW_LOADS])
         results[name] = measures.percentile(times, 0.95)
         print(f"{results[name]:6} ms  {name}", file=sys.stderr, flush=True)
     return results
