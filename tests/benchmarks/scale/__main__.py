@@ -23,7 +23,8 @@ def main():
         command.set_defaults(run=module.run)
         for name, default in defaults.items():
             command.add_argument(f"--{name}", type=int, default=default)
-        command.add_argument("--folder", help="keep the installation here, and use what an earlier run stored")
+    parser.set_defaults(folder=None)
+    commands.choices["history"].add_argument("--folder", help="keep the SQLite installation here, for the next run")
     options = parser.parse_args()
     with (
         tempfile.TemporaryDirectory(prefix="longwatch-scale-") as folder,

@@ -7,7 +7,7 @@ from random import Random
 from django.db import connection, transaction
 
 from tasks_app.engine import configure
-from tasks_app.models import Attempt, Call, Event, Parameters, Payload, SearchKey, Tag, Task
+from tasks_app.models import Attempt, Call, Event, Parameters, Payload, SearchKey, Tag, Task, Token, User
 from tasks_app.rules.roles import COMMAND_LINE
 from tasks_app.rules.statuses import Flag
 from tests.benchmarks.fastprovider import DEFINITION
@@ -47,7 +47,9 @@ class Table:
 
 
 def main(count):
-    if Task.objects.exists():
+    if Task.objects.exists():  # from an earlier run, whose login and token are made anew
+        User.objects.all().delete()
+        Token.objects.all().delete()
         return
     for name in PROVIDERS:
         configure.save_provider(COMMAND_LINE, name, DEFINITION | {"base_url": "http://127.0.0.1:9"})
