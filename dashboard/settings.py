@@ -60,8 +60,8 @@ if _database_url := env.str("LONGWATCH_DATABASE_URL", "").strip():
         "connect_timeout": 5,
         "tcp_user_timeout": 15_000,
         "keepalives_idle": 10,
-        # A frozen worker must not keep a provider's lock from the others.
-        "options": "-c idle_in_transaction_session_timeout=10s",
+        # A frozen worker must not keep a provider's lock from the others. JIT takes longer than our queries do.
+        "options": "-c idle_in_transaction_session_timeout=10s -c jit=off",
     } | DATABASES["default"].get("OPTIONS", {})
 else:
     DATABASES = {

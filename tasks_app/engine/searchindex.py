@@ -93,12 +93,12 @@ def newest_containing(texts: list[str], most: int) -> dict[str, list[tuple[int, 
 
 @contextmanager
 def _planned_for(texts: int) -> Iterator[None]:
-    """Left alone, PostgreSQL may compile hundreds of subqueries, or walk the whole table for those that seem common."""
+    """Left alone, PostgreSQL may walk the whole table for each text that seems common."""
     if connection.vendor != "postgresql" or texts == 1:
         yield
         return
     with transaction.atomic(), connection.cursor() as cursor:
-        cursor.execute("SET LOCAL jit = off; SET LOCAL enable_seqscan = off; SET LOCAL enable_indexscan = off")
+        cursor.execute("SET LOCAL enable_seqscan = off; SET LOCAL enable_indexscan = off")
         yield
 
 

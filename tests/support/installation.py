@@ -32,6 +32,7 @@ QUICK = {
     "result_grace": 1,
     "retry_delay": 0.2,
 }
+PLAIN_HTTP = {"trust_env": False, "verify": False}  # on loopback, so loading certificates would be time lost
 _PROJECT = Path(__file__).parents[2]
 # Without its bytecode, which an installed Longwatch has, each process would compile the product again.
 _NOT_INHERITED = ("LONGWATCH", "DJANGO", "PYTHONDONTWRITEBYTECODE")
@@ -52,7 +53,7 @@ class Installation:
         self.database = self.folder / "data" / "longwatch.sqlite3"
         inherited = {name: value for name, value in os.environ.items() if not name.startswith(_NOT_INHERITED)}
         self.environment = inherited | {"LONGWATCH_DATA_DIR": str(self.folder / "data")} | environment
-        self.http = httpx.Client(base_url=self.url, timeout=60, trust_env=False, headers={"Connection": "close"})
+        self.http = httpx.Client(base_url=self.url, timeout=60, headers={"Connection": "close"}, **PLAIN_HTTP)
         self.process, self._started, self.tokens, self.people = None, [], {}, set()
 
     def __enter__(self):
