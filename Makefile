@@ -17,8 +17,9 @@ install: .venv/.installed
 run: install
 	exec $(BIN)/longwatch serve --demo
 
+# The cluster's tests are on PostgreSQL whatever the rest use, so they run once, with test-postgres.
 test: install
-	$(PYTEST)
+	$(PYTEST) --ignore tests/processes/test_cluster.py
 
 test-postgres: install
 	$(BIN)/python -m tests.support.postgres --no-fsync $(PYTEST)

@@ -37,6 +37,9 @@ _PROJECT = Path(__file__).parents[2]
 # Without its bytecode, which an installed Longwatch has, each process would compile the product again.
 _NOT_INHERITED = ("LONGWATCH", "DJANGO", "PYTHONDONTWRITEBYTECODE")
 
+# No test calls a public host, and each process would load the certificates of all their authorities several times.
+_TRUSTING_NOBODY = {"SSL_CERT_FILE": "", "SSL_CERT_DIR": str(Path(__file__).parent)}
+
 
 def person_name(role):
     return f"the-{role}"
@@ -52,7 +55,9 @@ class Installation:
         self.url = f"http://127.0.0.1:{self.port}"
         self.database = self.folder / "data" / "longwatch.sqlite3"
         inherited = {name: value for name, value in os.environ.items() if not name.startswith(_NOT_INHERITED)}
-        self.environment = inherited | {"LONGWATCH_DATA_DIR": str(self.folder / "data")} | environment
+        self.environment = (
+            inherited | _TRUSTING_NOBODY | {"LONGWATCH_DATA_DIR": str(self.folder / "data")} | environment
+        )
         self.http = httpx.Client(base_url=self.url, timeout=60, headers={"Connection": "close"}, **PLAIN_HTTP)
         self.process, self._started, self.tokens, self.people = None, [], {}, set()
 
