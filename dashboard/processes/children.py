@@ -82,12 +82,12 @@ class ClusterChild(Child):
                 self._shift_pid = pid
                 self._find_members()
             if beat == self._last_beat:
-                frozen = self._frozen()
-                # One that can run gets longer: on an overloaded machine a restart only adds to the load.
-                if now - self._heard_at < (SILENCE_MEANS_DEAD.total_seconds() if frozen else _PATIENCE):
+                if now - self._heard_at < SILENCE_MEANS_DEAD.total_seconds():
                     return False
-                if frozen:
+                if frozen := self._frozen():
                     _kill(frozen)  # it may hold the database's lock
+                elif now - self._heard_at < _PATIENCE:
+                    return False  # on an overloaded machine a restart only adds to the load
                 else:
                     self._try_a_write()
                 return True
@@ -105,6 +105,7 @@ class ClusterChild(Child):
         self._row.update(lag=F("lag") + 1)
 
     def _frozen(self) -> set[psutil.Process]:
+        self._find_members()  # an assistant may have started since
         return {member for member in self.members if _status(member) == psutil.STATUS_STOPPED}
 
 
