@@ -61,7 +61,7 @@ class Lateness:
         )
         for pk, reads, due_at, sent_at in rows:
             reads_before, was_due_at = self._planned.get(pk, (reads, None))
-            if reads > reads_before:
+            if reads == reads_before + 1:  # after two, the due time that we saw is not that of the last
                 self.seconds.append(timestamp(sent_at) - timestamp(was_due_at))
             self._planned[pk] = reads, due_at
 
