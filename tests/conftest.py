@@ -48,7 +48,8 @@ def django_db_setup(django_db_setup):
 
 
 @pytest.fixture
-def world(transactional_db, time_machine, monkeypatch):
+def world(transactional_db, time_machine, monkeypatch, settings, tmp_path):
+    settings.DATA_DIR = tmp_path  # for the count of each provider's sends
     return World(time_machine, monkeypatch)
 
 

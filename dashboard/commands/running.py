@@ -79,7 +79,7 @@ def web(host: str, port: int) -> None:
 @click.command(cls=_Service)
 def worker() -> None:
     """Run the poller alone."""
-    open_installation(quietly=True)
+    _open_for_work()
     from dashboard.processes.children import ClusterChild
 
     if key_is_wrong():  # it would take tasks from the workers that can call their providers
@@ -87,6 +87,14 @@ def worker() -> None:
     rest_demo()
     logs.announce("worker_started", "The Longwatch worker is running. Ctrl-C stops it.")
     _supervise([ClusterChild])
+
+
+def _open_for_work() -> None:
+    open_installation(quietly=True)
+    from tasks_app.engine import restores
+
+    with plain_errors():
+        restores.notice_an_older_copy()
 
 
 def _supervise(starters: list[Callable[[], "Child"]]) -> None:
@@ -100,7 +108,7 @@ def _supervise(starters: list[Callable[[], "Child"]]) -> None:
 def _prepare_web(host: str, port: int) -> Callable[[], "Child"]:
     listener = _listen(host, port)
     _name_the_served_address(host, listener.getsockname()[1])
-    open_installation(quietly=True)
+    _open_for_work()
     from dashboard.processes.children import Child
 
     proxied = f" (served on {settings.SERVED_URL})" if settings.SITE_URL != settings.SERVED_URL else ""

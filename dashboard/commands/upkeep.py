@@ -49,9 +49,10 @@ def backup(file: Path, replace: bool) -> None:
     help="Longwatch was stopped before the backup, and has not run since. Pending tasks are then sent as usual.",
 )
 def restore(file: Path, replace: bool, check: bool, nothing_ran_since: bool) -> None:
-    """Bring a backup back. Tasks that were pending in it are not sent again unasked."""
+    """Bring a backup back. Tasks that were pending in it are sent again only under a key that still holds."""
     set_up_django(alone=not check)
-    from tasks_app.upkeep import aftermath, archive
+    from tasks_app.engine import restores
+    from tasks_app.upkeep import archive
 
     with _failing_as("Nothing was restored"):
         manifest = archive.check(file)
@@ -69,7 +70,7 @@ def restore(file: Path, replace: bool, check: bool, nothing_ran_since: bool) -> 
             raise click.ClickException("This installation is not empty. Add --replace to discard what it holds.")
         with _new_database():
             archive.load(file, manifest)
-            uncertain = 0 if nothing_ran_since else aftermath.allow_for_lost_time(manifest.taken_at)
+            uncertain = 0 if nothing_ran_since else restores.after_restoring_a_backup(manifest.taken_at)
             if not os.environ.get("LONGWATCH_SECRET_KEY", "").strip():
                 datafolder.replace_key(settings.DATA_DIR, manifest.secret_key)
     click.echo(f"Restored {about}.")
@@ -178,7 +179,7 @@ def _holds_data() -> bool:
 @contextmanager
 def _new_database() -> Iterator[None]:
     """Inside, the connection is to a database with no tables. It replaces the old one only if all goes well."""
-    from tasks_app.upkeep.tables import take_any_time
+    from tasks_app.engine.tables import take_any_time
 
     if connection.vendor == "postgresql":
         with transaction.atomic():

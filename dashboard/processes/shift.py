@@ -111,7 +111,9 @@ class Shift:
 
 def _clear_away_dead_stations() -> None:
     now = clock.now()
-    for station in Station.objects.exclude(beat_at__gt=now - timedelta(seconds=2 * _BEAT)):
+    for station in Station.objects.exclude(
+        beat_at__range=(now - timedelta(seconds=2 * _BEAT), now + SILENCE_MEANS_DEAD)
+    ):
         died_here = station.host == socket.gethostname() and station.pid and not is_running(station.pid)
         if died_here:
             controls.take_over_from(station.shift)

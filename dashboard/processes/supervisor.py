@@ -5,19 +5,27 @@ import signal
 import time
 from collections.abc import Callable, Sequence
 
+from django.db import connection
+
+from dashboard import logs
 from dashboard.processes.children import Child
+from tasks_app.engine.errands import LEASE_GRACE
+from tasks_app.models import DATABASE_TROUBLE, Task, clock
+from tasks_app.rules.phase import Phase
+from tasks_app.rules.profile import LONGEST_CALL
 
 logger = logging.getLogger("longwatch")
 
 _LOOK_EVERY = 0.2
-_TIME_TO_STOP = 4  # a submit that is still unanswered then is settled by its key, or flagged, after the next start
+_TIME_TO_STOP = 4  # for all but submits in flight
+_TIME_FOR_SUBMITS = LONGEST_CALL + LEASE_GRACE
 
 
 class Supervisor:
     def __init__(self, starters: Sequence[Callable[[], Child]]) -> None:
         self._starters = starters
         self._retired: list[Child] = []
-        self._stopping = False
+        self._stopping = self._in_a_hurry = False
 
     def run(self) -> None:
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
@@ -30,9 +38,10 @@ class Supervisor:
                 children = [self._kept(child, start) for child, start in zip(children, self._starters, strict=True)]
                 self._retired = [child for child in self._retired if child.living()]
         finally:
-            _stop([*children, *self._retired])
+            self._stop([*children, *self._retired])
 
-    def _stop_soon(self, *signal_and_frame: object) -> None:
+    def _stop_soon(self, number: int, frame: object) -> None:
+        self._in_a_hurry |= self._stopping and number == signal.SIGINT
         self._stopping = True
 
     def _kept(self, child: Child, start: Callable[[], Child]) -> Child:
@@ -44,13 +53,34 @@ class Supervisor:
         self._retired.append(child)
         return start()
 
+    def _stop(self, children: list[Child]) -> None:
+        for child in children:
+            child.retire()
+        began = time.monotonic()
+        _wait_while(children, lambda: time.monotonic() < began + _TIME_TO_STOP)
+        if any(child.living() for child in children) and _submits_may_be_in_flight():
+            logs.announce(
+                "waiting_for_submits",
+                "Waiting for the answers to the submits in flight. Another Ctrl-C stops now, and leaves them in doubt.",
+            )
+            limit = began + _TIME_FOR_SUBMITS
+            _wait_while(
+                children, lambda: not self._in_a_hurry and time.monotonic() < limit and _submits_may_be_in_flight()
+            )
+        for child in children:
+            child.kill()
+            child.process.wait()
 
-def _stop(children: list[Child]) -> None:
-    for child in children:
-        child.retire()
-    deadline = time.monotonic() + _TIME_TO_STOP
-    while any(child.living() for child in children) and time.monotonic() < deadline:
+
+def _wait_while(children: list[Child], worth_waiting: Callable[[], bool]) -> None:
+    while any(child.living() for child in children) and worth_waiting():
         time.sleep(0.05)
-    for child in children:
-        child.kill()
-        child.process.wait()
+
+
+def _submits_may_be_in_flight() -> bool:
+    """While the database is away, a poller may hold the only copy of a paid job's id."""
+    try:
+        return Task.objects.filter(lease_until__gt=clock.now(), phase=Phase.SENDING).exists()
+    except DATABASE_TROUBLE:
+        connection.close()
+        return True

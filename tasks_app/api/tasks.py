@@ -10,10 +10,12 @@ from pydantic import BaseModel, BeforeValidator, Field
 from tasks_app.api.base import ERRORS, ApiRequest, Page, Paging, Strict
 from tasks_app.api.waiting import Waiting, task_topic, wait_for
 from tasks_app.engine import actions, intake, lookup
+from tasks_app.engine.positions import Positions
 from tasks_app.engine.taskobject import TaskObject, shown, task_object, with_payloads
 from tasks_app.models import Call, Decision, Task
 from tasks_app.notify import events
 from tasks_app.rules.errors import Invalid, NotFound
+from tasks_app.rules.numbers import NotATruth
 from tasks_app.rules.roles import Action, Actor
 from tasks_app.rules.statuses import FLAGS_BY_NAME, POLL_KINDS, Status
 from tasks_app.rules.text import folded, storable
@@ -34,6 +36,12 @@ class NewTask(Strict):
     reference: Text = Field(None, description="Your own name for the task, such as an order number.")
     tags: list[str] | None = None
     profile: str | None = Field(None, description="Without it, the workload's or the provider's.")
+    priority: Annotated[int, NotATruth] | None = Field(
+        None, description="From -100 to 100; 0 without it. Among your own waiting tasks, the highest is sent first."
+    )
+    expires_in: Annotated[float, NotATruth] | None = Field(
+        None, description="Seconds after which the task, if it is still unsent, is no longer wanted."
+    )
 
 
 class ActionBody(Strict):
@@ -115,7 +123,8 @@ def list_tasks(request: ApiRequest, filters: Query[TaskFilter]) -> Page[TaskObje
         tasks &= Task.objects.flagged(FLAGS_BY_NAME[flag])
     if provider := storable(folded(filters.provider)):
         tasks = tasks.filter(provider__name=provider)
-    return filters.of(tasks, partial(task_object, actor=request.auth), newest_first=True, fit=with_payloads)
+    shown_as = partial(task_object, actor=request.auth, positions=Positions())
+    return filters.of(tasks, shown_as, newest_first=True, fit=with_payloads)
 
 
 @router.get("/tasks/{id}", response={200: FollowedTask, **ERRORS}, summary="Get a task, or wait for it")
@@ -177,6 +186,7 @@ _add_action(Action.CANCEL, "Ask the provider to cancel")
 _add_action(Action.ATTACH, "Give an uncertain submit its id")
 _add_action(Action.EXTEND, "Extend the deadline, and watch closely again")
 _add_action(Action.ABANDON, "End a task on an admin's word")
+_add_action(Action.PRIORITIZE, "Move a waiting task to the front of its provider's queue")
 
 
 def _find(actor: Actor, uid: str) -> Task:

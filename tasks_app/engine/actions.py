@@ -3,9 +3,10 @@
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
+from datetime import datetime
 from typing import Any
 
-from tasks_app.engine import intake
+from tasks_app.engine import attemptkeys, intake
 from tasks_app.engine.errands import Errand, Report, perform_now
 from tasks_app.engine.lifecycle import beginning, evidence, reading, sending, steering
 from tasks_app.engine.lifecycle.beginning import Input
@@ -36,6 +37,7 @@ class Asked:
     provider_task_id: str = ""  # attach
     seconds: float | None = None  # extend; None means the profile's deadline
     attempt: int | None = None  # the attempt that the person was looking at, so that a stale click does nothing
+    at: datetime | None = None  # prioritize; tasks that are moved at one time keep their order
 
 
 @dataclass(frozen=True)
@@ -95,7 +97,7 @@ class _Deed:
         self.facts = facts_of(seen, clock.now())
 
     def recheck(self) -> Done | Refused:
-        look = self._look(Cause.RECHECK) if self.facts.has_id and not self.facts.erased else Look()
+        look = Look() if gate.refusal(Action.RECHECK, self.facts) else self._look(Cause.RECHECK)
         with self._lock() as (ledger, task):
             look.record(ledger, task)
             refused = gate.refusal(Action.RECHECK, self.facts)
@@ -120,7 +122,7 @@ class _Deed:
         original = self.seen.input.value if self.seen.input else None
         value = original if self.asked.input is None else self.asked.input
         task_input = None if value is None else Input.of(value)
-        successor = self._draft_successor(value) if task_input and self._could_resubmit() else None
+        successor = self._draft_successor(task_input) if task_input and self._could_resubmit() else None
         tags = list(self.seen.tags.values_list("name", flat=True))
         look = self._look_first()
         with self._lock() as (ledger, task):
@@ -180,6 +182,14 @@ class _Deed:
                 steering.abandon(ledger, task)
         return refused or Done(task)
 
+    def prioritize(self) -> Done | Refused:
+        with self._lock() as (ledger, task):
+            refused = self._pass_gate(ledger, task, Look())
+            self._decide(ledger, task, refused, "Moved to the front of the queue.")
+            if not refused:
+                steering.prioritize(ledger, task, self.asked.at or ledger.now)
+        return refused or Done(task)
+
     def _lock(self) -> AbstractContextManager[tuple[Ledger, Task]]:
         return nullcontext((self.held, self.seen)) if self.held else locked(self.seen)
 
@@ -229,6 +239,8 @@ class _Deed:
         # A Retry-After on a good reply is advice on polling; after a failed read it is a request to stay away.
         not_before = self.seen.quiet_until if self.seen.failed_reads else None
         with turn(self.account, errand.timeout, not_before, background=self.actor.in_background):
+            if Task.objects.filter(pk=self.seen.pk, id_reused_at__isnull=False).exists():  # while it waited
+                raise gate.id_reused()
             return perform_now(errand)
 
     def _ask_to_cancel(self, seen: Task) -> Done | Refused:
@@ -255,14 +267,19 @@ class _Deed:
     def _could_resubmit(self) -> bool:
         return self.facts.can_submit and not self.facts.archived
 
-    def _draft_successor(self, value: Any) -> Task:
+    def _draft_successor(self, task_input: Input) -> Task:
         task = self.seen
-        profile = task.profile_version.profile.name if task.named_profile else ""
         order = intake.Order(
-            task.provider.name, value, workload=task.workload, reference=task.reference, profile=profile
+            task.provider.name,
+            task_input.value,
+            workload=task.workload,
+            reference=task.reference,
+            profile=task.profile_version.profile.name if task.named_profile else "",
+            priority=task.priority,
         )
-        successor = intake.draft(self.actor, order, task.provider)
-        successor.owner_id = task.owner_id  # it stays the caller's
+        key_seed = task.key_seed and attemptkeys.seed_of_resubmit(task.key_seed, task_input.text)
+        successor = intake.draft(self.actor, order, task.provider, key_seed)
+        successor.owner_id, successor.caller = task.owner_id, task.caller or task.created_by  # it stays the caller's
         return successor
 
 
@@ -293,4 +310,5 @@ _ACTIONS: dict[Action, Callable[[_Deed], Done | Refused]] = {
     Action.ATTACH: _Deed.attach,
     Action.EXTEND: _Deed.extend,
     Action.ABANDON: _Deed.abandon,
+    Action.PRIORITIZE: _Deed.prioritize,
 }

@@ -17,7 +17,7 @@ from tasks_app.rules.text import typed
 
 State = BulkItem.State
 
-ACTIONS = (Action.RECHECK, Action.RETRY, Action.RESUBMIT, Action.CANCEL, Action.EXTEND, Action.ABANDON)
+ACTIONS = tuple(action for action in Action if action is not Action.ATTACH)
 MAX_TASKS = 50_000
 PREVIEW_LASTS = timedelta(hours=1)
 _BATCH = 1000

@@ -29,7 +29,7 @@ State = BulkItem.State
 
 GIVE_UP_AFTER = timedelta(hours=1)  # of waiting for a provider; nobody expects a payment long after the click
 IN_ONE_TRANSACTION = 200
-_CALLS_NOTHING = (Action.EXTEND, Action.ABANDON)
+_CALLS_NOTHING = (Action.EXTEND, Action.ABANDON, Action.PRIORITIZE)
 _SLICE_SECONDS = 4
 _AT_ONCE = 8
 _LOOK_AGAIN = 2
@@ -170,7 +170,7 @@ def _act(
         return Refused("now_billed", "This would now be billed, which the preview did not say.")
     # A reason opens the gate to a doubtful resubmit, so it is given only for the tasks that were shown as doubtful.
     reason = "" if action is Action.RESUBMIT and not item.doubted else run.reason
-    return act(actor, task, actions.Asked(action, reason, seconds=run.seconds, attempt=item.attempt))
+    return act(actor, task, actions.Asked(action, reason, seconds=run.seconds, attempt=item.attempt, at=run.started_at))
 
 
 def _note(item: BulkItem, outcome: actions.Done | Problem) -> None:

@@ -1,13 +1,17 @@
 """What is done to a provider's tasks as a whole."""
 
+import logging
+
 from django.db.models import QuerySet
 
 from tasks_app.engine import health
 from tasks_app.engine.lifecycle import reading, steering
 from tasks_app.engine.lifecycle.ledger import open_ledger
-from tasks_app.models import AuditEntry, ProfileVersion, Provider, Task
+from tasks_app.models import DATABASE_TROUBLE, AuditEntry, ProfileVersion, Provider, Task
 from tasks_app.rules.roles import Actor, Role
 from tasks_app.rules.statuses import UNFINISHED, Flag
+
+logger = logging.getLogger("longwatch")
 
 _BATCH = 200
 
@@ -21,6 +25,7 @@ def set_paused(actor: Actor, provider: Provider, *, submits: bool | None = None,
             if paused is not None and paused != getattr(traffic, f"{calls}_paused"):
                 setattr(traffic, f"{calls}_paused", paused)
                 AuditEntry.record(actor, f"provider.{calls}_{'paused' if paused else 'resumed'}", provider.name)
+                traffic.wake_queue(ledger.now)
                 if not paused:
                     traffic.resumed_at = max(ledger.now, traffic.resumed_at or ledger.now)
 
@@ -31,6 +36,8 @@ def try_again_now(provider: Provider) -> None:
         traffic = ledger.traffic[provider.pk]
         health.resume(traffic, ledger.now)
         traffic.key_rejected_at = None
+        traffic.admission.repaired(ledger.now)
+        traffic.wake_queue(ledger.now)
         steering.hurry_after_repair(provider.pk, ledger.now)
 
 
@@ -74,6 +81,11 @@ def hint(provider: Provider, provider_task_id: str) -> None:
 def take_over_from(dead_shift: str) -> None:
     """The shift's process is known to be dead, so its calls need not wait for their leases to run out."""
     leased = Task.objects.filter(lease_until__isnull=False, lease_holder=dead_shift)
-    provider_ids = set(leased.values_list("provider_id", flat=True))
-    with open_ledger(provider_ids) as ledger:
-        steering.expire_leases(ledger, ledger.load(leased.filter(provider_id__in=provider_ids)))
+    for provider_id in set(leased.values_list("provider_id", flat=True)):
+        try:
+            with open_ledger([provider_id]) as ledger:
+                steering.expire_leases(ledger, ledger.load(leased.filter(provider_id=provider_id)))
+        except DATABASE_TROUBLE:
+            raise
+        except Exception:  # the leases run out by themselves, and the poller then sets the faulty row aside
+            logger.exception("take_over_failed", extra={"fields": {"provider": provider_id}})

@@ -14,6 +14,7 @@ from tasks_app.providers.masking import MASK
 from tasks_app.providers.replies import Finding, judge, masked
 from tasks_app.providers.requests import CannotBuild, Request, build
 from tasks_app.rules.profile import SHORTEST_WAIT
+from tasks_app.rules.schedule import LONGEST_RETRY_AFTER, LONGEST_RETRY_AFTER_A_SUBMIT
 from tasks_app.rules.statuses import POLL_KINDS, CallKind, Cause, Outcome
 
 logger = logging.getLogger("longwatch")
@@ -33,6 +34,8 @@ class Errand:
     timeout: float
     lease: datetime | None = None  # a person's call has none
     request: Request | None = None  # a submit's is built beforehand, since its digest is part of the stored intent
+    send: int = 0  # a submit's number among the provider's
+    out_of_turn: bool = False  # it passed a task that was refused
     leased_row: dict[str, Any] | None = None  # the task as it was stored with the lease
 
     @classmethod
@@ -57,7 +60,8 @@ class Report:
 
     @property
     def retry_after(self) -> datetime | None:
-        seconds = self.finding.reply.retry_after(self.returned_at) if self.finding.reply else None
+        longest = LONGEST_RETRY_AFTER_A_SUBMIT if self.errand.costs_money else LONGEST_RETRY_AFTER
+        seconds = self.finding.reply.retry_after(self.returned_at, longest) if self.finding.reply else None
         return None if seconds is None else self.returned_at + timedelta(seconds=seconds)
 
     @property

@@ -5,6 +5,7 @@ from datetime import datetime, timedelta
 
 from tasks_app.engine.errands import Report
 from tasks_app.models import Task, Traffic
+from tasks_app.providers.replies import Finding
 from tasks_app.rules import traffic as rules
 from tasks_app.rules.statuses import ANSWERS, POLL_KINDS, Outcome
 
@@ -26,10 +27,10 @@ def note_call(traffic: Traffic, task: Task, report: Report) -> None:
         traffic.last_failure_at, traffic.last_failure = at, outcome
         if outcome is Outcome.KEY_REJECTED:
             traffic.key_rejected_at = traffic.key_rejected_at or at
-        if outcome is Outcome.THROTTLED:
+        if outcome is Outcome.THROTTLED and not report.errand.costs_money:  # a submit's 429 holds only submits
             slow_down(traffic, report)
         if is_poll and outcome in rules.PROVIDER_FAILURES:
-            _extend_streak(traffic, task, at)
+            _extend_streak(traffic, task, report.finding, at)
 
 
 def slow_down(traffic: Traffic, report: Report) -> None:
@@ -42,23 +43,34 @@ def resume(traffic: Traffic, now: datetime) -> None:
     """End the run of failures, and the backing off if it had come to that."""
     if traffic.backing_off_since:
         traffic.resumed_at = max(now, traffic.blocked_until or now)
+        traffic.admission.repaired(now)
+        traffic.wake_queue(now)
         logger.info("provider_resumed", extra={"fields": {"provider": traffic.provider.name}})
     traffic.backing_off_since = traffic.streak_started_at = traffic.probed_at = None
-    traffic.streak_failures, traffic.streak_tasks = 0, []
+    traffic.streak_failures, traffic.streak_tasks, traffic.streak_suspects = 0, [], []
 
 
-def _extend_streak(traffic: Traffic, task: Task, at: datetime) -> None:
+def _extend_streak(traffic: Traffic, task: Task, finding: Finding, at: datetime) -> None:
+    if task.terminal:  # nobody waits for it, so it must hold nothing back
+        return
     # A task that was already failing when a later read of another was answered has trouble of its own.
     if task.failing_since and traffic.last_good_at and task.failing_since + _SAME_MOMENT < traffic.last_good_at:
         return
     traffic.streak_started_at = traffic.streak_started_at or at
     traffic.streak_failures += 1
-    if task.pk not in traffic.streak_tasks and len(traffic.streak_tasks) < rules.TASKS_TO_BACK_OFF:
-        traffic.streak_tasks = [*traffic.streak_tasks, task.pk]
+    if task.heard_at or not rules.may_be_the_ids_fault(finding.outcome, finding.code):
+        traffic.streak_suspects = [pk for pk in traffic.streak_suspects if pk != task.pk]
+        traffic.streak_tasks = _with(traffic.streak_tasks, task.pk)
+    elif task.pk not in traffic.streak_tasks:
+        traffic.streak_suspects = _with(traffic.streak_suspects, task.pk)
     seconds = (at - traffic.streak_started_at).total_seconds()
-    if not traffic.backing_off_since and rules.should_back_off(
-        len(traffic.streak_tasks), traffic.streak_failures, seconds
-    ):
+    tasks, suspects = len(traffic.streak_tasks), len(traffic.streak_suspects)
+    if not traffic.backing_off_since and rules.should_back_off(tasks, suspects, traffic.streak_failures, seconds):
         traffic.backing_off_since = traffic.probed_at = at
         fields = {"provider": traffic.provider.name, "outcome": traffic.last_failure}
         logger.warning("provider_backing_off", extra={"fields": fields})
+
+
+def _with(task_ids: list[int], task_id: int) -> list[int]:
+    """No more are kept than it takes to back off."""
+    return task_ids if task_id in task_ids or len(task_ids) >= rules.SUSPECTS_TO_BACK_OFF else [*task_ids, task_id]

@@ -2,10 +2,13 @@
 
 import hashlib
 import json
+import uuid
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
+from datetime import timedelta
 from typing import Any
 
+from tasks_app.engine import attemptkeys
 from tasks_app.engine.configure import profile_named, provider_named
 from tasks_app.engine.lifecycle import beginning
 from tasks_app.engine.lifecycle.beginning import Input
@@ -15,10 +18,15 @@ from tasks_app.providers.account import account_of, definition_of
 from tasks_app.providers.requests import CannotBuild, build
 from tasks_app.rules import limits
 from tasks_app.rules.errors import Forbidden, Invalid, NotFound, Refused
-from tasks_app.rules.profile import DEFAULT_PROFILE
+from tasks_app.rules.profile import DEFAULT_PROFILE, LONGEST_SPAN
+from tasks_app.rules.queue import HIGHEST_PRIORITY, LOWEST_PRIORITY
 from tasks_app.rules.roles import Actor, Role, too_low
 from tasks_app.rules.statuses import CallKind
 from tasks_app.rules.text import matches_any, typed, typed_id
+
+# Stored digests cover these, whatever their values. Any other field counts only where it is given, so that adding
+# one does not change the digest of a request that was stored before.
+_ALWAYS_IN_THE_DIGEST = ("provider", "input", "provider_task_id", "workload", "reference", "tags", "profile")
 
 
 @dataclass(frozen=True)
@@ -30,6 +38,8 @@ class Order:
     reference: str = ""
     tags: Sequence[str] = ()
     profile: str = ""
+    priority: int = 0
+    expires_in: float | None = None
 
 
 def take(actor: Actor, order: Order, idempotency_key: str = "") -> tuple[Task, bool]:
@@ -42,10 +52,13 @@ def take(actor: Actor, order: Order, idempotency_key: str = "") -> tuple[Task, b
     # Asked first too: a repeat must get its task even if the provider has since been changed or archived.
     if earlier := _asked_before(actor, key, digest):
         return earlier, False
-    task = draft(actor, order, _provider(order.provider))
+    key_seed = attemptkeys.seed_of_request(actor.name, key, digest) if key else None
+    task = draft(actor, order, _provider(order.provider), key_seed)
     with open_ledger([task.provider_id]) as ledger:
         if earlier := _asked_before(actor, key, digest):
             return earlier, False
+        if order.expires_in and task_input:
+            task.expires_at = ledger.now + timedelta(seconds=order.expires_in)
         watched = _already_watched(actor, task)
         task = watched or beginning.create(ledger, task, task_input, order.tags)
         if key:
@@ -56,7 +69,7 @@ def take(actor: Actor, order: Order, idempotency_key: str = "") -> tuple[Task, b
     return task, watched is None
 
 
-def draft(actor: Actor, order: Order, provider: Provider) -> Task:
+def draft(actor: Actor, order: Order, provider: Provider, key_seed: uuid.UUID | None = None) -> Task:
     """An unsaved task, once it is clear that this actor may ask for it and that its first call can be made."""
     definition = definition_of(provider)
     if provider.archived_at:
@@ -75,12 +88,16 @@ def draft(actor: Actor, order: Order, provider: Provider) -> Task:
         profile = profile_named(order.profile or definition.profile_for(order.workload) or DEFAULT_PROFILE)
     except NotFound as error:
         raise Invalid({"profile": error.message}) from None
+    key_seed = key_seed or uuid.uuid4()
     task = Task(
         provider=provider,
         profile_version=profile.current(),
         named_profile=bool(order.profile),
         provider_task_id=order.provider_task_id,
-        key="" if order.provider_task_id else beginning.new_key(),
+        key_seed=key_seed,
+        key="" if order.provider_task_id else attemptkeys.key_of(key_seed, attempt=1),
+        priority=order.priority,
+        caller=actor.name,
         workload=order.workload,
         reference=order.reference,
         owner_id=actor.client_id,
@@ -104,15 +121,17 @@ def _tidied(order: Order) -> Order:
     tags = sorted({typed("tags", tag, limits.MAX_TAG_LENGTH) for tag in order.tags} - {""})
     if len(tags) > limits.MAX_TAGS:
         raise Invalid({"tags": f"has more than {limits.MAX_TAGS} tags"})
-    labels = ("provider", "workload", "reference", "profile")
-    order = replace(
-        order,
-        provider_task_id=typed_id(order.provider_task_id),
-        tags=tags,
-        **{name: typed(name, getattr(order, name), limits.MAX_LABEL_LENGTH) for name in labels},
-    )
+    labels: dict[str, Any] = {
+        name: typed(name, getattr(order, name), limits.MAX_LABEL_LENGTH)
+        for name in ("provider", "workload", "reference", "profile")
+    }
+    order = replace(order, provider_task_id=typed_id(order.provider_task_id), tags=tags, **labels)
     if (order.input is None) == (not order.provider_task_id):
         raise Invalid({"input": "give either an input to submit or a provider_task_id to watch"})
+    if not LOWEST_PRIORITY <= order.priority <= HIGHEST_PRIORITY:
+        raise Invalid({"priority": f"must be from {LOWEST_PRIORITY} to {HIGHEST_PRIORITY}"})
+    if order.expires_in is not None and not 0 < order.expires_in <= LONGEST_SPAN:
+        raise Invalid({"expires_in": "must be more than 0 seconds and at most a year"})
     return order
 
 
@@ -124,8 +143,13 @@ def _provider(name: str) -> Provider:
 
 
 def _digest(order: Order) -> str:
-    fields = vars(order) | {"provider": order.provider.lower()}
-    return hashlib.sha256(json.dumps(fields, sort_keys=True).encode()).hexdigest()
+    values = {
+        field.name: getattr(order, field.name)
+        for field in fields(order)
+        if field.name in _ALWAYS_IN_THE_DIGEST or getattr(order, field.name) != field.default
+    }
+    values["provider"] = order.provider.lower()
+    return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()
 
 
 def _caller(actor: Actor) -> str:

@@ -6,11 +6,13 @@ import logging
 import time
 from collections.abc import Callable, Iterator
 from concurrent import futures
+from dataclasses import replace
+from functools import partial
 
 from django.db import connection
 
-from tasks_app.engine import dispatch
-from tasks_app.engine.dispatch import Claim, Room
+from tasks_app.engine import dispatch, restores, setaside
+from tasks_app.engine.dispatch import Claim, Room, Step
 from tasks_app.engine.errands import Errand, Report, perform
 from tasks_app.engine.outbound import Outbound
 from tasks_app.models import DATABASE_TROUBLE
@@ -113,8 +115,8 @@ def _store_and_claim(
 ) -> None:
     """Empties `reports` as they are stored and fills `claim`, so that both are right even if this raises."""
 
-    def tick(some_reports: list[Report], provider_ids: set[int]) -> None:
-        claimed = dispatch.tick(some_reports, provider_ids, room, on_lock)
+    def tick(some_reports: list[Report], provider_ids: set[int], steps: list[Step] | None = None) -> None:
+        claimed = dispatch.tick(some_reports, provider_ids, room and replace(room), on_lock, steps)
         claim.errands += claimed.errands
         claim.lag = max(claim.lag, claimed.lag)
 
@@ -128,22 +130,25 @@ def _store_and_claim(
         except Exception:
             # One bad row must not stop the rest, so each is tried alone. A dropped report's lease runs out.
             while reports:
-                with _contained(task=reports[0].errand.task_id):
+                with _contained(partial(setaside.log_unstored, reports[0])):
                     tick(reports[:1], set())
                 del reports[0]
             for provider_id in provider_ids:
-                with _contained(provider=provider_id):
-                    tick([], {provider_id})
+                steps: list[Step] = []
+                with _contained(partial(setaside.set_aside_the_faulty, provider_id, steps)):
+                    tick([], {provider_id}, steps)
     except DATABASE_TROUBLE:
         connection.close()
         raise
 
 
 @contextlib.contextmanager
-def _contained(**fields: int) -> Iterator[None]:
+def _contained(on_fault: Callable[[], None]) -> Iterator[None]:
     try:
         yield
     except DATABASE_TROUBLE:
         raise
+    except restores.WentBack:
+        restores.notice_an_older_copy()
     except Exception:
-        logger.exception("tick_failed", extra={"fields": fields})
+        on_fault()

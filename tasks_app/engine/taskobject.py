@@ -8,6 +8,7 @@ from django.db import models
 from pydantic import BaseModel, Field
 
 from tasks_app.engine import standing
+from tasks_app.engine.positions import Positions
 from tasks_app.models import Payload, Task
 from tasks_app.rules.limits import MAX_PAGE_CHARACTERS
 from tasks_app.rules.roles import Action, Actor
@@ -40,6 +41,8 @@ class TaskObject(BaseModel):
     flags: list[str] = Field(description=f"Doubts, none of which is an ending: {', '.join(FLAGS_BY_NAME)}.")
     message: str = Field(description="One plain sentence for a customer.")
     held: Hold | None = Field(description="Why Longwatch is holding back the task's next call, if it is.")
+    priority: int
+    queue_position: int | None = Field(description="1 is next, as things stand; null once it is sent.")
     attempt: int
     progress: float | None = Field(description="From 0 to 1, where the provider reports it.")
     result: Any
@@ -65,8 +68,8 @@ class TaskObject(BaseModel):
     erased_at: datetime | None = Field(description="When its input, replies, result and error were erased on request.")
 
 
-def task_object(task: Task, actor: Actor) -> TaskObject:
-    """For many tasks, load them `with_context()` and with their tags, and pass them through `with_payloads`."""
+def task_object(task: Task, actor: Actor, positions: Positions | None = None) -> TaskObject:
+    """For many, load them `with_context()` and with their tags, use `with_payloads`, and share `positions`."""
     predecessor = getattr(task, "resubmitted_from", None)
     has_error = task.terminal and bool(task.error_kind)
     return TaskObject(
@@ -82,6 +85,8 @@ def task_object(task: Task, actor: Actor) -> TaskObject:
         flags=task.flag_names,
         message=standing.message_of(task),
         held=standing.hold_of(task),
+        priority=task.priority,
+        queue_position=(positions or Positions()).of(task),
         attempt=task.attempt,
         progress=1 if task.status == Status.SUCCEEDED else task.progress,
         result=shown(task.result, actor),

@@ -11,7 +11,7 @@ from tasks_app.models.profiles import PollingProfile, ProfileVersion
 from tasks_app.models.providers import Provider, ProviderVersion, Traffic, Turn
 from tasks_app.models.reviews import Change, Exhibit, Review
 from tasks_app.models.samples import StoredSample
-from tasks_app.models.tasks import Attempt, IntakeKey, Lane, Parameters, SearchKey, Tag, Task
+from tasks_app.models.tasks import Attempt, IntakeKey, Parameters, SearchKey, Tag, Task
 from tasks_app.models.totals import Total
 from tasks_app.models.upkeep import Erasure, ErasureItem, Retention, Sweep
 from tasks_app.models.webhooks import Delivery, Webhook
@@ -39,7 +39,6 @@ __all__ = [
     "HandOver",
     "IntakeKey",
     "Job",
-    "Lane",
     "Level",
     "Note",
     "Parameters",

@@ -12,7 +12,9 @@ SILENCE_MEANS_DEAD = timedelta(seconds=5)
 
 class StationQuerySet(models.QuerySet["Station"]):
     def alive(self) -> Self:
-        return self.filter(beat_at__gt=clock.now() - SILENCE_MEANS_DEAD)
+        """A heartbeat from the future was before the clock stepped back, and proves nothing."""
+        now = clock.now()
+        return self.filter(beat_at__gt=now - SILENCE_MEANS_DEAD, beat_at__lt=now + SILENCE_MEANS_DEAD)
 
 
 class Station(models.Model):

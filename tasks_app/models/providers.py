@@ -1,9 +1,11 @@
 import secrets
 from datetime import datetime
+from functools import cached_property
 
 from django.db import models
 
 from tasks_app.models import clock
+from tasks_app.rules.admission import Admission
 from tasks_app.rules.traffic import Hold
 
 _LIMIT_IS_CURRENT_FOR = 2  # seconds
@@ -51,9 +53,15 @@ class Traffic(models.Model):
     reads_paused = models.BooleanField(default=False)
 
     next_slot_at = models.DateTimeField(null=True)
-    blocked_until = models.DateTimeField(null=True)  # by a 429
+    blocked_until = models.DateTimeField(null=True)  # by a 429 to anything but a submit
     resumed_at = models.DateTimeField(null=True)
     full_at = models.DateTimeField(null=True)  # when work last had to wait for `max_concurrency`
+    pollers_turn = models.BooleanField(default=False)  # the last call was a person's
+    written_at = models.DateTimeField(null=True)  # of any of its tasks, which shows when the clock has stepped back
+
+    sends = models.PositiveBigIntegerField(default=0)  # only ever grows, which shows when the database has gone back
+    queue_due_at = models.DateTimeField(null=True)  # when the poller next looks at the queue
+    admission_state = models.JSONField(default=dict)
 
     last_good_at = models.DateTimeField(null=True)
     last_failure_at = models.DateTimeField(null=True)
@@ -64,8 +72,17 @@ class Traffic(models.Model):
     streak_started_at = models.DateTimeField(null=True)
     streak_failures = models.PositiveIntegerField(default=0)
     streak_tasks = models.JSONField(default=list)
+    streak_suspects = models.JSONField(default=list)  # ids that may themselves be at fault
     backing_off_since = models.DateTimeField(null=True)
     probed_at = models.DateTimeField(null=True)
+
+    @cached_property
+    def admission(self) -> Admission:
+        """A ledger stores the changes made to this."""
+        return Admission.model_validate(self.admission_state)
+
+    def wake_queue(self, now: datetime) -> None:
+        self.queue_due_at = min(self.queue_due_at or now, now)
 
     def hold(self, now: datetime, *, submits: bool) -> Hold | None:
         """Why the poller's submits, or its reads, are waiting."""
@@ -73,9 +90,10 @@ class Traffic(models.Model):
             return stop
         if self.next_slot_at and self.next_slot_at > now:
             return Hold.RATE_LIMIT
-        if self.full_at and (now - self.full_at).total_seconds() < _LIMIT_IS_CURRENT_FOR:
-            return Hold.CONCURRENCY
-        return None
+        return Hold.CONCURRENCY if self.was_full_lately(now) else None
+
+    def was_full_lately(self, now: datetime) -> bool:
+        return self.full_at is not None and (now - self.full_at).total_seconds() < _LIMIT_IS_CURRENT_FOR
 
     def stop(self, now: datetime, *, submits: bool) -> Hold | None:
         """The holds that stop calls altogether, rather than pace them."""

@@ -1,6 +1,7 @@
 """Tasks and their attempts. Only `engine.lifecycle` changes these rows."""
 
 import secrets
+from datetime import datetime
 from typing import Self
 
 from django.db import models
@@ -9,20 +10,14 @@ from django.db.models.functions import Lower, Trim
 
 from tasks_app.models import clock
 from tasks_app.models.payloads import payload_field
+from tasks_app.rules.phase import Phase
 from tasks_app.rules.profile import Profile
 from tasks_app.rules.roles import Actor
-from tasks_app.rules.statuses import TERMINAL, Flag, bit_patterns_with, flag_names
+from tasks_app.rules.statuses import FAILED_READS_TO_FLAG, TERMINAL, Flag, Status, bit_patterns_with, flag_names
 
 
 def new_uid() -> str:
     return f"lw_{secrets.token_hex(10)}"
-
-
-class Lane(models.TextChoices):
-    """The kind of call that is due next. The two are paused and queued separately."""
-
-    SEND = "send"
-    READ = "read"
 
 
 class AttemptState(models.Model):
@@ -35,7 +30,7 @@ class AttemptState(models.Model):
     key = models.CharField(max_length=36, blank=True)  # unique to the attempt; empty for a watched id
     retries_id = models.TextField(blank=True)  # the id to give the provider's own retry call
     sends = models.PositiveIntegerField(default=0)
-    first_sent_at = models.DateTimeField(null=True)
+    first_sent_at = models.DateTimeField(null=True)  # of the sends that were, or may have been, accepted
     sent_version = models.PositiveIntegerField(null=True)  # of the provider's definition
     request_digest = models.CharField(max_length=64, blank=True)  # covers the address, the secret and the bytes
     may_be_accepted = models.BooleanField(default=False)
@@ -58,58 +53,29 @@ class AttemptState(models.Model):
         abstract = True
 
 
-class TaskQuerySet(models.QuerySet["Task"]):
-    def visible_to(self, actor: Actor) -> Self:
-        return self.filter(owner_id=actor.client_id) if actor.client_id else self
+class AttemptProgress(AttemptState):
+    """All on a task's row that starts afresh with each attempt. A field of `Task` itself lasts through retries."""
 
-    def flagged(self, flag: Flag) -> Self:
-        # As a subquery, or SQLite would rather go through all of a provider's tasks than the few that are flagged.
-        return self.filter(pk__in=Task.objects.filter(flags__in=bit_patterns_with(flag)).values("pk"))
-
-    def holding(self, provider_id: int, provider_task_id: str) -> Self:
-        """Tasks that have this id in any of their attempts."""
-        attempts = Attempt.objects.filter(provider_task_id=provider_task_id)
-        return self.filter(provider_id=provider_id, pk__in=attempts.values("task_id"))
-
-    def with_context(self) -> Self:
-        """With all that the gate and the message need, and no payloads."""
-        return self.select_related(
-            "provider__traffic", "profile_version__profile", "resubmitted_as", "resubmitted_from"
-        )
-
-
-class Task(AttemptState):
-    uid = models.CharField(max_length=32, unique=True, default=new_uid)  # the id that people see
-    provider = models.ForeignKey("Provider", models.PROTECT, related_name="tasks")
-    profile_version = models.ForeignKey("ProfileVersion", models.PROTECT, related_name="tasks", db_index=False)
-    named_profile = models.BooleanField(default=False)  # chosen by the caller, so a resubmit keeps it
-    workload = models.CharField(max_length=255, blank=True)
-    reference = models.CharField(max_length=255, blank=True)
-    owner = models.ForeignKey("Token", models.PROTECT, null=True, related_name="tasks")  # a client's token
-    created_by = models.CharField(max_length=200)
-    created_at = models.DateTimeField(default=clock.now, db_index=True)
-    input = payload_field()
-    input_size = models.PositiveIntegerField(null=True)  # bytes
-    resubmitted_as = models.OneToOneField("self", models.SET_NULL, null=True, related_name="resubmitted_from")
-
-    attempt = models.PositiveIntegerField(default=1)
     flags = models.PositiveSmallIntegerField(default=0)
     progress = models.FloatField(null=True)  # 0 to 1
     kept = models.JSONField(default=dict)
-    changed_at = models.DateTimeField(default=clock.now)  # the status or the raw word
 
-    revision = models.PositiveBigIntegerField(default=0)  # one more at each write, which spares the poller a load
+    # Its time in the queue.
+    queued_at = models.DateTimeField(null=True)  # until it has been, or may have been, accepted
+    prioritized_at = models.DateTimeField(null=True)  # the latest goes first, ahead of every caller's turn
+    expires_at = models.DateTimeField(null=True)
+    overtaken = models.SmallIntegerField(default=0)  # see `rules.admission.overtaking`
+    rejected_since = models.DateTimeField(null=True)  # each send since then has got 401, 402 or 403
+    place_until = models.DateTimeField(null=True)  # it counts against `max_running` until then
 
     # What the poller does next.
-    lane = models.CharField(max_length=4, choices=Lane, default=Lane.SEND)
-    due_at = models.DateTimeField(null=True)
+    due_at = models.DateTimeField(null=True)  # a waiting task has none, unless it must rest before its turn
     alarm_at = models.DateTimeField(null=True)  # when time alone changes the task, even if no call can be made
     lease_until = models.DateTimeField(null=True)  # a call is in flight; the exact value identifies it
     lease_holder = models.CharField(max_length=16, blank=True)
     waits = models.PositiveIntegerField(default=0)  # the position in the profile's schedule
     reads_left = models.PositiveIntegerField(default=0)
     close_until = models.DateTimeField(null=True)  # follow-up reads start here
-    quiet_until = models.DateTimeField(null=True)  # by Retry-After
     hinted = models.BooleanField(default=False)
     hints = models.PositiveIntegerField(default=0)
 
@@ -123,9 +89,10 @@ class Task(AttemptState):
     missing_since = models.DateTimeField(null=True)
     awaiting_result = models.BooleanField(default=False)
     success_seen_at = models.DateTimeField(null=True)
+    ending_stands_at = models.DateTimeField(null=True)  # an ending that may be stale is believed from then on
+    id_reused_at = models.DateTimeField(null=True)  # the provider gave its id to another request
 
     retry_due = models.BooleanField(default=False)  # the attempt has failed, and the task is pending its retry
-    retry_until = models.DateTimeField(null=True)  # the end of the budget for automatic retries
     cancel_requested_at = models.DateTimeField(null=True)
 
     thinned_at = models.DateTimeField(null=True)  # the bodies of its routine reads were dropped
@@ -133,11 +100,82 @@ class Task(AttemptState):
     # The age of a restored backup, until a read shows that the attempt cannot have been retried since.
     unseen_since = models.DateTimeField(null=True)
 
+    class Meta:
+        abstract = True
+
+
+class TaskQuerySet(models.QuerySet["Task"]):
+    def visible_to(self, actor: Actor) -> Self:
+        return self.filter(owner_id=actor.client_id) if actor.client_id else self
+
+    def flagged(self, flag: Flag) -> Self:
+        # As a subquery, or SQLite would rather go through all of a provider's tasks than the few that are flagged.
+        return self.filter(pk__in=Task.objects.filter(flags__in=bit_patterns_with(flag)).values("pk"))
+
+    def holding(self, provider_id: int, provider_task_id: str) -> Self:
+        """Tasks that have this id in any of their attempts."""
+        attempts = Attempt.objects.filter(provider_task_id=provider_task_id)
+        return self.filter(provider_id=provider_id, pk__in=attempts.values("task_id"))
+
+    def waiting(self) -> Self:
+        return self.filter(phase=Phase.WAITING)
+
+    def holding_places(self, now: datetime) -> Self:
+        """Those that count against `max_running`."""
+        return self.filter(place_until__gt=now)
+
+    def with_context(self) -> Self:
+        """With all that the gate and the message need, and no payloads."""
+        return self.select_related(
+            "provider__traffic", "profile_version__profile", "resubmitted_as", "resubmitted_from"
+        )
+
+
+class Task(AttemptProgress):
+    uid = models.CharField(max_length=32, unique=True, default=new_uid)  # the id that people see
+    provider = models.ForeignKey("Provider", models.PROTECT, related_name="tasks")
+    profile_version = models.ForeignKey("ProfileVersion", models.PROTECT, related_name="tasks", db_index=False)
+    named_profile = models.BooleanField(default=False)  # chosen by the caller, so a resubmit keeps it
+    workload = models.CharField(max_length=255, blank=True)
+    reference = models.CharField(max_length=255, blank=True)
+    owner = models.ForeignKey("Token", models.PROTECT, null=True, related_name="tasks")  # a client's token
+    created_by = models.CharField(max_length=200)
+    created_at = models.DateTimeField(default=clock.now, db_index=True)
+    input = payload_field()
+    input_size = models.PositiveIntegerField(null=True)  # bytes
+    resubmitted_as = models.OneToOneField("self", models.SET_NULL, null=True, related_name="resubmitted_from")
+
+    caller = models.CharField(max_length=200, blank=True)  # whose turn it takes in the queue
+    priority = models.SmallIntegerField(default=0)
+    key_seed = models.UUIDField(null=True)  # see `engine.attemptkeys`
+
+    attempt = models.PositiveIntegerField(default=1)
+    phase = models.CharField(max_length=16, default=Phase.DONE.value)  # `current_phase`, as it was last written
+    changed_at = models.DateTimeField(default=clock.now)  # the status or the raw word
+    revision = models.PositiveBigIntegerField(default=0)  # one more at each write, which spares the poller a load
+    quiet_until = models.DateTimeField(null=True)  # by Retry-After
+    retry_until = models.DateTimeField(null=True)  # the end of the budget for automatic retries
+
     objects = TaskQuerySet.as_manager()
 
     class Meta:
         indexes = [
-            models.Index(fields=["provider", "lane", "due_at"], condition=Q(due_at__isnull=False), name="task_due"),
+            models.Index(fields=["provider", "phase", "due_at"], condition=Q(due_at__isnull=False), name="task_due"),
+            models.Index(
+                fields=["provider", "caller", "-priority", "id", "workload"],
+                condition=Q(phase=Phase.WAITING.value),
+                name="task_queue",
+            ),
+            models.Index(
+                fields=["provider", "-prioritized_at", "id"],
+                condition=Q(prioritized_at__isnull=False),
+                name="task_prioritized",
+            ),
+            models.Index(
+                fields=["provider", "place_until", "workload"],
+                condition=Q(place_until__isnull=False),
+                name="task_place",
+            ),
             models.Index(fields=["provider", "alarm_at"], condition=Q(alarm_at__isnull=False), name="task_alarm"),
             models.Index(fields=["provider", "lease_until"], condition=Q(lease_until__isnull=False), name="task_lease"),
             models.Index(fields=["status"], name="task_status"),
@@ -172,7 +210,36 @@ class Task(AttemptState):
     @property
     def sending(self) -> bool:
         """A submit has left, and what came of it is not yet recorded."""
-        return self.lane == Lane.SEND and self.lease_until is not None
+        return self.lease_until is not None and not self.provider_task_id
+
+    @property
+    def attempt_has_ended(self) -> bool:
+        """Even if an automatic retry keeps the task pending."""
+        return self.terminal or self.retry_due
+
+    @property
+    def current_phase(self) -> Phase:
+        if self.retry_due:
+            return Phase.AWAITING_RETRY
+        if self.sending:
+            return Phase.SENDING
+        if not self.provider_task_id and not self.terminal:
+            return Phase.WAITING if self.queued_at else Phase.IN_DOUBT
+        if self.due_at is None and self.lease_until is None:
+            return Phase.DONE
+        if self.awaiting_result and self.failed_reads < FAILED_READS_TO_FLAG:
+            return Phase.FETCHING
+        return Phase.WATCHING if self.alarm_at else Phase.FOLLOWING_UP
+
+    @property
+    def current_place_until(self) -> datetime | None:
+        """Until when the job counts as running at the provider. Sending sets this for a task with no id yet."""
+        if self.attempt_has_ended or self.awaiting_result or self.has(Flag.NOT_FOUND):
+            return None
+        if not self.provider_task_id:
+            return self.place_until
+        is_unconfirmed = self.status == Status.PENDING  # a watched id that no read has found yet
+        return None if is_unconfirmed or self.has(Flag.CLIENT_DEADLINE_EXCEEDED) else self.deadline_at
 
     def has(self, flag: Flag) -> bool:
         return bool(self.flags & flag.value)

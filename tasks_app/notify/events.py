@@ -6,6 +6,7 @@ from datetime import datetime
 from django.db.models import F, QuerySet
 from pydantic import BaseModel, Field
 
+from tasks_app.engine.positions import Positions
 from tasks_app.engine.taskobject import TaskObject, task_object, with_payloads
 from tasks_app.models import Event, Task
 from tasks_app.rules.errors import Invalid
@@ -55,9 +56,14 @@ def event_objects(events: Sequence[Event], actor: Actor, *, largest_input: float
         del then[next(place for place, task in enumerate(then) if task is left_over[0]) :]
     for task in then:
         task._state.fields_cache.setdefault("input", None)
+    positions = Positions()
     return [
         EventObject(
-            id=event.pk, type=event.type, at=event.at, original_id=_original(task).uid, task=task_object(task, actor)
+            id=event.pk,
+            type=event.type,
+            at=event.at,
+            original_id=_original(task).uid,
+            task=task_object(task, actor, positions),
         )
         for event, task in zip(events, then, strict=False)
     ]

@@ -19,6 +19,7 @@ from tasks_app.providers import addresses
 from tasks_app.providers.expressions import InputExpression, ReplyExpression, TaskExpression, names_used
 from tasks_app.rules.errors import FaultAt, Invalid
 from tasks_app.rules.jsontext import as_text
+from tasks_app.rules.numbers import NotATruth
 from tasks_app.rules.statuses import CallKind, ErrorKind, Outcome
 from tasks_app.rules.text import folded, matches_any, trimmed
 
@@ -81,6 +82,7 @@ Word = Annotated[str, Field(min_length=1), BeforeValidator(_word)]
 ProfileName = Annotated[str, Lower]
 ValueName = Annotated[str, Field(pattern=r"^\w{1,64}$")]
 Keep = dict[ValueName, ReplyExpression]
+JobCount = Annotated[int, Field(ge=1, le=1_000_000), NotATruth]
 Template = Annotated[str, AfterValidator(_template)]
 
 
@@ -265,6 +267,8 @@ class Definition(Table):
 
     requests_per_minute: Annotated[float, Field(ge=0.01)] | None = None
     max_concurrency: Annotated[int, Field(ge=1, le=100_000)] = 200
+    max_running: JobCount | None = None
+    workload_max_running: dict[Word, JobCount] = {}
     resend_on: list[Annotated[int, Field(ge=400, le=599)]] = []
 
     submit: SubmitSpec | None = None
@@ -334,9 +338,18 @@ class Definition(Table):
 
     def profile_for(self, workload: str) -> str | None:
         profiles = {folded(pattern): name for pattern, name in self.workload_profiles.items()}
-        workload = folded(workload or self.default_workload or "")
+        workload = self.workload_key(workload)
         matching = (name for pattern, name in profiles.items() if workload and matches_any([pattern], workload))
         return profiles.get(workload) or next(matching, self.profile)
+
+    def workload_key(self, workload: str) -> str:
+        """The form in which a task's workload is compared."""
+        return folded(workload or self.default_workload or "")
+
+    def caps_on(self, workload: str) -> list[str]:
+        """The keys of `workload_max_running` that cover it. All the workloads under one key share its places."""
+        key = self.workload_key(workload)
+        return [pattern for pattern in self.workload_max_running if matches_any([folded(pattern)], key)]
 
     def as_written(self) -> dict[str, Any]:
         """The shortest table that parses to this definition."""

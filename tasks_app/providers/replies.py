@@ -31,18 +31,18 @@ class Reply:
     def body(self) -> Any:
         return parse_reply(self.text)
 
-    def retry_after(self, now: datetime) -> float | None:
+    def retry_after(self, now: datetime, longest: float = LONGEST_RETRY_AFTER) -> float | None:
         """Seconds, from either form of the header."""
         value = self.headers.get("retry-after", "").strip()
         if not value:
             return None
         if value.replace(".", "", 1).isdecimal():
-            return min(float(value), LONGEST_RETRY_AFTER)
+            return min(float(value), longest)
         if (until := _http_date(value)) is None:
             return None
         # Counted on the provider's own clock where it tells us that, since ours may differ.
         sent = _http_date(self.headers.get("date", "")) or now
-        return min(max((until - sent).total_seconds(), 0), LONGEST_RETRY_AFTER)
+        return min(max((until - sent).total_seconds(), 0), longest)
 
 
 def _http_date(text: str) -> datetime | None:

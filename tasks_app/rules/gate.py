@@ -27,6 +27,8 @@ class Facts:
     can_submit: bool
     retries_in_place: bool  # the provider has a retry call, and there is an id to give it
     cancellable_while: frozenset[Status] | None  # None: the provider has no cancel call
+    in_queue: bool = False
+    id_reused: bool = False  # the provider has given its id to another task, so it is never called again
     archived: bool = False
     erased: bool = False
 
@@ -40,7 +42,7 @@ def refusal(action: Action, facts: Facts) -> Refused | None:
 
 def needs_fresh_read(action: Action, facts: Facts) -> bool:
     """False where there is nothing to read, or where no reply could change the answer."""
-    if not facts.has_id or facts.erased or facts.status is Status.SUCCEEDED:
+    if not facts.has_id or facts.id_reused or facts.erased or facts.status is Status.SUCCEEDED:
         return False
     if action is Action.CANCEL:
         return facts.cancellable_while is not None and facts.status not in TERMINAL and not facts.retry_due
@@ -110,6 +112,10 @@ def _no_id() -> Refused:
     return Refused("no_id", "The provider has not given this attempt an id.")
 
 
+def id_reused() -> Refused:
+    return Refused("id_reused", "The provider has since given this id to another task, so it is no longer asked.")
+
+
 def _cannot_run_again(facts: Facts) -> Refused | None:
     if facts.status is Status.SUCCEEDED or (facts.status is Status.ABANDONED and facts.awaiting_result):
         return _succeeded()
@@ -123,6 +129,8 @@ def _cannot_run_again(facts: Facts) -> Refused | None:
 
 
 def _recheck(facts: Facts) -> Refused | None:
+    if facts.id_reused:
+        return id_reused()
     return None if facts.has_id else _no_id()
 
 
@@ -157,6 +165,8 @@ def _cancel(facts: Facts) -> Refused | None:
         if facts.sending or facts.may_be_accepted:
             return Refused("may_be_accepted", "The submit may have been accepted, and there is no id to cancel.")
         return None
+    if facts.id_reused:
+        return id_reused()
     if facts.cancellable_while is None:
         return Refused("no_cancel_call", "This provider has no way to cancel a task.")
     if facts.awaiting_result:
@@ -176,11 +186,17 @@ def _attach(facts: Facts) -> Refused | None:
 def _extend(facts: Facts) -> Refused | None:
     if facts.status in TERMINAL:
         return _ended(facts)
+    if facts.id_reused:
+        return id_reused()
     return None if facts.has_id and not facts.retry_due else _no_id()
 
 
 def _abandon(facts: Facts) -> Refused | None:
     return _ended(facts) if facts.status in (Status.SUCCEEDED, Status.ABANDONED) else None
+
+
+def _prioritize(facts: Facts) -> Refused | None:
+    return None if facts.in_queue else Refused("not_waiting", "The task is not waiting in the queue.")
 
 
 _RULES: dict[Action, Callable[[Facts], Refused | None]] = {
@@ -191,4 +207,5 @@ _RULES: dict[Action, Callable[[Facts], Refused | None]] = {
     Action.ATTACH: _attach,
     Action.EXTEND: _extend,
     Action.ABANDON: _abandon,
+    Action.PRIORITIZE: _prioritize,
 }

@@ -15,9 +15,12 @@ class Situation(StrEnum):
     """The one thing that matters most about a task right now."""
 
     PENDING = auto()
+    IN_LINE = auto()
+    START_DELAYED = auto()
     PAUSED = auto()
     RATE_LIMITED = auto()
     PROVIDER_UNAVAILABLE = auto()
+    RETRY_IN_LINE = auto()
     QUEUED = auto()
     RUNNING = auto()
     PAST_DEADLINE = auto()
@@ -32,18 +35,27 @@ class Situation(StrEnum):
     FAILED = auto()
     CANCELLED = auto()
     EXPIRED = auto()
+    EXPIRED_UNSENT = auto()
+    RETRY_EXPIRED_UNSENT = auto()
     ABANDONED = auto()
 
 
 SENTENCES = {
     Situation.PENDING: gettext_noop("Task %(id)s has been received and is waiting for the provider to confirm it."),
-    Situation.PAUSED: gettext_noop("Task %(id)s is saved and will be sent once this provider is no longer paused."),
+    Situation.IN_LINE: gettext_noop("Task %(id)s is in line, not yet billed, and will be sent when its turn comes."),
+    Situation.START_DELAYED: gettext_noop(
+        "Task %(id)s is taking longer than usual to start, but is still in line and not yet billed."
+    ),
+    Situation.PAUSED: gettext_noop(
+        "Task %(id)s is in line, not yet billed, and will be sent once this provider is no longer paused."
+    ),
     Situation.RATE_LIMITED: gettext_noop(
-        "Task %(id)s is saved and will be sent as soon as the provider's rate limit allows."
+        "Task %(id)s is in line, not yet billed, and will be sent as soon as the provider's rate limit allows."
     ),
     Situation.PROVIDER_UNAVAILABLE: gettext_noop(
-        "Task %(id)s is saved and will be sent as soon as the provider is answering again."
+        "Task %(id)s is in line, not yet billed, and will be sent as soon as the provider takes work again."
     ),
+    Situation.RETRY_IN_LINE: gettext_noop("Task %(id)s is in line for another try, which is not yet billed."),
     Situation.QUEUED: gettext_noop("Task %(id)s has been accepted and is waiting its turn."),
     Situation.RUNNING: gettext_noop("Task %(id)s is being worked on."),
     Situation.PAST_DEADLINE: gettext_noop("Task %(id)s is still processing, check later or contact support."),
@@ -68,6 +80,10 @@ SENTENCES = {
     Situation.FAILED: gettext_noop("Task %(id)s has failed."),
     Situation.CANCELLED: gettext_noop("Task %(id)s was cancelled."),
     Situation.EXPIRED: gettext_noop("Task %(id)s expired at the provider before it was finished."),
+    Situation.EXPIRED_UNSENT: gettext_noop("Task %(id)s could not be started in time, and nothing was billed."),
+    Situation.RETRY_EXPIRED_UNSENT: gettext_noop(
+        "Another try of task %(id)s could not be started in time, and nothing was billed for that try."
+    ),
     Situation.ABANDONED: gettext_noop("Task %(id)s was closed by our staff without a result."),
 }
 
@@ -81,19 +97,34 @@ _BY_FLAG = {
     Flag.CLIENT_DEADLINE_EXCEEDED: Situation.PAST_DEADLINE,
     Flag.READ_FAILING: Situation.READ_FAILING,
 }
-_BY_HOLD = {Hold.PAUSED: Situation.PAUSED, Hold.BACKING_OFF: Situation.PROVIDER_UNAVAILABLE}
+_BY_HOLD = {
+    Hold.PAUSED: Situation.PAUSED,
+    Hold.RETRY_AFTER: Situation.PROVIDER_UNAVAILABLE,
+    Hold.BACKING_OFF: Situation.PROVIDER_UNAVAILABLE,
+    Hold.RATE_LIMIT: Situation.RATE_LIMITED,
+}
 
 
-def situation(status: Status, flags: Flag, hold: Hold | None = None) -> Situation:
-    """`hold` is why the task's submit is being held back, if it is."""
+def situation(status: Status, flags: Flag) -> Situation:
+    """Of a task that has left the queue for the provider."""
     if status is Status.SUCCEEDED:
         return Situation.SUCCEEDED_WITHOUT_RESULT if Flag.RESULT_MISSING in flags else Situation.SUCCEEDED
     for flag, flagged in _BY_FLAG.items():
         if flag in flags:
             return flagged
-    if status is Status.PENDING and hold:
-        return _BY_HOLD.get(hold, Situation.RATE_LIMITED)
     return Situation(status.value)
+
+
+def situation_in_line(flags: Flag, hold: Hold | None, attempt: int) -> Situation:
+    if attempt > 1:  # an earlier attempt may have been billed
+        return Situation.RETRY_IN_LINE
+    if Flag.START_DELAYED in flags:
+        return Situation.START_DELAYED
+    return _BY_HOLD.get(hold, Situation.IN_LINE) if hold else Situation.IN_LINE
+
+
+def expired_unsent(attempt: int) -> Situation:
+    return Situation.RETRY_EXPIRED_UNSENT if attempt > 1 else Situation.EXPIRED_UNSENT
 
 
 def message(task_id: str, current: Situation) -> str:

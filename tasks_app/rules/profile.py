@@ -25,6 +25,7 @@ class Profile(BaseModel):
     max_delay: Wait = 30
     jitter: Annotated[float, Field(ge=0, lt=1)] = 0.1
     deadline: Wait = 600
+    queue_timeout: Wait = 86400
     read_timeout: Timeout = 10
     submit_timeout: Timeout = 60
     follow_up_interval: Wait = 300

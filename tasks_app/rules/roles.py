@@ -24,6 +24,7 @@ class Action(StrEnum):
     ATTACH = auto()
     EXTEND = auto()
     ABANDON = auto()
+    PRIORITIZE = auto()  # to the front of the queue
 
 
 LEAST_ROLE = dict.fromkeys(Action, Role.OPERATOR) | {Action.RECHECK: Role.SUPPORT, Action.ABANDON: Role.ADMIN}

@@ -7,6 +7,9 @@ from random import Random
 from tasks_app.rules.profile import LONGEST_SPAN, SHORTEST_WAIT, Profile
 
 LONGEST_RETRY_AFTER = 600
+LONGEST_RETRY_AFTER_A_SUBMIT = 3600  # it holds no read, so no result can be lost to it
+UNCOUNTED_FAILED_READS = 300  # in a row, which do not use up the follow-up
+LONGEST_STALE_ENDING = 10
 MAX_HINTS = 100  # reads that a provider's callbacks can prompt, for one attempt
 HINT_GAP = 1.0
 
@@ -29,6 +32,11 @@ def jittered_wait(profile: Profile, waits_so_far: int, random: Random, failures:
     cap = max(usual, profile.max_delay)
     middle = _grown(usual, 2, failures - 1, cap) if failures > 1 else usual
     return random.uniform(_shortest(profile, middle), min(cap, middle * (1 + profile.jitter)))
+
+
+def resends_are_spent(profile: Profile, resends: int) -> bool:
+    """Whether one more resend would pass the deadline. Only the planned waits count, so lost time uses up none."""
+    return sum(wait(profile, number) for number in range(resends + 1)) >= profile.deadline
 
 
 def follow_up_wait(profile: Profile, random: Random) -> float:

@@ -28,6 +28,7 @@ class Flag(IntFlag):
     SUBMIT_UNCERTAIN = 16
     NEEDS_INPUT = 32
     RESULT_MISSING = 64
+    START_DELAYED = 128
 
 
 FLAGS_BY_NAME = {name.lower(): flag for name, flag in Flag.__members__.items()}

@@ -6,11 +6,13 @@ from enum import StrEnum, auto
 
 from tasks_app.rules.statuses import Outcome
 
-# Backing off takes all three, so that neither one broken task nor a moment's blip sets it off.
+# Backing off takes tasks, failures and time, so that neither one broken task nor a moment's blip sets it off.
 TASKS_TO_BACK_OFF = 3
+SUSPECTS_TO_BACK_OFF = 8  # ids that have never been answered, and so may themselves be at fault
 FAILURES_TO_BACK_OFF = 9
 SECONDS_TO_BACK_OFF = 2
 PROBE_INTERVAL = 2
+DOUBT_THE_TASKS_AFTER = 30  # seconds of backing off
 # Failures that point at the provider rather than at one task.
 PROVIDER_FAILURES = frozenset(
     {
@@ -28,6 +30,7 @@ PAUSE_AFTER_BARE_429 = 1.0
 _RAMP_START = 5  # calls a second, doubling every second
 _RAMP_SECONDS = 10
 _BURST_SECONDS = 0.25  # covers the time between the poller's ticks
+_SLOWEST_ROUND = 120  # seconds to read every running job once; some providers keep a result for only a few minutes
 
 
 class Hold(StrEnum):
@@ -38,6 +41,7 @@ class Hold(StrEnum):
     BACKING_OFF = auto()
     RATE_LIMIT = auto()
     CONCURRENCY = auto()
+    MAX_RUNNING = auto()
 
 
 def spacing(requests_per_minute: float | None, resumed_at: datetime | None, now: datetime) -> float:
@@ -61,5 +65,24 @@ def after_booking(next_slot_at: datetime | None, seconds_apart: float, calls: in
     return max(next_slot_at or now, now) + timedelta(seconds=seconds_apart * calls)
 
 
-def should_back_off(tasks: int, failures: int, seconds: float) -> bool:
-    return tasks >= TASKS_TO_BACK_OFF and failures >= FAILURES_TO_BACK_OFF and seconds >= SECONDS_TO_BACK_OFF
+def most_readable(requests_per_minute: float | None, max_delay: float) -> float:
+    """How many jobs can run before the rate limit no longer lets each be read in good time."""
+    if not requests_per_minute:
+        return math.inf
+    return max(1, math.floor(requests_per_minute / 60 * max(max_delay, _SLOWEST_ROUND)))
+
+
+def may_be_the_ids_fault(outcome: Outcome, code: int | None) -> bool:
+    """A server that trips over an id answers 500, or hangs. These others come from in front of it."""
+    return outcome not in (Outcome.NO_CONNECTION, Outcome.THROTTLED) and code not in (401, 502, 503, 504)
+
+
+def should_back_off(tasks: int, suspects: int, failures: int, seconds: float) -> bool:
+    is_wide = tasks >= TASKS_TO_BACK_OFF or tasks + suspects >= SUSPECTS_TO_BACK_OFF
+    return is_wide and failures >= FAILURES_TO_BACK_OFF and seconds >= SECONDS_TO_BACK_OFF
+
+
+def trial_submit_at(backing_off_since: datetime, last_sent_at: datetime | None) -> datetime:
+    """When a submit may go, at growing waits, to learn whether the trouble lies only with the ids being read."""
+    waited = (last_sent_at or backing_off_since) - backing_off_since
+    return backing_off_since + max(2 * waited, timedelta(seconds=DOUBT_THE_TASKS_AFTER))

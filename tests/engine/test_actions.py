@@ -283,8 +283,8 @@ def test_an_abandoned_task_is_refused_only_by_success(world, fresh, allowed):
     [
         ("support", "recheck"),
         ("client", "recheck retry resubmit cancel"),
-        ("operator", "recheck retry resubmit cancel attach extend"),
-        ("admin", "recheck retry resubmit cancel attach extend abandon"),
+        ("operator", "recheck retry resubmit cancel attach extend prioritize"),
+        ("admin", "recheck retry resubmit cancel attach extend abandon prioritize"),
     ],
 )
 def test_each_action_has_its_least_role(world, role, may):

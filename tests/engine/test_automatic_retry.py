@@ -105,11 +105,12 @@ def test_a_task_that_fails_after_its_cancel_is_not_retried(world):
 
 
 def test_a_submit_that_was_never_accepted_is_retried_with_nothing_to_read(world):
-    world.script.on("POST /jobs", Answer(402))
-    task = world.play(profile=AUTOMATIC | {"deadline": 11, "max_attempts": 2})
-    world.run(1000)
-    assert (world.state(task), world.get(task)["attempt"]) == ("failed", 2)
-    assert world.script.seen == world.script.submits
+    accepted = Answer(202, {"id": "job-1"})
+    world.script.on("POST /jobs", lambda sent: accepted if sent.json == "allowed" else Answer(403))
+    task = world.play(says("running"), profile=AUTOMATIC | {"deadline": 11, "max_attempts": 2})
+    world.submit("allowed")
+    world.run(40)
+    assert (world.get(task)["attempt"], world.row(task).calls.exclude(kind="submit").count()) == (2, 0)
 
 
 def test_a_transient_failure_that_shows_only_in_the_fetch_is_retried_unheard(world):

@@ -14,7 +14,7 @@ runs = []
 def test_one_bad_row_does_not_fail_its_batch(world, monkeypatch):
     world.define()
     tasks = [world.submit() for _ in range(3)]
-    reports, record = [perform_now(errand) for errand in world.claim()], sending.record_send
+    reports, record = [perform_now(errand) for errand in world.claim_all()], sending.record_send
 
     def fails_for_one(ledger, task, report):
         record(ledger, task, report)

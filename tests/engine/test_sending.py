@@ -50,14 +50,17 @@ def test_what_was_not_accepted_is_sent_again(world, answer):
     assert [submit.at for submit in world.script.submits] == [0, 1, 2.5]
 
 
-def test_sending_again_ends_at_the_deadline_with_the_providers_last_words(world):
+def test_sending_again_ends_at_the_queue_timeout_with_the_providers_last_words(world):
     world.script.on("POST /jobs", Answer(402, {"message": "top up"}), unreachable)
-    task = world.play(profile={"deadline": 20})
-    world.run(19.9)
-    assert (world.state(task), world.get(task)["error"]) == ("pending", None)
+    task = world.play(profile={"deadline": 20, "queue_timeout": 100})
+    world.run(99.9)
+    assert (world.state(task), world.get(task)["error"]) == ("pending start_delayed", None)
     world.run(1000)
-    assert world.get(task)["error"] == {"kind": "transient", "detail": {"message": "top up"}}
-    assert max(submit.at for submit in world.script.submits) < 20
+    assert (world.state(task), world.get(task)["error"]) == (
+        "expired",
+        {"kind": "transient", "detail": {"message": "top up"}},
+    )
+    assert max(submit.at for submit in world.script.submits) < 110
 
 
 @pytest.mark.parametrize("code", [400, 404, 409, 413, 422])
@@ -200,4 +203,5 @@ def test_large_inputs_are_not_all_in_memory_at_once(world):
     for _ in range(5):
         world.submit("x" * 600)
     room = dispatch.Room("shift", input_bytes=1000)
-    assert len(dispatch.tick([], dispatch.providers_with_work(), room).errands) == 2
+    ticks = [dispatch.tick([], dispatch.providers_with_work(), room) for _ in range(5)]
+    assert sum(len(tick.errands) for tick in ticks) == 2

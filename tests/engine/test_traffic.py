@@ -35,13 +35,15 @@ def test_the_rate_limit_is_spread_evenly_and_shared_fairly(world):
     assert len(turns) == 10 and max(turns.values()) - min(turns.values()) <= 1
 
 
-def test_a_new_submit_does_not_wait_for_a_backlog_of_reads(world):
-    watch_many(world, 40, requests_per_minute=60)
+def test_a_new_submit_waits_for_due_reads_but_not_for_those_past_their_deadline(world):
+    watch_many(world, 40, profile=EAGER | {"deadline": 60, "follow_up_interval": 1}, requests_per_minute=60)
     world.run(1)
     task = world.submit()
     assert (world.get(task)["held"], "rate limit" in world.get(task)["message"]) == ("rate_limit", True)
-    world.run(10)
-    assert world.get(task)["status"] == "queued"
+    world.run(55)
+    assert world.script.submits == []
+    world.run(15)
+    assert world.get(task)["provider_task_id"] == "job-1"
 
 
 def test_a_recheck_takes_the_next_slot_and_stays_within_the_limit(world):
@@ -130,7 +132,7 @@ def test_other_providers_are_unaffected(world):
 
 def test_a_few_broken_tasks_do_not_hold_a_healthy_provider(world):
     world.script.job(1, succeeds())
-    watch_many(world, 4, Answer(500), {"initial_delay": 1, "max_delay": 2})
+    watch_many(world, 4, Answer(503), {"initial_delay": 1, "max_delay": 2})
     world.submit()
     world.run(10)
     assert backing_off()

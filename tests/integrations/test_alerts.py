@@ -110,6 +110,7 @@ def test_an_outage_that_only_submits_meet_speaks_for_the_uncertain_ones(world, p
     world.script.on("POST /jobs", Answer(500, {}))
     for _ in range(8):
         world.submit()
+    world.run(160)
     pager.run(200, step=20)
     world.script.on("POST /jobs", Answer(202, {"id": "job-1"}))
     world.script.job(1, succeeds())

@@ -99,7 +99,6 @@ def _task(pk, job, state):
         "id": pk,
         "uid": new_uid(),
         "workload": job.workload,
-        "lane": "read",
         "input_size": len(json.dumps(job.input)),
         "flags": 0 if state["ended_at"] else Flag.CLIENT_DEADLINE_EXCEEDED.value,
         "changed_at": state["ended_at"] or job.at,

@@ -23,6 +23,7 @@ _SMALLEST_STEP = timedelta(seconds=0.05)
 # Asked at every step, where the ORM would spend far longer writing it than the database takes to answer.
 _WHAT_COMES_NEXT = """
     SELECT min(due_at), min(alarm_at), min(lease_until), (SELECT min(due_at) FROM tasks_app_job),
+        (SELECT min(queue_due_at) FROM tasks_app_traffic),
         (SELECT count(backing_off_since) FROM tasks_app_traffic)
     FROM tasks_app_task
 """
@@ -80,7 +81,15 @@ class World(Caller):
         self.clock.shift(timedelta(seconds=seconds))
 
     def claim(self, holder="shift"):
+        """One tick."""
         return dispatch.tick([], dispatch.providers_with_work(), dispatch.Room(holder)).errands
+
+    def claim_all(self, holder="shift"):
+        """As many ticks as lease anything, with no call coming back in between."""
+        errands = []
+        while more := self.claim(holder):
+            errands += more
+        return errands
 
     def record(self, *reports):
         dispatch.tick(list(reports), set(), None)

@@ -11,6 +11,7 @@ from django.db import connection
 from dashboard.commands.upkeep import finish_erasures
 from tasks_app.engine import controls, notes, samples
 from tasks_app.engine.errands import Errand, perform_now
+from tasks_app.engine.tables import Table, Tally
 from tasks_app.models import AuditEntry, Call, Change, Erasure, Job, Payload, Provider, Review, StoredSample, Task
 from tasks_app.providers.account import account_of
 from tasks_app.review.report import Answer as ReviewAnswer
@@ -19,7 +20,6 @@ from tasks_app.rules.errors import Invalid
 from tasks_app.rules.roles import COMMAND_LINE
 from tasks_app.rules.statuses import CallKind, Cause
 from tasks_app.upkeep import erasure, retention, scrubbing
-from tasks_app.upkeep.tables import Table, Tally
 from tests.integrations.test_webhooks import deliver, subscribe
 from tests.support.caller import DEFINITION
 from tests.support.script import Answer, fails, says, succeeds

@@ -103,8 +103,7 @@ def test_a_task_that_is_unfinished_or_followed_up_is_never_pruned(world):
     world.act(followed, "abandon", reason="stuck")
     prune(world, 50, routine_days=1, succeeded_days=1, unsuccessful_days=1)
     assert not any(dropped(world, unfinished) + dropped(world, followed))
-    world.skip(60 * DAY)
-    world.run(1)
+    world.run(110 * DAY)
     prune(world, 2)
     assert left() == {unfinished}
     assert not any(dropped(world, unfinished))

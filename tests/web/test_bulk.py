@@ -114,9 +114,11 @@ def test_a_retry_previewed_as_free_is_never_billed(world, operator):
 @pytest.mark.parametrize("action", bulk.ACTIONS)
 def test_a_crash_in_a_turn_acts_exactly_once(world, person, monkeypatch, action, acted):
     answer = fails() if action in ("retry", "resubmit") else says("running")
+    if action == "prioritize":
+        world.script.on("POST /jobs", Answer(429))
     [task] = started(world, answer, cancel={"url": "/jobs/{id}/cancel"})
     world.script.on("POST /jobs/job-1/cancel", Answer())
-    way = "act_within" if action in ("extend", "abandon") else "act"
+    way = "act_within" if action in ("extend", "abandon", "prioritize") else "act"
     admin, act = person("admin"), getattr(actions, way)
 
     def dying(*arguments):

@@ -1,41 +1,19 @@
 """A new task, and the next attempt of an old one."""
 
-import uuid
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, Self
 
+from tasks_app.engine import attemptkeys
 from tasks_app.engine.lifecycle import pacing
 from tasks_app.engine.lifecycle.ledger import Ledger
 from tasks_app.models import Attempt, Parameters, Payload, SearchKey, Tag, Task
-from tasks_app.models.tasks import AttemptState
+from tasks_app.models.tasks import AttemptProgress, AttemptState
 from tasks_app.rules.errors import Invalid, TooLarge
 from tasks_app.rules.jsontext import TOO_DEEP, compact, deeper_than
 from tasks_app.rules.limits import MAX_INPUT_BYTES, MAX_JSON_DEPTH, MIB
 from tasks_app.rules.parameters import parameters_of
 from tasks_app.rules.text import folded
-
-# All else on the task's row belongs to one attempt, and starts afresh with the next.
-_LASTING_FIELDS = {
-    "id",
-    "uid",
-    "provider",
-    "profile_version",
-    "named_profile",
-    "workload",
-    "reference",
-    "owner",
-    "created_by",
-    "created_at",
-    "input",
-    "input_size",
-    "resubmitted_as",
-    "attempt",
-    "changed_at",
-    "revision",
-    "retry_until",
-    "quiet_until",
-}
 
 
 @dataclass(frozen=True)
@@ -56,17 +34,18 @@ class Input:
         return cls(value, text, size)
 
 
-def new_key() -> str:
-    return str(uuid.uuid4())
-
-
 def create(ledger: Ledger, task: Task, task_input: Input | None, tags: Iterable[str]) -> Task:
     """Stores an unsaved task: to be watched if it has a provider id, else to be sent."""
-    task.created_at = task.changed_at = task.due_at = ledger.now
+    task.created_at = task.changed_at = ledger.now
     if task.provider_task_id:
+        task.due_at = ledger.now
         pacing.start_watching(task, ledger.now)
+    else:
+        _join_queue(ledger, task)
+    task.phase = task.current_phase
     task.save()
     ledger.track(task)
+    ledger.traffic[task.provider_id].written_at = ledger.now
     if task_input:
         ledger.add(payload := Payload.of(task.pk, Payload.Form.JSON, task_input.text, private=True))
         ledger.add(Parameters(task=task, values=parameters_of(task_input.value)))
@@ -84,14 +63,14 @@ def next_attempt(ledger: Ledger, task: Task, *, in_place: bool) -> None:
     """`in_place`: through the provider's retry call, which keeps the id."""
     ledger.copy_to_attempt(task)
     retries_id, kept = task.provider_task_id or task.retries_id, task.kept
-    for field in Task._meta.concrete_fields:
-        if field.name not in _LASTING_FIELDS:
-            setattr(task, field.attname, field.get_default())
+    for field in AttemptProgress._meta.fields:
+        setattr(task, field.attname, field.get_default())
     if in_place:
         task.retries_id, task.kept = retries_id, kept
     task.attempt += 1
-    task.key = new_key()
-    pacing.set_due(task, ledger.now)
+    task.key = attemptkeys.key_of(task.key_seed, task.attempt)
+    task.due_at = task.quiet_until if task.quiet_until and task.quiet_until > ledger.now else None
+    _join_queue(ledger, task)
     _add_attempt(ledger, task)
     ledger.announce(task)
 
@@ -99,6 +78,12 @@ def next_attempt(ledger: Ledger, task: Task, *, in_place: bool) -> None:
 def make_findable(ledger: Ledger, task: Task, text: str) -> None:
     if text:
         ledger.add(SearchKey(task=task, text=folded(text)))
+
+
+def _join_queue(ledger: Ledger, task: Task) -> None:
+    task.queued_at, task.caller = ledger.now, task.caller or task.created_by
+    pacing.set_queue_alarm(task)
+    ledger.traffic[task.provider_id].wake_queue(ledger.now)
 
 
 def _add_attempt(ledger: Ledger, task: Task) -> None:

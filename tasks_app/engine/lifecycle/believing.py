@@ -8,6 +8,7 @@ from tasks_app.engine.lifecycle.ledger import Ledger
 from tasks_app.models import Payload, Task
 from tasks_app.providers.definition import Definition
 from tasks_app.providers.replies import Finding
+from tasks_app.rules.schedule import LONGEST_STALE_ENDING
 from tasks_app.rules.statuses import ENDINGS, CallKind, Flag, Outcome, Status
 
 
@@ -21,6 +22,7 @@ class Word:
     body: Payload | None
     at: datetime
     may_retry: bool  # whether a failure may set off an automatic retry
+    is_stored: bool = False  # an old reply, judged again
 
     @property
     def leaves_result_to_fetch(self) -> bool:
@@ -41,6 +43,8 @@ def believe(ledger: Ledger, task: Task, word: Word) -> None:
         return
     task.missing_since = None
     task.flags &= Flag.CLIENT_DEADLINE_EXCEEDED.value  # every other doubt is raised afresh below, if it still stands
+    if _must_stand_longer(task, word):
+        return
     if finding.outcome is Outcome.SUCCEEDED:
         _success(ledger, task, word)
         return
@@ -53,7 +57,31 @@ def believe(ledger: Ledger, task: Task, word: Word) -> None:
         _unfinished(task, word)
 
 
+def _must_stand_longer(task: Task, word: Word) -> bool:
+    """Starts or goes on with the wait for an ending that may be stale."""
+    if task.attempt_has_ended or word.is_stored or not _may_be_stale(task, word):
+        return False
+    if task.ending_stands_at is None:
+        seconds = min(LONGEST_STALE_ENDING, task.profile.result_grace)
+        task.ending_stands_at = pacing.after(word.at, seconds)
+        pacing.watch_closely(task, word.at, seconds)
+    return word.at < task.ending_stands_at
+
+
+def _may_be_stale(task: Task, word: Word) -> bool:
+    finding = word.finding
+    if finding.outcome is Outcome.SUCCEEDED:
+        return finding.result == [] and not word.leaves_result_to_fetch  # the outputs may be listed a moment later
+    if finding.outcome not in ENDINGS:
+        return False
+    if word.kind is CallKind.FETCH and finding.code == 400:  # some say so while the result is being stored
+        return True
+    retried_in_place = task.provider_task_id == task.retries_id and task.accepted_at is not None
+    return retried_in_place and task.unfinished_at is None  # it may be the ending of the attempt before
+
+
 def _unfinished(task: Task, word: Word) -> None:
+    task.ending_stands_at = None
     _reopen_if_ended(task, word.at)
     outcome = word.finding.outcome
     if outcome is Outcome.UNKNOWN_WORD:
@@ -70,7 +98,7 @@ def _unfinished(task: Task, word: Word) -> None:
 
 def _reopen_if_ended(task: Task, at: datetime) -> None:
     """The provider has taken its ending back."""
-    if task.terminal or task.retry_due:
+    if task.attempt_has_ended:
         task.status, task.ended_at, task.retry_due = Status.RUNNING, None, False
         task.due_at, task.alarm_at = None, task.deadline_at
         ending.clear_error(task)
@@ -86,10 +114,11 @@ def _success(ledger: Ledger, task: Task, word: Word) -> None:
         ending.succeed(ledger, task, word.at)
         return
     # Where only the fetch tells success from failure, an ending stands until the fetch contradicts it.
-    ended_by_fetch = (task.terminal or task.retry_due) and task.success_seen_at is not None
+    ended_by_fetch = task.attempt_has_ended and task.success_seen_at is not None
     if task.status != Status.ABANDONED and not (word.leaves_result_to_fetch and ended_by_fetch):
         _reopen_if_ended(task, word.at)
         task.status = Status.RUNNING
+    ending.note_job_ended(ledger, task)
     task.awaiting_result = True
     pacing.set_flag(task, Flag.RESULT_MISSING, not word.leaves_result_to_fetch)
     if task.success_seen_at is None:
@@ -110,7 +139,7 @@ def _keep_result(ledger: Ledger, task: Task, word: Word) -> None:
 def _other_ending(ledger: Ledger, task: Task, word: Word) -> None:
     if task.accepted_at is None:  # the retry call was never confirmed, so this is the ending of the attempt before
         return
-    status, had_ended = Status(word.finding.outcome), task.terminal or task.retry_due
+    status, had_ended = Status(word.finding.outcome), task.attempt_has_ended
     repeated = status == (Status.FAILED if task.retry_due else task.status)
     if word.finding.error is not None or not repeated:
         _keep_error(ledger, task, word)
@@ -135,7 +164,7 @@ def _keep_error(ledger: Ledger, task: Task, word: Word) -> None:
 
 
 def _not_found(ledger: Ledger, task: Task, word: Word) -> None:
-    if task.terminal or task.retry_due:  # providers forget ended tasks
+    if task.attempt_has_ended:  # providers forget ended tasks
         task.awaiting_result = task.awaiting_result and task.has(Flag.RESULT_MISSING)
     elif task.cancel_requested_at and word.definition.cancel and word.definition.cancel.erases:
         ending.end(ledger, task, Status.CANCELLED, word.at)

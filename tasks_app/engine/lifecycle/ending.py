@@ -7,7 +7,7 @@ from tasks_app.engine.errands import Report
 from tasks_app.engine.lifecycle import beginning, pacing, restoring
 from tasks_app.engine.lifecycle.ledger import Ledger
 from tasks_app.engine.standing import facts_of
-from tasks_app.models import Lane, Task
+from tasks_app.models import Task
 from tasks_app.rules import gate, schedule
 from tasks_app.rules.errors import Refused
 from tasks_app.rules.roles import AUTOMATIC, Action
@@ -17,13 +17,26 @@ from tasks_app.rules.statuses import ErrorKind, Status
 def end(ledger: Ledger, task: Task, status: Status, at: datetime) -> None:
     if not task.retry_due or status != Status.FAILED:
         task.ended_at = at
+    if status is not Status.ABANDONED:
+        note_job_ended(ledger, task)
     task.status, task.flags = status, 0
-    task.due_at = task.alarm_at = task.missing_since = task.thinned_at = None
+    pacing.leave_queue(task)
+    task.due_at = task.alarm_at = task.missing_since = task.thinned_at = task.ending_stands_at = None
     task.retry_due = task.awaiting_result = task.hinted = False
     if task.retries_id and not task.provider_task_id and not task.sending:
         # The retry call was never confirmed, but its job is still there, to be read before it is paid for again.
-        task.provider_task_id, task.lane = task.retries_id, Lane.READ
+        task.provider_task_id = task.retries_id
     ledger.log("attempt", task, status)
+
+
+def note_job_ended(ledger: Ledger, task: Task) -> None:
+    """Call this before the task changes. A provider that was full may now take a task that it has refused."""
+    traffic = ledger.traffic[task.provider_id]
+    was_running = task.provider_task_id and not (task.attempt_has_ended or task.awaiting_result)
+    if was_running and traffic.queue_due_at:
+        workload = ledger.account(task.provider_id).definition.workload_key(task.workload)
+        traffic.admission.job_ended(workload, ledger.now)
+        traffic.wake_queue(ledger.now)
 
 
 def clear_error(task: Task) -> None:
@@ -45,10 +58,10 @@ def fail(ledger: Ledger, task: Task, at: datetime, *, may_retry: bool) -> None:
     if refused := _refusal(ledger, task, due):
         ledger.decide(task, AUTOMATIC, Action.RETRY, refused)
         return
-    task.status, task.retry_due, task.lane = Status.PENDING, True, Lane.READ
+    task.status, task.retry_due = Status.PENDING, True
     task.due_at, task.alarm_at, task.waits = due, task.retry_until, 0
     if task.unseen_since:
-        restoring.presume_retried(ledger, task)
+        restoring.doubt_retry(ledger, task)
 
 
 def retry_automatically(ledger: Ledger, task: Task, fresh: Report | None) -> None:
@@ -64,10 +77,16 @@ def retry_automatically(ledger: Ledger, task: Task, fresh: Report | None) -> Non
     else:
         waited = (ledger.now - (task.ended_at or ledger.now)).total_seconds()
         ledger.decide(task, AUTOMATIC, Action.RETRY, explanation="The error is transient.", delay=waited)
-        beginning.next_attempt(ledger, task, in_place=facts.retries_in_place)
+        if task.unseen_since:
+            restoring.presume_next_attempt_sent(ledger, task)
+        else:
+            beginning.next_attempt(ledger, task, in_place=facts.retries_in_place)
 
 
 def give_up_retrying(ledger: Ledger, task: Task, refused: Refused | None = None) -> None:
+    if task.unseen_since:
+        restoring.presume_retried(ledger, task)
+        return
     ledger.decide(task, AUTOMATIC, Action.RETRY, refused or _budget_spent())
     end(ledger, task, Status.FAILED, ledger.now)
 

@@ -23,6 +23,9 @@ _DEEPEST_WRAPPING = 3
 def store_call(ledger: Ledger, task: Task, report: Report) -> Payload | None:
     """Adds the call's row, and returns its body."""
     errand, finding = report.errand, report.finding
+    # The clock may have stepped back during the call.
+    report.returned_at = min(report.returned_at, ledger.now)
+    report.sent_at = min(report.sent_at, report.returned_at)
     health.note_call(ledger.traffic[task.provider_id], task, report)
     body = _body(task, finding, whole=errand.kind not in POLL_KINDS or finding.outcome in _KEPT_WHOLE)
     if body and body.id != task.last_body_id:
@@ -63,7 +66,8 @@ def store_lost_call(ledger: Ledger, task: Task, kind: CallKind) -> None:
 
 
 def _body(task: Task, finding: Finding, *, whole: bool) -> Payload | None:
-    if task.erased_at or not (finding.reply and (text := finding.reply.text)):
+    is_anothers = task.id_reused_at is not None  # the call was in flight when its id went to another task
+    if task.erased_at or is_anothers or not (finding.reply and (text := finding.reply.text)):
         return None
     if whole or len(text) <= ROUTINE_BODY_CHARACTERS:
         return Payload.of(task.id, Payload.Form.REPLY, storable(text), private=True)

@@ -10,13 +10,16 @@ from random import Random
 from typing import Any
 
 from django.db import connection, models, transaction
+from django.db.models import F
 
+from tasks_app.engine import clockstep
 from tasks_app.engine.bulksql import add_to_rows, among, insert_rows, load_rows, update_rows
 from tasks_app.models import Attempt, Call, CallTally, Decision, Event, Payload, ProfileVersion, Task, Traffic, clock
 from tasks_app.models.rows import row_of
 from tasks_app.models.tasks import AttemptState
 from tasks_app.providers.account import Account, account_of
 from tasks_app.rules.errors import NotFound, Refused
+from tasks_app.rules.phase import MOVES, Phase
 from tasks_app.rules.roles import Action, Actor
 from tasks_app.rules.statuses import Status
 
@@ -70,16 +73,17 @@ class Ledger:
         self._tallies: dict[tuple[int, int, str, str, int], list[float]] = defaultdict(list)
         self._events: list[Event] = []
         self._lines: list[tuple[str, dict[str, Any]]] = []
+        for traffic in self.traffic.values():
+            clockstep.follow(traffic, self.now)
 
     def account(self, provider_id: int) -> Account:
         if provider_id not in self._accounts:
             self._accounts[provider_id] = account_of(self.traffic[provider_id].provider)
         return self._accounts[provider_id]
 
-    def load(self, query: models.QuerySet[Task], *, just_written: bool = False) -> list[Task]:
+    def load(self, query: models.QuerySet[Task]) -> list[Task]:
         """Tasks of the locked providers. Changes made so far are written first, so that the query sees them."""
-        if not just_written:
-            self.write_tasks()
+        self.write_tasks()
         return self._adopt(load_rows(query))
 
     def reload(self, rows: dict[int, dict[str, Any] | None]) -> list[Task]:
@@ -92,6 +96,19 @@ class Ledger:
             else:
                 changed.append(pk)
         return self._adopt(unchanged + (load_rows(Task.objects.filter(pk__in=changed)) if changed else []))
+
+    def update(self, query: models.QuerySet[Task], **values: Any) -> None:
+        """Changes tasks without loading them. For columns that no event shows, and that the phase does not follow."""
+        self.write_tasks()
+        for pk in query.filter(pk__in=list(self._tasks)).values_list("pk", flat=True):
+            for name, value in values.items():
+                setattr(self._tasks[pk], name, value)
+        query.update(**values, revision=F("revision") + 1)
+
+    @property
+    def tasks(self) -> Collection[Task]:
+        """All that have been loaded or made so far."""
+        return self._tasks.values()
 
     def as_stored(self, task_id: int) -> dict[str, Any]:
         return self._stored_tasks[task_id]
@@ -188,6 +205,9 @@ class Ledger:
 
     def close(self) -> None:
         self.write_tasks()
+        for traffic in self.traffic.values():
+            if "admission" in traffic.__dict__:
+                traffic.admission_state = traffic.admission.model_dump(mode="json", exclude_defaults=True)
         changes = [([pk], _changes(traffic, self._stored_traffic[pk])) for pk, traffic in self.traffic.items()]
         update_rows(Traffic, ["provider_id"], changes)
         for model, rows in self._rows.items():
@@ -203,10 +223,22 @@ class Ledger:
         changes = []
         for pk, task in self._tasks.items():
             if task.__dict__ != (stored := self._stored_tasks[pk]):
+                self._derive(task, stored)
                 task.revision += 1
                 changes.append(([pk], _changes(task, stored)))
                 self._stored_tasks[pk] = _columns(task)
         update_rows(Task, ["id"], changes)
+
+    def _derive(self, task: Task, stored: dict[str, Any]) -> None:
+        """Sets the columns that follow from the others, and has the queue looked at if it may now move."""
+        task.phase, task.place_until = task.current_phase, task.current_place_until
+        if task.phase != stored["phase"] and task.phase not in MOVES[stored["phase"]]:
+            self.log("unexpected_move", task, task.phase, was=stored["phase"])
+        traffic = self.traffic[task.provider_id]
+        traffic.written_at = self.now
+        made_room = stored["phase"] == Phase.SENDING or (stored["place_until"] and not task.place_until)
+        if task.phase == Phase.WAITING or (made_room and traffic.queue_due_at):
+            traffic.wake_queue(self.now)
 
     def _write_events(self) -> None:
         if self._events and connection.vendor == "postgresql":

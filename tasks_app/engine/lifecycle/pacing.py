@@ -3,9 +3,11 @@
 from datetime import datetime, timedelta
 
 from tasks_app.engine.lifecycle.ledger import Ledger
-from tasks_app.models import Lane, Task
+from tasks_app.models import Task
 from tasks_app.rules import schedule
 from tasks_app.rules.statuses import Flag, Status
+
+_NEGLIGIBLE = timedelta(seconds=0.2)  # a read is always a tick late
 
 
 def after(moment: datetime, seconds: float) -> datetime:
@@ -20,8 +22,20 @@ def release(task: Task) -> None:
     task.lease_until, task.lease_holder = None, ""
 
 
+def set_queue_alarm(task: Task) -> None:
+    """For the first thing that time alone does to a waiting task."""
+    is_flagged = task.has(Flag.START_DELAYED)
+    delayed_at = None if is_flagged or not task.queued_at else after(task.queued_at, task.profile.deadline)
+    task.alarm_at = min(filter(None, (delayed_at, task.expires_at)), default=None)
+
+
+def leave_queue(task: Task) -> None:
+    task.queued_at = task.prioritized_at = task.expires_at = None
+    set_flag(task, Flag.START_DELAYED, False)
+
+
 def start_watching(task: Task, at: datetime) -> None:
-    task.lane, task.accepted_at = Lane.READ, at
+    task.accepted_at = at
     set_deadline(task, at, task.profile.deadline)
 
 
@@ -69,18 +83,25 @@ def set_due(task: Task, due: datetime | None) -> None:
 
 def _next_read(ledger: Ledger, task: Task, now: datetime) -> datetime | None:
     settled = task.terminal and task.status != Status.ABANDONED and not task.awaiting_result
-    if settled or not task.reads_left or task.close_until is None:
+    if settled or task.id_reused_at or not task.reads_left or task.close_until is None:
         return None
     profile = task.profile
     if now < task.close_until:
         seconds = schedule.jittered_wait(profile, task.waits, ledger.random, task.failed_reads)
         grace_ends = result_grace_ends(task)
-        stops = [stop for stop in (task.close_until, task.alarm_at, grace_ends) if stop and stop > now]
+        moments = (task.close_until, task.alarm_at, grace_ends, task.ending_stands_at)
+        stops = [stop for stop in moments if stop and stop > now]
         return min(after(now, seconds), *stops)
     if task.alarm_at and not task.awaiting_result:
         return now  # the deadline passed while this read was in flight, and one last read comes before the flag
     ends = after(task.close_until, profile.follow_up_for)
     return min(after(now, schedule.follow_up_wait(profile, ledger.random)), ends) if now < ends else None
+
+
+def give_back_lost_time(task: Task, since: datetime, until: datetime) -> None:
+    """The task could not be read in this time, so it does not use up the follow-up."""
+    if task.close_until and (lost := until - max(since, task.close_until)) > _NEGLIGIBLE:
+        task.close_until += lost
 
 
 def result_grace_ends(task: Task) -> datetime | None:
@@ -93,6 +114,6 @@ def pass_deadline(task: Task, now: datetime) -> None:
     task.alarm_at = None
     # With success known and its result on the way, "no ending known" is not true.
     result_is_coming = task.has(Flag.RESULT_MISSING) or (task.awaiting_result and not task.failed_reads)
-    if not (task.terminal or task.retry_due or result_is_coming):
+    if not (task.attempt_has_ended or result_is_coming):
         set_flag(task, Flag.CLIENT_DEADLINE_EXCEEDED)
         task.deadline_fired_at = task.deadline_fired_at or now

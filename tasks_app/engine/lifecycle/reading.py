@@ -8,6 +8,7 @@ from tasks_app.engine.lifecycle.believing import Word, believe
 from tasks_app.engine.lifecycle.ledger import Ledger
 from tasks_app.models import Call, Payload, Task
 from tasks_app.providers.replies import Reply, judge_again
+from tasks_app.rules.schedule import UNCOUNTED_FAILED_READS
 from tasks_app.rules.statuses import (
     ANSWERS,
     FAILED_READS_TO_FLAG,
@@ -28,7 +29,7 @@ def begin_read(ledger: Ledger, task: Task, holder: str, *, probe: bool = False) 
         give_up_for_lost(ledger, task)
         if task.due_at is None:
             return None
-    if task.retry_due and not task.provider_task_id:
+    if task.retry_due and (task.id_reused_at or not task.provider_task_id):
         ending.retry_automatically(ledger, task, None)
         ledger.announce(task)
         return None
@@ -72,7 +73,10 @@ def record_read(ledger: Ledger, task: Task, report: Report) -> None:
     body = evidence.store_call(ledger, task, report)
     if errand.attempt != task.attempt or errand.scope["id"] != task.provider_task_id or task.erased_at:
         return
+    if task.id_reused_at:
+        return
     task.reads += 1
+    read_before = task.last_read_at
     task.last_read_at = max(report.returned_at, task.last_read_at or report.returned_at)
     if errand.lease:
         if errand.lease != task.lease_until:
@@ -80,11 +84,11 @@ def record_read(ledger: Ledger, task: Task, report: Report) -> None:
         pacing.release(task)
     if finding.outcome is Outcome.INTERRUPTED:
         return  # still due
-    if errand.cause in _ON_SCHEDULE:
-        task.reads_left = max(task.reads_left - 1, 0)
-    elif errand.cause is Cause.HINT and not task.retry_due:
+    _count(ledger, task, report, read_before)
+    if errand.cause is Cause.HINT and not task.retry_due:
         task.due_at = None  # the callback's time has been served
-    in_order = task.heard_at is None or report.sent_at >= task.heard_at
+    # A time still to come was stored before the clock stepped back.
+    in_order = task.heard_at is None or report.sent_at >= task.heard_at or task.heard_at > ledger.now
     unknown_before = _unknown_word(task)
     if in_order:
         _apply(ledger, task, report, body)
@@ -96,6 +100,24 @@ def record_read(ledger: Ledger, task: Task, report: Report) -> None:
         ledger.copy_to_attempt(task)
     if finding.outcome is Outcome.UNKNOWN_WORD and errand.account.version != task.provider.version:
         judge_stored_word(ledger, task, body)  # the word may have been mapped while this read was in flight
+
+
+def _count(ledger: Ledger, task: Task, report: Report, read_before: datetime | None) -> None:
+    """Takes the read from what is left of the watch. Time in which the task could not be read takes nothing."""
+    if task.due_at is None:
+        return
+    in_an_outage = ledger.traffic[task.provider_id].backing_off_since is not None
+    is_forgiven = (
+        report.finding.outcome not in ANSWERS
+        and task.profile.follow_up_for > 0
+        and (in_an_outage or task.failed_reads < UNCOUNTED_FAILED_READS)
+    )
+    if is_forgiven:
+        pacing.give_back_lost_time(task, read_before or task.due_at, report.returned_at)
+        return
+    pacing.give_back_lost_time(task, max(task.due_at, read_before or task.due_at), report.sent_at)
+    if report.errand.cause in _ON_SCHEDULE:
+        task.reads_left = max(task.reads_left - 1, 0)
 
 
 def _unknown_word(task: Task) -> str | None:
@@ -117,7 +139,9 @@ def _apply(ledger: Ledger, task: Task, report: Report, body: Payload | None) -> 
         task.failed_reads += 1
         task.failing_since = task.failing_since or at
     pacing.set_flag(task, Flag.READ_FAILING, task.failed_reads >= FAILED_READS_TO_FLAG and not task.terminal)
-    if (grace_ends := pacing.result_grace_ends(task)) and at >= grace_ends:
+    # A failed read may be the first after a long stop, so it takes several to give up on a result.
+    has_looked = not 0 < task.failed_reads < FAILED_READS_TO_FLAG
+    if has_looked and (grace_ends := pacing.result_grace_ends(task)) and at >= grace_ends:
         ending.succeed(ledger, task, at)
         pacing.set_flag(task, Flag.RESULT_MISSING)
 
@@ -153,7 +177,8 @@ def judge_stored_word(ledger: Ledger, task: Task, body: Payload | None = None) -
     finding = judge_again(account.definition, task.raw_status or "", reply, account.scope(task))
     if finding.outcome is Outcome.UNKNOWN_WORD:
         return
-    believe(ledger, task, Word(account.definition, CallKind.READ, finding, body, ledger.now, may_retry=False))
+    word = Word(account.definition, CallKind.READ, finding, body, ledger.now, may_retry=False, is_stored=True)
+    believe(ledger, task, word)
     pacing.set_flag(task, Flag.UNKNOWN_STATUS, False)
     if not task.terminal or task.awaiting_result:
         if task.due_at is None:

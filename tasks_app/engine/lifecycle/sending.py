@@ -4,53 +4,56 @@ The lease is the stored intent: it is committed before the request leaves. Whoev
 the provider accepted the request.
 """
 
-from dataclasses import replace
 from datetime import datetime
 from typing import Any
 
-from django.utils.crypto import salted_hmac
-
 from tasks_app.engine.errands import Errand, Report
-from tasks_app.engine.lifecycle import beginning, ending, evidence, pacing
+from tasks_app.engine.lifecycle import beginning, ending, evidence, keyed, pacing, reuse, waiting
 from tasks_app.engine.lifecycle.ledger import Ledger
-from tasks_app.models import Payload, ProviderVersion, Task
-from tasks_app.providers.account import Account, parsed
-from tasks_app.providers.requests import CannotBuild, Request, build
-from tasks_app.providers.sealing import CannotUnseal
+from tasks_app.models import Payload, Task
+from tasks_app.providers.requests import CannotBuild
 from tasks_app.rules import schedule
-from tasks_app.rules.statuses import CallKind, Cause, ErrorKind, Flag, Status
-from tasks_app.rules.submitting import Fate, fate_of, seconds_to_trust_key
+from tasks_app.rules.statuses import Cause, ErrorKind, Status
+from tasks_app.rules.submitting import Fate, fate_of
 
 
 def begin_send(ledger: Ledger, task: Task, holder: str) -> Errand | None:
     """Stores the intent, or settles the attempt if it must not be sent."""
     errand = _prepare(ledger, task)
     if errand:
+        traffic = ledger.traffic[task.provider_id]
+        traffic.sends = errand.send = traffic.sends + 1
+        traffic.admission.last_sent_at = ledger.now
         task.sends += 1
         task.first_sent_at = task.first_sent_at or ledger.now
         task.lease_until = task.alarm_at = errand.lease = errand.lease_from(ledger.now)
         task.lease_holder, task.due_at = holder, None
+        task.place_until = task.place_until or max(pacing.after(ledger.now, task.profile.deadline), errand.lease)
         ledger.copy_to_attempt(task)
     ledger.announce(task)
     return errand
 
 
 def _prepare(ledger: Ledger, task: Task) -> Errand | None:
-    if task.first_sent_at and ledger.now >= _last_chance(ledger, task):
+    if task.may_be_accepted and ledger.now >= keyed.trusted_until(ledger, task):
+        keyed.raise_uncertain(ledger, task)
+        return None
+    if task.id_reused_at:  # the retry call would run another task's job again
+        task.error_id = evidence.store_words(ledger, task, "Nothing was sent: its id has gone to another task.")
         _stop_sending(ledger, task, ErrorKind.TRANSIENT)
         return None
     current = ledger.account(task.provider_id)
-    account = _as_first_sent(ledger, task) if task.may_be_accepted else current
-    errand = Errand.about(task, account, _kind(task), Cause.SCHEDULE)
+    account = keyed.account_as_first_sent(ledger, task) if task.may_be_accepted else current
+    errand = Errand.about(task, account, keyed.kind_of_send(task), Cause.SCHEDULE)
     try:
-        errand.request = build(account.definition, errand.kind, {**errand.scope, "input": _input(task)})
+        errand.request = keyed.request_of(task, account)
     except CannotBuild as error:
         task.error_id = evidence.store_words(ledger, task, f"Nothing was sent: {error}.")
         _stop_sending(ledger, task, ErrorKind.UNCLASSIFIED)
         return None
-    digest = _digest(errand.request, current)
+    digest = keyed.digest_of(errand.request, current)
     if task.may_be_accepted and digest != task.request_digest:
-        _raise_uncertain(ledger, task)  # another secret or address may be another account, which has not seen the key
+        keyed.raise_uncertain(ledger, task)
         return None
     task.request_digest, task.sent_version = digest, account.version
     return errand
@@ -68,12 +71,14 @@ def record_send(ledger: Ledger, task: Task, report: Report) -> None:
     fate = fate_of(finding.outcome, finding.code, resend_on, repeating_key=task.may_be_accepted)
     task.quiet_until = report.retry_after
     if fate is Fate.ACCEPTED:  # an id is taken however late it comes
+        waiting.note_accepted(ledger, task, report)
         accept(ledger, task, finding.provider_task_id, finding.kept, report.returned_at)
+        reuse.settle_id(ledger, task)
     elif ours:
         task.may_be_accepted |= fate is Fate.UNKNOWN
         if task.status != Status.ABANDONED:
             _keep_error(ledger, task, report, body)
-            _after_no_id(ledger, task, fate, report.returned_at)
+            _after_no_id(ledger, task, fate, report, body)
     ledger.log("attempt", task, fate, http_status=finding.code, provider_task_id=task.provider_task_id or None)
     ledger.copy_to_attempt(task)
     ledger.announce(task)
@@ -82,6 +87,7 @@ def record_send(ledger: Ledger, task: Task, report: Report) -> None:
 def accept(ledger: Ledger, task: Task, provider_task_id: str, kept: dict[str, Any], at: datetime) -> None:
     task.provider_task_id, task.kept = provider_task_id, task.kept | kept
     task.flags, task.may_be_accepted = 0, False
+    pacing.leave_queue(task)
     ending.clear_error(task)
     if provider_task_id != task.retries_id:
         beginning.make_findable(ledger, task, provider_task_id)
@@ -94,40 +100,50 @@ def accept(ledger: Ledger, task: Task, provider_task_id: str, kept: dict[str, An
 
 
 def sound_alarm(ledger: Ledger, task: Task) -> None:
-    """Either the worker that was sending has gone silent, or the time for sending again is over."""
+    """Either the worker that was sending has gone silent, or the key of a submit in doubt has run out."""
     if task.lease_until:
-        evidence.store_lost_call(ledger, task, _kind(task))
+        evidence.store_lost_call(ledger, task, keyed.kind_of_send(task))
         pacing.release(task)
         task.may_be_accepted = True
-        _after_no_id(ledger, task, Fate.UNKNOWN, ledger.now)
+        _plan_resend(ledger, task, ledger.now)
+    elif ledger.now >= (trusted_until := keyed.trusted_until(ledger, task)):
+        keyed.raise_uncertain(ledger, task)
     else:
-        _stop_sending(ledger, task, ErrorKind.TRANSIENT)
+        task.alarm_at = trusted_until
     ledger.announce(task)
 
 
-def _after_no_id(ledger: Ledger, task: Task, fate: Fate, at: datetime) -> None:
+def _after_no_id(ledger: Ledger, task: Task, fate: Fate, report: Report, body: Payload | None) -> None:
+    is_from_the_queue = task.queued_at is not None
     if fate is Fate.REFUSED:
+        if is_from_the_queue:
+            waiting.note_bad_input(ledger, task)
         _stop_sending(ledger, task, ErrorKind.PERMANENT)
-    elif at >= (last_chance := _last_chance(ledger, task)):
-        _stop_sending(ledger, task, ErrorKind.TRANSIENT)
+    elif fate is Fate.NOT_ACCEPTED and is_from_the_queue:
+        waiting.keep_turn(ledger, task, report, body)
     else:
-        pacing.set_due(task, pacing.after(at, schedule.jittered_wait(task.profile, task.sends - 1, ledger.random)))
-        task.alarm_at = last_chance
+        if is_from_the_queue:
+            waiting.note_doubt(ledger, task)
+        _plan_resend(ledger, task, report.returned_at)
+
+
+def _plan_resend(ledger: Ledger, task: Task, at: datetime) -> None:
+    pacing.leave_queue(task)
+    trusted_until = keyed.trusted_until(ledger, task)
+    if at >= trusted_until or schedule.resends_are_spent(task.profile, task.waits):
+        keyed.raise_uncertain(ledger, task)
+        return
+    pacing.set_due(task, pacing.after(at, schedule.jittered_wait(task.profile, task.waits, ledger.random)))
+    task.waits += 1
+    task.alarm_at = trusted_until
 
 
 def _stop_sending(ledger: Ledger, task: Task, kind: ErrorKind) -> None:
-    if task.may_be_accepted:  # from then on only an id settles the attempt
-        _raise_uncertain(ledger, task)
+    if task.may_be_accepted:
+        keyed.raise_uncertain(ledger, task)
     else:
         task.error_kind = kind
         ending.fail(ledger, task, ledger.now, may_retry=True)
-
-
-def _raise_uncertain(ledger: Ledger, task: Task) -> None:
-    pacing.set_flag(task, Flag.SUBMIT_UNCERTAIN)
-    task.due_at = task.alarm_at = None
-    ending.clear_error(task)
-    ledger.log("attempt", task, "submit_uncertain")
 
 
 def _keep_error(ledger: Ledger, task: Task, report: Report, body: Payload | None) -> None:
@@ -136,41 +152,3 @@ def _keep_error(ledger: Ledger, task: Task, report: Report, body: Payload | None
         task.error_id, task.error_code = body.pk, report.finding.error_code
     elif not task.error_id or report.finding.reply:
         task.error_id = evidence.store_words(ledger, task, report.finding.problem)
-
-
-def _last_chance(ledger: Ledger, task: Task) -> datetime:
-    """Nothing is sent from this instant on."""
-    seconds = task.profile.deadline
-    if task.may_be_accepted:
-        submit = _as_first_sent(ledger, task).definition.submit
-        keyed = submit is not None and submit.is_keyed and _kind(task) is CallKind.SUBMIT
-        seconds = min(seconds, seconds_to_trust_key(submit.idempotency_ttl)) if submit and keyed else 0
-    return pacing.after(task.first_sent_at or ledger.now, seconds)
-
-
-def _as_first_sent(ledger: Ledger, task: Task) -> Account:
-    """The definition that made the request in doubt, since a later one could give other bytes."""
-    account = ledger.account(task.provider_id)
-    if task.sent_version in (None, account.version):
-        return account
-    version = ProviderVersion.objects.get(provider_id=task.provider_id, number=task.sent_version)
-    return replace(account, version=version.number, definition=parsed(version.document))
-
-
-def _kind(task: Task) -> CallKind:
-    return CallKind.RETRY if task.retries_id else CallKind.SUBMIT
-
-
-def _input(task: Task) -> Any:
-    payload = Payload.objects.filter(pk=task.input_id).first() if task.input_id and not task.retries_id else None
-    return payload.value if payload else None
-
-
-def _digest(request: Request, current: Account) -> str:
-    try:
-        secret = current.secret
-    except CannotUnseal:
-        secret = ""  # the call will report this
-    identity = [current.definition.base_url, current.definition.auth.model_dump(), secret]
-    head = repr([*identity, request.method, str(request.url), request.headers]).encode()
-    return salted_hmac("longwatch.request", head + request.body, algorithm="sha256").hexdigest()

@@ -5,10 +5,11 @@ from datetime import datetime
 
 from django.db.models import F, Q, QuerySet
 
-from tasks_app.engine.lifecycle import ending, pacing, reading, sending
+from tasks_app.engine.lifecycle import ending, pacing, reading, sending, waiting
 from tasks_app.engine.lifecycle.ledger import Ledger
-from tasks_app.models import Lane, ProfileVersion, Task
+from tasks_app.models import ProfileVersion, Task
 from tasks_app.rules import schedule
+from tasks_app.rules.phase import UNACCEPTED, Phase
 from tasks_app.rules.statuses import Status
 
 
@@ -52,6 +53,11 @@ def extend(ledger: Ledger, task: Task, seconds: float) -> None:
     ledger.announce(task)
 
 
+def prioritize(ledger: Ledger, task: Task, asked_at: datetime) -> None:
+    task.prioritized_at = asked_at
+    ledger.event(task, "updated")
+
+
 def link_resubmission(ledger: Ledger, task: Task, successor: Task) -> None:
     task.resubmitted_as = successor
     ledger.event(task, "resubmitted")
@@ -60,7 +66,9 @@ def link_resubmission(ledger: Ledger, task: Task, successor: Task) -> None:
 def move_to_profile(ledger: Ledger, task: Task, version: ProfileVersion) -> None:
     """The deadline is counted anew from acceptance. If that instant has passed, one last read comes first."""
     task.profile_version = version
-    if task.lane == Lane.READ and task.accepted_at and not task.terminal and not task.retry_due:
+    if task.current_phase is Phase.WAITING:
+        waiting.set_alarm(ledger, task)
+    elif task.accepted_at and not task.attempt_has_ended:
         deadline, waits = pacing.after(task.accepted_at, task.profile.deadline), task.waits
         if deadline > ledger.now:
             pacing.set_deadline(task, ledger.now, (deadline - ledger.now).total_seconds())
@@ -75,8 +83,8 @@ def move_to_profile(ledger: Ledger, task: Task, version: ProfileVersion) -> None
 
 
 def open_to_hints(tasks: QuerySet[Task]) -> QuerySet[Task]:
-    unhinted = tasks.filter(hinted=False, retry_due=False, erased_at=None, hints__lt=schedule.MAX_HINTS)
-    return unhinted.exclude(status=Status.SUCCEEDED)
+    unhinted = tasks.filter(hinted=False, retry_due=False, hints__lt=schedule.MAX_HINTS)
+    return unhinted.filter(erased_at=None, id_reused_at=None).exclude(status=Status.SUCCEEDED)
 
 
 def hint(ledger: Ledger, task: Task) -> None:
@@ -88,9 +96,9 @@ def hint(ledger: Ledger, task: Task) -> None:
 
 def hurry_after_repair(provider_id: int, now: datetime) -> None:
     """Bring forward the calls that were backing off, once a key or a definition has been replaced."""
-    waiting = Task.objects.filter(provider_id=provider_id, due_at__gt=now, retry_due=False)
-    troubled = Q(lane=Lane.SEND) | Q(failed_reads__gt=0)
-    waiting.filter(troubled).exclude(quiet_until__gt=now).update(due_at=now, revision=F("revision") + 1)
+    resting = Task.objects.filter(provider_id=provider_id, due_at__gt=now, retry_due=False)
+    troubled = Q(phase__in=UNACCEPTED) | Q(failed_reads__gt=0)
+    resting.filter(troubled).exclude(quiet_until__gt=now).update(due_at=now, revision=F("revision") + 1)
 
 
 def expire_leases(ledger: Ledger, tasks: Iterable[Task]) -> None:
@@ -98,7 +106,7 @@ def expire_leases(ledger: Ledger, tasks: Iterable[Task]) -> None:
     for task in tasks:
         if task.sending and not task.terminal:
             sending.sound_alarm(ledger, task)
-        elif task.lane == Lane.READ:
+        elif task.provider_task_id:
             reading.give_up_for_lost(ledger, task)
         else:
             pacing.release(task)

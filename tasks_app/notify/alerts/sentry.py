@@ -16,7 +16,7 @@ logger = logging.getLogger("longwatch")
 _LOOK_EVERY = 2
 _LEAST_REST = 20  # times as long as a look took, so that a huge backlog does not make the watch a load itself
 _LONGEST_REST = 10
-_GAP = 20  # seconds without a look, as when a laptop sleeps
+_GAP = 20  # seconds without a look, as when a laptop sleeps; a clock that steps back is a gap too
 
 
 def start() -> None:
@@ -28,7 +28,7 @@ def _keep_watch() -> None:
 
     def look() -> None:
         nonlocal looked_at
-        if time.time() - looked_at > _GAP:
+        if not 0 <= time.time() - looked_at <= _GAP:
             watch.interrupt()
         watch.look()
         looked_at = time.time()

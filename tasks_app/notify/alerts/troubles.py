@@ -122,7 +122,7 @@ def _flags(providers: dict[int, Provider], submits: dict[int, Submits], now: dat
     cells = Task.objects.filter(flags__gt=0).values_list("flags", "status", "provider_id")
     counts: dict[tuple[int, str], int] = defaultdict(int)
     for flags, _, provider_id, count in cells.annotate(n=Count("pk", filter=current)):
-        for name in flag_names(flags):
+        for name in flag_names(flags & ~Flag.START_DELAYED.value):
             counts[provider_id, name] += count
     for (provider_id, name), count in counts.items():
         if count and (provider := providers.get(provider_id)):

@@ -40,8 +40,9 @@ _DOES = {
     Action.CANCEL: "Reads each task afresh, and asks the provider to cancel it. One not yet sent ends at once.",
     Action.EXTEND: "Watches each task closely for longer.",
     Action.ABANDON: "Ends each task on your word. The provider may still finish and bill it.",
+    Action.PRIORITIZE: "Moves each waiting task to the front of its queue, ahead of every caller's turn.",
 }
-_LABELS = {Action.EXTEND: "Extend the deadline or resume watching"}
+_LABELS = {Action.EXTEND: "Extend the deadline or resume watching", Action.PRIORITIZE: "Move to the front of the queue"}
 OFFERS: dict[str, Offer] = {
     action: Offer(_LABELS.get(action, action.capitalize()), action.capitalize(), ACTION_ICONS[action], _DOES[action])
     for action in bulk.ACTIONS

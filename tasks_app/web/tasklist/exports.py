@@ -9,6 +9,7 @@ from django.core.serializers.json import DjangoJSONEncoder
 from django.http import HttpRequest, StreamingHttpResponse
 from django.views.decorators.http import require_safe
 
+from tasks_app.engine.positions import Positions
 from tasks_app.engine.taskobject import task_object, with_payloads
 from tasks_app.models import Task, clock
 from tasks_app.rules.jsontext import compact
@@ -73,15 +74,16 @@ def _as_csv(tasks: Tasks, actor: Actor) -> Iterator[str]:
 
 
 def _as_json_lines(tasks: Tasks, actor: Actor) -> Iterator[str]:
+    positions = Positions()
     for batch in _batches(tasks):
         while batch:
             fitting = with_payloads(batch)
             del batch[: len(fitting)]
-            yield "".join(compact(_jsonable(task, actor)) + "\n" for task in fitting)
+            yield "".join(compact(_jsonable(task, actor, positions)) + "\n" for task in fitting)
 
 
-def _jsonable(task: Task, actor: Actor) -> dict[str, object]:
-    return {name: _written(value) for name, value in task_object(task, actor).model_dump().items()}
+def _jsonable(task: Task, actor: Actor, positions: Positions) -> dict[str, object]:
+    return {name: _written(value) for name, value in task_object(task, actor, positions).model_dump().items()}
 
 
 _FORMATS = {"csv": (_as_csv, "text/csv; charset=utf-8"), "jsonl": (_as_json_lines, "application/jsonl")}

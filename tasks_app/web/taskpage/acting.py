@@ -77,6 +77,7 @@ def _after(request: HttpRequest, action: Action, task: Task) -> HttpResponse:
         Action.ATTACH: f"Attached. The task is {task.status}.",
         Action.EXTEND: "The deadline has moved, and the task is watched closely again.",
         Action.ABANDON: "Abandoned.",
+        Action.PRIORITIZE: "Moved to the front of the queue.",
     }
     messages.success(request, said[action])
     if action is not Action.RESUBMIT:

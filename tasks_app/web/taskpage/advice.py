@@ -230,6 +230,9 @@ def _run_again(
 
 _ADVISERS: dict[Situation, Callable[[Task, str], Advice]] = {
     Situation.PENDING: _pending,
+    Situation.IN_LINE: _pending,
+    Situation.RETRY_IN_LINE: _pending,
+    Situation.START_DELAYED: _pending,
     Situation.PAUSED: _held,
     Situation.RATE_LIMITED: _held,
     Situation.PROVIDER_UNAVAILABLE: _held,
@@ -247,5 +250,7 @@ _ADVISERS: dict[Situation, Callable[[Task, str], Advice]] = {
     Situation.FAILED: _failed,
     Situation.CANCELLED: _ended,
     Situation.EXPIRED: _ended,
+    Situation.EXPIRED_UNSENT: _ended,
+    Situation.RETRY_EXPIRED_UNSENT: _ended,
     Situation.ABANDONED: _ended,
 }

@@ -17,6 +17,7 @@ _PURPOSES = {
     Action.ATTACH: "Gives it the id that you found at the provider.",
     Action.EXTEND: "Moves the deadline, and watches closely until then.",
     Action.ABANDON: "Closes it here, on the record.",
+    Action.PRIORITIZE: "Moves it to the front of the queue.",
 }
 
 

@@ -7,7 +7,8 @@ from django import template
 from django.utils.html import format_html, format_html_join
 
 from tasks_app.engine.standing import hold_of
-from tasks_app.models import Lane, Task
+from tasks_app.models import Task
+from tasks_app.rules.phase import UNACCEPTED
 from tasks_app.rules.roles import Action
 from tasks_app.rules.statuses import Status
 from tasks_app.rules.traffic import Hold
@@ -42,6 +43,7 @@ FLAG_LOOKS = {
     "result_missing": Look("Result missing", "warn", "inbox", "The provider says success, but gives no result."),
     "read_failing": Look("Reads failing", "warn", "pulse", "Three or more reads in a row have failed."),
     "client_deadline_exceeded": Look("Past deadline", "warn", "clock", "No ending yet. It has not failed."),
+    "start_delayed": Look("Start delayed", "neutral", "hourglass", "It is still in the queue after its deadline."),
 }
 ACTION_ICONS = {
     Action.RECHECK: "refresh",
@@ -51,6 +53,7 @@ ACTION_ICONS = {
     Action.ATTACH: "link",
     Action.EXTEND: "clock",
     Action.ABANDON: "minus-circle",
+    Action.PRIORITIZE: "send",
 }
 HOLD_LABELS = {
     Hold.PAUSED: "an operator has paused these calls",
@@ -58,6 +61,7 @@ HOLD_LABELS = {
     Hold.BACKING_OFF: "calls to the provider are failing",
     Hold.RATE_LIMIT: "calls are at the provider's rate limit",
     Hold.CONCURRENCY: "calls are at the limit on how many run at once",
+    Hold.MAX_RUNNING: "as many jobs are running as the provider allows",
 }
 
 
@@ -65,7 +69,7 @@ HOLD_LABELS = {
 def held_back(task: Task) -> str:
     """Why a task has not been sent, or why its status may be out of date. A read that only waits its turn is not."""
     hold = None if task.terminal else hold_of(task)
-    if hold and (task.lane == Lane.SEND or hold in (Hold.PAUSED, Hold.BACKING_OFF)):
+    if hold and (task.phase in UNACCEPTED or hold in (Hold.PAUSED, Hold.BACKING_OFF)):
         return f"Held: {HOLD_LABELS[hold]}"
     return ""
 

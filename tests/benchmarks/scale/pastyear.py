@@ -136,7 +136,6 @@ def _add_task(out, pk, created, random, providers, profile):
         input_id=payload(0, "json", task_input),
         input_size=60,
         flags=flags,
-        lane="read",
         changed_at=times[-1],
         last_read_at=times[-1],
         thinned_at=times[-1],  # so that retention has no backlog, and the bodies stay as a heavier case

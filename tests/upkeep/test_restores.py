@@ -3,10 +3,9 @@
 import pytest
 from django.utils import timezone
 
-from tasks_app.engine import bulk
+from tasks_app.engine import bulk, restores
 from tasks_app.models import BulkRun, Task
 from tasks_app.rules.roles import Action
-from tasks_app.upkeep import aftermath
 from tests.integrations.test_webhooks import deliver, received, subscribe
 from tests.support.caller import KEYED_SUBMIT
 from tests.support.script import HANG_UP, Answer, fails, says, succeeds
@@ -18,7 +17,7 @@ def restore(world):
     """Returns how many submits there are in the next two hours."""
     taken_at, before = timezone.now(), len(world.script.submits)
     world.skip(5)
-    aftermath.allow_for_lost_time(taken_at)
+    restores.after_restoring_a_backup(taken_at)
     world.run(120)
     world.skip(7200)
     world.run(1)
@@ -44,15 +43,15 @@ def test_a_task_that_was_never_sent_after_all_can_be_abandoned_and_resubmitted(w
 
 
 @pytest.mark.parametrize("answer", [Answer(429), HANG_UP])
-def test_a_task_that_was_being_sent_again_is_uncertain_even_under_a_key(world, answer):
+def test_a_task_that_was_being_sent_again_is_uncertain_once_its_key_may_have_run_out(world, answer):
     world.script.on("POST /jobs", answer)
-    task = world.play(submit=KEYED_SUBMIT)
+    task = world.play(submit=KEYED_SUBMIT | {"idempotency_ttl": 5})
     world.run(0)
     assert (restore(world), world.state(task)) == (0, UNCERTAIN)
 
 
 def test_a_task_whose_submit_was_on_the_wire_is_uncertain(world):
-    task = world.play(submit=KEYED_SUBMIT)
+    task = world.play()
     assert world.claim()
     assert (restore(world), world.state(task)) == (0, UNCERTAIN)
 

@@ -1,0 +1,327 @@
+"""How many submits may leave for a provider, and when, going by its answers to the last ones.
+
+A refusal does not say whether it is about the account, the workload or the one task. So it holds only its workload
+at first. Refusals in two workloads hold them all, and a task that is refused while others are accepted holds nothing.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from enum import StrEnum, auto
+from operator import attrgetter
+
+from pydantic import BaseModel
+
+from tasks_app.rules.statuses import Outcome
+from tasks_app.rules.traffic import Hold
+
+# Whatever is in flight when an outage begins is left in doubt, which is why these are small.
+FEWEST_IN_FLIGHT, MOST_IN_FLIGHT = 3, 16
+MOST_AT_ONCE = 4  # in one tick of the poller
+_START_OVER_AFTER = timedelta(minutes=1)  # with nothing accepted
+
+DOUBTS_TO_HOLD = 3
+_FIRST_DOUBT_WAIT, _LONGEST_DOUBT_WAIT = 5, 1800
+
+SINGLED_OUT_AT = 2  # times overtaken
+_RECHECK_A_CAP_FROM = 16  # refusals in a row
+_MOST_LINES = _MOST_SPANS = 100
+
+Delay = Callable[[int], float]  # the profile's wait after so many earlier ones
+
+
+class Blocker(StrEnum):
+    """What keeps a waiting task from being sent."""
+
+    PAUSED = auto()
+    MAX_RUNNING = auto()
+    RATE_LIMIT = auto()
+    CONCURRENCY = auto()
+    READS_THROTTLED = auto()  # a read got 429
+    READS_FAILING = auto()
+    SUBMITS_IN_DOUBT = auto()
+    UNREACHABLE = auto()
+    KEY_REJECTED = auto()
+    NO_CREDIT = auto()
+    PROVIDER_BUSY = auto()  # a submit got 429, or a code in `resend_on`
+
+
+ACCOUNT_TROUBLE = frozenset({Blocker.KEY_REJECTED, Blocker.NO_CREDIT})
+_HOLDS = {
+    Blocker.PAUSED: Hold.PAUSED,
+    Blocker.MAX_RUNNING: Hold.MAX_RUNNING,
+    Blocker.RATE_LIMIT: Hold.RATE_LIMIT,
+    Blocker.CONCURRENCY: Hold.CONCURRENCY,
+    Blocker.READS_THROTTLED: Hold.RETRY_AFTER,
+}
+
+
+def blocker_of(outcome: Outcome, code: int | None) -> Blocker:
+    """Names a refusal that accepted nothing."""
+    if outcome is Outcome.NO_CONNECTION:
+        return Blocker.UNREACHABLE
+    if outcome is Outcome.KEY_REJECTED:
+        return Blocker.NO_CREDIT if code == 402 else Blocker.KEY_REJECTED
+    return Blocker.PROVIDER_BUSY
+
+
+@dataclass(frozen=True)
+class Blocked:
+    by: Blocker
+    until: datetime | None = None  # the next try, where one is planned
+    asked: bool = False  # the provider named that time, in Retry-After
+
+    @property
+    def hold(self) -> Hold:
+        return Hold.RETRY_AFTER if self.asked else _HOLDS.get(self.by, Hold.BACKING_OFF)
+
+
+class Setback(BaseModel):
+    """The submits that have gone wrong since one was accepted."""
+
+    since: datetime
+    first_send: int  # the provider's count of sends when this began, so a submit that left earlier says nothing new
+    last_send: int = 0  # likewise, at the latest refusal
+
+    refusals: int = 0
+    refused_by: Blocker | None = None
+    retry_at: datetime | None = None
+    asked: bool = False
+
+    doubts: int = 0
+    doubt_retry_at: datetime | None = None
+
+    def refuse(self, by: Blocker, retry_at: datetime, *, asked: bool) -> None:
+        if not (self.asked and self.retry_at and self.retry_at > retry_at):
+            self.retry_at, self.asked = retry_at, asked
+        self.refused_by = by
+
+    def hurry(self, now: datetime) -> None:
+        """Ends the wait after a refusal, unless the provider has named its length."""
+        if self.retry_at and not self.asked:
+            self.retry_at = min(self.retry_at, now)
+
+    def doubt(self, at: datetime) -> None:
+        self.doubts += 1
+        if self.doubts >= DOUBTS_TO_HOLD:
+            doublings = min(self.doubts - DOUBTS_TO_HOLD, 20)
+            seconds = min(_FIRST_DOUBT_WAIT * 2**doublings, _LONGEST_DOUBT_WAIT)
+            self.doubt_retry_at = at + timedelta(seconds=seconds)
+
+    @property
+    def blocked(self) -> Blocked | None:
+        """While this stands, one task at a time is tried, from its `until` on."""
+        if self.doubt_retry_at and self.doubt_retry_at >= (self.retry_at or self.doubt_retry_at):
+            return Blocked(Blocker.SUBMITS_IN_DOUBT, self.doubt_retry_at)
+        return Blocked(self.refused_by, self.retry_at, self.asked) if self.refused_by and self.retry_at else None
+
+    def admits(self, now: datetime, *, trying: bool) -> bool:
+        """`trying`: another try is still in flight."""
+        blocked = self.blocked
+        return blocked is None or (not trying and now >= (blocked.until or now))
+
+
+class Line(Setback):
+    """One workload's setback."""
+
+    overtaken: int = 0  # see `overtaking`
+    overtaken_at_send: int = 0
+    try_another: bool = False  # the next try goes to a task behind the first, to learn whose the trouble is
+
+    # The time that counts towards `queue_timeout`.
+    idle_spans: list[tuple[datetime, datetime]] = []
+    idle_counted_at: datetime | None = None
+
+    # The latest refusal, for tasks that expire without having had a try of their own.
+    problem: str = ""
+    refused_task: int = 0
+    reply_digest: str = ""
+    common_reply: str = ""  # only once two tasks got the very same, so that it holds nothing of either
+
+    def count_idle_time(self, until: datetime, now: datetime) -> None:
+        """Counts from the last call of this up to `until`, and leaves out the rest up to `now`."""
+        start, self.idle_counted_at = self.idle_counted_at, now
+        if start is None or until <= start:
+            return
+        if self.idle_spans and self.idle_spans[-1][1] == start:
+            start = self.idle_spans.pop()[0]
+        self.idle_spans = [*self.idle_spans, (start, until)][-_MOST_SPANS:]
+
+    def timed_out_if_queued_by(self, queue_timeout: float) -> datetime | None:
+        """A task that joined the queue by this time has had all its `queue_timeout`."""
+        left = timedelta(seconds=queue_timeout)
+        for start, end in reversed(self.idle_spans):
+            if end - start >= left:
+                return end - left
+            left -= end - start
+        return None
+
+
+@dataclass(frozen=True)
+class Refusal:
+    """One submit that accepted nothing."""
+
+    by: Blocker
+    workload: str
+    send: int  # its number among the provider's sends
+    at: datetime
+    retry_after: datetime | None
+    overtaken: int  # of its task
+    out_of_turn: bool
+    running: int  # our jobs at the provider
+
+
+class Admission(BaseModel):
+    """All that a provider's queue remembers. It is stored as JSON, so a new field needs a default."""
+
+    accepted_in_a_row: int = 0
+    last_accepted_at: datetime | None = None
+    last_sent_at: datetime | None = None
+    everywhere: Setback | None = None  # of the provider as a whole
+    lines: dict[str, Line] = {}  # by workload, from the one tried longest ago
+    cap_seen: int | None = None  # our jobs there when two tasks were last refused as too many
+    served: list[str] = []  # see `rules.queue`
+
+    # What the poller found at its last look, for showing.
+    limited_by: Blocker | None = None
+    full_workloads: list[str] = []  # keys of `workload_max_running`
+
+    def room(self, in_flight: int, now: datetime) -> int:
+        """How many submits may leave now."""
+        if self.everywhere and self.everywhere.blocked:
+            return int(self.everywhere.admits(now, trying=in_flight > 0))
+        accepted = self._recently_accepted(now)
+        doubts = self.everywhere.doubts if self.everywhere else 0
+        window = min(FEWEST_IN_FLIGHT + accepted, MOST_IN_FLIGHT) - doubts
+        at_once = min(max(accepted, 1), MOST_AT_ONCE)
+        return max(min(window - in_flight, at_once), 0)
+
+    def blocked(self, workload: str) -> Blocked | None:
+        """What the provider's answers hold this workload back for."""
+        found = [setback.blocked for setback in (self.everywhere, self.lines.get(workload)) if setback]
+        return max(filter(None, found), key=attrgetter("until"), default=None)
+
+    def next_tries(self) -> list[datetime]:
+        return [blocked.until for it in self._setbacks() if (blocked := it.blocked) and blocked.until]
+
+    @property
+    def tries_another_workload(self) -> bool:
+        """Every other try, so that the first in line keeps its turn and yet cannot block the rest."""
+        setback = self.everywhere
+        if not (setback and (blocked := setback.blocked)):
+            return False
+        if blocked.by is Blocker.SUBMITS_IN_DOUBT:
+            return (setback.doubts - DOUBTS_TO_HOLD) % 2 == 0
+        return setback.refusals % 2 == 0
+
+    @property
+    def refuses_anyone(self) -> bool:
+        """Since the last acceptance, a task has been refused that nothing sets apart from the others."""
+        return bool(self.everywhere and self.everywhere.refusals)
+
+    def accept(self, workload: str, send: int, at: datetime, deadline: float) -> None:
+        self.accepted_in_a_row = self._recently_accepted(at) + 1
+        self.last_accepted_at = at
+        if self.everywhere and send > self.everywhere.first_send:
+            self.everywhere = None
+        for name, line in list(self.lines.items()):
+            if name == workload and send > line.first_send:
+                del self.lines[name]
+            elif line.overtaken_at_send < line.last_send < send:
+                line.overtaken += overtaking(line.since if line.refused_by in ACCOUNT_TROUBLE else None, at, deadline)
+                line.overtaken_at_send = line.last_send
+
+    def doubt(self, workload: str, sends: int, at: datetime) -> None:
+        """A task from the queue may or may not have been accepted. `sends` is the provider's count of them."""
+        self.accepted_in_a_row = 0
+        self.line(workload, sends, at).doubt(at)
+        self._everywhere(sends, at).doubt(at)
+
+    def answer(self, workload: str) -> None:
+        """A submit was turned down for its input, which shows that answers do come back."""
+        for setback in (self.everywhere, self.lines.get(workload)):
+            if setback:
+                setback.doubts, setback.doubt_retry_at = 0, None
+
+    def refuse(self, refusal: Refusal, sends: int, delay: Delay) -> None:
+        """For a task that is not singled out."""
+        line = self.line(refusal.workload, sends, refusal.at)
+        is_news = refusal.send > line.last_send  # submits that were in flight together count as one
+        if is_news:
+            line.refusals, line.last_send = line.refusals + 1, sends
+            if refusal.out_of_turn and refusal.by is Blocker.PROVIDER_BUSY and refusal.running:
+                self.cap_seen = refusal.running
+            line.try_another = not refusal.out_of_turn and self._doubts_the_task(refusal, line.refusals)
+        _hold(line, refusal, delay)
+        if line.overtaken:
+            return
+        self.accepted_in_a_row = 0
+        if is_news and not refusal.overtaken:
+            everywhere = self._everywhere(sends, refusal.at)
+            everywhere.refusals += 1
+            refused_lines = sum(1 for other in self.lines.values() if other.refusals and not other.overtaken)
+            if refused_lines > 1 or refusal.by is Blocker.UNREACHABLE:
+                _hold(everywhere, refusal, delay)
+
+    def job_ended(self, workload: str, now: datetime) -> None:
+        """A place may have come free, so the first in line tries at once."""
+        if self.everywhere:
+            self.everywhere.hurry(now)
+        for name, line in self.lines.items():
+            has_trouble_of_its_own = line.overtaken >= SINGLED_OUT_AT and not self.refuses_anyone
+            if name == workload or not has_trouble_of_its_own:
+                line.hurry(now)
+            if name == workload:
+                line.try_another = False
+
+    def repaired(self, now: datetime) -> None:
+        """After a new key, the end of an outage, or a person's word that the trouble is over."""
+        for setback in self._setbacks():
+            setback.hurry(now)
+            setback.doubt_retry_at = setback.doubt_retry_at and min(setback.doubt_retry_at, now)
+        for line in self.lines.values():
+            line.try_another = False
+
+    def line(self, workload: str, sends: int, at: datetime) -> Line:
+        """Starts the workload's line if it has none, and notes that it was the last to be tried."""
+        line = self.lines.pop(workload, None) or Line(since=at, first_send=sends)
+        self.lines = dict([*self.lines.items(), (workload, line)][-_MOST_LINES:])
+        return line
+
+    def _doubts_the_task(self, refusal: Refusal, refusals: int) -> bool:
+        """Whether to try a task from further back. That may break the order, so it is rare where a cap is likely."""
+        if refusal.by is Blocker.UNREACHABLE:
+            return False
+        if refusal.overtaken or refusal.by in ACCOUNT_TROUBLE:
+            return True
+        if not refusal.running:
+            return refusals >= 2
+        at_the_cap = self.cap_seen is not None and refusal.running >= self.cap_seen
+        is_power_of_two = refusals.bit_count() == 1
+        return is_power_of_two and refusals >= (_RECHECK_A_CAP_FROM if at_the_cap else 2)
+
+    def _everywhere(self, sends: int, at: datetime) -> Setback:
+        self.everywhere = self.everywhere or Setback(since=at, first_send=sends)
+        return self.everywhere
+
+    def _setbacks(self) -> list[Setback]:
+        return [*self.lines.values(), *([self.everywhere] if self.everywhere else [])]
+
+    def _recently_accepted(self, now: datetime) -> int:
+        recent = self.last_accepted_at and now - self.last_accepted_at < _START_OVER_AFTER
+        return self.accepted_in_a_row if recent else 0
+
+
+def overtaking(rejected_since: datetime | None, at: datetime, deadline: float) -> int:
+    """What it counts towards `SINGLED_OUT_AT` that another task was accepted while one was refused.
+
+    Once may be luck, as when a place has just come free. But an account seldom recovers within the deadline of a
+    rejection and then rejects the same task again, so there once is enough.
+    """
+    soon_after = rejected_since is not None and (at - rejected_since).total_seconds() < deadline
+    return SINGLED_OUT_AT if soon_after else 1
+
+
+def _hold(setback: Setback, refusal: Refusal, delay: Delay) -> None:
+    retry_at = refusal.retry_after or refusal.at + timedelta(seconds=delay(max(setback.refusals - 1, 0)))
+    setback.refuse(refusal.by, retry_at, asked=refusal.retry_after is not None)

@@ -1,0 +1,42 @@
+"""What Longwatch does next for a task. The public status says what the provider has said; the phase is our side."""
+
+from enum import StrEnum, auto
+
+
+class Phase(StrEnum):
+    WAITING = auto()  # in its provider's queue
+    SENDING = auto()  # a submit has left, and what came of it is not yet recorded
+    IN_DOUBT = auto()  # it may have been accepted: it is resent under its key, or waits for a person
+    WATCHING = auto()  # read on the profile's schedule, until its deadline
+    FETCHING = auto()  # the provider has said success, and the result is still to come
+    AWAITING_RETRY = auto()  # the attempt has failed, and an automatic retry is due
+    FOLLOWING_UP = auto()  # read now and then for a late finish
+    DONE = auto()  # no call is planned
+
+
+# The provider has not given the attempt an id, and may yet.
+UNACCEPTED = frozenset({Phase.WAITING, Phase.SENDING, Phase.IN_DOUBT})
+# The next call is a read that goes before any submit, the most urgent first.
+READ_FIRST = (Phase.FETCHING, Phase.WATCHING, Phase.AWAITING_RETRY)
+
+_AFTER_A_READ = {Phase.WATCHING, Phase.FETCHING, Phase.AWAITING_RETRY, Phase.FOLLOWING_UP, Phase.DONE}
+_NEXT_ATTEMPT = {Phase.WAITING, Phase.IN_DOUBT}  # in doubt only after a restore
+
+# A person can have any task with an id read, and a read can contradict any ending but success.
+MOVES: dict[Phase, set[Phase]] = {
+    Phase.WAITING: {Phase.SENDING, Phase.IN_DOUBT, Phase.WATCHING, Phase.FOLLOWING_UP, Phase.DONE},
+    Phase.SENDING: {
+        Phase.WAITING,
+        Phase.IN_DOUBT,
+        Phase.WATCHING,
+        Phase.AWAITING_RETRY,
+        Phase.FOLLOWING_UP,
+        Phase.DONE,
+    },
+    Phase.IN_DOUBT: {Phase.SENDING, Phase.WAITING} | _AFTER_A_READ,
+    Phase.WATCHING: _AFTER_A_READ | _NEXT_ATTEMPT,
+    Phase.FETCHING: _AFTER_A_READ | _NEXT_ATTEMPT,
+    Phase.AWAITING_RETRY: _AFTER_A_READ | _NEXT_ATTEMPT,
+    Phase.FOLLOWING_UP: _AFTER_A_READ | _NEXT_ATTEMPT,
+    Phase.DONE: _AFTER_A_READ | {Phase.WAITING},
+}
