@@ -48,9 +48,11 @@ def django_db_setup(django_db_setup):
 
 
 @pytest.fixture
-def world(transactional_db, time_machine, monkeypatch, settings, tmp_path):
+def world(transactional_db, time_machine, monkeypatch, settings, tmp_path, caplog):
     settings.DATA_DIR = tmp_path  # for the count of each provider's sends
-    return World(time_machine, monkeypatch)
+    yield World(time_machine, monkeypatch)
+    moves = [line.fields for line in caplog.get_records("call") if line.msg == "unexpected_move"]
+    assert not moves, "these are missing from the table of moves between phases"
 
 
 @pytest.fixture

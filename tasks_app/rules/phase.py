@@ -19,20 +19,14 @@ UNACCEPTED = frozenset({Phase.WAITING, Phase.SENDING, Phase.IN_DOUBT})
 # The next call is a read that goes before any submit, the most urgent first.
 READ_FIRST = (Phase.FETCHING, Phase.WATCHING, Phase.AWAITING_RETRY)
 
-_AFTER_A_READ = {Phase.WATCHING, Phase.FETCHING, Phase.AWAITING_RETRY, Phase.FOLLOWING_UP, Phase.DONE}
+_ACCEPTED_OR_ENDED = {Phase.WATCHING, Phase.AWAITING_RETRY, Phase.FOLLOWING_UP, Phase.DONE}
+_AFTER_A_READ = _ACCEPTED_OR_ENDED | {Phase.FETCHING}
 _NEXT_ATTEMPT = {Phase.WAITING, Phase.IN_DOUBT}  # in doubt only after a restore
 
 # A person can have any task with an id read, and a read can contradict any ending but success.
 MOVES: dict[Phase, set[Phase]] = {
-    Phase.WAITING: {Phase.SENDING, Phase.IN_DOUBT, Phase.WATCHING, Phase.FOLLOWING_UP, Phase.DONE},
-    Phase.SENDING: {
-        Phase.WAITING,
-        Phase.IN_DOUBT,
-        Phase.WATCHING,
-        Phase.AWAITING_RETRY,
-        Phase.FOLLOWING_UP,
-        Phase.DONE,
-    },
+    Phase.WAITING: _ACCEPTED_OR_ENDED | {Phase.SENDING, Phase.IN_DOUBT},
+    Phase.SENDING: _ACCEPTED_OR_ENDED | {Phase.WAITING, Phase.IN_DOUBT},
     Phase.IN_DOUBT: {Phase.SENDING, Phase.WAITING} | _AFTER_A_READ,
     Phase.WATCHING: _AFTER_A_READ | _NEXT_ATTEMPT,
     Phase.FETCHING: _AFTER_A_READ | _NEXT_ATTEMPT,

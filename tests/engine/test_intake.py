@@ -1,9 +1,10 @@
+import hashlib
 import json
 
 import pytest
 
 from tasks_app.engine import intake
-from tasks_app.models import Provider, Task, Token
+from tasks_app.models import IntakeKey, Provider, Task, Token
 from tasks_app.rules.limits import MAX_INPUT_BYTES
 from tests.support.caller import DEFINITION, INPUT, SECRET
 from tests.support.script import Answer, fails, says, succeeds
@@ -172,3 +173,14 @@ def test_the_secret_is_kept_unless_an_origin_is_added(world):
     world.define()
     assert world.define(secret=None, requests_per_minute=5)["has_secret"] is True
     assert world.define(secret=None, other_origins=["http://127.0.0.1:10"])["has_secret"] is False
+
+
+def test_the_digest_of_a_request_without_the_newer_fields_is_the_one_that_was_always_stored(world):
+    world.define()
+    order, key = {"provider": "acme", "input": {"prompt": "a kite"}}, {"Idempotency-Key": "order-1"}
+    task = world.ok("POST", "/tasks", order, headers=key)["id"]
+    stored = {"provider_task_id": "", "workload": "", "reference": "", "tags": [], "profile": ""} | order
+    digest = hashlib.sha256(json.dumps(stored, sort_keys=True).encode()).hexdigest()
+    assert IntakeKey.objects.get().request_digest == digest
+    assert world.ok("POST", "/tasks", order | {"priority": 0}, headers=key)["id"] == task
+    assert world.api("POST", "/tasks", order | {"priority": 1}, headers=key).status_code == 409

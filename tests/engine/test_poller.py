@@ -6,12 +6,13 @@ from django.db import OperationalError
 from tasks_app.engine import dispatch, jobs, poller
 from tasks_app.engine.errands import perform_now
 from tasks_app.engine.lifecycle import sending
-from tasks_app.models import Job
+from tasks_app.models import Job, PollingProfile, Task
+from tests.support.script import succeeds
 
 runs = []
 
 
-def test_one_bad_row_does_not_fail_its_batch(world, monkeypatch):
+def test_one_bad_row_does_not_fail_its_batch(world, monkeypatch, caplog):
     world.define()
     tasks = [world.submit() for _ in range(3)]
     reports, record = [perform_now(errand) for errand in world.claim_all()], sending.record_send
@@ -25,6 +26,40 @@ def test_one_bad_row_does_not_fail_its_batch(world, monkeypatch):
     assert (reports, [world.state(task) for task in tasks]) == ([], ["queued", "pending", "queued"])
     world.run(70)
     assert world.state(tasks[1]) == "pending submit_uncertain"
+    assert logged(caplog, "call_not_stored") == [(tasks[1], "job-2")]
+
+
+def logged(caplog, event):
+    return [(line.fields["task"], line.fields["provider_task_id"]) for line in caplog.records if line.msg == event]
+
+
+def poll(world, seconds):
+    """As the poller does, with its care for faults."""
+    reports = []
+    for _ in range(seconds * 4):
+        poller._store_and_claim(reports, dispatch.Room("shift"), claim := dispatch.Claim())
+        reports = [perform_now(errand) for errand in claim.errands]
+        world.skip(0.25)
+
+
+@pytest.mark.parametrize("phase", ["waiting", "watching"])
+def test_a_row_that_cannot_be_claimed_is_set_aside_and_blocks_nothing(world, caplog, phase):
+    world.define(max_running=2)
+    world.script.otherwise = succeeds()
+    bad = world.submit() if phase == "waiting" else world.watch("job-0")
+    others = [world.submit() for _ in range(3)]
+    Task.objects.filter(uid=bad).update(kept=["no table"], profile_version=unreadable_profile())
+    poll(world, 6)
+    assert {world.state(task) for task in others} == {"succeeded"}
+    assert logged(caplog, "task_set_aside") == [(bad, "job-0" if phase == "watching" else None)]
+
+    Task.objects.filter(uid=bad).update(kept={}, profile_version=world.row(others[0]).profile_version)
+    world.run(62)
+    assert world.state(bad) == "succeeded"
+
+
+def unreadable_profile():
+    return PollingProfile.objects.create(name="damaged").versions.create(number=1, document="{")
 
 
 def test_reports_are_kept_while_the_database_is_away(world, monkeypatch):

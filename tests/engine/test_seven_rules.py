@@ -55,7 +55,7 @@ AFTER = {
     "slow": Answer(delay=5),
     "garble": Answer(200, b"{"),
 }
-ACTIONS = ["recheck", "retry", "retry", "resubmit", "resubmit", "cancel", "abandon", "attach"]
+ACTIONS = ["recheck", "retry", "retry", "resubmit", "resubmit", "cancel", "abandon", "attach", "prioritize"]
 
 picks = st.integers(0, 50)
 
@@ -118,13 +118,15 @@ def machine_in(world):
             transaction.set_rollback(True)
             self.undo.__exit__(None, None, None)
 
-        @initialize(keyed=st.booleans(), automatic=st.booleans())
-        def define(self, keyed, automatic):
+        @initialize(keyed=st.booleans(), automatic=st.booleans(), cap=st.sampled_from([None, 1]))
+        def define(self, keyed, automatic, cap):
             world.clock.move_to(START, tick=False)
             world.script = self.provider = HonestProvider(keyed)
             submit = KEYED_SUBMIT | {"idempotency_ttl": KEY_MEMORY} if keyed else DEFINITION["submit"]
             submit = submit | {"body": "{input: input, key: key}"}
-            world.define(PROFILE | {"auto_retry": automatic}, submit=submit, cancel={"url": "/jobs/{id}/cancel"})
+            world.define(
+                PROFILE | {"auto_retry": automatic}, submit=submit, cancel={"url": "/jobs/{id}/cancel"}, max_running=cap
+            )
             world.submit()
 
         @rule(truth=st.sampled_from(list(TRUTHS)))
@@ -185,6 +187,7 @@ def machine_in(world):
             self.provider.faults = []
             world.run(700)
             assert not Task.objects.exclude(due_at=None, alarm_at=None).exists(), "rule 3: every loop is bounded"
+            assert not Task.objects.waiting().exists(), "rule 8: the queue empties"
             assert not Task.objects.filter(status__in=["pending", "queued", "running"], flags=0).exists()
             for job in self.provider.jobs.values():
                 task = Task.objects.get(attempts__key=job.key)

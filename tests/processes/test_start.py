@@ -5,10 +5,12 @@ import socket
 import stat
 import subprocess
 import sys
+import threading
 from pathlib import Path
 
 import psutil
 
+from dashboard import datafolder
 from tests.support.installation import Stage
 from tests.support.machine import wait_for
 from tests.support.script import Answer, succeeds
@@ -43,6 +45,31 @@ def test_first_start_ctrl_c_and_second_start(own_installation, server):
     assert re.search(
         rf"event=attempt task={task} raw_status=null status=queued attempt=1 interval=\S+ elapsed=", app.log()
     )
+
+
+def test_stopping_waits_for_slow_submits_and_an_older_copy_of_the_database_is_noticed(ready_installation, server):
+    app = ready_installation.start()
+    stage, release = Stage(app, server), threading.Event()
+    server.on("POST /jobs", lambda request: Answer(202, {"id": f"job-{len(server.submits)}"}, release=release))
+    server.otherwise = succeeds()
+    stage.define({"submit_timeout": 100})
+    stage.ok("POST", f"/providers/{stage.name}/pause", {"submits": True})
+    tasks = [stage.submit({"n": n}) for n in range(3)]
+    if not app.on_postgres:
+        app.query(f"VACUUM INTO '{app.folder / 'older.sqlite3'}'")
+    stage.ok("POST", f"/providers/{stage.name}/pause", {"submits": False})
+    wait_for(lambda: len(server.submits) == 3, "the submits to be in flight")
+    app.process.terminate()
+    wait_for(lambda: "Waiting for the answers" in app.log(), "the time for all else to be over")
+    release.set()
+    assert app.process.wait(20) == 0
+    assert app.query("SELECT DISTINCT status FROM tasks_app_task") == [("queued",)]
+
+    if not app.on_postgres:
+        datafolder.replace_database(app.database.parent, app.folder / "older.sqlite3")
+        app.start()
+        assert [stage.get(task)["flags"] for task in tasks] == [["submit_uncertain"]] * 3
+        assert "database_went_back" in app.log()
 
 
 def test_a_busy_port_is_one_clear_line(own_installation):

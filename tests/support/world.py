@@ -24,7 +24,7 @@ _SMALLEST_STEP = timedelta(seconds=0.05)
 _WHAT_COMES_NEXT = """
     SELECT min(due_at), min(alarm_at), min(lease_until), (SELECT min(due_at) FROM tasks_app_job),
         (SELECT min(queue_due_at) FROM tasks_app_traffic),
-        (SELECT count(backing_off_since) FROM tasks_app_traffic)
+        (SELECT min(next_slot_at) FROM tasks_app_traffic), (SELECT count(backing_off_since) FROM tasks_app_traffic)
     FROM tasks_app_task
 """
 
@@ -110,12 +110,16 @@ class World(Caller):
         now = timezone.now()
         with connection.cursor() as cursor:
             cursor.execute(_WHAT_COMES_NEXT)
-            *stored, backing_off = cursor.fetchone()
+            *stored, next_slot, backing_off = cursor.fetchone()
         moments = [_moment(value) for value in stored if value]
         if backing_off:
             moments.append(now + 10 * _SMALLEST_STEP)
         soonest = min(moments, default=None)
-        return soonest and (soonest if soonest > now else now + 4 * _SMALLEST_STEP)  # overdue: it is being held back
+        if soonest is None or soonest > now:
+            return soonest
+        # Something is overdue, so it is being held back.
+        later = [moment for moment in (*moments, _moment(next_slot)) if moment and moment > now]
+        return min(later) if next_slot and _moment(next_slot) > now else now + 4 * _SMALLEST_STEP
 
     async def _send(self, request, seconds, **options):
         route = f"{request.method} {request.url.raw_path.decode()}"

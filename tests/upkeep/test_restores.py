@@ -1,13 +1,20 @@
 """The database stands for a restored one: whatever came after it has been lost."""
 
+import uuid
+from contextlib import contextmanager
+
 import pytest
+from django.db import transaction
+from django.test import override_settings
 from django.utils import timezone
 
-from tasks_app.engine import bulk, restores
-from tasks_app.models import BulkRun, Task
+from tasks_app.engine import bulk, dispatch, poller, restores
+from tasks_app.engine.errands import perform_now
+from tasks_app.models import AuditEntry, BulkRun, Task, Traffic
 from tasks_app.rules.roles import Action
 from tests.integrations.test_webhooks import deliver, received, subscribe
 from tests.support.caller import KEYED_SUBMIT
+from tests.support.limited import LimitedProvider
 from tests.support.script import HANG_UP, Answer, fails, says, succeeds
 
 UNCERTAIN, AUTOMATIC = "pending submit_uncertain", {"auto_retry": True}
@@ -109,3 +116,139 @@ def test_consumers_miss_no_event_though_their_cursors_are_ahead_of_the_backup(wo
     assert (event["type"], event["id"] < 2**53) == ("task.flagged", True)
     deliver()
     assert received(world.script) == ["task.created", "task.flagged"]
+
+
+@pytest.fixture
+def keyed(world):
+    world.script = LimitedProvider()
+    world.define(submit=KEYED_SUBMIT, max_running=3)
+    world.token("client")
+    return world.script
+
+
+@contextmanager
+def lost_time(world):
+    """All that is stored inside the block is undone, but the provider has had its calls."""
+    with transaction.atomic():
+        yield
+        sends = [(traffic.provider, traffic.sends) for traffic in Traffic.objects.select_related("provider")]
+        transaction.set_rollback(True)
+    for provider, count in sends:  # which a commit would have done
+        restores.note_sends(provider, count)
+
+
+def order(world, key, role="client", **input):
+    body = {"provider": world.name, "input": {"n": key, **input}}
+    return world.ok("POST", "/tasks", body, role=role, headers={"Idempotency-Key": str(key)})["id"]
+
+
+def test_requests_that_are_repeated_after_a_restore_are_not_paid_for_again(world, keyed):
+    with lost_time(world):
+        for key in range(10):
+            order(world, key)
+        world.run(10)
+    restore(world)
+    tasks = [order(world, key) for key in range(10)]
+    world.run(10)
+    assert ({world.state(task) for task in tasks}, len(keyed.jobs)) == ({"succeeded"}, 10)
+
+
+def test_a_key_is_another_for_another_token_request_attempt_resubmit_or_installation(world, keyed):
+    keys = []
+    for role, input in [("client", {}), ("admin", {}), ("client", {"other": True})]:
+        with lost_time(world):
+            keys.append(world.row(order(world, "same", role, **input)).key)
+    with lost_time(world), override_settings(SECRET_KEY="another installation's"):
+        keys.append(world.row(order(world, "same")).key)
+    task = order(world, "same", fails=True)
+    keys.append(world.row(task).key)
+    for action in ("retry", "resubmit"):
+        world.run(5)
+        keys.append(world.row(world.act(task, action)["id"]).key)
+    assert len(set(keys)) == len(keys) == 7 and {uuid.UUID(key).version for key in keys} == {4}
+
+
+@pytest.mark.parametrize("action", ["retry", "resubmit"])
+def test_a_persons_retry_that_is_repeated_after_a_restore_is_not_paid_for_again(world, keyed, action):
+    task = order(world, 1, fails=True)
+    world.run(5)
+    with lost_time(world):
+        world.act(task, action)
+        world.run(5)
+    restore(world)
+    world.act(task, action)
+    world.run(5)
+    assert (len(keyed.submits), len(keyed.jobs)) == (3, 2)
+
+
+def test_a_keyed_backlog_is_settled_by_resending_within_the_cap(world, keyed):
+    tasks, taken_at = [order(world, key, seconds=4) for key in range(12)], timezone.now()
+    with lost_time(world):
+        world.run(6)
+    assert restores.after_restoring_a_backup(taken_at) == 0
+    assert "billed" not in world.get(tasks[0])["message"] and world.refusal(tasks[0], "cancel") == "may_be_accepted"
+    world.run()
+    assert Task.objects.exclude(provider_task_id="").count() == 3
+    world.run(60)
+    assert ({world.state(task) for task in tasks}, len(keyed.jobs)) == ({"succeeded"}, 12)
+
+
+@pytest.mark.parametrize("then", ["its key runs out", "the secret changes"])
+def test_a_restored_task_is_not_resent_once_its_key_may_not_hold(world, keyed, then):
+    world.ok("POST", "/providers/acme/pause", {"submits": True})
+    task = order(world, 1)
+    restores.after_restoring_a_backup(timezone.now())
+    if then == "its key runs out":
+        world.run(3541)
+        assert world.state(task) == UNCERTAIN
+    else:
+        world.define(submit=KEYED_SUBMIT, secret="another-account")
+    world.ok("POST", "/providers/acme/pause", {"submits": False})
+    world.run(10)
+    assert (world.state(task), keyed.submits) == (UNCERTAIN, [])
+
+
+def test_a_submit_that_was_on_the_wire_is_resent_though_it_holds_the_only_place(world, keyed):
+    world.define(submit=KEYED_SUBMIT, max_running=1)
+    task = order(world, 1)
+    perform_now(*world.claim())
+    assert (restore(world), world.state(task), len(keyed.jobs)) == (1, "succeeded", 1)
+
+
+@pytest.mark.parametrize("seconds_before_the_backup", [0.5, 3])
+def test_automatic_retries_come_to_the_same_keys_again(world, keyed, seconds_before_the_backup):
+    world.define(AUTOMATIC, submit=KEYED_SUBMIT)
+    task = order(world, 1, fails=True)
+    world.run(seconds_before_the_backup)
+    with lost_time(world):
+        world.run(15)
+    restore(world)
+    assert (world.state(task), world.row(task).attempt, len(keyed.jobs)) == ("failed", 3, 3)
+
+
+def test_a_task_with_no_seed_has_no_such_retry(world, keyed):
+    world.define(AUTOMATIC, submit=KEYED_SUBMIT)
+    task = order(world, 1, fails=True)
+    Task.objects.update(key_seed=None)
+    world.run(3)
+    assert (restore(world), world.state(task)) == (0, UNCERTAIN)
+
+
+@pytest.mark.parametrize("noticed_by", ["a start", "the poller"])
+def test_an_older_copy_of_the_database_is_treated_as_a_restore(world, noticed_by):
+    world.script = LimitedProvider()
+    world.define(max_running=1)
+    tasks = [world.submit({"n": n}) for n in range(6)]
+    with lost_time(world):
+        world.run(3)
+    paid = len(world.script.jobs)
+    if noticed_by == "a start":
+        restores.notice_an_older_copy()
+    else:
+        poller._store_and_claim([], dispatch.Room("shift"), dispatch.Claim())
+    new = world.submit({"n": "new"})
+    restores.notice_an_older_copy()
+    world.run(10)
+    assert ({world.state(task) for task in tasks}, world.state(new)) == ({UNCERTAIN}, "succeeded")
+    assert len(world.script.jobs) == paid + 1
+    assert AuditEntry.objects.filter(action="database.went_back").count() == 1

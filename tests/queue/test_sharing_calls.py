@@ -1,0 +1,101 @@
+"""When calls are short: paid work is read first, and nobody takes them all."""
+
+from collections import Counter
+
+import pytest
+
+from tasks_app.engine import turns
+from tasks_app.engine.errands import perform_now
+from tasks_app.models import Call, Traffic
+from tests.queue.backlog import queue_up, states
+from tests.support.script import Answer, says
+
+
+@pytest.mark.parametrize("profile", [{}, {"head_start": 400}])
+def test_no_more_is_started_than_can_be_read(world, provider, profile):
+    provider.calls_a_minute, provider.keeps_results = 7, 360
+    world.define({"initial_delay": 10} | profile, requests_per_minute=6)
+    queue_up(world, range(20), seconds=420)
+    world.run(2400 if profile else 6000)
+    assert states() == {"succeeded": 20}
+    assert max(job.noticed_at - job.ends_at for job in provider.jobs.values()) < 360
+
+
+def test_stuck_tasks_get_a_share_of_the_calls_and_no_more(world, provider):
+    world.define({"deadline": 11, "follow_up_interval": 1}, requests_per_minute=60)
+    for number in range(15):
+        provider.on(f"GET /jobs/stuck-{number}", says("running"))
+        world.watch(f"stuck-{number}")
+    world.run(20)
+    queue_up(world, range(100))
+    before = len(provider.seen)
+    world.run(90)
+    stuck = sum("stuck" in call.route for call in provider.seen[before:])
+    assert 20 <= stuck <= 40 and len(provider.jobs) >= 25
+
+
+def test_a_client_that_loops_on_recheck_gets_half_of_the_calls(world, provider, monkeypatch):
+    world.define(requests_per_minute=60)
+    [slow] = queue_up(world, ["slow"], seconds=1000)
+    world.run(60)
+    others = queue_up(world, range(5), caller="other")
+    monkeypatch.setattr(turns.time, "sleep", world.run)
+    while states(others) != {"succeeded": 5} and world.elapsed < 200:
+        world.act(slow, "recheck")
+    causes = Counter(Call.objects.values_list("cause", flat=True).order_by("-id")[:20])
+    assert world.elapsed < 90 and causes["recheck"] <= 11
+
+
+def test_a_person_leaves_the_poller_its_turn_at_the_only_place(world, monkeypatch):
+    world.define({"initial_delay": 0.1, "max_delay": 0.1}, max_concurrency=1)
+    world.script.otherwise = says("running")
+    task, *_ = [world.watch(f"w{number}") for number in range(9)]
+
+    def one_tick(seconds):
+        world.skip(seconds)
+        world.record(*map(perform_now, world.claim()))
+
+    one_tick(0)
+    monkeypatch.setattr(turns.time, "sleep", one_tick)
+    for _ in range(4):
+        world.act(task, "recheck")
+    causes = list(Call.objects.order_by("id").values_list("cause", flat=True))
+    assert causes == ["schedule", "recheck"] * 4
+
+
+@pytest.mark.parametrize("broken", [3, 7])
+def test_a_few_ids_that_always_fail_do_not_close_a_provider_with_no_success(world, provider, broken):
+    world.define()
+    for number in range(broken):
+        provider.on(f"GET /jobs/broken-{number}", Answer(500))
+        world.watch(f"broken-{number}")
+    world.run(60)
+    [task] = queue_up(world, [0])
+    world.run(1)
+    assert world.state(task) == "succeeded"
+
+
+def test_a_trial_submit_reopens_a_provider_that_looks_down_only_because_of_its_ids(world, provider):
+    world.define()
+    for number in range(10):
+        provider.on(f"GET /jobs/broken-{number}", Answer(503))
+        world.watch(f"broken-{number}")
+    world.run(10)
+    tasks = queue_up(world, range(5))
+    world.run(15)
+    assert provider.submits == []
+    world.run(25)
+    assert (states(tasks), Traffic.objects.get().backing_off_since) == ({"succeeded": 5}, None)
+
+
+def test_abandoning_the_ids_that_fail_ends_the_backing_off(world, provider):
+    world.define({"follow_up_interval": 1})
+    for number in range(3):
+        provider.on(f"GET /jobs/broken-{number}", Answer(503))
+    broken = [world.watch(f"broken-{number}") for number in range(3)]
+    world.run(10)
+    assert Traffic.objects.get().backing_off_since
+    for task in broken:
+        world.act(task, "abandon", reason="broken")
+    world.run(10)
+    assert Traffic.objects.get().backing_off_since is None
