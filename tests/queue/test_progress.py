@@ -59,6 +59,9 @@ def machine_in(world):
             world.define(
                 PROFILE, max_running=ours, workload_max_running=video and {"video": video}, requests_per_minute=rate
             )
+            self.order("a", "video", hopeless=True)
+            for caller, workload in zip("aabc", WORKLOADS * 2, strict=True):
+                self.order(caller, workload)
 
         def order(self, caller, workload, *, seconds=1, priority=0, hopeless=False):
             self.ordered += 1
@@ -120,7 +123,7 @@ def machine_in(world):
             theirs = list(self.waiting().exclude(caller=f"token:{caller}").values_list("pk", flat=True))
 
             def are_sent():
-                if self.waiting().filter(caller=f"token:{caller}").count() < 2:
+                for _ in range(3 - self.waiting().filter(caller=f"token:{caller}").count()):
                     self.order(caller, workload, priority=100)
                 return not self.waiting().filter(pk__in=theirs).exists()
 
@@ -165,5 +168,5 @@ def machine_in(world):
 
 
 def test_work_gets_done_whatever_happens(world):
-    examples = int(os.environ.get("LONGWATCH_TEST_EXAMPLES", "10"))
+    examples = int(os.environ.get("LONGWATCH_TEST_EXAMPLES", "15"))
     run_state_machine_as_test(machine_in(world), settings=settings(max_examples=examples, stateful_step_count=20))
