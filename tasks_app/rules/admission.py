@@ -268,8 +268,9 @@ class Admission(BaseModel):
         if self.everywhere:
             self.everywhere.hurry(now)
         for name, line in self.lines.items():
+            # One that is refused while others run tries less often, but must get some of the places that come free.
             has_trouble_of_its_own = line.overtaken >= SINGLED_OUT_AT and not self.refuses_anyone
-            if name == workload or not has_trouble_of_its_own:
+            if name == workload or not has_trouble_of_its_own or line.refusals % 3 == 0:
                 line.hurry(now)
             if name == workload:
                 line.try_another = False

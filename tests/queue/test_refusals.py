@@ -219,3 +219,14 @@ def test_a_key_is_trusted_from_the_send_that_is_in_doubt_not_from_an_earlier_ref
     [task] = queue_up(world, [0])
     world.run(250)
     assert world.state(task) == "succeeded"
+
+
+def test_a_workload_gets_some_of_the_places_under_a_cap_that_another_always_fills(world, provider):
+    provider.most_running = 1
+    world.define({"max_delay": 4}, workload_max_running={"video": 1})
+    queue_up(world, range(60), seconds=1, workload="video")
+    world.run(1)
+    provider.refuses = lambda request: FULL if request.json["n"] == "image" and request.at < 15 else None
+    image = queue_up(world, ["image"], caller="other", workload="image")
+    world.run(45)
+    assert states(image) == {"succeeded": 1}
