@@ -90,6 +90,7 @@ class Setback(BaseModel):
 
     doubts: int = 0
     doubt_retry_at: datetime | None = None
+    doubted_at_send: int = 0  # the provider's count of sends at the latest doubt that was counted
 
     def refuse(self, by: Blocker, retry_at: datetime, *, asked: bool) -> None:
         if not (self.asked and self.retry_at and self.retry_at > retry_at):
@@ -101,8 +102,10 @@ class Setback(BaseModel):
         if self.retry_at and not self.asked:
             self.retry_at = min(self.retry_at, now)
 
-    def doubt(self, at: datetime) -> None:
-        self.doubts += 1
+    def doubt(self, send: int, sends: int, at: datetime) -> None:
+        if self.doubt_retry_at and send <= self.doubted_at_send:
+            return  # it was already in flight, so it does not show that the trouble has lasted
+        self.doubts, self.doubted_at_send = self.doubts + 1, sends
         if self.doubts >= DOUBTS_TO_HOLD:
             doublings = min(self.doubts - DOUBTS_TO_HOLD, 20)
             seconds = min(_FIRST_DOUBT_WAIT * 2**doublings, _LONGEST_DOUBT_WAIT)
@@ -231,11 +234,11 @@ class Admission(BaseModel):
                 line.overtaken += overtaking(line.since if line.refused_by in ACCOUNT_TROUBLE else None, at, deadline)
                 line.overtaken_at_send = line.last_send
 
-    def doubt(self, workload: str, sends: int, at: datetime) -> None:
+    def doubt(self, workload: str, send: int, sends: int, at: datetime) -> None:
         """A task from the queue may or may not have been accepted. `sends` is the provider's count of them."""
         self.accepted_in_a_row = 0
-        self.line(workload, sends, at).doubt(at)
-        self._everywhere(sends, at).doubt(at)
+        self.line(workload, sends, at).doubt(send, sends, at)
+        self._everywhere(sends, at).doubt(send, sends, at)
 
     def answer(self, workload: str) -> None:
         """A submit was turned down for its input, which shows that answers do come back."""

@@ -195,6 +195,18 @@ def test_an_outage_of_submits_leaves_a_handful_in_doubt(world, provider, accepte
     assert set(states()) == {"succeeded", UNCERTAIN} and states()[UNCERTAIN] <= 8
 
 
+def test_submits_that_were_in_flight_together_do_not_lengthen_the_hold(world, provider):
+    provider.refuses = lambda request: Answer(503) if len(provider.jobs) >= 21 and request.at < 30 else None
+    world.define()
+    queue_up(world, range(45))
+    while errands := world.claim_all():
+        world.record(*map(perform_now, errands))
+    assert states()[UNCERTAIN] == MOST_IN_FLIGHT
+    world.run(40)
+    assert [submit.at for submit in provider.submits if 0 < submit.at < 35] == [5, 15]
+    assert states() == {"succeeded": 27, UNCERTAIN: 18}
+
+
 def test_under_a_key_an_outage_leaves_nothing_in_doubt(world, provider):
     provider.refuses = lambda request: Answer(503) if request.at < 100 else None
     world.define(submit=KEYED_SUBMIT)

@@ -123,7 +123,7 @@ def _after_no_id(ledger: Ledger, task: Task, fate: Fate, report: Report, body: P
         waiting.keep_turn(ledger, task, report, body)
     else:
         if is_from_the_queue:
-            waiting.note_doubt(ledger, task)
+            waiting.note_doubt(ledger, task, report)
         _plan_resend(ledger, task, report.returned_at)
 
 

@@ -62,10 +62,10 @@ def note_accepted(ledger: Ledger, task: Task, report: Report) -> None:
             passed.overtaken = 0
 
 
-def note_doubt(ledger: Ledger, task: Task) -> None:
+def note_doubt(ledger: Ledger, task: Task, report: Report) -> None:
     traffic = ledger.traffic[task.provider_id]
     take_turn(ledger, task)
-    traffic.admission.doubt(_workload(ledger, task), traffic.sends, ledger.now)
+    traffic.admission.doubt(_workload(ledger, task), report.errand.send, traffic.sends, ledger.now)
 
 
 def note_bad_input(ledger: Ledger, task: Task) -> None:
