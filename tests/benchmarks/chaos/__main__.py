@@ -3,6 +3,7 @@
 import argparse
 import contextlib
 import json
+import os
 import statistics
 import sys
 import tempfile
@@ -15,18 +16,24 @@ from random import Random
 import httpx
 import psutil
 
+from tasks_app.rules.phase import Phase
 from tasks_app.rules.statuses import Flag
 from tests.benchmarks.chaos import sabotage
 from tests.benchmarks.chaos.audit import audit
-from tests.benchmarks.chaos.provider import TIMEOUT, UnreliableProvider
+from tests.benchmarks.chaos.provider import CALLS_A_SECOND, MOST_RUNNING, TIMEOUT, UnreliableProvider
 from tests.support.caller import DEFINITION, KEYED_SUBMIT
 from tests.support.installation import Installation
 from tests.support.machine import wait_for
 
 PROFILE = {"initial_delay": 1, "max_delay": 2, "read_timeout": TIMEOUT, "submit_timeout": TIMEOUT, "retry_delay": 1}
 BODY = {"body": "{order: input.order, key: key}"}
-ACCOUNTS = {"keyed": KEYED_SUBMIT | BODY, "plain": DEFINITION["submit"] | BODY}
+# Longwatch is told one limit of each account, and has to find the other.
+ACCOUNTS = {
+    "keyed": {"submit": KEYED_SUBMIT | BODY, "max_running": MOST_RUNNING},
+    "plain": {"submit": DEFINITION["submit"] | BODY, "requests_per_minute": 60 * CALLS_A_SECOND},
+}
 SUBMITTERS, CLICKS_AT_ONCE = 4, 3
+_PROJECT = Path(__file__).parents[3]
 
 
 class Chaos:
@@ -44,6 +51,7 @@ class Chaos:
                 submitters = [pool.submit(self._submit, first) for first in range(SUBMITTERS)]
                 clickers = [pool.submit(self._click, Random(self.options.seed + number)) for number in range(2)]
                 while self.kills < self.options.kills:
+                    self._let_the_queue_shrink()
                     self._kill_something()
                 for submitter in submitters:
                     submitter.result()
@@ -58,8 +66,8 @@ class Chaos:
     def _configure(self):
         for name, values in {"manual": PROFILE, "automatic": PROFILE | {"auto_retry": True}}.items():
             self.app.api("PUT", f"/profiles/{name}", values).raise_for_status()
-        for name, submit in ACCOUNTS.items():
-            definition = DEFINITION | {"base_url": f"{self.provider.url}/{name}", "submit": submit}
+        for name, keys in ACCOUNTS.items():
+            definition = DEFINITION | keys | {"base_url": f"{self.provider.url}/{name}"}
             self.app.api("PUT", f"/providers/{name}", definition).raise_for_status()
 
     def _call(self, method, path, body=None, **options):
@@ -99,6 +107,12 @@ class Chaos:
                     if answer and answer.is_success:
                         self.acknowledged.add(answer.json()["id"])
 
+    def _let_the_queue_shrink(self):
+        """Or the kills would be over while most of the orders still wait."""
+        most = 2 * self.options.tasks / self.options.kills
+        waiting = f"SELECT count(*) FROM tasks_app_task WHERE phase = '{Phase.WAITING}'"
+        wait_for(lambda: self.app.query(waiting)[0][0] <= most, "the queue to move", 180 + most)
+
     def _kill_something(self):
         time.sleep(self.random.uniform(0.5, 2))
         station, shift = self.app.station()
@@ -137,7 +151,7 @@ def main():
             sabotage.copy_without(options.without, Path(folder))
         with (
             contextlib.closing(UnreliableProvider(Random(options.seed))) as provider,
-            Installation(folder, PYTHONPATH=folder) as app,
+            Installation(folder, PYTHONPATH=os.pathsep.join([folder, str(_PROJECT)])) as app,
         ):
             chaos = Chaos(app.start(), provider, options)
             chaos.run()
@@ -149,6 +163,8 @@ def main():
                 "clicks": chaos.clicks,
                 "calls": provider.calls,
                 "faults": provider.faults,
+                "over_the_cap": provider.over_the_cap,
+                "over_the_rate": provider.over_the_rate,
                 "jobs": len(provider.jobs),
                 "uncertain": app.query(
                     f"SELECT count(*) FROM tasks_app_task WHERE flags & {Flag.SUBMIT_UNCERTAIN.value} > 0"

@@ -1,12 +1,19 @@
-"""Two accounts at one unreliable provider: `keyed` honours idempotency keys, and `plain` does not."""
+"""Two accounts at one unreliable provider: `keyed` honours idempotency keys, and `plain` does not.
+
+Each account has a cap on jobs and a rate limit, and its results expire.
+"""
 
 import time
-from dataclasses import dataclass
+from collections import Counter, defaultdict, deque
+from dataclasses import dataclass, replace
 
+from tests.support.limited import FULL
 from tests.support.script import GONE, HANG_UP, Answer, fails, says, succeeds
 from tests.support.server import ScriptedServer
 
 TIMEOUT = 2  # Longwatch's, for every call
+MOST_RUNNING, CALLS_A_SECOND, KEEPS_RESULTS = 10, 20, 60
+SLOW_DOWN = Answer(429, {"error": "slow down"}, {"Retry-After": 1})
 FAULT_RATE = 0.1
 FATES = {"succeeded": (succeeds(), 70), "transient": (fails(), 22), "permanent": (fails("BAD_INPUT"), 8)}
 BEFORE_ACTING = [HANG_UP, Answer(502, b"<h1>Bad gateway</h1>")]
@@ -22,6 +29,7 @@ AFTER_ACTING = [
 @dataclass
 class Job:
     id: str
+    account: str
     order: int  # the customer's, which stays the same through retries and resubmits
     key: str
     content: bytes
@@ -38,30 +46,49 @@ class UnreliableProvider(ScriptedServer):
     def __init__(self, random):
         self.random, self.jobs, self.by_key = random, {}, {}
         self.calls = self.faults = self.changed_bytes = 0
+        self.over_the_cap, self.over_the_rate = Counter(), Counter()  # calls, by account
+        self._last_second = defaultdict(deque)
         super().__init__()
 
     def answer(self, request):
         self.calls += 1
+        account = request.route.split("/")[1]
+        if not self._is_within_the_rate(account):
+            self.over_the_rate[account] += 1
+            return SLOW_DOWN
         luck = self.random.random() / FAULT_RATE
         self.faults += luck < 1
         if luck < 0.01:
-            return Answer(429, {"error": "slow down"}, {"Retry-After": 1})
+            return SLOW_DOWN
         if luck < 0.3:
             return self.random.choice(BEFORE_ACTING)
-        honest = self._accept(request) if request.route.startswith("POST") else self._report(request)
+        honest = self._accept(account, request) if request.route.startswith("POST") else self._report(request)
         if luck < 1:
             return self.random.choice(AFTER_ACTING)
-        return Answer(honest.code, honest.body, delay=self.random.uniform(0, 0.6))
+        return replace(honest, delay=self.random.uniform(0, 0.6))
 
-    def _accept(self, request):
+    def _is_within_the_rate(self, account):
+        calls, now = self._last_second[account], time.time()
+        while calls and calls[0] <= now - 1:
+            calls.popleft()
+        if len(calls) >= CALLS_A_SECOND:
+            return False
+        calls.append(now)
+        return True
+
+    def _accept(self, account, request):
         key = request.json["key"]
-        if "/keyed/" in request.route and (earlier := self.by_key.get(request.headers["idempotency-key"])):
+        if account == "keyed" and (earlier := self.by_key.get(request.headers["idempotency-key"])):
             self.changed_bytes += earlier.content != request.content
             return Answer(200, {"id": earlier.id})
-        (fate,) = self.random.choices(list(FATES), [weight for _, weight in FATES.values()])
         now = time.time()
+        if sum(job.account == account and now < job.ends_at for job in self.jobs.values()) >= MOST_RUNNING:
+            self.over_the_cap[account] += 1
+            return FULL
+        (fate,) = self.random.choices(list(FATES), [weight for _, weight in FATES.values()])
         job = Job(
             f"job-{len(self.jobs)}",
+            account,
             request.json["order"],
             key,
             request.content,
@@ -73,6 +100,7 @@ class UnreliableProvider(ScriptedServer):
         return Answer(202, {"id": job.id})
 
     def _report(self, request):
-        if (job := self.jobs.get(request.route.rpartition("/")[2])) is None:
+        job = self.jobs.get(request.route.rpartition("/")[2])
+        if job is None or time.time() > job.ends_at + KEEPS_RESULTS:
             return GONE
         return says("running") if time.time() < job.ends_at else FATES[job.fate][0]

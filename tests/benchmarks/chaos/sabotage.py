@@ -9,11 +9,11 @@ import tasks_app
 SAFEGUARDS = {
     # The gate decides on the task as it was seen before the fresh read, not as it stands under the lock.
     "gate-lock": ("engine/lifecycle/ledger.py", "yield ledger, current[0]", "yield ledger, ledger.track(task)"),
-    # Nothing in the database says that a submit has left, so after a crash it is simply due.
+    # The record that a submit has left counts for nothing, so after a crash it is simply in the queue again.
     "stored-intent": (
         "engine/lifecycle/sending.py",
-        "task.lease_holder, task.due_at = holder, None",
-        "task.alarm_at = None",
+        "task.may_be_accepted = True\n        _plan_resend(ledger, task, ledger.now)",
+        "waiting.set_alarm(ledger, task)\n        ledger.traffic[task.provider_id].wake_queue(ledger.now)",
     ),
 }
 
