@@ -22,23 +22,46 @@ groups:
 
       - alert: LongwatchProviderFailing
         expr: |
-          max by (provider) (longwatch_provider_backing_off{demo="false"}) == 1
+          max by (provider) (longwatch_provider_failing{demo="false", part=~"submits|reads"}) == 1
             unless max by (provider) (longwatch_provider_key_rejected) == 1
-        for: 1m
         labels: {severity: critical}
-        annotations: {summary: "Reads from {{ $labels.provider }} are failing."}
+        annotations: {summary: "Calls to {{ $labels.provider }} are failing."}
 
       - alert: LongwatchKeyRejected
-        expr: max by (provider) (longwatch_provider_key_rejected{demo="false"}) == 1
+        expr: |
+          max by (provider) (longwatch_provider_key_rejected{demo="false"}) == 1
+            unless max by (provider) (longwatch_provider_out_of_credit) == 1
         for: 1m
         labels: {severity: critical}
         annotations: {summary: "{{ $labels.provider }} rejects our key."}
 
+      - alert: LongwatchOutOfCredit
+        expr: max by (provider) (longwatch_provider_out_of_credit{demo="false"}) == 1
+        for: 1m
+        labels: {severity: critical}
+        annotations: {summary: "The account at {{ $labels.provider }} is out of credit."}
+
+      - alert: LongwatchJobsFailing
+        expr: max by (provider) (longwatch_provider_failing{demo="false", part="jobs"}) == 1
+        for: 1m
+        labels: {severity: critical}
+        annotations: {summary: "{{ $labels.provider }} takes work and fails nearly all of it. Consider pausing submits."}
+
+      - alert: LongwatchQueueStandsStill
+        expr: |
+          max by (provider) (longwatch_queue_stalled{demo="false"}) == 1
+            unless max by (provider) (longwatch_provider_failing{part=~"submits|reads"}) == 1
+            unless on () max(longwatch_pollers) == 0
+        for: 1m
+        labels: {severity: warning}
+        annotations: {summary: "The queue at {{ $labels.provider }} stands still. The overview says why."}
+
+      # A provider that is only full answers 429, so those are left out.
       - alert: LongwatchCallsFailing
         expr: |
-          sum by (provider) (rate(longwatch_calls_total{demo="false", failed="true"}[10m]))
+          sum by (provider) (rate(longwatch_calls_total{demo="false", failed="true", outcome!="throttled"}[10m]))
             / sum by (provider) (rate(longwatch_calls_total[10m])) > 0.2
-            unless max by (provider) (max_over_time(longwatch_provider_backing_off[20m])) == 1
+            unless max by (provider) (max_over_time(longwatch_provider_failing[20m])) == 1
         for: 15m
         labels: {severity: warning}
         annotations: {summary: "{{ $value | humanizePercentage }} of the calls to {{ $labels.provider }} fail."}

@@ -7,6 +7,7 @@ from typing import Any
 from django.db import models
 from django.db.models import F, Q
 
+from tasks_app.engine import health
 from tasks_app.models import AlertMessage, Delivery, Job, Task, Traffic
 from tasks_app.rules.admission import Admission
 from tasks_app.rules.phase import Phase
@@ -28,6 +29,7 @@ def follow(traffic: Traffic, now: datetime) -> None:
             setattr(traffic, name, moment - step)
     traffic.admission = Admission(served=traffic.admission.served)
     traffic.wake_queue(now)
+    health.follow_clock(traffic, step, now)
 
     tasks = Task.objects.filter(Q(status__in=UNFINISHED) | Q(due_at__isnull=False), provider_id=traffic.pk)
     # A lease identifies a call in flight, so it stays. When a task was created is history.

@@ -28,16 +28,15 @@ def set_paused(actor: Actor, provider: Provider, *, submits: bool | None = None,
                 traffic.wake_queue(ledger.now)
                 if not paused:
                     traffic.resumed_at = max(ledger.now, traffic.resumed_at or ledger.now)
+                    if calls == "submits":
+                        health.note_submits_resumed(traffic, ledger.now)
 
 
 def try_again_now(provider: Provider) -> None:
     """After a repair, such as a new key: stop backing off, and repeat the failed calls without their wait."""
     with open_ledger([provider.pk]) as ledger:
         traffic = ledger.traffic[provider.pk]
-        health.resume(traffic, ledger.now)
-        traffic.key_rejected_at = None
-        traffic.admission.repaired(ledger.now)
-        traffic.wake_queue(ledger.now)
+        health.note_repair(traffic, ledger.now)
         steering.hurry_after_repair(provider.pk, ledger.now)
 
 

@@ -1,4 +1,4 @@
-"""The queue, and the phase in place of the lane."""
+"""The queue, the phase in place of the lane, and each provider's track record."""
 
 import json
 from datetime import timedelta
@@ -87,8 +87,15 @@ class Migration(migrations.Migration):
         migrations.AddField("traffic", "pollers_turn", models.BooleanField(default=False)),
         migrations.AddField("traffic", "queue_due_at", models.DateTimeField(null=True)),
         migrations.AddField("traffic", "sends", models.PositiveBigIntegerField(default=0)),
-        migrations.AddField("traffic", "streak_suspects", models.JSONField(default=list)),
+        migrations.AddField("traffic", "track_record_state", models.JSONField(default=dict)),
         migrations.AddField("traffic", "written_at", models.DateTimeField(null=True)),
+        migrations.RemoveField("traffic", "key_rejected_at"),
+        migrations.RemoveField("traffic", "last_failure"),
+        migrations.RemoveField("traffic", "streak_failures"),
+        migrations.RemoveField("traffic", "streak_started_at"),
+        migrations.RemoveField("traffic", "streak_tasks"),
+        migrations.AddField("alert", "variant", models.CharField(blank=True, max_length=32)),
+        migrations.AddField("alert", "told_before_as", models.JSONField(default=list)),
         migrations.AddIndex(
             "task",
             models.Index(condition=Q(due_at__isnull=False), fields=["provider", "phase", "due_at"], name="task_due"),
@@ -97,7 +104,7 @@ class Migration(migrations.Migration):
             "task",
             models.Index(
                 condition=Q(phase="waiting"),
-                fields=["provider", "caller", "-priority", "id", "workload"],
+                fields=["provider", "phase", "caller", "-priority", "id", "workload"],
                 name="task_queue",
             ),
         ),
@@ -105,7 +112,7 @@ class Migration(migrations.Migration):
             "task",
             models.Index(
                 condition=Q(prioritized_at__isnull=False),
-                fields=["provider", "-prioritized_at", "id"],
+                fields=["provider", "phase", "-prioritized_at", "id"],
                 name="task_prioritized",
             ),
         ),

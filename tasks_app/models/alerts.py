@@ -24,6 +24,7 @@ class Alert(models.Model):
 
     key = models.CharField(max_length=100)  # the same for every spell of this trouble
     kind = models.CharField(max_length=32)  # see notify.alerts.kinds
+    variant = models.CharField(max_length=32, blank=True)  # of a kind that has several wordings
     level = models.PositiveSmallIntegerField(choices=Level)
     provider = models.ForeignKey("Provider", models.CASCADE, null=True, related_name="alerts")
     subject = models.CharField(max_length=64, blank=True)  # the name of the provider or the webhook
@@ -40,6 +41,7 @@ class Alert(models.Model):
 
     told_at = models.DateTimeField(null=True)
     told_tasks = models.PositiveIntegerField(default=0)  # more than this is news
+    told_before_as = models.JSONField(default=list)  # the variants or kinds that it was, before it became this one
     acknowledged_at = models.DateTimeField(null=True)
     acknowledged_by = models.CharField(max_length=200, blank=True)
 

@@ -1,6 +1,7 @@
 """Rows that are only ever added: calls, decisions and transitions."""
 
 import copy
+from datetime import datetime
 
 from django.db import models
 
@@ -34,7 +35,7 @@ class Call(models.Model):
 
 
 class CallTally(models.Model):
-    """Calls counted by minute, so that health and metrics never scan the calls themselves."""
+    """Calls counted by minute, so that the overview and the metrics never scan the calls themselves."""
 
     ALL_TIME = 0
     REPLY_TIME_BOUNDS = (0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60)
@@ -51,6 +52,10 @@ class CallTally(models.Model):
         constraints = [
             models.UniqueConstraint(fields=["minute", "provider", "kind", "outcome", "bucket"], name="one_tally_a_cell")
         ]
+
+    @staticmethod
+    def minute_of(moment: datetime) -> int:
+        return int(moment.timestamp() // 60)
 
 
 class Decision(models.Model):

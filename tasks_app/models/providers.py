@@ -6,6 +6,7 @@ from django.db import models
 
 from tasks_app.models import clock
 from tasks_app.rules.admission import Admission
+from tasks_app.rules.trackrecord import TrackRecord
 from tasks_app.rules.traffic import Hold
 
 _LIMIT_IS_CURRENT_FOR = 2  # seconds
@@ -63,16 +64,9 @@ class Traffic(models.Model):
     queue_due_at = models.DateTimeField(null=True)  # when the poller next looks at the queue
     admission_state = models.JSONField(default=dict)
 
-    last_good_at = models.DateTimeField(null=True)
+    last_good_at = models.DateTimeField(null=True)  # of a read
     last_failure_at = models.DateTimeField(null=True)
-    last_failure = models.CharField(max_length=16, blank=True)  # an Outcome
-    key_rejected_at = models.DateTimeField(null=True)  # the first time since the key last worked
-
-    # The run of failed reads since the last good one.
-    streak_started_at = models.DateTimeField(null=True)
-    streak_failures = models.PositiveIntegerField(default=0)
-    streak_tasks = models.JSONField(default=list)
-    streak_suspects = models.JSONField(default=list)  # ids that may themselves be at fault
+    track_record_state = models.JSONField(default=dict)
     backing_off_since = models.DateTimeField(null=True)
     probed_at = models.DateTimeField(null=True)
 
@@ -80,6 +74,11 @@ class Traffic(models.Model):
     def admission(self) -> Admission:
         """A ledger stores the changes made to this."""
         return Admission.model_validate(self.admission_state)
+
+    @cached_property
+    def track_record(self) -> TrackRecord:
+        """A ledger stores the changes made to this."""
+        return TrackRecord.model_validate(self.track_record_state)
 
     def wake_queue(self, now: datetime) -> None:
         self.queue_due_at = min(self.queue_due_at or now, now)

@@ -161,13 +161,14 @@ class Task(AttemptProgress):
     class Meta:
         indexes = [
             models.Index(fields=["provider", "phase", "due_at"], condition=Q(due_at__isnull=False), name="task_due"),
+            # Without the phase in these two, SQLite would rather go through all of a provider's tasks.
             models.Index(
-                fields=["provider", "caller", "-priority", "id", "workload"],
+                fields=["provider", "phase", "caller", "-priority", "id", "workload"],
                 condition=Q(phase=Phase.WAITING.value),
                 name="task_queue",
             ),
             models.Index(
-                fields=["provider", "-prioritized_at", "id"],
+                fields=["provider", "phase", "-prioritized_at", "id"],
                 condition=Q(prioritized_at__isnull=False),
                 name="task_prioritized",
             ),

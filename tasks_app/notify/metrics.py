@@ -2,15 +2,19 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
+from datetime import datetime
 from itertools import accumulate
 
 from django.db.models import Count, Max
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
 from prometheus_client.registry import Collector
 
+from tasks_app.engine.diagnosis import health_of, longest_waiting
 from tasks_app.models import Alert, CallTally, Channel, Level, Provider, Station, Task, Webhook, clock
 from tasks_app.notify.decisions import decision_counts
 from tasks_app.notify.webhooks.manage import undelivered
+from tasks_app.providers.account import definition_of
+from tasks_app.rules.health import Health, Part
 from tasks_app.rules.statuses import CALL_FAILURES, FLAGS_BY_NAME, UNFINISHED, Status, flag_names
 
 _PROVIDER = ["provider", "demo"]
@@ -21,9 +25,12 @@ class Figures(Collector):
     def collect(self) -> Iterator[Metric]:
         providers = list(Provider.objects.select_related("traffic").order_by("name"))
         labels = {provider.pk: [provider.name, _truth(provider.is_demo)] for provider in providers}
+        now = clock.now()
+        healths = {provider: health_of(provider.traffic, now) for provider in providers}
         yield from _tasks(labels)
         yield from _calls(labels)
-        yield from _providers(providers, labels)
+        yield from _providers(healths, labels)
+        yield from _queues(healths, labels, now)
         yield from _pollers()
         yield from _decisions(labels)
         yield from _deliveries()
@@ -80,17 +87,41 @@ def _calls(providers: Labels) -> Iterator[Metric]:
     yield from (calls, times)
 
 
-def _providers(providers: list[Provider], labels: Labels) -> Iterator[Metric]:
-    for name, field, meaning in (
-        ("backing_off", "backing_off_since", "1 while reads fail so widely that Longwatch only probes."),
-        ("key_rejected", "key_rejected_at", "1 from a rejection of the key until a call is answered."),
-        ("submits_paused", "submits_paused", "1 while a person has paused submits."),
-        ("reads_paused", "reads_paused", "1 while a person has paused reads."),
-    ):
-        family = _gauge(f"provider_{name}", meaning, _PROVIDER)
-        for provider in providers:
-            family.add_metric(labels[provider.pk], bool(getattr(provider.traffic, field)))
-        yield family
+def _providers(healths: dict[Provider, Health], labels: Labels) -> Iterator[Metric]:
+    backing_off = _gauge("provider_backing_off", "1 while reads fail so widely that Longwatch only probes.", _PROVIDER)
+    rejected = _gauge("provider_key_rejected", "1 while submits or reads get 401, 402 or 403.", _PROVIDER)
+    no_credit = _gauge("provider_out_of_credit", "1 while submits or reads get 402.", _PROVIDER)
+    submits_paused = _gauge("provider_submits_paused", "1 while a person has paused submits.", _PROVIDER)
+    reads_paused = _gauge("provider_reads_paused", "1 while a person has paused reads.", _PROVIDER)
+    failing = _gauge("provider_failing", "1 while this part of its work fails, past a blip.", [*_PROVIDER, "part"])
+    for provider, health in healths.items():
+        its, traffic = labels[provider.pk], provider.traffic
+        backing_off.add_metric(its, bool(traffic.backing_off_since))
+        rejected.add_metric(its, any(fault.failure.is_about_the_account for fault in health.faults))
+        no_credit.add_metric(its, any(fault.failure.is_for_credit for fault in health.faults))
+        submits_paused.add_metric(its, traffic.submits_paused)
+        reads_paused.add_metric(its, traffic.reads_paused)
+        for part in Part:
+            failing.add_metric([*its, part], health.is_failing(part))
+    yield from (backing_off, rejected, no_credit, submits_paused, reads_paused, failing)
+
+
+def _queues(healths: dict[Provider, Health], labels: Labels, now: datetime) -> Iterator[Metric]:
+    waiting = _gauge("queue_waiting", "Tasks in the provider's queue.", _PROVIDER)
+    oldest = _gauge("queue_oldest_wait_seconds", "For how long the oldest of them has waited.", _PROVIDER)
+    running = _gauge("queue_running", "Jobs that hold a place at the provider.", _PROVIDER)
+    cap = _gauge("queue_max_running", "The provider's max_running, if it has one.", _PROVIDER)
+    still = _gauge("queue_stalled", "1 while the queue, or a workload in it, stands still.", _PROVIDER)
+    for provider, health in healths.items():
+        its, tasks = labels[provider.pk], Task.objects.filter(provider=provider)
+        first = longest_waiting(tasks.waiting())
+        waiting.add_metric(its, tasks.waiting().count())
+        oldest.add_metric(its, max((now - (first.queued_at or now)).total_seconds(), 0) if first else 0)
+        running.add_metric(its, tasks.holding_places(now).count())
+        if most := definition_of(provider).max_running:
+            cap.add_metric(its, most)
+        still.add_metric(its, bool(health.standstills))
+    yield from (waiting, oldest, running, cap, still)
 
 
 def _pollers() -> Iterator[Metric]:

@@ -1,30 +1,11 @@
-"""How fast one provider may be called, and when we back off from it."""
+"""How fast one provider may be called, also while we back off from it."""
 
 import math
 from datetime import datetime, timedelta
 from enum import StrEnum, auto
 
-from tasks_app.rules.statuses import Outcome
-
-# Backing off takes tasks, failures and time, so that neither one broken task nor a moment's blip sets it off.
-TASKS_TO_BACK_OFF = 3
-SUSPECTS_TO_BACK_OFF = 8  # ids that have never been answered, and so may themselves be at fault
-FAILURES_TO_BACK_OFF = 9
-SECONDS_TO_BACK_OFF = 2
 PROBE_INTERVAL = 2
 DOUBT_THE_TASKS_AFTER = 30  # seconds of backing off
-# Failures that point at the provider rather than at one task.
-PROVIDER_FAILURES = frozenset(
-    {
-        Outcome.NO_CONNECTION,
-        Outcome.TIMEOUT,
-        Outcome.DROPPED,
-        Outcome.THROTTLED,
-        Outcome.KEY_REJECTED,
-        Outcome.SERVER_ERROR,
-        Outcome.UNREADABLE,
-    }
-)
 PAUSE_AFTER_BARE_429 = 1.0
 
 _RAMP_START = 5  # calls a second, doubling every second
@@ -70,16 +51,6 @@ def most_readable(requests_per_minute: float | None, max_delay: float) -> float:
     if not requests_per_minute:
         return math.inf
     return max(1, math.floor(requests_per_minute / 60 * max(max_delay, _SLOWEST_ROUND)))
-
-
-def may_be_the_ids_fault(outcome: Outcome, code: int | None) -> bool:
-    """A server that trips over an id answers 500, or hangs. These others come from in front of it."""
-    return outcome not in (Outcome.NO_CONNECTION, Outcome.THROTTLED) and code not in (401, 502, 503, 504)
-
-
-def should_back_off(tasks: int, suspects: int, failures: int, seconds: float) -> bool:
-    is_wide = tasks >= TASKS_TO_BACK_OFF or tasks + suspects >= SUSPECTS_TO_BACK_OFF
-    return is_wide and failures >= FAILURES_TO_BACK_OFF and seconds >= SECONDS_TO_BACK_OFF
 
 
 def trial_submit_at(backing_off_since: datetime, last_sent_at: datetime | None) -> datetime:

@@ -46,7 +46,7 @@ def test_an_outage_from_first_sign_to_bulk_retry(stage, visit):
     provider.phase = "down"
     expect(health).to_contain_text("Backing off")
     expect(page.locator(".verdict")).to_contain_text(
-        f"Them, at {stage.name}: it answers with server errors. {TASKS:,} tasks"
+        f"Them, at {stage.name}: it answers reads with server errors (HTTP 503). {TASKS:,} tasks"
     )
     health.get_by_role("button", name="Pause submits").click()
     expect(health.get_by_role("button", name="Resume submits")).to_be_visible()
@@ -93,6 +93,18 @@ def test_an_outage_from_first_sign_to_bulk_retry(stage, visit):
     page.goto(f"/tasks/?provider={stage.name}")
     expect(page.locator("#status-succeeded .facet-count")).to_have_text(f"{TASKS * 9 // 10 + billed:,}", **LONG)
     assert len(stage.script.submits) == TASKS + billed
+
+
+def test_the_pause_is_offered_where_every_job_fails(stage, visit):
+    stage.define()
+    stage.script.otherwise = fails()
+    page = visit("operator")
+    submit_many(stage, 6)
+    line = page.locator(".verdict li", has_text=f"{stage.name}:")
+    expect(line).to_contain_text("the last 6 jobs failed")
+    assert_accessible(page)
+    line.get_by_role("button", name="Pause submits").click()
+    expect(line).to_have_text(f"Us, at {stage.name}: submits are paused.")
 
 
 def test_uncertain_submits_are_settled_from_their_queue(stage, visit):

@@ -158,11 +158,11 @@ def test_a_replaced_key_takes_effect_at_once(world):
 
     tasks = watch_many(world, 4, checks_the_key, {})
     world.run(100)
-    assert Traffic.objects.get().key_rejected_at
+    assert world.health().outage.failure.is_about_the_account
     world.define(secret="the-new-key")
     world.run(1)
     assert {world.state(task) for task in tasks} == {"succeeded"}
-    assert Traffic.objects.get().key_rejected_at is None
+    assert world.health().faults == []
 
 
 def test_submits_and_reads_are_paused_separately(world):

@@ -1,61 +1,24 @@
 """Alerts on a moved clock, sent by the real Apprise to a receiver on loopback."""
 
 import itertools
+import os
+import sys
 
 import pytest
-from django.utils import timezone
 
 from tasks_app.engine.errands import perform_now
 from tasks_app.engine.lifecycle import beginning
 from tasks_app.engine.lifecycle.ledger import open_ledger
-from tasks_app.models import Alert, AuditEntry, Channel, PollingProfile, Provider, Station, Task, Traffic, User
-from tasks_app.notify.alerts import outbox
+from tasks_app.models import Alert, AuditEntry, Channel, PollingProfile, Provider, Task, User
 from tasks_app.notify.alerts.watch import Watch
 from tasks_app.notify.webhooks import queue
+from tests.integrations.pager import KEY, ROUTE
 from tests.integrations.receiver import deliver, subscribe
 from tests.support.machine import wait_for
 from tests.support.script import GONE, HANG_UP, Answer, says, succeeds
 
-KEY, HOUR = "hunter2hunter2", 3600
-ROUTE = f"POST /pager/{KEY}"
-POLLED = 2  # seconds at the end of each step, since a simulated poller costs time
+HOUR = 3600
 DOWN = Answer(503, {"error": "down"})
-
-
-class Pager:
-    """A channel that takes every level, and two processes that keep watch."""
-
-    def __init__(self, world, server):
-        self.world, self.server, self.watches = world, server, [Watch(), Watch()]
-        self.url = f"{server.url.replace('http', 'json')}/pager/{KEY}"
-        server.on(ROUTE, Answer())
-        world.ok("PUT", "/channels/pager", {"url": self.url, "least_level": "notice"})
-
-    def run(self, seconds, *, step=5, poller=True):
-        for _ in range(0, seconds, step):
-            if poller:
-                self.world.skip(max(step - POLLED, 0))
-                self.world.run(min(step, POLLED))
-                Station.objects.update_or_create(name="station", defaults={"beat_at": timezone.now()})
-            else:
-                self.world.skip(step)
-            for watch in self.watches:
-                watch.look()
-            for channel_id in outbox.channels_with_mail():
-                outbox.send_due(channel_id)
-
-    @property
-    def got(self):
-        return [request.json for request in self.server.to(ROUTE)]
-
-    @property
-    def titles(self):
-        return [message["title"] for message in self.got]
-
-
-@pytest.fixture
-def pager(world, server):
-    return Pager(world, server)
 
 
 def running(world, count, **profile):
@@ -98,7 +61,7 @@ def test_an_outage_of_a_thousand_tasks_is_one_alert_and_one_recovery(world, page
 def test_a_rejected_key_is_one_alert_though_it_also_fails_every_read(world, pager):
     running(world, 5)
     world.script.otherwise = Answer(401, {})
-    pager.run(80, step=20)
+    pager.run(120, step=20)
     world.script.otherwise = succeeds()
     pager.run(80, step=20)
     assert pager.titles == ["Urgent: acme rejects our key", "Resolved: acme accepts our key again"]
@@ -140,11 +103,11 @@ def test_a_blip_tells_nobody(world, pager):
 
 
 def test_flapping_pages_twice_at_most(world, pager):
-    world.define()
-    for _ in range(5):
-        for since in (timezone.now(), None):
-            Traffic.objects.update(key_rejected_at=since)
-            pager.run(60, step=20)
+    running(world, 1)
+    for _ in range(4):
+        for answer, seconds in ((Answer(401, {}), 120), (says("running"), 60)):
+            world.script.otherwise = answer
+            pager.run(seconds, step=20)
     assert [title.partition(":")[0] for title in pager.titles] == ["Urgent", "Resolved", "Urgent"]
     pager.run(HOUR, step=900)
     assert [title.partition(":")[0] for title in pager.titles[3:]] == ["Resolved"]
@@ -188,9 +151,11 @@ def test_a_channel_gets_only_its_levels(world, pager):
 
 def test_more_tasks_are_told_hourly_at_most_and_daily_once_acknowledged(world, pager):
     world.define()
-    world.script.on("POST /jobs", HANG_UP)
+    world.script.otherwise = succeeds()
 
     def messages_after_one_more(seconds):
+        world.script.on("POST /jobs", HANG_UP, Answer(202, {"id": f"job-{world.elapsed}"}))
+        world.submit()
         world.submit()
         pager.run(20)
         pager.run(seconds, step=seconds)
@@ -230,7 +195,7 @@ def test_the_demo_is_shown_and_never_sent(world, pager):
     running(world, 5)
     Provider.objects.update(is_demo=True)
     world.script.otherwise = DOWN
-    pager.run(60)
+    pager.run(120, step=20)
     assert (pager.titles, Alert.objects.get(kind="provider_failing").is_demo) == ([], True)
 
 
@@ -276,7 +241,7 @@ def test_what_waits_is_sent_as_soon_as_the_url_is_put_right(world, pager):
 def test_two_real_web_servers_report_a_missing_poller_once(ready_installation, server, tmp_path):
     # Their clock is not ours to move, so the wait for a restart is shortened instead.
     (tmp_path / "sitecustomize.py").write_text(IMPATIENT)
-    ready_installation.environment["PYTHONPATH"] = str(tmp_path)
+    ready_installation.environment["PYTHONPATH"] = os.pathsep.join([str(tmp_path), *sys.path])
     server.on(ROUTE, Answer())
     ready_installation.process = ready_installation.spawn("web", "--port", str(ready_installation.port))
     ready_installation.spawn("web", "--port", "0")

@@ -9,10 +9,11 @@ from django.test import Client
 from django.utils import timezone
 
 from tasks_app.engine import dispatch, jobs, turns
+from tasks_app.engine.diagnosis import health_of
 from tasks_app.engine.errands import perform_now
 from tasks_app.engine.lifecycle import ledger
 from tasks_app.engine.outbound import NoReply, Outbound
-from tasks_app.models import Task, Token
+from tasks_app.models import Task, Token, Traffic
 from tasks_app.providers.replies import Reply
 from tasks_app.rules.statuses import Outcome
 from tests.support.caller import Caller
@@ -75,6 +76,9 @@ class World(Caller):
         """The status, then the flags: "running unknown_status"."""
         row = self.row(task)
         return " ".join([row.status, *row.flag_names])
+
+    def health(self):
+        return health_of(Traffic.objects.get(provider__name=self.name), timezone.now())
 
     def skip(self, seconds):
         """Time passes with no poller running."""

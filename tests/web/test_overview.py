@@ -48,6 +48,7 @@ def test_a_failure_needs_attention_until_it_is_resubmitted_or_a_day_old(world, p
     client = person("support")
     world.act(first, "resubmit")
     assert client.get("/").context["attention"].total == 1
+    world.run(5)
     world.skip(86400)
     assert client.get("/").context["attention"].total == 0
 

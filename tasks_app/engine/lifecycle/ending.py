@@ -3,6 +3,7 @@
 from dataclasses import replace
 from datetime import datetime
 
+from tasks_app.engine import health
 from tasks_app.engine.errands import Report
 from tasks_app.engine.lifecycle import beginning, pacing, restoring
 from tasks_app.engine.lifecycle.ledger import Ledger
@@ -15,6 +16,7 @@ from tasks_app.rules.statuses import ErrorKind, Status
 
 
 def end(ledger: Ledger, task: Task, status: Status, at: datetime) -> None:
+    health.note_ending(ledger.traffic[task.provider_id], task, status, at)
     if not task.retry_due or status != Status.FAILED:
         task.ended_at = at
     if status is not Status.ABANDONED:

@@ -208,6 +208,8 @@ class Ledger:
         for traffic in self.traffic.values():
             if "admission" in traffic.__dict__:
                 traffic.admission_state = traffic.admission.model_dump(mode="json", exclude_defaults=True)
+            if "track_record" in traffic.__dict__:
+                traffic.track_record_state = traffic.track_record.model_dump(mode="json", exclude_defaults=True)
         changes = [([pk], _changes(traffic, self._stored_traffic[pk])) for pk, traffic in self.traffic.items()]
         update_rows(Traffic, ["provider_id"], changes)
         for model, rows in self._rows.items():

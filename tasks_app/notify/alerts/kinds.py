@@ -4,6 +4,7 @@ from typing import NamedTuple
 from urllib.parse import urlencode
 
 from tasks_app.models import Alert, Level
+from tasks_app.rules.healthwords import counted
 from tasks_app.rules.statuses import FLAGS_BY_NAME, UNFINISHED, Status
 
 
@@ -17,8 +18,11 @@ class Kind(NamedTuple):
 
 
 POLLER_STOPPED, PROVIDER_FAILING, KEY_REJECTED = "poller_stopped", "provider_failing", "key_rejected"
-WEBHOOK_FAILING = "webhook_failing"
+JOBS_FAILING, QUEUE_STALLED, WEBHOOK_FAILING = "jobs_failing", "queue_stalled", "webhook_failing"
+OUT_OF_CREDIT = "out_of_credit"  # a variant of KEY_REJECTED, whose silences and receivers have always covered a 402
 OUTAGES = (POLLER_STOPPED, PROVIDER_FAILING, KEY_REJECTED)
+ABOUT_WAITING_TASKS = (*OUTAGES, QUEUE_STALLED)
+TOLD_ONCE = (*ABOUT_WAITING_TASKS, JOBS_FAILING)
 CAUSED_BY_OUTAGES = ("submit_uncertain", "read_failing", "client_deadline_exceeded", "result_missing")
 
 KINDS = {
@@ -39,12 +43,28 @@ KINDS = {
         "{subject} is no longer failing",
     ),
     KEY_REJECTED: Kind(
-        "Key rejected",
+        "Key rejected or out of credit",
         Level.URGENT,
         10,
         "{subject} rejects our key",
-        "Check the key and the account's balance. Tasks carry on once the key works.",
+        "Check the key and what it may do. Tasks carry on once the key works.",
         "{subject} accepts our key again",
+    ),
+    JOBS_FAILING: Kind(
+        "Jobs failing",
+        Level.URGENT,
+        60,  # a provider that restarts fails all that it was running, and then works
+        "{subject} is failing nearly every job",
+        "Each may be billed. Read their errors, and pause submits so that new tasks wait instead.",
+        "{subject} is no longer failing its jobs",
+    ),
+    QUEUE_STALLED: Kind(
+        "Queue stands still",
+        Level.PERSON,
+        60,  # after a restart, the poller needs a moment to catch up
+        "The queue at {subject} stands still",
+        "The waiting tasks keep their turn. Do not submit them again.",
+        "The queue at {subject} no longer stands still",
     ),
     "submit_uncertain": Kind(
         "Submit uncertain",
@@ -111,15 +131,22 @@ KINDS = {
         "No task at {subject} is past its deadline any more",
     ),
 }
+_VARIANTS = {
+    OUT_OF_CREDIT: KINDS[KEY_REJECTED]._replace(
+        title="The account at {subject} is out of credit",
+        advice="Top up the account. Tasks wait, and carry on by themselves.",
+        over="The account at {subject} has credit again",
+    )
+}
 
 
-def counted(tasks: int) -> str:
-    return f"{tasks:,} task{'' if tasks == 1 else 's'}"
+def kind_of(alert: Alert) -> Kind:
+    return _VARIANTS.get(alert.variant) or KINDS[alert.kind]
 
 
 def title_of(alert: Alert) -> str:
     tasks = alert.tasks if alert.tasks and not alert.resolved_at else alert.most_tasks
-    return KINDS[alert.kind].title.format(subject=alert.subject, tasks=counted(tasks))
+    return kind_of(alert).title.format(subject=alert.subject, tasks=counted(tasks))
 
 
 def path_of(alert: Alert) -> str:
@@ -129,6 +156,10 @@ def path_of(alert: Alert) -> str:
     query = {"provider": alert.subject} if alert.subject else {}
     if alert.kind in FLAGS_BY_NAME:
         query |= {"flag": alert.kind, "attention": "yes"}
+    elif alert.kind == JOBS_FAILING:
+        query |= {"status": f"{Status.FAILED},{Status.EXPIRED}"}
+    elif alert.kind == QUEUE_STALLED:
+        query |= {"status": Status.PENDING, "attention": "stalled"}
     else:
         query |= {"status": ",".join(status for status in Status if status in UNFINISHED)}
     return f"/tasks/?{urlencode(query, safe=',')}"

@@ -5,6 +5,8 @@ import time
 from datetime import timedelta
 
 from django.db import connection, transaction
+from django.db.models import F, Value
+from django.db.models.functions import Greatest
 
 from tasks_app.models import DATABASE_TROUBLE, AlertMessage, Channel, clock
 from tasks_app.notify.alerts.channels import TIMEOUT, note_try, send
@@ -21,6 +23,12 @@ def hurry(channel: Channel) -> None:
     """Ends the long waits. A short one may be the lease of a message that is being sent."""
     now = clock.now()
     channel.messages.filter(due_at__gt=now + _LEASE).update(due_at=now)
+
+
+def follow_clock(step: timedelta) -> None:
+    """After the clock has stepped back. No wait is made shorter than a lease, in case it is one."""
+    soonest = clock.now() + _LEASE
+    AlertMessage.objects.filter(due_at__gt=soonest).update(due_at=Greatest(F("due_at") - step, Value(soonest)))
 
 
 def channels_with_mail() -> set[int]:

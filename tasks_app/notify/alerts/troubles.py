@@ -3,34 +3,40 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from functools import cache
 
-from django.db.models import Count, Q, Sum
+from django.db.models import Count
 
-from tasks_app.models import CallTally, Provider, Station, Task, Webhook
+from tasks_app.engine import attention
+from tasks_app.engine.diagnosis import health_of
+from tasks_app.models import Provider, Station, Task, Webhook
 from tasks_app.notify.alerts.kinds import (
     CAUSED_BY_OUTAGES,
+    JOBS_FAILING,
     KEY_REJECTED,
     KINDS,
+    OUT_OF_CREDIT,
     POLLER_STOPPED,
     PROVIDER_FAILING,
+    QUEUE_STALLED,
     WEBHOOK_FAILING,
 )
-from tasks_app.rules.statuses import ANSWERS, POLL_KINDS, UNFINISHED, CallKind, Flag, Outcome, Status, flag_names
-from tasks_app.rules.traffic import PROVIDER_FAILURES
+from tasks_app.rules import healthwords
+from tasks_app.rules.admission import Blocker
+from tasks_app.rules.health import Fault, Health, Standstill
+from tasks_app.rules.statuses import UNFINISHED, Flag, flag_names
 
 _HOLD_WHILE_CALLS_FAIL = 120  # time for an outage to show itself, and speak for its flags
-_HOLD_WHILE_SOME_READS_WORK = 60
-_STILL_FAILING = timedelta(seconds=15)
-_FAILED_READS = 30
-_FAILURES = PROVIDER_FAILURES - {Outcome.THROTTLED}
 _WEBHOOK_FAILS_FOR = timedelta(minutes=10)
-_MISSING_RESULT_COUNTS_FOR = timedelta(hours=24)
-_SUBMIT_MINUTES = 10
-_FAILED_SUBMITS = 5
 _WORDS_SHOWN = 5
+_REMEDIES: dict[Blocker | None, str] = {
+    Blocker.PAUSED: "Resume them on the overview.",
+    Blocker.NO_CREDIT: "Top up the account.",
+    Blocker.KEY_REJECTED: "Check what the key may do.",
+    Blocker.SUBMITS_IN_DOUBT: "Once the provider works, have the next one tried from the overview.",
+}
 
 
 @dataclass(frozen=True)
@@ -42,26 +48,21 @@ class Trouble:
     tasks: int = 0
     detail: str = ""
     longer_hold: float = 0
+    variant: str = ""
+    since: datetime | None = None  # where it began well before it could be called trouble
+    is_sure: bool = True  # else it only keeps an open alert from closing
 
     @property
     def hold(self) -> float:
         return max(self.longer_hold, KINDS[self.kind].hold)
 
 
-@dataclass
-class Submits:
-    """A provider's recent ones. Backing off is set off by reads, and there are none if nothing gets accepted."""
-
-    failed: int = 0  # since the last minute in which one was answered
-    failed_lately: int = 0  # in this minute and the one before
-    answered: bool = False
-
-
 def present_troubles(now: datetime) -> dict[str, Trouble]:
     """Outages come first."""
     providers = Provider.objects.select_related("traffic").in_bulk()
-    submits = _recent_submits(providers, now)
-    found = [*_poller(), *_providers(providers, submits, now), *_flags(providers, submits, now), *_webhooks(now)]
+    healths = {provider: health_of(provider.traffic, now) for provider in providers.values()}
+    poller = list(_poller())
+    found = [*poller, *_providers(healths, has_poller=not poller), *_flags(healths, now), *_webhooks(now)]
     return {trouble.key: trouble for trouble in found}
 
 
@@ -74,61 +75,58 @@ def _unfinished() -> Counter[int]:
     return Counter(dict(Task.objects.filter(status__in=UNFINISHED).values_list("provider_id").annotate(n=Count("*"))))
 
 
-def _providers(providers: dict[int, Provider], submits: dict[int, Submits], now: datetime) -> Iterator[Trouble]:
-    unfinished, mostly_failing = cache(_unfinished), _where_most_reads_fail(now)
-    for pk, provider in providers.items():
-        traffic = provider.traffic
-        down = traffic.key_rejected_at or traffic.backing_off_since or submits[pk].failed >= _FAILED_SUBMITS
-        limping = pk in mostly_failing and now - (traffic.last_failure_at or now) < _STILL_FAILING
-        if not (down or limping) or (provider.archived_at and not unfinished()[pk]):
+def _providers(healths: dict[Provider, Health], *, has_poller: bool) -> Iterator[Trouble]:
+    """Failing calls and a standstill share one key, since the first brings about the second."""
+    unfinished = cache(_unfinished)
+    for provider, health in healths.items():
+        if provider.archived_at and not unfinished()[provider.pk]:
             continue
-        # One key for both kinds, since a rejected key also makes every read fail.
-        kind = KEY_REJECTED if traffic.key_rejected_at else PROVIDER_FAILING
-        detail = f"Last failure: {traffic.last_failure.replace('_', ' ')}." if kind == PROVIDER_FAILING else ""
-        hold = 0 if down else _HOLD_WHILE_SOME_READS_WORK
-        yield Trouble(f"provider:{pk}", kind, provider, provider.name, unfinished()[pk], detail, hold)
+        unbroken = [fault for fault in health.faults if fault.share is None]
+        if health.outage:
+            yield _failing_calls(provider, health, health.outage, unfinished()[provider.pk])
+        elif health.standstills:
+            yield replace(_standing_still(provider, health.standstills), is_sure=has_poller)
+        elif unbroken:
+            yield replace(_failing_calls(provider, health, unbroken[0], unfinished()[provider.pk]), is_sure=False)
+        if jobs := health.jobs:
+            detail = healthwords.sentence(healthwords.of_jobs(jobs))
+            yield Trouble(f"jobs:{provider.pk}", JOBS_FAILING, provider, provider.name, jobs.failed, detail)
 
 
-def _where_most_reads_fail(now: datetime) -> set[int]:
-    """Each read that works ends the backing off, however few of them there are."""
-    recent = CallTally.objects.filter(minute__gte=now.timestamp() // 60 - 1, kind__in=POLL_KINDS)
-    counts = recent.values_list("provider_id").annotate(
-        failed=Sum("calls", filter=Q(outcome__in=_FAILURES), default=0), made=Sum("calls")
-    )
-    return {provider_id for provider_id, failed, made in counts if failed >= _FAILED_READS and 2 * failed > made}
+def _failing_calls(provider: Provider, health: Health, worst: Fault, tasks: int) -> Trouble:
+    kind = KEY_REJECTED if worst.failure.is_about_the_account else PROVIDER_FAILING
+    detail = " ".join(healthwords.sentence(clause) for _, clause in healthwords.grouped(health.faults))
+    variant = OUT_OF_CREDIT if worst.failure.is_for_credit else ""
+    key = f"provider:{provider.pk}"
+    return Trouble(key, kind, provider, provider.name, tasks, detail, variant=variant, since=worst.since)
 
 
-def _recent_submits(providers: dict[int, Provider], now: datetime) -> dict[int, Submits]:
-    this_minute, found = now.timestamp() // 60, {pk: Submits() for pk in providers}
-    recent = CallTally.objects.filter(minute__gt=this_minute - _SUBMIT_MINUTES, kind=CallKind.SUBMIT)
-    minutes = recent.values_list("provider_id", "minute").annotate(
-        failed=Sum("calls", filter=Q(outcome__in=_FAILURES), default=0),
-        answered=Sum("calls", filter=Q(outcome__in=ANSWERS | {Outcome.REJECTED}), default=0),
-    )
-    for provider_id, minute, failed, answered in minutes.order_by("-minute"):
-        if submits := found.get(provider_id):
-            resumed_at = providers[provider_id].traffic.resumed_at
-            submits.answered |= bool(answered or (resumed_at and resumed_at.timestamp() // 60 >= minute))
-            submits.failed += 0 if submits.answered else failed
-            submits.failed_lately += failed if minute >= this_minute - 1 else 0
-    return found
+def _standing_still(provider: Provider, standstills: tuple[Standstill, ...]) -> Trouble:
+    longest, tasks = min(standstills, key=lambda it: it.since), sum(it.waiting for it in standstills)
+    none = "Other workloads go, but none of these" if longest.workloads else "None"
+    detail = f"{none} has been accepted since {longest.since:%d %b %H:%M} UTC"
+    detail += f", because {healthwords.of_standstill(longest)}. {_remedy(longest)}"
+    return Trouble(f"provider:{provider.pk}", QUEUE_STALLED, provider, provider.name, tasks, detail.strip())
 
 
-def _flags(providers: dict[int, Provider], submits: dict[int, Submits], now: datetime) -> Iterator[Trouble]:
-    # Only `flags` is in the WHERE clause, so that its index is the one used.
-    current = Q(resubmitted_as=None) & (
-        Q(status__in=UNFINISHED) | Q(status=Status.SUCCEEDED, ended_at__gte=now - _MISSING_RESULT_COUNTS_FOR)
-    )
-    cells = Task.objects.filter(flags__gt=0).values_list("flags", "status", "provider_id")
+def _remedy(standstill: Standstill) -> str:
+    if not standstill.running:
+        return _REMEDIES.get(standstill.by, "")
+    more = standstill.running - len(standstill.oldest_running)
+    jobs = ", ".join(standstill.oldest_running) + (f" and {more:,} more" if more else "")
+    return f"Cancel or abandon those that are stuck: {jobs}."
+
+
+def _flags(healths: dict[Provider, Health], now: datetime) -> Iterator[Trouble]:
+    providers = {provider.pk: provider for provider in healths}
     counts: dict[tuple[int, str], int] = defaultdict(int)
-    for flags, _, provider_id, count in cells.annotate(n=Count("pk", filter=current)):
+    for flags, provider_id, count in attention.in_doubt(now).values_list("flags", "provider_id").annotate(Count("pk")):
         for name in flag_names(flags & ~Flag.START_DELAYED.value):
             counts[provider_id, name] += count
     for (provider_id, name), count in counts.items():
-        if count and (provider := providers.get(provider_id)):
+        if provider := providers.get(provider_id):
             detail = _unknown_words(provider) if name == "unknown_status" else ""
-            shaky = bool(provider.traffic.streak_started_at) or submits[provider_id].failed_lately >= _FAILED_SUBMITS
-            hold = _HOLD_WHILE_CALLS_FAIL if shaky and name in CAUSED_BY_OUTAGES else 0
+            hold = _HOLD_WHILE_CALLS_FAIL if healths[provider].faults and name in CAUSED_BY_OUTAGES else 0
             yield Trouble(f"{name}:{provider_id}", name, provider, provider.name, count, detail, hold)
 
 

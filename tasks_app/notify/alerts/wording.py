@@ -5,8 +5,9 @@ from typing import NamedTuple
 from django.conf import settings
 
 from tasks_app.models import Alert, Level
-from tasks_app.notify.alerts.kinds import KINDS, OUTAGES, counted, path_of, title_of
+from tasks_app.notify.alerts.kinds import ABOUT_WAITING_TASKS, JOBS_FAILING, OUTAGES, kind_of, path_of, title_of
 from tasks_app.notify.alerts.troubles import Trouble
+from tasks_app.rules.healthwords import counted
 
 _TONES: dict[int, str] = {Level.NOTICE: "info", Level.PERSON: "warning", Level.URGENT: "failure"}
 
@@ -18,23 +19,27 @@ class Words(NamedTuple):
 
 
 def raised(alert: Alert) -> Words:
-    waiting = f" Waiting: {counted(alert.tasks)}." if alert.kind in OUTAGES else ""
+    waiting = f" Waiting: {counted(alert.tasks)}." if alert.kind in ABOUT_WAITING_TASKS else ""
     lines = [
         f"Since {alert.opened_at:%d %b %H:%M} UTC.{waiting} {alert.detail}".strip(),
         "There are more than at the last message." if alert.told_at else "",
-        KINDS[alert.kind].advice,
+        "The cause has changed, so this replaces the earlier alert." if alert.told_before_as else "",
+        kind_of(alert).advice,
         "It keeps coming back, so it now stays open until it has been clear for a while." if alert.flapping else "",
         settings.SITE_URL + path_of(alert),
+        f"Pause submits: {settings.SITE_URL}/" if alert.kind == JOBS_FAILING else "",
         f"Acknowledge or silence: {settings.SITE_URL}/alerts/",
     ]
     title = f"{Level(alert.level).label}: {title_of(alert)}"
     return Words(_TONES[alert.level], title, "\n".join(filter(None, lines)))
 
 
-def resolved(alert: Alert, left_behind: list[Trouble]) -> Words:
+def resolved(alert: Alert, left_behind: list[Trouble], *, is_proven: bool) -> Words:
     """`left_behind` is what an outage has caused and what has not cleared with it."""
     lines = [f"From {alert.opened_at:%d %b %H:%M} to {alert.clear_since:%d %b %H:%M} UTC."]
-    if alert.most_tasks:
+    if not is_proven:
+        lines.append("Nothing is being tried, under a pause or for lack of tasks, so it may not have recovered.")
+    if alert.most_tasks and alert.kind != JOBS_FAILING:
         lines.append(f"It touched {counted(alert.most_tasks)} at most.")
     for trouble in left_behind:
         if not (trouble.provider and trouble.provider.is_demo):
@@ -42,7 +47,9 @@ def resolved(alert: Alert, left_behind: list[Trouble]) -> Words:
             lines.append(f"Still open: {title_of(left)}. {settings.SITE_URL}{path_of(left)}")
     if alert.kind in OUTAGES:
         lines.append(settings.SITE_URL + path_of(alert))
-    return Words("success", f"Resolved: {KINDS[alert.kind].over.format(subject=alert.subject)}", "\n".join(lines))
+    if not is_proven:
+        return Words("info", f"Closed: {title_of(alert)}", "\n".join(lines))
+    return Words("success", f"Resolved: {kind_of(alert).over.format(subject=alert.subject)}", "\n".join(lines))
 
 
 def trial(channel_name: str, sender: str) -> Words:

@@ -10,7 +10,7 @@ from django.views.decorators.http import require_http_methods, require_POST
 
 from tasks_app.models import Alert, Channel, Level, Provider, Silence
 from tasks_app.notify.alerts import manage
-from tasks_app.notify.alerts.kinds import KINDS, OUTAGES, path_of, title_of
+from tasks_app.notify.alerts.kinds import ABOUT_WAITING_TASKS, KINDS, kind_of, path_of, title_of
 from tasks_app.notify.alerts.watch import settles_at
 from tasks_app.rules.roles import Actor, Role
 from tasks_app.web.guard import requires
@@ -50,9 +50,9 @@ class Row:
 
     def __post_init__(self) -> None:
         alert = self.alert
-        self.title, self.path, self.advice = title_of(alert), path_of(alert), KINDS[alert.kind].advice
+        self.title, self.path, self.advice = title_of(alert), path_of(alert), kind_of(alert).advice
         self.tone, self.icon = _LOOKS[alert.level]
-        self.is_outage = alert.kind in OUTAGES
+        self.counts_waiting = alert.kind in ABOUT_WAITING_TASKS
         self.closes_at = alert.clear_since and settles_at(alert)
 
     @property
@@ -79,7 +79,7 @@ def alerts(request: HttpRequest, actor: Actor) -> HttpResponse:
             messages.success(request, f"{manage.scope_of(silence)} are silenced. They still show here.")
             return redirect("alerts")
     silences = list(Silence.objects.in_force().select_related("provider").order_by("until"))
-    found = Alert.objects.select_related("provider").prefetch_related("messages__channel")
+    found = Alert.objects.select_related("provider__traffic").prefetch_related("messages__channel")
     resolved = found.filter(resolved_at__isnull=False).order_by("-resolved_at")[:_RESOLVED_SHOWN]
     real_ones_first = sorted(found.open().order_by("-level", "-opened_at"), key=lambda alert: alert.is_demo)
     context = {

@@ -1,6 +1,5 @@
 """The tasks that need a person, grouped by what they have in common."""
 
-from collections import Counter
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
@@ -8,14 +7,16 @@ from typing import Any
 from django.db.models import Count, Min, TextField, Value
 from django.db.models.functions import Coalesce
 
+from tasks_app.engine.attention import among, ended_badly, in_doubt, stalled
 from tasks_app.models import Task
-from tasks_app.rules.statuses import UNFINISHED, ErrorKind, Status, flag_names
-from tasks_app.web.tasklist.conditions import comparable, needing_attention
+from tasks_app.rules.statuses import ErrorKind, Status, flag_names
+from tasks_app.web.overview.health import ProviderRow
+from tasks_app.web.tasklist.conditions import comparable
 from tasks_app.web.tasklist.links import tasks_url
 from tasks_app.web.ui.labels import FLAG_LOOKS
 
 SHOWN_GROUPS = 12
-_STALLED = "Do not resubmit. They go on once calls to the provider do."
+_STALLED = "Do not resubmit. They go on by themselves once the trouble above is over."
 _NEXT_STEPS = {
     "submit_uncertain": "It may be running. Look for the job at the provider.",
     "unknown_status": "Do not submit again. Mapping the word settles them all.",
@@ -37,8 +38,8 @@ class Group:
     count: int
     next_step: str
     url: str
+    since: datetime | None
     # The stalled have none of these, since their last known state is beside the point.
-    since: datetime | None = None
     status: str = ""
     flags: tuple[str, ...] = ()
     word: str = ""
@@ -52,9 +53,9 @@ class Attention:
     more_groups: int
 
 
-def attention() -> Attention:
+def attention(providers: list[ProviderRow], now: datetime) -> Attention:
     rows = (
-        Task.objects.filter(needing_attention())
+        Task.objects.filter(among([in_doubt(now), ended_badly(now)]))
         .values(
             "provider__name",
             "status",
@@ -70,21 +71,18 @@ def attention() -> Attention:
             kind=Min("error_kind"),
         )
     )
-    groups, stalled = [], Counter[Any]()
-    for row in map(dict[str, Any], rows):
-        if row["status"] in UNFINISHED and not row["flags"]:
-            stalled[row["provider__name"]] += row["count"]
-        else:
-            groups.append(_group(row))
-    groups += [_stalled_group(provider, count) for provider, count in stalled.items()]
+    groups = [_group(dict(row)) for row in rows]
+    groups += [group for provider in providers if (group := _stalled_group(provider, now)).count]
     # Money at risk first, then the largest.
     groups.sort(key=lambda group: ("submit_uncertain" not in group.flags, -group.count, group.url))
     return Attention(sum(group.count for group in groups), groups[:SHOWN_GROUPS], len(groups[SHOWN_GROUPS:]))
 
 
-def _stalled_group(provider: str, count: int) -> Group:
-    url = tasks_url(attention="yes", provider=provider, status=",".join(sorted(UNFINISHED)), exact_flags="none")
-    return Group(provider, count, _STALLED, url)
+def _stalled_group(row: ProviderRow, now: datetime) -> Group:
+    count = sum(tasks.count() for tasks in stalled(row.provider.traffic, row.health, now))
+    began = [it.since for it in row.health.standstills] + [it.since for it in row.health.faults]
+    since = min(began, default=None)
+    return Group(row.provider.name, count, _STALLED, tasks_url(attention="stalled", provider=row.provider.name), since)
 
 
 def _group(row: dict[str, Any]) -> Group:

@@ -1,34 +1,34 @@
-"""Each provider's last few minutes, and whose the trouble is."""
+"""Each provider's row on the overview: its last few minutes, and what its health comes to for the reader."""
 
-from collections import Counter
-from dataclasses import dataclass, field
+from collections.abc import Iterator
+from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
 from typing import NamedTuple
 
 from django.db.models import Count, Sum
 
+from tasks_app.engine.diagnosis import health_of
 from tasks_app.models import CallTally, Provider, Task
 from tasks_app.providers.account import definition_of
-from tasks_app.rules.statuses import CALL_FAILURES, POLL_KINDS, UNFINISHED, Outcome
+from tasks_app.rules import healthwords
+from tasks_app.rules.admission import Blocker
+from tasks_app.rules.durations import spoken
+from tasks_app.rules.health import Fault, Health, Part, Standstill
+from tasks_app.rules.statuses import CALL_FAILURES, POLL_KINDS, UNFINISHED, Outcome, Status
 from tasks_app.rules.traffic import Hold
+from tasks_app.web.tasklist.links import tasks_url
 
 WINDOW_MINUTES = 5
-_TROUBLING_SHARE = 0.1  # of calls
-_TROUBLING_FAILURES = 3
-_RECOVERED_AFTER = 30  # seconds without a failure, while answers come
 THEM, US = "them", "us"
-_FAILURES: dict[str, tuple[str, str]] = {
-    Outcome.NOT_SENT: (US, "calls cannot be built from our definition"),
-    Outcome.KEY_REJECTED: (US, "it rejects our key"),
-    Outcome.REJECTED: (US, "it refuses our requests"),
-    Outcome.THROTTLED: (THEM, "it is throttling us"),
-    Outcome.NO_CONNECTION: (THEM, "it cannot be reached"),
-    Outcome.TIMEOUT: (THEM, "calls time out"),
-    Outcome.DROPPED: (THEM, "it drops connections"),
-    Outcome.SERVER_ERROR: (THEM, "it answers with server errors"),
-    Outcome.UNREADABLE: (THEM, "its replies cannot be read"),
-}
+_TONES = ("bad", "warn", "info")
+_OUR_FAILURES = (Outcome.NOT_SENT, Outcome.KEY_REJECTED, Outcome.REJECTED)
+_OUR_BLOCKERS = (None, Blocker.PAUSED, Blocker.RATE_LIMIT, Blocker.CONCURRENCY, Blocker.KEY_REJECTED, Blocker.NO_CREDIT)
+
+
+class Link(NamedTuple):
+    text: str
+    url: str
 
 
 class Verdict(NamedTuple):
@@ -37,15 +37,17 @@ class Verdict(NamedTuple):
     icon: str
     side: str = ""  # THEM or US, if something is wrong
     why: str = ""
+    since: datetime | None = None
+    link: Link | None = None  # to the tasks that it is about
+    offers_pause: bool = False
 
 
 @dataclass
-class Health:
+class ProviderRow:
     provider: Provider
     now: datetime
     in_flight: int = 0
     calls: int = 0
-    failures: Counter[str] = field(default_factory=Counter)  # of every kind of call
     reads: int = 0
     failed_reads: int = 0
     read_seconds: float = 0
@@ -68,55 +70,112 @@ class Health:
         return definition_of(self.provider).requests_per_minute
 
     @cached_property
+    def health(self) -> Health:
+        return health_of(self.provider.traffic, self.now)
+
+    @cached_property
+    def verdicts(self) -> list[Verdict]:
+        """All that is wrong, the worst first. If nothing is, the one state that it is in."""
+        found = [*self._faults(), *self._jobs(), *map(self._standstill, self.health.standstills), *self._pauses()]
+        return sorted(found, key=lambda verdict: _TONES.index(verdict.tone)) or [self._limit() or self._all_well()]
+
+    @property
     def verdict(self) -> Verdict:
+        return self.verdicts[0]
+
+    def _faults(self) -> Iterator[Verdict]:
+        for fault, why in healthwords.grouped(self.health.faults):
+            side = US if fault.failure.outcome in _OUR_FAILURES else THEM
+            since = fault.since if fault.is_outage or fault.share is None else None
+            yield Verdict(*self._look(fault), side, why, since, self._in_flight())
+
+    def _look(self, fault: Fault) -> tuple[str, str, str]:
+        if fault.failure.is_for_credit:
+            return "Out of credit", "bad", "coin"
+        if fault.failure.is_about_the_account:
+            return "Key rejected", "bad", "key"
+        if fault.failure.outcome is Outcome.THROTTLED:
+            return "Throttled", "bad" if fault.is_outage else "warn", "hourglass"
+        if fault.part is Part.READS and self.provider.traffic.backing_off_since:
+            return "Backing off", "bad", "alert"
+        return ("Failing", "bad", "alert") if fault.is_outage else ("Errors", "warn", "alert")
+
+    def _jobs(self) -> Iterator[Verdict]:
+        if jobs := self.health.jobs:
+            link = Link("See why", tasks_url(provider=self.provider.name, status="failed,expired"))
+            why, may_pause = healthwords.of_jobs(jobs), not self.provider.traffic.submits_paused
+            yield Verdict("Jobs failing", "bad", "x-circle", THEM, why, None, link, offers_pause=may_pause)
+
+    def _standstill(self, standstill: Standstill) -> Verdict:
+        name, still_for = self.provider.name, spoken((self.now - standstill.since).total_seconds() // 60 * 60)
+        which = "some workloads have" if standstill.workloads else "the queue has"
+        why = f"{which} not moved for {still_for}, because {healthwords.of_standstill(standstill)}"
+        link = Link(f"{standstill.waiting:,} waiting", tasks_url(provider=name, attention="stalled", status="pending"))
+        if standstill.running:
+            link = Link("See the jobs", tasks_url(provider=name, status=f"{Status.QUEUED},{Status.RUNNING}"))
+        side = US if standstill.by in _OUR_BLOCKERS else THEM
+        if standstill.by is Blocker.PAUSED:
+            return Verdict("Paused", "warn", "pause", side, why, None, link)
+        return Verdict("Standing still", "warn", "hourglass", side, why, None, link)
+
+    def _pauses(self) -> Iterator[Verdict]:
         traffic = self.provider.traffic
-        if traffic.reads_paused:
-            why = "submits and reads are paused" if traffic.submits_paused else "reads are paused"
-            return Verdict("Paused", "warn", "pause", US, why)
-        if traffic.key_rejected_at:
-            return Verdict("Key rejected", "bad", "key", *_FAILURES[Outcome.KEY_REJECTED])
-        hold = traffic.hold(self.now, submits=False)
-        if hold is Hold.BACKING_OFF:
-            return Verdict("Backing off", "bad", "alert", *_FAILURES.get(traffic.last_failure, (THEM, "calls fail")))
+        is_told = any(standstill.by is Blocker.PAUSED for standstill in self.health.standstills)
+        states = {"submits": traffic.submits_paused and not is_told, "reads": traffic.reads_paused}
+        if paused := " and ".join(calls for calls, is_paused in states.items() if is_paused):
+            link = None if self.health.faults else self._in_flight()
+            yield Verdict("Paused", "warn", "pause", US, f"{paused} are paused", None, link)
+
+    def _limit(self) -> Verdict | None:
+        hold, link = self.provider.traffic.hold(self.now, submits=False), self._in_flight()
         if hold is Hold.RETRY_AFTER:
-            return Verdict("Throttled", "warn", "hourglass", THEM, "it asked us to wait")
-        if self._failing():
-            return Verdict("Errors", "warn", "alert", *_FAILURES[self.failures.most_common(1)[0][0]])
-        if traffic.submits_paused:
-            return Verdict("Paused", "warn", "pause", US, "submits are paused")
+            return Verdict("Throttled", "warn", "hourglass", THEM, "it asked us to wait", None, link)
+        if hold is Hold.BACKING_OFF:
+            return Verdict("Backing off", "bad", "alert", THEM, "reads fail", None, link)
+        if self.health.throttles_submits:
+            why = "it refuses submits as too many, though it runs no job of ours"
+            return Verdict("Throttled", "warn", "hourglass", THEM, why, None, link)
         if hold is Hold.CONCURRENCY:
-            return Verdict("At our limit", "info", "sliders", US, "calls wait for max_concurrency")
+            return Verdict("At our limit", "info", "sliders", US, "calls wait for max_concurrency", None, link)
         if self.limit and self.calls_a_minute >= 0.9 * self.limit:
-            return Verdict("At our limit", "info", "sliders", US, "calls wait for requests_per_minute")
-        return Verdict("Healthy", "good", "check-circle") if self.calls else Verdict("Idle", "neutral", "minus-circle")
+            return Verdict("At our limit", "info", "sliders", US, "calls wait for requests_per_minute", None, link)
+        if self.health.is_full:
+            return Verdict("Full", "info", "hourglass", why="it takes no more work for now, so the rest wait")
+        return None
 
-    def _failing(self) -> bool:
-        traffic, failed = self.provider.traffic, self.failures.total()
-        good, bad = traffic.last_good_at, traffic.last_failure_at
-        if good and bad and (good - bad).total_seconds() > _RECOVERED_AFTER:
-            return False
-        return failed >= _TROUBLING_FAILURES and failed >= _TROUBLING_SHARE * self.calls
+    def _all_well(self) -> Verdict:
+        if self.calls or self.in_flight:
+            return Verdict("Healthy", "good", "check-circle")
+        return Verdict("Idle", "neutral", "minus-circle")
+
+    def _in_flight(self) -> Link | None:
+        url = tasks_url(provider=self.provider.name, status=",".join(sorted(UNFINISHED)))
+        return Link(f"{healthwords.counted(self.in_flight)} in flight", url) if self.in_flight else None
 
 
-def providers_health(now: datetime) -> list[Health]:
+def troubles(rows: list[ProviderRow]) -> list[tuple[Provider, Verdict]]:
+    """Of every provider, the worst first."""
+    found = [(row.provider, verdict) for row in rows for verdict in row.verdicts if verdict.side]
+    return sorted(found, key=lambda trouble: _TONES.index(trouble[1].tone))
+
+
+def providers_health(now: datetime) -> list[ProviderRow]:
     """An archived provider is left out once nothing of its own is in flight."""
     providers = Provider.objects.select_related("traffic").order_by("name")
-    healths = {provider.pk: Health(provider, now) for provider in providers}
+    healths = {provider.pk: ProviderRow(provider, now) for provider in providers}
     unfinished = Task.objects.filter(status__in=UNFINISHED).values_list("status", "provider_id")
     for _, provider_id, count in unfinished.annotate(n=Count("*")):
         if provider_id in healths:  # unless it was added a moment ago
             healths[provider_id].in_flight += count
 
-    this_minute = int(now.timestamp() // 60)
-    tallies = CallTally.objects.filter(minute__gt=this_minute - WINDOW_MINUTES, provider__in=list(healths))
+    this_minute = CallTally.minute_of(now)
+    window = (this_minute - WINDOW_MINUTES + 1, this_minute)  # later ones are from before the clock stepped back
+    tallies = CallTally.objects.filter(minute__range=window, provider__in=list(healths))
     cells = tallies.values_list("provider_id", "minute", "kind", "outcome").annotate(n=Sum("calls"), s=Sum("seconds"))
     for provider_id, minute, kind, outcome, calls, seconds in cells:
         health = healths[provider_id]
         health.calls += calls
         health.latest_calls += calls if minute >= this_minute - 1 else 0
-        # A refused submit is about one input, and says nothing of the provider.
-        if outcome in _FAILURES and (kind in POLL_KINDS or outcome != Outcome.REJECTED):
-            health.failures[outcome] += calls
         if kind in POLL_KINDS:
             health.reads += calls
             health.read_seconds += seconds

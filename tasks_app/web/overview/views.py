@@ -17,7 +17,7 @@ from tasks_app.web.guard import requires
 from tasks_app.web.live.regions import wanted
 from tasks_app.web.overview import charts
 from tasks_app.web.overview.attention import attention
-from tasks_app.web.overview.health import WINDOW_MINUTES, providers_health
+from tasks_app.web.overview.health import WINDOW_MINUTES, providers_health, troubles
 
 LAGGING = 5  # seconds
 
@@ -29,9 +29,9 @@ def home(request: HttpRequest, actor: Actor) -> HttpResponse:
     healths = providers_health(now)
     lags = list(Station.objects.alive().values_list("lag", flat=True))
     context: dict[str, Any] = {
-        "attention": attention(),
+        "attention": attention(healths, now),
         "healths": healths,
-        "troubled": [health for health in healths if health.verdict.side],
+        "troubled": troubles(healths),
         "window": WINDOW_MINUTES,
         "unfinished": ",".join(sorted(UNFINISHED)),
         "in_flight": sum(health.in_flight for health in healths),

@@ -9,6 +9,7 @@ from django import forms
 from django.db.models import Q, QuerySet
 from django.http import QueryDict
 
+from tasks_app.engine.attention import all_stalled, among, needing_attention
 from tasks_app.engine.lookup import matching
 from tasks_app.models import Tag, Task, clock
 from tasks_app.rules.errors import Invalid, Problem
@@ -73,7 +74,9 @@ class TaskForm(forms.Form):
 class TaskFilter(filters.FilterSet):
     q = Text(label="Id or reference", method="by_text")
     only = Text(label="Only", method="by_selection")
-    attention = Names(label="Only", method="by_attention", choices=[("yes", "needing attention")])
+    attention = Names(
+        label="Only", method="by_attention", choices=[("yes", "needing attention"), ("stalled", "stalled")]
+    )
     status = Names(label="Status", lookup_expr="in", choices=[(name, it.label) for name, it in STATUS_LOOKS.items()])
     flag = Names(label="Flag", method="by_any_flag", choices=_FLAGS)
     exact_flags = Names(label="Flags exactly", method="by_exact_flags", choices=[*_FLAGS, ("none", "none")])
@@ -132,8 +135,9 @@ class TaskFilter(filters.FilterSet):
     def by_selection(self, tasks: Tasks, name: str, selection: Selection) -> Tasks:
         return tasks.filter(selection.condition)
 
-    def by_attention(self, tasks: Tasks, name: str, _: list[str]) -> Tasks:
-        return tasks.filter(conditions.needing_attention())
+    def by_attention(self, tasks: Tasks, name: str, kinds: list[str]) -> Tasks:
+        now = clock.now()
+        return tasks.filter(needing_attention(now) if "yes" in kinds else among(all_stalled(now)))
 
     def by_any_flag(self, tasks: Tasks, name: str, flags: list[str]) -> Tasks:
         return tasks.filter(flags__in={bits for flag in flags for bits in bit_patterns_with(FLAGS_BY_NAME[flag])})

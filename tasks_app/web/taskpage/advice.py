@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from django.urls import reverse
 
 from tasks_app.engine import standing
-from tasks_app.models import Task
+from tasks_app.engine.diagnosis import health_of
+from tasks_app.models import Task, clock
 from tasks_app.rules.messages import Situation
 from tasks_app.rules.roles import COMMAND_LINE, Action
 from tasks_app.rules.statuses import ErrorKind, Flag, Status
@@ -153,7 +154,11 @@ def _read_failing(task: Task, last_error: str) -> Advice:
             f"This one was {task.status} when we last heard, and may be finishing there."
         )
         link = ("See the provider's health", reverse("home"))
-    if task.provider.traffic.key_rejected_at:
+    fault = health_of(task.provider.traffic, clock.now()).reads
+    if fault and fault.failure.is_for_credit:
+        step = "Have the account topped up. Reads then resume by themselves."
+        return Advice("warn", "The account is out of credit", diagnosis, step, link=link, for_operators=True)
+    if fault and fault.failure.is_about_the_account:
         step = "Have an admin replace the provider's key. Reads then resume at once."
         return Advice("warn", "The provider rejects our key", diagnosis, step, link=link, for_operators=True)
     step = "Wait: reads go on by themselves. Do not run it again."

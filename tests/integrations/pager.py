@@ -1,0 +1,43 @@
+"""An alert channel on loopback, and the watch that feeds it."""
+
+from django.utils import timezone
+
+from tasks_app.models import Station
+from tasks_app.notify.alerts import outbox
+from tasks_app.notify.alerts.watch import Watch
+from tests.support.script import Answer
+
+KEY = "hunter2hunter2"
+ROUTE = f"POST /pager/{KEY}"
+POLLED = 2  # seconds at the end of each step, since a simulated poller costs time
+
+
+class Pager:
+    """A channel that takes every level, and two processes that keep watch."""
+
+    def __init__(self, world, server):
+        self.world, self.server, self.watches = world, server, [Watch(), Watch()]
+        self.url = f"{server.url.replace('http', 'json')}/pager/{KEY}"
+        server.on(ROUTE, Answer())
+        world.ok("PUT", "/channels/pager", {"url": self.url, "least_level": "notice"})
+
+    def run(self, seconds, *, step=5, poller=True):
+        for _ in range(0, seconds, step):
+            if poller:
+                self.world.skip(max(step - POLLED, 0))
+                self.world.run(min(step, POLLED))
+                Station.objects.update_or_create(name="station", defaults={"beat_at": timezone.now()})
+            else:
+                self.world.skip(step)
+            for watch in self.watches:
+                watch.look()
+            for channel_id in outbox.channels_with_mail():
+                outbox.send_due(channel_id)
+
+    @property
+    def got(self):
+        return [request.json for request in self.server.to(ROUTE)]
+
+    @property
+    def titles(self):
+        return [message["title"] for message in self.got]
