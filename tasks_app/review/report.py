@@ -48,6 +48,7 @@ class Measure(StrEnum):
     CODES_KEPT = auto()
     UNCLASSIFIED = auto()
     VAIN_RETRIES = auto()
+    UNACCEPTED_SUBMITS = auto()
 
 
 class Forecast(BaseModel):

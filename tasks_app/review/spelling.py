@@ -17,6 +17,8 @@ def spelled(key: str, value: Any) -> str:
         return "on" if value else "off"
     if isinstance(value, list):
         return ", ".join(value) or "none"
+    if isinstance(value, dict):
+        return ", ".join(f"{name} = {each}" for name, each in value.items()) or "not set"
     return f"{value:.15g}" if isinstance(value, float) else "not set" if value is None else str(value)
 
 

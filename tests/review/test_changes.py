@@ -134,6 +134,7 @@ def test_every_measure_can_be_observed(world, clinic, proposal):
         "Reads a task": "1.5",
         "Reads that time out": "0%",
         "Calls answered with 429": "0%",
+        "Submits not accepted": "0%",
         "Tasks left unread": "0%",
         "Failures with an error": "100%",
         "Failures with a code": "100%",

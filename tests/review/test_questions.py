@@ -37,6 +37,7 @@ def test_healthy_traffic_gives_a_clean_answer_to_every_question(world, clinic):
         task.created_at -= timedelta(days=clinic.random.uniform(1, 6))
         task.input_size = 46
         task.save()
+        task.attempts.filter(number=1).update(accepted_at=task.created_at)
 
     report = clinic.review()
     assert [(answer.number, answer.verdict) for answer in report.answers] == [(n, "clean") for n in range(1, 8)]
@@ -140,19 +141,29 @@ def test_2_a_wasteful_schedule_is_a_finding_with_a_cheaper_one(world, clinic):
     assert cheaper.forecasts[1].after < cheaper.forecasts[1].before / 2
 
 
-def tally(provider, minute, calls, refused):
-    for outcome, count in {"running": calls - refused, "throttled": refused}.items():
-        cell = {"provider": provider, "minute": minute, "kind": "submit", "outcome": outcome, "bucket": 0}
+def tally(provider, minute, kinds, calls, refused):
+    for kind, outcome, count in zip(kinds, ("running", "throttled"), (calls - refused, refused), strict=True):
+        cell = {"provider": provider, "minute": minute, "kind": kind, "outcome": outcome, "bucket": 0}
         CallTally.objects.create(**cell, calls=count, seconds=0)
 
 
-@pytest.mark.parametrize(("busy_refused", "quiet_refused", "limit"), [(40, 0, 90), (0, 2, None)])
-def test_2_a_rate_limit_is_proposed_only_if_429s_follow_the_load(world, clinic, busy_refused, quiet_refused, limit):
+@pytest.mark.parametrize(
+    ("kinds", "busy_refused", "quiet_refused", "limit"),
+    [
+        (("read", "read"), 40, 0, 90),
+        (("submit", "submit"), 40, 0, 90),
+        (("read", "read"), 0, 2, None),
+        (("read", "submit"), 40, 0, None),
+    ],
+)
+def test_2_a_rate_limit_is_proposed_only_if_429s_follow_the_load_and_spare_no_reads(
+    world, clinic, kinds, busy_refused, quiet_refused, limit
+):
     world.define()
     clinic.submit(succeeds())
     first = int(Task.objects.get().created_at.timestamp() // 60) + 1
     for minute in range(first, first + 12):
-        tally(clinic.provider, minute, *((140, busy_refused) if minute % 2 else (30, quiet_refused)))
+        tally(clinic.provider, minute, kinds, *((140, busy_refused) if minute % 2 else (30, quiet_refused)))
     world.skip(1000)
     answer = clinic.ask(2)
     assert "429" in answer.summary

@@ -38,7 +38,7 @@ class Factor:
 
 
 def factors_of(history: History) -> list[Factor]:
-    hours, workloads = (history.created // 3600).astype(int), {n: it for n, it in enumerate(history.workload) if it}
+    hours, workloads = (history.sent // 3600).astype(int), {n: it for n, it in enumerate(history.workload) if it}
     factors = [_by_value("workload", Kind.WORKLOAD, workloads, history.size)]
     for name, values in _parameters(history):
         factors.append(_by_value(name, Kind.VALUE, values, history.size))

@@ -7,7 +7,7 @@ import numpy as np
 from django.db.models import Count, F, FloatField, Func, Min, Q, QuerySet
 from numpy.typing import NDArray
 
-from tasks_app.models import Call, ProfileVersion, clock
+from tasks_app.models import Attempt, Call, ProfileVersion, clock
 from tasks_app.models.tasks import TaskQuerySet
 from tasks_app.rules.statuses import ANSWERS, CallKind, Cause, Flag, Outcome, Status
 
@@ -15,6 +15,7 @@ Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
 Mask = NDArray[np.bool_]
 
+SENDS = (CallKind.SUBMIT, CallKind.RETRY)
 _MOST_TIMED_READS = 100_000
 
 
@@ -68,6 +69,7 @@ class History:
 
         self.started = ~np.isnan(self.accepted)
         self.succeeded, self.failed = self.status == Status.SUCCEEDED, self.status == Status.FAILED
+        self.expired_unsent = (self.status == Status.EXPIRED) & ~self.started
         # An ending of our own making says only that the work would have taken longer.
         cut_short = (self.status == Status.ABANDONED) | (self.cancel_asked & (self.status == Status.CANCELLED))
         self.open = np.isnan(ended)
@@ -88,6 +90,8 @@ class History:
             "scheduled": Count("pk", filter=scheduled & ~Q(outcome=Outcome.INTERRUPTED)),
             "timeouts": Count("pk", filter=Q(kind=CallKind.READ, outcome=Outcome.TIMEOUT)),
             "throttled": Count("pk", filter=Q(outcome=Outcome.THROTTLED)),
+            "submits": Count("pk", filter=Q(kind__in=SENDS)),
+            "unaccepted": Count("pk", filter=Q(kind__in=SENDS) & ~Q(outcome=Outcome.ACCEPTED)),
             "unknown": Count("pk", filter=unknown),
             "first_seen": Epoch(Min("returned_at", filter=unknown & Q(raw_status=F("task__raw_status")))),
         }
@@ -102,6 +106,7 @@ class History:
 
         self.calls, self.all_reads, self.scheduled_reads = spread("calls"), spread("all_reads"), spread("scheduled")
         self.read_timeouts, self.throttled = spread("timeouts"), spread("throttled")
+        self.submits, self.unaccepted_submits = spread("submits"), spread("unaccepted")
         self.met_unknown_word, self.last_word_first_seen = spread("unknown") > 0, spread("first_seen", np.nan)
 
     def places(self, task_ids: Any) -> tuple[Ints, Mask]:
@@ -115,6 +120,16 @@ class History:
 
     def flagged(self, flag: Flag) -> Mask:
         return (self.flags & flag.value) > 0
+
+    @cached_property
+    def sent(self) -> Floats:
+        """When each first reached the provider, which a queue can put long after its creation. Else that."""
+        retried = Attempt.objects.filter(task__in=self.tasks.filter(attempt__gt=1), number=1)
+        found = columns(retried, task="task_id", accepted=Epoch("accepted_at"))
+        places, known = self.places(found["task"])
+        accepted = self.accepted.copy()
+        accepted[places] = np.array(found["accepted"], dtype=float)[known]
+        return np.where(np.isnan(accepted), self.created, accepted)
 
     @cached_property
     def versions(self) -> dict[int, ProfileVersion]:

@@ -6,7 +6,7 @@ from tasks_app.review import words
 from tasks_app.review.analysis.case import Case, Target
 from tasks_app.review.analysis.history import History, Mask
 from tasks_app.review.phrases import share, some
-from tasks_app.review.report import Answer, Forecast, Measure, Row, Table, Verdict, Word
+from tasks_app.review.report import Answer, Figure, Forecast, Measure, Row, Table, Verdict, Word
 from tasks_app.rules import schedule
 from tasks_app.rules.durations import spoken
 from tasks_app.rules.profile import Profile
@@ -51,6 +51,10 @@ def answer(case: Case) -> Answer:
         result.notes.append("Question 7 says whether the deadline should be longer.")
     for target in case.targets:
         _propose_follow_up(case, target, result)
+    if unsent := int(history.expired_unsent.sum()):
+        label, note = "Expired unsent", "in our queue, so not counted as slow or failed"
+        exhibit = case.exhibit(label, history.expired_unsent)
+        result.figures.append(Figure(label=label, value=f"{unsent:,}", note=note, exhibit=exhibit))
 
     started = int(history.started.sum())
     counted = f"{slow.sum():,} of {some(started, 'task')} ({share(slow.sum() / max(started, 1))})"

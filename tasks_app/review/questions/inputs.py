@@ -7,6 +7,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
+from django.db.models.functions import Coalesce
 
 from tasks_app.models import Attempt
 from tasks_app.review import assignment
@@ -106,8 +107,9 @@ def _report(case: Case, found: list[tuple[Trouble, Pattern]], tests: int, result
     result.tables.append(Table(title="More that stand out", columns=columns, rows=rows[_SHOWN_AT_ONCE:], folded=True))
     for noun in dict.fromkeys(trouble.noun for trouble, _ in found):
         result.found(f"{noun.capitalize()}s follow {_named([it for trouble, it in found if trouble.noun == noun])}.")
-    first, last = (_date(moment) for moment in (case.history.created.min(), case.history.created.max()))
-    opening = f"Of the {some(case.history.size, 'task')} that we sent from {first} to {last} (UTC), these stand out."
+    sent = case.history.sent[case.history.started | case.history.failed | (case.history.attempt > 1)]
+    first, last = _date(sent.min()), _date(sent.max())
+    opening = f"Of the {some(len(sent), 'task')} that we sent from {first} to {last} (UTC), these stand out."
     closing = "Could you look at these tasks, and tell us whether the requests or the service are at fault?"
     result.letter = "\n\n".join([opening, *paragraphs, closing])
 
@@ -133,8 +135,8 @@ def _date(moment: float) -> str:
 
 
 def _episode(history: History, hits: Mask) -> str:
-    days, counts = np.unique(history.created[hits] // 86400, return_counts=True)
-    if counts.max() < _ONE_DAY * hits.sum() or np.ptp(history.created) < 2 * 86400:
+    days, counts = np.unique(history.sent[hits] // 86400, return_counts=True)
+    if counts.max() < _ONE_DAY * hits.sum() or np.ptp(history.sent) < 2 * 86400:
         return ""
     return f"{counts.max():,} of them were on {_date(days[counts.argmax()] * 86400)}, so it may be one episode."
 
@@ -152,7 +154,7 @@ def _chance(pattern: Pattern, tests: int) -> str:
 
 def _examples(history: History, hits: Mask) -> str:
     attempts = Attempt.objects.filter(task_id__in=history.ids[hits][-200:].tolist(), number=1).order_by("-task_id")
-    rows = list(attempts.values_list("provider_task_id", "error_code", "created_at"))
+    rows = list(attempts.values_list("provider_task_id", "error_code", Coalesce("accepted_at", "created_at")))
     lines = [f"  {id}, sent {at:%Y-%m-%d %H:%M:%S} UTC" for id, _, at in rows if id][:_EXAMPLES]
     codes = [code for code, _ in Counter(code for _, code, _ in rows if code).most_common(3)]
     return "\n".join(

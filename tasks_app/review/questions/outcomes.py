@@ -54,6 +54,9 @@ GAUGES = {
         "Reads that time out", "read", lambda it: (it.read_timeouts.sum(), it.all_reads.sum())
     ),
     Measure.THROTTLED: Gauge("Calls answered with 429", "call", lambda it: (it.throttled.sum(), it.calls.sum())),
+    Measure.UNACCEPTED_SUBMITS: Gauge(
+        "Submits not accepted", "submit", lambda it: (it.unaccepted_submits.sum(), it.submits.sum())
+    ),
     Measure.UNWATCHED: Gauge("Tasks left unread", "task", lambda it: (incidents.unwatched(it).sum(), it.started.sum())),
     Measure.ERRORS_KEPT: Gauge(
         "Failures with an error", "failure", lambda it: _among([each.has_error for each in payloads.failures_in(it)])

@@ -6,7 +6,7 @@ from tasks_app.models import AuditEntry, Decision
 from tasks_app.review.analysis.case import Case
 from tasks_app.review.analysis.history import Mask
 from tasks_app.review.phrases import share, some
-from tasks_app.review.questions import rate, schedules
+from tasks_app.review.questions import rate, running, schedules
 from tasks_app.review.report import Answer, Figure, Row, Table, Verdict
 from tasks_app.rules import schedule
 from tasks_app.rules.durations import spoken
@@ -21,7 +21,8 @@ def answer(case: Case) -> Answer:
     history, result = case.history, Answer(number=2)
     _check_bounds(case, result)
     traffic = rate.Traffic(case)
-    rate.review(case, traffic, result)
+    shows_a_cap = running.review(case, traffic, result)
+    rate.review(case, traffic, result, shows_a_cap=shows_a_cap)
     target = case.targets[0]
     if durations := target.durations:
         reads = history.reads[target.tasks & history.finished]

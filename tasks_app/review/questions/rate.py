@@ -7,7 +7,7 @@ from django.db.models import Q, Sum
 
 from tasks_app.models import CallTally
 from tasks_app.review.analysis.case import Case
-from tasks_app.review.analysis.history import columns
+from tasks_app.review.analysis.history import SENDS, Floats, Mask, columns
 from tasks_app.review.analysis.statistics import two_digits
 from tasks_app.review.phrases import some
 from tasks_app.review.report import Answer, Forecast, Measure, Verdict
@@ -17,6 +17,7 @@ from tasks_app.rules.statuses import Outcome
 HEADROOM = 0.9
 _FEWEST_429S = 5
 _NEGLIGIBLE = 0.001
+_NEXT_READ_WITHIN = 10  # seconds
 
 
 class Traffic:
@@ -28,11 +29,20 @@ class Traffic:
         tallies = CallTally.objects.filter(
             provider=case.provider, minute__range=(int(history.created.min() // 60), int(last // 60))
         )
-        sums = {"made": Sum("calls"), "refused": Sum("calls", filter=Q(outcome=Outcome.THROTTLED), default=0)}
+        refused, read = Q(outcome=Outcome.THROTTLED), ~Q(kind__in=SENDS)
+        parts = {"made": None, "refused": refused, "reads": read, "refused_reads": refused & read}
+        sums = {name: Sum("calls", filter=part, default=0) for name, part in parts.items()}
         grouped = tallies.values("minute").annotate(**sums).order_by("minute")
-        found = columns(grouped, minute="minute", made="made", refused="refused")
-        self.minutes, self.calls, self.throttled = (np.array(values, dtype=float) for values in found.values())
+        found = columns(grouped, minute="minute", **{name: name for name in sums})
+        self.minutes, self.calls, self.throttled, self.reads, self.throttled_reads = (
+            np.array(values, dtype=float) for values in found.values()
+        )
         self.limit = case.definition.requests_per_minute or math.inf  # the one in force, or the one proposed
+
+    def refused_reads_around(self, times: Floats) -> Mask:
+        """Whether a read got 429 within a few seconds, or in the same minute. No cap on jobs explains that."""
+        minutes = self.minutes[self.throttled_reads > 0]
+        return np.isin(times // 60, minutes) | np.isin((times + _NEXT_READ_WITHIN) // 60, minutes)
 
     def room(self) -> float:
         """The factor by which calls can grow before the busiest minute comes close to the limit."""
@@ -47,16 +57,24 @@ class Traffic:
         return 60 * longest / limit
 
 
-def review(case: Case, traffic: Traffic, result: Answer) -> None:
-    refused, hit = traffic.throttled.sum(), traffic.throttled > 0
-    if refused < max(_FEWEST_429S, _NEGLIGIBLE * traffic.calls.sum()):
+def review(case: Case, traffic: Traffic, result: Answer, *, shows_a_cap: bool) -> None:
+    # A limit on calls refuses reads too, if there are any. What refuses only submits is something else.
+    may_be_the_rate = (traffic.throttled_reads > 0) | ((traffic.reads == 0) & (not shows_a_cap))
+    throttled = traffic.throttled * may_be_the_rate
+    refused, hit = throttled.sum(), throttled > 0
+    if refused < (notable := max(_FEWEST_429S, _NEGLIGIBLE * traffic.calls.sum())):
+        if not shows_a_cap and (submits := (traffic.throttled - traffic.throttled_reads).sum()) >= notable:
+            result.found(
+                f"The provider answered 429 to {some(submits, 'submit')} while it answered reads, so a rate limit "
+                "would not help. Nor do they show a cap on running jobs."
+            )
         return
     finding = f"The provider answered 429 to {refused:,.0f} of {some(traffic.calls.sum(), 'call')}."
     taken = float(np.median((traffic.calls - traffic.throttled)[hit]))
     limit = max(two_digits(HEADROOM * taken), 1)
     above = traffic.calls > limit
     if traffic.limit <= limit:
-        if traffic.throttled[traffic.calls <= 1.1 * traffic.limit].sum() < _FEWEST_429S:
+        if throttled[traffic.calls <= 1.1 * traffic.limit].sum() < _FEWEST_429S:
             result.otherwise(Verdict.FIXED, f"{finding} The rate limit has been lowered since.")
         else:
             result.found(f"{finding} That was within the rate limit, so something else may be using the same key.")
@@ -64,7 +82,7 @@ def review(case: Case, traffic: Traffic, result: Answer) -> None:
         result.found(f"{finding} They did not come in the busier minutes, so a rate limit would not help.")
     else:
         result.found(finding)
-        traffic.limit, left = limit, traffic.throttled[~above].sum()
+        traffic.limit, left = limit, throttled[~above].sum()
         total = traffic.calls.sum()
         result.proposals.append(
             case.propose(

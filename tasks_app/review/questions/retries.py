@@ -6,7 +6,11 @@ from collections import defaultdict
 from itertools import pairwise
 from typing import NamedTuple
 
+from django.db.models import QuerySet
+from django.db.models.functions import Coalesce
+
 from tasks_app.models import Attempt, Decision
+from tasks_app.models.tasks import TaskQuerySet
 from tasks_app.review.analysis.case import Case, Target
 from tasks_app.review.analysis.history import History
 from tasks_app.review.analysis.statistics import Fisher, round_up, wilson
@@ -32,16 +36,22 @@ class Retry(NamedTuple):
     helped: bool
 
 
+def _attempts_tried(tasks: TaskQuerySet) -> QuerySet[Attempt]:
+    """One that expired in the queue has the last refusal as its error, but says nothing of the work."""
+    return Attempt.objects.filter(task__in=tasks).exclude(status=Status.EXPIRED, accepted_at=None)
+
+
 def retries_in(history: History) -> list[Retry]:
-    """Those whose outcome is known."""
-    attempts = Attempt.objects.filter(task__in=history.tasks.filter(attempt__gt=1)).order_by("task_id", "number")
-    rows = attempts.values_list("task_id", "number", "status", "error_code", "created_at", "ended_at", named=True)
+    """Those whose outcome is known. The wait is as the provider saw it, so it includes the time in the queue."""
+    attempts = _attempts_tried(history.tasks.filter(attempt__gt=1)).order_by("task_id", "number")
+    attempts = attempts.annotate(sent_at=Coalesce("accepted_at", "created_at"))
+    rows = attempts.values_list("task_id", "number", "status", "error_code", "sent_at", "ended_at", named=True)
     return [
         Retry(
             new.task_id,
             new.number,
             old.error_code,
-            (new.created_at - (old.ended_at or new.created_at)).total_seconds(),
+            (new.sent_at - (old.ended_at or new.sent_at)).total_seconds(),
             new.status == Status.SUCCEEDED,
         )
         for old, new in pairwise(rows)
@@ -52,6 +62,7 @@ def retries_in(history: History) -> list[Retry]:
 def answer(case: Case) -> Answer:
     history, result, retries = case.history, Answer(number=4), retries_in(case.history)
     tries = Decision.objects.filter(task__in=history.tasks, action__in=(Action.RETRY, Action.RESUBMIT), allowed=False)
+    tries = tries.exclude(status=Status.PENDING)  # it had not started, so no deadline made it look dead
     early = list(tries.filter(code="not_terminal").exclude(actor=AUTOMATIC.name).values_list("task_id", flat=True))
     stopped = history.among(early)
     resubmitted = history.among(history.tasks.exclude(resubmitted_as=None).values_list("pk", flat=True))
@@ -143,9 +154,7 @@ def _by_code(case: Case, retries: list[Retry], result: Answer) -> None:
 
 def unclassified(history: History) -> tuple[list[str], int]:
     """The codes of the failed attempts that have no class, and how many attempts failed in all."""
-    failed = list(
-        Attempt.objects.filter(task__in=history.tasks, error_kind__gt="").values_list("error_kind", "error_code")
-    )
+    failed = list(_attempts_tried(history.tasks).filter(error_kind__gt="").values_list("error_kind", "error_code"))
     return [code for kind, code in failed if kind == ErrorKind.UNCLASSIFIED], len(failed)
 
 

@@ -41,7 +41,7 @@ def offer(case: Case, target: Target, traffic: Traffic, result: Answer) -> None:
         now = Replay(target.profile, durations)
         deadline = longer_deadline(case, target) or target.profile.deadline
         tuner = Tuner(durations, target.profile.model_copy(update={"deadline": deadline}))
-        most_load = traffic.room() * max(history.reads[target.tasks].mean(), 1)
+        most_load = traffic.room() * max(history.reads[target.tasks & history.started].mean(), 1)
         if (sooner := tuner.sooner(now, most_load)) and now.wait - sooner.wait >= _WAIT_THAT_MATTERS:
             sluggish = now.wait > max(durations.quantile(0.5), _SLUGGISH_WAIT)
             finding = f"A finish is noticed {spoken(now.wait)} late on average."

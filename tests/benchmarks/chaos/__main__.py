@@ -27,10 +27,10 @@ from tests.support.machine import wait_for
 
 PROFILE = {"initial_delay": 1, "max_delay": 2, "read_timeout": TIMEOUT, "submit_timeout": TIMEOUT, "retry_delay": 1}
 BODY = {"body": "{order: input.order, key: key}"}
-# Longwatch is told one limit of each account, and has to find the other.
+# Longwatch is told the limits of one account, and has to find those of the other.
 ACCOUNTS = {
-    "keyed": {"submit": KEYED_SUBMIT | BODY, "max_running": MOST_RUNNING},
-    "plain": {"submit": DEFINITION["submit"] | BODY, "requests_per_minute": 60 * CALLS_A_SECOND},
+    "keyed": {"submit": KEYED_SUBMIT | BODY, "max_running": MOST_RUNNING, "requests_per_minute": 60 * CALLS_A_SECOND},
+    "plain": {"submit": DEFINITION["submit"] | BODY},
 }
 SUBMITTERS, CLICKS_AT_ONCE = 4, 3
 _PROJECT = Path(__file__).parents[3]
