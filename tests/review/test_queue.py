@@ -5,7 +5,7 @@ from datetime import timedelta
 import pytest
 from django.db.models import F
 
-from tasks_app.models import Attempt, Task
+from tasks_app.models import Attempt, CallTally, Task
 from tasks_app.providers.account import definition_of
 from tasks_app.review import changes
 from tasks_app.review.questions.outcomes import compare
@@ -16,6 +16,7 @@ from tests.queue.backlog import pause
 from tests.review.clinic import Clinic, changed
 from tests.support.limited import FULL
 from tests.support.script import fails, succeeds
+from tests.support.world import START
 
 
 @pytest.fixture
@@ -40,6 +41,13 @@ def test_a_caps_429s_give_a_cap_and_no_rate_limit(after_playing):
     assert [(it.label, it.predicted) for it in compare(change)] == [("Submits not accepted", "0%")]
     changes.undo(COMMAND_LINE, change)
     assert definition_of(clinic.provider).max_running is None
+
+    # Where there is a rate limit too, the submits that the cap refused were within it.
+    later = {"provider": clinic.provider, "minute": START.timestamp() // 60 + 5, "bucket": 0, "seconds": 0}
+    for kind, outcome, calls in [("read", "running", 60), ("submit", "throttled", 40), ("read", "throttled", 10)]:
+        CallTally.objects.create(kind=kind, outcome=outcome, calls=calls, **later)
+    clinic.world.skip(600)
+    assert [changed(it) for it in clinic.ask(2).proposals] == [{"max_running": 3}, {"requests_per_minute": 90}]
 
 
 def test_a_workloads_cap_is_proposed_from_a_code_in_resend_on(after_playing, person):

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from tasks_app.review.analysis.history import Ints
+from tasks_app.review.analysis.history import Ints, Mask
 from tasks_app.review.analysis.occupancy import Jobs, Refusals
 
 FEWEST_RUNS = 3  # of refusals, with an acceptance between each and the next
@@ -35,8 +35,25 @@ class Cap:
         return self.lowest == self.highest and self.rival is None
 
 
-def find(jobs: Jobs, refusals: Refusals) -> list[Cap]:
-    """The provider's own comes first, if it has one."""
+def find(jobs: Jobs, refusals: Refusals, may_be_the_rate: Mask | None = None) -> list[Cap]:
+    """The provider's own comes first, if it has one. Refusals that may be a rate limit's are no evidence of one."""
+    evidence = refusals if may_be_the_rate is None else refusals[~may_be_the_rate]
+    return _with_their_refusals(_caps_from(jobs, evidence), jobs, refusals)
+
+
+def _with_their_refusals(caps: list[Cap], jobs: Jobs, refusals: Refusals) -> list[Cap]:
+    """Each refusal goes to one cap that can have been reached then, its workload's own first."""
+    shared_out: list[Cap] = []
+    for cap in reversed(caps):
+        alike = jobs[jobs.workload == cap.workload] if cap.workload else jobs
+        its_own = alike.most_running_at(refusals) >= cap.lowest
+        its_own &= refusals.workload == cap.workload if cap.workload else True
+        shared_out.insert(0, replace(cap, refusals=refusals[its_own]))
+        refusals = refusals[~its_own]
+    return shared_out
+
+
+def _caps_from(jobs: Jobs, refusals: Refusals) -> list[Cap]:
     if not (len(jobs) and len(refusals)):
         return []
     peak = jobs.fewest_running_once_accepted().max(initial=0)
@@ -50,7 +67,7 @@ def find(jobs: Jobs, refusals: Refusals) -> list[Cap]:
         # Only a refusal while the provider had room shows that the cap is the workload's own.
         if with_room := _cap_on(alike, refused[jobs.most_running_at(refused) < peak]):
             cap = by_all if by_all and not with_room.is_known else with_room
-            own.append(replace(cap, workload=workload, refusals=refused[alike.most_running_at(refused) >= cap.lowest]))
+            own.append(replace(cap, workload=workload))
         elif by_all:
             rivals.append(replace(by_all, workload=workload))
     unexplained = refusals[~np.isin(refusals.workload, [cap.workload for cap in own])]

@@ -48,10 +48,10 @@ class Traffic:
         """The factor by which calls can grow before the busiest minute comes close to the limit."""
         return HEADROOM * self.limit / self.calls.max() if self.calls.size else math.inf
 
-    def longest_hold(self, limit: float) -> float:
+    def longest_hold(self, limit: float, throttled: Floats) -> float:
         """Seconds for which this limit would have kept a call waiting."""
         waiting = longest = 0.0
-        for gap, calls in zip(np.diff(self.minutes, prepend=0), self.calls - self.throttled, strict=True):
+        for gap, calls in zip(np.diff(self.minutes, prepend=0), self.calls - throttled, strict=True):
             waiting = max(max(waiting - limit * (gap - 1), 0) + calls - limit, 0)
             longest = max(longest, waiting)
         return 60 * longest / limit
@@ -59,8 +59,8 @@ class Traffic:
 
 def review(case: Case, traffic: Traffic, result: Answer, *, shows_a_cap: bool) -> None:
     # A limit on calls refuses reads too, if there are any. What refuses only submits is something else.
-    may_be_the_rate = (traffic.throttled_reads > 0) | ((traffic.reads == 0) & (not shows_a_cap))
-    throttled = traffic.throttled * may_be_the_rate
+    may_be_the_rate = (traffic.throttled_reads > 0) | (traffic.reads == 0)
+    throttled = traffic.throttled_reads if shows_a_cap else traffic.throttled * may_be_the_rate
     refused, hit = throttled.sum(), throttled > 0
     if refused < (notable := max(_FEWEST_429S, _NEGLIGIBLE * traffic.calls.sum())):
         if not shows_a_cap and (submits := (traffic.throttled - traffic.throttled_reads).sum()) >= notable:
@@ -69,8 +69,12 @@ def review(case: Case, traffic: Traffic, result: Answer, *, shows_a_cap: bool) -
                 "would not help. Nor do they show a cap on running jobs."
             )
         return
-    finding = f"The provider answered 429 to {refused:,.0f} of {some(traffic.calls.sum(), 'call')}."
-    taken = float(np.median((traffic.calls - traffic.throttled)[hit]))
+    finding = (
+        f"Of {some(traffic.calls.sum(), 'call')}, {refused:,.0f} were reads that got 429."
+        if shows_a_cap
+        else f"The provider answered 429 to {refused:,.0f} of {some(traffic.calls.sum(), 'call')}."
+    )
+    taken = float(np.median((traffic.calls - throttled)[hit]))
     limit = max(two_digits(HEADROOM * taken), 1)
     above = traffic.calls > limit
     if traffic.limit <= limit:
@@ -89,9 +93,9 @@ def review(case: Case, traffic: Traffic, result: Answer, *, shows_a_cap: bool) -
                 f"Keep to {limit:,.0f} calls a minute",
                 {"requests_per_minute": limit},
                 finding=finding,
-                replay=f"This would have slowed {above.sum():,} of {some(len(above), 'minute')} with calls, leaving "
-                f"about {left:,.0f} 429s in place of {refused:,.0f}. A call would have waited "
-                f"{spoken(traffic.longest_hold(limit))} at most.",
+                replay=f"This would have slowed {above.sum():,} of {some(len(above), 'minute')} with calls, and about "
+                f"{some(left, 'call')} would have got 429 in place of {refused:,.0f}. A call would have waited "
+                f"{spoken(traffic.longest_hold(limit, throttled))} at most.",
                 sureness=f"In the {some(hit.sum(), 'minute')} with a 429 the provider took a median of "
                 f"{some(taken, 'call')}. Short bursts make that too low, so use its published limit if it has one.",
                 forecasts=[Forecast(measure=Measure.THROTTLED, before=refused / total, after=left / total)],

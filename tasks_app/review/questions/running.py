@@ -9,7 +9,7 @@ from tasks_app.providers.definition import Definition
 from tasks_app.review.analysis import caps, occupancy
 from tasks_app.review.analysis.caps import Cap
 from tasks_app.review.analysis.case import Case
-from tasks_app.review.phrases import listed, share, some
+from tasks_app.review.phrases import listed, some
 from tasks_app.review.questions.rate import Traffic
 from tasks_app.review.report import Answer, Figure, Forecast, Measure, Proposal, Verdict
 from tasks_app.rules.text import folded
@@ -22,7 +22,7 @@ def review(case: Case, traffic: Traffic, result: Answer) -> bool:
         return False
     since = datetime.fromtimestamp(history.created.min() - 1, UTC)
     jobs, refusals = occupancy.load(case.provider, since, case.review.until or datetime.fromtimestamp(history.now, UTC))
-    found = caps.find(jobs, refusals[~traffic.refused_reads_around(refusals.returned)])
+    found = caps.find(jobs, refusals, traffic.refused_reads_around(refusals.returned))
     if not found:
         return False
     tasks = history.among(np.concatenate([cap.refusals.task_id for cap in found]))
@@ -77,11 +77,11 @@ def _propose(case: Case, known: list[Cap], jobs: int, refusals: int) -> Proposal
         f"Run at most {listed([_jobs(cap) for cap in known])} at once",
         values,
         finding=" ".join(map(_finding, known)),
-        replay=f"Tasks would have waited in the queue for a place, and {share(after)} of the submits would have been "
-        f"refused in place of {share(before)}.",
-        sureness=f"Refusals began {some(sum(cap.runs for cap in known), 'time')}, and no other number fits both them "
-        "and the submits that were accepted. Jobs that others run on the same account cannot be seen.",
-        caution="A place is then given away only once a read has seen its job end, so a backlog can take a little "
-        "longer. Raise the cap when the provider raises its own.",
+        replay=f"Tasks would have waited in the queue instead, and {some(left, 'submit')} would have been refused in "
+        f"place of {refusals:,}.",
+        sureness=f"The provider was full {some(sum(cap.runs for cap in known), 'time')}, and no other number fits both "
+        "its refusals and its acceptances. A backlog can take a little longer, since a place is free only once a read "
+        "has seen its job end.",
+        caution="If the provider raises its cap, raise this too.",
         forecasts=[Forecast(measure=Measure.UNACCEPTED_SUBMITS, before=before, after=after)],
     )

@@ -24,7 +24,9 @@ def answer_card(actor: Actor, review: Review, answer: Answer) -> dict[str, Any]:
 
 def _proposal_card(actor: Actor, review: Review, proposal: Proposal) -> dict[str, Any]:
     provider = review.provider
-    if proposal.of == "provider":
+    if any(edit.key == "workload_max_running" for edit in proposal.edits):
+        reach = f"Changes the definition of {provider.name}."
+    elif proposal.of == "provider":
         reach = f"Changes the definition of {provider.name}, for all its workloads."
     elif proposal.named:
         reach = f"For new tasks that name the profile {proposal.named}."
