@@ -104,7 +104,7 @@ class Migration(migrations.Migration):
             "task",
             models.Index(
                 condition=Q(phase="waiting"),
-                fields=["provider", "phase", "caller", "-priority", "id", "workload"],
+                fields=["provider", "phase", "caller", "-priority", "id", "workload", "queued_at"],
                 name="task_queue",
             ),
         ),

@@ -163,7 +163,7 @@ class Task(AttemptProgress):
             models.Index(fields=["provider", "phase", "due_at"], condition=Q(due_at__isnull=False), name="task_due"),
             # Without the phase in these two, SQLite would rather go through all of a provider's tasks.
             models.Index(
-                fields=["provider", "phase", "caller", "-priority", "id", "workload"],
+                fields=["provider", "phase", "caller", "-priority", "id", "workload", "queued_at"],
                 condition=Q(phase=Phase.WAITING.value),
                 name="task_queue",
             ),

@@ -60,6 +60,8 @@ class Sandbox:
         key = request.headers.get("Idempotency-Key", "") if SERVICES[service].honours_keys else ""
         if earlier := key and next((job for job in self.jobs.values() if job.key == key), None):
             return web.json_response({"id": earlier.id})
+        if self._is_full(service):
+            raise _error(web.HTTPTooManyRequests, "TOO_MANY_JOBS", "Your plan allows no more jobs at once.")
         digest = hashlib.sha256(await request.read()).hexdigest()
         story = story_of(order, seen_before=any(job.request_digest == digest for job in self.jobs.values()))
         label = str(order.get("label", ""))[:100].encode(errors="replace").decode()
@@ -110,6 +112,13 @@ class Sandbox:
         if job is None or job.service != request.match_info["service"] or job.is_forgotten(time.time()):
             raise _error(web.HTTPNotFound, "NO_SUCH_JOB", "There is no such job.")
         return job
+
+    def _is_full(self, service: str) -> bool:
+        if (most := SERVICES[service].most_running) is None:
+            return False
+        now = time.time()
+        jobs = (job for job in self.jobs.values() if job.service == service and not job.is_forgotten(now))
+        return sum(job.phase(now) in (Phase.QUEUED, Phase.RUNNING) for job in jobs) >= most
 
     def _store(self, job: Job) -> None:
         self.jobs[job.id] = job

@@ -30,6 +30,7 @@ _PROFILES = {
     # Too short on purpose: about a third of the videos take longer, which the checklist should find.
     "demo-video": _BRISK | {"max_delay": 3, "deadline": 19, "follow_up_interval": 5, "follow_up_for": 600},
     "demo-speech": _BRISK | {"max_delay": 10},
+    "demo-music": _BRISK | {"max_delay": 3},
 }
 
 
@@ -76,6 +77,7 @@ def _definition(service: str, base_url: str) -> dict[str, Any]:
         "base_url": base_url,
         "secret": sandbox_secret(),
         "profile": f"demo-{service}",
+        "max_running": SERVICES[service].most_running,
         "submit": {"url": "/v1/jobs", "id": "body.id", **keyed},
         "read": {
             "url": "/v1/jobs/{id}",

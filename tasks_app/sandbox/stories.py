@@ -56,6 +56,7 @@ class Service:
     words: dict[Phase, str]
     usual_seconds: float
     honours_keys: bool
+    most_running: int | None = None  # it answers 429 to more
 
 
 def _words(*words: str) -> dict[Phase, str]:
@@ -66,6 +67,7 @@ SERVICES = {
     "images": Service(_words("queued", "handling", "success", "fail", "canceled"), 4, honours_keys=True),
     "video": Service(_words("PENDING", "RENDERING", "SUCCEEDED", "FAILED", "CANCELLED"), 16, honours_keys=False),
     "speech": Service(_words("waiting", "in_progress", "completed", "failed", "cancelled"), 8, honours_keys=True),
+    "music": Service(_words("queued", "composing", "done", "error", "canceled"), 20, honours_keys=True, most_running=4),
 }
 
 
@@ -123,6 +125,8 @@ class Job:
             return {"url": picture, "format": "png"}
         if self.service == "video":
             return {"poster_url": picture, "frames": 120}
+        if self.service == "music":
+            return {"cover_url": picture, "seconds": 30}
         return {"language": "en", "text": "Thank you for calling. Your parcel left our warehouse this morning."}
 
     def _times(self) -> tuple[float, float]:

@@ -14,6 +14,7 @@ from tasks_app.models import Task
 from tasks_app.rules.errors import Problem
 from tasks_app.rules.roles import Action
 from tasks_app.rules.statuses import Status
+from tasks_app.sandbox import backlog
 from tasks_app.sandbox.setup import DEMO, demo_providers
 from tasks_app.sandbox.stories import RETIRED_MODEL, Story
 
@@ -172,6 +173,8 @@ def run(until: int, stop: threading.Event) -> None:
         try:
             if not send(number):
                 break
+            if number >= len(_OPENING):
+                backlog.top_up()
         except DatabaseError as error:
             logger.warning("demo_task_skipped", extra={"fields": {"because": str(error)}})
             connection.close()

@@ -56,7 +56,7 @@ def test_a_held_task_says_why(world, person):
     world.ok("POST", "/providers/acme/pause", {"submits": True})
     task = world.submit()
     world.run(5)
-    assert "held back: an operator has paused" in words(person("operator").get(f"/tasks/{task}/"))
+    assert "In line, not yet billed Submits are paused." in words(person("operator").get(f"/tasks/{task}/"))
 
 
 def test_an_uncertain_submit_shows_what_finds_the_job(world, person):

@@ -61,6 +61,8 @@ AWKWARD = [
     {"statuses": {}},
     {"statuses": {"failed": ["no, sorry", "bad"], "succeeded": [1, True], "otherwise": "running"}},
     {"auth": {"name": "X-Key", "prefix": ""}, "requests_per_minute": 0.5},
+    {"max_running": 5, "workload_max_running": {"owner/model:3": 2, "video *": 1}},
+    {"workload_max_running": {"a, b": 2, "{c}": 1}},
     {"auth": {"kind": "none"}, "read": {"url": "", "status": "body.a\n|| body.b", "body": "{id: id}"}},
 ]
 
@@ -69,6 +71,32 @@ def test_the_editor_gives_back_exactly_the_definition_that_it_was_given(db):
     usual = {"base_url": ELSEWHERE, "read": DEFINITION["read"]}
     for definition in [*preset_definitions(), *(Definition.parse(usual | keys) for keys in AWKWARD)]:
         assert Definition.parse(DraftForm(initial_values(definition), is_new=False).table) == definition
+
+
+@pytest.mark.parametrize(
+    "typed",
+    [
+        "video-* = 2\r\n\r\nflux.1:7=1\r\n",
+        "video-*: 2, flux.1:7:1",
+        'workload_max_running = { "video-*" = 2, "flux.1:7" = 1 }',
+        '{"video-*": 2, "flux.1:7":1}',
+    ],
+)
+def test_caps_are_read_as_people_type_or_paste_them_and_shown_on_the_providers_page(world, admin, typed):
+    world.define()
+    admin.edit(max_running=" 5 ", workload_max_running=typed)
+    saved = definition_of(acme())
+    assert (saved.max_running, saved.workload_max_running) == (5, {"video-*": 2, "flux.1:7": 1})
+    assert all(cap in admin.get("/providers/acme/") for cap in ("0 of 5", "video-*</code>: 0 of 2"))
+
+
+@pytest.mark.parametrize(
+    ("typed", "fault"),
+    [("video", "cannot read “video”"), ("a = 1\nA = 2", "has A twice"), ("a = two", "a: must be a whole number")],
+)
+def test_a_bad_cap_is_named(world, admin, typed, fault):
+    world.define()
+    assert f"Jobs at once, by workload: {fault}" in admin.edit(422, workload_max_running=typed)
 
 
 @pytest.mark.parametrize(

@@ -81,6 +81,12 @@ def test_each_other_story_is_told_and_no_provider_is_backed_off_from(demo):
     assert "Traceback" not in demo.installation.log()
 
 
+def test_the_backlog_moves_for_every_caller(demo):
+    served = "SELECT DISTINCT caller FROM tasks_app_task WHERE reference LIKE 'track%' AND provider_task_id > ''"
+    wait_for(lambda: len(demo.installation.query(served)) == 3, "each caller's turn")
+    assert any(task["held"] == "max_running" for task in demo.tasks())
+
+
 def test_its_alerts_are_shown_but_nothing_is_sent_anywhere(demo):
     alerts = wait_for(lambda: demo.ok("GET", "/alerts")["items"], "an alert")
     assert all(alert["demo"] for alert in alerts)

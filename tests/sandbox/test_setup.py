@@ -11,12 +11,13 @@ from tasks_app.models import AuditEntry, PollingProfile, Provider, Task
 from tasks_app.providers.account import account_of, definition_of
 from tasks_app.rules.errors import Refused
 from tasks_app.rules.roles import COMMAND_LINE
-from tasks_app.sandbox import setup, stream
+from tasks_app.sandbox import backlog, setup, stream
 from tasks_app.sandbox.stories import Job, Phase, story_of
 from tests.access.people import browser_of
 from tests.access.scene import Scene
 from tests.access.walk import walk
 from tests.support.caller import DEFINITION
+from tests.support.script import Answer
 
 MOVED = "http://127.0.0.1:10"
 
@@ -45,6 +46,18 @@ def test_the_first_three_minutes_give_the_checklist_enough_and_most_tasks_succee
     assert counts["retired-model"] >= 10
     assert counts["missed-error"] >= 5
     assert counts[Phase.SUCCEEDED] > 6 * counts[Phase.FAILED]
+
+
+def test_the_backlog_is_topped_up_as_it_moves_and_never_grows(world, settings):
+    settings.SANDBOX_URL = world.script.url
+    setup.install(settings.SANDBOX_URL)
+    world.script.on("POST /music/v1/jobs", lambda request: Answer(201, {"id": request.json["label"]}))
+    for _ in range(3):
+        backlog.top_up()
+        waiting = Counter(Task.objects.waiting().values_list("caller", flat=True))
+        assert waiting == {caller.name: caller.most_waiting for caller in backlog.CALLERS}
+        world.run()
+    assert (len(world.script.seen), Task.objects.count(), stream.tasks_sent()) == (4, waiting.total() + 4, 0)
 
 
 def test_a_restart_on_another_port_keeps_the_secret_and_what_people_changed(demo):

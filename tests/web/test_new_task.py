@@ -21,6 +21,13 @@ def test_a_form_sent_twice_is_one_task(world, send):
     assert (task["tags"], task["reference"]) == (["a", "b"], "order 7")
 
 
+def test_a_task_can_have_a_priority_and_an_expiry(world, send):
+    assert 'queueing" open' in send(priority="+7", input="{").text
+    send(priority=" +7 ", expires_in="2 hours")
+    task = Task.objects.get()
+    assert (task.priority, (task.expires_at - task.created_at).total_seconds()) == (7, 7200)
+
+
 def test_a_used_form_with_other_contents_asks_before_a_second_task(send):
     send()
     asked = send(reference="second")
@@ -31,7 +38,7 @@ def test_a_used_form_with_other_contents_asks_before_a_second_task(send):
 
 
 def test_watching_sends_nothing_even_with_an_input_typed(world, send):
-    send(mode="watch", provider_task_id=" job-9 ")
+    send(mode="watch", provider_task_id=" job-9 ", priority="high", expires_in="1h")
     world.run()
     assert Task.objects.get().provider_task_id == "job-9"
     assert not world.script.submits
@@ -45,6 +52,10 @@ def test_watching_sends_nothing_even_with_an_input_typed(world, send):
         ({"input": "[" * 200 + "]" * 200}, "more than 100 deep"),
         ({"mode": "watch"}, "id: is required"),
         ({"workload": "w" * 300}, "longer than 255"),
+        ({"priority": "101"}, "Priority: must be from -100 to 100"),
+        ({"priority": "high"}, "whole number"),
+        ({"expires_in": "30"}, "a number and a unit"),
+        ({"expires_in": "0s"}, "Give up after: must be more than 0"),
         ({"provider": "gone"}, "gone is not one of"),
     ],
 )

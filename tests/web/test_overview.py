@@ -95,7 +95,7 @@ def test_submits_and_reads_are_paused_separately(world, person):
     assert len(world.script.reads()) > reads
     assert verdict(client) == ("Paused", "us")
     assert client.get("/").context["attention"].total == 1  # the one that is not sent
-    assert "Held: an operator has paused" in client.get("/tasks/").text
+    assert "in line: submits are paused" in client.get("/tasks/").text
 
     client.post("/providers/acme/pause/", {"submits": "resumed", "reads": "paused"})
     reads = len(world.script.reads())

@@ -18,6 +18,7 @@ from tasks_app.rules.roles import AUTOMATIC, COMMAND_LINE, Actor, Role
 from tasks_app.rules.text import folded
 from tasks_app.web.fields import MomentField, TextField
 from tasks_app.web.guard import requires
+from tasks_app.web.ui.labels import action_label
 
 PAGE_SIZE = 50
 _TASKS = "task"
@@ -27,6 +28,7 @@ _WORDING = {
     "login.ended": "Logged out",
     "login.failed": "Login failed",
     "login.locked_out": "Locked out",
+    "provider.queue_tried": "Tried one now",
 }
 _EPOCH, _TICK = datetime(1970, 1, 1, tzinfo=UTC), timedelta(microseconds=1)
 _ENTRIES, _DECISIONS = 0, 1
@@ -75,7 +77,7 @@ class Line:
     @classmethod
     def of_decision(cls, decision: Decision) -> Self:
         place, task = Place(decision.at, _DECISIONS, decision.pk), decision.task
-        action, refused = decision.action.capitalize(), not decision.allowed
+        action, refused = action_label(decision.action), not decision.allowed
         return cls(place, decision.actor, action, task.uid, decision.explanation, refused, decision.reason, task)
 
 

@@ -3,7 +3,7 @@ from typing import Any
 from django.contrib import messages
 from django.db.models import Max
 from django.http import HttpRequest, HttpResponse
-from django.shortcuts import redirect, render
+from django.shortcuts import render
 from django.urls import path
 from django.views.decorators.http import require_POST, require_safe
 
@@ -18,6 +18,7 @@ from tasks_app.web.live.regions import wanted
 from tasks_app.web.overview import charts
 from tasks_app.web.overview.attention import attention
 from tasks_app.web.overview.health import WINDOW_MINUTES, providers_health, troubles
+from tasks_app.web.queue.views import back_to, tasks_that_will_go
 
 LAGGING = 5  # seconds
 
@@ -67,10 +68,12 @@ def pause(request: HttpRequest, actor: Actor, name: str) -> HttpResponse:
     states = {calls: request.POST[calls] for calls in ("submits", "reads") if calls in request.POST}
     if not states or not set(states.values()) <= {"paused", "resumed"}:
         raise Invalid({"submits": "set this, or reads, to paused or resumed"})
+    going = tasks_that_will_go(provider) if states.get("submits") == "resumed" else ""
     controls.set_paused(actor, provider, **{calls: state == "paused" for calls, state in states.items()})
     for calls, state in states.items():
-        messages.success(request, f"{calls.capitalize()} at {provider.name} are {state}.")
-    return redirect("home")
+        said = f"{calls.capitalize()} at {provider.name} are {state}."
+        messages.success(request, f"{said} {going}" if going and calls == "submits" else said)
+    return back_to(request, provider)
 
 
 urlpatterns = [path("", home, name="home"), path("providers/<str:name>/pause/", pause, name="pause")]

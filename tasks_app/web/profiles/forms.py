@@ -32,7 +32,10 @@ GROUPS = {
         "follow_up_for": ("Follow up for", "0 makes none."),
     },
     "Patience": {
-        "queue_timeout": ("With a provider that refuses", "Then an unsent task expires. Your own limits do not count."),
+        "queue_timeout": (
+            "With refused submits",
+            "Then a waiting task expires, unbilled. Time under your own pause or cap does not count.",
+        ),
         "not_found_grace": ("With an unknown id", "Before it is flagged as not found."),
         "result_grace": ("With a missing result", "After the provider says success."),
     },

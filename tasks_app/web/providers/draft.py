@@ -1,5 +1,6 @@
 """The editor's form: a field for each usual key, and TOML for the rest. Between them they hold a whole definition."""
 
+import contextlib
 import copy
 import re
 from functools import cached_property
@@ -14,7 +15,7 @@ from tasks_app.providers.definition import DEFAULT_STATUSES, Auth, Definition
 from tasks_app.providers.tables import parse_definition
 from tasks_app.rules.errors import Invalid
 from tasks_app.rules.jsontext import as_text
-from tasks_app.rules.text import trimmed
+from tasks_app.rules.text import folded, trimmed
 from tasks_app.web.providers.fields import code_field, key_field, name_field
 
 MEANINGS = ("queued", "running", "succeeded", "failed", "cancelled", "expired", "needs_input", "not_found")
@@ -26,13 +27,15 @@ _AUTH_KINDS = {
     "none": "None",
 }
 _TEXTS = (
-    *("base_url", "auth.kind", "profile", "requests_per_minute", "max_concurrency", "cancel.url"),
+    *("base_url", "auth.kind", "profile", "requests_per_minute", "max_concurrency", "max_running", "cancel.url"),
     *(f"read.{key}" for key in ("url", "status", "result", "error", "error_code", "progress")),
     *(f"submit.{key}" for key in ("url", "id", "idempotency_header")),
 )
 _LISTS = (*(f"statuses.{meaning}" for meaning in MEANINGS), "errors.transient", "errors.permanent")
+_CAPS = "workload_max_running"
 FIELD_OF = {key: key.replace(".", "_") for key in (*_TEXTS, *_LISTS)}
 _HEADER = re.compile(r"([^:]+):\s*(.*)<key>", re.IGNORECASE)  # not {key}, which in a URL is the attempt's
+_CAP = re.compile(r"""(["']?)(.+?)\1\s*(?:=|:\s|:(?=[0-9]+$))\s*([^=:\s]+)""")
 _REST_EXAMPLE = 'headers = { X-Api-Version = "2" }\nhook = { id = "body.task_id" }\n\n[submit]\nbody = "{input: input}"'
 # So that a reply can be judged, or an id read, before the rest has been typed. Nothing is ever sent to this address.
 _STAND_INS = {"base_url": "https://stand-in.invalid", "read.url": "/{id}", "read.status": "body.status"}
@@ -77,6 +80,13 @@ class DraftForm(forms.Form):
     profile = forms.ChoiceField(label="Polling profile", required=False)
     requests_per_minute = code_field("Requests a minute", "Of every kind. Empty for no limit.")
     max_concurrency = code_field("Calls at once", "", str(Definition.model_fields["max_concurrency"].default))
+    max_running = code_field("Jobs at once", "More wait in the queue. Empty for no limit.")
+    workload_max_running = code_field(
+        "Jobs at once, by workload",
+        "One a line. * is a wildcard, and all the workloads that a line matches share its places.",
+        "video-* = 2",
+        rows=2,
+    )
 
     rest = code_field(
         "Other keys, as TOML",
@@ -98,7 +108,7 @@ class DraftForm(forms.Form):
         for name, field in self.fields.items():
             field.widget.attrs["aria-describedby"] = f"notes-{name}"
         in_toml = tomlfile.loads(self.initial.get("rest", ""))
-        for key, name in FIELD_OF.items():
+        for key, name in (FIELD_OF | {_CAPS: _CAPS}).items():
             if _get(in_toml, key) is not None or _get(in_toml, f"{key}_from"):
                 self.fields[name].widget.attrs["placeholder"] = "set under “Other keys”"
 
@@ -115,6 +125,7 @@ class DraftForm(forms.Form):
         table = self._rest()
         values: dict[str, Any] = {key: self.text(FIELD_OF[key]) for key in _TEXTS} | self._header()
         values |= {key: [word for word in map(trimmed, self.text(FIELD_OF[key]).split(",")) if word] for key in _LISTS}
+        values[_CAPS] = _caps_in(self.text(_CAPS))
         for key in ("read.url", "submit.url", "cancel.url"):
             if (base := values["base_url"].rstrip("/")) and values[key].startswith(f"{base}/"):
                 values[key] = values[key].removeprefix(base)  # pasted whole
@@ -159,6 +170,8 @@ class DraftForm(forms.Form):
 
 def field_at_fault(key: str) -> tuple[str, str]:
     """The field that holds a key, and the key itself if that field holds many."""
+    if key.startswith(f"{_CAPS}."):
+        return _CAPS, key.removeprefix(f"{_CAPS}.")
     aliases = {"auth.name": "auth_header", "auth.prefix": "auth_header", "read": "read_url"}
     if name := aliases.get(key) or FIELD_OF.get(re.sub(r"\.\d+$", "", key)):
         return name, ""
@@ -181,7 +194,32 @@ def initial_values(definition: Definition | None) -> dict[str, str]:
         if text and text.isprintable() and (not isinstance(value, list) or text.count(",") == len(value) - 1):
             values[name] = text.removesuffix(".0") if isinstance(value, float) else text
             _remove(table, key)
+    if caps := _caps_as_lines(table.get(_CAPS, {})):
+        values[_CAPS] = caps
+        del table[_CAPS]
     return values | {"rest": tomlfile.dumps(table)}
+
+
+def _caps_in(text: str) -> dict[str, str]:
+    """Reads "video-* = 2" from each line. A table pasted from TOML or JSON works too."""
+    text = re.sub(rf"^\[.*{_CAPS}\]|^{_CAPS}\s*=(?=\s*{{)", "", text).strip().removeprefix("{").removesuffix("}")
+    caps: dict[str, str] = {}
+    for entry in filter(None, map(trimmed, re.split(r"[\n,]", text))):
+        if not (found := _CAP.fullmatch(entry)):
+            raise Invalid({_CAPS: f"cannot read “{entry[:80]}”: write a workload, = and a number, as in video-* = 2"})
+        if folded(found[2]) in map(folded, caps):
+            raise Invalid({_CAPS: f"has {found[2][:80]} twice"})
+        caps[found[2]] = found[3]
+    return caps
+
+
+def _caps_as_lines(caps: dict[str, int]) -> str:
+    """Empty if they would not be read back as they are."""
+    text = "\n".join(f"{workload} = {most}" for workload, most in caps.items())
+    with contextlib.suppress(Invalid):
+        if _caps_in(text) == {workload: str(most) for workload, most in caps.items()}:
+            return text
+    return ""
 
 
 def _get(table: dict[str, Any], key: str) -> Any:

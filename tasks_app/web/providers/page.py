@@ -12,6 +12,7 @@ from django.views.decorators.http import require_POST
 from django_htmx.http import HttpResponseClientRedirect
 
 from tasks_app.engine import configure, samples
+from tasks_app.engine.backlog import Backlog
 from tasks_app.engine.configfile import preset_of
 from tasks_app.models import AuditEntry, Call, Provider, clock
 from tasks_app.providers import matrix
@@ -49,6 +50,7 @@ def overview(request: HttpRequest, actor: Actor, name: str) -> HttpResponse:
     context = frame(actor, provider) | {
         "tab": "overview",
         "health": next(healths, None),
+        "queue": Backlog(provider, clock.now()),
         "unfinished": sorted(UNFINISHED),
         "inbox": inbox(request.path, provider),
         "rows": matrix.rows(definition, samples.samples_of(provider)),

@@ -38,7 +38,9 @@ _LOOKS = {
     Branch.UNKNOWN: _as(FLAG_LOOKS["unknown_status"], "The word is not mapped. The task is flagged, and reads go on."),
     Branch.FAILED_READ: Look("Failed read", "warn", "pulse", "It says nothing of the task. The read is repeated."),
     Branch.ACCEPTED: Look("Accepted", "good", "check-circle", "The task is queued, and reads begin."),
-    Branch.RESENT: Look("Sent again", "warn", "refresh", "Nothing was accepted, so the submit is repeated."),
+    Branch.RESENT: Look(
+        "Sent again", "warn", "refresh", "Nothing was accepted, so the task keeps its turn in the queue."
+    ),
     Branch.REFUSED: Look("Refused", "bad", "x-circle", "The task fails, permanently."),
     Branch.UNCERTAIN: _as(FLAG_LOOKS["submit_uncertain"], "It may have been accepted, and we have no id to read."),
 }

@@ -2,13 +2,15 @@
 
 import re
 from collections import Counter
+from dataclasses import dataclass
 from datetime import datetime
-from typing import Any, NamedTuple, cast
+from typing import Any, cast
 
 from django import forms
 from django.db.models import Count, Max, Min, Q
 from django.http import HttpRequest, HttpResponse, QueryDict
 from django.shortcuts import redirect, render
+from django.template.defaultfilters import pluralize
 from django.views.decorators.http import require_http_methods, require_POST, require_safe
 
 from tasks_app.engine import bulk, bulkjob
@@ -21,30 +23,36 @@ from tasks_app.web.problems import add_to_form
 from tasks_app.web.tasklist.filters import SELECTIONS, Selection, TaskFilter
 from tasks_app.web.tasklist.links import tasks_url
 from tasks_app.web.tasklist.paging import page_of
-from tasks_app.web.ui.labels import ACTION_ICONS, HOLD_LABELS
+from tasks_app.web.ui.labels import ACTION_ICONS, HOLD_LABELS, action_label
 
 State = BulkItem.State
 
 
-class Offer(NamedTuple):
+@dataclass(frozen=True)
+class Offer:
     label: str
     verb: str
     icon: str
     does: str
 
+    def applied_to(self, count: int) -> str:
+        """Such as "Retry 3 tasks" or "Move 3 tasks to front"."""
+        verb, _, rest = self.verb.partition(" ")
+        return f"{verb} {count:,} task{pluralize(count)} {rest}".strip()
+
 
 _DOES = {
     Action.RECHECK: "Reads each task's status once, now.",
-    Action.RETRY: "Reads each task afresh, and runs it again if it has failed.",
-    Action.RESUBMIT: "Reads each task afresh, and starts a new task with the same input.",
+    Action.RETRY: "Reads each task afresh, and puts it in the queue again if it has failed.",
+    Action.RESUBMIT: "Reads each task afresh, and puts a new task with the same input in the queue.",
     Action.CANCEL: "Reads each task afresh, and asks the provider to cancel it. One not yet sent ends at once.",
     Action.EXTEND: "Watches each task closely for longer.",
     Action.ABANDON: "Ends each task on your word. The provider may still finish and bill it.",
     Action.PRIORITIZE: "Moves each waiting task to the front of its queue, ahead of every caller's turn.",
 }
-_LABELS = {Action.EXTEND: "Extend the deadline or resume watching", Action.PRIORITIZE: "Move to the front of the queue"}
+_LABELS = {Action.EXTEND: "Extend the deadline or resume watching"}
 OFFERS: dict[str, Offer] = {
-    action: Offer(_LABELS.get(action, action.capitalize()), action.capitalize(), ACTION_ICONS[action], _DOES[action])
+    action: Offer(_LABELS.get(action, action_label(action)), action_label(action), ACTION_ICONS[action], _DOES[action])
     for action in bulk.ACTIONS
 }
 
@@ -141,6 +149,7 @@ def _tally(run: BulkRun) -> dict[str, Any]:
         "left": left,
         "taken": taken,
         "eligible": left + taken,
+        "summary": OFFERS[run.action].applied_to(left + taken),
         "matched": count.total(),
         "skipped": count[State.SKIPPED] + count[State.DOUBTFUL],
         "holds": [(it.name, HOLD_LABELS[hold]) for it in providers if (hold := bulkjob.hold_on(run, it))],

@@ -10,7 +10,7 @@ from tasks_app.models import Provider, Task
 from tasks_app.rules.statuses import flag_names
 from tasks_app.rules.text import folded
 from tasks_app.web.tasklist.filters import TaskFilter
-from tasks_app.web.ui.labels import FLAG_LOOKS, STATUS_LOOKS, Look
+from tasks_app.web.ui.labels import FLAG_LOOKS, STATUS_LOOKS, WAITING_LOOK, Look
 
 _FACETED = ("status", "flag", "provider")
 MOST_COUNTED = 50_000  # under any other filter, since each of its tasks has to be visited
@@ -33,7 +33,7 @@ class Counts:
 
 
 def count_facets(chosen: TaskFilter, query: QueryDict) -> Counts:
-    """How many tasks match, and the facets of each filter, all from one query."""
+    """How many tasks match, and the facets of each filter."""
     tasks = chosen.tasks(ignoring=_FACETED)
     if narrowed := tasks.query.has_filters():
         tasks = Task.objects.filter(pk__in=tasks.order_by("-pk").values("pk")[:MOST_COUNTED])
@@ -61,7 +61,15 @@ def count_facets(chosen: TaskFilter, query: QueryDict) -> Counts:
         ]
         for name in _FACETED
     }
-    return Counts(total, facets, partial)
+    return Counts(total, {"status": facets.pop("status"), "queue": [_waiting(chosen, query)], **facets}, partial)
+
+
+def _waiting(chosen: TaskFilter, query: QueryDict) -> Facet:
+    """Counted apart, since the index that the other counts are read from does not have the phase."""
+    others, wanted = chosen.tasks(ignoring=("waiting",)), set(chosen.form.cleaned_data["waiting"])
+    waiting = Task.objects.waiting()
+    count = (others.filter(pk__in=waiting.values("pk")) if others.query.has_filters() else waiting).count()
+    return Facet("waiting", WAITING_LOOK, count, bool(wanted), _toggled(query, "waiting", "yes", wanted))
 
 
 def _toggled(query: QueryDict, name: str, value: str, wanted: set[str]) -> str:

@@ -77,12 +77,14 @@ class TaskFilter(filters.FilterSet):
     attention = Names(
         label="Only", method="by_attention", choices=[("yes", "needing attention"), ("stalled", "stalled")]
     )
+    waiting = Names(label="Only", method="by_waiting", choices=[("yes", "waiting in a queue")])
     status = Names(label="Status", lookup_expr="in", choices=[(name, it.label) for name, it in STATUS_LOOKS.items()])
     flag = Names(label="Flag", method="by_any_flag", choices=_FLAGS)
     exact_flags = Names(label="Flags exactly", method="by_exact_flags", choices=[*_FLAGS, ("none", "none")])
     provider = Text(label="Provider", method="by_provider")
     profile = Text(label="Profile", field_name="profile_version__profile__name", lookup_expr="iexact")
     workload = Text(label="Workload", method="by_workload")
+    caller = Text(label="Caller", lookup_expr="iexact")
     raw_status = Text(label="Raw word", method="by_raw_status")
     error_code = Text(label="Error code", method="by_error_code")
     tag = Text(label="Tag", method="by_tag")
@@ -138,6 +140,9 @@ class TaskFilter(filters.FilterSet):
     def by_attention(self, tasks: Tasks, name: str, kinds: list[str]) -> Tasks:
         now = clock.now()
         return tasks.filter(needing_attention(now) if "yes" in kinds else among(all_stalled(now)))
+
+    def by_waiting(self, tasks: Tasks, name: str, _: list[str]) -> Tasks:
+        return tasks.filter(pk__in=Task.objects.waiting().values("pk"))  # as a subquery, for the queue's own index
 
     def by_any_flag(self, tasks: Tasks, name: str, flags: list[str]) -> Tasks:
         return tasks.filter(flags__in={bits for flag in flags for bits in bit_patterns_with(FLAGS_BY_NAME[flag])})

@@ -7,7 +7,8 @@ from django.http import HttpRequest, HttpResponse, QueryDict
 from django.shortcuts import render
 from django.views.decorators.http import require_safe
 
-from tasks_app.models import Provider, Task
+from tasks_app.engine.backlog import spots_of
+from tasks_app.models import Provider, Task, clock
 from tasks_app.rules.errors import Invalid
 from tasks_app.rules.roles import Action, Actor, Role
 from tasks_app.web.guard import requires
@@ -57,6 +58,8 @@ def task_list(request: HttpRequest, actor: Actor) -> HttpResponse:
         return render(request, "tasks/list.html", context | {"faults": problem.faults}, status=422)
     if wanted(request, "total", "facets"):
         context |= vars(count_facets(chosen, query))
+    if wanted(request, "rows"):
+        context["spots"] = spots_of(page.rows, clock.now())
     if not page.rows:
         context["has_providers"] = Provider.objects.filter(archived_at=None).exists()
     return render(request, "tasks/list.html", context)

@@ -13,12 +13,15 @@ from tasks_app.engine import intake
 from tasks_app.models import PollingProfile, Provider
 from tasks_app.rules.errors import Invalid, Problem
 from tasks_app.rules.jsontext import parse_typed
+from tasks_app.rules.queue import HIGHEST_PRIORITY, LOWEST_PRIORITY
 from tasks_app.rules.roles import Actor, Role
 from tasks_app.rules.text import trimmed
+from tasks_app.web.fields import LengthField
 from tasks_app.web.guard import requires
 from tasks_app.web.problems import add_to_form
 
 _PLAIN = {"spellcheck": "false", "autocapitalize": "off"}
+_QUEUEING = ("priority", "expires_in")
 
 
 class NewTaskForm(forms.Form):
@@ -41,6 +44,16 @@ class NewTaskForm(forms.Form):
     reference = forms.CharField(required=False, help_text="Your own name for it, such as an order number.")
     tags = forms.CharField(required=False, help_text="Separated by commas.")
     profile = forms.ChoiceField(label="Polling profile", required=False)
+    priority = forms.IntegerField(
+        required=False,
+        help_text=f"From {LOWEST_PRIORITY} to {HIGHEST_PRIORITY}. Of your own waiting tasks, the highest goes first.",
+        widget=forms.TextInput({"placeholder": "0"}),
+    )
+    expires_in = LengthField(
+        label="Give up after",
+        required=False,
+        help_text="Such as 30m or 2h. If it is still unsent, it expires unbilled.",
+    )
 
     def __init__(self, *arguments: Any, **options: Any) -> None:
         super().__init__(*arguments, **options)
@@ -56,6 +69,16 @@ class NewTaskForm(forms.Form):
             if isinstance(field, forms.ChoiceField) and name in choices:
                 field.choices = choices[name]
 
+    @property
+    def shows_queueing(self) -> bool:
+        return any(self[name].value() for name in _QUEUEING)
+
+    def clean(self) -> None:
+        """A watched id never waits, so what is left in its hidden fields does not matter."""
+        if self.cleaned_data.get("mode") == "watch":
+            for name in _QUEUEING:
+                self.errors.pop(name, None)
+
     def order(self) -> intake.Order:
         data = self.cleaned_data
         labels = {name: data[name] for name in ("provider", "workload", "reference", "profile")}
@@ -65,6 +88,8 @@ class NewTaskForm(forms.Form):
             raise Invalid({needed: "is required"})
         if data["mode"] == "watch":
             return intake.Order(provider_task_id=data[needed], **labels)
+        labels["priority"] = data["priority"] or 0
+        labels["expires_in"] = None if data["expires_in"] is None else data["expires_in"].total_seconds()
         try:
             return intake.Order(input=parse_typed(data["input"]), **labels)
         except ValueError as error:

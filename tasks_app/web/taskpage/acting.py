@@ -71,8 +71,8 @@ def _confirm_first(request: HttpRequest, actor: Actor, task: Task, action: Actio
 
 def _after(request: HttpRequest, action: Action, task: Task) -> HttpResponse:
     said = {
-        Action.RETRY: f"Attempt {task.attempt} has started.",
-        Action.RESUBMIT: "Resubmitted. This is the new task.",
+        Action.RETRY: f"Attempt {task.attempt} has joined the queue.",
+        Action.RESUBMIT: "Resubmitted. This is the new task, which has joined the queue.",
         Action.CANCEL: "Cancelled." if task.status == Status.CANCELLED else "The provider was asked to cancel.",
         Action.ATTACH: f"Attached. The task is {task.status}.",
         Action.EXTEND: "The deadline has moved, and the task is watched closely again.",

@@ -1,11 +1,12 @@
 """What is going on with a task, and the one thing to do next."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from django.urls import reverse
 
 from tasks_app.engine import standing
+from tasks_app.engine.backlog import Spot
 from tasks_app.engine.diagnosis import health_of
 from tasks_app.models import Task, clock
 from tasks_app.rules.messages import Situation
@@ -13,11 +14,12 @@ from tasks_app.rules.roles import COMMAND_LINE, Action
 from tasks_app.rules.statuses import ErrorKind, Flag, Status
 from tasks_app.rules.traffic import Hold
 from tasks_app.web.checklist.words import map_word_url
+from tasks_app.web.queue.words import reason_in
 from tasks_app.web.tasklist.links import tasks_url
-from tasks_app.web.ui.labels import HOLD_LABELS
 from tasks_app.web.ui.values import duration
 
 WAIT = "Nothing to do."
+_NOT_ELSEWHERE = "Wait, and do not submit it elsewhere."
 
 
 @dataclass(frozen=True)
@@ -31,13 +33,17 @@ class Advice:
     for_operators: bool = False  # it will not come right by itself, and support cannot put it right
 
 
-def advise(task: Task, last_error: str) -> Advice:
-    """`last_error` is why the newest call failed, if it did."""
+def advise(task: Task, last_error: str, spot: Spot | None) -> Advice:
+    """`last_error` is why the newest call failed, if it did. `spot` is where the task stands in the queue."""
     if task.resubmitted_as:
         return _resubmitted(task, task.resubmitted_as)
     if task.retry_due:
-        diagnosis = f"{_error(task)} The provider is read once more before it is sent again."
+        is_read = task.provider_task_id and not task.id_reused_at
+        then = "The provider is read once more, and then it joins" if is_read else "After the wait, it joins"
+        diagnosis = f"{_error(task)} {then} the queue again."
         return Advice("info", f"Attempt {task.attempt} failed, and an automatic retry is due", diagnosis, WAIT)
+    if spot:
+        return _to_resend(task, spot) if task.may_be_accepted else _in_line(task, last_error, spot)
     return _ADVISERS[standing.situation_of(task)](task, last_error)
 
 
@@ -73,30 +79,70 @@ def _pending(task: Task, last_error: str) -> Advice:
         return Advice("neutral", "Watching this id", diagnosis, WAIT)
     if task.may_be_accepted:
         diagnosis = "The same bytes go again under the same idempotency key, so the provider cannot take it twice."
-        return Advice("warn", "The submit had no clear answer", diagnosis, "Wait, and do not submit it elsewhere.")
-    if last_error:
-        diagnosis = f"The last try came to this: {last_error}. Nothing was accepted, so it is safe to send again."
-        return Advice("warn", "The provider has not taken it yet", diagnosis, "Wait: it is sent again by itself.")
-    headline = "On its way to the provider" if task.sending else "About to be sent"
-    return Advice("neutral", headline, "The request is stored, and the provider has not confirmed it yet.", WAIT)
+        return Advice("warn", "The submit had no clear answer", diagnosis, _NOT_ELSEWHERE)
+    diagnosis = "Its turn has come, and the provider has not answered yet. If it is refused, it keeps its turn."
+    return Advice("neutral", "On its way to the provider", diagnosis, WAIT)
 
 
 def _grace(task: Task) -> str:
     return duration(task.profile.not_found_grace)
 
 
-def _held(task: Task, last_error: str) -> Advice:
-    hold = standing.hold_of(task) or Hold.RATE_LIMIT
-    diagnosis = f"Submits to {task.provider.name} are held back: {HOLD_LABELS[hold]}."
-    if hold is Hold.PAUSED:
-        link = ("Open the overview", reverse("home"))
-        return Advice(
-            "warn", "Held back by a pause", diagnosis, "Resume the provider's submits.", link=link, for_operators=True
-        )
-    return Advice("neutral", "Held back for now", diagnosis, "Wait: it is sent by itself.")
+def _in_line(task: Task, last_error: str, spot: Spot) -> Advice:
+    reason, is_retry, is_late = reason_in(spot.lane), task.attempt > 1, task.has(Flag.START_DELAYED)
+    headline = f"Attempt {task.attempt} is in line" if is_retry else "In line"
+    headline += ", and its start is delayed" if is_late else "" if is_retry else ", not yet billed"
+    said = [f"{reason.text}.", "" if reason.needs_a_person else reason.remedy]
+    if last_error:
+        said.append(f"This task's last try was not accepted ({last_error}), and it keeps its turn.")
+    if is_late:
+        said.append(f"The task has waited for over {duration(task.profile.deadline)}, which does not fail it.")
+    if is_retry or is_late:
+        said.append("This attempt is not yet billed." if is_retry else "It is not yet billed.")
+    tone = "warn" if is_late or reason.tone != "neutral" else "neutral"  # red would read as a failure
+    advice = Advice(tone, headline, " ".join(filter(None, said)), "Wait: it is sent by itself.", link=_queue_link(task))
+    if reason.needs_a_person:
+        return replace(advice, step=reason.remedy, for_operators=True)
+    if task.id_reused_at:
+        step = "The provider has given the job's id to another task, so this retry cannot be sent. Cancel and resubmit."
+        return replace(advice, tone="warn", step=step, action=Action.CANCEL, for_operators=True)
+    if task.expires_at and spot.starts_at and task.expires_at < spot.starts_at:
+        step = "It is likely to expire before its turn. Move it to the front if it is still wanted."
+        return replace(advice, tone="warn", step=step, action=Action.PRIORITIZE, for_operators=True)
+    if is_late and spot.place > 1 and spot.starts_at:
+        return replace(advice, step="Wait, or have it moved to the front if it is urgent.", action=Action.PRIORITIZE)
+    return advice
+
+
+def _to_resend(task: Task, spot: Spot) -> Advice:
+    reason = reason_in(spot.lane)
+    diagnosis = (
+        "A backup was restored, and this may have been sent, and billed, after it was taken. In its turn it goes again"
+        f" under the same idempotency key, so the provider cannot take it twice. {reason.text}."
+    )
+    step = f"{reason.remedy} Do not submit it elsewhere." if reason.needs_a_person else _NOT_ELSEWHERE
+    headline = "In line to be resent under its key"
+    return Advice("warn", headline, diagnosis, step, link=_queue_link(task), for_operators=reason.needs_a_person)
+
+
+def _queue_link(task: Task) -> tuple[str, str]:
+    return "Open the queue", reverse("queue", args=[task.provider.name])
+
+
+def _confirming(task: Task) -> Advice:
+    diagnosis = (
+        "The provider has reported an ending of a kind that is sometimes out of date, such as that of the attempt"
+        " before, or an empty result. It is believed only if a read some seconds later says the same."
+    )
+    if standing.hold_of(task) is Hold.PAUSED:
+        step = "Recheck, which reads in spite of the pause."
+        return Advice("warn", "Confirming its ending", f"{diagnosis} Reads are paused.", step, Action.RECHECK)
+    return Advice("info", "Confirming its ending", diagnosis, "Wait, and do not run it again yet.")
 
 
 def _in_progress(task: Task, last_error: str) -> Advice:
+    if task.ending_stands_at:
+        return _confirming(task)
     if task.cancel_requested_at:
         return Advice("neutral", "Being cancelled", "The provider was asked to cancel, and has not confirmed it.", WAIT)
     headline = "Running at the provider" if task.status == Status.RUNNING else "Queued at the provider"
@@ -113,6 +159,8 @@ def _in_progress(task: Task, last_error: str) -> Advice:
 
 
 def _past_deadline(task: Task, last_error: str) -> Advice:
+    if task.ending_stands_at and task.due_at:
+        return _confirming(task)
     headline = "Past its deadline, and not failed"
     diagnosis = "The deadline only ends our close watch. The provider has reported no ending, so it may still finish."
     if standing.in_an_outage(task):
@@ -142,7 +190,14 @@ def _not_found(task: Task, last_error: str) -> Advice:
     diagnosis = "The id may have expired, or belong to another account or region. The work may still have been done."
     step = "Look for the job in the provider's own console. Resubmit only if it is really gone."
     action = Action.RESUBMIT if _allowed(task, Action.RESUBMIT) else None
-    return Advice("warn", "The provider does not know this id", diagnosis, step, action, for_operators=True)
+    headline = "The provider does not know this id"
+    if task.id_reused_at:
+        headline = "The provider gave its id to another task"
+        diagnosis = (
+            "A provider does that when it restarts and forgets its jobs. This one is no longer read, since the"
+            " answer would be the other task's. Its work may have been done, and billed."
+        )
+    return Advice("warn", headline, diagnosis, step, action, for_operators=True)
 
 
 def _read_failing(task: Task, last_error: str) -> Advice:
@@ -210,11 +265,23 @@ def _failed(task: Task, last_error: str) -> Advice:
     return _run_again(task, "bad", headline, _error(task) + spent, "Resubmit once the cause has passed.")
 
 
+def _expired_unsent(task: Task, last_error: str) -> Advice:
+    is_retry = task.attempt > 1
+    headline = f"Attempt {task.attempt} expired in the queue" if is_retry else "Expired in the queue"
+    billed = "nothing was billed for this attempt" if is_retry else "nothing was billed"
+    diagnosis = f"Its time ran out before the provider had accepted it, so {billed}."
+    if task.error_id:
+        diagnosis += " The provider was refusing submits, and its last refusal is below."
+    return _run_again(task, "warn", headline, diagnosis)
+
+
 def _ended(task: Task, last_error: str) -> Advice:
     if task.status == Status.EXPIRED:
         return _run_again(task, "warn", "Expired at the provider", "The provider dropped it before it was finished.")
     if task.status == Status.CANCELLED:
         by = "It was cancelled from here." if task.cancel_requested_at else "It was cancelled at the provider."
+        if task.attempt == 1 and not task.provider_task_id and not task.may_be_accepted:
+            by = "It was cancelled from here before the provider had accepted it, so nothing was billed."
         return _run_again(task, "neutral", "Cancelled", by)
     diagnosis = "An admin closed it, so the provider has reported no ending."
     if task.due_at:
@@ -235,12 +302,13 @@ def _run_again(
 
 _ADVISERS: dict[Situation, Callable[[Task, str], Advice]] = {
     Situation.PENDING: _pending,
+    # A task that is in line is advised by its spot. These are for one whose turn has just come.
     Situation.IN_LINE: _pending,
     Situation.RETRY_IN_LINE: _pending,
     Situation.START_DELAYED: _pending,
-    Situation.PAUSED: _held,
-    Situation.RATE_LIMITED: _held,
-    Situation.PROVIDER_UNAVAILABLE: _held,
+    Situation.PAUSED: _pending,
+    Situation.RATE_LIMITED: _pending,
+    Situation.PROVIDER_UNAVAILABLE: _pending,
     Situation.QUEUED: _in_progress,
     Situation.RUNNING: _in_progress,
     Situation.PAST_DEADLINE: _past_deadline,
@@ -255,7 +323,7 @@ _ADVISERS: dict[Situation, Callable[[Task, str], Advice]] = {
     Situation.FAILED: _failed,
     Situation.CANCELLED: _ended,
     Situation.EXPIRED: _ended,
-    Situation.EXPIRED_UNSENT: _ended,
-    Situation.RETRY_EXPIRED_UNSENT: _ended,
+    Situation.EXPIRED_UNSENT: _expired_unsent,
+    Situation.RETRY_EXPIRED_UNSENT: _expired_unsent,
     Situation.ABANDONED: _ended,
 }

@@ -7,7 +7,7 @@ from django.urls import reverse
 from tasks_app.engine import standing
 from tasks_app.models import Task
 from tasks_app.rules.roles import Action, Actor
-from tasks_app.web.ui.labels import ACTION_ICONS
+from tasks_app.web.ui.labels import ACTION_ICONS, action_label
 
 _PURPOSES = {
     Action.RECHECK: "Asks the provider now. It costs nothing.",
@@ -17,7 +17,7 @@ _PURPOSES = {
     Action.ATTACH: "Gives it the id that you found at the provider.",
     Action.EXTEND: "Moves the deadline, and watches closely until then.",
     Action.ABANDON: "Closes it here, on the record.",
-    Action.PRIORITIZE: "Moves it to the front of the queue.",
+    Action.PRIORITIZE: "It goes next, ahead of every caller's turn.",
 }
 
 
@@ -34,12 +34,20 @@ class Control:
 def controls(task: Task, actor: Actor) -> dict[Action, Control]:
     found = {}
     for action, button in standing.buttons(task, actor).items():
-        label, purpose = action.capitalize(), _PURPOSES[action]
+        label, purpose = action_label(action), _PURPOSES[action]
         if action is Action.EXTEND and button.allowed and task.due_at is None:
             label = "Resume watching"
+        if action is Action.CANCEL and task.queued_at:
+            purpose = "Takes it out of the queue."
         if action is Action.RETRY and not button.billed:
             purpose = "The provider's own retry of the same job."
         # With the attempt that is on screen, so that a click on a stale page does nothing.
         url = reverse(f"task_{action}", args=[task.uid], query={"attempt": task.attempt})
         found[action] = Control(action, label, ACTION_ICONS[action], purpose, url, button)
     return found
+
+
+def listed(task: Task, found: dict[Action, Control]) -> list[Control]:
+    """Move to front comes first while the task is in the queue, and is left out once it is not."""
+    others = [control for action, control in found.items() if action is not Action.PRIORITIZE]
+    return [found[Action.PRIORITIZE], *others] if task.queued_at else others

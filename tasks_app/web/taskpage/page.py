@@ -11,6 +11,7 @@ from django_htmx.http import trigger_client_event
 from django_htmx.middleware import HtmxDetails
 
 from tasks_app.engine import lookup, standing
+from tasks_app.engine.backlog import Spot, spots_of
 from tasks_app.engine.chain import Chain
 from tasks_app.models import HandOver, Parameters, Task, clock
 from tasks_app.providers.account import definition_of
@@ -20,7 +21,7 @@ from tasks_app.rules.text import folded, storable
 from tasks_app.web.guard import requires
 from tasks_app.web.taskpage import axis, reply, usual
 from tasks_app.web.taskpage.advice import advise
-from tasks_app.web.taskpage.controls import controls
+from tasks_app.web.taskpage.controls import controls, listed
 from tasks_app.web.taskpage.forms import NoteForm
 from tasks_app.web.taskpage.history import History, with_newest_calls
 from tasks_app.web.taskpage.payloads import for_showing
@@ -66,40 +67,47 @@ def back_to_page(request: HttpRequest, task: Task, template: str = "task/acted.h
 
 def _context(request: HttpRequest, actor: Actor, task: Task) -> dict[str, Any]:
     now, history, chain = clock.now(), History.of(task), Chain.of(task)
-    advice, buttons = advise(task, history.last_error(task.attempt)), controls(task, actor)
+    spots = spots_of([link.task for link in chain.links], now)
+    advice, buttons = advise(task, history.last_error(task.attempt), spots.get(task.pk)), controls(task, actor)
     payloads = for_showing(task, actor, [task.input_id, task.result_id, task.error_id])
     end = min(number_in(request, "before") or len(history.entries), len(history.entries))
     start = max(end - ENTRIES_A_PAGE, 0)
-    return {
-        "task": task,
-        "actor": actor,
-        "is_operator": actor.at_least(Role.OPERATOR),
-        "definition": definition_of(task.provider),
-        "message": standing.message_of(task),
-        "now": now,
-        "hold": HOLD_LABELS[hold] if (hold := standing.hold_of(task)) else "",
-        "advice": advice,
-        "next_control": advice.action and buttons[advice.action],
-        "controls": buttons.values(),
-        "waited": usual.waited(task, now),
-        "usual": usual.compare(task, now),
-        "chain": chain,
-        "axis": axis.draw(task, history, chain.tries_of(task), now),
-        "entries": with_newest_calls(history.entries[start:end])[::-1],
-        "older": start,
-        "newer": len(history.entries) - end,
-        "calls": sum(len(run.times) for run in history.runs),
-        "input": payloads.get(task.input_id),
-        "result": payloads.get(task.result_id),
-        "error": payloads.get(task.error_id),
-        "parameters": Parameters.objects.filter(task=task).first() if actor.sees_bodies else None,
-        "tags": task.tags.order_by("name"),
-        "notes": task.notes.order_by("id"),
-        "note_form": NoteForm(),
-    } | _for_the_customer(task, chain, now)
+    return (
+        {
+            "task": task,
+            "actor": actor,
+            "is_operator": actor.at_least(Role.OPERATOR),
+            "definition": definition_of(task.provider),
+            "message": standing.message_of(task),
+            "now": now,
+            "hold": HOLD_LABELS[hold] if (hold := standing.hold_of(task)) else "",
+            "advice": advice,
+            "next_control": advice.action and buttons[advice.action],
+            "controls": listed(task, buttons),
+            "spot": spots.get(task.pk),
+            "blocked": standing.blocked(task),
+            "reply_every": 5 if spots else None,  # a place in line changes with no event of the task's own
+            "waited": usual.waited(task, now),
+            "usual": usual.compare(task, now),
+            "chain": chain,
+            "axis": axis.draw(task, history, chain.tries_of(task), now),
+            "entries": with_newest_calls(history.entries[start:end])[::-1],
+            "older": start,
+            "newer": len(history.entries) - end,
+            "calls": sum(len(run.times) for run in history.runs),
+            "input": payloads.get(task.input_id),
+            "result": payloads.get(task.result_id),
+            "error": payloads.get(task.error_id),
+            "parameters": Parameters.objects.filter(task=task).first() if actor.sees_bodies else None,
+            "tags": task.tags.order_by("name"),
+            "notes": task.notes.order_by("id"),
+            "note_form": NoteForm(),
+        }
+        | _for_the_customer(task, chain, spots, now)
+    )
 
 
-def _for_the_customer(task: Task, chain: Chain, now: datetime) -> dict[str, Any]:
+def _for_the_customer(task: Task, chain: Chain, spots: dict[int, Spot], now: datetime) -> dict[str, Any]:
     linked = [link.task for link in chain.links]
     waiting = HandOver.objects.select_related("note").in_bulk([it.pk for it in linked])
     again = reply.order_again(chain, handed_over=bool(waiting))
@@ -107,6 +115,6 @@ def _for_the_customer(task: Task, chain: Chain, now: datetime) -> dict[str, Any]
         "hand_over": waiting.get(task.pk),
         "subject": reply.subject_of(chain),
         "again": again,
-        "replies": reply.replies(task, chain, again, now),
+        "replies": reply.replies(task, chain, again, spots, now),
         "namesakes": lookup.others_with_reference(task, besides=linked),
     }

@@ -8,6 +8,7 @@ from django.utils import formats, translation
 from django.utils.translation import gettext, gettext_noop, ngettext
 
 from tasks_app.engine import standing
+from tasks_app.engine.backlog import Spot
 from tasks_app.engine.chain import Chain
 from tasks_app.models import Task
 from tasks_app.rules.messages import SENTENCES
@@ -64,11 +65,12 @@ def order_again(chain: Chain, *, handed_over: bool) -> Again:
     return Again.CHANGED if task.status == Status.FAILED and task.error_kind == ErrorKind.PERMANENT else Again.YES
 
 
-def replies(task: Task, chain: Chain, again: Again, now: datetime) -> list[Reply]:
+def replies(task: Task, chain: Chain, again: Again, spots: dict[int, Spot], now: datetime) -> list[Reply]:
     subject, found = subject_of(chain), []
     for code, name in LANGUAGES.items():
         with translation.override(code):
-            paragraphs = [[*_standing(task, subject), *_checks(subject, now)], [gettext(_AGAIN[again])], _counts(chain)]
+            outlook = _in_line(subject, spots.get(subject.pk)) if subject.queued_at else _checks(subject, now)
+            paragraphs = [[*_standing(task, subject), *outlook], [gettext(_AGAIN[again])], _counts(chain)]
         space = "" if code.startswith("zh") else " "
         found.append(Reply(code, name, [space.join(sentences) for sentences in paragraphs]))
     return found
@@ -77,7 +79,22 @@ def replies(task: Task, chain: Chain, again: Again, now: datetime) -> list[Reply
 def _standing(task: Task, subject: Task) -> list[str]:
     said = [gettext(SENTENCES[standing.situation_of(subject)]) % {"id": subject.uid}]
     if subject.pk > task.pk:
-        said.insert(0, gettext("We sent task %(old)s again, as task %(new)s.") % {"old": task.uid, "new": subject.uid})
+        if subject.first_sent_at or subject.attempt > 1:
+            link = gettext("We sent task %(old)s again, as task %(new)s.")
+        else:
+            link = gettext("We replaced task %(old)s with task %(new)s.")
+        said.insert(0, link % {"old": task.uid, "new": subject.uid})
+    return said
+
+
+def _in_line(task: Task, spot: Spot | None) -> list[str]:
+    """There is nothing to check on yet. A task from a backup may be running already, so it is given no place."""
+    if spot is None or task.may_be_accepted:
+        return []
+    said = [gettext("At the moment it is number %(place)d in line.") % {"place": spot.place}]
+    if spot.starts_at and not (task.expires_at and task.expires_at < spot.starts_at):
+        expected = gettext("We expect it to start at about %(time)s UTC on %(date)s.")
+        said.append(expected % _written(spot.starts_at + timedelta(minutes=1)))
     return said
 
 

@@ -10,13 +10,13 @@ register = template.Library()
 
 @register.simple_block_tag(takes_context=True)
 def region(context: template.Context, content: str, name: str, classes: str = "", every: int | None = None) -> str:
-    """A part that is kept current. `every` is for one that time alone changes, until the task has ended."""
+    """A part that is kept current. `every` is for one that time alone changes, until the order has ended."""
     task = context["task"]
     attributes = {
         "id": name,
         "class": classes or None,
         "data-live": f"task:{task.uid}",
-        "data-live-every": None if task.terminal else every,
+        "data-live-every": None if task.terminal and not context.get("reply_every") else every,
         # The page can also be the answer at a dialog's own address.
         "data-live-url": reverse("task", args=[task.uid]) if context.get("dialog_template") else None,
         "hidden": not content.strip(),

@@ -25,15 +25,16 @@ class Look(NamedTuple):
 
 
 STATUS_LOOKS: dict[str, Look] = {
-    Status.PENDING: Look("Pending", "neutral", "dots", "Stored; the provider has not confirmed this attempt."),
+    Status.PENDING: Look("Pending", "neutral", "dots", "In line here, or sent and not yet confirmed."),
     Status.QUEUED: Look("Queued", "neutral", "clock", "Accepted, and waiting its turn at the provider."),
     Status.RUNNING: Look("Running", "info", "running", "The provider is working on it."),
     Status.SUCCEEDED: Look("Succeeded", "good", "check-circle", "The provider says that it succeeded."),
     Status.FAILED: Look("Failed", "bad", "x-circle", "The provider says that it failed, or refused the submit."),
     Status.CANCELLED: Look("Cancelled", "neutral", "ban", "It was cancelled."),
-    Status.EXPIRED: Look("Expired", "warn", "hourglass", "It expired at the provider before it was finished."),
+    Status.EXPIRED: Look("Expired", "warn", "hourglass", "Its time ran out, in the queue or at the provider."),
     Status.ABANDONED: Look("Abandoned", "neutral", "minus-circle", "An admin closed it, with a reason."),
 }
+WAITING_LOOK = Look("Waiting", "neutral", "list", "Pending, and in line to be sent to its provider.")
 # The most urgent first.
 FLAG_LOOKS = {
     "submit_uncertain": Look("Submit uncertain", "bad", "alert", "The submit may or may not have been accepted."),
@@ -53,7 +54,7 @@ ACTION_ICONS = {
     Action.ATTACH: "link",
     Action.EXTEND: "clock",
     Action.ABANDON: "minus-circle",
-    Action.PRIORITIZE: "send",
+    Action.PRIORITIZE: "to-front",
 }
 HOLD_LABELS = {
     Hold.PAUSED: "an operator has paused these calls",
@@ -63,6 +64,11 @@ HOLD_LABELS = {
     Hold.CONCURRENCY: "calls are at the limit on how many run at once",
     Hold.MAX_RUNNING: "as many jobs are running as the provider allows",
 }
+
+
+@register.filter
+def action_label(action: str) -> str:
+    return "Move to front" if action == Action.PRIORITIZE else action.capitalize()
 
 
 @register.filter

@@ -1,0 +1,1 @@
+"""A provider's queue: its page, the overview's panel, and the words for why tasks wait."""

@@ -1,0 +1,103 @@
+"""What other pages show of a queue."""
+
+from datetime import datetime, timedelta
+from typing import Any
+
+from django import template
+
+from tasks_app.engine import backlog, standing
+from tasks_app.engine.backlog import Backlog, Lane
+from tasks_app.engine.tryone import can_hurry
+from tasks_app.models import Provider, Task, clock
+from tasks_app.rules.admission import Blocker
+from tasks_app.rules.durations import spoken
+from tasks_app.rules.roles import Role
+from tasks_app.web.live.regions import wanted
+from tasks_app.web.queue.words import reason_in, reason_of
+
+register = template.Library()
+
+_A_SECOND = timedelta(seconds=1)
+_TIME_TO_PRESS = timedelta(seconds=3)  # a try that is sooner comes before anyone could ask for it
+# Up to each length, a forecast is rounded to this many seconds.
+_ROUNDING = ((20 * 60, 60), (3 * 3600, 300), (86400, 1800), (7 * 86400, 6 * 3600))
+
+
+@register.filter
+def soon(moment: datetime | None) -> str:
+    """Such as "in about 25 min": no more exact than a forecast is."""
+    if moment is None:
+        return "unknown"
+    seconds = (moment - clock.now()).total_seconds()
+    if seconds < 60:
+        return "within a minute"
+    step = next((step for longest, step in _ROUNDING if seconds <= longest), 86400)
+    return f"in about {spoken(round(seconds / step) * step)}"
+
+
+@register.filter
+def rate(per_second: float) -> str:
+    """Such as "12 a minute"."""
+    for seconds, unit in ((60, "a minute"), (3600, "an hour")):
+        if per_second * seconds >= 3:
+            return f"{per_second * seconds:,.0f} {unit}"
+    return f"{per_second * 86400:.2g} a day"
+
+
+@register.filter
+def waited(since: datetime | None) -> str:
+    """In whole minutes after the first, so that a table does not change at every refresh."""
+    seconds = max((clock.now() - since).total_seconds(), 0) if since else 0
+    return spoken(seconds // 60 * 60 or int(seconds))
+
+
+@register.simple_tag
+def waiting_at(provider: Provider) -> int:
+    return Task.objects.filter(provider=provider).waiting().count()
+
+
+@register.simple_tag(takes_context=True)
+def place_in_line(context: template.Context, task: Task) -> str:
+    """For a row of the list. One that a socket updates has no place, which would hold up every browser's frame."""
+    if not standing.is_waiting(task):
+        return ""
+    spot = (context.get("spots") or {}).get(task.pk)
+    said = f"No. {spot.place:,} in line" if spot else "In line"
+    if spot and spot.starts_at:
+        return f"{said}, starts {soon(spot.starts_at)}"
+    blocked = standing.blocked(task)
+    if not blocked:
+        return said
+    why = (reason_in(spot.lane) if spot else reason_of(blocked.by)).text
+    return f"{said}: {why[0].lower()}{why[1:]}"
+
+
+@register.inclusion_tag("queue/reason.html")
+def why_waiting(queue: Backlog, lane: Lane) -> dict[str, Any]:
+    until = lane.blocked.until if lane.blocked else None
+    return {
+        "reason": reason_in(lane),
+        "blocked": lane.blocked,
+        "is_due": until is not None and until < queue.now + _A_SECOND,
+    }
+
+
+@register.inclusion_tag("queue/remedy.html", takes_context=True)
+def queue_remedy(context: template.RequestContext, queue: Backlog, back: str = "") -> dict[str, Any]:
+    """The button that gets the queue moving, if there is one. `back` is "queue" on the queue's own page."""
+    pressed_at = queue.now + _TIME_TO_PRESS
+    waits = [it.blocked for it in queue.lanes if it.blocked and can_hurry(it.blocked, queue.traffic, pressed_at)]
+    return {
+        "may_act": context["user"].actor.at_least(Role.OPERATOR),
+        "queue": queue,
+        "back": back,
+        "planned_at": waits[0].until if waits else None,
+        "is_risky": any(blocked.by is Blocker.SUBMITS_IN_DOUBT for blocked in waits),
+        "csrf_token": context.get("csrf_token"),
+    }
+
+
+@register.inclusion_tag("queue/panel.html", takes_context=True)
+def queues_panel(context: template.RequestContext) -> dict[str, Any]:
+    queues = backlog.backlogs(clock.now()) if wanted(context.request, "queues") else []
+    return {"queues": queues, "user": context["user"], "csrf_token": context.get("csrf_token")}

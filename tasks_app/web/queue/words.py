@@ -1,0 +1,76 @@
+"""Why tasks wait, and what to do about it, in plain words."""
+
+from typing import NamedTuple
+
+from tasks_app.engine.backlog import Lane
+from tasks_app.rules.admission import Blocker
+
+
+class Reason(NamedTuple):
+    text: str
+    tone: str
+    icon: str
+    remedy: str = ""
+    needs_a_person: bool = False  # the queue will not move until someone acts
+
+
+_IN_TURN = Reason("No limit is holding the queue back", "neutral", "send", "Tasks go in turn, a few at a time.")
+_REASONS = {
+    Blocker.PAUSED: Reason("Submits are paused", "warn", "pause", "Resume the provider's submits.", True),
+    Blocker.MAX_RUNNING: Reason(
+        "Running jobs are at the cap", "neutral", "sliders", "One task goes each time a job ends."
+    ),
+    Blocker.RATE_LIMIT: Reason(
+        "Calls are at the rate limit", "neutral", "sliders", "Reads of running jobs go first, so no result is lost."
+    ),
+    Blocker.CONCURRENCY: Reason(
+        "As many calls are under way as are allowed", "neutral", "sliders", "One goes as each call comes back."
+    ),
+    Blocker.READS_THROTTLED: Reason(
+        "The provider has asked for a break from all calls", "warn", "hourglass", "Sending goes on after the break."
+    ),
+    Blocker.READS_FAILING: Reason(
+        "Reads are failing, so nothing new is started", "bad", "pulse", "Sending goes on once the provider answers."
+    ),
+    Blocker.SUBMITS_IN_DOUBT: Reason(
+        "Several submits in a row had no clear answer",
+        "bad",
+        "alert",
+        "One task is tried at growing waits, so that few are left uncertain.",
+    ),
+    Blocker.UNREACHABLE: Reason(
+        "The provider cannot be reached", "bad", "plug", "One task at a time is tried until it can be."
+    ),
+    Blocker.KEY_REJECTED: Reason("The provider rejects our key", "bad", "key", "Have an admin replace the key.", True),
+    Blocker.NO_CREDIT: Reason(
+        "The account is out of credit", "bad", "coin", "Top up the account at the provider.", True
+    ),
+    Blocker.PROVIDER_BUSY: Reason(
+        "The provider is refusing more work", "warn", "hourglass", "One task at a time is tried until it takes one."
+    ),
+}
+
+
+def reason_of(blocker: Blocker | None) -> Reason:
+    return _REASONS[blocker] if blocker else _IN_TURN
+
+
+def reason_in(lane: Lane) -> Reason:
+    """With the numbers and names that the lane adds."""
+    blocker = lane.blocked.by if lane.blocked else None
+    reason = reason_of(blocker)
+    if lane.key.is_resting:
+        return reason._replace(
+            text="The provider has refused particular tasks",
+            tone="warn",
+            remedy="Other tasks go meanwhile, and each of these is tried again by itself.",
+            needs_a_person=False,
+        )
+    if lane.key.is_refused:
+        return reason._replace(text=f"{reason.text} (for {lane.key.workload or 'tasks with no workload'})")
+    if blocker is Blocker.MAX_RUNNING and lane.key.cap:
+        return reason._replace(text=f"{reason.text} for {lane.key.cap}")
+    if blocker is Blocker.PROVIDER_BUSY and lane.running:
+        text = f"{reason.text}, with {lane.running:,} of our jobs there"
+        return reason._replace(text=text, tone="neutral", remedy="One is tried again each time a job ends.")
+    return reason
