@@ -32,8 +32,8 @@ def follow(traffic: Traffic, now: datetime) -> None:
     health.follow_clock(traffic, step, now)
 
     tasks = Task.objects.filter(Q(status__in=UNFINISHED) | Q(due_at__isnull=False), provider_id=traffic.pk)
-    # A lease identifies a call in flight, so it stays. When a task was created is history.
-    moved: dict[str, Any] = {name: F(name) - step for name in _times(Task) - {"lease_until", "created_at"}}
+    # When a task was created is history. A call in flight loses its lease, and so only an id is taken from it.
+    moved: dict[str, Any] = {name: F(name) - step for name in _times(Task) - {"created_at"}}
     tasks.update(**moved, revision=F("revision") + 1)
     # The step may be longer than it looks, so nothing says for how long these keys still hold.
     in_doubt = tasks.filter(phase__in=[Phase.WAITING, Phase.IN_DOUBT], may_be_accepted=True, alarm_at__isnull=False)

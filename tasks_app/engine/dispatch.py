@@ -159,7 +159,7 @@ class _ProviderTick:
     def _resend(self) -> None:
         """These go first, since their jobs may be running unread, and their keys are running out."""
         if self.room.input_bytes > 0 and not self.traffic.stop(self.now, submits=True):
-            self._take_while_spare(self._due_ids([Phase.IN_DOUBT], MOST_IN_FLIGHT), self._send)
+            self._take_while_spare(self._due_ids([Phase.IN_DOUBT], MOST_IN_FLIGHT), self._send_again)
 
     def _read_what_is_due(self) -> list[int]:
         """Returns the follow-up reads that go only if submits leave calls for them."""
@@ -167,7 +167,8 @@ class _ProviderTick:
             return []
         count = min(self.spare, _LARGEST_BATCH)
         follow_ups = self._due_ids([Phase.FOLLOWING_UP], count + 1)
-        urgent = [pk for phase in READ_FIRST for pk in self._due_ids([phase], count + 1)]
+        fetches = self._due_ids([Phase.FETCHING], count + 1)
+        urgent = fetches + self._due_ids([Phase.WATCHING, Phase.AWAITING_RETRY], count + 1)
         share = int(count * _SHARE_OF_FOLLOW_UPS + self.ledger.random.random())
         reads = follow_ups[:share] + urgent
         self._take(reads[:count], self._read)
@@ -212,6 +213,14 @@ class _ProviderTick:
             errand.out_of_turn = out_of_turn
             self._start(errand)
 
+    def _send_again(self, ledger: Ledger, task: Task) -> None:
+        workload = definition_of(self.traffic.provider).workload_key(task.workload)
+        blocked = self.traffic.admission.blocked(workload)
+        if blocked and blocked.asked and blocked.until and blocked.until > self.now:
+            task.due_at = blocked.until
+        else:
+            self._send(ledger, task)
+
     def _start(self, errand: Errand) -> None:
         self.claim.errands.append(errand)
         self.started += 1
@@ -226,7 +235,10 @@ class _ProviderTick:
     def _due_ids(self, phases: Collection[Phase], count: int) -> list[int]:
         """The longest overdue first."""
         self.ledger.write_tasks()
-        return list(_due(self.tasks, phases, self.now).order_by("due_at").values_list("pk", flat=True)[:count])
+        # A query for each phase, since only within one does the index give them in order.
+        queries = [_due(self.tasks, [phase], self.now).order_by("due_at") for phase in phases]
+        found = sorted(row for query in queries for row in query.values_list("due_at", "pk")[:count])
+        return [pk for _, pk in found[:count]]
 
     def _probe(self) -> list[int]:
         now = self.traffic.probed_at = self.now

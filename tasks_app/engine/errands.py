@@ -20,6 +20,7 @@ from tasks_app.rules.statuses import POLL_KINDS, CallKind, Cause, Outcome
 logger = logging.getLogger("longwatch")
 
 LEASE_GRACE = 5  # seconds past a call's timeout, to start it and to store what came of it
+_SHORTEST_RETRY_AFTER = 1
 _LATEST_START = timedelta(seconds=LEASE_GRACE - 1)
 
 
@@ -62,6 +63,8 @@ class Report:
     def retry_after(self) -> datetime | None:
         longest = LONGEST_RETRY_AFTER_A_SUBMIT if self.errand.costs_money else LONGEST_RETRY_AFTER
         seconds = self.finding.reply.retry_after(self.returned_at, longest) if self.finding.reply else None
+        if seconds is not None and self.errand.costs_money:  # or a refused submit could go again at every tick
+            seconds = max(seconds, _SHORTEST_RETRY_AFTER) if seconds else None
         return None if seconds is None else self.returned_at + timedelta(seconds=seconds)
 
     @property

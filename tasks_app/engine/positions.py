@@ -1,68 +1,79 @@
 """A waiting task's place in its provider's queue, as things stand."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 
-from django.db.models import Count, Min, Q, QuerySet
+from django.db.models import Count, QuerySet
 
 from tasks_app.engine.standing import is_waiting
 from tasks_app.models import Task, Traffic
 from tasks_app.rules import queue
 
-_COUNT_UP_TO = 3  # tasks of one provider; for more, reading its whole queue once is cheaper
+_PAST_ANY_ID = 2**63 - 1
 
 
 class Positions:
-    """Make one for each answer or page, since it keeps what it has read."""
+    """Finds places by counting. Make one for each answer or page, since it keeps what it has counted."""
 
     def __init__(self) -> None:
-        self._asked = Counter[int]()
-        self._whole: dict[int, dict[int, int]] = {}
+        self._queues: dict[int, _Queue] = {}
 
     def of(self, task: Task) -> int | None:
         """1 is next. None for a task that is not waiting."""
         if not is_waiting(task):
             return None
-        traffic = task.provider.traffic
-        self._asked[traffic.pk] += 1
-        if self._asked[traffic.pk] <= _COUNT_UP_TO:
-            return _count_before(traffic, task) + 1
-        if traffic.pk not in self._whole:
-            self._whole[traffic.pk] = {pk: place for place, pk in enumerate(in_order(traffic), 1)}
-        return self._whole[traffic.pk].get(task.pk)
+        if task.provider_id not in self._queues:
+            self._queues[task.provider_id] = _Queue(task.provider.traffic)
+        return self._queues[task.provider_id].count_before(task) + 1
+
+
+class _Queue:
+    def __init__(self, traffic: Traffic) -> None:
+        self.front = {pk: place for place, pk in enumerate(_front(traffic))}
+        self.rest = _waiting(traffic).exclude(pk__in=_front(traffic)) if self.front else _waiting(traffic)
+        self.served = traffic.admission.served
+        # How many tasks each caller has of each priority.
+        self.counts: dict[str, dict[int, int]] = defaultdict(dict)
+        for caller, priority, count in self.rest.values_list("caller", "priority").annotate(n=Count("*")):
+            self.counts[caller][priority] = count
+        self._last_counted: dict[tuple[str, int], tuple[int, int]] = {}
+
+    def count_before(self, task: Task) -> int:
+        if task.pk in self.front:
+            return self.front[task.pk]
+        higher = sum(count for priority, count in self.counts[task.caller].items() if priority > task.priority)
+        callers = queue.callers_in_turn(self.counts, self.served)
+        totals = {caller: sum(self.counts[caller].values()) for caller in callers}
+        return len(self.front) + queue.tasks_before(task.caller, higher + self._count_older(task), totals)
+
+    def _count_older(self, task: Task) -> int:
+        """Among its caller's tasks of its priority. It counts from the last one asked about, which is near."""
+        alike = self.rest.filter(caller=task.caller, priority=task.priority)
+        past_the_last = (_PAST_ANY_ID, self.counts[task.caller].get(task.priority, 0))
+        known_id, older = self._last_counted.get((task.caller, task.priority), past_the_last)
+        if task.pk < known_id:
+            older -= alike.filter(pk__gte=task.pk, pk__lt=known_id).count()
+        else:
+            older += alike.filter(pk__gte=known_id, pk__lt=task.pk).count()
+        self._last_counted[task.caller, task.priority] = (task.pk, older)
+        return max(older, 0)
 
 
 def in_order(traffic: Traffic) -> list[int]:
     """The ids of all waiting tasks, from the next to the last."""
-    front = list(_prioritized(traffic).order_by("-prioritized_at", "id").values_list("id", flat=True))
+    front = list(_front(traffic))
     moved, lines = set(front), defaultdict(list)
     for pk, caller in _waiting(traffic).order_by("caller", "-priority", "id").values_list("id", "caller"):
         if pk not in moved:
             lines[caller].append(pk)
-    callers = queue.callers_in_turn({caller: min(ids) for caller, ids in lines.items()}, traffic.admission.served)
+    callers = queue.callers_in_turn(lines, traffic.admission.served)
     places = [(rank, turn, pk) for turn, caller in enumerate(callers) for rank, pk in enumerate(lines[caller])]
     return front + [pk for _, _, pk in sorted(places)]
-
-
-def _count_before(traffic: Traffic, task: Task) -> int:
-    front = _prioritized(traffic)
-    if moved_at := task.prioritized_at:
-        return front.filter(Q(prioritized_at__gt=moved_at) | Q(prioritized_at=moved_at, id__lt=task.pk)).count()
-    rest = _waiting(traffic).exclude(pk__in=front.values("pk"))
-    lines = {caller: (count, first) for caller, count, first in _by_caller(rest)}
-    lines.setdefault(task.caller, (1, task.pk))  # it has been sent since it was loaded
-    callers = queue.callers_in_turn({caller: first for caller, (_, first) in lines.items()}, traffic.admission.served)
-    goes_first = Q(priority__gt=task.priority) | Q(priority=task.priority, id__lt=task.pk)
-    own_before = rest.filter(goes_first, caller=task.caller).count()
-    return front.count() + queue.tasks_before(task.caller, own_before, {it: lines[it][0] for it in callers})
-
-
-def _by_caller(tasks: QuerySet[Task]) -> list[tuple[str, int, int]]:
-    return list(tasks.values_list("caller").annotate(Count("id"), Min("id")))
 
 
 def _waiting(traffic: Traffic) -> QuerySet[Task]:
     return Task.objects.filter(provider_id=traffic.pk).waiting()
 
 
-def _prioritized(traffic: Traffic) -> QuerySet[Task]:
-    return _waiting(traffic).filter(prioritized_at__isnull=False)
+def _front(traffic: Traffic) -> QuerySet[Task, int]:
+    moved = _waiting(traffic).filter(prioritized_at__isnull=False)
+    return moved.order_by("-prioritized_at", "id").values_list("id", flat=True)

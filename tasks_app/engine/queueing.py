@@ -7,20 +7,20 @@ from datetime import datetime, timedelta
 from functools import cached_property
 from typing import NamedTuple
 
-from django.db.models import Case, Count, Q, QuerySet, When
+from django.db.models import Count, Q, QuerySet
 
 from tasks_app.engine.lifecycle import waiting
 from tasks_app.engine.lifecycle.ledger import Ledger
 from tasks_app.models import ProfileVersion, Task, Traffic
-from tasks_app.rules import queue
+from tasks_app.rules import health, queue
 from tasks_app.rules import traffic as rules
-from tasks_app.rules.admission import Blocker, Line
+from tasks_app.rules.admission import Blocker, Line, OutOfTurn
 from tasks_app.rules.phase import Phase
 from tasks_app.rules.queue import Entry
-from tasks_app.rules.statuses import Status
+from tasks_app.rules.statuses import UNFINISHED, Flag
 
 _LOOK_AGAIN = timedelta(seconds=30)  # at the latest, though every change that could let a task go prompts a look
-_ON_TIME = timedelta(seconds=1)
+_ON_TIME = _WHILE_NO_CALL_IS_FREE = timedelta(seconds=1)
 _LOOKS_IN_A_TIMEOUT = 10
 _ENTRY = ("id", "caller", "workload")
 
@@ -55,8 +55,10 @@ class QueueLook:
         if self._may_send() and not self._out_of_places():
             if calls:
                 picks = self._choose(int(min(calls, self._room())))
-            else:
+            elif short_of is Blocker.RATE_LIMIT:
                 self._next_looks.append(max(self.traffic.next_slot_at or self.now, self.now))
+            else:  # or sooner, when a call returns
+                self._next_looks.append(self.now + _WHILE_NO_CALL_IS_FREE)
         self.traffic.queue_due_at = self.now if picks else self._next_look()
         return picks
 
@@ -69,9 +71,9 @@ class QueueLook:
         stop, since = self.traffic.stop(self.now, submits=True), self.traffic.backing_off_since
         if stop is rules.Hold.RETRY_AFTER and self.traffic.blocked_until:
             self._next_looks.append(self.traffic.blocked_until)
-        # Where an earlier success can be read, that tells whose the trouble is at no risk.
-        elif since and not self.tasks.filter(status=Status.SUCCEEDED, erased_at=None).exists():
-            trial_at = rules.trial_submit_at(since, self.admission.last_sent_at)
+        elif since:
+            may_be_the_ids = health.may_be_the_tasks_being_read(self.traffic.track_record)
+            trial_at = rules.trial_submit_at(since, self.admission.last_sent_at, may_be_the_ids=may_be_the_ids)
             if self.now >= trial_at:
                 return True
             self._next_looks.append(trial_at)
@@ -127,7 +129,7 @@ class QueueLook:
         front, lines = self._entries(self._front(ready)[:room]), self._heads(ready, room)
         picks: list[Pick] = []
         while len(picks) < room and not self._out_of_places() and (entry := self._next(front, lines)):
-            pick = self._try_another(ready, entry) or Pick(entry.id)
+            pick = self._out_of_turn(ready, lines, entry) or Pick(entry.id)
             picks.append(pick)
             self._in_flight.append(entry)
             if "_running" in self.__dict__:
@@ -183,21 +185,26 @@ class QueueLook:
             return moved
         served = self.admission.served
         for entry in self._in_flight:  # a turn is stored only once it is clear that the task was not refused
-            served = queue.after_turn(served, entry, workload_is_scarce=self._is_scarce(entry.workload))
+            served = queue.after_turn(served, entry)
         heads = [head for line in lines if (head := first(line))]
-        return queue.next_in_turn(heads, served, self._is_scarce) if heads else None
+        return queue.next_in_turn(heads, served) if heads else None
 
-    def _is_scarce(self, workload: str) -> bool:
-        return waiting.is_scarce(self.traffic, workload)
-
-    def _try_another(self, ready: QuerySet[Task], first: Entry) -> Pick | None:
-        """The task of the same workload that has been refused the least, another caller's if there is one."""
+    def _out_of_turn(self, ready: QuerySet[Task], lines: list[list[Entry]], first: Entry) -> Pick | None:
+        """A task of the same workload to try in place of the first, if such a try is due."""
         line = self.admission.lines.get(first.workload)
-        if not (line and line.try_another):
+        if not (line and line.out_of_turn):
             return None
-        others = self._within(ready, [first.workload]).exclude(pk=first.id)
-        same_caller = Case(When(caller=first.caller, then=1), default=0)
-        found = others.order_by("sends", same_caller, "-priority", "id").values_list("id", flat=True).first()
+        others = self._within(ready, [first.workload]).exclude(pk=first.id).values_list("id", flat=True)
+        of_its_caller = others.filter(caller=first.caller).order_by("-priority", "id")
+        callers = {entries[0].caller for entries in lines} - {first.caller}
+        candidates = [others.filter(caller=caller).order_by("-priority", "id").first() for caller in sorted(callers)]
+        if line.out_of_turn is OutOfTurn.NEWCOMER:
+            candidates.append(of_its_caller.last())
+        untried = set(Task.objects.filter(pk__in=list(filter(None, candidates)), sends=0).values_list("pk", flat=True))
+        found = next((pk for pk in candidates if pk in untried), None)
+        if found is None and line.out_of_turn is OutOfTurn.BEHIND:
+            behind = list(others.order_by("-priority", "id")[: line.places_back])
+            found = behind[(line.places_back - 1) % len(behind)] if behind else None
         return Pick(found, out_of_turn=True) if found else None
 
     @cached_property
@@ -217,7 +224,7 @@ class QueueLook:
 
     def _entries(self, tasks: QuerySet[Task]) -> list[Entry]:
         rows = tasks.values_list(*_ENTRY)
-        return [Entry(pk, caller, self.definition.workload_key(workload)) for pk, caller, workload in rows]
+        return [waiting.entry_of(self.traffic, *row) for row in rows]
 
     # Time
 
@@ -227,11 +234,29 @@ class QueueLook:
         for workload, line in list(self.admission.lines.items()):
             if workload not in self._spellings:
                 self._forget_if_over(workload, line)
-            elif line.problem and not self._running[workload] and not self._is_held_by_us(workload):
-                line.count_idle_time(until, self.now)
+            elif line.problem and workload not in self._with_jobs and not self._is_held_by_us(workload):
+                line.count_idle_time(min(until, self._refused_until(workload)), self.now)
                 self._time_out(workload, line)
-            elif not any(entry.workload == workload for entry in self._in_flight) or self._running[workload] > 1:
+            elif workload in self._with_jobs or not self._in_flight:  # a try in flight holds a place, but is no job
                 line.idle_counted_at = None
+
+    @cached_property
+    def _with_jobs(self) -> set[str]:
+        """The workloads of which the provider runs a job of ours, past its deadline or not."""
+        jobs = self.tasks.filter(phase__in=[Phase.WATCHING, Phase.FOLLOWING_UP], due_at__isnull=False)
+        rows = jobs.values_list("workload", "status", "flags").distinct()
+        return {
+            self.definition.workload_key(workload)
+            for workload, status, flags in rows
+            if status in UNFINISHED and not flags & Flag.NOT_FOUND
+        }
+
+    def _refused_until(self, workload: str) -> datetime:
+        """Once its next try is due and has not left, the wait is of our making."""
+        blocked = self.admission.blocked(workload)
+        if self._in_flight or not (blocked and blocked.until) or self.now - blocked.until <= _ON_TIME:
+            return self.now
+        return blocked.until
 
     def _forget_if_over(self, workload: str, line: Line) -> None:
         """Nothing of this workload waits, so what is known of it only grows stale."""

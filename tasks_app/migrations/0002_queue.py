@@ -75,6 +75,7 @@ class Migration(migrations.Migration):
         add_in_place("phase", models.CharField(default="done", max_length=16), "varchar(16) NOT NULL DEFAULT 'done'"),
         add_in_place("priority", models.SmallIntegerField(default=0), "smallint NOT NULL DEFAULT 0"),
         add_in_place("overtaken", models.SmallIntegerField(default=0), "smallint NOT NULL DEFAULT 0"),
+        migrations.AddField("task", "accepted_send", models.BigIntegerField(null=True)),
         migrations.AddField("task", "ending_stands_at", models.DateTimeField(null=True)),
         migrations.AddField("task", "expires_at", models.DateTimeField(null=True)),
         migrations.AddField("task", "id_reused_at", models.DateTimeField(null=True)),

@@ -49,6 +49,11 @@ class Payload(models.Model):
         }
         return row_of(cls, columns)
 
+    @staticmethod
+    def digest_in(payload_id: uuid.UUID) -> str:
+        """The part of an id that is the same for the same text, whichever task has it."""
+        return payload_id.bytes[8:].hex()
+
     @property
     def value(self) -> Any:
         if self.form == self.Form.PART:

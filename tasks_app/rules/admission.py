@@ -5,7 +5,7 @@ at first. Refusals in two workloads hold them all, and a task that is refused wh
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from enum import StrEnum, auto
 from operator import attrgetter
@@ -24,7 +24,8 @@ DOUBTS_TO_HOLD = 3
 _FIRST_DOUBT_WAIT, _LONGEST_DOUBT_WAIT = 5, 1800
 
 SINGLED_OUT_AT = 2  # times overtaken
-_RECHECK_A_CAP_FROM = 16  # refusals in a row
+_NEWCOMER_EVERY, _FURTHER_BACK_EVERY = 3, 16  # tries in turn
+_LINES_TO_SHARE_A_RETRY_AFTER = 4  # fewer may each have a quota of their own
 _MOST_LINES = _MOST_SPANS = 100
 
 Delay = Callable[[int], float]  # the profile's wait after so many earlier ones
@@ -54,6 +55,14 @@ _HOLDS = {
     Blocker.CONCURRENCY: Hold.CONCURRENCY,
     Blocker.READS_THROTTLED: Hold.RETRY_AFTER,
 }
+
+
+class OutOfTurn(StrEnum):
+    """Which task is tried in place of the first in line, to learn whether the trouble is only that one's."""
+
+    BEHIND = auto()  # one a little further back
+    NEWCOMER = auto()  # another caller's first, else the last in line, if it has had no try
+    OTHER_CALLER = auto()  # the same, but never the last in line
 
 
 def blocker_of(outcome: Outcome, code: int | None) -> Blocker:
@@ -129,7 +138,8 @@ class Line(Setback):
 
     overtaken: int = 0  # see `overtaking`
     overtaken_at_send: int = 0
-    try_another: bool = False  # the next try goes to a task behind the first, to learn whose the trouble is
+    tries_in_turn: int = 0
+    out_of_turn: OutOfTurn | None = None  # for the next try
 
     # The time that counts towards `queue_timeout`.
     idle_spans: list[tuple[datetime, datetime]] = []
@@ -137,9 +147,15 @@ class Line(Setback):
 
     # The latest refusal, for tasks that expire without having had a try of their own.
     problem: str = ""
-    refused_task: int = 0
+    refused_caller: str = ""
+    input_digest: str = ""
     reply_digest: str = ""
-    common_reply: str = ""  # only once two tasks got the very same, so that it holds nothing of either
+    common_reply: str = ""  # only once two of that caller's inputs got the very same, so that it quotes neither
+
+    @property
+    def places_back(self) -> int:
+        """How far behind the first in line a try out of turn goes."""
+        return 1 + self.tries_in_turn // _FURTHER_BACK_EVERY
 
     def count_idle_time(self, until: datetime, now: datetime) -> None:
         """Counts from the last call of this up to `until`, and leaves out the rest up to `now`."""
@@ -148,7 +164,10 @@ class Line(Setback):
             return
         if self.idle_spans and self.idle_spans[-1][1] == start:
             start = self.idle_spans.pop()[0]
-        self.idle_spans = [*self.idle_spans, (start, until)][-_MOST_SPANS:]
+        self.idle_spans = [*self.idle_spans, (start, until)]
+        if len(self.idle_spans) > _MOST_SPANS:  # counted as if it had come sooner, which shortens no task's wait
+            (first_start, first_end), (second_start, second_end), *rest = self.idle_spans
+            self.idle_spans = [(first_start, first_end + (second_end - second_start)), *rest]
 
     def timed_out_if_queued_by(self, queue_timeout: float) -> datetime | None:
         """A task that joined the queue by this time has had all its `queue_timeout`."""
@@ -222,16 +241,21 @@ class Admission(BaseModel):
         """Since the last acceptance, a task has been refused that nothing sets apart from the others."""
         return bool(self.everywhere and self.everywhere.refusals)
 
-    def accept(self, workload: str, send: int, at: datetime, deadline: float) -> None:
+    def accept(self, workload: str, send: int, at: datetime, deadline: float, *, was_rejected: bool) -> None:
+        """`was_rejected`: this task got 401, 402 or 403 before, so that trouble was the account's."""
         self.accepted_in_a_row = self._recently_accepted(at) + 1
         self.last_accepted_at = at
         if self.everywhere and send > self.everywhere.first_send:
             self.everywhere = None
         for name, line in list(self.lines.items()):
+            is_rejected = line.refused_by in ACCOUNT_TROUBLE
             if name == workload and send > line.first_send:
                 del self.lines[name]
+            elif is_rejected and was_rejected:
+                line.overtaken, line.since, line.overtaken_at_send = 0, at, line.last_send
+                line.hurry(at)
             elif line.overtaken_at_send < line.last_send < send:
-                line.overtaken += overtaking(line.since if line.refused_by in ACCOUNT_TROUBLE else None, at, deadline)
+                line.overtaken += overtaking(line.since if is_rejected else None, at, deadline)
                 line.overtaken_at_send = line.last_send
 
     def doubt(self, workload: str, send: int, sends: int, at: datetime) -> None:
@@ -254,7 +278,8 @@ class Admission(BaseModel):
             line.refusals, line.last_send = line.refusals + 1, sends
             if refusal.out_of_turn and refusal.by is Blocker.PROVIDER_BUSY and refusal.running:
                 self.cap_seen = refusal.running
-            line.try_another = not refusal.out_of_turn and self._doubts_the_task(refusal, line.refusals)
+            line.tries_in_turn += not refusal.out_of_turn
+            line.out_of_turn = None if refusal.out_of_turn else self._out_of_turn(refusal, line.tries_in_turn)
         _hold(line, refusal, delay)
         if line.overtaken:
             return
@@ -263,8 +288,10 @@ class Admission(BaseModel):
             everywhere = self._everywhere(sends, refusal.at)
             everywhere.refusals += 1
             refused_lines = sum(1 for other in self.lines.values() if other.refusals and not other.overtaken)
-            if refused_lines > 1 or refusal.by is Blocker.UNREACHABLE:
+            if refused_lines >= _LINES_TO_SHARE_A_RETRY_AFTER:
                 _hold(everywhere, refusal, delay)
+            elif refused_lines > 1 or refusal.by is Blocker.UNREACHABLE:
+                _hold(everywhere, replace(refusal, retry_after=None), delay)
 
     def job_ended(self, workload: str, now: datetime) -> None:
         """A place may have come free, so the first in line tries at once."""
@@ -276,7 +303,7 @@ class Admission(BaseModel):
             if name == workload or not has_trouble_of_its_own or line.refusals % 3 == 0:
                 line.hurry(now)
             if name == workload:
-                line.try_another = False
+                line.out_of_turn = None
 
     def repaired(self, now: datetime) -> None:
         """After a new key, the end of an outage, or a person's word that the trouble is over."""
@@ -284,7 +311,7 @@ class Admission(BaseModel):
             setback.hurry(now)
             setback.doubt_retry_at = setback.doubt_retry_at and min(setback.doubt_retry_at, now)
         for line in self.lines.values():
-            line.try_another = False
+            line.out_of_turn = None
 
     def line(self, workload: str, sends: int, at: datetime) -> Line:
         """Starts the workload's line if it has none, and notes that it was the last to be tried."""
@@ -292,17 +319,18 @@ class Admission(BaseModel):
         self.lines = dict([*self.lines.items(), (workload, line)][-_MOST_LINES:])
         return line
 
-    def _doubts_the_task(self, refusal: Refusal, refusals: int) -> bool:
-        """Whether to try a task from further back. That may break the order, so it is rare where a cap is likely."""
+    def _out_of_turn(self, refusal: Refusal, tries: int) -> OutOfTurn | None:
+        """Such a try may break the order, so they are few, and fewer still where a cap is the likely cause."""
         if refusal.by is Blocker.UNREACHABLE:
-            return False
-        if refusal.overtaken or refusal.by in ACCOUNT_TROUBLE:
-            return True
-        if not refusal.running:
-            return refusals >= 2
-        at_the_cap = self.cap_seen is not None and refusal.running >= self.cap_seen
-        is_power_of_two = refusals.bit_count() == 1
-        return is_power_of_two and refusals >= (_RECHECK_A_CAP_FROM if at_the_cap else 2)
+            return None
+        is_busy = refusal.by is Blocker.PROVIDER_BUSY
+        at_the_cap = is_busy and self.cap_seen is not None and refusal.running >= self.cap_seen
+        first_doubt = 2 if is_busy and not refusal.overtaken else 1
+        if tries % _FURTHER_BACK_EVERY == 0 or (tries == first_doubt and not at_the_cap):
+            return OutOfTurn.BEHIND
+        if tries % _NEWCOMER_EVERY == 0 or refusal.overtaken:
+            return OutOfTurn.OTHER_CALLER if at_the_cap else OutOfTurn.NEWCOMER
+        return None
 
     def _everywhere(self, sends: int, at: datetime) -> Setback:
         self.everywhere = self.everywhere or Setback(since=at, first_send=sends)

@@ -146,7 +146,15 @@ def judge(facts: Facts) -> Health:
 
 
 def should_back_off(reads: Streak) -> bool:
-    return _is_wide(reads) and reads.failures >= FAILURES_TO_BACK_OFF and reads.lasted >= TIME_TO_BACK_OFF
+    """A 500 is what a broken id gets, even one that was answered before, so a few of those hold nothing."""
+    is_wide = _are_many(reads) if reads.latest.code == 500 else _is_wide(reads)
+    return is_wide and reads.failures >= FAILURES_TO_BACK_OFF and reads.lasted >= TIME_TO_BACK_OFF
+
+
+def may_be_the_tasks_being_read(record: TrackRecord) -> bool:
+    """Whether reads may be failing only because of their ids, so that a new task would work."""
+    reads = record.reads
+    return reads is None or may_be_the_tasks_fault(reads.latest) or not _are_many(reads)
 
 
 def may_be_the_tasks_fault(failure: Failure) -> bool:
@@ -275,7 +283,11 @@ def _worst(*faults: Fault | None) -> Fault | None:
 
 
 def _is_wide(reads: Streak) -> bool:
-    return len(reads.tasks) >= FEW or len(reads.tasks) + len(reads.suspects) >= SUSPECTS_TO_BLAME_THE_PROVIDER
+    return len(reads.tasks) >= FEW or _are_many(reads)
+
+
+def _are_many(reads: Streak) -> bool:
+    return len(reads.tasks) + len(reads.suspects) >= SUSPECTS_TO_BLAME_THE_PROVIDER
 
 
 def _hits_all(failure: Failure) -> bool:

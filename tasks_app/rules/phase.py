@@ -16,7 +16,7 @@ class Phase(StrEnum):
 
 # The provider has not given the attempt an id, and may yet.
 UNACCEPTED = frozenset({Phase.WAITING, Phase.SENDING, Phase.IN_DOUBT})
-# The next call is a read that goes before any submit, the most urgent first.
+# The next call is a read that goes before any submit.
 READ_FIRST = (Phase.FETCHING, Phase.WATCHING, Phase.AWAITING_RETRY)
 
 _ACCEPTED_OR_ENDED = {Phase.WATCHING, Phase.AWAITING_RETRY, Phase.FOLLOWING_UP, Phase.DONE}

@@ -1,6 +1,6 @@
 """The order of a provider's queue: tasks moved to the front, then each caller in turn."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 LOWEST_PRIORITY, HIGHEST_PRIORITY = -100, 100
@@ -13,30 +13,26 @@ class Entry(NamedTuple):
     id: int
     caller: str
     workload: str
+    scarce_places: str = ""  # names the cap that its workload has to itself, stated or not
 
 
-def after_turn(served: Sequence[str], entry: Entry, *, workload_is_scarce: bool) -> list[str]:
+def after_turn(served: Sequence[str], entry: Entry) -> list[str]:
     """Notes that a caller has had its turn. `served` runs from the longest ago to the latest.
 
-    A workload with few places has turns of its own, or a caller that is always served in another would never get one.
+    Scarce places have turns of their own, or a caller that is always served in another workload would never get one.
     """
-    turns = [entry.caller, _turn_in_workload(entry)] if workload_is_scarce else [entry.caller]
+    turns = list(dict.fromkeys([entry.caller, _turn_of(entry)]))
     return [*(turn for turn in served if turn not in turns), *turns][-_REMEMBERED_TURNS:]
 
 
-def next_in_turn(heads: Sequence[Entry], served: Sequence[str], is_scarce: Callable[[str], bool]) -> Entry:
+def next_in_turn(heads: Sequence[Entry], served: Sequence[str]) -> Entry:
     """Chooses among each caller's first task: the one whose caller has gone longest without a turn."""
-
-    def last_turn(entry: Entry) -> tuple[int, int]:
-        turn = _turn_in_workload(entry) if is_scarce(entry.workload) else entry.caller
-        return _recency(served, turn), entry.id
-
-    return min(heads, key=last_turn)
+    return min(heads, key=lambda it: (_recency(served, _turn_of(it)), _recency(served, it.caller), it.caller))
 
 
-def callers_in_turn(first_ids: Mapping[str, int], served: Sequence[str]) -> list[str]:
-    """The order of one round, given the id of each caller's first task."""
-    return sorted(first_ids, key=lambda caller: (_recency(served, caller), first_ids[caller]))
+def callers_in_turn(callers: Iterable[str], served: Sequence[str]) -> list[str]:
+    """The order of one round."""
+    return sorted(callers, key=lambda caller: (_recency(served, caller), caller))
 
 
 def tasks_before(caller: str, own_before: int, counts: Mapping[str, int]) -> int:
@@ -49,8 +45,8 @@ def tasks_before(caller: str, own_before: int, counts: Mapping[str, int]) -> int
     return before
 
 
-def _turn_in_workload(entry: Entry) -> str:
-    return f"{entry.caller}\n{entry.workload}"
+def _turn_of(entry: Entry) -> str:
+    return f"{entry.caller}\n{entry.scarce_places}" if entry.scarce_places else entry.caller
 
 
 def _recency(served: Sequence[str], turn: str) -> int:

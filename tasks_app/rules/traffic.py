@@ -6,6 +6,7 @@ from enum import StrEnum, auto
 
 PROBE_INTERVAL = 2
 DOUBT_THE_TASKS_AFTER = 30  # seconds of backing off
+_FIRST_TRIAL_IN_AN_OUTAGE, _LONGEST_BETWEEN_TRIALS = timedelta(minutes=10), timedelta(hours=1)
 PAUSE_AFTER_BARE_429 = 1.0
 
 _RAMP_START = 5  # calls a second, doubling every second
@@ -53,7 +54,8 @@ def most_readable(requests_per_minute: float | None, max_delay: float) -> float:
     return max(1, math.floor(requests_per_minute / 60 * max(max_delay, _SLOWEST_ROUND)))
 
 
-def trial_submit_at(backing_off_since: datetime, last_sent_at: datetime | None) -> datetime:
+def trial_submit_at(backing_off_since: datetime, last_sent_at: datetime | None, *, may_be_the_ids: bool) -> datetime:
     """When a submit may go, at growing waits, to learn whether the trouble lies only with the ids being read."""
-    waited = (last_sent_at or backing_off_since) - backing_off_since
-    return backing_off_since + max(2 * waited, timedelta(seconds=DOUBT_THE_TASKS_AFTER))
+    last = max(last_sent_at or backing_off_since, backing_off_since)
+    shortest = timedelta(seconds=DOUBT_THE_TASKS_AFTER) if may_be_the_ids else _FIRST_TRIAL_IN_AN_OUTAGE
+    return last + min(max(last - backing_off_since, shortest), _LONGEST_BETWEEN_TRIALS)

@@ -5,6 +5,7 @@ import pytest
 from tasks_app.engine import controls
 from tasks_app.engine.errands import perform_now
 from tasks_app.models import Provider
+from tests.support.caller import KEYED_SUBMIT
 from tests.support.script import RESULT, Answer, fails, says, succeeds
 
 ALWAYS_THE_FIRST = Answer(202, {"id": "job-1"})
@@ -115,3 +116,41 @@ def test_an_empty_list_must_stand_for_ten_seconds_or_the_grace(world, later, gra
     world.run(100)
     assert (world.state(task), world.get(task)["result"]) == ("succeeded", later)
     assert world.script.reads()[-1].at == ends_at
+
+
+def test_a_resend_that_gets_a_reused_id_is_the_newer_task(world):
+    world.define({"initial_delay": 5}, submit=KEYED_SUBMIT)
+    world.script.on("POST /jobs", Answer(503, {}), Answer(202, {"id": "job-1"}))
+    world.script.job(1, says("running"))
+    alice, bob = world.submit({"for": "alice"}), world.submit({"for": "bob"})
+    world.record(*map(perform_now, world.claim()))
+    world.skip(1)
+    world.run(1)  # Bob's is job-1. The provider then restarts, and Alice's resend is job-1.
+    world.script.job(1, says("succeeded", result="alice's"))
+    world.run(30)
+    assert [submit.json["for"] for submit in world.script.submits] == ["alice", "bob", "alice"]
+    assert (world.get(alice)["result"], world.get(bob)["result"]) == ("alice's", None)
+
+
+def test_an_id_reused_after_the_clock_stepped_back_belongs_to_the_newer_task(world):
+    world.script.on("POST /jobs", Answer(202, {"id": "job-1"}))
+    world.play(succeeds())
+    world.run(10)
+    world.skip(-3600)
+    newer = world.submit({"prompt": "a heron"})
+    world.run(30)
+    assert world.state(newer) == "succeeded"
+
+
+def test_a_read_during_the_slow_submit_that_reuses_its_id_gives_no_other_result(world):
+    world.script.on("POST /jobs", Answer(202, {"id": "job-1"}))
+    older = world.play(says("running"))
+    world.run(2)
+    world.submit({"prompt": "a heron"})
+    [submit] = world.claim()
+    report = perform_now(submit)  # the provider has taken it, and its answer is on the way
+    world.script.job(1, says("succeeded", result="the heron"))
+    world.run(3)
+    world.record(report)
+    assert (world.state(older), world.get(older)["result"]) == ("running not_found", None)
+    assert "heron" not in str([world.rows(older, "polls"), world.ok("GET", "/events?type=succeeded")])

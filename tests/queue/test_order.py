@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tasks_app.engine.positions import Positions
-from tasks_app.models import Task
+from tasks_app.engine.positions import Positions, in_order
+from tasks_app.models import Task, Traffic
 from tasks_app.rules import queue
 from tests.queue.backlog import pause, queue_up, states
 from tests.support.script import GONE, HANG_UP, Answer, says
@@ -17,12 +17,12 @@ def most_at_once(provider, **matching):
 
 
 def positions(tasks):
-    """By both ways of finding them, which must agree."""
+    """By each way of finding them, which must agree."""
     rows, shared = Task.objects.with_context().in_bulk(tasks, field_name="uid"), Positions()
-    for _ in range(3):
-        shared.of(rows[tasks[-1]])
     each_alone = [Positions().of(rows[task]) for task in tasks]
-    assert [shared.of(rows[task]) for task in tasks] == each_alone
+    assert [shared.of(rows[task]) for task in tasks + tasks[::-1]] == each_alone + each_alone[::-1]
+    order = in_order(Traffic.objects.get())
+    assert [order.index(rows[task].pk) + 1 for task in tasks] == each_alone
     return each_alone
 
 
@@ -193,3 +193,24 @@ def test_a_bad_priority_or_expiry_is_named(world, fields):
 def test_a_position_is_where_taking_turns_puts_the_task(counts):
     rounds = [(caller, rank) for rank in range(6) for caller, count in counts.items() if rank < count]
     assert [queue.tasks_before(caller, rank, counts) for caller, rank in rounds] == list(range(len(rounds)))
+
+
+def test_a_caller_with_many_workloads_under_one_cap_does_not_starve_another(world, provider):
+    world.define(workload_max_running={"deploy/*": 1})
+    for n in range(20):
+        queue_up(world, [f"a{n}"], seconds=5, caller="a", workload=f"deploy/vm-{n}")
+    world.run(1)
+    queue_up(world, ["b"], seconds=5, caller="b", workload="deploy/other")
+    world.run(300)
+    assert provider.accepted().index("b") <= 2
+
+
+def test_position_one_is_next(world, provider):
+    world.define(max_running=1)
+    pause(world)
+    tasks = queue_up(world, [0], caller="a") + queue_up(world, [1], caller="b")
+    tasks += queue_up(world, [2], caller="a", priority=10)
+    shown = sorted(range(3), key=lambda n: world.get(tasks[n])["queue_position"])
+    pause(world, False)
+    world.run(20)
+    assert provider.accepted() == shown

@@ -7,7 +7,7 @@ from tasks_app.rules.admission import MOST_IN_FLIGHT
 from tests.queue.backlog import furthest_out_of_order, pause, queue_up, states
 from tests.support.caller import KEYED_SUBMIT
 from tests.support.limited import FULL, NO_CREDIT
-from tests.support.script import Answer
+from tests.support.script import HANG_UP, Answer
 from tests.support.world import unreachable
 
 HOUR = 3600
@@ -108,8 +108,8 @@ def test_queue_timeout_ends_even_tasks_that_never_had_a_try_with_the_refusal(wor
     world.run(50)
     [later] = queue_up(world, ["later"])
     world.run(60)
-    assert (states(tasks), world.state(later), world.row(tasks[-1]).sends) == ({"expired": 20}, "pending", 0)
-    assert world.get(tasks[-1])["error"] == {"kind": "transient", "detail": {"error": "no credit"}}
+    assert (states(tasks), world.state(later), world.row(tasks[10]).sends) == ({"expired": 20}, "pending", 0)
+    assert world.get(tasks[10])["error"] == {"kind": "transient", "detail": {"error": "no credit"}}
 
 
 def test_a_refusal_that_quotes_one_tasks_input_is_not_given_to_another(world, provider):
@@ -117,7 +117,7 @@ def test_a_refusal_that_quotes_one_tasks_input_is_not_given_to_another(world, pr
     world.define({"queue_timeout": 10})
     tasks = queue_up(world, range(20))
     world.run(15)
-    assert world.get(tasks[-1])["error"]["detail"] == "The provider was refusing submits: HTTP 402."
+    assert world.get(tasks[10])["error"]["detail"] == "The provider was refusing submits: HTTP 402."
 
 
 def test_queue_timeout_counts_neither_downtime_nor_time_in_which_our_jobs_run(world, provider):
@@ -242,3 +242,124 @@ def test_a_workload_gets_some_of_the_places_under_a_cap_that_another_always_fill
     image = queue_up(world, ["image"], caller="other", workload="image")
     world.run(45)
     assert states(image) == {"succeeded": 1}
+
+
+def credit_for(provider, jobs):
+    provider.refuses = lambda request: NO_CREDIT if len(provider.jobs) >= jobs else None
+
+
+def test_a_small_top_up_fails_nothing(world, provider):
+    world.define()
+    credit_for(provider, 0)
+    queue_up(world, range(8))
+    world.run(300)
+    credit_for(provider, 2)
+    world.run(900)
+    assert states() == {"succeeded": 2, "pending start_delayed": 6}
+
+
+def test_credit_that_runs_out_a_second_time_fails_nothing(world, provider):
+    world.define(max_running=1)
+    credit_for(provider, 0)
+    queue_up(world, range(8), seconds=200)
+    world.run(300)
+    credit_for(provider, 4)
+    world.run(1100)
+    assert "failed" not in states(), states()
+
+
+def test_the_order_stands_when_credit_returns(world, provider):
+    world.define(max_running=1)
+    credit_for(provider, 0)
+    queue_up(world, range(11), seconds=5)
+    queue_up(world, [11], seconds=5, priority=-100)
+    world.run(300)
+    credit_for(provider, 99)
+    world.run(300)
+    assert provider.accepted() == list(range(12))
+
+
+@pytest.mark.parametrize("header", ["0", "Mon, 01 Jan 2024 00:00:00 GMT"])
+def test_retry_after_zero_is_no_busy_loop(world, provider, header):
+    provider.refuses = lambda request: Answer(429, {}, {"Retry-After": header})
+    world.define()
+    queue_up(world, [0])
+    for _ in range(100):  # five seconds of the poller's ticks
+        world.record(*map(perform_now, world.claim()))
+        world.skip(0.05)
+    assert len(provider.submits) < 10
+
+
+def test_queue_timeout_does_not_count_while_our_job_runs_past_its_deadline(world, provider):
+    provider.most_running = 1
+    world.define({"deadline": 20, "queue_timeout": 30, "follow_up_interval": 5})
+    first, second = queue_up(world, range(2), seconds=100)
+    world.run(90)
+    assert world.state(first) == "running client_deadline_exceeded"
+    assert world.state(second) == "pending start_delayed"
+
+
+def test_queue_timeout_does_not_count_under_our_own_rate_limit(world, provider):
+    world.define({"initial_delay": 0.5, "max_delay": 0.5, "queue_timeout": 20}, requests_per_minute=60)
+    pause(world)
+    [late] = queue_up(world, ["late"], workload="b", more={"late": True})
+    queue_up(world, ["long"], seconds=60, workload="a")
+    provider.on("POST /jobs", Answer(429, {}, {"Retry-After": 3}), provider._serve)
+    pause(world, False)
+    world.run(100)
+    assert world.state(late) == "succeeded", [(s.at, s.json) for s in provider.submits]
+
+
+def test_a_refusal_that_quotes_an_input_is_not_given_to_another_customer(world, provider):
+    provider.refuses = lambda request: Answer(402, {"error": f"no credit for {request.json['prompt']}"})
+    world.define()
+    alice, bob = world.token("client", "alice"), world.token("client", "bob")
+    for _ in range(2):  # two takes of one prompt
+        world.ok("POST", "/tasks", {"provider": "acme", "input": {"prompt": "ALICES SECRET"}}, token=alice)
+    world.run(100)
+    order = {"provider": "acme", "input": {"prompt": "a kite"}, "expires_in": 5}
+    task = world.ok("POST", "/tasks", order, token=bob)["id"]
+    world.run(6)
+    seen = world.get(task, token=bob)
+    assert seen["status"] == "expired"
+    assert "ALICES SECRET" not in str(seen["error"])
+
+
+def test_a_task_that_is_always_refused_does_not_block_a_later_one_while_a_job_runs(world, provider):
+    provider.refuses = refusing(FULL, bad=True)
+    world.define({"deadline": 7200})
+    queue_up(world, ["long"], seconds=5000)
+    queue_up(world, ["bad"], more={"bad": True})
+    world.run(1800)
+    [other] = queue_up(world, ["other"], caller="someone else")
+    world.run(1500)
+    assert world.state(other) == "succeeded"
+
+
+@pytest.mark.parametrize("refusal", [Answer(403, {}), FULL])
+def test_many_tasks_that_are_always_refused_do_not_block_a_good_one(world, provider, refusal):
+    provider.refuses = refusing(refusal, model="closed")
+    world.define()
+    queue_up(world, range(30), more={"model": "closed"})
+    [good] = queue_up(world, ["good"])
+    world.run(1200)
+    assert world.state(good) == "succeeded", len(provider.submits)
+
+
+def test_two_workloads_over_their_quota_do_not_block_a_third(world, provider):
+    provider.refuses = refusing(Answer(429, {}, {"Retry-After": 900}), over=True)
+    world.define()
+    for workload in ("video", "audio"):
+        queue_up(world, [workload], more={"over": True}, workload=workload)
+    world.run(1)
+    [image] = queue_up(world, ["image"], workload="image")
+    world.run(800)
+    assert world.state(image) == "succeeded"
+
+
+def test_an_outage_does_not_use_up_the_resending_under_a_key_that_holds(world, provider):
+    world.define(submit=KEYED_SUBMIT)
+    provider.on("POST /jobs", HANG_UP, lambda r: unreachable(r) if r.at < 900 else provider._serve(r))
+    [task] = queue_up(world, [0])
+    world.run(1000)
+    assert world.state(task) == "succeeded"

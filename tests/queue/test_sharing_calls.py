@@ -3,12 +3,15 @@
 from collections import Counter
 
 import pytest
+from django.db import connection
+from django.test.utils import CaptureQueriesContext
 
 from tasks_app.engine import turns
 from tasks_app.engine.errands import perform_now
 from tasks_app.models import Call, Traffic
 from tests.queue.backlog import queue_up, states
-from tests.support.script import Answer, says
+from tests.support.limited import NO_CREDIT
+from tests.support.script import Answer, fails, says
 
 
 @pytest.mark.parametrize("profile", [{}, {"head_start": 400}])
@@ -78,7 +81,7 @@ def test_a_few_ids_that_always_fail_do_not_close_a_provider_with_no_success(worl
 def test_a_trial_submit_reopens_a_provider_that_looks_down_only_because_of_its_ids(world, provider):
     world.define()
     for number in range(10):
-        provider.on(f"GET /jobs/broken-{number}", Answer(503))
+        provider.on(f"GET /jobs/broken-{number}", Answer(500))
         world.watch(f"broken-{number}")
     world.run(10)
     tasks = queue_up(world, range(5))
@@ -99,3 +102,97 @@ def test_abandoning_the_ids_that_fail_ends_the_backing_off(world, provider):
         world.act(task, "abandon", reason="broken")
     world.run(10)
     assert Traffic.objects.get().backing_off_since is None
+
+
+def test_ids_that_fail_after_a_restart_do_not_close_the_provider(world, provider):
+    """The provider forgets its jobs, answers 500 for an id that it does not know, and works well for new ones."""
+    world.define()
+    queue_up(world, ["done"])
+    queue_up(world, range(3), seconds=100)
+    world.run(10)
+    for job in provider.jobs:
+        provider.on(f"GET /jobs/{job}", Answer(500, {}))
+    world.run(60)
+    [new] = queue_up(world, ["new"])
+    world.run(40)
+    assert world.state(new) == "succeeded", (world.get(new)["held"], len(provider.seen))
+
+
+def test_a_full_max_concurrency_is_not_looked_at_in_every_tick(world, provider):
+    world.define(max_concurrency=1)
+    queue_up(world, range(5))
+    assert len(world.claim_all()) == 1
+    with CaptureQueriesContext(connection) as queries:
+        for _ in range(20):
+            world.skip(0.04)
+            world.claim()
+    kinds = Counter(query["sql"].split()[0] for query in queries)
+    assert len(queries) < 80, kinds
+
+
+def test_an_automatic_retry_is_not_lost_to_a_rate_limit(world, provider):
+    world.define({"auto_retry": True, "deadline": 7200, "retry_budget": 300, "max_delay": 5}, requests_per_minute=12)
+    [task] = queue_up(world, [0], more={"fails": True}, seconds=20)
+    provider.job(1, lambda request: says("running") if request.at < 60 else fails())
+    for n in range(3):
+        provider.on(f"GET /jobs/long-{n}", says("running"))
+    world.run(10)
+    for n in range(3):
+        world.watch(f"long-{n}")
+    world.run(500)
+    assert world.get(task)["attempt"] == 2, [row["code"] for row in world.rows(task, "decisions")]
+
+
+@pytest.mark.skipif(connection.vendor != "sqlite", reason="SQLite's planner")
+def test_a_look_at_the_queue_does_not_go_through_the_providers_history(world, provider):
+    provider.refuses = lambda request: NO_CREDIT
+    world.define(requests_per_minute=6000)
+    queue_up(world, range(3))
+    with CaptureQueriesContext(connection) as queries:
+        world.run(5)
+    scans = set()
+    for sql in [query["sql"] for query in queries if query["sql"].startswith("SELECT")]:
+        with connection.cursor() as cursor:
+            cursor.execute(f"EXPLAIN QUERY PLAN {sql}")
+            if any("tasks_app_task_provider_id" in row[-1] for row in cursor.fetchall()):
+                scans.add(sql[:70] + " ... " + sql[-70:])
+    assert not scans
+
+
+def test_leases_from_before_a_crash_and_a_clock_step_do_not_stall_the_queue(world, provider):
+    """The worker was on another host, or in a container that came back under another name."""
+    world.define()
+    tasks = queue_up(world, range(5))
+    assert len(world.claim_all()) == 3
+    world.skip(-3600)
+    for _ in range(20):
+        world.run(0)
+        world.skip(30)
+    assert states(tasks[3:]) == {"succeeded": 2}
+
+
+def test_pausing_reads_in_an_outage_does_not_hold_submits_for_ever(world, provider):
+    world.define()
+    queue_up(world, ["done"])
+    queue_up(world, range(3), seconds=100)
+    world.run(10)
+    provider.otherwise = Answer(503, {})
+    world.run(40)
+    world.ok("POST", "/providers/acme/pause", {"reads": True})
+    provider.otherwise = provider._serve
+    [new] = queue_up(world, ["new"])
+    for _ in range(60):
+        world.skip(60)
+        world.run(0)
+    assert "new" in provider.accepted(), world.get(new)["held"]
+
+
+def test_three_ids_that_break_after_they_were_answered_hold_no_submit(world, provider):
+    world.define({"initial_delay": 0.2, "max_delay": 0.5})
+    for n in range(3):
+        provider.on(f"GET /jobs/broken-{n}", says("running"), Answer(500, {}))
+        world.watch(f"broken-{n}")
+    world.run(6)
+    [new] = queue_up(world, ["new"])
+    world.run(20)
+    assert world.state(new) == "succeeded", world.get(new)["held"]

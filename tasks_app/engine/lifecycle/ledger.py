@@ -18,6 +18,7 @@ from tasks_app.models import Attempt, Call, CallTally, Decision, Event, Payload,
 from tasks_app.models.rows import row_of
 from tasks_app.models.tasks import AttemptState
 from tasks_app.providers.account import Account, account_of
+from tasks_app.rules.admission import Blocker
 from tasks_app.rules.errors import NotFound, Refused
 from tasks_app.rules.phase import MOVES, Phase
 from tasks_app.rules.roles import Action, Actor
@@ -238,8 +239,7 @@ class Ledger:
             self.log("unexpected_move", task, task.phase, was=stored["phase"])
         traffic = self.traffic[task.provider_id]
         traffic.written_at = self.now
-        made_room = stored["phase"] == Phase.SENDING or (stored["place_until"] and not task.place_until)
-        if task.phase == Phase.WAITING or (made_room and traffic.queue_due_at):
+        if task.phase == Phase.WAITING or (traffic.queue_due_at and _has_made_room(traffic, task, stored)):
             traffic.wake_queue(self.now)
 
     def _write_events(self) -> None:
@@ -252,6 +252,13 @@ class Ledger:
     def _write_log(self) -> None:
         for event, fields in self._lines:
             logger.info(event, extra={"fields": fields})
+
+
+def _has_made_room(traffic: Traffic, task: Task, stored: dict[str, Any]) -> bool:
+    if stored["phase"] == Phase.SENDING or (stored["place_until"] and not task.place_until):
+        return True
+    has_returned = stored["lease_until"] and not task.lease_until
+    return bool(has_returned) and traffic.admission.limited_by is Blocker.CONCURRENCY
 
 
 def _columns(row: models.Model) -> dict[str, Any]:

@@ -1,23 +1,30 @@
 """An id that the provider hands out again, as a server does that counts from 1 after each restart."""
 
+from datetime import datetime
+
 from django.db.models import Q
 
-from tasks_app.engine.lifecycle import pacing
+from tasks_app.engine.errands import Report
+from tasks_app.engine.lifecycle import ending, pacing
 from tasks_app.engine.lifecycle.ledger import Ledger
-from tasks_app.models import Payload, Task
+from tasks_app.models import Call, Payload, Task
 from tasks_app.rules.jsontext import same
-from tasks_app.rules.statuses import Flag, Status
+from tasks_app.rules.statuses import POLL_KINDS, Flag, Status
 
 
-def settle_id(ledger: Ledger, task: Task) -> None:
+def settle_id(ledger: Ledger, task: Task, report: Report) -> None:
     """For a task that a submit has just given its id. Of two different requests with one id, the newer has it."""
+    task.accepted_send = report.errand.send
     if task.provider_task_id == task.retries_id:
         return
     for other in _others_with_its_id(ledger, task):
         if _are_one_job(ledger, task, other):
             continue
-        answered_late = other.first_sent_at and task.first_sent_at and other.first_sent_at > task.first_sent_at
-        _give_up_id(ledger, task if answered_late and not other.retries_id else other)
+        if (other.accepted_send or 0) > report.errand.send:  # this answer came late
+            _give_up_id(ledger, task)
+        else:
+            _withdraw_what_was_read_since(ledger, other, report.sent_at)
+            _give_up_id(ledger, other)
 
 
 def _others_with_its_id(ledger: Ledger, task: Task) -> list[Task]:
@@ -43,6 +50,22 @@ def _are_one_job(ledger: Ledger, task: Task, other: Task) -> bool:
         return False
     inputs = [payload.value for payload in Payload.objects.filter(Q(pk=task.input_id) | Q(pk=other.input_id))]
     return len(inputs) == 2 and same(*inputs)
+
+
+def _withdraw_what_was_read_since(ledger: Ledger, task: Task, sent_at: datetime) -> None:
+    """A read that left while the newer task's submit was on its way may have been about that task's job."""
+    if not (task.heard_at and sent_at < task.heard_at <= ledger.now):
+        return
+    reads = Call.objects.filter(task=task, attempt=task.attempt, kind__in=POLL_KINDS)
+    bodies = reads.filter(sent_at__gt=sent_at).exclude(body_id=None).values("body_id")
+    earlier = reads.filter(sent_at__lte=sent_at).exclude(body_id=None).values("body_id")
+    Payload.objects.filter(pk__in=bodies).exclude(pk__in=earlier).delete()
+    task.last_body_id = None
+    if task.ended_at and task.ended_at > sent_at and task.status != Status.ABANDONED:
+        Payload.objects.filter(Q(pk=task.result_id) | Q(pk=task.error_id)).delete()
+        task.result_id = None
+        ending.clear_error(task)
+        task.status, task.ended_at, task.retry_due = Status.RUNNING, None, False
 
 
 def _give_up_id(ledger: Ledger, task: Task) -> None:

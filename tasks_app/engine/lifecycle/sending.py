@@ -13,7 +13,7 @@ from tasks_app.engine.lifecycle.ledger import Ledger
 from tasks_app.models import Payload, Task
 from tasks_app.providers.requests import CannotBuild
 from tasks_app.rules import schedule
-from tasks_app.rules.statuses import Cause, ErrorKind, Status
+from tasks_app.rules.statuses import Cause, ErrorKind, Outcome, Status
 from tasks_app.rules.submitting import Fate, fate_of
 
 
@@ -73,7 +73,7 @@ def record_send(ledger: Ledger, task: Task, report: Report) -> None:
     if fate is Fate.ACCEPTED:  # an id is taken however late it comes
         waiting.note_accepted(ledger, task, report)
         accept(ledger, task, finding.provider_task_id, finding.kept, report.returned_at)
-        reuse.settle_id(ledger, task)
+        reuse.settle_id(ledger, task, report)
     elif ours:
         task.may_be_accepted |= fate is Fate.UNKNOWN
         if task.status != Status.ABANDONED:
@@ -87,6 +87,7 @@ def record_send(ledger: Ledger, task: Task, report: Report) -> None:
 def accept(ledger: Ledger, task: Task, provider_task_id: str, kept: dict[str, Any], at: datetime) -> None:
     task.provider_task_id, task.kept = provider_task_id, task.kept | kept
     task.flags, task.may_be_accepted = 0, False
+    pacing.release(task)  # of any other send that is still in flight
     pacing.leave_queue(task)
     ending.clear_error(task)
     if provider_task_id != task.retries_id:
@@ -124,17 +125,19 @@ def _after_no_id(ledger: Ledger, task: Task, fate: Fate, report: Report, body: P
     else:
         if is_from_the_queue:
             waiting.note_doubt(ledger, task, report)
-        _plan_resend(ledger, task, report.returned_at)
+        _plan_resend(ledger, task, report.returned_at, counts=report.finding.outcome is not Outcome.NO_CONNECTION)
 
 
-def _plan_resend(ledger: Ledger, task: Task, at: datetime) -> None:
+def _plan_resend(ledger: Ledger, task: Task, at: datetime, *, counts: bool = True) -> None:
+    """A resend that could not reach the provider does not count, so an outage does not use them up."""
     pacing.leave_queue(task)
     trusted_until = keyed.trusted_until(ledger, task)
     if at >= trusted_until or schedule.resends_are_spent(task.profile, task.waits):
         keyed.raise_uncertain(ledger, task)
         return
-    pacing.set_due(task, pacing.after(at, schedule.jittered_wait(task.profile, task.waits, ledger.random)))
-    task.waits += 1
+    waits_so_far = task.waits if counts else task.sends - 1
+    pacing.set_due(task, pacing.after(at, schedule.jittered_wait(task.profile, waits_so_far, ledger.random)))
+    task.waits += counts
     task.alarm_at = trusted_until
 
 

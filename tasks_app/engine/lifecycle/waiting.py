@@ -37,29 +37,37 @@ def sound_alarm(ledger: Ledger, task: Task) -> None:
 
 def take_turn(ledger: Ledger, task: Task) -> None:
     """Its caller has had a turn, since the task leaves the queue with its submit."""
-    traffic, entry = ledger.traffic[task.provider_id], queue.Entry(task.id, task.caller, _workload(ledger, task))
-    scarce = is_scarce(traffic, entry.workload)
-    traffic.admission.served = queue.after_turn(traffic.admission.served, entry, workload_is_scarce=scarce)
+    traffic = ledger.traffic[task.provider_id]
+    entry = entry_of(traffic, task.id, task.caller, task.workload)
+    traffic.admission.served = queue.after_turn(traffic.admission.served, entry)
 
 
-def is_scarce(traffic: Traffic, workload: str) -> bool:
-    """Whether the workload has a cap of its own, stated or not."""
-    return workload in traffic.admission.lines or bool(definition_of(traffic.provider).caps_on(workload))
+def entry_of(traffic: Traffic, task_id: int, caller: str, workload: str) -> queue.Entry:
+    definition = definition_of(traffic.provider)
+    key = definition.workload_key(workload)
+    unstated_cap = [key] if key in traffic.admission.lines else []
+    return queue.Entry(task_id, caller, key, " ".join(definition.caps_on(key) or unstated_cap))
 
 
 def note_accepted(ledger: Ledger, task: Task, report: Report) -> None:
-    """Call this before the task changes."""
+    """Call this before the task changes. What became of this task tells whose the others' refusals were."""
     if task.queued_at:
         take_turn(ledger, task)
-    admission, deadline = ledger.traffic[task.provider_id].admission, task.profile.deadline
-    admission.accept(_workload(ledger, task), report.errand.send, report.returned_at, deadline)
-    if report.errand.out_of_turn:
-        for passed in ledger.load(_refused_beside(task)):
-            overtaken = passed.overtaken + rules.overtaking(passed.rejected_since, ledger.now, passed.profile.deadline)
-            passed.overtaken = min(overtaken, SINGLED_OUT_AT)
-    elif task.overtaken:  # so it was never the task's own fault, nor is it likely to be theirs
-        for passed in ledger.load(_refused_beside(task).filter(overtaken__gt=0, overtaken__lt=SINGLED_OUT_AT)):
-            passed.overtaken = 0
+    admission, was_rejected = ledger.traffic[task.provider_id].admission, task.rejected_since is not None
+    workload, deadline = _workload(ledger, task), task.profile.deadline
+    admission.accept(workload, report.errand.send, report.returned_at, deadline, was_rejected=was_rejected)
+    refused = Task.objects.filter(provider_id=task.provider_id).waiting().filter(sends__gt=0).exclude(pk=task.pk)
+    beside_it = refused.filter(workload__iexact=task.workload)
+    if was_rejected:
+        for other in ledger.load(refused.filter(rejected_since__isnull=False)):
+            other.overtaken, other.rejected_since = 0, None
+    elif report.errand.out_of_turn:
+        for other in ledger.load(beside_it):
+            overtaken = other.overtaken + rules.overtaking(other.rejected_since, ledger.now, other.profile.deadline)
+            other.overtaken = min(overtaken, SINGLED_OUT_AT)
+    elif task.overtaken:  # so that was luck, as it is likely to have been for the others
+        for other in ledger.load(beside_it.filter(overtaken__gt=0, overtaken__lt=SINGLED_OUT_AT)):
+            other.overtaken = 0
 
 
 def note_doubt(ledger: Ledger, task: Task, report: Report) -> None:
@@ -128,29 +136,26 @@ def _is_rejected_alone(ledger: Ledger, task: Task, line: Line) -> bool:
 
 def _remember_refusal(line: Line, task: Task, report: Report, body: Payload | None) -> None:
     text = body.text if body and len(body.text) <= _LONGEST_COMMON_REPLY else ""
-    digest = hashlib.sha256(text.encode()).hexdigest()
-    if digest != line.reply_digest:
+    reply_digest = hashlib.sha256(text.encode()).hexdigest()
+    input_digest = Payload.digest_in(task.input_id) if task.input_id else ""
+    if (reply_digest, task.caller) != (line.reply_digest, line.refused_caller):
         line.common_reply = ""
-    elif task.id != line.refused_task:
+    elif input_digest != line.input_digest:
         line.common_reply = text
-    line.problem, line.refused_task, line.reply_digest = report.finding.problem, task.id, digest
+    line.problem, line.refused_caller = report.finding.problem, task.caller
+    line.input_digest, line.reply_digest = input_digest, reply_digest
 
 
 def _expire(ledger: Ledger, task: Task) -> None:
     admission = ledger.traffic[task.provider_id].admission
     line = admission.lines.get(_workload(ledger, task))
-    if line and line.common_reply:
+    if line and line.common_reply and line.refused_caller == task.caller:
         ledger.add(reply := Payload.of(task.id, Payload.Form.REPLY, line.common_reply, private=True))
         task.error_id = reply.pk
     elif line and line.problem and not task.error_id:
         task.error_id = evidence.store_words(ledger, task, f"The provider was refusing submits: {line.problem}.")
     task.error_kind = ErrorKind.TRANSIENT if task.error_id else ""
     ending.end(ledger, task, Status.EXPIRED, ledger.now)
-
-
-def _refused_beside(task: Task) -> QuerySet[Task]:
-    waiting = Task.objects.filter(provider_id=task.provider_id).waiting()
-    return waiting.filter(workload__iexact=task.workload, sends__gt=0).exclude(pk=task.pk)
 
 
 def _workload(ledger: Ledger, task: Task) -> str:
