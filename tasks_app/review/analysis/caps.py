@@ -6,6 +6,7 @@ been running when one was refused. Where those two meet, it is known exactly.
 
 from collections import Counter
 from dataclasses import dataclass, replace
+from operator import attrgetter
 
 import numpy as np
 
@@ -63,13 +64,11 @@ def _caps_from(jobs: Jobs, refusals: Refusals) -> list[Cap]:
         alike, refused = jobs[jobs.workload == workload], refusals[refusals.workload == workload]
         if alike.fewest_running_once_accepted().max(initial=0) == peak:
             continue  # it has had all the places that there are
-        by_all = _cap_on(alike, refused)
         # Only a refusal while the provider had room shows that the cap is the workload's own.
-        if with_room := _cap_on(alike, refused[jobs.most_running_at(refused) < peak]):
-            cap = by_all if by_all and not with_room.is_known else with_room
-            own.append(replace(cap, workload=workload))
-        elif by_all:
-            rivals.append(replace(by_all, workload=workload))
+        with_room = refused[jobs.most_running_at(refused) < peak]
+        fits = filter(None, (_cap_on(alike, refused), _cap_on(alike, with_room)))
+        if cap := max(fits, key=attrgetter("is_known"), default=None):
+            (own if len(with_room) >= FEWEST_RUNS else rivals).append(replace(cap, workload=workload))
     unexplained = refusals[~np.isin(refusals.workload, [cap.workload for cap in own])]
     shared = _cap_on(jobs, unexplained)
     return [*([replace(shared, rival=next(iter(rivals), None))] if shared else []), *own]
