@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from dashboard.commands import access, check, config, demo, running, upkeep
-from tasks_app.rules.errors import Problem
+from tasks_app.common.errors import Problem
 
 
 class _Longwatch(click.Group):

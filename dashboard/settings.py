@@ -13,7 +13,7 @@ from django.core.exceptions import ImproperlyConfigured
 from dashboard import addresses
 from dashboard.datafolder import data_folder, database_file, secret_key
 from dashboard.logs import formatter_class
-from tasks_app.rules.limits import MAX_REQUEST_BYTES
+from tasks_app.common.limits import MAX_REQUEST_BYTES
 
 env = environ.Env()
 

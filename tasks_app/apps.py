@@ -17,13 +17,13 @@ class TasksConfig(AppConfig):
 
 
 def _add_built_in_profiles(using: str, plan: Any = None, **signal: Any) -> None:
-    from tasks_app.engine.configure import add_built_in_profiles
+    from tasks_app.config.saving import add_built_in_profiles
 
     if not any(backwards for _, backwards in plan or ()):
         add_built_in_profiles()
 
 
 def _add_search_index(**signal: Any) -> None:
-    from tasks_app.engine.searchindex import install
+    from tasks_app.db.searchindex import install
 
     install()

@@ -26,7 +26,7 @@ def user() -> None:
 def create_user(name: str, role: str) -> None:
     """Add a person. Asks for the password, or reads it from standard input."""
     open_installation()
-    from tasks_app.engine import users
+    from tasks_app.accounts import users
 
     person = users.create_user(COMMAND_LINE, name, role, _read_password())
     click.echo(f"Added {person.username} as {role}.")
@@ -40,7 +40,7 @@ def reset_password(name: str) -> None:
     Asks for it, or reads it from standard input. Ends the person's sessions, and lifts any lock-out.
     """
     open_installation()
-    from tasks_app.engine import users
+    from tasks_app.accounts import users
 
     person = users.user_named(name)
     users.set_password(COMMAND_LINE, person, _read_password())
@@ -79,7 +79,7 @@ def token() -> None:
 def create_token(name: str, role: str, days: int) -> None:
     """Make a token, and print it as the last line."""
     open_installation()
-    from tasks_app.engine import tokens
+    from tasks_app.accounts import tokens
 
     _show(tokens.create_token(COMMAND_LINE, name, role, days)[1])
 
@@ -92,7 +92,7 @@ def create_token(name: str, role: str, days: int) -> None:
 def replace(name: str, days: int | None) -> None:
     """Give a token a new secret. Prints it as the last line. A client keeps its tasks."""
     open_installation()
-    from tasks_app.engine import tokens
+    from tasks_app.accounts import tokens
 
     _show(tokens.replace_secret(COMMAND_LINE, tokens.token_named(name), days))
 
@@ -102,7 +102,7 @@ def replace(name: str, days: int | None) -> None:
 def revoke(name: str) -> None:
     """Stop a token from working."""
     open_installation()
-    from tasks_app.engine import tokens
+    from tasks_app.accounts import tokens
 
     tokens.revoke(COMMAND_LINE, found := tokens.token_named(name))
     click.echo(f"Revoked {found.name}.")

@@ -35,13 +35,15 @@ def check() -> None:
 
 
 def key_is_wrong() -> bool:
+    from tasks_app.common.encryption import CannotDecrypt, decrypt
     from tasks_app.models import Provider
-    from tasks_app.providers.sealing import CannotUnseal, unseal
 
-    stored = Provider.objects.filter(is_demo=False).exclude(sealed_secret="").values_list("sealed_secret", flat=True)
-    for sealed in stored:
-        with suppress(CannotUnseal):
-            unseal(sealed)
+    stored = (
+        Provider.objects.filter(is_demo=False).exclude(encrypted_secret="").values_list("encrypted_secret", flat=True)
+    )
+    for encrypted in stored:
+        with suppress(CannotDecrypt):
+            decrypt(encrypted)
             return False
     return bool(stored)
 

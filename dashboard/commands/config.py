@@ -9,9 +9,9 @@ from typing import BinaryIO
 import click
 
 from dashboard.commands.startup import open_installation
-from tasks_app.rules.errors import Invalid
+from tasks_app.common.errors import Invalid
+from tasks_app.common.text import folded, storable
 from tasks_app.rules.roles import COMMAND_LINE
-from tasks_app.rules.text import folded, storable
 
 
 @click.group()
@@ -41,7 +41,7 @@ def import_file(file: BinaryIO, dry_run: bool, note: str) -> None:
     If any of it is at fault, nothing is stored. FILE may be - for standard input.
     """
     open_installation()
-    from tasks_app.engine.configfile import import_config
+    from tasks_app.config.configfile import import_config
 
     with _text_of(file, "Nothing was changed.") as text:
         results = import_config(COMMAND_LINE, text, note, dry_run=dry_run)
@@ -58,8 +58,8 @@ def import_file(file: BinaryIO, dry_run: bool, note: str) -> None:
 def export(name: str | None) -> None:
     """Print every profile and provider. Samples are included, and secrets are not."""
     open_installation()
-    from tasks_app.engine.configfile import export_config
-    from tasks_app.engine.configure import provider_named
+    from tasks_app.config.configfile import export_config
+    from tasks_app.providers.names import provider_named
 
     # As bytes, since TOML is UTF-8 whatever the terminal's encoding is.
     click.echo(export_config(provider_named(name) if name else None).encode(), nl=False)
@@ -97,7 +97,8 @@ def provider() -> None:
 def set_secret(name: str) -> None:
     """Replace the key of the provider NAME. Asks for it, or reads it from standard input."""
     open_installation()
-    from tasks_app.engine.configure import provider_named, replace_secret
+    from tasks_app.config.saving import replace_secret
+    from tasks_app.providers.names import provider_named
     from tasks_app.providers.tomlfile import decode
 
     chosen = provider_named(name)

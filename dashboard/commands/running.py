@@ -17,7 +17,7 @@ from dashboard.commands.check import WRONG_KEY, key_is_wrong
 from dashboard.commands.demo import prepare_demo, rest_demo
 from dashboard.commands.startup import open_installation, plain_errors
 from dashboard.commands.upkeep import finish_erasures
-from tasks_app.rules.errors import Problem
+from tasks_app.common.errors import Problem
 
 if TYPE_CHECKING:
     from dashboard.processes.children import Child
@@ -91,7 +91,7 @@ def worker() -> None:
 
 def _open_for_work() -> None:
     open_installation(quietly=True)
-    from tasks_app.engine import restores
+    from tasks_app.tasks import restores
 
     with plain_errors():
         restores.notice_an_older_copy()
@@ -145,7 +145,7 @@ def _name_the_served_address(host: str, port: int) -> None:
 
 
 def _create_first_admin() -> None:
-    from tasks_app.engine.users import create_first_admin
+    from tasks_app.accounts.users import create_first_admin
     from tasks_app.models import User
 
     if logs.is_json():  # such a log is shipped and kept, which is no place for a password

@@ -51,7 +51,7 @@ def backup(file: Path, replace: bool) -> None:
 def restore(file: Path, replace: bool, check: bool, nothing_ran_since: bool) -> None:
     """Bring a backup back. Tasks that were pending in it are sent again only under a key that still holds."""
     set_up_django(alone=not check)
-    from tasks_app.engine import restores
+    from tasks_app.tasks import restores
     from tasks_app.upkeep import archive
 
     with _failing_as("Nothing was restored"):
@@ -179,7 +179,7 @@ def _holds_data() -> bool:
 @contextmanager
 def _new_database() -> Iterator[None]:
     """Inside, the connection is to a database with no tables. It replaces the old one only if all goes well."""
-    from tasks_app.engine.tables import take_any_time
+    from tasks_app.db.tables import take_any_time
 
     if connection.vendor == "postgresql":
         with transaction.atomic():
@@ -204,6 +204,9 @@ def _drop_our_tables() -> None:
     present = set(connection.introspection.table_names())
     if "django_migrations" in present and Task._meta.db_table not in present:
         raise click.ClickException("That database belongs to another application. Give Longwatch one of its own.")
+    known = {"django_migrations", *connection.introspection.django_table_names()}
+    # By their prefix too, since an older version had other names for some.
+    ours = [table for table in present if table in known or table.startswith(f"{Task._meta.app_label}_")]
     with connection.cursor() as cursor:
-        for table in present & {"django_migrations", *connection.introspection.django_table_names()}:
+        for table in ours:
             cursor.execute(f"DROP TABLE {connection.ops.quote_name(table)} CASCADE")

@@ -13,7 +13,7 @@ from collections.abc import Callable
 import uvloop
 
 from dashboard.processes import lifeline, polling
-from tasks_app.engine.poller import Poller
+from tasks_app.polling.poller import Poller
 
 _BUSY, _IDLE = 0.6, 0.15  # of a core; on PostgreSQL even a saturated loop spends time waiting
 _BUSY_FOR, _IDLE_FOR = 1, 20  # seconds

@@ -23,12 +23,13 @@ from django_q.models import OrmQ
 from django_q.tasks import async_task
 
 from dashboard.processes import assistant, lifeline, polling
-from tasks_app.engine import controls, jobs
-from tasks_app.engine.poller import Poller
+from tasks_app.background import jobs
 from tasks_app.models import DATABASE_TROUBLE, Station, clock
 from tasks_app.models.cluster import SILENCE_MEANS_DEAD
 from tasks_app.notify.upkeep import keep_tidy
 from tasks_app.notify.webhooks.courier import deliver
+from tasks_app.polling.poller import Poller
+from tasks_app.tasks import controls
 from tasks_app.upkeep.retention import keep_pruned
 
 SHIFT_SECONDS = 900  # longer than the longest call, so that at most one earlier shift is still draining

@@ -9,10 +9,10 @@ from django.db import connection
 
 from dashboard import logs
 from dashboard.processes.children import Child
-from tasks_app.engine.errands import LEASE_GRACE
 from tasks_app.models import DATABASE_TROUBLE, Task, clock
 from tasks_app.rules.phase import Phase
 from tasks_app.rules.profile import LONGEST_CALL
+from tasks_app.tasks.calls import LEASE_GRACE
 
 logger = logging.getLogger("longwatch")
 

@@ -10,11 +10,11 @@ from ninja.parser import Parser
 from ninja.security import HttpBearer
 from pydantic import BaseModel, ConfigDict, Field, ValidationInfo, model_validator
 
+from tasks_app.common.errors import Invalid
+from tasks_app.common.jsontext import parse_typed
+from tasks_app.common.text import trimmed
 from tasks_app.models import Token
-from tasks_app.rules.errors import Invalid
-from tasks_app.rules.jsontext import parse_typed
 from tasks_app.rules.roles import Actor, Role
-from tasks_app.rules.text import trimmed
 
 LONGEST_PAGE = 500
 

@@ -4,7 +4,7 @@ import json
 from collections.abc import Awaitable, Callable
 from typing import Any
 
-from tasks_app.rules.errors import TooLarge
+from tasks_app.common.errors import TooLarge
 
 Message = dict[str, Any]
 Receive = Callable[[], Awaitable[Message]]

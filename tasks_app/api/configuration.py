@@ -5,13 +5,15 @@ from ninja import Body, Router
 from pydantic import Field, SkipValidation
 
 from tasks_app.api.base import ERRORS, ApiRequest, Strict, TokenAuth
-from tasks_app.engine import configure, controls
-from tasks_app.engine.samples import samples_of
+from tasks_app.config import saving
+from tasks_app.config.samples import samples_of
+from tasks_app.providers import names
 from tasks_app.providers.account import definition_of, hook_url
 from tasks_app.providers.definition import Definition
 from tasks_app.providers.samples import Sample
 from tasks_app.rules.profile import Profile
 from tasks_app.rules.roles import Role
+from tasks_app.tasks import controls
 
 router = Router(tags=["configuration"], auth=TokenAuth(Role.ADMIN))
 
@@ -29,13 +31,13 @@ class ProviderBody(Definition):
 # The engine validates these bodies, exactly as it does a file's tables. Their types are for the OpenAPI document.
 @router.put("/profiles/{name}", response={201: dict[str, Any], **_STORED}, summary="Store a polling profile")
 def put_profile(request: ApiRequest, name: str, body: Annotated[SkipValidation[Profile], Body(...)]) -> ninja.Status:
-    saved = configure.save_profile(request.auth, name, _settings_in(body))
+    saved = saving.save_profile(request.auth, name, _settings_in(body))
     return ninja.Status(201 if saved.created else 200, get_profile(request, saved.name))
 
 
 @router.get("/profiles/{name}", response=_STORED, summary="Get a polling profile")
 def get_profile(request: ApiRequest, name: str) -> dict[str, Any]:
-    version = configure.profile_named(name).current()
+    version = names.profile_named(name).current()
     return {"name": version.profile.name, "version": version.number, **version.values.model_dump()}
 
 
@@ -43,19 +45,19 @@ def get_profile(request: ApiRequest, name: str) -> dict[str, Any]:
 def put_provider(
     request: ApiRequest, name: str, body: Annotated[SkipValidation[ProviderBody], Body(...)]
 ) -> ninja.Status:
-    saved = configure.save_provider(request.auth, name, _settings_in(body))
+    saved = saving.save_provider(request.auth, name, _settings_in(body))
     warnings = {"warnings": saved.warnings} if saved.warnings else {}
     return ninja.Status(201 if saved.created else 200, get_provider(request, saved.name) | warnings)
 
 
 @router.get("/providers/{name}", response=_STORED, summary="Get a provider")
 def get_provider(request: ApiRequest, name: str) -> dict[str, Any]:
-    provider = configure.provider_named(name)
+    provider = names.provider_named(name)
     return {
         "name": provider.name,
         "version": provider.version,
         "hook_url": hook_url(provider),
-        "has_secret": bool(provider.sealed_secret),
+        "has_secret": bool(provider.encrypted_secret),
         **definition_of(provider).model_dump(mode="json", exclude_none=True),
         "samples": {name: sample.as_written() for name, sample in samples_of(provider).items()},
     }
@@ -78,6 +80,6 @@ class Pause(Strict):
     auth=TokenAuth(Role.OPERATOR),
 )
 def pause_provider(request: ApiRequest, name: str, body: Pause) -> Pause:
-    provider = configure.provider_named(name)
+    provider = names.provider_named(name)
     controls.set_paused(request.auth, provider, submits=body.submits, reads=body.reads)
-    return Pause(submits=provider.traffic.submits_paused, reads=provider.traffic.reads_paused)
+    return Pause(submits=provider.state.submits_paused, reads=provider.state.reads_paused)

@@ -9,8 +9,8 @@ from django.core.exceptions import RequestDataTooBig
 from django.http import HttpRequest, HttpResponse, JsonResponse
 from ninja.errors import AuthenticationError, HttpError, ValidationError
 
+from tasks_app.common.errors import Invalid, Problem, TooLarge
 from tasks_app.models import DATABASE_TROUBLE
-from tasks_app.rules.errors import Invalid, Problem, TooLarge
 
 logger = logging.getLogger("longwatch")
 

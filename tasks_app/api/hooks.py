@@ -8,13 +8,13 @@ from django.views.decorators.csrf import csrf_exempt
 from django.views.decorators.http import require_POST
 
 from tasks_app.api.errors import as_json
-from tasks_app.engine import controls
+from tasks_app.common.errors import NotFound
+from tasks_app.common.jsontext import as_text, parse_reply
+from tasks_app.common.text import storable, trimmed
 from tasks_app.models import Provider
 from tasks_app.providers.account import definition_of
 from tasks_app.providers.expressions import value_or_none
-from tasks_app.rules.errors import NotFound
-from tasks_app.rules.jsontext import as_text, parse_reply
-from tasks_app.rules.text import storable, trimmed
+from tasks_app.tasks import controls
 
 _MOST_IDS = 100  # of one callback about several jobs
 

@@ -10,8 +10,8 @@ from urllib.parse import parse_qs
 
 from tasks_app.api.bodylimit import Message, Receive, Send, with_body_limit
 from tasks_app.api.waiting import SCOPE_KEY, Lookout, Wait
-from tasks_app.rules.errors import TooLarge
-from tasks_app.rules.limits import MAX_REQUEST_BYTES, MIB
+from tasks_app.common.errors import TooLarge
+from tasks_app.common.limits import MAX_REQUEST_BYTES, MIB
 
 LARGEST_BODY = MIB  # a callback may repeat a job's input and logs, but we want only its id
 _POLLS_AT_ONCE = 6

@@ -9,16 +9,17 @@ from pydantic import BaseModel, BeforeValidator, Field
 
 from tasks_app.api.base import ERRORS, ApiRequest, Page, Paging, Strict
 from tasks_app.api.waiting import Waiting, task_topic, wait_for
-from tasks_app.engine import actions, intake, lookup
-from tasks_app.engine.positions import Positions
-from tasks_app.engine.taskobject import TaskObject, shown, task_object, with_payloads
+from tasks_app.common.errors import Invalid, NotFound
+from tasks_app.common.numbers import NotATruth
+from tasks_app.common.text import folded, storable
 from tasks_app.models import Call, Decision, Task
 from tasks_app.notify import events
-from tasks_app.rules.errors import Invalid, NotFound
-from tasks_app.rules.numbers import NotATruth
 from tasks_app.rules.roles import Action, Actor
 from tasks_app.rules.statuses import FLAGS_BY_NAME, POLL_KINDS, Status
-from tasks_app.rules.text import folded, storable
+from tasks_app.support import lookup
+from tasks_app.tasks import actions, create
+from tasks_app.tasks.positions import Positions
+from tasks_app.tasks.taskobject import TaskObject, shown, task_object, with_payloads
 
 router = Router(tags=["tasks"])
 
@@ -109,8 +110,8 @@ def create_task(
     body: NewTask,
     key: Annotated[str, Header(alias="Idempotency-Key", description=_ABOUT_THE_KEY)] = "",
 ) -> ninja.Status[FollowedTask]:
-    order = intake.Order(**{name: value for name, value in body if value is not None})
-    task, created = intake.take(request.auth, order, key)
+    order = create.NewTask(**{name: value for name, value in body if value is not None})
+    task, created = create.create_task(request.auth, order, key)
     return ninja.Status(201 if created else 200, _followed(request.auth, _lineage(request.auth, task.uid)))
 
 
@@ -225,10 +226,10 @@ def _visible(actor: Actor) -> QuerySet[Task]:
     return Task.objects.visible_to(actor).with_context().prefetch_related("tags")
 
 
-def _act(actor: Actor, uid: str, action: Action, body: ActionBody) -> actions.Done:
+def _act(actor: Actor, uid: str, action: Action, body: ActionBody) -> actions.ActionResult:
     if body.input is not None and action is not Action.RESUBMIT:
         raise Invalid({"input": "only resubmit can change the input"})
-    asked = actions.Asked(action, **{name: value for name, value in body if value is not None})
+    asked = actions.ActionRequest(action, **{name: value for name, value in body if value is not None})
     return actions.act(actor, _find(actor, uid), asked)
 
 

@@ -15,7 +15,7 @@ from ninja.operation import Operation
 from tasks_app.api import alerts, configuration, events, hooks, monitoring, tasks, webhooks
 from tasks_app.api.base import RequestParser, TokenAuth
 from tasks_app.api.errors import answer_error
-from tasks_app.rules.errors import NotFound
+from tasks_app.common.errors import NotFound
 
 _DESCRIPTION = """
 Make a token under Settings, Tokens, and paste it under **Authorize**. Calls made from this page are real.

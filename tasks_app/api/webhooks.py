@@ -6,10 +6,10 @@ from ninja import Query, Router
 from pydantic import BaseModel, Field, model_validator
 
 from tasks_app.api.base import ERRORS, ApiRequest, Page, Paging, RowId, Strict, TokenAuth
+from tasks_app.common.encryption import decrypt
 from tasks_app.models import Delivery, Webhook
 from tasks_app.notify.webhooks import manage
 from tasks_app.notify.webhooks.message import Try, message_id
-from tasks_app.providers.sealing import unseal
 from tasks_app.rules.roles import Role
 
 router = Router(tags=["webhooks"], auth=TokenAuth(Role.ADMIN))
@@ -128,4 +128,4 @@ def _present(webhook: Webhook) -> WebhookObject:
 
 
 def _with_secret(webhook: Webhook) -> WebhookWithSecret:
-    return WebhookWithSecret(**dict(_present(webhook)), secret=unseal(webhook.sealed_secret))
+    return WebhookWithSecret(**dict(_present(webhook)), secret=decrypt(webhook.encrypted_secret))

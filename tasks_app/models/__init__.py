@@ -8,10 +8,10 @@ from tasks_app.models.desk import HandOver, Note
 from tasks_app.models.evidence import Call, CallTally, Decision, Event
 from tasks_app.models.payloads import Payload
 from tasks_app.models.profiles import PollingProfile, ProfileVersion
-from tasks_app.models.providers import Provider, ProviderVersion, Traffic, Turn
+from tasks_app.models.providers import CallSlot, Provider, ProviderState, ProviderVersion
 from tasks_app.models.reviews import Change, Exhibit, Review
 from tasks_app.models.samples import StoredSample
-from tasks_app.models.tasks import Attempt, IntakeKey, Parameters, SearchKey, Tag, Task
+from tasks_app.models.tasks import Attempt, IdempotencyKey, Parameters, SearchKey, Tag, Task
 from tasks_app.models.totals import Total
 from tasks_app.models.upkeep import Erasure, ErasureItem, Retention, Sweep
 from tasks_app.models.webhooks import Delivery, Webhook
@@ -27,6 +27,7 @@ __all__ = [
     "BulkItem",
     "BulkRun",
     "Call",
+    "CallSlot",
     "CallTally",
     "Change",
     "Channel",
@@ -37,7 +38,7 @@ __all__ = [
     "Event",
     "Exhibit",
     "HandOver",
-    "IntakeKey",
+    "IdempotencyKey",
     "Job",
     "Level",
     "Note",
@@ -46,6 +47,7 @@ __all__ = [
     "PollingProfile",
     "ProfileVersion",
     "Provider",
+    "ProviderState",
     "ProviderVersion",
     "Retention",
     "Review",
@@ -58,8 +60,6 @@ __all__ = [
     "Task",
     "Token",
     "Total",
-    "Traffic",
-    "Turn",
     "User",
     "Webhook",
 ]

@@ -9,9 +9,9 @@ from django.contrib.auth.models import AbstractUser, UserManager
 from django.db import models
 from django.utils.crypto import salted_hmac
 
+from tasks_app.common.text import folded, storable
 from tasks_app.models import clock
 from tasks_app.rules.roles import STAFF_ROLES, Actor, Role
-from tasks_app.rules.text import folded, storable
 
 _LAST_USE_PRECISION = timedelta(minutes=1)  # so that a busy token is not a write for every request
 

@@ -77,7 +77,7 @@ class Channel(models.Model):
     """An Apprise URL, which holds a password or a token."""
 
     name = models.CharField(max_length=64, unique=True)
-    sealed_url = models.TextField()
+    encrypted_url = models.TextField()
     service = models.CharField(max_length=100)  # such as "Telegram"
     least_level = models.PositiveSmallIntegerField(choices=Level, default=Level.PERSON)
     tried_at = models.DateTimeField(null=True)

@@ -1,4 +1,4 @@
-"""One action over many tasks. See `engine.bulk`."""
+"""One action over many tasks. See `tasks.bulk`."""
 
 from django.db import models
 

@@ -22,7 +22,7 @@ def now() -> datetime:
 
 
 def synchronise(**signal: Any) -> None:
-    """Called as a connection opens and as a ledger does."""
+    """Called as a connection opens and as a `TaskTransaction` does."""
     global _offset, _checked_at
     if connection.vendor != "postgresql" or time.monotonic() - _checked_at < _CHECK_EVERY:
         return

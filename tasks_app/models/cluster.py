@@ -33,7 +33,7 @@ class Station(models.Model):
 
 
 class Job(models.Model):
-    """Background work that must outlive a crash. See `engine.jobs`."""
+    """Background work that must outlive a crash. See `background.jobs`."""
 
     function = models.CharField(max_length=200)
     arguments = models.JSONField(default=list)

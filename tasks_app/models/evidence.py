@@ -79,7 +79,7 @@ class Decision(models.Model):
 
 
 class Event(models.Model):
-    """A transition. Ids grow in commit order, so `id > last` misses nothing (see `Ledger`)."""
+    """A transition. Ids grow in commit order, so `id > last` misses nothing (see `TaskTransaction`)."""
 
     # What is copied from the task, so that an event shows the task as it was then.
     SNAPSHOT = (

@@ -10,9 +10,9 @@ import jmespath
 from django.db import models
 from django.db.models.fields.related_descriptors import ForwardManyToOneDescriptor
 
+from tasks_app.common.jmes import OPTIONS
+from tasks_app.common.jsontext import parse_reply
 from tasks_app.models.rows import row_of
-from tasks_app.rules.jmes import OPTIONS
-from tasks_app.rules.jsontext import parse_reply
 
 
 class Payload(models.Model):

@@ -2,8 +2,8 @@ from functools import lru_cache
 
 from django.db import models
 
+from tasks_app.common.errors import NotFound
 from tasks_app.models import clock
-from tasks_app.rules.errors import NotFound
 from tasks_app.rules.profile import Profile
 
 _parsed = lru_cache(maxsize=512)(Profile.model_validate_json)

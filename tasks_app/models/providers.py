@@ -6,8 +6,8 @@ from django.db import models
 
 from tasks_app.models import clock
 from tasks_app.rules.admission import Admission
+from tasks_app.rules.ratelimit import Hold
 from tasks_app.rules.trackrecord import TrackRecord
-from tasks_app.rules.traffic import Hold
 
 _LIMIT_IS_CURRENT_FOR = 2  # seconds
 
@@ -23,7 +23,7 @@ class Provider(models.Model):
     # A copy of the newest version, so that the poller needs no join.
     version = models.PositiveIntegerField()
     document = models.TextField()
-    sealed_secret = models.TextField(blank=True)
+    encrypted_secret = models.TextField(blank=True)
     hook_token = models.CharField(max_length=64, unique=True, default=new_hook_token)
     is_demo = models.BooleanField(default=False)
     archived_at = models.DateTimeField(null=True)
@@ -46,10 +46,10 @@ class ProviderVersion(models.Model):
         constraints = [models.UniqueConstraint(fields=["provider", "number"], name="one_provider_version_a_number")]
 
 
-class Traffic(models.Model):
+class ProviderState(models.Model):
     """How calls to a provider are going. All workers share this row, and lock it before any of its tasks."""
 
-    provider = models.OneToOneField(Provider, models.CASCADE, primary_key=True, related_name="traffic")
+    provider = models.OneToOneField(Provider, models.CASCADE, primary_key=True, related_name="state")
     submits_paused = models.BooleanField(default=False)
     reads_paused = models.BooleanField(default=False)
 
@@ -68,17 +68,24 @@ class Traffic(models.Model):
     last_failure_at = models.DateTimeField(null=True)
     track_record_state = models.JSONField(default=dict)
     backing_off_since = models.DateTimeField(null=True)
-    probed_at = models.DateTimeField(null=True)
+    outage_checked_at = models.DateTimeField(null=True)
 
     @cached_property
     def admission(self) -> Admission:
-        """A ledger stores the changes made to this."""
+        """Changes to this are stored by the `TaskTransaction` that holds the row."""
         return Admission.model_validate(self.admission_state)
 
     @cached_property
     def track_record(self) -> TrackRecord:
-        """A ledger stores the changes made to this."""
+        """Changes to this are stored by the `TaskTransaction` that holds the row."""
         return TrackRecord.model_validate(self.track_record_state)
+
+    def dump_documents(self) -> None:
+        """Puts `admission` and `track_record` back into their columns, if they have been used."""
+        if "admission" in vars(self):
+            self.admission_state = self.admission.model_dump(mode="json", exclude_defaults=True)
+        if "track_record" in vars(self):
+            self.track_record_state = self.track_record.model_dump(mode="json", exclude_defaults=True)
 
     def wake_queue(self, now: datetime) -> None:
         self.queue_due_at = min(self.queue_due_at or now, now)
@@ -103,9 +110,9 @@ class Traffic(models.Model):
         return Hold.BACKING_OFF if self.backing_off_since else None
 
 
-class Turn(models.Model):
+class CallSlot(models.Model):
     """A person's call, waiting or under way. It counts against `max_concurrency`, so the poller leaves it room."""
 
-    provider = models.ForeignKey(Provider, models.CASCADE, related_name="turns")
+    provider = models.ForeignKey(Provider, models.CASCADE, related_name="call_slots")
     expires_at = models.DateTimeField()
     started = models.BooleanField(default=False)

@@ -1,8 +1,8 @@
-"""Tasks and their attempts. Only `engine.lifecycle` changes these rows."""
+"""Tasks and their attempts. They change only inside a `TaskTransaction`."""
 
 import secrets
 from datetime import datetime
-from typing import Self
+from typing import Any, Self
 
 from django.db import models
 from django.db.models import Q
@@ -13,7 +13,15 @@ from tasks_app.models.payloads import payload_field
 from tasks_app.rules.phase import Phase
 from tasks_app.rules.profile import Profile
 from tasks_app.rules.roles import Actor
-from tasks_app.rules.statuses import FAILED_READS_TO_FLAG, TERMINAL, Flag, Status, bit_patterns_with, flag_names
+from tasks_app.rules.statuses import (
+    FAILED_READS_TO_FLAG,
+    TERMINAL,
+    CallKind,
+    Flag,
+    Status,
+    bit_patterns_with,
+    flag_names,
+)
 
 
 def new_uid() -> str:
@@ -32,7 +40,7 @@ class AttemptState(models.Model):
     sends = models.PositiveIntegerField(default=0)
     first_sent_at = models.DateTimeField(null=True)  # of the sends that were, or may have been, accepted
     sent_version = models.PositiveIntegerField(null=True)  # of the provider's definition
-    request_digest = models.CharField(max_length=64, blank=True)  # covers the address, the secret and the bytes
+    account_digest = models.CharField(max_length=64, blank=True)  # `Account.digest`, when it was sent
     may_be_accepted = models.BooleanField(default=False)
 
     accepted_at = models.DateTimeField(null=True)  # or the start of watching
@@ -127,9 +135,7 @@ class TaskQuerySet(models.QuerySet["Task"]):
 
     def with_context(self) -> Self:
         """With all that the gate and the message need, and no payloads."""
-        return self.select_related(
-            "provider__traffic", "profile_version__profile", "resubmitted_as", "resubmitted_from"
-        )
+        return self.select_related("provider__state", "profile_version__profile", "resubmitted_as", "resubmitted_from")
 
 
 class Task(AttemptProgress):
@@ -148,12 +154,11 @@ class Task(AttemptProgress):
 
     caller = models.CharField(max_length=200, blank=True)  # whose turn it takes in the queue
     priority = models.SmallIntegerField(default=0)
-    key_seed = models.UUIDField(null=True)  # see `engine.attemptkeys`
+    key_seed = models.UUIDField(null=True)  # see `tasks.attempt_keys`
 
     attempt = models.PositiveIntegerField(default=1)
     phase = models.CharField(max_length=16, default=Phase.DONE.value)  # `current_phase`, as it was last written
     changed_at = models.DateTimeField(default=clock.now)  # the status or the raw word
-    revision = models.PositiveBigIntegerField(default=0)  # one more at each write, which spares the poller a load
     quiet_until = models.DateTimeField(null=True)  # by Retry-After
     retry_until = models.DateTimeField(null=True)  # the end of the budget for automatic retries
 
@@ -243,8 +248,26 @@ class Task(AttemptProgress):
         is_unconfirmed = self.status == Status.PENDING  # a watched id that no read has found yet
         return None if is_unconfirmed or self.has(Flag.CLIENT_DEADLINE_EXCEEDED) else self.deadline_at
 
+    @property
+    def kind_of_send(self) -> CallKind:
+        return CallKind.RETRY if self.retries_id else CallKind.SUBMIT
+
+    @property
+    def unknown_word(self) -> str | None:
+        return self.raw_status if self.has(Flag.UNKNOWN_STATUS) else None
+
     def has(self, flag: Flag) -> bool:
         return bool(self.flags & flag.value)
+
+    def set_flag(self, flag: Flag, raised: bool = True) -> None:
+        self.flags = self.flags | flag.value if raised else self.flags & ~flag.value
+
+    def clear_error(self) -> None:
+        self.error_id, self.error_kind, self.error_code = None, "", ""
+
+    def attempt_columns(self) -> dict[str, Any]:
+        """The values that the current attempt's own row has too."""
+        return {field.attname: getattr(self, field.attname) for field in AttemptState._meta.fields}
 
 
 class Attempt(AttemptState):
@@ -282,7 +305,7 @@ class SearchKey(models.Model):
     text = models.TextField()
 
 
-class IntakeKey(models.Model):
+class IdempotencyKey(models.Model):
     """An Idempotency-Key given to us. Each caller has its own."""
 
     caller = models.CharField(max_length=200)

@@ -14,8 +14,8 @@ class Webhook(models.Model):
     types = models.JSONField(default=list)  # empty for all
     token = models.ForeignKey("Token", models.CASCADE, null=True, related_name="webhooks")  # only this client's tasks
     paused = models.BooleanField(default=False)
-    sealed_secret = models.TextField()
-    sealed_old_secret = models.TextField(blank=True)
+    encrypted_secret = models.TextField()
+    encrypted_old_secret = models.TextField(blank=True)
     rotated_at = models.DateTimeField(null=True)
 
     cursor = models.PositiveBigIntegerField()  # every event up to this one has its delivery, if it is to have one

@@ -6,13 +6,13 @@ from datetime import datetime
 from django.db.models import F, QuerySet
 from pydantic import BaseModel, Field
 
-from tasks_app.engine.positions import Positions
-from tasks_app.engine.taskobject import TaskObject, task_object, with_payloads
+from tasks_app.common.errors import Invalid
+from tasks_app.common.text import folded
 from tasks_app.models import Event, Task
-from tasks_app.rules.errors import Invalid
 from tasks_app.rules.roles import Actor
 from tasks_app.rules.statuses import Status
-from tasks_app.rules.text import folded
+from tasks_app.tasks.positions import Positions
+from tasks_app.tasks.taskobject import TaskObject, task_object, with_payloads
 
 TYPES = [f"task.{name}" for name in ("created", *Status, "flagged", "unflagged", "updated", "resubmitted")]
 

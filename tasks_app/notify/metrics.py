@@ -9,7 +9,7 @@ from django.db.models import Count, Max
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from tasks_app.engine.diagnosis import health_of, longest_waiting
+from tasks_app.health.diagnosis import health_of, longest_waiting
 from tasks_app.models import Alert, CallTally, Channel, Level, Provider, Station, Task, Webhook, clock
 from tasks_app.notify.decisions import decision_counts
 from tasks_app.notify.webhooks.manage import undelivered
@@ -23,10 +23,10 @@ Labels = dict[int, list[str]]  # of each provider
 
 class Figures(Collector):
     def collect(self) -> Iterator[Metric]:
-        providers = list(Provider.objects.select_related("traffic").order_by("name"))
+        providers = list(Provider.objects.select_related("state").order_by("name"))
         labels = {provider.pk: [provider.name, _truth(provider.is_demo)] for provider in providers}
         now = clock.now()
-        healths = {provider: health_of(provider.traffic, now) for provider in providers}
+        healths = {provider: health_of(provider.state, now) for provider in providers}
         yield from _tasks(labels)
         yield from _calls(labels)
         yield from _providers(healths, labels)
@@ -95,12 +95,12 @@ def _providers(healths: dict[Provider, Health], labels: Labels) -> Iterator[Metr
     reads_paused = _gauge("provider_reads_paused", "1 while a person has paused reads.", _PROVIDER)
     failing = _gauge("provider_failing", "1 while this part of its work fails, past a blip.", [*_PROVIDER, "part"])
     for provider, health in healths.items():
-        its, traffic = labels[provider.pk], provider.traffic
-        backing_off.add_metric(its, bool(traffic.backing_off_since))
+        its, state = labels[provider.pk], provider.state
+        backing_off.add_metric(its, bool(state.backing_off_since))
         rejected.add_metric(its, any(fault.failure.is_about_the_account for fault in health.faults))
         no_credit.add_metric(its, any(fault.failure.is_for_credit for fault in health.faults))
-        submits_paused.add_metric(its, traffic.submits_paused)
-        reads_paused.add_metric(its, traffic.reads_paused)
+        submits_paused.add_metric(its, state.submits_paused)
+        reads_paused.add_metric(its, state.reads_paused)
         for part in Part:
             failing.add_metric([*its, part], health.is_failing(part))
     yield from (backing_off, rejected, no_credit, submits_paused, reads_paused, failing)

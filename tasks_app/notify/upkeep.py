@@ -2,7 +2,7 @@
 
 from datetime import timedelta
 
-from tasks_app.engine import jobs
+from tasks_app.background import jobs
 from tasks_app.models import Alert, Silence, clock
 from tasks_app.notify import decisions
 from tasks_app.notify.webhooks import queue

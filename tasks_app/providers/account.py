@@ -1,16 +1,18 @@
 """A stored provider, ready to be called from any thread."""
 
+import hashlib
+import json
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from typing import Any
 
 from django.conf import settings
 
+from tasks_app.common.encryption import decrypt
 from tasks_app.models import Provider, Task
 from tasks_app.providers.definition import Definition
-from tasks_app.providers.sealing import unseal
 
-parsed = lru_cache(maxsize=512)(Definition.model_validate_json)
+parsed_definition = lru_cache(maxsize=512)(Definition.model_validate_json)
 
 
 @dataclass(frozen=True)
@@ -18,13 +20,20 @@ class Account:
     provider_id: int
     version: int
     definition: Definition
-    sealed_secret: str = field(default="", repr=False)
+    encrypted_secret: str = field(default="", repr=False)
     hook_url: str | None = None  # null unless a provider could reach it
     is_demo: bool = False
 
     @cached_property
     def secret(self) -> str:
-        return unseal(self.sealed_secret)
+        return decrypt(self.encrypted_secret)
+
+    @cached_property
+    def digest(self) -> str:
+        """Changes with anything that could make this another account, or give one definition's submit other bytes."""
+        auth = self.definition.auth.model_dump(exclude_none=True)
+        parts = [self.definition.base_url, auth, self.encrypted_secret, self.hook_url]
+        return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()
 
     @property
     def is_cut_off(self) -> bool:
@@ -43,13 +52,13 @@ class Account:
 
 
 def definition_of(provider: Provider) -> Definition:
-    return parsed(provider.document)
+    return parsed_definition(provider.document)
 
 
 def account_of(provider: Provider) -> Account:
     reachable = hook_url(provider) if settings.PUBLIC_URL else None
     return Account(
-        provider.pk, provider.version, definition_of(provider), provider.sealed_secret, reachable, provider.is_demo
+        provider.pk, provider.version, definition_of(provider), provider.encrypted_secret, reachable, provider.is_demo
     )
 
 

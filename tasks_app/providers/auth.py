@@ -6,10 +6,10 @@ from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlencode
 
-from tasks_app.providers import addresses
+from tasks_app.common import addresses
+from tasks_app.common.jsontext import parse_typed
 from tasks_app.providers.definition import Auth, header_value
 from tasks_app.providers.requests import Request
-from tasks_app.rules.jsontext import parse_typed
 
 if TYPE_CHECKING:
     from google.oauth2.service_account import Credentials

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from enum import StrEnum, auto
 
 from tasks_app.providers.definition import Definition
-from tasks_app.providers.replies import Finding
+from tasks_app.providers.replies import ParsedReply
 from tasks_app.rules.statuses import CALL_FAILURES, CallKind, Outcome
-from tasks_app.rules.submitting import Fate, fate_of
+from tasks_app.rules.submitting import SubmitOutcome, submit_outcome
 
 
 class Branch(StrEnum):
@@ -31,10 +31,10 @@ class Branch(StrEnum):
 
 
 _OF_FATES = {
-    Fate.ACCEPTED: Branch.ACCEPTED,
-    Fate.NOT_ACCEPTED: Branch.RESENT,
-    Fate.REFUSED: Branch.REFUSED,
-    Fate.UNKNOWN: Branch.UNCERTAIN,
+    SubmitOutcome.ACCEPTED: Branch.ACCEPTED,
+    SubmitOutcome.NOT_ACCEPTED: Branch.RESENT,
+    SubmitOutcome.REFUSED: Branch.REFUSED,
+    SubmitOutcome.UNKNOWN: Branch.UNCERTAIN,
 }
 BRANCHES = {
     "read": [branch for branch in Branch if branch not in _OF_FATES.values()],
@@ -53,16 +53,18 @@ BRANCHES = {
 @dataclass(frozen=True)
 class Verdict:
     branch: Branch
-    finding: Finding
+    parsed: ParsedReply
 
 
-def verdict_of(definition: Definition, kind: CallKind, finding: Finding) -> Verdict:
-    outcome = finding.outcome
+def verdict_of(definition: Definition, kind: CallKind, parsed: ParsedReply) -> Verdict:
+    outcome = parsed.outcome
     if kind is CallKind.SUBMIT:
-        return Verdict(_OF_FATES[fate_of(outcome, finding.code, definition.resend_on, repeating_key=False)], finding)
+        return Verdict(
+            _OF_FATES[submit_outcome(outcome, parsed.code, definition.resend_on, repeating_key=False)], parsed
+        )
     if outcome in CALL_FAILURES:
-        return Verdict(Branch.FAILED_READ, finding)
+        return Verdict(Branch.FAILED_READ, parsed)
     holds_result = kind is CallKind.FETCH or (definition.read.result and not definition.fetch)
-    if outcome is Outcome.SUCCEEDED and holds_result and finding.result is None:
-        return Verdict(Branch.RESULT_MISSING, finding)
-    return Verdict(Branch.UNKNOWN if outcome is Outcome.UNKNOWN_WORD else Branch(outcome), finding)
+    if outcome is Outcome.SUCCEEDED and holds_result and parsed.result is None:
+        return Verdict(Branch.RESULT_MISSING, parsed)
+    return Verdict(Branch.UNKNOWN if outcome is Outcome.UNKNOWN_WORD else Branch(outcome), parsed)

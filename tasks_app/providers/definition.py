@@ -15,13 +15,13 @@ from pydantic import (
     model_validator,
 )
 
-from tasks_app.providers import addresses
+from tasks_app.common import addresses
+from tasks_app.common.errors import FaultAt, Invalid
+from tasks_app.common.jsontext import as_text
+from tasks_app.common.numbers import NotATruth
+from tasks_app.common.text import folded, matches_any, trimmed
 from tasks_app.providers.expressions import InputExpression, ReplyExpression, TaskExpression, names_used
-from tasks_app.rules.errors import FaultAt, Invalid
-from tasks_app.rules.jsontext import as_text
-from tasks_app.rules.numbers import NotATruth
 from tasks_app.rules.statuses import CallKind, ErrorKind, Outcome
-from tasks_app.rules.text import folded, matches_any, trimmed
 
 TEMPLATE_NAMES = frozenset({"id", "workload", "key"})
 _OUR_HEADERS = {"host", "content-length", "transfer-encoding", "connection", "accept-encoding"}

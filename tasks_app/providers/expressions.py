@@ -9,7 +9,7 @@ from jmespath.exceptions import JMESPathError
 from jmespath.visitor import TreeInterpreter
 from pydantic import AfterValidator, Field
 
-from tasks_app.rules.jmes import OPTIONS, Functions
+from tasks_app.common.jmes import OPTIONS, Functions
 
 TASK_NAMES = frozenset({"key", "id", "workload", "kept", "hook_url"})
 REPLY_NAMES = TASK_NAMES | {"code", "headers", "body"}

@@ -12,7 +12,7 @@ from urllib.parse import unquote
 
 import httpx
 
-from tasks_app.providers.addresses import BadAddress, parse_url
+from tasks_app.common.addresses import BadAddress, parse_url
 from tasks_app.providers.definition import Links
 
 MOST_LINKS = 24

@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from tasks_app.common.text import folded
 from tasks_app.providers.branches import BRANCHES, Branch
 from tasks_app.providers.definition import Definition
 from tasks_app.providers.samples import Sample, Trial, trials
-from tasks_app.rules.text import folded
 
 # Every provider has these five rows. The rest have a row only where a sample or a word calls for one.
 _ALWAYS = {
@@ -36,7 +36,7 @@ class Row:
 
 def rows(definition: Definition, samples: Mapping[str, Sample]) -> list[Row]:
     tried, found = trials(definition, samples), []
-    heard = {trial.verdict.finding.word or "" for trial in tried if trial.verdict}
+    heard = {trial.verdict.parsed.word or "" for trial in tried if trial.verdict}
     certain = {Branch.SUCCEEDED, Branch.FAILED, Branch.RUNNING}  # even if the definition forgets their words
     certain |= set() if definition.statuses.otherwise else {Branch.UNKNOWN}
     certain |= {Branch.ACCEPTED} if definition.submit else set()

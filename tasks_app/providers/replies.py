@@ -7,15 +7,15 @@ from email.utils import parsedate_to_datetime
 from functools import cached_property
 from typing import Any
 
-from tasks_app.providers.addresses import with_whole_urls
+from tasks_app.common.addresses import with_whole_urls
+from tasks_app.common.jsontext import as_text, compact, parse_reply
+from tasks_app.common.limits import MAX_ID_LENGTH, MAX_KEPT_CHARACTERS, MAX_WORD_LENGTH
+from tasks_app.common.masking import Mask
+from tasks_app.common.text import storable
 from tasks_app.providers.definition import Definition
 from tasks_app.providers.expressions import ExpressionFailed, evaluate, value_or_none
-from tasks_app.providers.masking import Mask
-from tasks_app.rules.jsontext import as_text, compact, parse_reply
-from tasks_app.rules.limits import MAX_ID_LENGTH, MAX_KEPT_CHARACTERS, MAX_WORD_LENGTH
 from tasks_app.rules.schedule import LONGEST_RETRY_AFTER
 from tasks_app.rules.statuses import CallKind, ErrorKind, Outcome, failure_of
-from tasks_app.rules.text import storable
 
 Scope = dict[str, Any]
 _BAD_ENDINGS = (Outcome.FAILED, Outcome.CANCELLED, Outcome.EXPIRED)
@@ -54,7 +54,7 @@ def _http_date(text: str) -> datetime | None:
 
 
 @dataclass
-class Finding:
+class ParsedReply:
     """All that one call told us."""
 
     outcome: Outcome
@@ -71,86 +71,86 @@ class Finding:
     kept: dict[str, Any] = field(default_factory=dict)
 
 
-def judge(definition: Definition, kind: CallKind, reply: Reply, task_scope: Scope) -> Finding:
+def judge(definition: Definition, kind: CallKind, reply: Reply, task_scope: Scope) -> ParsedReply:
     scope = _with_reply(task_scope, reply)
     treated = value_or_none(definition.treat_as, scope)
     code = int(treated) if type(treated) in (int, float) and 100 <= treated <= 599 else reply.code
     scope["code"] = code
     if not 200 <= code < 300:
-        finding = _judge_refusal(definition, kind, code, scope)
-        if finding.problem and code != reply.code:
-            finding.problem = f"HTTP {reply.code}, treated as {code}"
+        parsed = _judge_refusal(definition, kind, code, scope)
+        if parsed.problem and code != reply.code:
+            parsed.problem = f"HTTP {reply.code}, treated as {code}"
     elif kind is CallKind.READ:
-        finding = _judge_read(definition, scope)
+        parsed = _judge_read(definition, scope)
     elif kind is CallKind.FETCH and definition.fetch:
-        finding = Finding(Outcome.SUCCEEDED, result=_result(definition, definition.fetch.result, scope))
+        parsed = ParsedReply(Outcome.SUCCEEDED, result=_result(definition, definition.fetch.result, scope))
     elif kind is CallKind.SUBMIT and definition.submit:
-        finding = _judge_submit(definition.submit.id, definition.submit.keep, scope)
+        parsed = _judge_submit(definition.submit.id, definition.submit.keep, scope)
     else:
-        finding = Finding(Outcome.ACCEPTED, provider_task_id=scope["id"] or "")
-    finding.reply, finding.code = reply, code
-    return finding
+        parsed = ParsedReply(Outcome.ACCEPTED, provider_task_id=scope["id"] or "")
+    parsed.reply, parsed.code = reply, code
+    return parsed
 
 
-def judge_again(definition: Definition, word: str, reply: Reply, task_scope: Scope) -> Finding:
+def judge_again(definition: Definition, word: str, reply: Reply, task_scope: Scope) -> ParsedReply:
     """A stored read under a newer definition. Headers are not stored, so the word seen then stands in for them."""
-    finding = judge(definition, CallKind.READ, reply, task_scope)
-    if finding.word is None:
-        finding = _describe(definition, word, _with_reply(task_scope, reply))
-        finding.reply = reply
-    return finding
+    parsed = judge(definition, CallKind.READ, reply, task_scope)
+    if parsed.word is None:
+        parsed = _describe(definition, word, _with_reply(task_scope, reply))
+        parsed.reply = reply
+    return parsed
 
 
 def _with_reply(task_scope: Scope, reply: Reply) -> Scope:
     return {**task_scope, "code": reply.code, "headers": reply.headers, "body": reply.body}
 
 
-def _judge_refusal(definition: Definition, kind: CallKind, code: int, scope: Scope) -> Finding:
+def _judge_refusal(definition: Definition, kind: CallKind, code: int, scope: Scope) -> ParsedReply:
     if kind is CallKind.READ and code in (404, 410):
-        return Finding(Outcome.NOT_FOUND)
+        return ParsedReply(Outcome.NOT_FOUND)
     word = _label(value_or_none(definition.fetch.ending, scope)) if kind is CallKind.FETCH and definition.fetch else ""
     if definition.statuses.meaning(word) in _BAD_ENDINGS:
         return _describe(definition, word, scope)
     error_code = _label(value_or_none(definition.read.error_code, scope))
     if kind is CallKind.FETCH and code in (400, 422):
-        return Finding(Outcome.FAILED, error_code=error_code, error_kind=ErrorKind.PERMANENT)
+        return ParsedReply(Outcome.FAILED, error_code=error_code, error_kind=ErrorKind.PERMANENT)
     redirect = ": redirects are not followed" if 300 <= code < 400 else ""
-    return Finding(failure_of(code), f"HTTP {code}{redirect}", error_code=error_code)
+    return ParsedReply(failure_of(code), f"HTTP {code}{redirect}", error_code=error_code)
 
 
-def _judge_submit(id_expression: str, keep: dict[str, str], scope: Scope) -> Finding:
+def _judge_submit(id_expression: str, keep: dict[str, str], scope: Scope) -> ParsedReply:
     value = value_or_none(id_expression, scope)
     found = "" if isinstance(value, bool | dict | list) else (as_text(value) or "").strip()
     if not found or found != storable(found) or len(found.encode()) > MAX_ID_LENGTH:
-        return Finding(Outcome.UNREADABLE, f"`{id_expression}` gives no usable id in this reply")
-    return Finding(Outcome.ACCEPTED, provider_task_id=found, kept=_kept(keep, {**scope, "id": found}))
+        return ParsedReply(Outcome.UNREADABLE, f"`{id_expression}` gives no usable id in this reply")
+    return ParsedReply(Outcome.ACCEPTED, provider_task_id=found, kept=_kept(keep, {**scope, "id": found}))
 
 
-def _judge_read(definition: Definition, scope: Scope) -> Finding:
+def _judge_read(definition: Definition, scope: Scope) -> ParsedReply:
     try:
         value = evaluate(definition.read.status, scope)
     except ExpressionFailed as error:
-        return Finding(Outcome.UNREADABLE, str(error))
+        return ParsedReply(Outcome.UNREADABLE, str(error))
     # A list or an object is no word, and storing it as one would show support a part of the reply.
     if isinstance(value, dict | list) or not (word := _label(value)).strip():
-        return Finding(Outcome.UNREADABLE, f"`{definition.read.status}` gives no status in this reply")
+        return ParsedReply(Outcome.UNREADABLE, f"`{definition.read.status}` gives no status in this reply")
     return _describe(definition, word, scope)
 
 
-def _describe(definition: Definition, word: str, scope: Scope) -> Finding:
+def _describe(definition: Definition, word: str, scope: Scope) -> ParsedReply:
     read = definition.read
-    finding = Finding(definition.statuses.meaning(word), word=word, kept=_kept(read.keep, scope))
-    if finding.outcome is Outcome.SUCCEEDED:
-        finding.result = _result(definition, read.result, scope)
-    elif finding.outcome in _BAD_ENDINGS:
-        finding.error = value_or_none(read.error, scope)
-        finding.error_code = _label(value_or_none(read.error_code, scope))
-        finding.error_kind = definition.errors.kind(finding.error_code)
+    parsed = ParsedReply(definition.statuses.meaning(word), word=word, kept=_kept(read.keep, scope))
+    if parsed.outcome is Outcome.SUCCEEDED:
+        parsed.result = _result(definition, read.result, scope)
+    elif parsed.outcome in _BAD_ENDINGS:
+        parsed.error = value_or_none(read.error, scope)
+        parsed.error_code = _label(value_or_none(read.error_code, scope))
+        parsed.error_kind = definition.errors.kind(parsed.error_code)
     elif type(progress := value_or_none(read.progress, scope)) in (int, float):
         total = value_or_none(read.progress_total, scope) if read.progress_total else read.progress_max
         if type(total) in (int, float) and total > 0:
-            finding.progress = min(max(progress, 0), total) / total
-    return finding
+            parsed.progress = min(max(progress, 0), total) / total
+    return parsed
 
 
 def _result(definition: Definition, expression: str | None, scope: Scope) -> Any:
@@ -174,20 +174,20 @@ def _fits_the_row(value: Any) -> bool:
     return False
 
 
-def masked(finding: Finding, mask: Mask) -> Finding:
+def masked(parsed: ParsedReply, mask: Mask) -> ParsedReply:
     """Masking comes after judging, so that it can never change what a reply means."""
-    finding.problem = storable(mask.text(finding.problem))
-    if (reply := finding.reply) is None:
-        return finding
+    parsed.problem = storable(mask.text(parsed.problem))
+    if (reply := parsed.reply) is None:
+        return parsed
     # JSON can spell any character as an escape, so the decoded text is searched too.
     is_json = isinstance(reply.body, dict | list | str) and reply.body != reply.text
     if mask.found_in(compact(reply.body) if is_json and "\\" in reply.text else reply.text):
         reply.text = compact(mask.value(reply.body)) if is_json else mask.text(reply.text)
         del reply.body
     elif not mask.found_in("\n".join(reply.headers.values())):
-        return finding
+        return parsed
     reply.headers = {name: mask.text(value, even_short=False) for name, value in reply.headers.items()}
-    finding.result, finding.error, finding.kept = mask.value([finding.result, finding.error, finding.kept])
-    finding.word, finding.error_code = mask.value([finding.word, finding.error_code])
-    finding.provider_task_id = mask.text(finding.provider_task_id, even_short=False)
-    return finding
+    parsed.result, parsed.error, parsed.kept = mask.value([parsed.result, parsed.error, parsed.kept])
+    parsed.word, parsed.error_code = mask.value([parsed.word, parsed.error_code])
+    parsed.provider_task_id = mask.text(parsed.provider_task_id, even_short=False)
+    return parsed

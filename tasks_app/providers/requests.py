@@ -6,10 +6,10 @@ from typing import Any
 
 import httpx
 
-from tasks_app.providers import addresses
+from tasks_app.common import addresses
+from tasks_app.common.jsontext import as_text, compact
 from tasks_app.providers.definition import TEMPLATE_NAMES, CallSpec, Definition, SubmitSpec
 from tasks_app.providers.expressions import ExpressionFailed, evaluate, value_or_none
-from tasks_app.rules.jsontext import as_text, compact
 from tasks_app.rules.statuses import CallKind
 
 

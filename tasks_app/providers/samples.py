@@ -6,13 +6,13 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, JsonValue, model_validator
 
+from tasks_app.common.errors import FaultAt, Invalid
+from tasks_app.common.jsontext import parse_typed
+from tasks_app.common.text import folded
 from tasks_app.providers.branches import BRANCHES, Branch, Verdict, verdict_of
 from tasks_app.providers.definition import Definition, Lower, Table
 from tasks_app.providers.replies import Reply, judge
-from tasks_app.rules.errors import FaultAt, Invalid
-from tasks_app.rules.jsontext import parse_typed
 from tasks_app.rules.statuses import CallKind, ErrorKind, Outcome
-from tasks_app.rules.text import folded
 
 MAX_SAMPLES = 100
 MAX_BODY_CHARACTERS = 64 * 1024
@@ -48,7 +48,7 @@ class Specimen(Table):
 
         def gist(specimen: Specimen) -> object:
             verdict = specimen.verdict(definition)
-            return verdict and (verdict.branch, verdict.finding.word, verdict.finding.error_kind)
+            return verdict and (verdict.branch, verdict.parsed.word, verdict.parsed.error_kind)
 
         least, wanted = self, gist(self)
         for key, name in [*(("headers", name) for name in self.headers), *(("kept", name) for name in self.kept)]:
@@ -60,7 +60,7 @@ class Specimen(Table):
 
     def expecting(self, verdict: Verdict) -> "Sample":
         """An unclassified error is not pinned, so that classifying it later breaks nothing."""
-        kind = verdict.finding.error_kind
+        kind = verdict.parsed.error_kind
         pinned = kind if verdict.branch is Branch.FAILED and kind is not ErrorKind.UNCLASSIFIED else None
         return Sample.model_validate(self.model_dump() | {"expect": verdict.branch, "error_kind": pinned})
 
@@ -101,18 +101,18 @@ class Trial:
             return f"is a reply to a {sample.call}, but this definition has no {sample.call} call"
         if verdict.branch != sample.expect:
             return f"expects {sample.expect}, but this definition gives {verdict.branch}{_cause(verdict)}"
-        if sample.error_kind and sample.error_kind != verdict.finding.error_kind:
-            return f"expects a {sample.error_kind} error, but this definition makes it {verdict.finding.error_kind}"
+        if sample.error_kind and sample.error_kind != verdict.parsed.error_kind:
+            return f"expects a {sample.error_kind} error, but this definition makes it {verdict.parsed.error_kind}"
         return ""
 
 
 def _cause(verdict: Verdict) -> str:
-    finding = verdict.finding
+    parsed = verdict.parsed
     if verdict.branch is Branch.RESULT_MISSING:
         return " (the result is null)"
-    if finding.outcome is Outcome.UNREADABLE and finding.reply and (fault := why_not_json(finding.reply.text)):
+    if parsed.outcome is Outcome.UNREADABLE and parsed.reply and (fault := why_not_json(parsed.reply.text)):
         return f" (its body {fault})"
-    return f" ({finding.problem or f'the word is {finding.word!r}'})" if finding.problem or finding.word else ""
+    return f" ({parsed.problem or f'the word is {parsed.word!r}'})" if parsed.problem or parsed.word else ""
 
 
 def why_not_json(text: str) -> str:
@@ -139,6 +139,6 @@ def following_new_words(definition: Definition, samples: Mapping[str, Sample]) -
     moved = {}
     for name, sample in samples.items():
         verdict = sample.verdict(definition) if sample.expect is Branch.UNKNOWN else None
-        if verdict and folded(verdict.finding.word or "") in definition.statuses.meanings:
+        if verdict and folded(verdict.parsed.word or "") in definition.statuses.meanings:
             moved[name] = sample.expecting(verdict)
     return {**samples, **moved}

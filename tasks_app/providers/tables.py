@@ -8,11 +8,11 @@ from typing import Any, Self
 
 from pydantic import BaseModel
 
+from tasks_app.common.errors import Faults, Invalid
+from tasks_app.common.text import plain_name, typed
 from tasks_app.providers.auth import stored_form
 from tasks_app.providers.definition import Definition
 from tasks_app.providers.samples import Sample, following_new_words
-from tasks_app.rules.errors import Faults, Invalid
-from tasks_app.rules.text import plain_name, typed
 
 _LONGEST_SECRET = 16 * 1024
 

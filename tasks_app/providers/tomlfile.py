@@ -10,12 +10,12 @@ from typing import Any
 
 import tomli_w
 
+from tasks_app.common.errors import Faults, Invalid
+from tasks_app.common.limits import MIB
+from tasks_app.common.text import plain_name
 from tasks_app.providers.samples import require_passing
 from tasks_app.providers.tables import ProviderTable, with_spelling_hints
-from tasks_app.rules.errors import Faults, Invalid
-from tasks_app.rules.limits import MIB
 from tasks_app.rules.profile import Profile
-from tasks_app.rules.text import plain_name
 
 MAX_FILE_BYTES = 16 * MIB
 _SECTIONS = "a file holds [profiles.NAME] and [providers.NAME] tables"

@@ -8,19 +8,19 @@ from django.db import transaction
 from django.db.models import Q
 from django.utils.text import slugify
 
-from tasks_app.engine import samples
-from tasks_app.engine.configure import profile_named, save_profile, save_table
+from tasks_app.common.errors import Refused
+from tasks_app.common.limits import MAX_REASON_LENGTH
+from tasks_app.common.text import folded
+from tasks_app.config import assignment, samples
+from tasks_app.config.saving import save_profile, save_table
 from tasks_app.models import AuditEntry, Change, PollingProfile, ProfileVersion, Provider, Review, Task, clock
 from tasks_app.providers.account import definition_of
+from tasks_app.providers.names import profile_named
 from tasks_app.providers.samples import trials
 from tasks_app.providers.tables import ProviderTable
-from tasks_app.review import assignment
 from tasks_app.review.report import Edit, Proposal
-from tasks_app.rules.errors import Refused
-from tasks_app.rules.limits import MAX_REASON_LENGTH
 from tasks_app.rules.profile import BUILT_IN_PROFILES
 from tasks_app.rules.roles import Actor, Role
-from tasks_app.rules.text import folded
 
 
 def proposal_of(change: Change) -> Proposal:

@@ -8,14 +8,14 @@ from django.db import connection, transaction
 from django.db.models import F, Q
 from django.db.models.expressions import RawSQL
 
-from tasks_app.engine import jobs
+from tasks_app.background import jobs
+from tasks_app.common.errors import Refused
+from tasks_app.common.limits import MAX_REASON_LENGTH
+from tasks_app.common.text import typed
 from tasks_app.models import Exhibit, Provider, Review, Task, clock
 from tasks_app.models.tasks import TaskQuerySet
 from tasks_app.review.report import Report
-from tasks_app.rules.errors import Refused
-from tasks_app.rules.limits import MAX_REASON_LENGTH
 from tasks_app.rules.roles import Actor, Role
-from tasks_app.rules.text import typed
 
 MOST_AT_ONCE = 2000  # tasks
 LONGEST_TITLE, LONGEST_NOTES = 200, 10 * MAX_REASON_LENGTH

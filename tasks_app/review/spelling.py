@@ -2,8 +2,8 @@
 
 from typing import Any
 
+from tasks_app.common.durations import written
 from tasks_app.review.report import Edit
-from tasks_app.rules.durations import written
 from tasks_app.rules.profile import Profile
 
 NOT_TIMES = frozenset({"multiplier", "jitter", "max_attempts", "auto_retry", "retry_multiplier"})

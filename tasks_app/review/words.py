@@ -7,17 +7,17 @@ from typing import Any
 
 from django.db.models import Count, QuerySet
 
+from tasks_app.common.errors import Invalid, Refused
+from tasks_app.common.limits import MAX_WORD_LENGTH
+from tasks_app.common.text import folded, typed
 from tasks_app.models import Call, Change, Provider, Task
 from tasks_app.models.tasks import TaskQuerySet
 from tasks_app.providers.account import definition_of
 from tasks_app.providers.expressions import value_or_none
 from tasks_app.review import changes
 from tasks_app.review.report import Edit, Forecast, Measure, Proposal
-from tasks_app.rules.errors import Invalid, Refused
-from tasks_app.rules.limits import MAX_WORD_LENGTH
 from tasks_app.rules.roles import Actor
 from tasks_app.rules.statuses import ENDINGS, Flag, Outcome
-from tasks_app.rules.text import folded, typed
 
 # Each meaning, and what choosing it does to the tasks under the word.
 MEANINGS = {

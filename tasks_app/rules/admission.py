@@ -12,11 +12,11 @@ from operator import attrgetter
 
 from pydantic import BaseModel
 
+from tasks_app.rules.ratelimit import Hold
 from tasks_app.rules.statuses import Outcome
-from tasks_app.rules.traffic import Hold
 
 # Whatever is in flight when an outage begins is left in doubt, which is why these are small.
-FEWEST_IN_FLIGHT, MOST_IN_FLIGHT = 3, 16
+FEWEST_IN_FLIGHT, MOST_IN_FLIGHT = 3, 8
 MOST_AT_ONCE = 4  # in one tick of the poller
 _START_OVER_AFTER = timedelta(minutes=1)  # with nothing accepted
 
@@ -133,7 +133,7 @@ class Setback(BaseModel):
         return blocked is None or (not trying and now >= (blocked.until or now))
 
 
-class Line(Setback):
+class WorkloadSetback(Setback):
     """One workload's setback."""
 
     overtaken: int = 0  # see `overtaking`
@@ -200,7 +200,7 @@ class Admission(BaseModel):
     last_accepted_at: datetime | None = None
     last_sent_at: datetime | None = None
     everywhere: Setback | None = None  # of the provider as a whole
-    lines: dict[str, Line] = {}  # by workload, from the one tried longest ago
+    lines: dict[str, WorkloadSetback] = {}  # by workload, from the one tried longest ago
     cap_seen: int | None = None  # our jobs there when two tasks were last refused as too many
     served: list[str] = []  # see `rules.queue`
 
@@ -313,9 +313,9 @@ class Admission(BaseModel):
         for line in self.lines.values():
             line.out_of_turn = None
 
-    def line(self, workload: str, sends: int, at: datetime) -> Line:
+    def line(self, workload: str, sends: int, at: datetime) -> WorkloadSetback:
         """Starts the workload's line if it has none, and notes that it was the last to be tried."""
-        line = self.lines.pop(workload, None) or Line(since=at, first_send=sends)
+        line = self.lines.pop(workload, None) or WorkloadSetback(since=at, first_send=sends)
         self.lines = dict([*self.lines.items(), (workload, line)][-_MOST_LINES:])
         return line
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from tasks_app.rules.errors import Refused
+from tasks_app.common.errors import Refused
 from tasks_app.rules.roles import Action
 from tasks_app.rules.statuses import ENDINGS, IN_PROGRESS, TERMINAL, ErrorKind, Flag, Outcome, Status
 

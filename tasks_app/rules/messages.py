@@ -2,8 +2,8 @@
 
 from enum import StrEnum, auto
 
+from tasks_app.rules.ratelimit import Hold
 from tasks_app.rules.statuses import Flag, Status
-from tasks_app.rules.traffic import Hold
 
 
 def gettext_noop(text: str) -> str:

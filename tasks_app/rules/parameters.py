@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import Any
 
-from tasks_app.rules.text import storable
+from tasks_app.common.text import storable
 
 MAX_PARAMETERS = 40
 _MAX_DEPTH = 4

@@ -4,7 +4,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, ValidationInfo, field_validator, model_validator
 
-from tasks_app.rules.errors import FaultAt, Invalid
+from tasks_app.common.errors import FaultAt, Invalid
 
 SHORTEST_WAIT = 0.1
 LONGEST_CALL = 300

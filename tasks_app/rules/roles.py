@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from enum import StrEnum, auto
 
-from tasks_app.rules.errors import Forbidden
+from tasks_app.common.errors import Forbidden
 
 
 class Role(StrEnum):

@@ -67,7 +67,7 @@ class Cause(StrEnum):
     SCHEDULE = auto()
     FOLLOW_UP = auto()
     HINT = auto()  # the provider's callback
-    PROBE = auto()  # of a provider that we are backing off from
+    OUTAGE_CHECK = "probe"  # of a provider that we are backing off from
     RECHECK = auto()
     GATE = auto()  # the fresh read before an action
     AUTO_RETRY = auto()  # the fresh read before an automatic retry

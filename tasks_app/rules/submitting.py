@@ -6,22 +6,24 @@ from enum import StrEnum, auto
 from tasks_app.rules.statuses import Outcome
 
 
-class Fate(StrEnum):
+class SubmitOutcome(StrEnum):
     ACCEPTED = auto()
     NOT_ACCEPTED = auto()  # and worth sending again
     REFUSED = auto()
     UNKNOWN = auto()
 
 
-def fate_of(outcome: Outcome, code: int | None, resend_on: Collection[int], *, repeating_key: bool) -> Fate:
+def submit_outcome(
+    outcome: Outcome, code: int | None, resend_on: Collection[int], *, repeating_key: bool
+) -> SubmitOutcome:
     """`repeating_key`: an earlier send under this idempotency key may have been accepted."""
     if outcome is Outcome.ACCEPTED:
-        return Fate.ACCEPTED
+        return SubmitOutcome.ACCEPTED
     if outcome in (Outcome.NO_CONNECTION, Outcome.KEY_REJECTED, Outcome.THROTTLED) or code in resend_on:
-        return Fate.NOT_ACCEPTED
+        return SubmitOutcome.NOT_ACCEPTED
     if code == 409 and repeating_key:
-        return Fate.UNKNOWN  # the first request is still in flight
-    return Fate.REFUSED if outcome in (Outcome.REJECTED, Outcome.NOT_SENT) else Fate.UNKNOWN
+        return SubmitOutcome.UNKNOWN  # the first request is still in flight
+    return SubmitOutcome.REFUSED if outcome in (Outcome.REJECTED, Outcome.NOT_SENT) else SubmitOutcome.UNKNOWN
 
 
 def seconds_to_trust_key(idempotency_ttl: float) -> float:

@@ -5,10 +5,10 @@ from dataclasses import replace
 from random import Random
 from typing import NamedTuple
 
-from tasks_app.engine import intake
+from tasks_app.common.errors import Problem
 from tasks_app.models import Task
-from tasks_app.rules.errors import Problem
 from tasks_app.sandbox.setup import DEMO, demo_providers
+from tasks_app.tasks import create
 
 PROVIDER = "demo-music"
 _FIRST_TRACK = 3101
@@ -38,10 +38,10 @@ def top_up() -> None:
     for caller in CALLERS:
         for _ in range(caller.most_waiting - tasks.filter(caller=caller.name, queued_at__isnull=False).count()):
             with contextlib.suppress(Problem):  # a person may have archived or changed the provider
-                intake.take(replace(DEMO, name=caller.name), _order(caller, tasks.count()))
+                create.create_task(replace(DEMO, name=caller.name), _order(caller, tasks.count()))
 
 
-def _order(caller: Caller, number: int) -> intake.Order:
+def _order(caller: Caller, number: int) -> create.NewTask:
     random, reference = Random(f"track {number}"), f"track {_FIRST_TRACK + number}"
     request = {
         "model": "chord-2",
@@ -49,4 +49,4 @@ def _order(caller: Caller, number: int) -> intake.Order:
         "label": reference,
     }
     priority = random.choice(caller.priorities)
-    return intake.Order(PROVIDER, request, workload=caller.workload, reference=reference, priority=priority)
+    return create.NewTask(PROVIDER, request, workload=caller.workload, reference=reference, priority=priority)

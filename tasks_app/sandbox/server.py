@@ -15,7 +15,7 @@ from aiohttp import web
 from django.template.loader import render_to_string
 from django.utils.crypto import constant_time_compare
 
-from tasks_app.rules.limits import MAX_REQUEST_BYTES
+from tasks_app.common.limits import MAX_REQUEST_BYTES
 from tasks_app.sandbox.picture import landscape
 from tasks_app.sandbox.stories import SERVICES, Job, Phase, Story, story_of
 

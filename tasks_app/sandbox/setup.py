@@ -11,15 +11,15 @@ from django.db import transaction
 from django.db.models import QuerySet
 from django.utils.crypto import salted_hmac
 
-from tasks_app.engine import controls
-from tasks_app.engine.configure import save_profile, save_provider
-from tasks_app.engine.lifecycle.ledger import open_ledger
+from tasks_app.common.encryption import CannotDecrypt
+from tasks_app.common.errors import Refused
+from tasks_app.config.saving import save_profile, save_provider
 from tasks_app.models import AuditEntry, PollingProfile, Provider, Task
 from tasks_app.providers.account import account_of, definition_of
-from tasks_app.providers.sealing import CannotUnseal
-from tasks_app.rules.errors import Refused
 from tasks_app.rules.roles import Actor, Role
 from tasks_app.sandbox.stories import SERVICES, Job, Story
+from tasks_app.tasks import controls
+from tasks_app.tasks.transaction import open_transaction
 
 DEMO = Actor("the demo", Role.ADMIN)  # no person's name has a space
 
@@ -115,7 +115,7 @@ def _samples(service: str) -> dict[str, dict[str, Any]]:
 
 def _wake(provider: Provider, base_url: str) -> None:
     secret = sandbox_secret()
-    with contextlib.suppress(CannotUnseal):
+    with contextlib.suppress(CannotDecrypt):
         secret = account_of(provider).secret or secret  # given again, since a new origin would drop it
     moved = definition_of(provider).as_written() | {"base_url": base_url, "secret": secret}
     save_provider(DEMO, provider.name, moved, note="The sandbox has a new port.")
@@ -135,11 +135,11 @@ def rest() -> None:
 def remove(actor: Actor) -> int:
     """Returns how many tasks went. The stream stops when it finds its providers gone."""
     actor.require(Role.ADMIN)
-    with open_ledger(list(demo_providers().values_list("pk", flat=True))) as ledger:
-        if not ledger.traffic:
+    with open_transaction(list(demo_providers().values_list("pk", flat=True))) as tx:
+        if not tx.states:
             return 0
-        removed = Task.objects.filter(provider_id__in=ledger.traffic).delete()[1].get(Task._meta.label, 0)
-        Provider.objects.filter(pk__in=ledger.traffic).delete()
+        removed = Task.objects.filter(provider_id__in=tx.states).delete()[1].get(Task._meta.label, 0)
+        Provider.objects.filter(pk__in=tx.states).delete()
         _remove_profiles()
         AuditEntry.objects.filter(actor=DEMO.name).delete()
         AuditEntry.record(actor, "demo.removed", "demo", f"{removed} tasks.")

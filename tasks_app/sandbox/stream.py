@@ -9,14 +9,14 @@ from typing import Any
 
 from django.db import DatabaseError, connection
 
-from tasks_app.engine import actions, intake
+from tasks_app.common.errors import Problem
 from tasks_app.models import Task
-from tasks_app.rules.errors import Problem
 from tasks_app.rules.roles import Action
 from tasks_app.rules.statuses import Status
 from tasks_app.sandbox import backlog
 from tasks_app.sandbox.setup import DEMO, demo_providers
 from tasks_app.sandbox.stories import RETIRED_MODEL, Story
+from tasks_app.tasks import actions, create
 
 logger = logging.getLogger("longwatch")
 
@@ -117,7 +117,7 @@ _ROUND: list[tuple[Workload, str]] = [
 ]
 
 
-def order_number(number: int) -> intake.Order:
+def order_number(number: int) -> create.NewTask:
     if number < len(_OPENING):
         workload, story = _OPENING[number]
     else:
@@ -131,7 +131,7 @@ def order_number(number: int) -> intake.Order:
     prompt = _prompt(random, workload, f" [{named}]" if named else "")
     tags = [random.choice(("web-shop", "mobile-app", "partner-api")), *([str(story)] if story else [])]
     request |= {"prompt": prompt, "label": reference}
-    return intake.Order(workload.provider, request, workload=workload.name, reference=reference, tags=tags)
+    return create.NewTask(workload.provider, request, workload=workload.name, reference=reference, tags=tags)
 
 
 def _prompt(random: Random, workload: Workload, ending: str) -> str:
@@ -159,11 +159,11 @@ def send(number: int) -> bool:
     # A person may have archived the provider, changed it so that it takes no such task, or cancelled the task first.
     with contextlib.suppress(Problem):
         if (order := order_number(number)).provider in names:
-            intake.take(DEMO, order)
+            create.create_task(DEMO, order)
         if number == _CANCEL_AFTER:
             unwanted = Task.objects.filter(provider__in=demo_providers(), tags__name=_CANCELLED)
             for task in unwanted.exclude(status=Status.CANCELLED):
-                actions.act(DEMO, task, actions.Asked(Action.CANCEL, "The customer cancelled the order."))
+                actions.act(DEMO, task, actions.ActionRequest(Action.CANCEL, "The customer cancelled the order."))
     return True
 
 

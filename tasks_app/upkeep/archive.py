@@ -16,10 +16,10 @@ from django.db.migrations.executor import MigrationExecutor
 from django.db.migrations.loader import MigrationLoader
 from pydantic import BaseModel, Field
 
-from tasks_app.engine.tables import Table, Tally, snapshot
+from tasks_app.common.errors import Refused
+from tasks_app.common.limits import MIB
+from tasks_app.db.tables import Table, Tally, snapshot
 from tasks_app.models import Task, clock
-from tasks_app.rules.errors import Refused
-from tasks_app.rules.limits import MIB
 
 FORMAT = "longwatch backup 1"
 _MANIFEST = "manifest.json"

@@ -5,8 +5,8 @@ from collections.abc import Callable, Collection, Sequence
 
 from django.db.models import Q, Sum
 
+from tasks_app.common.limits import MIB
 from tasks_app.models import Payload, Task, clock
-from tasks_app.rules.limits import MIB
 from tasks_app.rules.statuses import TERMINAL, Status
 
 TASKS = 100

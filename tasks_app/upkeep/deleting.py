@@ -8,10 +8,10 @@ from datetime import timedelta
 
 from django.db.models import Exists, Min, OuterRef, Q, QuerySet
 
-from tasks_app.engine.chain import linked_ids
-from tasks_app.engine.lifecycle.ledger import open_ledger
-from tasks_app.models import Delivery, ErasureItem, Event, IntakeKey, Retention, Sweep, Task, Webhook, clock
+from tasks_app.models import Delivery, ErasureItem, Event, IdempotencyKey, Retention, Sweep, Task, Webhook, clock
 from tasks_app.rules.statuses import TERMINAL, Status
+from tasks_app.tasks.orders import linked_ids
+from tasks_app.tasks.transaction import open_transaction
 from tasks_app.upkeep import batches
 
 ENDINGS = {"succeeded": {Status.SUCCEEDED}, "unsuccessful": set(TERMINAL) - {Status.SUCCEEDED}}
@@ -42,14 +42,14 @@ def delete_some(kind: str) -> bool:
 
 
 def _delete(seen: list[Task]) -> None:
-    with open_ledger({task.provider_id for task in seen}):
+    with open_transaction({task.provider_id for task in seen}):
         ids = [task.pk for task in seen]
         linked = Task.objects.filter(Q(resubmitted_as__isnull=False) | Q(resubmitted_from__isnull=False), pk__in=ids)
         chains = {pk: linked_ids(pk) for pk in linked.values_list("pk", flat=True)}
         groups = [chains.get(pk, {pk}) for pk in ids]
         free = set(_unneeded(Retention.current()).filter(pk__in=set().union(*groups)).values_list("pk", flat=True))
         going = {pk for group in groups if group <= free for pk in group}
-        IntakeKey.objects.filter(task_id__in=going).update(task=None)
+        IdempotencyKey.objects.filter(task_id__in=going).update(task=None)
         Task.objects.filter(pk__in=going).delete()
 
 

@@ -11,16 +11,15 @@ from functools import partial
 from django.db import connection, transaction
 from django.db.models import Count, F, Max, Q, QuerySet
 
-from tasks_app.engine import jobs
-from tasks_app.engine.chain import linked_ids
-from tasks_app.engine.lifecycle import forgetting
-from tasks_app.engine.lifecycle.ledger import open_ledger
+from tasks_app.background import jobs
+from tasks_app.common.errors import Invalid, Refused
+from tasks_app.common.limits import MAX_ID_LENGTH, MAX_REASON_LENGTH
+from tasks_app.common.text import folded, typed
 from tasks_app.models import Attempt, AuditEntry, Erasure, ErasureItem, Job, SearchKey, Tag, Task, Token, clock
-from tasks_app.rules.errors import Invalid, Refused
-from tasks_app.rules.limits import MAX_ID_LENGTH, MAX_REASON_LENGTH
 from tasks_app.rules.roles import Actor, Role
-from tasks_app.rules.text import folded, typed
-from tasks_app.upkeep import batches, copies, scrubbing
+from tasks_app.tasks.orders import linked_ids
+from tasks_app.tasks.transaction import open_transaction
+from tasks_app.upkeep import batches, copies, forgetting, scrubbing
 
 By = Erasure.By
 
@@ -158,11 +157,11 @@ def _erase_some(erasure: Erasure) -> bool:
     ready = Task.objects.filter(batches.at_rest(), erasure_items__erasure=erasure)
     if not (seen := batches.light(list(ready.order_by("erasure_items__task_id")[: batches.TASKS]))):
         return False
-    with open_ledger({task.provider_id for task in seen}) as ledger:
-        tasks = ledger.load(ready.filter(pk__in=[task.pk for task in seen]))
+    with open_transaction({task.provider_id for task in seen}) as tx:
+        tasks = tx.load(ready.filter(pk__in=[task.pk for task in seen]))
         copies.erase(tasks, with_notes=erasure.with_notes)
         for task in tasks:
-            forgetting.erase(ledger, task)
+            forgetting.erase(tx, task)
         erasure.items.filter(task__in=tasks).delete()
         # A resubmit hands the input on, even after the preview, or when someone other than the token asked for it.
         handed_to = [task.resubmitted_as_id for task in tasks if task.resubmitted_as_id]

@@ -6,9 +6,9 @@ from functools import partial
 
 from django.db import transaction
 
-from tasks_app.engine import jobs
+from tasks_app.background import jobs
+from tasks_app.common.errors import Invalid
 from tasks_app.models import AuditEntry, Retention, Sweep
-from tasks_app.rules.errors import Invalid
 from tasks_app.rules.roles import Actor, Role
 from tasks_app.upkeep import batches, deleting, erasure, housekeeping, thinning
 

@@ -6,7 +6,7 @@ leaves in the unused middle of a page when it moves rows between pages. Only rew
 
 from django.db import connection
 
-from tasks_app.rules.limits import MIB
+from tasks_app.common.limits import MIB
 
 REWRITTEN_WHILE_RUNNING = 100 * MIB  # nothing else can write meanwhile, so a larger file waits for the next start
 _PATIENCE_WITH_READERS = 200  # milliseconds, for which a checkpoint keeps writers out

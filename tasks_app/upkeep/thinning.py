@@ -6,11 +6,10 @@ from datetime import timedelta
 
 from django.db.models import QuerySet
 
-from tasks_app.engine.lifecycle import forgetting
-from tasks_app.engine.lifecycle.ledger import open_ledger
 from tasks_app.models import Attempt, Call, Event, Payload, Retention, Task, clock
 from tasks_app.rules.statuses import IN_PROGRESS
-from tasks_app.upkeep import batches
+from tasks_app.tasks.transaction import open_transaction
+from tasks_app.upkeep import batches, forgetting
 
 
 def due(days: int) -> QuerySet[Task]:
@@ -24,13 +23,13 @@ def thin_some() -> bool:
     days = Retention.current().routine_days
     if days is None or not (seen := batches.light(list(due(days).order_by("ended_at")[: batches.TASKS]))):
         return False
-    with open_ledger({task.provider_id for task in seen}) as ledger:
-        tasks = ledger.load(due(days).filter(pk__in=[task.pk for task in seen]))
+    with open_transaction({task.provider_id for task in seen}) as tx:
+        tasks = tx.load(due(days).filter(pk__in=[task.pk for task in seen]))
         routine = list(_routine_bodies(tasks))
         Payload.objects.filter(pk__in=routine[: batches.ROWS]).delete()
         if len(routine) <= batches.ROWS:
             for task in tasks:
-                forgetting.note_thinned(ledger, task)
+                forgetting.note_thinned(tx, task)
     return True
 
 

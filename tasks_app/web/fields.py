@@ -6,9 +6,9 @@ from typing import Any
 
 from django import forms
 
-from tasks_app.rules.durations import seconds_in
-from tasks_app.rules.limits import MAX_ID_LENGTH
-from tasks_app.rules.text import trimmed
+from tasks_app.common.durations import seconds_in
+from tasks_app.common.limits import MAX_ID_LENGTH
+from tasks_app.common.text import trimmed
 
 _LONGEST_LENGTH = 200 * 366 * 86400  # seconds; much more would reach past the calendar
 

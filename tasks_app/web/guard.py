@@ -10,8 +10,8 @@ from django.views.decorators.cache import never_cache
 from django_htmx.http import HttpResponseClientRedirect
 from django_htmx.middleware import HtmxDetails
 
+from tasks_app.common.errors import Forbidden, Problem
 from tasks_app.models import User
-from tasks_app.rules.errors import Forbidden, Problem
 from tasks_app.rules.roles import Actor, Role
 from tasks_app.web.problems import problem_page
 

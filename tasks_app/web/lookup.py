@@ -9,15 +9,15 @@ from django.shortcuts import redirect, render
 from django.urls import path, reverse
 from django.views.decorators.http import require_http_methods
 
-from tasks_app.engine import inquiry, lookup, standing
+from tasks_app.common.errors import Problem
+from tasks_app.common.limits import MAX_LOOKUP_IDS
+from tasks_app.common.text import folded, storable
 from tasks_app.models import Provider
 from tasks_app.providers.account import definition_of
-from tasks_app.rules import pasted
-from tasks_app.rules.errors import Problem
-from tasks_app.rules.limits import MAX_LOOKUP_IDS
 from tasks_app.rules.roles import Actor, Role
 from tasks_app.rules.statuses import ANSWERS
-from tasks_app.rules.text import folded, storable
+from tasks_app.support import inquiry, lookup, pasted
+from tasks_app.tasks import describe
 from tasks_app.web.guard import requires
 from tasks_app.web.problems import add_to_form
 from tasks_app.web.ui.labels import STATUS_LOOKS
@@ -99,7 +99,7 @@ def _described(found: lookup.Found) -> list[dict[str, Any]]:
             "task": hit.task,
             "place": _place(hit),
             "marked": _marked(hit),
-            "message": standing.message_of(hit.task),
+            "message": describe.message_of(hit.task),
         }
         for hit in found.hits
     ]
@@ -121,14 +121,14 @@ def ask(request: HttpRequest, actor: Actor) -> HttpResponse:
     if form.is_valid():
         asked = form.cleaned_data
         try:
-            finding = inquiry.ask(actor, asked["provider"], asked["provider_task_id"], asked.get("workload", ""))
+            parsed = inquiry.ask(actor, asked["provider"], asked["provider_task_id"], asked.get("workload", ""))
         except Problem as problem:
             add_to_form(form, problem)
         else:
             context |= {
-                "finding": finding,
-                "answered": finding.outcome in ANSWERS,
-                "status": finding.outcome if finding.outcome in STATUS_LOOKS else "",
+                "parsed": parsed,
+                "answered": parsed.outcome in ANSWERS,
+                "status": parsed.outcome if parsed.outcome in STATUS_LOOKS else "",
                 "watch_url": reverse("new_task", query=asked) if actor.may_submit else "",
             }
     return render(request, "lookup/page.html", context, status=422 if form.errors else 200)

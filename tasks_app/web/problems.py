@@ -9,9 +9,9 @@ from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.shortcuts import render
 from django.template.loader import render_to_string
 
-from tasks_app.rules.errors import Invalid, Problem
-from tasks_app.rules.limits import MAX_INPUT_BYTES, MIB
-from tasks_app.rules.text import storable
+from tasks_app.common.errors import Invalid, Problem
+from tasks_app.common.limits import MAX_INPUT_BYTES, MIB
+from tasks_app.common.text import storable
 
 _TITLES = {403: "Not allowed", 404: "Not found", 409: "Refused", 413: "Too large", 500: "Something broke"}
 

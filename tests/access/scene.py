@@ -8,11 +8,12 @@ from asgiref.sync import async_to_sync
 from django.db import transaction
 from django.test import Client
 
-from tasks_app.engine import bulk, notes
 from tasks_app.models import Alert, Channel, Provider, Task, Token
 from tasks_app.notify.alerts.watch import Watch
 from tasks_app.review import runs, words
 from tasks_app.rules.roles import Action
+from tasks_app.support import notes
+from tasks_app.tasks import bulk
 from tasks_app.upkeep import erasure
 from tests.access import table
 from tests.access.people import browser_of, person
@@ -118,7 +119,7 @@ class Scene:
 
     def _add_alerts_and_a_webhook(self):
         world, watch = self.world, Watch()
-        Channel.objects.create(name="pager", sealed_url="cannot be unsealed, so nothing is called", service="JSON")
+        Channel.objects.create(name="pager", encrypted_url="cannot be unsealed, so nothing is called", service="JSON")
         self.silence = world.ok("POST", "/silences", {"seconds": 600, "reason": self.text("reason")})["id"]
         for seconds in (0, 130):
             world.skip(seconds)

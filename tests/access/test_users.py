@@ -6,9 +6,9 @@ from click.testing import CliRunner
 from django.db import connection
 
 from dashboard.cli import main
-from tasks_app.engine import users
+from tasks_app.accounts import users
+from tasks_app.common.errors import Forbidden, Refused
 from tasks_app.models import AuditEntry, User
-from tasks_app.rules.errors import Forbidden, Refused
 from tasks_app.rules.roles import COMMAND_LINE
 from tests.access.people import PASSWORD, browser_of, log_in, person
 

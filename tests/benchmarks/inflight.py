@@ -30,26 +30,27 @@ def run_in(app, module, *arguments):
 def main(provider_url, count, profile, spread):
     from django.db import connection
 
-    from tasks_app.engine import configure
-    from tasks_app.engine.lifecycle import beginning
-    from tasks_app.engine.lifecycle.ledger import open_ledger
+    from tasks_app.config import saving
     from tasks_app.models import Task
+    from tasks_app.providers import names
     from tasks_app.rules.roles import COMMAND_LINE
+    from tasks_app.tasks import create
+    from tasks_app.tasks.transaction import open_transaction
 
     if profile:
-        configure.save_profile(COMMAND_LINE, PROVIDER, profile)
-    configure.save_provider(COMMAND_LINE, PROVIDER, DEFINITION | {"base_url": provider_url})
-    provider = configure.provider_named(PROVIDER)
-    version = configure.profile_named(PROVIDER if profile else "runbook").current()
-    with open_ledger([provider.pk]) as ledger:
-        for earlier in ledger.load(Task.objects.filter(provider=provider, due_at__isnull=False)):
+        saving.save_profile(COMMAND_LINE, PROVIDER, profile)
+    saving.save_provider(COMMAND_LINE, PROVIDER, DEFINITION | {"base_url": provider_url})
+    provider = names.provider_named(PROVIDER)
+    version = names.profile_named(PROVIDER if profile else "runbook").current()
+    with open_transaction([provider.pk]) as tx:
+        for earlier in tx.load(Task.objects.filter(provider=provider, due_at__isnull=False)):
             earlier.due_at = earlier.alarm_at = None
         tasks = [
             Task(provider=provider, profile_version=version, provider_task_id=f"tk-{os.urandom(13).hex()}")
             for _ in range(count)
         ]
         for task in tasks:
-            beginning.create(ledger, task, None, [])
+            create.store(tx, task, None, [])
         if spread:
             start = datetime.now(UTC) + timedelta(seconds=5 + count / 2500)
             for number, task in enumerate(tasks):

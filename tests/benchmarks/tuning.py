@@ -63,7 +63,8 @@ def main(path, judge_from, shuffles, copies):
 
 
 def load(rows, copies):
-    from tasks_app.engine.configure import provider_named, save_provider
+    from tasks_app.config.saving import save_provider
+    from tasks_app.providers.names import provider_named
     from tasks_app.rules.roles import COMMAND_LINE
     from tests.support import past
 

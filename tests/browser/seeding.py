@@ -14,13 +14,15 @@ def _submit(provider, count):
     django.setup()
     from django.db import transaction
 
-    from tasks_app.engine import intake
     from tasks_app.rules.roles import COMMAND_LINE
+    from tasks_app.tasks import create
 
     for first in range(0, count, 25):
         with transaction.atomic():
             for number in range(first, min(first + 25, count)):
-                intake.take(COMMAND_LINE, intake.Order(provider, {"prompt": "a kite"}, reference=f"order {number}"))
+                create.create_task(
+                    COMMAND_LINE, create.NewTask(provider, {"prompt": "a kite"}, reference=f"order {number}")
+                )
         time.sleep(0.1)  # lets the poller have the write lock
 
 

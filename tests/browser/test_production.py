@@ -8,7 +8,7 @@ import httpx
 import pytest
 from playwright.sync_api import expect
 
-from tasks_app.rules.limits import MAX_INPUT_BYTES, MAX_REQUEST_BYTES
+from tasks_app.common.limits import MAX_INPUT_BYTES, MAX_REQUEST_BYTES
 from tests.browser.harness import wait_until_live
 from tests.release.production import Production, adapted
 from tests.support.installation import COMMAND, PASSWORD, Stage

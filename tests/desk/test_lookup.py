@@ -5,10 +5,10 @@ from django.test.utils import CaptureQueriesContext
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tasks_app.engine import lookup, searchindex
+from tasks_app.common.limits import MAX_LOOKUP_IDS
+from tasks_app.db import searchindex
 from tasks_app.models import AuditEntry, SearchKey, Task
-from tasks_app.rules import pasted
-from tasks_app.rules.limits import MAX_LOOKUP_IDS
+from tasks_app.support import lookup, pasted
 from tests.desk.pages import words
 from tests.support.script import Answer, fails, says
 

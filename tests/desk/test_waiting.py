@@ -3,7 +3,7 @@
 import pytest
 from django.utils import timezone
 
-from tasks_app.engine import restores
+from tasks_app.tasks import restores
 from tests.desk.pages import words
 from tests.queue.backlog import pause, queue_up
 from tests.support.caller import KEYED_SUBMIT

@@ -6,12 +6,12 @@ import sys
 
 import pytest
 
-from tasks_app.engine.errands import perform_now
-from tasks_app.engine.lifecycle import beginning
-from tasks_app.engine.lifecycle.ledger import open_ledger
 from tasks_app.models import Alert, AuditEntry, Channel, PollingProfile, Provider, Task, User
 from tasks_app.notify.alerts.watch import Watch
 from tasks_app.notify.webhooks import queue
+from tasks_app.tasks import create
+from tasks_app.tasks.calls import perform_now
+from tasks_app.tasks.transaction import open_transaction
 from tests.integrations.pager import KEY, ROUTE
 from tests.integrations.receiver import deliver, subscribe
 from tests.support.machine import wait_for
@@ -25,10 +25,10 @@ def running(world, count, **profile):
     world.define({"initial_delay": 10, "max_delay": 10, "deadline": 10 * HOUR} | profile)
     world.script.otherwise = says("running")
     provider, version = Provider.objects.get(), PollingProfile.objects.get(name=world.name).current()
-    with open_ledger([provider.pk]) as ledger:
+    with open_transaction([provider.pk]) as tx:
         for number in range(count):
             task = Task(provider=provider, profile_version=version, provider_task_id=f"old-{number}")
-            beginning.create(ledger, task, None, [])
+            create.store(tx, task, None, [])
 
 
 def linked_tasks(world, message):
@@ -88,7 +88,7 @@ def test_a_provider_that_answers_only_now_and_then_is_failing(world, pager):
     replies = itertools.cycle([DOWN, DOWN, DOWN, says("running")])
     world.script.otherwise = lambda request: next(replies)
     pager.run(180, step=20)
-    assert not Provider.objects.get().traffic.backing_off_since
+    assert not Provider.objects.get().state.backing_off_since
     assert "Urgent: acme is failing" in pager.titles
 
 
@@ -96,7 +96,7 @@ def test_a_blip_tells_nobody(world, pager):
     running(world, 10, initial_delay=1, max_delay=1)
     world.script.otherwise = DOWN
     pager.run(8, step=2)
-    assert Provider.objects.get().traffic.backing_off_since
+    assert Provider.objects.get().state.backing_off_since
     world.script.otherwise = succeeds()
     pager.run(60)
     assert pager.titles == []

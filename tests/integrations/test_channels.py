@@ -10,11 +10,12 @@ import pytest
 from apprise.plugins.slack import NotifySlack
 from apprise.plugins.telegram import NotifyTelegram
 
+from tasks_app.common.encryption import encrypt
+from tasks_app.common.errors import Invalid
 from tasks_app.models import Channel
-from tasks_app.notify.alerts import channels, fence
+from tasks_app.net import socket_guard
+from tasks_app.notify.alerts import channels
 from tasks_app.notify.alerts.wording import Words
-from tasks_app.providers.sealing import seal
-from tasks_app.rules.errors import Invalid
 from tests.support.machine import free_port
 from tests.support.script import Answer
 
@@ -24,7 +25,7 @@ WORDS = Words("warning", "Needs a person: acme", f"It says “on_hold”.\n{LINK
 
 
 def send(url):
-    return channels.send(Channel(sealed_url=seal(url), service="It"), WORDS)
+    return channels.send(Channel(encrypted_url=encrypt(url), service="It"), WORDS)
 
 
 class MailServer(socketserver.StreamRequestHandler):
@@ -98,12 +99,14 @@ def test_a_plain_address_is_told_what_to_start_with():
 
 
 def test_link_local_addresses_are_known_in_each_spelling():
-    assert all(map(fence.is_forbidden_literal, ["169.254.169.254", "[fe80::1]", "fe80::1%eth0", "::ffff:169.254.0.1"]))
-    assert not any(map(fence.is_forbidden_literal, ["127.0.0.1", "10.0.0.1", "example.com", ""]))
+    assert all(
+        map(socket_guard.is_forbidden_literal, ["169.254.169.254", "[fe80::1]", "fe80::1%eth0", "::ffff:169.254.0.1"])
+    )
+    assert not any(map(socket_guard.is_forbidden_literal, ["127.0.0.1", "10.0.0.1", "example.com", ""]))
 
 
 def test_a_name_is_judged_by_the_address_that_is_dialled(server, smtp, monkeypatch):
-    monkeypatch.setattr(fence, "is_forbidden", lambda address: address in ("127.0.0.1", "::1"))
+    monkeypatch.setattr(socket_guard, "is_forbidden", lambda address: address in ("127.0.0.1", "::1"))
     for url in (server.url.replace("http", "json"), f"mailto://{smtp.address}"):
         assert "never called" in send(url.replace("127.0.0.1", "localhost"))
     with pytest.raises(Invalid, match="never called"):

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tasks_app.engine import taskobject
+from tasks_app.tasks import taskobject
 from tests.support.script import GONE, RESULT, fails, says, succeeds
 
 

@@ -4,7 +4,7 @@ from random import Random
 
 import pytest
 
-from tasks_app.engine.attention import needing_attention
+from tasks_app.health.attention import needing_attention
 from tasks_app.models import Alert, CallTally, Task, clock
 from tasks_app.web.overview.health import providers_health
 from tests.integrations.pager import ROUTE

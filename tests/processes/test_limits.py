@@ -7,7 +7,7 @@ import resource
 
 import pytest
 
-from tasks_app.rules.limits import MAX_INPUT_BYTES, MAX_REPLY_BYTES, MIB
+from tasks_app.common.limits import MAX_INPUT_BYTES, MAX_REPLY_BYTES, MIB
 from tests.support.installation import Stage
 from tests.support.machine import wait_for
 from tests.support.script import Answer, succeeds

@@ -9,10 +9,10 @@ from hypothesis import strategies as st
 
 from dashboard.cli import main
 from dashboard.commands import config
+from tasks_app.common.encryption import decrypt
 from tasks_app.models import PollingProfile, Provider
 from tasks_app.providers import tomlfile
 from tasks_app.providers.presets import all_presets
-from tasks_app.providers.sealing import unseal
 from tests.support.caller import SECRET
 from tests.support.installation import COMMAND
 from tests.support.script import says
@@ -144,7 +144,7 @@ def test_a_key_comes_from_standard_input(cli):
     cli("config import", FILE)
     assert cli("provider set-secret Acme", stdin=f"\ufeffBearer {SECRET}\r\n") == "Stored the key of acme.\n"
     assert "is empty" in cli("provider set-secret acme", stdin="\n", code=1)
-    assert unseal(Provider.objects.get().sealed_secret) == SECRET
+    assert decrypt(Provider.objects.get().encrypted_secret) == SECRET
 
 
 def test_check_needs_no_installation(tmp_path):

@@ -1,8 +1,8 @@
 import pytest
 
+from tasks_app.common.errors import Invalid
 from tasks_app.providers.definition import Definition, Errors
 from tasks_app.providers.expressions import REPLY_NAMES, ExpressionFailed, check, evaluate
-from tasks_app.rules.errors import Invalid
 
 READ = {"url": "/jobs/{id}", "status": "body.status"}
 SUBMIT = {"url": "/jobs", "id": "body.id"}

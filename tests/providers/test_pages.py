@@ -5,7 +5,7 @@ import pytest
 from django.core.files.uploadedfile import SimpleUploadedFile
 from django.test import Client
 
-from tasks_app.engine.samples import samples_of
+from tasks_app.config.samples import samples_of
 from tasks_app.models import PollingProfile, Provider, Task, User
 from tasks_app.providers.account import account_of, definition_of
 from tasks_app.providers.definition import Definition

@@ -4,13 +4,13 @@ from pathlib import Path
 
 import pytest
 
+from tasks_app.common.errors import Invalid, NotFound
 from tasks_app.providers import tomlfile
 from tasks_app.providers.presets import all_presets, preset_named
 from tasks_app.providers.replies import Reply, judge
 from tasks_app.providers.requests import build
 from tasks_app.providers.samples import trials
 from tasks_app.providers.tables import ProviderTable
-from tasks_app.rules.errors import Invalid, NotFound
 from tasks_app.rules.profile import BUILT_IN_PROFILES, Profile
 from tasks_app.rules.statuses import ENDINGS, CallKind, Outcome
 
@@ -78,8 +78,8 @@ def test_an_unclear_reply_is_no_ending(preset, text):
     for code in (200, 202, 301, 400, 401, 429, 500, 502, 503):
         if (preset.name, code) == ("azure-location", 200) and text in ("", "{}", "[]", "null"):
             continue  # there the code alone is the provider's word
-        finding = judge(definition_of(preset), CallKind.READ, Reply(code, {}, text), watching(preset))
-        assert finding.outcome not in {*ENDINGS, Outcome.NOT_FOUND}, code
+        parsed = judge(definition_of(preset), CallKind.READ, Reply(code, {}, text), watching(preset))
+        assert parsed.outcome not in {*ENDINGS, Outcome.NOT_FOUND}, code
 
 
 def test_blanks_are_tidied_and_the_provider_takes_the_given_name():
@@ -131,5 +131,5 @@ def test_a_code_that_only_looks_transient_is_not_classed_so(name, code, kind):
 )
 def test_fals_error_keeps_its_words_and_leaves_out_the_input(body, error):
     preset, reply = preset_named("fal"), Reply(504, {"x-fal-error-type": "request_timeout"}, json.dumps(body))
-    finding = judge(definition_of(preset), CallKind.FETCH, reply, watching(preset))
-    assert (finding.outcome, finding.error) == (Outcome.FAILED, error)
+    parsed = judge(definition_of(preset), CallKind.FETCH, reply, watching(preset))
+    assert (parsed.outcome, parsed.error) == (Outcome.FAILED, error)

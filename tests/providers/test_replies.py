@@ -5,8 +5,8 @@ from urllib.parse import quote
 
 import pytest
 
+from tasks_app.common.masking import MASK, Mask
 from tasks_app.providers.definition import Definition
-from tasks_app.providers.masking import MASK, Mask
 from tasks_app.providers.replies import Reply, judge, masked
 from tasks_app.rules.statuses import CallKind
 
@@ -73,8 +73,8 @@ def test_treat_as_counts_only_when_it_gives_an_http_code(treated, outcome):
     ("value", "taken"), [(0, "0"), (" a ", "a"), (True, ""), ({}, ""), ("a\0", ""), ("a" * 2001, "")]
 )
 def test_an_id_is_text_that_can_be_stored(value, taken):
-    finding = found({"id": value}, kind=CallKind.SUBMIT)
-    assert (finding.provider_task_id, finding.outcome) == (taken, "accepted" if taken else "unreadable")
+    parsed = found({"id": value}, kind=CallKind.SUBMIT)
+    assert (parsed.provider_task_id, parsed.outcome) == (taken, "accepted" if taken else "unreadable")
 
 
 @pytest.mark.parametrize(
@@ -113,10 +113,10 @@ def test_a_failed_fetch_can_name_an_ending_but_never_success(word, outcome):
     ],
 )
 def test_an_echoed_secret_is_masked_however_it_is_spelled(text):
-    finding = masked(found(text, headers={"x-echo": SECRET}), Mask(SECRET))
-    assert MASK in finding.reply.text
-    assert "0d1f6b27" not in repr([finding, finding.reply.body])
-    assert finding.outcome == found(text).outcome
+    parsed = masked(found(text, headers={"x-echo": SECRET}), Mask(SECRET))
+    assert MASK in parsed.reply.text
+    assert "0d1f6b27" not in repr([parsed, parsed.reply.body])
+    assert parsed.outcome == found(text).outcome
 
 
 def test_a_reply_without_the_secret_is_kept_verbatim():

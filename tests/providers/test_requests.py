@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tasks_app.providers.addresses import is_forbidden, with_whole_urls
+from tasks_app.common.addresses import is_forbidden, with_whole_urls
 from tasks_app.providers.definition import Definition
 from tasks_app.providers.requests import CannotBuild, build
 from tasks_app.rules.statuses import CallKind

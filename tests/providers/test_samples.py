@@ -4,14 +4,14 @@ import json
 
 import pytest
 
-from tasks_app.engine import configure, samples
-from tasks_app.engine.configfile import export_config, import_config
+from tasks_app.common.errors import Invalid, Problem, Refused
+from tasks_app.config import samples, saving
+from tasks_app.config.configfile import export_config, import_config
 from tasks_app.models import Call, Provider
 from tasks_app.providers import matrix
 from tasks_app.providers.account import definition_of
 from tasks_app.review import changes
 from tasks_app.review.report import Edit, Proposal
-from tasks_app.rules.errors import Invalid, Problem, Refused
 from tasks_app.rules.roles import COMMAND_LINE
 from tests.support.caller import DEFINITION, SECRET
 from tests.support.script import Answer, fails, says, succeeds
@@ -48,7 +48,7 @@ def test_the_api_stops_a_definition_that_breaks_a_stored_sample(world, change, f
     response = world.api("PUT", "/providers/acme", body)
     assert response.status_code == 422
     assert fault in response.json()["message"]
-    assert (acme().version, configure.unseal(acme().sealed_secret)) == (1, SECRET)
+    assert (acme().version, saving.decrypt(acme().encrypted_secret)) == (1, SECRET)
 
 
 def test_an_import_and_a_rollback_are_stopped_too(world):
@@ -58,7 +58,7 @@ def test_an_import_and_a_rollback_are_stopped_too(world):
     with pytest.raises(Invalid, match=r"providers\.acme\.samples\.done: expects succeeded"):
         import_config(COMMAND_LINE, old_file)
     with pytest.raises(Invalid, match=r"samples\.done: expects succeeded"):
-        configure.roll_back(COMMAND_LINE, acme(), 1)
+        saving.roll_back(COMMAND_LINE, acme(), 1)
     assert acme().version == 2
 
 

@@ -8,13 +8,13 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from cryptography.hazmat.primitives.asymmetric import ec
 
-from tasks_app.engine import grants
-from tasks_app.engine.errands import perform_now
-from tasks_app.engine.outbound import NoReply, Outbound
 from tasks_app.models import Payload
+from tasks_app.net import access_tokens
+from tasks_app.net.client import HttpClient, NoReply
 from tasks_app.providers.auth import stored_form
 from tasks_app.providers.definition import Auth
 from tasks_app.rules.statuses import Outcome
+from tasks_app.tasks.calls import perform_now
 from tests.providers.vendors.identity import CLIENT_SECRET, EMAIL, Identity, key_file, pem_of, rsa_key
 from tests.support.caller import DEFINITION
 from tests.support.machine import wait_for
@@ -25,7 +25,7 @@ LOOPBACK = "http://127.0.0.1:9"
 
 @pytest.fixture(autouse=True)
 def no_tokens_yet():
-    grants._slot.cache_clear()
+    access_tokens._slot.cache_clear()
 
 
 def oauth2(token_url):
@@ -198,8 +198,10 @@ def test_a_key_file_is_the_same_key_however_it_was_saved():
 
 
 async def ask(server, seconds=30):
-    async with Outbound() as outbound:
-        return await grants.grant_for(1, Auth(**oauth2(f"{server.url}/token")), CLIENT_SECRET, outbound, seconds)
+    async with HttpClient() as outbound:
+        return await access_tokens.access_token_for(
+            1, Auth(**oauth2(f"{server.url}/token")), CLIENT_SECRET, outbound, seconds
+        )
 
 
 def test_one_token_call_serves_many_calls_on_many_threads(server):

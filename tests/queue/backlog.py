@@ -1,15 +1,15 @@
 from collections import Counter
 
-from tasks_app.engine import intake
 from tasks_app.models import Task, Token
+from tasks_app.tasks import create
 
 
 def queue_up(world, numbers, *, seconds=0, caller="bot", more=(), **fields):
     """A task for each number, past the API, which would take most of a test's time."""
     world.token("client", caller)
     actor = Token.objects.get(name=caller).actor
-    orders = (intake.Order(world.name, {"n": n, "seconds": seconds, **dict(more)}, **fields) for n in numbers)
-    return [intake.take(actor, order)[0].uid for order in orders]
+    orders = (create.NewTask(world.name, {"n": n, "seconds": seconds, **dict(more)}, **fields) for n in numbers)
+    return [create.create_task(actor, order)[0].uid for order in orders]
 
 
 def states(tasks=None):

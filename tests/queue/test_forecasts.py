@@ -3,7 +3,7 @@
 import pytest
 from django.utils import timezone
 
-from tasks_app.engine.backlog import Backlog
+from tasks_app.health.backlog import Backlog
 from tasks_app.models import Provider, Task
 from tasks_app.rules.admission import Blocker
 from tests.queue.backlog import pause, queue_up

@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tasks_app.engine.positions import Positions, in_order
-from tasks_app.models import Task, Traffic
+from tasks_app.models import ProviderState, Task
 from tasks_app.rules import queue
+from tasks_app.tasks.positions import Positions, in_order
 from tests.queue.backlog import pause, queue_up, states
 from tests.support.script import GONE, HANG_UP, Answer, says
 
@@ -21,7 +21,7 @@ def positions(tasks):
     rows, shared = Task.objects.with_context().in_bulk(tasks, field_name="uid"), Positions()
     each_alone = [Positions().of(rows[task]) for task in tasks]
     assert [shared.of(rows[task]) for task in tasks + tasks[::-1]] == each_alone + each_alone[::-1]
-    order = in_order(Traffic.objects.get())
+    order = in_order(ProviderState.objects.get())
     assert [order.index(rows[task].pk) + 1 for task in tasks] == each_alone
     return each_alone
 

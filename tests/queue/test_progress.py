@@ -8,9 +8,9 @@ from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule, run_state_machine_as_test
 
-from tasks_app.engine.errands import perform_now
-from tasks_app.engine.lifecycle import ledger
-from tasks_app.models import Task, Traffic, clock
+from tasks_app.models import ProviderState, Task, clock
+from tasks_app.tasks.calls import perform_now
+from tasks_app.tasks.transaction import _random
 from tests.queue.backlog import pause, queue_up
 from tests.support.limited import FULL, NO_CREDIT, LimitedProvider
 from tests.support.script import Answer
@@ -50,7 +50,7 @@ def machine_in(world):
         @initialize(theirs=caps, ours=caps, video=caps, rate=st.sampled_from([None, 120]))
         def define(self, theirs, ours, video, rate):
             world.clock.move_to(START, tick=False)
-            ledger._random.seed(0)
+            _random.seed(0)
             world.script = self.provider = LimitedProvider(most_running=theirs or math.inf)
             self.provider.refuses = lambda request: (
                 FULL if request.json["hopeless"] else TROUBLES[self.trouble](request)
@@ -105,8 +105,8 @@ def machine_in(world):
 
         @rule()
         def a_worker_dies_with_its_calls(self):
-            for errand in world.claim("dead"):
-                perform_now(errand)
+            for call in world.claim("dead"):
+                perform_now(call)
 
         @rule()
         def a_task_is_sent_whenever_the_provider_would_take_one(self):
@@ -154,14 +154,14 @@ def machine_in(world):
 
         def patience(self):
             """Seconds for one task: a place may be held until a deadline, and tries go to hopeless tasks first."""
-            tries = Traffic.objects.get().admission.next_tries()
+            tries = ProviderState.objects.get().admission.next_tries()
             planned = max([0, *((moment - clock.now()).total_seconds() for moment in tries)])
             return planned + PROFILE["deadline"] + LONGEST_JOB + 6 * LONGEST_DELAY * (1 + len(self.hopeless))
 
         def run_until(self, arrived, seconds):
             give_up_at = world.elapsed + seconds
             while not arrived():
-                assert world.elapsed < give_up_at, f"the queue stands still: {Traffic.objects.get().admission}"
+                assert world.elapsed < give_up_at, f"the queue stands still: {ProviderState.objects.get().admission}"
                 world.run(2)
 
     return Backlog

@@ -2,8 +2,8 @@
 
 import pytest
 
-from tasks_app.engine.errands import perform_now
 from tasks_app.rules.admission import MOST_IN_FLIGHT
+from tasks_app.tasks.calls import perform_now
 from tests.queue.backlog import furthest_out_of_order, pause, queue_up, states
 from tests.support.caller import KEYED_SUBMIT
 from tests.support.limited import FULL, NO_CREDIT
@@ -177,10 +177,10 @@ def test_submits_start_slowly_and_widen_as_they_are_accepted(world, provider):
     world.define()
     queue_up(world, range(60))
     waves = []
-    while errands := [errand for errand in world.claim_all() if errand.costs_money]:
-        waves.append(len(errands))
-        world.record(*map(perform_now, errands))
-    assert waves == [3, 6, 12, MOST_IN_FLIGHT, MOST_IN_FLIGHT, 7]
+    while calls := [call for call in world.claim_all() if call.costs_money]:
+        waves.append(len(calls))
+        world.record(*map(perform_now, calls))
+    assert waves == [3, 6, *[MOST_IN_FLIGHT] * 6, 3]
 
 
 @pytest.mark.parametrize("accepted_first", [0, 30])
@@ -196,15 +196,15 @@ def test_an_outage_of_submits_leaves_a_handful_in_doubt(world, provider, accepte
 
 
 def test_submits_that_were_in_flight_together_do_not_lengthen_the_hold(world, provider):
-    provider.refuses = lambda request: Answer(503) if len(provider.jobs) >= 21 and request.at < 30 else None
+    provider.refuses = lambda request: Answer(503) if len(provider.jobs) >= 17 and request.at < 30 else None
     world.define()
     queue_up(world, range(45))
-    while errands := world.claim_all():
-        world.record(*map(perform_now, errands))
+    while calls := world.claim_all():
+        world.record(*map(perform_now, calls))
     assert states()[UNCERTAIN] == MOST_IN_FLIGHT
     world.run(40)
     assert [submit.at for submit in provider.submits if 0 < submit.at < 35] == [5, 15]
-    assert states() == {"succeeded": 27, UNCERTAIN: 18}
+    assert states() == {"succeeded": 35, UNCERTAIN: 10}
 
 
 def test_under_a_key_an_outage_leaves_nothing_in_doubt(world, provider):

@@ -6,9 +6,9 @@ import pytest
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
-from tasks_app.engine import turns
-from tasks_app.engine.errands import perform_now
-from tasks_app.models import Call, Traffic
+from tasks_app.models import Call, ProviderState
+from tasks_app.tasks import call_slots
+from tasks_app.tasks.calls import perform_now
 from tests.queue.backlog import queue_up, states
 from tests.support.limited import NO_CREDIT
 from tests.support.script import Answer, fails, says
@@ -42,7 +42,7 @@ def test_a_client_that_loops_on_recheck_gets_half_of_the_calls(world, provider, 
     [slow] = queue_up(world, ["slow"], seconds=1000)
     world.run(60)
     others = queue_up(world, range(5), caller="other")
-    monkeypatch.setattr(turns.time, "sleep", world.run)
+    monkeypatch.setattr(call_slots.time, "sleep", world.run)
     while states(others) != {"succeeded": 5} and world.elapsed < 200:
         world.act(slow, "recheck")
     causes = Counter(Call.objects.values_list("cause", flat=True).order_by("-id")[:20])
@@ -59,7 +59,7 @@ def test_a_person_leaves_the_poller_its_turn_at_the_only_place(world, monkeypatc
         world.record(*map(perform_now, world.claim()))
 
     one_tick(0)
-    monkeypatch.setattr(turns.time, "sleep", one_tick)
+    monkeypatch.setattr(call_slots.time, "sleep", one_tick)
     for _ in range(4):
         world.act(task, "recheck")
     causes = list(Call.objects.order_by("id").values_list("cause", flat=True))
@@ -88,7 +88,7 @@ def test_a_trial_submit_reopens_a_provider_that_looks_down_only_because_of_its_i
     world.run(15)
     assert provider.submits == []
     world.run(25)
-    assert (states(tasks), Traffic.objects.get().backing_off_since) == ({"succeeded": 5}, None)
+    assert (states(tasks), ProviderState.objects.get().backing_off_since) == ({"succeeded": 5}, None)
 
 
 def test_abandoning_the_ids_that_fail_ends_the_backing_off(world, provider):
@@ -97,11 +97,11 @@ def test_abandoning_the_ids_that_fail_ends_the_backing_off(world, provider):
         provider.on(f"GET /jobs/broken-{number}", Answer(503))
     broken = [world.watch(f"broken-{number}") for number in range(3)]
     world.run(10)
-    assert Traffic.objects.get().backing_off_since
+    assert ProviderState.objects.get().backing_off_since
     for task in broken:
         world.act(task, "abandon", reason="broken")
     world.run(10)
-    assert Traffic.objects.get().backing_off_since is None
+    assert ProviderState.objects.get().backing_off_since is None
 
 
 def test_ids_that_fail_after_a_restart_do_not_close_the_provider(world, provider):
@@ -196,3 +196,10 @@ def test_three_ids_that_break_after_they_were_answered_hold_no_submit(world, pro
     [new] = queue_up(world, ["new"])
     world.run(20)
     assert world.state(new) == "succeeded", world.get(new)["held"]
+
+
+def test_early_reads_are_spared_while_the_queue_waits_for_the_rate_limit(world, provider):
+    world.define(requests_per_minute=60)
+    queue_up(world, range(40), seconds=20)
+    world.run(160)
+    assert states() == {"succeeded": 40} and len(provider.seen) < 4 * 40, "on the usual schedule it is 7 calls each"

@@ -5,12 +5,14 @@ from contextlib import contextmanager
 from django.test import Client
 
 from dashboard.processes import shift
-from tasks_app.engine import samples, tokens, turns
+from tasks_app.accounts import tokens
+from tasks_app.config import samples
 from tasks_app.models import Call, Provider, Retention, Station, Task, clock
 from tasks_app.notify.alerts.watch import Watch
 from tasks_app.notify.upkeep import tidy
 from tasks_app.providers.account import account_of
 from tasks_app.rules.roles import COMMAND_LINE, Role
+from tasks_app.tasks import call_slots
 from tasks_app.upkeep import erasure, retention
 from tests.access.scene import Scene
 from tests.support.caller import INPUT, SECRET
@@ -41,7 +43,7 @@ def told(world):
     token = tokens.create_token(COMMAND_LINE, "a later version", Role.ADMIN)[1]
     unsent = _leave_things_unfinished(world)
     tasks = {task.uid: world.get(task.uid) for task in Task.objects.order_by("pk")}
-    with turns.turn(account_of(Provider.objects.get(name=world.name)), 10, background=False):
+    with call_slots.call_slot(account_of(Provider.objects.get(name=world.name)), 10, background=False):
         yield {
             "at": clock.now().isoformat(),
             "password": PASSWORD,

@@ -14,8 +14,8 @@ from django.db.migrations.recorder import MigrationRecorder
 
 from dashboard import addresses
 from dashboard.commands import check, startup
+from tasks_app.common.errors import Refused
 from tasks_app.models import Station, clock
-from tasks_app.rules.errors import Refused
 from tests.support.installation import PASSWORD
 
 

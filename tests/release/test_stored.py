@@ -14,9 +14,9 @@ from django.utils.module_loading import import_string
 
 from dashboard.commands.startup import migrate, use_database
 from tasks_app import models
-from tasks_app.engine.samples import samples_of
+from tasks_app.common.encryption import decrypt
+from tasks_app.config.samples import samples_of
 from tasks_app.providers.definition import Definition
-from tasks_app.providers.sealing import unseal
 from tasks_app.review.report import Proposal
 from tasks_app.review.runs import report_of
 from tasks_app.rules.statuses import UNFINISHED
@@ -24,6 +24,12 @@ from tasks_app.upkeep import archive
 from tests.release.store import STORED
 from tests.support.postgres import new_database
 from tests.support.script import Answer, succeeds
+
+RENAMED = {
+    "tasks_app_traffic": "tasks_app_providerstate",
+    "tasks_app_turn": "tasks_app_callslot",
+    "tasks_app_intakekey": "tasks_app_idempotencykey",
+}
 
 
 @pytest.fixture(params=sorted(STORED.iterdir()), ids=lambda folder: folder.name)
@@ -72,12 +78,12 @@ def assert_whole(facts, world):
     rows = {
         model._meta.db_table: list(model._base_manager.all()) for model in apps.get_models() if not model._meta.proxy
     }
-    assert [table for table, count in facts["rows"].items() if len(rows[table]) < count] == []
+    assert [table for table, count in facts["rows"].items() if len(rows[RENAMED.get(table, table)]) < count] == []
 
     sealed = [
-        value for table in rows.values() for row in table for name, value in vars(row).items() if "sealed" in name
+        value for table in rows.values() for row in table for name, value in vars(row).items() if "encrypted" in name
     ]
-    assert facts["secret"] in list(map(unseal, sealed))
+    assert facts["secret"] in list(map(decrypt, sealed))
     assert all(Definition.model_validate_json(version.document) for version in models.ProviderVersion.objects.all())
     assert all(version.values for version in models.ProfileVersion.objects.all())
     assert sum(len(samples_of(provider)) for provider in models.Provider.objects.all())

@@ -3,12 +3,13 @@
 import pytest
 from django.db.models import F
 
+from tasks_app.common.errors import Refused
+from tasks_app.config import assignment
 from tasks_app.models import AuditEntry, PollingProfile, Task
 from tasks_app.providers.account import account_of, definition_of
-from tasks_app.review import assignment, changes
+from tasks_app.review import changes
 from tasks_app.review.questions.outcomes import GAUGES, compare
 from tasks_app.review.report import Forecast
-from tasks_app.rules.errors import Refused
 from tasks_app.rules.roles import COMMAND_LINE
 from tests.support.caller import DEFINITION, SECRET
 from tests.support.script import fails

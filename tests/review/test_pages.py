@@ -106,7 +106,7 @@ def test_with_no_provider_the_page_says_what_it_is_for(person):
 
 def test_numpy_is_not_loaded_until_a_review_needs_it():
     program = (
-        "import sys, django; django.setup(); import dashboard.asgi, dashboard.urls, tasks_app.engine.poller;"
+        "import sys, django; django.setup(); import dashboard.asgi, dashboard.urls, tasks_app.polling.poller;"
         "print('tasks_app.review.runs' in sys.modules, 'numpy' in sys.modules)"
     )
     assert subprocess.check_output([sys.executable, "-c", program], text=True).split() == ["True", "False"]

@@ -2,9 +2,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from tasks_app.common.durations import seconds_in, written
 from tasks_app.models import PollingProfile
 from tasks_app.providers.account import account_of
-from tasks_app.rules.durations import seconds_in, written
 from tasks_app.rules.profile import LONGEST_SPAN, Profile
 from tasks_app.rules.schedule import most_reads
 from tasks_app.web.profiles.forms import LABELS, as_typed

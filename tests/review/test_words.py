@@ -1,6 +1,6 @@
 import pytest
 
-from tasks_app.engine.samples import samples_of
+from tasks_app.config.samples import samples_of
 from tasks_app.models import Change, Provider
 from tasks_app.providers.account import account_of
 from tasks_app.review import changes, words

@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from tasks_app.common.errors import Invalid
 from tasks_app.rules import schedule
-from tasks_app.rules.errors import Invalid
 from tasks_app.rules.profile import BUILT_IN_PROFILES, SHORTEST_WAIT, Profile
 
 profiles = st.builds(

@@ -2,10 +2,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tasks_app.rules import jsontext, messages
+from tasks_app.common import jsontext
+from tasks_app.common.text import folded, matches_any, storable
+from tasks_app.rules import messages
 from tasks_app.rules.messages import Situation
 from tasks_app.rules.parameters import MAX_PARAMETERS, parameters_of
-from tasks_app.rules.text import folded, matches_any, storable
 
 
 @given(st.text(st.characters(exclude_categories=[])))

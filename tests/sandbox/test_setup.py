@@ -5,14 +5,15 @@ from threading import Event
 
 import pytest
 
-from tasks_app.engine import controls
-from tasks_app.engine.configure import profile_named, provider_named, save_profile, save_provider
+from tasks_app.common.errors import Refused
+from tasks_app.config.saving import save_profile, save_provider
 from tasks_app.models import AuditEntry, PollingProfile, Provider, Task
 from tasks_app.providers.account import account_of, definition_of
-from tasks_app.rules.errors import Refused
+from tasks_app.providers.names import profile_named, provider_named
 from tasks_app.rules.roles import COMMAND_LINE
 from tasks_app.sandbox import backlog, setup, stream
 from tasks_app.sandbox.stories import Job, Phase, story_of
+from tasks_app.tasks import controls
 from tests.access.people import browser_of
 from tests.access.scene import Scene
 from tests.access.walk import walk
@@ -71,7 +72,7 @@ def test_a_restart_on_another_port_keeps_the_secret_and_what_people_changed(demo
     account = account_of(provider)
     assert (account.definition.base_url, account.secret) == (f"{MOVED}/video", setup.sandbox_secret())
     assert (account.definition.requests_per_minute, provider.is_demo) == (600, True)
-    assert (provider.traffic.submits_paused, provider.traffic.reads_paused) == (True, False)
+    assert (provider.state.submits_paused, provider.state.reads_paused) == (True, False)
     stream.send(1)
     assert Task.objects.latest("pk").profile.deadline == 90
 

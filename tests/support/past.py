@@ -10,10 +10,10 @@ from django.core.management.color import no_style
 from django.db import connection, connections, transaction
 from django.db.models import Max
 
-from tasks_app.engine.bulksql import add_to_rows
+from tasks_app.config.assignment import version_for
+from tasks_app.db.rows import add_to_rows
 from tasks_app.models import Attempt, Call, CallTally, Parameters, Task
 from tasks_app.models.tasks import new_uid
-from tasks_app.review.assignment import version_for
 from tasks_app.rules import schedule
 from tasks_app.rules.parameters import parameters_of
 from tasks_app.rules.statuses import Flag

@@ -39,7 +39,7 @@ class Template:
 
 def _fill():
     open_installation()
-    from tasks_app.engine import tokens, users
+    from tasks_app.accounts import tokens, users
 
     for role in STAFF_ROLES:
         users.create_user(COMMAND_LINE, person_name(role), role, PASSWORD)

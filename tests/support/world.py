@@ -8,14 +8,15 @@ from django.db import connection
 from django.test import Client
 from django.utils import timezone
 
-from tasks_app.engine import dispatch, jobs, turns
-from tasks_app.engine.diagnosis import health_of
-from tasks_app.engine.errands import perform_now
-from tasks_app.engine.lifecycle import ledger
-from tasks_app.engine.outbound import NoReply, Outbound
-from tasks_app.models import Task, Token, Traffic
+from tasks_app.background import jobs
+from tasks_app.health.diagnosis import health_of
+from tasks_app.models import ProviderState, Task, Token
+from tasks_app.net.client import HttpClient, NoReply
+from tasks_app.polling import dispatch
 from tasks_app.providers.replies import Reply
 from tasks_app.rules.statuses import Outcome
+from tasks_app.tasks import call_slots, transaction
+from tasks_app.tasks.calls import perform_now
 from tests.support.caller import Caller
 from tests.support.script import Script, Seen
 
@@ -24,8 +25,9 @@ _SMALLEST_STEP = timedelta(seconds=0.05)
 # Asked at every step, where the ORM would spend far longer writing it than the database takes to answer.
 _WHAT_COMES_NEXT = """
     SELECT min(due_at), min(alarm_at), min(lease_until), (SELECT min(due_at) FROM tasks_app_job),
-        (SELECT min(queue_due_at) FROM tasks_app_traffic),
-        (SELECT min(next_slot_at) FROM tasks_app_traffic), (SELECT count(backing_off_since) FROM tasks_app_traffic)
+        (SELECT min(queue_due_at) FROM tasks_app_providerstate),
+        (SELECT min(next_slot_at) FROM tasks_app_providerstate),
+        (SELECT count(backing_off_since) FROM tasks_app_providerstate)
     FROM tasks_app_task
 """
 
@@ -49,9 +51,9 @@ class World(Caller):
         self.script = Script()
         self.script.url = "http://127.0.0.1:9"
         clock.move_to(START, tick=False)
-        ledger._random.seed(0)
-        monkeypatch.setattr(Outbound, "send", self._send)
-        monkeypatch.setattr(turns, "time", SimpleNamespace(sleep=self.skip))
+        transaction._random.seed(0)
+        monkeypatch.setattr(HttpClient, "send", self._send)
+        monkeypatch.setattr(call_slots, "time", SimpleNamespace(sleep=self.skip))
 
     @property
     def elapsed(self):
@@ -78,7 +80,7 @@ class World(Caller):
         return " ".join([row.status, *row.flag_names])
 
     def health(self):
-        return health_of(Traffic.objects.get(provider__name=self.name), timezone.now())
+        return health_of(ProviderState.objects.get(provider__name=self.name), timezone.now())
 
     def skip(self, seconds):
         """Time passes with no poller running."""
@@ -86,24 +88,24 @@ class World(Caller):
 
     def claim(self, holder="shift"):
         """One tick."""
-        return dispatch.tick([], dispatch.providers_with_work(), dispatch.Room(holder)).errands
+        return dispatch.tick([], dispatch.providers_with_work(), dispatch.Capacity(holder)).calls
 
     def claim_all(self, holder="shift"):
         """As many ticks as lease anything, with no call coming back in between."""
-        errands = []
+        calls = []
         while more := self.claim(holder):
-            errands += more
-        return errands
+            calls += more
+        return calls
 
-    def record(self, *reports):
-        dispatch.tick(list(reports), set(), None)
+    def record(self, *results):
+        dispatch.tick(list(results), set(), None)
 
     def run(self, seconds=0):
         """The poller and the jobs run for this long."""
         end = timezone.now() + timedelta(seconds=seconds)
         while True:
-            while errands := self.claim():
-                self.record(*map(perform_now, errands))
+            while calls := self.claim():
+                self.record(*map(perform_now, calls))
             for job in jobs.claim("station"):
                 jobs.run(*job)
             if timezone.now() >= end:

@@ -9,16 +9,18 @@ from django.apps import apps
 from django.db import connection
 
 from dashboard.commands.upkeep import finish_erasures
-from tasks_app.engine import controls, notes, samples
-from tasks_app.engine.errands import Errand, perform_now
-from tasks_app.engine.tables import Table, Tally
+from tasks_app.common.errors import Invalid
+from tasks_app.config import samples
+from tasks_app.db.tables import Table, Tally
 from tasks_app.models import AuditEntry, Call, Change, Erasure, Job, Payload, Provider, Review, StoredSample, Task
 from tasks_app.providers.account import account_of
 from tasks_app.review.report import Answer as ReviewAnswer
 from tasks_app.review.report import Proposal, Report
-from tasks_app.rules.errors import Invalid
 from tasks_app.rules.roles import COMMAND_LINE
 from tasks_app.rules.statuses import CallKind, Cause
+from tasks_app.support import notes
+from tasks_app.tasks import controls
+from tasks_app.tasks.calls import PlannedCall, perform_now
 from tasks_app.upkeep import erasure, retention, scrubbing
 from tests.integrations.test_webhooks import deliver, subscribe
 from tests.support.caller import DEFINITION
@@ -138,7 +140,7 @@ def test_a_read_that_was_in_flight_brings_nothing_back(world):
     task = world.play(fails(), says("succeeded", result=PRIVATE, echo=PRIVATE), read=KEEPING)
     world.run(5)
     row = world.row(task)
-    report = perform_now(Errand.about(row, account_of(row.provider), CallKind.READ, Cause.RECHECK))
+    report = perform_now(PlannedCall.about(row, account_of(row.provider), CallKind.READ, Cause.RECHECK))
     erase(world, "id", task)
     world.record(report)
     assert tables_with(PRIVATE) == set()

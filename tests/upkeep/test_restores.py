@@ -8,10 +8,11 @@ from django.db import transaction
 from django.test import override_settings
 from django.utils import timezone
 
-from tasks_app.engine import bulk, dispatch, poller, restores
-from tasks_app.engine.errands import perform_now
-from tasks_app.models import AuditEntry, BulkRun, Task, Traffic
+from tasks_app.models import AuditEntry, BulkRun, ProviderState, Task
+from tasks_app.polling import dispatch, poller
 from tasks_app.rules.roles import Action
+from tasks_app.tasks import bulk, restores
+from tasks_app.tasks.calls import perform_now
 from tests.integrations.test_webhooks import deliver, received, subscribe
 from tests.support.caller import KEYED_SUBMIT
 from tests.support.limited import LimitedProvider
@@ -131,7 +132,7 @@ def lost_time(world):
     """All that is stored inside the block is undone, but the provider has had its calls."""
     with transaction.atomic():
         yield
-        sends = [(traffic.provider, traffic.sends) for traffic in Traffic.objects.select_related("provider")]
+        sends = [(state.provider, state.sends) for state in ProviderState.objects.select_related("provider")]
         transaction.set_rollback(True)
     for provider, count in sends:  # which a commit would have done
         restores.note_sends(provider, count)
@@ -245,7 +246,7 @@ def test_an_older_copy_of_the_database_is_treated_as_a_restore(world, noticed_by
     if noticed_by == "a start":
         restores.notice_an_older_copy()
     else:
-        poller._store_and_claim([], dispatch.Room("shift"), dispatch.Claim())
+        poller.store_and_claim([], dispatch.Capacity("shift"), dispatch.Claim())
     new = world.submit({"n": "new"})
     restores.notice_an_older_copy()
     world.run(10)

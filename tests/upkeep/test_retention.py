@@ -8,9 +8,9 @@ from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
 from django_q.models import Task as ClusterFailure
 
-from tasks_app.engine import notes
 from tasks_app.models import AuditEntry, BulkItem, BulkRun, Call, CallTally, Payload, Retention, Task
 from tasks_app.rules.roles import COMMAND_LINE
+from tasks_app.support import notes
 from tasks_app.upkeep import batches, retention, thinning
 from tests.integrations.test_webhooks import deliver, subscribe
 from tests.support.caller import INPUT

@@ -4,7 +4,7 @@ import tracemalloc
 from django.apps import apps
 from django.contrib.sessions.models import Session
 
-from tasks_app.engine.tables import Table
+from tasks_app.db.tables import Table
 
 
 def test_rows_pass_through_in_bounded_memory(transactional_db):

@@ -5,8 +5,8 @@ import pytest
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
-from tasks_app.engine import actions, bulk, bulkjob
 from tasks_app.models import BulkItem, BulkRun, Decision, Job, User
+from tasks_app.tasks import actions, bulk, bulk_job
 from tests.support.script import GONE, Answer, fails, says, succeeds
 
 
@@ -212,7 +212,7 @@ def test_tasks_that_need_no_call_share_a_transaction_and_each_passes_the_gate(wo
         world.act(tasks.pop(), "abandon", reason="since the preview")
         operator.post(url, {"seconds": "1h"})
         with CaptureQueriesContext(connection) as captured:
-            bulkjob.work(BulkRun.objects.latest("pk").pk, world.row(tasks[0]).provider_id)
+            bulk_job.work(BulkRun.objects.latest("pk").pk, world.row(tasks[0]).provider_id)
         return len(captured)
 
     tasks = started(world, *[says("running")] * 3)
@@ -227,9 +227,9 @@ def test_tasks_that_need_no_call_share_a_transaction_and_each_passes_the_gate(wo
 
 def test_stop_takes_effect_between_batches(world, operator, monkeypatch):
     started(world, *[says("running")] * 3)
-    monkeypatch.setattr(bulkjob, "IN_ONE_TRANSACTION", 2)
+    monkeypatch.setattr(bulk_job, "IN_ONE_TRANSACTION", 2)
     operator.post(url := preview(operator, "extend"))
-    monkeypatch.setattr(bulkjob.time, "sleep", lambda _: operator.post(f"{url}stop/"))
+    monkeypatch.setattr(bulk_job.time, "sleep", lambda _: operator.post(f"{url}stop/"))
     world.run(5)
     assert (outcomes(), Decision.objects.count()) == ({"done": 2, "waiting": 1}, 2)
 

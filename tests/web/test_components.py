@@ -5,7 +5,7 @@ from django import forms
 from django.template import Context, Template
 from django.utils import timezone
 
-from tasks_app.rules.errors import Invalid
+from tasks_app.common.errors import Invalid
 from tasks_app.rules.statuses import FLAGS_BY_NAME, Status
 from tasks_app.web.problems import add_to_form
 from tasks_app.web.ui.labels import FLAG_LOOKS, STATUS_LOOKS

@@ -1,4 +1,4 @@
-from tasks_app.engine.samples import samples_of
+from tasks_app.config.samples import samples_of
 from tasks_app.providers import matrix
 from tasks_app.providers.account import definition_of
 from tasks_app.sandbox import setup

@@ -9,7 +9,7 @@ from django.db import connection
 from django.http import QueryDict
 from django.test.utils import CaptureQueriesContext
 
-from tasks_app.models import Task, Traffic
+from tasks_app.models import ProviderState, Task
 from tasks_app.web.tasklist import conditions, exports, facets, paging
 from tasks_app.web.tasklist.filters import TaskFilter
 from tests.support.caller import DEFINITION
@@ -190,6 +190,6 @@ def test_support_exports_no_input_and_no_whole_reply(world, person):
 @pytest.mark.skipif(connection.vendor != "sqlite", reason="PostgreSQL scans a table this small whatever its indexes")
 @pytest.mark.parametrize("query", ["error_code=busy", "raw_status=odd", "workload=veo", "attention=yes"])
 def test_filters_do_not_scan_the_tasks(tasks, query):
-    Traffic.objects.update(reads_paused=True)
+    ProviderState.objects.update(reads_paused=True)
     plan = TaskFilter(QueryDict(query)).tasks().order_by("-pk").values("pk").explain()
     assert "SCAN" not in plan

@@ -148,7 +148,7 @@ def test_try_one_now_opens_a_queue_whose_trouble_is_over(world, operator):
 def test_try_one_now_overrides_neither_a_retry_after_nor_a_pause(world, operator):
     refused_queue(world, Answer(429, headers={"Retry-After": 600}))
     assert "as the provider asked" in words(operator.get(QUEUE)) and not try_form(operator)
-    asked_until = world.row(listed(operator)[0]).provider.traffic.admission.next_tries()[0]
+    asked_until = world.row(listed(operator)[0]).provider.state.admission.next_tries()[0]
     operator.post(QUEUE + "try/", {"planned_at": asked_until.isoformat()})
     world.script.on("POST /jobs", NO_CREDIT)
     world.run(590)

@@ -7,13 +7,13 @@ from urllib.parse import unquote
 
 from django.conf import settings
 
+from tasks_app.common.encryption import CannotDecrypt, decrypt
+from tasks_app.common.errors import Invalid
+from tasks_app.common.masking import MASK
+from tasks_app.common.text import storable
 from tasks_app.models import Channel, clock
-from tasks_app.notify.alerts import fence
+from tasks_app.net import socket_guard
 from tasks_app.notify.alerts.wording import Words
-from tasks_app.providers.masking import MASK
-from tasks_app.providers.sealing import CannotUnseal, unseal
-from tasks_app.rules.errors import Invalid
-from tasks_app.rules.text import storable
 
 if TYPE_CHECKING:
     import apprise
@@ -42,7 +42,7 @@ def service_for(url: str) -> "apprise.NotifyBase":
     if (service := apprise.Apprise.instantiate(url, asset=asset)) is None:
         hint = ". For a receiver of your own, start it with jsons://" if url.lower().startswith("http") else ""
         raise Invalid({"url": f"is not one that Apprise knows, or lacks a part that the service needs{hint}"})
-    if fence.is_forbidden_literal(str(service.host or "")):
+    if socket_guard.is_forbidden_literal(str(service.host or "")):
         raise Invalid({"url": _FORBIDDEN})
     return service
 
@@ -52,10 +52,10 @@ def send(channel: Channel, words: Words) -> str:
     import apprise
 
     try:
-        sender = apprise.Apprise(service_for(url := unseal(channel.sealed_url)))
-    except (CannotUnseal, Invalid) as error:
+        sender = apprise.Apprise(service_for(url := decrypt(channel.encrypted_url)))
+    except (CannotDecrypt, Invalid) as error:
         return str(error)
-    with fence.guarding() as refused:
+    with socket_guard.guarding() as refused:
         result = sender.notify(
             words.body, words.title, words.tone, apprise.NotifyFormat.TEXT, timeout=TIMEOUT, log_level=logging.DEBUG
         )

@@ -5,15 +5,15 @@ from datetime import timedelta
 from django.db import transaction
 from django.db.models import F
 
-from tasks_app.engine.configure import provider_named
+from tasks_app.common.encryption import encrypt
+from tasks_app.common.errors import Invalid, NotFound
+from tasks_app.common.limits import MAX_ID_LENGTH, MAX_REASON_LENGTH
+from tasks_app.common.text import folded, plain_name, storable, typed
 from tasks_app.models import Alert, AuditEntry, Channel, Level, Silence, clock
 from tasks_app.notify.alerts import channels, outbox, wording
 from tasks_app.notify.alerts.kinds import KINDS, title_of
-from tasks_app.providers.sealing import seal
-from tasks_app.rules.errors import Invalid, NotFound
-from tasks_app.rules.limits import MAX_ID_LENGTH, MAX_REASON_LENGTH
+from tasks_app.providers.names import provider_named
 from tasks_app.rules.roles import Actor, Role
-from tasks_app.rules.text import folded, plain_name, storable, typed
 
 LONGEST_SILENCE = timedelta(days=30)
 
@@ -24,7 +24,7 @@ def acknowledge(actor: Actor, alert_id: int) -> Alert:
     actor.require(Role.OPERATOR)
     row = Alert.objects.filter(pk=alert_id)
     taken = row.filter(acknowledged_at=None).update(
-        acknowledged_at=clock.now(), acknowledged_by=actor.name, told_tasks=F("tasks"), revision=F("revision") + 1
+        acknowledged_at=clock.now(), acknowledged_by=actor.name, told_tasks=F("tasks")
     )
     if (alert := row.first()) is None:
         raise NotFound("There is no such alert.")
@@ -85,7 +85,12 @@ def save_channel(
     values: dict[str, object] = {"least_level": least_level}
     if url:
         service = channels.service_for(url)
-        values |= {"sealed_url": seal(url), "service": str(service.service_name)[:100], "tried_at": None, "error": ""}
+        values |= {
+            "encrypted_url": encrypt(url),
+            "service": str(service.service_name)[:100],
+            "tried_at": None,
+            "error": "",
+        }
     with transaction.atomic():
         if not url and not Channel.objects.filter(name=name).exists():
             raise Invalid({"url": "is required"})

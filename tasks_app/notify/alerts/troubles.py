@@ -9,8 +9,8 @@ from functools import cache
 
 from django.db.models import Count
 
-from tasks_app.engine import attention
-from tasks_app.engine.diagnosis import health_of
+from tasks_app.health import attention
+from tasks_app.health.diagnosis import health_of
 from tasks_app.models import Provider, Station, Task, Webhook
 from tasks_app.notify.alerts.kinds import (
     CAUSED_BY_OUTAGES,
@@ -59,8 +59,8 @@ class Trouble:
 
 def present_troubles(now: datetime) -> dict[str, Trouble]:
     """Outages come first."""
-    providers = Provider.objects.select_related("traffic").in_bulk()
-    healths = {provider: health_of(provider.traffic, now) for provider in providers.values()}
+    providers = Provider.objects.select_related("state").in_bulk()
+    healths = {provider: health_of(provider.state, now) for provider in providers.values()}
     poller = list(_poller())
     found = [*poller, *_providers(healths, has_poller=not poller), *_flags(healths, now), *_webhooks(now)]
     return {trouble.key: trouble for trouble in found}

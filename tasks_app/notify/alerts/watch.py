@@ -8,12 +8,12 @@ from django.db import IntegrityError, transaction
 from django.db.models import F, QuerySet
 from django.forms import model_to_dict
 
-from tasks_app.engine.clockstep import TOLERANCE
 from tasks_app.models import Alert, AlertMessage, Channel, Level, Silence, clock
 from tasks_app.notify.alerts import outbox, wording
 from tasks_app.notify.alerts.kinds import CAUSED_BY_OUTAGES, JOBS_FAILING, KINDS, OUTAGES, TOLD_ONCE
 from tasks_app.notify.alerts.troubles import Trouble, present_troubles
 from tasks_app.rules.health import Part, is_left_unproven
+from tasks_app.tasks.clock_step import TOLERANCE
 
 logger = logging.getLogger("longwatch")
 
@@ -42,7 +42,7 @@ class Watch:
             outbox.follow_clock(self._looked_at - now)
         self._looked_at = now
         # Alerts before troubles: if another process acts in between, our revision is the stale one.
-        found = Alert.objects.open().select_related("provider__traffic").order_by("-level")
+        found = Alert.objects.open().select_related("provider__state").order_by("-level")
         alerts, troubles = {alert.key: alert for alert in found}, present_troubles(now)
         sure = [trouble for trouble in troubles.values() if trouble.is_sure]
         marks = [mark for trouble in sure for mark in (_under_any_name(trouble), _as_it_is(trouble))]
@@ -169,7 +169,7 @@ def _settle(alert: Alert, troubles: list[Trouble], now: datetime) -> list[AlertM
 def _has_recovered(alert: Alert) -> bool:
     """An outage also goes when nothing is left to fail, as under a pause."""
     parts = [Part.JOBS] if alert.kind == JOBS_FAILING else [Part.SUBMITS, Part.READS] if alert.kind in OUTAGES else []
-    record = alert.provider and alert.provider.traffic.track_record
+    record = alert.provider and alert.provider.state.track_record
     return not (record and any(is_left_unproven(record, part, alert.opened_at) for part in parts))
 
 

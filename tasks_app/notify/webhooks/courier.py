@@ -8,12 +8,12 @@ from concurrent.futures import ThreadPoolExecutor
 
 from django.db import connection
 
-from tasks_app.engine.outbound import Outbound
+from tasks_app.common.limits import MIB
 from tasks_app.models import DATABASE_TROUBLE, clock
+from tasks_app.net.client import HttpClient
 from tasks_app.notify.webhooks import message, queue
 from tasks_app.notify.webhooks.message import Answer
 from tasks_app.notify.webhooks.queue import Parcel
-from tasks_app.rules.limits import MIB
 
 logger = logging.getLogger("longwatch")
 
@@ -28,13 +28,13 @@ Answers = list[tuple[Parcel, Answer | None]]
 
 async def deliver(stopping: asyncio.Event) -> None:
     with ThreadPoolExecutor(1, "courier-database") as database:
-        async with Outbound() as outbound:
+        async with HttpClient() as outbound:
             await Courier(database, outbound).run(stopping)
         database.submit(lambda: connection.close())
 
 
 class Courier:
-    def __init__(self, database: ThreadPoolExecutor, outbound: Outbound) -> None:
+    def __init__(self, database: ThreadPoolExecutor, outbound: HttpClient) -> None:
         self._database, self._outbound = database, outbound
         self._calls: dict[asyncio.Task[Answer | None], Parcel] = {}
         self._answers: Answers = []

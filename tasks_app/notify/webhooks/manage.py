@@ -9,16 +9,16 @@ from typing import Any
 from django.db import transaction
 from django.db.models import Count, QuerySet
 
-from tasks_app.engine.outbound import Outbound
+from tasks_app.common import addresses
+from tasks_app.common.encryption import CannotDecrypt, decrypt, encrypt
+from tasks_app.common.errors import Invalid, NotFound
+from tasks_app.common.limits import MAX_ID_LENGTH
+from tasks_app.common.text import folded, plain_name, storable, typed
 from tasks_app.models import AuditEntry, Delivery, Token, Webhook, clock
+from tasks_app.net.client import HttpClient
 from tasks_app.notify import events
 from tasks_app.notify.webhooks import message
-from tasks_app.providers import addresses
-from tasks_app.providers.sealing import CannotUnseal, seal, unseal
-from tasks_app.rules.errors import Invalid, NotFound
-from tasks_app.rules.limits import MAX_ID_LENGTH
 from tasks_app.rules.roles import Actor, Role
-from tasks_app.rules.text import folded, plain_name, storable, typed
 
 
 def named(actor: Actor, name: str) -> Webhook:
@@ -48,12 +48,12 @@ def save(
     values: dict[str, Any] = {"url": _url(url), "types": events.known_types("types", types), "paused": paused}
     if token is not None:
         values["token"] = _client(token)
-    first = values | {"sealed_secret": seal(message.new_secret()), "cursor": events.newest_id()}
+    first = values | {"encrypted_secret": encrypt(message.new_secret()), "cursor": events.newest_id()}
     webhook, created = Webhook.objects.select_for_update().get_or_create(name=name, defaults=first)
     if only_new and not created:
         raise Invalid({"name": "is taken"})
     if not _secret_can_be_read(webhook):
-        values |= {"sealed_secret": first["sealed_secret"], "sealed_old_secret": "", "rotated_at": None}
+        values |= {"encrypted_secret": first["encrypted_secret"], "encrypted_old_secret": "", "rotated_at": None}
     changed = {key: value for key, value in values.items() if getattr(webhook, key) != value}
     for key, value in changed.items():
         setattr(webhook, key, value)
@@ -83,8 +83,8 @@ def _client(name: str) -> Token | None:
 
 
 def _secret_can_be_read(webhook: Webhook) -> bool:
-    with contextlib.suppress(CannotUnseal):
-        return bool(unseal(webhook.sealed_secret))
+    with contextlib.suppress(CannotDecrypt):
+        return bool(decrypt(webhook.encrypted_secret))
     return False
 
 
@@ -110,9 +110,9 @@ def delete(actor: Actor, name: str) -> None:
 def rotate_secret(actor: Actor, name: str) -> Webhook:
     """Deliveries are signed with both secrets for a day, so that the receiver can change over without a gap."""
     webhook = named(actor, name)
-    webhook.sealed_old_secret = webhook.sealed_secret if _secret_can_be_read(webhook) else ""
-    webhook.sealed_secret, webhook.rotated_at = seal(message.new_secret()), clock.now()
-    webhook.save(update_fields=["sealed_secret", "sealed_old_secret", "rotated_at"])
+    webhook.encrypted_old_secret = webhook.encrypted_secret if _secret_can_be_read(webhook) else ""
+    webhook.encrypted_secret, webhook.rotated_at = encrypt(message.new_secret()), clock.now()
+    webhook.save(update_fields=["encrypted_secret", "encrypted_old_secret", "rotated_at"])
     AuditEntry.record(actor, "webhook.secret_rotated", webhook.name)
     return webhook
 
@@ -138,7 +138,7 @@ def send_test(actor: Actor, name: str) -> message.Try:
     body = message.encoded({"type": "webhook.test", "at": clock.now(), "task": None})
 
     async def post() -> message.Answer:
-        async with Outbound() as outbound:
+        async with HttpClient() as outbound:
             return await message.post(outbound, webhook, f"msg_test_{secrets.token_hex(8)}", body)
 
     return asyncio.run(post()).tried

@@ -11,12 +11,12 @@ import standardwebhooks
 from django.core.serializers.json import DjangoJSONEncoder
 from pydantic import BaseModel
 
-from tasks_app.engine.outbound import NoReply, Outbound
+from tasks_app.common.encryption import CannotDecrypt, decrypt
+from tasks_app.common.masking import Mask
+from tasks_app.common.text import storable
 from tasks_app.models import Webhook, clock
-from tasks_app.providers.masking import Mask
+from tasks_app.net.client import HttpClient, NoReply
 from tasks_app.providers.requests import Request
-from tasks_app.providers.sealing import CannotUnseal, unseal
-from tasks_app.rules.text import storable
 
 TIMEOUT = 15
 OLD_SECRET_LASTS = timedelta(days=1)
@@ -54,7 +54,7 @@ def old_secret_until(webhook: Webhook) -> datetime | None:
     return until if until and until > clock.now() else None
 
 
-async def post(outbound: Outbound, webhook: Webhook, identifier: str, body: bytes, limit: float = TIMEOUT) -> Answer:
+async def post(outbound: HttpClient, webhook: Webhook, identifier: str, body: bytes, limit: float = TIMEOUT) -> Answer:
     began = clock.now()
 
     def tried(http_status: int | None, error: str | None) -> Try:
@@ -64,7 +64,7 @@ async def post(outbound: Outbound, webhook: Webhook, identifier: str, body: byte
     try:
         keys = _secrets(webhook)
         reply = await outbound.send(_signed(webhook.url, keys, identifier, body, began), limit)
-    except (NoReply, CannotUnseal) as error:
+    except (NoReply, CannotDecrypt) as error:
         return Answer(tried(None, str(error)))
     if 200 <= reply.code < 300:
         return Answer(tried(reply.code, None))
@@ -74,8 +74,8 @@ async def post(outbound: Outbound, webhook: Webhook, identifier: str, body: byte
 
 
 def _secrets(webhook: Webhook) -> list[str]:
-    old = [webhook.sealed_old_secret] if old_secret_until(webhook) else []
-    return [unseal(sealed) for sealed in (webhook.sealed_secret, *old) if sealed]
+    old = [webhook.encrypted_old_secret] if old_secret_until(webhook) else []
+    return [decrypt(encrypted) for encrypted in (webhook.encrypted_secret, *old) if encrypted]
 
 
 def _signed(url: str, keys: list[str], identifier: str, body: bytes, now: datetime) -> Request:

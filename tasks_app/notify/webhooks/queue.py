@@ -9,11 +9,11 @@ from datetime import datetime, timedelta
 from django.db import transaction
 from django.db.models import F, QuerySet
 
-from tasks_app.engine.bulksql import update_rows
+from tasks_app.common.limits import MIB
+from tasks_app.db.rows import update_rows
 from tasks_app.models import Delivery, Webhook, clock
 from tasks_app.notify import events
 from tasks_app.notify.webhooks.message import TIMEOUT, Answer, encoded, message_id
-from tasks_app.rules.limits import MIB
 from tasks_app.rules.roles import Actor, Role
 
 logger = logging.getLogger("longwatch")

@@ -13,9 +13,9 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict
 
+from tasks_app.common.errors import Invalid, NotFound
+from tasks_app.common.text import folded, trimmed
 from tasks_app.providers.definition import tidy_base_url
-from tasks_app.rules.errors import Invalid, NotFound
-from tasks_app.rules.text import folded, trimmed
 
 ADDRESS = "address"  # the blank that is a whole URL
 _BLANK = re.compile(r"<<(\w+)>>")

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from tasks_app.engine.configure import profile_named
+from tasks_app.config import assignment
 from tasks_app.models import Review
 from tasks_app.providers.account import definition_of
-from tasks_app.review import assignment
+from tasks_app.providers.names import profile_named
 from tasks_app.review.analysis.durations import Durations
 from tasks_app.review.analysis.history import History, Ints, Mask
 from tasks_app.review.report import Edit, Proposal

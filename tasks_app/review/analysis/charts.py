@@ -4,12 +4,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from tasks_app.common.durations import spoken
 from tasks_app.review.analysis.durations import Durations
 from tasks_app.review.analysis.history import Floats, Ints
 from tasks_app.review.analysis.replay import reads_until
 from tasks_app.review.phrases import share
 from tasks_app.review.report import Bar, Chart, Mark, Strip
-from tasks_app.rules.durations import spoken
 from tasks_app.rules.profile import Profile
 
 _BARS = 56

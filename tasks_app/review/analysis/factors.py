@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
+from tasks_app.common.jsontext import as_text
 from tasks_app.models import Parameters
 from tasks_app.review.analysis.history import Floats, History, Ints
-from tasks_app.rules.jsontext import as_text
 
 _MOST_PARAMETERS = 100
 _FEW_VALUES = 12  # numbers with more values than this are also compared in bands

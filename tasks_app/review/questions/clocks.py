@@ -4,13 +4,13 @@ import math
 
 import numpy as np
 
+from tasks_app.common.durations import spoken
 from tasks_app.review.analysis import charts
 from tasks_app.review.analysis.case import Case, Target
 from tasks_app.review.analysis.history import Floats
 from tasks_app.review.analysis.statistics import round_up
 from tasks_app.review.phrases import share, some
 from tasks_app.review.report import Answer, Figure, Forecast, Measure, Proposal, Verdict
-from tasks_app.rules.durations import spoken
 from tasks_app.rules.profile import LONGEST_CALL
 
 _FEWEST_READS = 50

@@ -4,6 +4,7 @@ import bisect
 
 import numpy as np
 
+from tasks_app.common.durations import spoken
 from tasks_app.review.analysis import charts
 from tasks_app.review.analysis.case import Case, Target
 from tasks_app.review.analysis.durations import Durations
@@ -13,7 +14,6 @@ from tasks_app.review.analysis.statistics import round_up, wilson
 from tasks_app.review.phrases import share, some
 from tasks_app.review.questions.incidents import unwatched, within_a_newer_deadline
 from tasks_app.review.report import Answer, Figure, Forecast, Measure, Proposal, Verdict
-from tasks_app.rules.durations import spoken
 from tasks_app.rules.statuses import Flag
 
 _FEWEST_SUCCESSES = 10

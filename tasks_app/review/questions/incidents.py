@@ -2,13 +2,13 @@
 
 import numpy as np
 
+from tasks_app.common.durations import spoken
 from tasks_app.review import words
 from tasks_app.review.analysis.case import Case, Target
 from tasks_app.review.analysis.history import History, Mask
 from tasks_app.review.phrases import share, some
 from tasks_app.review.report import Answer, Figure, Forecast, Measure, Row, Table, Verdict, Word
 from tasks_app.rules import schedule
-from tasks_app.rules.durations import spoken
 from tasks_app.rules.profile import Profile
 from tasks_app.rules.statuses import ENDINGS, Flag, Status
 

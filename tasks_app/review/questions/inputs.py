@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 from django.db.models.functions import Coalesce
 
+from tasks_app.config import assignment
 from tasks_app.models import Attempt
-from tasks_app.review import assignment
 from tasks_app.review.analysis import charts, patterns
 from tasks_app.review.analysis.case import Case
 from tasks_app.review.analysis.factors import Factor, Kind, factors_of

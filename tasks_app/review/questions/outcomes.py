@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from tasks_app.common.durations import spoken
 from tasks_app.models import Change
 from tasks_app.review import changes, runs, words
 from tasks_app.review.analysis.durations import Durations
@@ -12,7 +13,6 @@ from tasks_app.review.analysis.history import History
 from tasks_app.review.phrases import share, some
 from tasks_app.review.questions import incidents, payloads, retries
 from tasks_app.review.report import Measure
-from tasks_app.rules.durations import spoken
 
 _MOST_TASKS = 2000
 _EARLY = 20

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from django.db.models import OuterRef, Subquery, UUIDField
 
+from tasks_app.common.jsontext import compact
 from tasks_app.models import Call, Payload
 from tasks_app.providers import suggest
 from tasks_app.providers.expressions import value_or_none
@@ -12,7 +13,6 @@ from tasks_app.review.analysis.case import Case
 from tasks_app.review.analysis.history import History
 from tasks_app.review.phrases import listed, some
 from tasks_app.review.report import Answer, Figure, Forecast, Measure, Verdict
-from tasks_app.rules.jsontext import compact
 from tasks_app.rules.statuses import CallKind, Outcome, Status
 
 _MOST_FAILURES = 500

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from tasks_app.common.durations import spoken
 from tasks_app.models import AuditEntry, Decision
 from tasks_app.review.analysis.case import Case
 from tasks_app.review.analysis.history import Mask
@@ -9,7 +10,6 @@ from tasks_app.review.phrases import share, some
 from tasks_app.review.questions import rate, running, schedules
 from tasks_app.review.report import Answer, Figure, Row, Table, Verdict
 from tasks_app.rules import schedule
-from tasks_app.rules.durations import spoken
 from tasks_app.rules.roles import Action
 from tasks_app.rules.statuses import Flag
 

@@ -2,18 +2,18 @@
 
 from dataclasses import dataclass, field
 
+from tasks_app.common.durations import spoken
+from tasks_app.config.assignment import version_for
 from tasks_app.models import Provider
 from tasks_app.review import runs
 from tasks_app.review.analysis import charts
 from tasks_app.review.analysis.durations import Durations
 from tasks_app.review.analysis.history import History
 from tasks_app.review.analysis.replay import Replay
-from tasks_app.review.assignment import version_for
 from tasks_app.review.phrases import share
 from tasks_app.review.questions.deadline import false_timeouts
 from tasks_app.review.questions.schedules import how_sure
 from tasks_app.review.report import Chart
-from tasks_app.rules.durations import spoken
 from tasks_app.rules.profile import Profile
 
 _MOST_TASKS = 2000

@@ -5,13 +5,13 @@ import math
 import numpy as np
 from django.db.models import Q, Sum
 
+from tasks_app.common.durations import spoken
 from tasks_app.models import CallTally
 from tasks_app.review.analysis.case import Case
 from tasks_app.review.analysis.history import SENDS, Floats, Mask, columns
 from tasks_app.review.analysis.statistics import two_digits
 from tasks_app.review.phrases import some
 from tasks_app.review.report import Answer, Forecast, Measure, Verdict
-from tasks_app.rules.durations import spoken
 from tasks_app.rules.statuses import Outcome
 
 HEADROOM = 0.9

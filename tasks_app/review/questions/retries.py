@@ -9,6 +9,8 @@ from typing import NamedTuple
 from django.db.models import QuerySet
 from django.db.models.functions import Coalesce
 
+from tasks_app.common.durations import spoken
+from tasks_app.common.text import folded
 from tasks_app.models import Attempt, Decision
 from tasks_app.models.tasks import TaskQuerySet
 from tasks_app.review.analysis.case import Case, Target
@@ -16,10 +18,8 @@ from tasks_app.review.analysis.history import History
 from tasks_app.review.analysis.statistics import Fisher, round_up, wilson
 from tasks_app.review.phrases import share, some
 from tasks_app.review.report import Answer, Figure, Forecast, Measure, Row, Table, Verdict
-from tasks_app.rules.durations import spoken
 from tasks_app.rules.roles import AUTOMATIC, Action
 from tasks_app.rules.statuses import ErrorKind, Status
-from tasks_app.rules.text import folded
 
 _FEWEST_RETRIES = 10
 _FEWEST_TASKS = 5

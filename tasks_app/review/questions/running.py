@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from tasks_app.common.text import folded
 from tasks_app.providers.definition import Definition
 from tasks_app.review.analysis import caps, occupancy
 from tasks_app.review.analysis.caps import Cap
@@ -12,7 +13,6 @@ from tasks_app.review.analysis.case import Case
 from tasks_app.review.phrases import listed, some
 from tasks_app.review.questions.rate import Traffic
 from tasks_app.review.report import Answer, Figure, Forecast, Measure, Proposal, Verdict
-from tasks_app.rules.text import folded
 
 
 def review(case: Case, traffic: Traffic, result: Answer) -> bool:

@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from tasks_app.common.durations import spoken
 from tasks_app.review.analysis import charts
 from tasks_app.review.analysis.case import Case, Target
 from tasks_app.review.analysis.durations import Durations
@@ -15,7 +16,6 @@ from tasks_app.review.questions.deadline import longer_deadline
 from tasks_app.review.questions.rate import Traffic
 from tasks_app.review.report import Answer, Forecast, Measure, Proposal
 from tasks_app.rules import schedule
-from tasks_app.rules.durations import spoken
 
 SOONER, CHEAPER = "Notice sooner", "Read less"
 _FIELDS = ("head_start", "initial_delay", "multiplier", "max_delay", "follow_up_interval", "deadline")

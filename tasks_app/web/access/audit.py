@@ -11,11 +11,11 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 from django.views.decorators.http import require_safe
 
-from tasks_app.engine.lookup import matching
+from tasks_app.common.errors import Invalid
+from tasks_app.common.text import folded
 from tasks_app.models import AuditEntry, BulkRun, Decision, Task, Token, User
-from tasks_app.rules.errors import Invalid
 from tasks_app.rules.roles import AUTOMATIC, COMMAND_LINE, Actor, Role
-from tasks_app.rules.text import folded
+from tasks_app.support.lookup import matching
 from tasks_app.web.fields import MomentField, TextField
 from tasks_app.web.guard import requires
 from tasks_app.web.ui.labels import action_label

@@ -5,7 +5,7 @@ from typing import Any
 
 from django import forms
 
-from tasks_app.engine.tokens import LONGEST_LIFE
+from tasks_app.accounts.tokens import LONGEST_LIFE
 from tasks_app.rules.roles import STAFF_ROLES, Role
 
 _POWERS = {

@@ -6,7 +6,7 @@ from django.db.models import F
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 
-from tasks_app.engine import tokens
+from tasks_app.accounts import tokens
 from tasks_app.models import Token
 from tasks_app.rules.roles import Actor, Role
 from tasks_app.web.access.forms import NewTokenForm, ReplaceSecretForm

@@ -1,6 +1,7 @@
 from django.urls import path
 
-from tasks_app.web.access import audit, logins, tokens, users
+from tasks_app.accounts import logins
+from tasks_app.web.access import audit, tokens, users
 
 logins.start_recording()
 

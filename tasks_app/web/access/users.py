@@ -5,9 +5,9 @@ from django.contrib.auth import authenticate, update_session_auth_hash
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 
-from tasks_app.engine import users
+from tasks_app.accounts import users
+from tasks_app.common.errors import Invalid
 from tasks_app.models import User
-from tasks_app.rules.errors import Invalid
 from tasks_app.rules.roles import Actor, Role
 from tasks_app.web.access.forms import NewUserForm, OwnPasswordForm, PasswordForm, RoleForm
 from tasks_app.web.guard import requires

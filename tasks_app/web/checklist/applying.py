@@ -7,11 +7,11 @@ from django.shortcuts import redirect, render
 from django.urls import reverse
 from django.views.decorators.http import require_POST, require_safe
 
+from tasks_app.common.errors import NotFound, Problem
+from tasks_app.common.text import folded, storable
 from tasks_app.models import Change
 from tasks_app.review import changes
-from tasks_app.rules.errors import NotFound, Problem
 from tasks_app.rules.roles import Actor, Role
-from tasks_app.rules.text import folded, storable
 from tasks_app.web.checklist import cards
 from tasks_app.web.checklist.scope import ScopeForm
 from tasks_app.web.checklist.stored import finished_report, review_numbered

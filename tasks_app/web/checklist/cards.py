@@ -3,8 +3,9 @@
 from collections.abc import Iterable
 from typing import Any
 
+from tasks_app.config import assignment
 from tasks_app.models import Change, Review
-from tasks_app.review import assignment, changes, spelling
+from tasks_app.review import changes, spelling
 from tasks_app.review.report import Answer, Proposal, Verdict
 from tasks_app.rules.roles import Actor, Role
 

@@ -6,11 +6,11 @@ from typing import Any
 from django import forms
 from django.urls import reverse
 
-from tasks_app.engine.configure import provider_named
+from tasks_app.common.errors import NotFound
+from tasks_app.common.text import folded
 from tasks_app.models import Provider, Review, clock
+from tasks_app.providers.names import provider_named
 from tasks_app.review import runs
-from tasks_app.rules.errors import NotFound
-from tasks_app.rules.text import folded
 from tasks_app.web.fields import MomentField, TextField
 
 PERIODS = {

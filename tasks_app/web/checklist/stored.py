@@ -1,9 +1,9 @@
 """From a number in an address to a stored review, or to the tasks behind one of its figures."""
 
+from tasks_app.common.errors import NotFound, Refused
 from tasks_app.models import Exhibit, Review
 from tasks_app.review import runs
 from tasks_app.review.report import Report
-from tasks_app.rules.errors import NotFound, Refused
 from tasks_app.web.tasklist.filters import SELECTIONS, Selection
 
 _GONE = "That review is gone. One that nobody saves is kept for a day."

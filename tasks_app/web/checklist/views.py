@@ -10,10 +10,10 @@ from django.utils.http import content_disposition_header
 from django.views.decorators.http import require_POST, require_safe
 from django_htmx.http import HttpResponseClientRefresh
 
+from tasks_app.common.errors import Problem
 from tasks_app.models import AuditEntry, Review
 from tasks_app.review import markdown, runs
 from tasks_app.review.report import QUESTIONS
-from tasks_app.rules.errors import Problem
 from tasks_app.rules.roles import Actor, Role
 from tasks_app.web.checklist import applying, cards
 from tasks_app.web.checklist.scope import ScopeForm

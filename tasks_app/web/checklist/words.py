@@ -8,12 +8,12 @@ from django.urls import path, reverse
 from django.utils.http import url_has_allowed_host_and_scheme
 from django.views.decorators.http import require_http_methods
 
-from tasks_app.engine.configure import provider_named
+from tasks_app.common.errors import Invalid, Problem
+from tasks_app.common.limits import MAX_WORD_LENGTH
+from tasks_app.common.text import typed
+from tasks_app.providers.names import provider_named
 from tasks_app.review import words
-from tasks_app.rules.errors import Invalid, Problem
-from tasks_app.rules.limits import MAX_WORD_LENGTH
 from tasks_app.rules.roles import Actor, Role
-from tasks_app.rules.text import typed
 from tasks_app.web.guard import requires
 from tasks_app.web.tasklist.filters import SELECTIONS, Selection
 from tasks_app.web.tasklist.links import tasks_url

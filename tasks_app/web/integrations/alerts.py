@@ -79,7 +79,7 @@ def alerts(request: HttpRequest, actor: Actor) -> HttpResponse:
             messages.success(request, f"{manage.scope_of(silence)} are silenced. They still show here.")
             return redirect("alerts")
     silences = list(Silence.objects.in_force().select_related("provider").order_by("until"))
-    found = Alert.objects.select_related("provider__traffic").prefetch_related("messages__channel")
+    found = Alert.objects.select_related("provider__state").prefetch_related("messages__channel")
     resolved = found.filter(resolved_at__isnull=False).order_by("-resolved_at")[:_RESOLVED_SHOWN]
     real_ones_first = sorted(found.open().order_by("-level", "-opened_at"), key=lambda alert: alert.is_demo)
     context = {

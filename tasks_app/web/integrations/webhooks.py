@@ -7,11 +7,11 @@ from django.shortcuts import redirect, render
 from django.urls import path
 from django.views.decorators.http import require_http_methods, require_POST
 
+from tasks_app.common.encryption import decrypt
+from tasks_app.common.errors import Invalid
 from tasks_app.models import Delivery, Token, Webhook
 from tasks_app.notify import events
 from tasks_app.notify.webhooks import manage, message
-from tasks_app.providers.sealing import unseal
-from tasks_app.rules.errors import Invalid
 from tasks_app.rules.roles import Actor, Role
 from tasks_app.web.guard import requires
 from tasks_app.web.problems import shown_on
@@ -92,7 +92,7 @@ def webhook_page(request: HttpRequest, actor: Actor, name: str) -> HttpResponse:
         "webhook": webhook,
         "origin": manage.origin(webhook),
         "form": form,
-        "secret": unseal(webhook.sealed_secret) if show_secret else "",
+        "secret": decrypt(webhook.encrypted_secret) if show_secret else "",
         "old_secret_until": message.old_secret_until(webhook),
         "undelivered": manage.undelivered(webhook),
         "deliveries": [(it, [message.Try(**tried) for tried in reversed(it.log)]) for it in deliveries[:_PAGE]],

@@ -41,7 +41,7 @@ def changes_since(cursor: int | None, open_tasks: Collection[str], listed: Colle
     rows: dict[str, str] = {}
     if listed and cursor is not None and newest > cursor:
         moved = Event.objects.filter(id__gt=cursor, id__lte=newest).values("task_id")
-        for task in Task.objects.filter(pk__in=moved, uid__in=listed).select_related("provider__traffic"):
+        for task in Task.objects.filter(pk__in=moved, uid__in=listed).select_related("provider__state"):
             rows[task.uid] = render_to_string("tasks/row_update.html", {"task": task})
     return Changes(newest, _marks(open_tasks) if open_tasks else {}, rows)
 

@@ -7,7 +7,7 @@ from typing import Any
 from django.db.models import Count, Min, TextField, Value
 from django.db.models.functions import Coalesce
 
-from tasks_app.engine.attention import among, ended_badly, in_doubt, stalled
+from tasks_app.health.attention import among, ended_badly, in_doubt, stalled
 from tasks_app.models import Task
 from tasks_app.rules.statuses import ErrorKind, Status, flag_names
 from tasks_app.web.overview.health import ProviderRow
@@ -79,7 +79,7 @@ def attention(providers: list[ProviderRow], now: datetime) -> Attention:
 
 
 def _stalled_group(row: ProviderRow, now: datetime) -> Group:
-    count = sum(tasks.count() for tasks in stalled(row.provider.traffic, row.health, now))
+    count = sum(tasks.count() for tasks in stalled(row.provider.state, row.health, now))
     began = [it.since for it in row.health.standstills] + [it.since for it in row.health.faults]
     since = min(began, default=None)
     return Group(row.provider.name, count, _STALLED, tasks_url(attention="stalled", provider=row.provider.name), since)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from django.db.models import Count, F
 
-from tasks_app.engine.attention import with_status
+from tasks_app.health.attention import with_status
 from tasks_app.models import Task
 from tasks_app.rules.statuses import Status
 from tasks_app.web.tasklist.links import tasks_url

@@ -8,15 +8,15 @@ from typing import NamedTuple
 
 from django.db.models import Count, Sum
 
-from tasks_app.engine.diagnosis import health_of
+from tasks_app.common.durations import spoken
+from tasks_app.health.diagnosis import health_of
 from tasks_app.models import CallTally, Provider, Task
 from tasks_app.providers.account import definition_of
 from tasks_app.rules import healthwords
 from tasks_app.rules.admission import Blocker
-from tasks_app.rules.durations import spoken
 from tasks_app.rules.health import Fault, Health, Part, Standstill
+from tasks_app.rules.ratelimit import Hold
 from tasks_app.rules.statuses import CALL_FAILURES, POLL_KINDS, UNFINISHED, Outcome, Status
-from tasks_app.rules.traffic import Hold
 from tasks_app.web.tasklist.links import tasks_url
 
 WINDOW_MINUTES = 5
@@ -71,7 +71,7 @@ class ProviderRow:
 
     @cached_property
     def health(self) -> Health:
-        return health_of(self.provider.traffic, self.now)
+        return health_of(self.provider.state, self.now)
 
     @cached_property
     def verdicts(self) -> list[Verdict]:
@@ -96,14 +96,14 @@ class ProviderRow:
             return "Key rejected", "bad", "key"
         if fault.failure.outcome is Outcome.THROTTLED:
             return "Throttled", "bad" if fault.is_outage else "warn", "hourglass"
-        if fault.part is Part.READS and self.provider.traffic.backing_off_since:
+        if fault.part is Part.READS and self.provider.state.backing_off_since:
             return "Backing off", "bad", "alert"
         return ("Failing", "bad", "alert") if fault.is_outage else ("Errors", "warn", "alert")
 
     def _jobs(self) -> Iterator[Verdict]:
         if jobs := self.health.jobs:
             link = Link("See why", tasks_url(provider=self.provider.name, status="failed,expired"))
-            why, may_pause = healthwords.of_jobs(jobs), not self.provider.traffic.submits_paused
+            why, may_pause = healthwords.of_jobs(jobs), not self.provider.state.submits_paused
             yield Verdict("Jobs failing", "bad", "x-circle", THEM, why, None, link, offers_pause=may_pause)
 
     def _standstill(self, standstill: Standstill) -> Verdict:
@@ -119,15 +119,15 @@ class ProviderRow:
         return Verdict("Standing still", "warn", "hourglass", side, why, None, link)
 
     def _pauses(self) -> Iterator[Verdict]:
-        traffic = self.provider.traffic
+        state = self.provider.state
         is_told = any(standstill.by is Blocker.PAUSED for standstill in self.health.standstills)
-        states = {"submits": traffic.submits_paused and not is_told, "reads": traffic.reads_paused}
+        states = {"submits": state.submits_paused and not is_told, "reads": state.reads_paused}
         if paused := " and ".join(calls for calls, is_paused in states.items() if is_paused):
             link = None if self.health.faults else self._in_flight()
             yield Verdict("Paused", "warn", "pause", US, f"{paused} are paused", None, link)
 
     def _limit(self) -> Verdict | None:
-        hold, link = self.provider.traffic.hold(self.now, submits=False), self._in_flight()
+        hold, link = self.provider.state.hold(self.now, submits=False), self._in_flight()
         if hold is Hold.RETRY_AFTER:
             return Verdict("Throttled", "warn", "hourglass", THEM, "it asked us to wait", None, link)
         if hold is Hold.BACKING_OFF:
@@ -161,7 +161,7 @@ def troubles(rows: list[ProviderRow]) -> list[tuple[Provider, Verdict]]:
 
 def providers_health(now: datetime) -> list[ProviderRow]:
     """An archived provider is left out once nothing of its own is in flight."""
-    providers = Provider.objects.select_related("traffic").order_by("name")
+    providers = Provider.objects.select_related("state").order_by("name")
     healths = {provider.pk: ProviderRow(provider, now) for provider in providers}
     unfinished = Task.objects.filter(status__in=UNFINISHED).values_list("status", "provider_id")
     for _, provider_id, count in unfinished.annotate(n=Count("*")):

@@ -7,12 +7,12 @@ from django.shortcuts import render
 from django.urls import path
 from django.views.decorators.http import require_POST, require_safe
 
-from tasks_app.engine import controls
-from tasks_app.engine.configure import provider_named
+from tasks_app.common.errors import Invalid
 from tasks_app.models import Station, Task, clock
-from tasks_app.rules.errors import Invalid
+from tasks_app.providers.names import provider_named
 from tasks_app.rules.roles import Actor, Role
 from tasks_app.rules.statuses import UNFINISHED
+from tasks_app.tasks import controls
 from tasks_app.web.guard import requires
 from tasks_app.web.live.regions import wanted
 from tasks_app.web.overview import charts

@@ -5,9 +5,9 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.views.decorators.http import require_POST
 
-from tasks_app.engine.configure import profile_named, provider_named
-from tasks_app.review import assignment
-from tasks_app.rules.errors import NotFound
+from tasks_app.common.errors import NotFound
+from tasks_app.config import assignment
+from tasks_app.providers.names import profile_named, provider_named
 from tasks_app.rules.roles import Actor, Role
 from tasks_app.web.guard import requires
 from tasks_app.web.problems import shown_on

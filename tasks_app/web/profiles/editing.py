@@ -7,14 +7,15 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.views.decorators.http import require_POST
 
-from tasks_app.engine.configure import profile_named, save_profile
+from tasks_app.common.errors import Invalid, Problem
+from tasks_app.common.text import storable
+from tasks_app.config.saving import save_profile
 from tasks_app.models import PollingProfile, Provider
+from tasks_app.providers.names import profile_named
 from tasks_app.review import spelling
 from tasks_app.rules import schedule
-from tasks_app.rules.errors import Invalid, Problem
 from tasks_app.rules.profile import DEFAULT_PROFILE
 from tasks_app.rules.roles import Actor, Role
-from tasks_app.rules.text import storable
 from tasks_app.web.guard import requires
 from tasks_app.web.problems import add_to_form
 from tasks_app.web.profiles.forms import EditForm, ValuesForm, as_typed

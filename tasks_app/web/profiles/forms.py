@@ -6,13 +6,13 @@ from django import forms
 from django.http import QueryDict
 from pydantic import ValidationError
 
+from tasks_app.common.durations import seconds_in
+from tasks_app.common.errors import Invalid
+from tasks_app.common.limits import MAX_LABEL_LENGTH, MAX_REASON_LENGTH
+from tasks_app.common.text import folded, trimmed
 from tasks_app.models import Provider
 from tasks_app.review.spelling import TIMES, spelled
-from tasks_app.rules.durations import seconds_in
-from tasks_app.rules.errors import Invalid
-from tasks_app.rules.limits import MAX_LABEL_LENGTH, MAX_REASON_LENGTH
 from tasks_app.rules.profile import Profile
-from tasks_app.rules.text import folded, trimmed
 
 GROUPS = {
     "Schedule": {

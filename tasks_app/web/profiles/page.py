@@ -7,14 +7,15 @@ from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 
-from tasks_app.engine import controls
+from tasks_app.common.errors import NotFound
+from tasks_app.config import assignment
 from tasks_app.models import PollingProfile, ProfileVersion, Provider, Task
-from tasks_app.review import assignment, runs, spelling
+from tasks_app.review import runs, spelling
 from tasks_app.review.phrases import some
-from tasks_app.rules.errors import NotFound
 from tasks_app.rules.profile import DEFAULT_PROFILE
 from tasks_app.rules.roles import Actor, Role
 from tasks_app.rules.statuses import UNFINISHED
+from tasks_app.tasks import controls
 from tasks_app.web.profiles.forms import AssignForm, EditForm, as_typed
 
 _VERSIONS_A_PAGE = 15

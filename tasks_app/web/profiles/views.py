@@ -5,8 +5,8 @@ from django.shortcuts import render
 from django.urls import path
 from django.views.decorators.http import require_safe
 
+from tasks_app.config import assignment
 from tasks_app.models import PollingProfile
-from tasks_app.review import assignment
 from tasks_app.rules import schedule
 from tasks_app.rules.profile import BUILT_IN_PROFILES
 from tasks_app.rules.roles import Actor, Role

@@ -8,13 +8,13 @@ from django.urls import reverse
 from django.views.decorators.http import require_http_methods
 from django_htmx.http import HttpResponseClientRedirect
 
-from tasks_app.engine.configfile import add_from_preset, import_config
+from tasks_app.common.errors import Invalid, Problem, Refused
+from tasks_app.common.text import storable
+from tasks_app.config.configfile import add_from_preset, import_config
 from tasks_app.models import Provider
 from tasks_app.providers import tomlfile
 from tasks_app.providers.presets import ADDRESS, Preset, all_presets, preset_named
-from tasks_app.rules.errors import Invalid, Problem, Refused
 from tasks_app.rules.roles import Actor, Role
-from tasks_app.rules.text import storable
 from tasks_app.web.guard import requires
 from tasks_app.web.problems import add_to_form
 from tasks_app.web.providers.fields import code_field, key_field, name_field

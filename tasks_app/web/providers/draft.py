@@ -9,13 +9,13 @@ from typing import Any, get_args
 from django import forms
 from django.http import QueryDict
 
+from tasks_app.common.errors import Invalid
+from tasks_app.common.jsontext import as_text
+from tasks_app.common.text import folded, trimmed
 from tasks_app.models import PollingProfile
 from tasks_app.providers import tomlfile
 from tasks_app.providers.definition import DEFAULT_STATUSES, Auth, Definition
 from tasks_app.providers.tables import parse_definition
-from tasks_app.rules.errors import Invalid
-from tasks_app.rules.jsontext import as_text
-from tasks_app.rules.text import folded, trimmed
 from tasks_app.web.providers.fields import code_field, key_field, name_field
 
 MEANINGS = ("queued", "running", "succeeded", "failed", "cancelled", "expired", "needs_input", "not_found")

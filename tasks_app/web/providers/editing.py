@@ -10,7 +10,11 @@ from typing import Annotated
 from django.http import QueryDict
 from pydantic import AfterValidator, TypeAdapter, ValidationError
 
-from tasks_app.engine import configure, samples
+from tasks_app.common.changes import changes
+from tasks_app.common.errors import Invalid, Problem
+from tasks_app.common.jsontext import parse_reply
+from tasks_app.common.text import plain_name
+from tasks_app.config import samples, saving
 from tasks_app.models import Provider
 from tasks_app.providers import suggest
 from tasks_app.providers.account import definition_of
@@ -20,10 +24,6 @@ from tasks_app.providers.expressions import names_used
 from tasks_app.providers.replies import Scope
 from tasks_app.providers.samples import Sample, Specimen, Trial, following_new_words, trials, why_not_json
 from tasks_app.providers.tables import parse_definition
-from tasks_app.rules.changes import changes
-from tasks_app.rules.errors import Invalid, Problem
-from tasks_app.rules.jsontext import parse_reply
-from tasks_app.rules.text import plain_name
 from tasks_app.web.providers import pasted
 from tasks_app.web.providers.draft import DraftForm, field_at_fault
 
@@ -138,7 +138,7 @@ class Editing:
         if not (self.provider and self.definition):
             return []
         has_key = bool(self.form.text("secret" if "secret" in self.form.data else "has_secret"))
-        return configure.risks(self.provider, self.definition, with_secret=has_key)
+        return saving.risks(self.provider, self.definition, with_secret=has_key)
 
     def annotate(self) -> None:
         """Fills in the notes that no fault has."""
@@ -161,7 +161,7 @@ class Editing:
     @property
     def unmapped_word(self) -> str:
         verdict = self.verdicts.get("read")
-        word = verdict.finding.word or "" if verdict and verdict.branch is Branch.UNKNOWN else ""
+        word = verdict.parsed.word or "" if verdict and verdict.branch is Branch.UNKNOWN else ""
         return "" if "," in word else word  # a field's words are parted by commas
 
 

@@ -9,14 +9,15 @@ from django.urls import reverse
 from django.views.decorators.http import require_http_methods
 from django_htmx.http import HttpResponseClientRedirect
 
-from tasks_app.engine import configure, probing, samples
+from tasks_app.common.errors import Invalid, Refused
+from tasks_app.common.limits import MAX_LABEL_LENGTH
+from tasks_app.common.text import plain_name, typed
+from tasks_app.config import probing, samples, saving
 from tasks_app.models import Provider
-from tasks_app.providers.account import definition_of, parsed
+from tasks_app.providers import names
+from tasks_app.providers.account import definition_of, parsed_definition
 from tasks_app.providers.tables import ProviderTable, tidy_secret
-from tasks_app.rules.errors import Invalid, Refused
-from tasks_app.rules.limits import MAX_LABEL_LENGTH
 from tasks_app.rules.roles import Actor, Role
-from tasks_app.rules.text import plain_name, typed
 from tasks_app.web.guard import requires
 from tasks_app.web.providers import pasted
 from tasks_app.web.providers.draft import DraftForm
@@ -27,7 +28,7 @@ from tasks_app.web.providers.page import frame
 @requires(Role.ADMIN)
 @require_http_methods(["GET", "HEAD", "POST"])
 def edit(request: HttpRequest, actor: Actor, name: str = "") -> HttpResponse:
-    provider = configure.provider_named(name) if name else None
+    provider = names.provider_named(name) if name else None
     if request.method != "POST":
         return _open(request, actor, provider)
     editing, (step, _, argument) = Editing(provider, request.POST), request.POST.get("step", "save").partition(":")
@@ -59,15 +60,15 @@ def _open(request: HttpRequest, actor: Actor, provider: Provider | None) -> Http
     """`?version=N` starts from an old version."""
     definition, context = (definition_of(provider), frame(actor, provider)) if provider else (None, {})
     if provider and (number := request.GET.get("version", "")).isdecimal():
-        version = context["starts_from"] = configure.version_of(provider, int(number[:9]))
-        definition = parsed(version.document)
+        version = context["starts_from"] = saving.version_of(provider, int(number[:9]))
+        definition = parsed_definition(version.document)
     form = DraftForm(is_new=provider is None, start=definition)
-    if provider and provider.sealed_secret:
+    if provider and provider.encrypted_secret:
         form.fields["secret"].help_text = "Leave it empty to keep the stored key."
     return render(request, "providers/editor.html", context | {"form": form, "tab": "edit"})
 
 
-def _save(request: HttpRequest, actor: Actor, editing: Editing) -> configure.Saved | None:
+def _save(request: HttpRequest, actor: Actor, editing: Editing) -> saving.Saved | None:
     """None if the notes say why not."""
     form, provider, definition = editing.form, editing.provider, editing.definition
     name = provider.name if provider else plain_name(form.text("name"))
@@ -81,10 +82,10 @@ def _save(request: HttpRequest, actor: Actor, editing: Editing) -> configure.Sav
     if editing.risks and "understood" not in request.POST:
         raise Refused("not_confirmed", "Read the warning, and confirm it.")
     based_on = int(number[:9]) if provider and (number := form.text("based_on")).isdecimal() else 0
-    return configure.save_table(actor, name, table, note=form.text("note"), based_on=based_on)
+    return saving.save_table(actor, name, table, note=form.text("note"), based_on=based_on)
 
 
-def _leave(request: HttpRequest, saved: configure.Saved) -> HttpResponse:
+def _leave(request: HttpRequest, saved: saving.Saved) -> HttpResponse:
     said = f"Saved as version {saved.version}." if saved.new_version else "Saved."
     messages.success(
         request, f"Added {saved.name}." if saved.created else said if saved.changed else "Nothing changed."
@@ -99,10 +100,10 @@ def _probe(actor: Actor, editing: Editing) -> str | None:
     account = probing.draft_account(provider, definition, form.text("secret"))
     name = provider.name if provider else typed("name", form.text("name"), MAX_LABEL_LENGTH)
     try:
-        report = probing.probe(actor, name, account, form.text("provider_task_id"), form.text("workload"))[0].report
-        if report.finding.reply is None:
-            raise Refused("no_reply", report.finding.problem)
-        specimen = samples.specimen_of("read", report.finding.reply, report.errand.scope)
+        result = probing.probe(actor, name, account, form.text("provider_task_id"), form.text("workload"))[0].result
+        if result.parsed.reply is None:
+            raise Refused("no_reply", result.parsed.problem)
+        specimen = samples.specimen_of("read", result.parsed.reply, result.call.scope)
     except Refused as refusal:
         raise Invalid({"provider_task_id": f"was not read: {refusal.message}"}) from None
     return pasted.written(specimen.reduced(definition))

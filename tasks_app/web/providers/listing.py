@@ -4,12 +4,12 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 from django.utils.http import content_disposition_header
 
-from tasks_app.engine.configfile import export_config
-from tasks_app.engine.configure import provider_named
-from tasks_app.engine.samples import samples_of
+from tasks_app.config.configfile import export_config
+from tasks_app.config.samples import samples_of
 from tasks_app.models import Provider, clock
 from tasks_app.providers import matrix
 from tasks_app.providers.account import definition_of
+from tasks_app.providers.names import provider_named
 from tasks_app.providers.presets import all_presets
 from tasks_app.rules.roles import Actor, Role
 from tasks_app.web.guard import requires

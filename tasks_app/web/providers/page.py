@@ -11,15 +11,15 @@ from django.urls import reverse
 from django.views.decorators.http import require_POST
 from django_htmx.http import HttpResponseClientRedirect
 
-from tasks_app.engine import configure, samples
-from tasks_app.engine.backlog import Backlog
-from tasks_app.engine.configfile import preset_of
+from tasks_app.common.errors import Invalid, NotFound
+from tasks_app.common.jsontext import parse_reply
+from tasks_app.config import samples, saving
+from tasks_app.config.configfile import preset_of
+from tasks_app.health.backlog import Backlog
 from tasks_app.models import AuditEntry, Call, Provider, clock
-from tasks_app.providers import matrix
+from tasks_app.providers import matrix, names
 from tasks_app.providers.account import definition_of, hook_url
 from tasks_app.providers.samples import Specimen
-from tasks_app.rules.errors import Invalid, NotFound
-from tasks_app.rules.jsontext import parse_reply
 from tasks_app.rules.profile import DEFAULT_PROFILE
 from tasks_app.rules.roles import Actor, Role
 from tasks_app.rules.statuses import UNFINISHED
@@ -44,7 +44,7 @@ def frame(actor: Actor, provider: Provider) -> dict[str, Any]:
 
 @requires(Role.OPERATOR)
 def overview(request: HttpRequest, actor: Actor, name: str) -> HttpResponse:
-    provider = configure.provider_named(name)
+    provider = names.provider_named(name)
     definition, preset = definition_of(provider), preset_of(provider)
     healths = (health for health in providers_health(clock.now()) if health.provider == provider)
     context = frame(actor, provider) | {
@@ -73,10 +73,10 @@ def overview(request: HttpRequest, actor: Actor, name: str) -> HttpResponse:
 @requires(Role.ADMIN)
 @require_POST
 def replace_key(request: HttpRequest, actor: Actor, name: str) -> HttpResponse:
-    provider = configure.provider_named(name)
+    provider = names.provider_named(name)
     if (form := KeyForm(provider, request.POST)).is_valid():
         with shown_on(form):
-            replaced = configure.replace_secret(actor, provider, form.cleaned_data["secret"])
+            replaced = saving.replace_secret(actor, provider, form.cleaned_data["secret"])
             said = "The key is stored." if replaced else "That is the key that it already had."
             messages.success(request, f"{said} Calls that were failing are repeated now.")
             return HttpResponseClientRedirect(reverse("provider", args=[provider.name]))
@@ -86,14 +86,14 @@ def replace_key(request: HttpRequest, actor: Actor, name: str) -> HttpResponse:
 @requires(Role.ADMIN)
 @require_POST
 def retire(request: HttpRequest, actor: Actor, name: str) -> HttpResponse:
-    provider, how = configure.provider_named(name), request.POST.get("how")
+    provider, how = names.provider_named(name), request.POST.get("how")
     if how == "delete":
-        configure.delete_provider(actor, provider)
+        saving.delete_provider(actor, provider)
         messages.success(request, f"Deleted {provider.name}.")
         return redirect("providers")
     if how not in ("archive", "restore"):
         raise Invalid({"how": "must be archive, restore or delete"})
-    configure.set_archived(actor, provider, how == "archive")
+    saving.set_archived(actor, provider, how == "archive")
     messages.success(request, f"{how.capitalize()}d {provider.name}.")
     return redirect("provider", provider.name)
 
@@ -102,7 +102,7 @@ def retire(request: HttpRequest, actor: Actor, name: str) -> HttpResponse:
 @require_POST
 def change_samples(request: HttpRequest, actor: Actor, name: str) -> HttpResponse:
     """Removes one, or keeps the reply that a probe showed."""
-    provider = configure.provider_named(name)
+    provider = names.provider_named(name)
     if unwanted := request.POST.get("remove"):
         samples.remove(actor, provider, unwanted)
         messages.success(request, f"Removed the sample {unwanted}.")

@@ -6,8 +6,8 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 from django.views.decorators.clickjacking import xframe_options_sameorigin
 
-from tasks_app.engine.taskobject import shown
 from tasks_app.rules.roles import Actor, Role
+from tasks_app.tasks.taskobject import shown
 from tasks_app.web.guard import requires
 from tasks_app.web.providers.tags import result_links
 from tasks_app.web.taskpage.page import find

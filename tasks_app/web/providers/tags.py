@@ -5,13 +5,13 @@ from typing import Any
 
 from django import template
 
-from tasks_app.engine.samples import can_keep
+from tasks_app.common.jsontext import as_text, parse_reply
+from tasks_app.common.text import storable
+from tasks_app.config.samples import can_keep
 from tasks_app.models import Task, clock
 from tasks_app.providers.account import definition_of
 from tasks_app.providers.branches import Branch
 from tasks_app.providers.links import Link, links_in
-from tasks_app.rules.jsontext import as_text, parse_reply
-from tasks_app.rules.text import storable
 from tasks_app.web.ui.labels import FLAG_LOOKS, STATUS_LOOKS, Look, badge
 
 register = template.Library()

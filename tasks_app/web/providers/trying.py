@@ -11,19 +11,20 @@ from django.urls import reverse
 from django.views.decorators.http import require_POST
 from django_htmx.http import HttpResponseClientRedirect
 
-from tasks_app.engine import intake, probing, samples
-from tasks_app.engine.configfile import preset_of
-from tasks_app.engine.configure import provider_named
+from tasks_app.common.errors import Problem
+from tasks_app.common.jsontext import parse_typed
+from tasks_app.config import probing, samples
+from tasks_app.config.configfile import preset_of
 from tasks_app.models import Provider
 from tasks_app.providers.account import account_of, definition_of
 from tasks_app.providers.branches import Branch
 from tasks_app.providers.definition import Definition
 from tasks_app.providers.expressions import names_used
+from tasks_app.providers.names import provider_named
 from tasks_app.providers.presets import Preset
-from tasks_app.rules.errors import Problem
-from tasks_app.rules.jsontext import parse_typed
 from tasks_app.rules.roles import Actor, Role
 from tasks_app.rules.statuses import ANSWERS, Outcome
+from tasks_app.tasks import create
 from tasks_app.web.guard import requires
 from tasks_app.web.problems import shown_on
 from tasks_app.web.providers.fields import code_field
@@ -85,20 +86,20 @@ def probe(request: HttpRequest, actor: Actor, name: str) -> HttpResponse:
         with shown_on(form):
             calls = probing.probe(actor, provider.name, account, **form.cleaned_data)
     context = {"provider": provider, "probe_form": form, "calls": [_shown(it, account.definition) for it in calls]}
-    if calls and calls[0].report.finding.outcome in _ID_IS_KNOWN and not provider.archived_at:
+    if calls and calls[0].result.parsed.outcome in _ID_IS_KNOWN and not provider.archived_at:
         context["watch_url"] = reverse("new_task", query={"provider": provider.name, **form.cleaned_data})
     return render(request, "providers/probe.html", context, status=200 if calls else 422)
 
 
-def _shown(call: probing.Probed, definition: Definition) -> dict[str, Any]:
-    finding, errand = call.report.finding, call.report.errand
-    advice = _ADVICE.get(finding.outcome, "")
-    if call.verdict.branch is Branch.RESULT_MISSING:
+def _shown(probed: probing.Probed, definition: Definition) -> dict[str, Any]:
+    parsed, call = probed.result.parsed, probed.result.call
+    advice = _ADVICE.get(parsed.outcome, "")
+    if probed.verdict.branch is Branch.RESULT_MISSING:
         advice = "The address and the key work. Check the result's path, unless the job's output has been wiped."
-    shown = {"call": call, "works": finding.outcome in ANSWERS and not advice, "advice": advice}
-    if finding.reply:
+    shown = {"call": probed, "works": parsed.outcome in ANSWERS and not advice, "advice": advice}
+    if parsed.reply:
         with suppress(Problem):  # too long to be a sample
-            specimen = samples.specimen_of(errand.kind, finding.reply, errand.scope)
+            specimen = samples.specimen_of(call.kind, parsed.reply, call.scope)
             shown["specimen"] = specimen.reduced(definition).model_dump_json()
     return shown
 
@@ -110,8 +111,8 @@ def paid_test(request: HttpRequest, actor: Actor, name: str) -> HttpResponse:
     provider = provider_named(name)
     if (form := PaidTestForm(provider, None, request.POST)).is_valid():
         data = form.cleaned_data
-        order = intake.Order(provider.name, data["input"], workload=data.get("workload", ""), tags=["test"])
+        order = create.NewTask(provider.name, data["input"], workload=data.get("workload", ""), tags=["test"])
         with shown_on(form):
-            task, _ = intake.take(actor, order, data["once"])
+            task, _ = create.create_task(actor, order, data["once"])
             return HttpResponseClientRedirect(reverse("task", args=[task.uid]))
     return render(request, "providers/test_form.html", {"provider": provider, "test_form": form}, status=422)

@@ -12,10 +12,10 @@ from django.urls import reverse
 from django.views.decorators.http import require_http_methods
 from django_htmx.http import HttpResponseClientRedirect
 
-from tasks_app.engine import configure
-from tasks_app.engine.samples import samples_of
-from tasks_app.providers import tomlfile
-from tasks_app.providers.account import parsed
+from tasks_app.config import saving
+from tasks_app.config.samples import samples_of
+from tasks_app.providers import names, tomlfile
+from tasks_app.providers.account import parsed_definition
 from tasks_app.providers.samples import following_new_words, trials
 from tasks_app.rules.roles import Actor, Role
 from tasks_app.web.guard import requires
@@ -28,13 +28,13 @@ _A_PAGE = 20
 
 def _toml(document: str) -> str:
     """With the default words spelled out, so that adding one word shows as that alone."""
-    definition = parsed(document)
+    definition = parsed_definition(document)
     return tomlfile.dumps(definition.as_written() | {"statuses": definition.statuses.model_dump(exclude_defaults=True)})
 
 
 @requires(Role.ADMIN)
 def history(request: HttpRequest, actor: Actor, name: str) -> HttpResponse:
-    provider = configure.provider_named(name)
+    provider = names.provider_named(name)
     versions = provider.versions.order_by("-number")
     page = Paginator(versions, _A_PAGE).get_page(request.GET.get("page"))
     earlier = versions[page.start_index() : page.end_index() + 1]
@@ -53,16 +53,16 @@ class RollBackForm(forms.Form):
 @requires(Role.ADMIN)
 @require_http_methods(["GET", "HEAD", "POST"])
 def roll_back(request: HttpRequest, actor: Actor, name: str, number: int) -> HttpResponse:
-    provider = configure.provider_named(name)
-    version = configure.version_of(provider, number)
-    definition = parsed(version.document)
+    provider = names.provider_named(name)
+    version = saving.version_of(provider, number)
+    definition = parsed_definition(version.document)
     form = RollBackForm(request.POST or None, initial={"based_on": provider.version})
-    if configure.would_drop_secret(provider, definition):
+    if saving.would_drop_secret(provider, definition):
         form.fields["secret"] = key_field("Key for that version", about_key(definition))
     if form.is_valid():
         secret, based_on = form.cleaned_data.get("secret") or None, form.cleaned_data["based_on"]
         with shown_on(form):
-            saved = configure.roll_back(actor, provider, number, secret=secret, based_on=based_on)
+            saved = saving.roll_back(actor, provider, number, secret=secret, based_on=based_on)
             messages.success(request, f"Version {saved.version} has the definition of version {number}.")
             return HttpResponseClientRedirect(reverse("provider_versions", args=[provider.name]))
     tried = trials(definition, following_new_words(definition, samples_of(provider)))
@@ -73,6 +73,6 @@ def roll_back(request: HttpRequest, actor: Actor, name: str, number: int) -> Htt
         "before": _toml(provider.document),
         "after": _toml(version.document),
         "broken": [trial for trial in tried if trial.fault],
-        "risks": configure.risks(provider, definition),
+        "risks": saving.risks(provider, definition),
     }
     return render(request, "providers/roll_back.html", context, status=422 if form.is_bound else 200)

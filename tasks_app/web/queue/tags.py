@@ -5,13 +5,14 @@ from typing import Any
 
 from django import template
 
-from tasks_app.engine import backlog, standing
-from tasks_app.engine.backlog import Backlog, Lane
-from tasks_app.engine.tryone import can_hurry
+from tasks_app.common.durations import spoken
+from tasks_app.health import backlog
+from tasks_app.health.backlog import Backlog, Lane
 from tasks_app.models import Provider, Task, clock
 from tasks_app.rules.admission import Blocker
-from tasks_app.rules.durations import spoken
 from tasks_app.rules.roles import Role
+from tasks_app.tasks import describe
+from tasks_app.tasks.controls import can_hurry
 from tasks_app.web.live.regions import wanted
 from tasks_app.web.queue.words import reason_in, reason_of
 
@@ -59,13 +60,13 @@ def waiting_at(provider: Provider) -> int:
 @register.simple_tag(takes_context=True)
 def place_in_line(context: template.Context, task: Task) -> str:
     """For a row of the list. One that a socket updates has no place, which would hold up every browser's frame."""
-    if not standing.is_waiting(task):
+    if not describe.is_waiting(task):
         return ""
     spot = (context.get("spots") or {}).get(task.pk)
     said = f"No. {spot.place:,} in line" if spot else "In line"
     if spot and spot.starts_at:
         return f"{said}, starts {soon(spot.starts_at)}"
-    blocked = standing.blocked(task)
+    blocked = describe.blocked(task)
     if not blocked:
         return said
     why = (reason_in(spot.lane) if spot else reason_of(blocked.by)).text
@@ -86,7 +87,7 @@ def why_waiting(queue: Backlog, lane: Lane) -> dict[str, Any]:
 def queue_remedy(context: template.RequestContext, queue: Backlog, back: str = "") -> dict[str, Any]:
     """The button that gets the queue moving, if there is one. `back` is "queue" on the queue's own page."""
     pressed_at = queue.now + _TIME_TO_PRESS
-    waits = [it.blocked for it in queue.lanes if it.blocked and can_hurry(it.blocked, queue.traffic, pressed_at)]
+    waits = [it.blocked for it in queue.lanes if it.blocked and can_hurry(it.blocked, queue.state, pressed_at)]
     return {
         "may_act": context["user"].actor.at_least(Role.OPERATOR),
         "queue": queue,

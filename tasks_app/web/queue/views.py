@@ -14,14 +14,14 @@ from django.template.defaultfilters import pluralize
 from django.urls import path
 from django.views.decorators.http import require_POST, require_safe
 
-from tasks_app.engine import actions, standing
-from tasks_app.engine.backlog import Backlog
-from tasks_app.engine.configure import provider_named
-from tasks_app.engine.tryone import try_one_now
+from tasks_app.common.errors import Invalid, Refused
+from tasks_app.health.backlog import Backlog
 from tasks_app.models import Provider, Task, clock
+from tasks_app.providers.names import provider_named
 from tasks_app.rules import forecast
-from tasks_app.rules.errors import Invalid, Refused
 from tasks_app.rules.roles import Action, Actor, Role
+from tasks_app.tasks import actions, describe
+from tasks_app.tasks.controls import try_one_now
 from tasks_app.web.fields import MomentField
 from tasks_app.web.guard import requires
 from tasks_app.web.live.regions import wanted
@@ -55,7 +55,7 @@ def _line(queue: Backlog, number: str | None) -> dict[str, Any]:
     """A page past the end gives the last, since the queue shrinks while it is read."""
     page = Paginator(queue.order, PAGE_SIZE).get_page(number)
     loaded = Task.objects.in_bulk(list(page))
-    tasks = [task for pk in page if (task := loaded.get(pk)) and standing.is_waiting(task)]
+    tasks = [task for pk in page if (task := loaded.get(pk)) and describe.is_waiting(task)]
     spots = queue.spots(tasks)
     return {"page": page, "rows": [(task, spots[task.pk]) for task in tasks if task.pk in spots]}
 
@@ -115,7 +115,7 @@ def move_to_front(request: HttpRequest, actor: Actor, name: str) -> HttpResponse
         raise Invalid({"move": "must name a task and its attempt"})
     task = find(uid)
     try:
-        actions.act(actor, task, actions.Asked(Action.PRIORITIZE, attempt=int(attempt)))
+        actions.act(actor, task, actions.ActionRequest(Action.PRIORITIZE, attempt=int(attempt)))
         messages.success(request, f"Moved {task.reference or task.uid} to the front.")
     except Refused as refused:
         messages.warning(request, f"{task.reference or task.uid} was not moved. {refused.message}")

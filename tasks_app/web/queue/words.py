@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from tasks_app.engine.backlog import Lane
+from tasks_app.health.backlog import Lane
 from tasks_app.rules.admission import Blocker
 
 

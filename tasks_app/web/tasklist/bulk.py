@@ -13,10 +13,10 @@ from django.shortcuts import redirect, render
 from django.template.defaultfilters import pluralize
 from django.views.decorators.http import require_http_methods, require_POST, require_safe
 
-from tasks_app.engine import bulk, bulkjob
+from tasks_app.common.errors import Invalid, NotFound, Refused
 from tasks_app.models import BulkItem, BulkRun, Provider, Task, User
-from tasks_app.rules.errors import Invalid, NotFound, Refused
 from tasks_app.rules.roles import Action, Actor, Role
+from tasks_app.tasks import bulk, bulk_job
 from tasks_app.web.fields import LengthField
 from tasks_app.web.guard import requires
 from tasks_app.web.problems import add_to_form
@@ -140,7 +140,7 @@ def _tally(run: BulkRun) -> dict[str, Any]:
         count[state] += group["count"]
         billed[state] += group["bills"]
     waiting = run.items.filter(state=State.WAITING).values("provider_id")
-    providers = Provider.objects.filter(pk__in=waiting).select_related("traffic").order_by("name")
+    providers = Provider.objects.filter(pk__in=waiting).select_related("state").order_by("name")
     left, taken = count[State.WAITING] + count[State.ACTING], count[State.DONE] + count[State.REFUSED]
     return {
         "groups": groups,
@@ -152,7 +152,7 @@ def _tally(run: BulkRun) -> dict[str, Any]:
         "summary": OFFERS[run.action].applied_to(left + taken),
         "matched": count.total(),
         "skipped": count[State.SKIPPED] + count[State.DOUBTFUL],
-        "holds": [(it.name, HOLD_LABELS[hold]) for it in providers if (hold := bulkjob.hold_on(run, it))],
+        "holds": [(it.name, HOLD_LABELS[hold]) for it in providers if (hold := bulk_job.hold_on(run, it))],
         "urls": {
             "matched": url(""),
             "left": url(":waiting,acting"),

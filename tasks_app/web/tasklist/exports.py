@@ -9,11 +9,11 @@ from django.core.serializers.json import DjangoJSONEncoder
 from django.http import HttpRequest, StreamingHttpResponse
 from django.views.decorators.http import require_safe
 
-from tasks_app.engine.positions import Positions
-from tasks_app.engine.taskobject import task_object, with_payloads
+from tasks_app.common.jsontext import compact
 from tasks_app.models import Task, clock
-from tasks_app.rules.jsontext import compact
 from tasks_app.rules.roles import Actor, Role
+from tasks_app.tasks.positions import Positions
+from tasks_app.tasks.taskobject import task_object, with_payloads
 from tasks_app.web.downloads import streamed_file
 from tasks_app.web.guard import requires
 from tasks_app.web.tasklist.filters import TaskFilter, Tasks

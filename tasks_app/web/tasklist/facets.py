@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from django.db.models import Count
 from django.http import QueryDict
 
+from tasks_app.common.text import folded
 from tasks_app.models import Provider, Task
 from tasks_app.rules.statuses import flag_names
-from tasks_app.rules.text import folded
 from tasks_app.web.tasklist.filters import TaskFilter
 from tasks_app.web.ui.labels import FLAG_LOOKS, STATUS_LOOKS, WAITING_LOOK, Look
 

@@ -9,12 +9,12 @@ from django import forms
 from django.db.models import Q, QuerySet
 from django.http import QueryDict
 
-from tasks_app.engine.attention import all_stalled, among, needing_attention
-from tasks_app.engine.lookup import matching
+from tasks_app.common.errors import Invalid, Problem
+from tasks_app.common.text import folded
+from tasks_app.health.attention import all_stalled, among, needing_attention
 from tasks_app.models import Tag, Task, clock
-from tasks_app.rules.errors import Invalid, Problem
 from tasks_app.rules.statuses import FLAGS_BY_NAME, bit_patterns_with
-from tasks_app.rules.text import folded
+from tasks_app.support.lookup import matching
 from tasks_app.web.fields import LengthField, MomentField, TextField
 from tasks_app.web.tasklist import conditions
 from tasks_app.web.ui.labels import FLAG_LOOKS, STATUS_LOOKS

@@ -7,9 +7,9 @@ from django.http import HttpRequest, HttpResponse, QueryDict
 from django.shortcuts import render
 from django.views.decorators.http import require_safe
 
-from tasks_app.engine.backlog import spots_of
+from tasks_app.common.errors import Invalid
+from tasks_app.health.backlog import spots_of
 from tasks_app.models import Provider, Task, clock
-from tasks_app.rules.errors import Invalid
 from tasks_app.rules.roles import Action, Actor, Role
 from tasks_app.web.guard import requires
 from tasks_app.web.live.regions import wanted
@@ -53,7 +53,7 @@ def task_list(request: HttpRequest, actor: Actor) -> HttpResponse:
         "may_act": actor.at_least(Role.OPERATOR),
     }
     try:
-        context["page"] = page = page_of(chosen.tasks(), request.GET, Task.objects.select_related("provider__traffic"))
+        context["page"] = page = page_of(chosen.tasks(), request.GET, Task.objects.select_related("provider__state"))
     except Invalid as problem:
         return render(request, "tasks/list.html", context | {"faults": problem.faults}, status=422)
     if wanted(request, "total", "facets"):

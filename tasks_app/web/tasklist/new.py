@@ -9,13 +9,13 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.views.decorators.http import require_http_methods
 
-from tasks_app.engine import intake
+from tasks_app.common.errors import Invalid, Problem
+from tasks_app.common.jsontext import parse_typed
+from tasks_app.common.text import trimmed
 from tasks_app.models import PollingProfile, Provider
-from tasks_app.rules.errors import Invalid, Problem
-from tasks_app.rules.jsontext import parse_typed
 from tasks_app.rules.queue import HIGHEST_PRIORITY, LOWEST_PRIORITY
 from tasks_app.rules.roles import Actor, Role
-from tasks_app.rules.text import trimmed
+from tasks_app.tasks import create
 from tasks_app.web.fields import LengthField
 from tasks_app.web.guard import requires
 from tasks_app.web.problems import add_to_form
@@ -79,7 +79,7 @@ class NewTaskForm(forms.Form):
             for name in _QUEUEING:
                 self.errors.pop(name, None)
 
-    def order(self) -> intake.Order:
+    def order(self) -> create.NewTask:
         data = self.cleaned_data
         labels = {name: data[name] for name in ("provider", "workload", "reference", "profile")}
         labels["tags"] = data["tags"].split(",")
@@ -87,11 +87,11 @@ class NewTaskForm(forms.Form):
         if not trimmed(data[needed]):
             raise Invalid({needed: "is required"})
         if data["mode"] == "watch":
-            return intake.Order(provider_task_id=data[needed], **labels)
+            return create.NewTask(provider_task_id=data[needed], **labels)
         labels["priority"] = data["priority"] or 0
         labels["expires_in"] = None if data["expires_in"] is None else data["expires_in"].total_seconds()
         try:
-            return intake.Order(input=parse_typed(data["input"]), **labels)
+            return create.NewTask(input=parse_typed(data["input"]), **labels)
         except ValueError as error:
             raise Invalid({"input": str(error)}) from None
 
@@ -109,7 +109,7 @@ def new_task(request: HttpRequest, actor: Actor) -> HttpResponse:
     form = NewTaskForm(typed)
     if form.is_valid():
         try:
-            task, is_new = intake.take(actor, form.order(), form.cleaned_data["key"])
+            task, is_new = create.create_task(actor, form.order(), form.cleaned_data["key"])
         except Problem as problem:
             if problem.code == "idempotency_key_reused":
                 typed["key"] = uuid.uuid4().hex

@@ -6,7 +6,7 @@ from typing import Generic, TypeVar
 from django.db.models import Model, QuerySet
 from django.http import QueryDict
 
-from tasks_app.rules.errors import Invalid
+from tasks_app.common.errors import Invalid
 
 PAGE_SIZE = 50
 Row = TypeVar("Row", bound=Model)

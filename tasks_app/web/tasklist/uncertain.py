@@ -8,12 +8,12 @@ from django.shortcuts import render
 from django.views.decorators.http import require_POST, require_safe
 from django_htmx.http import reswap, retarget
 
-from tasks_app.engine import actions
+from tasks_app.common.errors import Invalid, NotFound, Refused
 from tasks_app.models import Call, Task
 from tasks_app.providers.account import definition_of
-from tasks_app.rules.errors import Invalid, NotFound, Refused
 from tasks_app.rules.roles import Action, Actor, Role
 from tasks_app.rules.statuses import CallKind, Flag
+from tasks_app.tasks import actions
 from tasks_app.web.guard import requires
 from tasks_app.web.tasklist.paging import page_of
 
@@ -53,7 +53,7 @@ def settle(request: HttpRequest, actor: Actor, uid: str, action: Action) -> Http
     if not (task := Task.objects.flagged(Flag.SUBMIT_UNCERTAIN).filter(uid=uid).first()):
         raise NotFound("That submit is no longer uncertain. Open the task to see where it stands.")
     attempt = request.POST.get("attempt", "")
-    asked = actions.Asked(
+    asked = actions.ActionRequest(
         action,
         reason=request.POST.get("reason", ""),
         provider_task_id=request.POST.get("provider_task_id", ""),

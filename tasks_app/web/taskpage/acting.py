@@ -8,11 +8,11 @@ from django.views.decorators.http import require_http_methods, require_POST
 from django_htmx.http import HttpResponseClientRedirect
 from django_htmx.middleware import HtmxDetails
 
-from tasks_app.engine import actions
+from tasks_app.common.errors import Problem, Refused
 from tasks_app.models import Task, clock
-from tasks_app.rules.errors import Problem, Refused
 from tasks_app.rules.roles import LEAST_ROLE, Action, Actor
 from tasks_app.rules.statuses import Status
+from tasks_app.tasks import actions
 from tasks_app.web.guard import View, requires
 from tasks_app.web.problems import add_to_form
 from tasks_app.web.taskpage.controls import controls
@@ -33,7 +33,7 @@ def view_of(action: Action) -> View:
 def _recheck(request: HttpRequest, actor: Actor, uid: str) -> HttpResponse:
     before = find(uid)
     try:
-        done = actions.act(actor, before, actions.Asked(Action.RECHECK))
+        done = actions.act(actor, before, actions.ActionRequest(Action.RECHECK))
     except Refused as refused:
         messages.warning(request, refused.message)
         return back_to_page(request, before)

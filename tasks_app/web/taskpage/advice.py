@@ -5,14 +5,14 @@ from dataclasses import dataclass, replace
 
 from django.urls import reverse
 
-from tasks_app.engine import standing
-from tasks_app.engine.backlog import Spot
-from tasks_app.engine.diagnosis import health_of
+from tasks_app.health.backlog import Spot
+from tasks_app.health.diagnosis import health_of
 from tasks_app.models import Task, clock
 from tasks_app.rules.messages import Situation
+from tasks_app.rules.ratelimit import Hold
 from tasks_app.rules.roles import COMMAND_LINE, Action
 from tasks_app.rules.statuses import ErrorKind, Flag, Status
-from tasks_app.rules.traffic import Hold
+from tasks_app.tasks import describe
 from tasks_app.web.checklist.words import map_word_url
 from tasks_app.web.queue.words import reason_in
 from tasks_app.web.tasklist.links import tasks_url
@@ -44,11 +44,11 @@ def advise(task: Task, last_error: str, spot: Spot | None) -> Advice:
         return Advice("info", f"Attempt {task.attempt} failed, and an automatic retry is due", diagnosis, WAIT)
     if spot:
         return _to_resend(task, spot) if task.may_be_accepted else _in_line(task, last_error, spot)
-    return _ADVISERS[standing.situation_of(task)](task, last_error)
+    return _ADVISERS[describe.situation_of(task)](task, last_error)
 
 
 def _allowed(task: Task, action: Action) -> bool:
-    return standing.button(task, COMMAND_LINE, action).allowed
+    return describe.button(task, COMMAND_LINE, action).allowed
 
 
 def _error(task: Task) -> str:
@@ -134,7 +134,7 @@ def _confirming(task: Task) -> Advice:
         "The provider has reported an ending of a kind that is sometimes out of date, such as that of the attempt"
         " before, or an empty result. It is believed only if a read some seconds later says the same."
     )
-    if standing.hold_of(task) is Hold.PAUSED:
+    if describe.hold_of(task) is Hold.PAUSED:
         step = "Recheck, which reads in spite of the pause."
         return Advice("warn", "Confirming its ending", f"{diagnosis} Reads are paused.", step, Action.RECHECK)
     return Advice("info", "Confirming its ending", diagnosis, "Wait, and do not run it again yet.")
@@ -146,7 +146,7 @@ def _in_progress(task: Task, last_error: str) -> Advice:
     if task.cancel_requested_at:
         return Advice("neutral", "Being cancelled", "The provider was asked to cancel, and has not confirmed it.", WAIT)
     headline = "Running at the provider" if task.status == Status.RUNNING else "Queued at the provider"
-    if standing.hold_of(task) is Hold.PAUSED:
+    if describe.hold_of(task) is Hold.PAUSED:
         diagnosis = f"Reads at {task.provider.name} are paused, so this status may be out of date."
         return Advice("warn", headline, diagnosis, "Recheck, which reads in spite of the pause.", Action.RECHECK)
     if task.missing_since:
@@ -163,7 +163,7 @@ def _past_deadline(task: Task, last_error: str) -> Advice:
         return _confirming(task)
     headline = "Past its deadline, and not failed"
     diagnosis = "The deadline only ends our close watch. The provider has reported no ending, so it may still finish."
-    if standing.in_an_outage(task):
+    if describe.in_an_outage(task):
         diagnosis += f" Calls to {task.provider.name} are failing across its tasks, so we cannot see whether it has."
     elif task.has(Flag.READ_FAILING):
         diagnosis += f" Reads are failing too: {last_error}."
@@ -203,13 +203,13 @@ def _not_found(task: Task, last_error: str) -> Advice:
 def _read_failing(task: Task, last_error: str) -> Advice:
     diagnosis = f"{task.failed_reads:,} reads in a row have failed, which says nothing about the task: {last_error}."
     link = ("Others that cannot be read", tasks_url(provider=task.provider.name, flag="read_failing"))
-    if standing.in_an_outage(task):
+    if describe.in_an_outage(task):
         diagnosis = (
             f"Calls to {task.provider.name} are failing across its tasks, so we only probe it until it is back. "
             f"This one was {task.status} when we last heard, and may be finishing there."
         )
         link = ("See the provider's health", reverse("home"))
-    fault = health_of(task.provider.traffic, clock.now()).reads
+    fault = health_of(task.provider.state, clock.now()).reads
     if fault and fault.failure.is_for_credit:
         step = "Have the account topped up. Reads then resume by themselves."
         return Advice("warn", "The account is out of credit", diagnosis, step, link=link, for_operators=True)
@@ -294,7 +294,7 @@ def _ended(task: Task, last_error: str) -> Advice:
 def _run_again(
     task: Task, tone: str, headline: str, diagnosis: str, step: str = "Resubmit it if the work is still wanted."
 ) -> Advice:
-    resubmit = standing.button(task, COMMAND_LINE, Action.RESUBMIT)
+    resubmit = describe.button(task, COMMAND_LINE, Action.RESUBMIT)
     if resubmit.allowed:
         return Advice(tone, headline, diagnosis, step, Action.RESUBMIT, for_operators=True)
     return Advice(tone, headline, diagnosis, f"It cannot be run again from here. {resubmit.reason}")

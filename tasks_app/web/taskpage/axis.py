@@ -5,9 +5,9 @@ from datetime import datetime, timedelta
 from itertools import groupby, pairwise
 from typing import NamedTuple, Self
 
-from tasks_app.engine.chain import Try
 from tasks_app.models import Event, Task
 from tasks_app.rules.statuses import POLL_KINDS, TERMINAL
+from tasks_app.tasks.orders import Try
 from tasks_app.web.taskpage.history import History
 from tasks_app.web.ui.labels import STATUS_LOOKS
 from tasks_app.web.ui.values import duration

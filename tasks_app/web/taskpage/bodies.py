@@ -8,9 +8,9 @@ from django.http import HttpRequest, HttpResponse
 from django.urls import reverse
 from django.utils.http import content_disposition_header
 
+from tasks_app.common.errors import NotFound
+from tasks_app.common.jsontext import compact, parse_reply
 from tasks_app.models import Payload, Task
-from tasks_app.rules.errors import NotFound
-from tasks_app.rules.jsontext import compact, parse_reply
 from tasks_app.rules.roles import Actor, Role, too_low
 from tasks_app.web.guard import requires
 from tasks_app.web.taskpage.page import find, number_in, over_page

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 from django.urls import reverse
 
-from tasks_app.engine import standing
 from tasks_app.models import Task
 from tasks_app.rules.roles import Action, Actor
+from tasks_app.tasks import describe
 from tasks_app.web.ui.labels import ACTION_ICONS, action_label
 
 _PURPOSES = {
@@ -28,12 +28,12 @@ class Control:
     icon: str
     purpose: str
     url: str
-    button: standing.Button
+    button: describe.Button
 
 
 def controls(task: Task, actor: Actor) -> dict[Action, Control]:
     found = {}
-    for action, button in standing.buttons(task, actor).items():
+    for action, button in describe.buttons(task, actor).items():
         label, purpose = action_label(action), _PURPOSES[action]
         if action is Action.EXTEND and button.allowed and task.due_at is None:
             label = "Resume watching"

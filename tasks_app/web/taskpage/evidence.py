@@ -11,12 +11,12 @@ from typing import Any
 
 from django.http import HttpRequest, StreamingHttpResponse
 
-from tasks_app.engine.chain import Chain, Try
-from tasks_app.engine.taskobject import shown, with_payloads
+from tasks_app.common.text import storable
 from tasks_app.models import Call, Payload, Task, clock
 from tasks_app.providers.account import definition_of
 from tasks_app.rules.roles import Actor, Role
-from tasks_app.rules.text import storable
+from tasks_app.tasks.orders import Chain, Try
+from tasks_app.tasks.taskobject import shown, with_payloads
 from tasks_app.web.downloads import streamed_file
 from tasks_app.web.guard import requires
 from tasks_app.web.taskpage.page import find

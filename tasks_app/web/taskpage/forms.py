@@ -5,13 +5,13 @@ from typing import Any
 
 from django import forms
 
-from tasks_app.engine.actions import Asked
-from tasks_app.engine.taskobject import with_payloads
+from tasks_app.common.durations import written
+from tasks_app.common.jsontext import parse_typed
+from tasks_app.common.text import storable, trimmed
 from tasks_app.models import Task
-from tasks_app.rules.durations import written
-from tasks_app.rules.jsontext import parse_typed
 from tasks_app.rules.roles import Action
-from tasks_app.rules.text import storable, trimmed
+from tasks_app.tasks.actions import ActionRequest
+from tasks_app.tasks.taskobject import with_payloads
 from tasks_app.web.fields import LengthField
 
 LARGEST_TO_EDIT = 500_000  # bytes; a browser's text box crawls with more
@@ -45,8 +45,8 @@ class ActionForm(forms.Form):
     def prepare(self) -> None:
         """Fills in what depends on the task."""
 
-    def asked(self, action: Action) -> Asked:
-        return Asked(action, **self.cleaned_data)
+    def asked(self, action: Action) -> ActionRequest:
+        return ActionRequest(action, **self.cleaned_data)
 
 
 class ResubmitForm(ActionForm):

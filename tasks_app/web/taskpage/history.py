@@ -18,7 +18,7 @@ _CALLS = {
 _CAUSES = {
     Cause.FOLLOW_UP: "following up",
     Cause.HINT: "on the provider's callback",
-    Cause.PROBE: "as a probe",
+    Cause.OUTAGE_CHECK: "as a probe",
     Cause.RECHECK: "for a recheck",
     Cause.GATE: "for an action",
     Cause.AUTO_RETRY: "before an automatic retry",

@@ -8,10 +8,10 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 from django.views.decorators.http import require_POST
 
-from tasks_app.engine import notes
+from tasks_app.common.errors import Invalid, Refused
 from tasks_app.models import Task
-from tasks_app.rules.errors import Invalid, Refused
 from tasks_app.rules.roles import Actor, Role
+from tasks_app.support import notes
 from tasks_app.web.guard import requires
 from tasks_app.web.problems import add_to_form
 from tasks_app.web.taskpage.forms import HandledForm, HandOverForm, NoteForm

@@ -10,16 +10,17 @@ from django.views.decorators.http import require_safe
 from django_htmx.http import trigger_client_event
 from django_htmx.middleware import HtmxDetails
 
-from tasks_app.engine import lookup, standing
-from tasks_app.engine.backlog import Spot, spots_of
-from tasks_app.engine.chain import Chain
+from tasks_app.common.errors import NotFound
+from tasks_app.common.text import folded, storable
+from tasks_app.health.backlog import Spot, spots_of
 from tasks_app.models import HandOver, Parameters, Task, clock
 from tasks_app.providers.account import definition_of
-from tasks_app.rules.errors import NotFound
 from tasks_app.rules.roles import Actor, Role
-from tasks_app.rules.text import folded, storable
+from tasks_app.support import lookup, replies
+from tasks_app.tasks import describe
+from tasks_app.tasks.orders import Chain
 from tasks_app.web.guard import requires
-from tasks_app.web.taskpage import axis, reply, usual
+from tasks_app.web.taskpage import axis, usual
 from tasks_app.web.taskpage.advice import advise
 from tasks_app.web.taskpage.controls import controls, listed
 from tasks_app.web.taskpage.forms import NoteForm
@@ -78,14 +79,14 @@ def _context(request: HttpRequest, actor: Actor, task: Task) -> dict[str, Any]:
             "actor": actor,
             "is_operator": actor.at_least(Role.OPERATOR),
             "definition": definition_of(task.provider),
-            "message": standing.message_of(task),
+            "message": describe.message_of(task),
             "now": now,
-            "hold": HOLD_LABELS[hold] if (hold := standing.hold_of(task)) else "",
+            "hold": HOLD_LABELS[hold] if (hold := describe.hold_of(task)) else "",
             "advice": advice,
             "next_control": advice.action and buttons[advice.action],
             "controls": listed(task, buttons),
             "spot": spots.get(task.pk),
-            "blocked": standing.blocked(task),
+            "blocked": describe.blocked(task),
             "reply_every": 5 if spots else None,  # a place in line changes with no event of the task's own
             "waited": usual.waited(task, now),
             "usual": usual.compare(task, now),
@@ -110,11 +111,11 @@ def _context(request: HttpRequest, actor: Actor, task: Task) -> dict[str, Any]:
 def _for_the_customer(task: Task, chain: Chain, spots: dict[int, Spot], now: datetime) -> dict[str, Any]:
     linked = [link.task for link in chain.links]
     waiting = HandOver.objects.select_related("note").in_bulk([it.pk for it in linked])
-    again = reply.order_again(chain, handed_over=bool(waiting))
+    again = replies.order_again(chain, handed_over=bool(waiting))
     return {
         "hand_over": waiting.get(task.pk),
-        "subject": reply.subject_of(chain),
+        "subject": replies.subject_of(chain),
         "again": again,
-        "replies": reply.replies(task, chain, again, spots, now),
+        "replies": replies.replies(task, chain, again, spots, now),
         "namesakes": lookup.others_with_reference(task, besides=linked),
     }

@@ -7,9 +7,9 @@ from typing import Any
 
 from django.urls import reverse
 
-from tasks_app.engine.taskobject import shown
 from tasks_app.models import Payload, Task
 from tasks_app.rules.roles import Actor
+from tasks_app.tasks.taskobject import shown
 from tasks_app.web.ui.values import SHOWN_CHARACTERS
 
 

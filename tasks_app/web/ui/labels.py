@@ -6,12 +6,12 @@ from typing import NamedTuple
 from django import template
 from django.utils.html import format_html, format_html_join
 
-from tasks_app.engine.standing import hold_of
 from tasks_app.models import Task
 from tasks_app.rules.phase import UNACCEPTED
+from tasks_app.rules.ratelimit import Hold
 from tasks_app.rules.roles import Action
 from tasks_app.rules.statuses import Status
-from tasks_app.rules.traffic import Hold
+from tasks_app.tasks.describe import hold_of
 from tasks_app.web.ui.icons import icon as draw
 
 register = template.Library()

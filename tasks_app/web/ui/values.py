@@ -8,9 +8,9 @@ from typing import Any
 from django import template
 from django.utils.html import format_html, format_html_join
 
+from tasks_app.common.durations import UNITS, spoken
+from tasks_app.common.text import storable
 from tasks_app.models import clock
-from tasks_app.rules.durations import UNITS, spoken
-from tasks_app.rules.text import storable
 from tasks_app.web.ui.icons import icon
 
 register = template.Library()

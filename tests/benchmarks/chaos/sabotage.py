@@ -8,12 +8,12 @@ import tasks_app
 # The file, its line, and what stands there instead.
 SAFEGUARDS = {
     # The gate decides on the task as it was seen before the fresh read, not as it stands under the lock.
-    "gate-lock": ("engine/lifecycle/ledger.py", "yield ledger, current[0]", "yield ledger, ledger.track(task)"),
+    "gate-lock": ("tasks/transaction.py", "yield tx, current[0]", "yield tx, tx._track(task)"),
     # The record that a submit has left counts for nothing, so after a crash it is simply in the queue again.
     "stored-intent": (
-        "engine/lifecycle/sending.py",
-        "task.may_be_accepted = True\n        _plan_resend(ledger, task, ledger.now)",
-        "waiting.set_alarm(ledger, task)\n        ledger.traffic[task.provider_id].wake_queue(ledger.now)",
+        "tasks/submit.py",
+        "task.may_be_accepted = True\n        _resend_or_ask_a_person(tx, task, tx.now)",
+        "waiting.set_alarm(tx, task)\n        tx.state_of(task).wake_queue(tx.now)",
     ),
 }
 

@@ -11,12 +11,13 @@ from random import Random
 from django.db import connection
 from django.utils import timezone
 
-from tasks_app.engine import dispatch, jobs, poller
-from tasks_app.engine.errands import perform
-from tasks_app.engine.lifecycle import ledger
-from tasks_app.engine.outbound import Outbound
-from tasks_app.rules import traffic
+from tasks_app.background import jobs
+from tasks_app.net.client import HttpClient
+from tasks_app.polling import dispatch, poller
+from tasks_app.rules import ratelimit
 from tasks_app.rules.statuses import Flag
+from tasks_app.tasks import transaction
+from tasks_app.tasks.calls import perform
 from tests.benchmarks.limits.figures import Outcome, least_seconds
 from tests.benchmarks.limits.provider import ScenarioProvider
 from tests.support.world import START, World, _moment
@@ -36,7 +37,7 @@ _TIMES_TO_COME = """
         (SELECT min(alarm_at) FROM tasks_app_task WHERE alarm_at > %(now)s),
         (SELECT min(due_at) FROM tasks_app_job),
         min(queue_due_at), min(blocked_until), min(next_slot_at)
-    FROM tasks_app_traffic
+    FROM tasks_app_providerstate
 """
 
 
@@ -52,16 +53,16 @@ class Simulation(World):
 
     def __init__(self, clock, monkeypatch):
         super().__init__(clock, monkeypatch)
-        self._random, self._calls, self._reports, self._numbers = Random(0), [], [], itertools.count()
+        self._random, self._calls, self._results, self._numbers = Random(0), [], [], itertools.count()
 
     def play_out(self, scenario, seed=0):
         """Until every task has ended or waits for a person. Returns an `Outcome` for each order."""
         self._random.seed(seed)
-        ledger._random.seed(seed)
+        transaction._random.seed(seed)
         self.script = ScenarioProvider(scenario)
         self.define(**scenario.stated)
         # At more than a call a second, one may start a little before its slot.
-        self._burst = traffic._BURST_SECONDS if scenario.stated.get("requests_per_minute", math.inf) > 60 else 0
+        self._burst = ratelimit._BURST_SECONDS if scenario.stated.get("requests_per_minute", math.inf) > 60 else 0
         coming, tasks = deque(enumerate(scenario.orders)), []
         give_up_at = _PATIENCE * least_seconds(scenario) + 3600
         while self.elapsed < give_up_at:
@@ -86,15 +87,15 @@ class Simulation(World):
 
     def _tick(self):
         """Returns whether it recorded or started any call."""
-        reports, self._reports = self._reports, []
-        room = dispatch.Room("shift")
-        room.slots -= len(self._calls)
-        errands = dispatch.tick(reports, dispatch.providers_with_work(), room).errands
-        for errand in errands:
-            self._resume(perform(errand, Outbound))
+        results, self._results = self._results, []
+        room = dispatch.Capacity("shift")
+        room.calls -= len(self._calls)
+        calls = dispatch.tick(results, dispatch.providers_with_work(), room).calls
+        for call in calls:
+            self._resume(perform(call, HttpClient))
         for job in jobs.claim("station") if _first_row(_JOBS_DUE) else ():
             jobs.run(*job)
-        return bool(reports or errands)
+        return bool(results or calls)
 
     def _wait_for_a_tick(self, work_at):
         """Passes over the ticks that would find nothing to do, and lets the calls in flight go on meanwhile."""
@@ -105,7 +106,7 @@ class Simulation(World):
             at, _, call = heapq.heappop(self._calls)
             self._move_to(at)
             self._resume(call)
-            if self._reports:
+            if self._results:
                 tick_at = min(tick_at, max(soonest, at + late))
         self._move_to(tick_at)
 
@@ -124,7 +125,7 @@ class Simulation(World):
         try:
             heapq.heappush(self._calls, (self.elapsed + call.send(None), next(self._numbers), call))
         except StopIteration as returned:
-            self._reports.append(returned.value)
+            self._results.append(returned.value)
 
     async def _send(self, request, seconds, **options):
         await _sleep(self._random.uniform(*_EACH_WAY))

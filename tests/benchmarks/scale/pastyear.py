@@ -6,8 +6,9 @@ from random import Random
 
 from django.db import connection, transaction
 
-from tasks_app.engine import configure
+from tasks_app.config import saving
 from tasks_app.models import Attempt, Call, Event, Parameters, Payload, SearchKey, Tag, Task, Token, User
+from tasks_app.providers import names
 from tasks_app.rules.roles import COMMAND_LINE
 from tasks_app.rules.statuses import Flag
 from tests.benchmarks.fastprovider import DEFINITION
@@ -52,10 +53,10 @@ def main(count):
         Token.objects.all().delete()
         return
     for name in PROVIDERS:
-        configure.save_provider(COMMAND_LINE, name, DEFINITION | {"base_url": "http://127.0.0.1:9"})
+        saving.save_provider(COMMAND_LINE, name, DEFINITION | {"base_url": "http://127.0.0.1:9"})
     shared = {
-        "providers": [configure.provider_named(name).pk for name in PROVIDERS],
-        "profile": configure.profile_named("runbook").current().pk,
+        "providers": [names.provider_named(name).pk for name in PROVIDERS],
+        "profile": names.profile_named("runbook").current().pk,
     }
     out = {
         model: Table(model, own_ids=model is Task)

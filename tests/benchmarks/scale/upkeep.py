@@ -55,7 +55,7 @@ def _command(app, name, path, meanwhile=lambda: None):
 
 def main(chore):
     """Starts one chore, and ends the one before."""
-    from tasks_app.engine import tokens
+    from tasks_app.accounts import tokens
     from tasks_app.models import Retention, Task
     from tasks_app.rules.roles import COMMAND_LINE
     from tasks_app.upkeep import erasure, retention

@@ -1,0 +1,81 @@
+"""Tokens for the API. A token's row is a client's identity, so it outlives each of its secrets."""
+
+from datetime import datetime, timedelta
+
+from django.db import IntegrityError, transaction
+
+from tasks_app.common.errors import Invalid, NotFound, Refused
+from tasks_app.common.text import folded, storable, typed
+from tasks_app.models import AuditEntry, Token, clock
+from tasks_app.rules.roles import Actor, Role
+
+LONGEST_LIFE = 3650  # days
+_LONGEST_NAME = 100
+
+
+def token_named(name: str) -> Token:
+    if token := Token.objects.filter(folded_name=storable(folded(name))).first():
+        return token
+    raise NotFound(f"There is no token named {name!r}.")
+
+
+def create_token(actor: Actor, name: str, role: str, days: int = 0) -> tuple[Token, str]:
+    """Returns the token and its secret, which is not stored. With 0 `days` it never expires."""
+    actor.require(Role.ADMIN)
+    name = " ".join(typed("name", name, _LONGEST_NAME).split())
+    if not name or not name.isprintable():
+        raise Invalid({"name": "must say, in one line, what will use the token"})
+    if role not in list(Role):
+        raise Invalid({"role": f"must be one of {', '.join(Role)}"})
+    token = Token(name=name, role=role, created_by=actor.name)
+    secret = _issue(token, days)
+    try:
+        with transaction.atomic():
+            token.save()
+            AuditEntry.record(actor, "token.created", name, f"As {role}. {_expiry(token)}")
+    except IntegrityError:
+        raise Invalid({"name": "another token has that name. To renew that one, replace its secret"}) from None
+    return token, secret
+
+
+@transaction.atomic
+def replace_secret(actor: Actor, token: Token, days: int | None = None, *, issued_at: datetime | None = None) -> str:
+    """Works on a revoked or expired token too. With no `days`, the new secret lasts as long as the last did.
+
+    `issued_at` is that of the secret which the admin means to replace, so that a form sent twice replaces it once.
+    """
+    _lock(actor, token)
+    if issued_at and issued_at != token.issued_at:
+        raise Refused(
+            "replaced_meanwhile", "The secret has been replaced since that page was opened, and stays as it is."
+        )
+    secret = _issue(token, token.lifetime_days if days is None else days)
+    token.save()
+    AuditEntry.record(actor, "token.secret_replaced", token.name, _expiry(token))
+    return secret
+
+
+@transaction.atomic
+def revoke(actor: Actor, token: Token) -> None:
+    _lock(actor, token)
+    if not token.revoked_at:
+        token.revoked_at = clock.now()
+        token.save(update_fields=["revoked_at"])
+        AuditEntry.record(actor, "token.revoked", token.name)
+
+
+def _lock(actor: Actor, token: Token) -> None:
+    actor.require(Role.ADMIN)
+    token.refresh_from_db(from_queryset=Token.objects.select_for_update())
+
+
+def _issue(token: Token, days: int) -> str:
+    if not 0 <= days <= LONGEST_LIFE:
+        raise Invalid({"days": f"must be from 1 to {LONGEST_LIFE}, or 0 for no expiry"})
+    token.issued_at, token.revoked_at, token.last_used_at = clock.now(), None, None
+    token.expires_at = token.issued_at + timedelta(days=days) if days else None
+    return token.new_secret()
+
+
+def _expiry(token: Token) -> str:
+    return f"Expires on {token.expires_at:%Y-%m-%d}." if token.expires_at else "Never expires."

@@ -1,0 +1,132 @@
+"""People's accounts. Pages and commands both come here, and each change is on the record."""
+
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from axes.utils import reset as clear_lockout
+from django.contrib.auth.password_validation import validate_password
+from django.core.exceptions import ValidationError
+from django.db import IntegrityError, transaction
+from django.db.models import Q
+
+from tasks_app.common.errors import Invalid, NotFound, Refused
+from tasks_app.common.text import storable, typed
+from tasks_app.models import AuditEntry, User, clock
+from tasks_app.rules.roles import AUTOMATIC, COMMAND_LINE, STAFF_ROLES, Actor, Role
+
+_LONGEST_NAME = 150
+_LONGEST_PASSWORD = 1000
+_ACTIVE_ADMIN = Q(role=Role.ADMIN, is_active=True)
+
+
+def user_named(name: str) -> User:
+    try:
+        return User.objects.get_by_natural_key(name)
+    except User.DoesNotExist:
+        raise NotFound(f"There is no user named {name!r}.") from None
+
+
+def create_user(actor: Actor, name: str, role: str, password: str) -> User:
+    actor.require(Role.ADMIN)
+    user = User(username=_new_name(name), role=_staff_role(role))
+    _hash_password(user, password)
+    try:
+        with transaction.atomic():
+            user.save()
+            AuditEntry.record(actor, "user.created", user.username, f"As {user.role}.")
+    except IntegrityError:
+        raise Invalid({"name": f"there is already a user named {user.username}"}) from None
+    return user
+
+
+def create_first_admin() -> str:
+    """Returns the password, or "" if there are users already."""
+    if User.objects.exists():
+        return ""
+    password = secrets.token_urlsafe(12)
+    try:
+        create_user(COMMAND_LINE, "admin", Role.ADMIN, password)
+    except Invalid:  # another web server on this database was first
+        return ""
+    return password
+
+
+def set_role(actor: Actor, user: User, role: str) -> None:
+    role = _staff_role(role)
+    with _keeping_an_admin(actor, user):
+        if user.role != role:
+            AuditEntry.record(actor, "user.role_changed", user.username, f"From {user.role} to {role}.")
+            User.objects.filter(pk=user.pk).update(role=role)
+
+
+def set_active(actor: Actor, user: User, active: bool) -> None:
+    with _keeping_an_admin(actor, user):
+        if user.is_active != active:
+            AuditEntry.record(actor, "user.reactivated" if active else "user.deactivated", user.username)
+            since = user.deactivated_at if active else clock.now()
+            User.objects.filter(pk=user.pk).update(is_active=active, deactivated_at=since)
+
+
+def set_password(actor: Actor, user: User, password: str) -> None:
+    """Ends the user's sessions, and any lock-out. Anyone may set their own."""
+    own = actor.name == user.username
+    if not own:
+        actor.require(Role.ADMIN)
+    _hash_password(user, password)
+    with transaction.atomic():
+        user.save(update_fields=["password"])
+        clear_lockout(username=user.username)
+        AuditEntry.record(actor, "user.password_changed" if own else "user.password_reset", user.username)
+
+
+def is_last_admin(user: User) -> bool:
+    return list(User.objects.filter(_ACTIVE_ADMIN).values_list("pk", flat=True)[:2]) == [user.pk]
+
+
+def last_admin(user: User) -> Refused:
+    return Refused("last_admin", f"{user.username} is the only admin. Make someone else an admin first.")
+
+
+@contextmanager
+def _keeping_an_admin(actor: Actor, user: User) -> Iterator[None]:
+    """Locks every admin's row, so that of two admins who demote each other at once, the second sees the first."""
+    actor.require(Role.ADMIN)
+    with transaction.atomic():
+        list(User.objects.select_for_update().filter(_ACTIVE_ADMIN | Q(pk=user.pk)).order_by("pk"))
+        user.refresh_from_db()
+        was_admin = user.is_active and user.role == Role.ADMIN
+        yield
+        if was_admin and not User.objects.filter(_ACTIVE_ADMIN).exists():
+            raise last_admin(user)
+    user.refresh_from_db()
+
+
+def _new_name(name: str) -> str:
+    name = typed("name", User.normalize_username(name), _LONGEST_NAME)
+    try:
+        User.username_validator(name)
+    except ValidationError:
+        raise Invalid({"name": "must be letters, digits and any of @ . + - _, with no spaces"}) from None
+    if name == AUTOMATIC.name:
+        raise Invalid({"name": "is how the record names Longwatch's own decisions"})
+    return name
+
+
+def _staff_role(role: str) -> Role:
+    if role not in STAFF_ROLES:
+        raise Invalid({"role": f"must be one of {', '.join(STAFF_ROLES)}"})
+    return Role(role)
+
+
+def _hash_password(user: User, password: str) -> None:
+    """Slow on purpose, so do it outside a transaction."""
+    if len(password) > _LONGEST_PASSWORD:
+        raise Invalid({"password": f"is longer than {_LONGEST_PASSWORD} characters"})
+    if password != storable(password):
+        raise Invalid({"password": "has a character that cannot be typed at the login"})
+    try:
+        validate_password(password, user)
+    except ValidationError as error:
+        raise Invalid({"password": " ".join(error.messages)}) from None
+    user.set_password(password)

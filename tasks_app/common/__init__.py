@@ -1,0 +1,1 @@
+"""Text, JSON, durations, errors, encryption, masking and addresses: what knows nothing of tasks."""

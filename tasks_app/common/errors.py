@@ -1,0 +1,105 @@
+"""What a caller can be told. Each has a stable `code` and a `message` that names the cause."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Self
+
+from pydantic import ValidationError
+
+from tasks_app.common.limits import MAX_INPUT_BYTES, MIB
+
+
+class Problem(Exception):
+    http_status = 400
+
+    def __init__(self, code: str, message: str) -> None:
+        super().__init__(message)
+        self.code, self.message = code, message
+
+
+class Forbidden(Problem):
+    http_status = 403
+
+
+class NotFound(Problem):
+    http_status = 404
+
+    def __init__(self, message: str) -> None:
+        super().__init__("not_found", message)
+
+
+class Refused(Problem):
+    """The request is well formed, but not safe or not possible as things stand."""
+
+    http_status = 409
+
+
+class TooLarge(Problem):
+    http_status = 413
+
+    def __init__(self, message: str) -> None:
+        super().__init__("too_large", message)
+
+    @classmethod
+    def request(cls) -> "TooLarge":
+        return cls(f"The request is too large: an input can be {MAX_INPUT_BYTES // MIB} MiB at most.")
+
+
+class Invalid(Problem):
+    """Bad input. `faults` maps each key at fault, dotted, to what is wrong with it."""
+
+    http_status = 422
+    PLAIN_WORDS = {
+        "extra_forbidden": "unknown key",
+        "missing": "is required",
+        "float_parsing": "must be a number",
+        "int_parsing": "must be a whole number",
+    }
+
+    def __init__(self, faults: dict[str, str]) -> None:
+        super().__init__("invalid", "; ".join(f"{key}: {fault}" if key else fault for key, fault in faults.items()))
+        self.faults = faults
+
+    def under(self, prefix: str) -> "Invalid":
+        return Invalid({f"{prefix}.{key}".rstrip("."): fault for key, fault in self.faults.items()})
+
+    @classmethod
+    def from_validation(cls, error: ValidationError) -> "Invalid":
+        """Leaves out the rejected values, since one of them may be a secret."""
+        faults = {}
+        for detail in error.errors():
+            path = [str(part) for part in detail["loc"]]
+            cause = detail.get("ctx", {}).get("error")
+            if isinstance(cause, FaultAt):
+                path.append(cause.key)
+            faults[".".join(path)] = str(cause or cls.PLAIN_WORDS.get(detail["type"], detail["msg"]))
+        return cls(faults)
+
+
+class Faults:
+    """Gathers the faults of several checks, and raises them together when its `with` block ends."""
+
+    def __init__(self) -> None:
+        self.found: dict[str, str] = {}
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: object, *details: object) -> None:
+        if self.found and not kind:
+            raise Invalid(self.found)
+
+    @contextmanager
+    def under(self, prefix: str) -> Iterator[None]:
+        try:
+            yield
+        except Invalid as error:
+            self.found |= (error.under(prefix) if prefix else error).faults
+
+
+class FaultAt(ValueError):
+    """Lets a check that spans several keys name the one at fault."""
+
+    def __init__(self, key: str, fault: str) -> None:
+        super().__init__(fault)
+        self.key = key

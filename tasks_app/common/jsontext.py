@@ -1,0 +1,73 @@
+"""JSON within the stated limits."""
+
+import json
+import math
+from typing import Any
+
+from tasks_app.common.limits import MAX_JSON_DEPTH
+
+TOO_DEEP = f"is nested more than {MAX_JSON_DEPTH} deep"
+
+
+def _finite(literal: str) -> float:
+    if not math.isfinite(number := float(literal)):
+        raise ValueError(f"has {literal[:20]}, which is not a number that JSON can carry")
+    return number
+
+
+def _finite_or_text(literal: str) -> float | str:
+    return number if math.isfinite(number := float(literal)) else literal
+
+
+_STRICT = json.JSONDecoder(parse_float=_finite, parse_constant=_finite)
+_FORGIVING = json.JSONDecoder(parse_float=_finite_or_text, parse_constant=str)
+
+
+def parse_typed(text: str, envelope: int = 0) -> Any:
+    """What a person or a caller sent, inside `envelope` levels of our own. Raises ValueError with the cause."""
+    try:
+        return _parse(_STRICT, text.removeprefix("\ufeff"), MAX_JSON_DEPTH + envelope)
+    except json.JSONDecodeError as error:
+        raise ValueError(f"is not JSON: {error.msg} at line {error.lineno}, column {error.colno}") from None
+
+
+def parse_reply(text: str) -> Any:
+    """A provider's body: JSON if it is that, else the text itself. A stray NaN must not hide the status beside it."""
+    try:
+        return _parse(_FORGIVING, text, MAX_JSON_DEPTH)
+    except ValueError:
+        return text or None
+
+
+def compact(value: Any) -> str:
+    """The one spelling that is stored and sent, so that a repeated request has the same bytes."""
+    text = json.dumps(value, ensure_ascii=False, allow_nan=False, separators=(",", ":"))
+    return text.encode(errors="backslashreplace").decode()  # a lone surrogate becomes its JSON escape
+
+
+def same(first: Any, second: Any) -> bool:
+    """Equal as JSON, whatever the order of keys. Python's own comparison takes 1 for true."""
+    return json.dumps(first, sort_keys=True) == json.dumps(second, sort_keys=True)
+
+
+def _parse(decoder: json.JSONDecoder, text: str, depth: int) -> Any:
+    try:
+        value = decoder.decode(text)
+    except RecursionError:
+        raise ValueError(TOO_DEEP) from None
+    if text.count("[") + text.count("{") > depth and deeper_than(value, depth):
+        raise ValueError(TOO_DEEP)
+    return value
+
+
+def deeper_than(value: Any, depth: int) -> bool:
+    level = [value] if isinstance(value, dict | list) else []
+    for _ in range(depth):
+        children = (child for parent in level for child in (parent.values() if isinstance(parent, dict) else parent))
+        level = [child for child in children if isinstance(child, dict | list)]
+    return bool(level)
+
+
+def as_text(value: Any) -> str | None:
+    """Ids and words are text; numbers and booleans count as their JSON."""
+    return value if value is None or isinstance(value, str) else json.dumps(value)

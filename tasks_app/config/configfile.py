@@ -1,0 +1,72 @@
+"""Profiles and providers as one TOML file."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from django.db import transaction
+
+from tasks_app.common.errors import Faults
+from tasks_app.common.text import plain_name
+from tasks_app.config.samples import samples_of
+from tasks_app.config.saving import Saved, save_profile, save_provider, save_table
+from tasks_app.models import PollingProfile, Provider, ProviderState
+from tasks_app.providers import tomlfile
+from tasks_app.providers.account import definition_of
+from tasks_app.providers.presets import Preset, all_presets
+from tasks_app.providers.tables import profiles_named
+from tasks_app.rules.roles import Actor, Role
+
+
+@transaction.atomic
+def import_config(actor: Actor, text: str, note: str = "", *, dry_run: bool = False) -> list[tuple[str, Saved]]:
+    """All or nothing. Returns each table's section with what became of it."""
+    actor.require(Role.ADMIN)
+    file, results = tomlfile.parse(text), []
+    # In the order that the poller locks them, so that the two cannot deadlock.
+    list(ProviderState.objects.select_for_update(of=["self"]).filter(provider__name__in=file.providers).order_by("pk"))
+    for name, values in file.profiles.items():  # first, since providers name them
+        results.append(("profiles", save_profile(actor, name, values, note=note)))
+    with Faults() as faults:
+        for name, table in file.providers.items():
+            with faults.under(f"providers.{name}"):
+                results.append(("providers", save_table(actor, name, table, note=note)))
+    transaction.set_rollback(dry_run)
+    return results
+
+
+@transaction.atomic
+def add_from_preset(actor: Actor, preset: Preset, name: str, values: Mapping[str, str], **keys: str) -> Saved:
+    """`keys` replace the preset's own. A profile that exists is left alone, since someone may have tuned it."""
+    tables = preset.tables(values, name := plain_name(name))
+    for profile, table in tables["profiles"].items():
+        if not PollingProfile.objects.filter(name=profile).exists():
+            save_profile(actor, profile, table, note=_origin_note(preset))
+    return save_provider(actor, name, tables["providers"][name] | keys, note=_origin_note(preset), based_on=0)
+
+
+def preset_of(provider: Provider) -> Preset | None:
+    """The one that it started from."""
+    note = provider.versions.filter(number=1).values_list("note", flat=True).first()
+    return next((preset for preset in all_presets().values() if _origin_note(preset) == note), None)
+
+
+def _origin_note(preset: Preset) -> str:
+    return f"From the preset {preset.name}."
+
+
+def export_config(only: Provider | None = None) -> str:
+    """Never holds a secret. Each provider comes with the profiles that it names, so the file stands alone."""
+    in_use = Provider.objects.filter(is_demo=False, archived_at=None).prefetch_related("samples")
+    providers = [only] if only else sorted(in_use, key=str)
+    named = {name for provider in providers for name in profiles_named(definition_of(provider)).values()}
+    profiles = [it for it in PollingProfile.objects.all() if it.name in named or not (only or it.is_demo)]
+    sections = {
+        "profiles": {profile.name: profile.current().values.model_dump() for profile in sorted(profiles, key=str)},
+        "providers": {provider.name: _table_of(provider) for provider in providers},
+    }
+    return tomlfile.dumps({section: tables for section, tables in sections.items() if tables})
+
+
+def _table_of(provider: Provider) -> dict[str, Any]:
+    samples = {name: sample.as_written() for name, sample in samples_of(provider).items()}
+    return definition_of(provider).as_written() | ({"samples": samples} if samples else {})

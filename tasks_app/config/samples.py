@@ -1,0 +1,145 @@
+"""A provider's stored samples. Each passes the current definition, since both change under the provider's lock."""
+
+import itertools
+from collections.abc import Mapping
+from typing import Any
+
+from django.db import transaction
+
+from tasks_app.common.encryption import CannotDecrypt, decrypt
+from tasks_app.common.errors import NotFound, Refused
+from tasks_app.common.jsontext import compact, parse_reply
+from tasks_app.common.masking import mask_of
+from tasks_app.common.text import storable
+from tasks_app.models import AuditEntry, Call, Payload, Provider, ProviderState, StoredSample, clock
+from tasks_app.providers.account import account_of, definition_of
+from tasks_app.providers.branches import BRANCHES
+from tasks_app.providers.replies import Reply, Scope
+from tasks_app.providers.samples import MAX_BODY_CHARACTERS, Sample, Specimen, require_passing
+from tasks_app.rules.roles import Actor, Role
+
+_SHORTENED_TEXT, _SHORTENED_LIST = 200, 5
+_LONGEST_HEADER = 2000
+
+
+def samples_of(provider: Provider) -> dict[str, Sample]:
+    return {row.name: Sample.model_validate_json(row.document) for row in sorted(provider.samples.all(), key=_name)}
+
+
+def _name(row: StoredSample) -> str:
+    return row.name  # sorted here, since databases differ in how they order punctuation
+
+
+def lock(provider: Provider) -> None:
+    """Inside a transaction: waits for the provider's lock, and reloads it."""
+    if not ProviderState.objects.select_for_update().filter(provider=provider).first():
+        raise NotFound(f"{provider.name} has been deleted.")
+    provider.refresh_from_db()
+
+
+def store(actor: Actor, provider: Provider, wanted: Mapping[str, Sample]) -> list[str]:
+    """With the lock held, makes these the provider's samples, or raises Invalid. Returns what changed."""
+    stored, wanted = samples_of(provider), {name: _masked(provider, sample) for name, sample in wanted.items()}
+    require_passing(definition_of(provider), wanted)
+    changes = {name: "removed" for name in stored if name not in wanted}
+    provider.samples.filter(name__in=changes).delete()
+    for name, sample in wanted.items():
+        if sample != stored.get(name):
+            row = {"document": sample.model_dump_json(), "author": actor.name, "saved_at": clock.now()}
+            provider.samples.update_or_create(name=name, defaults=row)
+            changes[name] = f"{'changed' if name in stored else 'added'}, expects {sample.expect}"
+    lines = [f"samples.{name}: {change}" for name, change in changes.items()]
+    if lines:
+        AuditEntry.record(actor, "provider.samples_changed", provider.name, "; ".join(lines))
+    return lines
+
+
+def _masked(provider: Provider, sample: Sample) -> Sample:
+    """A pasted reply may echo the key, and samples are exported."""
+    try:
+        mask = mask_of(decrypt(provider.encrypted_secret))
+    except CannotDecrypt:
+        return sample
+    headers = {name: mask.text(value, even_short=False) for name, value in sample.headers.items()}
+    return sample.model_copy(update={"body": mask.text(sample.body, even_short=False), "headers": headers})
+
+
+@transaction.atomic
+def keep(actor: Actor, provider: Provider, specimen: Specimen, note: str = "") -> tuple[str, Sample]:
+    """Keeps a reply with the branch that it takes now. Keeping the same one again changes nothing."""
+    actor.require(Role.ADMIN)
+    lock(provider)
+    if (verdict := specimen.verdict(definition_of(provider))) is None:
+        raise Refused("no_such_call", f"{provider.name} has no {specimen.call} call.")
+    samples = samples_of(provider)
+    sample = _masked(provider, specimen.expecting(verdict)).model_copy(update={"note": note})
+    name = name_for(sample, samples)
+    store(actor, provider, {name: sample} | samples)
+    return name, sample
+
+
+def name_for(sample: Sample, others: Mapping[str, Sample]) -> str:
+    """The name that the same reply already has, else the first free one of "failed", "failed-2" and so on."""
+    reply = (sample.call, sample.code, sample.body, sample.headers)
+    same = (name for name, other in others.items() if (other.call, other.code, other.body, other.headers) == reply)
+    stem = sample.expect.value if sample.call == "read" else f"{sample.call}-{sample.expect}"
+    numbered = itertools.chain([stem], (f"{stem}-{number}" for number in itertools.count(2)))
+    return next(itertools.chain(same, (name for name in numbered if name not in others)))
+
+
+@transaction.atomic
+def remove(actor: Actor, provider: Provider, name: str) -> None:
+    actor.require(Role.ADMIN)
+    lock(provider)
+    if name not in samples_of(provider):
+        raise NotFound(f"{provider.name} has no sample named {name!r}.")
+    provider.samples.filter(name=name).delete()
+    AuditEntry.record(actor, "provider.samples_changed", provider.name, f"samples.{name}: removed")
+
+
+def can_keep(call: Call) -> bool:
+    return call.kind in BRANCHES and call.http_status is not None and 100 <= call.http_status <= 599
+
+
+def keep_call(actor: Actor, call: Call) -> tuple[str, Sample]:
+    """A real call becomes a sample."""
+    actor.require(Role.ADMIN)
+    task, body = call.task, call.body
+    if not can_keep(call):
+        raise Refused("no_reply", "Only a reply to a read, a fetch or a submit can be a sample.")
+    if (body is None and call.body_id) or (body and body.form == Payload.Form.CUT):
+        raise Refused("not_whole", "This reply is not stored whole, so it cannot be a sample. Choose another.")
+    definition, scope = definition_of(task.provider), account_of(task.provider).scope(task)
+    specimen = specimen_of(call.kind, Reply(call.http_status or 0, {}, body.text if body else ""), scope)
+    verdict = specimen.verdict(definition)
+    if verdict and call.raw_status is not None and verdict.parsed.word is None:
+        message = "The status cannot be read from the stored body alone. Probe the id instead, which keeps headers too."
+        raise Refused("needs_headers", message)
+    return keep(actor, task.provider, specimen.reduced(definition), f"From task {task.uid}.")
+
+
+def specimen_of(kind: str, reply: Reply, scope: Scope) -> Specimen:
+    kept = {name: value for name, value in scope["kept"].items() if isinstance(value, str | int | float)}
+    headers = {name: storable(value) for name, value in reply.headers.items() if len(value) <= _LONGEST_HEADER}
+    about_task = {"id": scope["id"], "workload": scope["workload"], "kept": kept}
+    return Specimen.parse(
+        {"call": kind, "code": reply.code, "headers": headers, "body": _shortened(reply.text), **about_task}
+    )
+
+
+def _shortened(text: str) -> str:
+    """A reply that is too long for a sample keeps its shape, with long texts and lists cut."""
+    if len(text) > MAX_BODY_CHARACTERS:
+        value = _cut(parse_reply(text))
+        text = value if isinstance(value, str) else compact(value)
+    if len(text) > MAX_BODY_CHARACTERS:
+        raise Refused("too_long", f"A sample holds {MAX_BODY_CHARACTERS:,} characters at most.")
+    return storable(text)
+
+
+def _cut(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _cut(child) for key, child in value.items()}
+    if isinstance(value, list):
+        return [_cut(child) for child in value[:_SHORTENED_LIST]]
+    return f"{value[:_SHORTENED_TEXT]}…" if isinstance(value, str) and len(value) > _SHORTENED_TEXT else value

@@ -1,0 +1,206 @@
+"""Saving profiles and providers. Each change is a new version, with its author."""
+
+import json
+from dataclasses import dataclass
+from typing import Any
+
+from django.db import transaction
+
+from tasks_app.background import jobs
+from tasks_app.common.changes import changes
+from tasks_app.common.encryption import CannotDecrypt, decrypt, encrypt
+from tasks_app.common.errors import Invalid, NotFound, Refused
+from tasks_app.common.limits import MAX_REASON_LENGTH
+from tasks_app.common.text import plain_name, typed
+from tasks_app.config import samples
+from tasks_app.models import AuditEntry, PollingProfile, ProfileVersion, Provider, ProviderState, ProviderVersion, clock
+from tasks_app.providers.account import definition_of
+from tasks_app.providers.definition import Definition
+from tasks_app.providers.names import profile_named
+from tasks_app.providers.tables import ProviderTable, profiles_named, tidy_secret
+from tasks_app.rules.profile import BUILT_IN_PROFILES, Profile
+from tasks_app.rules.roles import Actor, Role
+from tasks_app.rules.statuses import UNFINISHED
+from tasks_app.tasks import controls, mapped_words
+
+
+@dataclass(frozen=True)
+class Saved:
+    name: str
+    version: int
+    created: bool
+    changed: bool
+    new_version: bool = False  # a key or a sample can change without one
+    changes: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()
+
+    @property
+    def summary(self) -> str:
+        if self.created:
+            return "added"
+        return f"now version {self.version}" if self.new_version else "changed" if self.changed else "unchanged"
+
+
+def add_built_in_profiles() -> None:
+    for name, values in BUILT_IN_PROFILES.items():
+        profile, _ = PollingProfile.objects.get_or_create(name=name)
+        first = {"document": values.model_dump_json(), "author": "built in"}
+        ProfileVersion.objects.get_or_create(profile=profile, number=1, defaults=first)
+
+
+@transaction.atomic
+def save_profile(actor: Actor, name: str, data: Any, *, note: str = "", based_on: int | None = None) -> Saved:
+    """`based_on` is the version that the author was editing; 0 if they meant to create the profile."""
+    actor.require(Role.ADMIN)
+    name, values, note = plain_name(name), Profile.parse(data), typed("note", note, MAX_REASON_LENGTH)
+    profile, created = PollingProfile.objects.select_for_update().get_or_create(name=name)
+    current = None if created else profile.current()
+    number = current.number if current else 0
+    _check_not_overtaken(based_on, number)
+    if current and current.values == values:
+        return Saved(name, number, created=False, changed=False)
+    profile.versions.create(number=number + 1, document=values.model_dump_json(), author=actor.name, note=note)
+    AuditEntry.record(actor, "profile.saved", name, f"Version {number + 1}. {note}".strip())
+    changed = changes(current.values.model_dump(), values.model_dump()) if current else []
+    return Saved(name, number + 1, created, changed=True, new_version=True, changes=tuple(changed))
+
+
+def save_provider(actor: Actor, name: str, data: Any, *, note: str = "", based_on: int | None = None) -> Saved:
+    """`data` may hold a `secret` and `samples`. A definition that breaks a sample, given or stored, is Invalid."""
+    actor.require(Role.ADMIN)
+    return save_table(actor, name, ProviderTable.parse(data), note=note, based_on=based_on)
+
+
+@transaction.atomic
+def save_table(actor: Actor, name: str, table: ProviderTable, *, note: str = "", based_on: int | None = None) -> Saved:
+    """The one way in for a definition. With no secret the stored one stays, unless the definition adds an origin."""
+    actor.require(Role.ADMIN)
+    name, note, definition = plain_name(name), typed("note", note, MAX_REASON_LENGTH), table.definition
+    check_profiles_exist(definition)
+    document = definition.model_dump_json(exclude_none=True)
+
+    provider, created = Provider.objects.get_or_create(name=name, defaults={"version": 0, "document": document})
+    ProviderState.objects.get_or_create(provider=provider)
+    samples.lock(provider)
+    _check_not_overtaken(based_on, provider.version)
+    redefinitions = changes(definition_of(provider).model_dump(), definition.model_dump())
+    warnings = risks(provider, definition, with_secret=table.secret is not None)
+    dropped = table.secret is None and would_drop_secret(provider, definition)
+    rekeyed = _set_secret(actor, provider, "" if dropped else table.secret)
+    if redefined := created or bool(redefinitions):
+        provider.version, provider.document = provider.version + 1, document
+        ProviderVersion.objects.create(
+            provider=provider, number=provider.version, document=document, author=actor.name, note=note
+        )
+        AuditEntry.record(actor, "provider.saved", name, f"Version {provider.version}. {note}".strip())
+    provider.save()
+    resampled = samples.store(actor, provider, table.samples_with(samples.samples_of(provider)))
+    if not created and (rekeyed or redefined):
+        controls.try_again_now(provider)
+    if redefined and not created:
+        # Now for the usual few, and as a job too, so that neither a crowd nor a crash leaves any unsettled.
+        jobs.enqueue(mapped_words.settle, provider.pk)
+        transaction.on_commit(lambda: mapped_words.settle(provider.pk), robust=True)
+    if provider.archived_at:
+        warnings.append("It is archived, and takes no new tasks until it is restored on its page.")
+    rekeying = [f"secret: {'stored' if provider.encrypted_secret else 'removed'}"] if rekeyed else []
+    changed = (*redefinitions, *rekeying, *resampled)
+    return Saved(name, provider.version, created, created or bool(changed), redefined, changed, tuple(warnings))
+
+
+def would_drop_secret(provider: Provider, definition: Definition) -> bool:
+    return bool(provider.encrypted_secret) and not definition.inherits_secret_of(definition_of(provider))
+
+
+def risks(provider: Provider, definition: Definition, *, with_secret: bool = False) -> list[str]:
+    """What a person should know before this definition replaces the provider's."""
+    before, found = definition_of(provider), []
+    moved = definition.base_url != before.base_url or _read_address(definition) != _read_address(before)
+    if moved and (count := provider.tasks.filter(status__in=UNFINISHED).count()):
+        found.append(
+            f"{count:,} {'task is' if count == 1 else 'tasks are'} in flight, and will be read at the new address."
+            " If it does not know an id, that task is flagged as not found. For another server, add another provider."
+        )
+    if not with_secret and would_drop_secret(provider, definition):
+        new_origins = ", ".join(sorted(definition.origins_of_secret - before.origins_of_secret))
+        use = f"sent to {new_origins}" if new_origins else "used for another kind of auth"
+        found.append(f"The stored key is dropped, so that it is not {use} unasked. Enter it again.")
+    return found
+
+
+def _read_address(definition: Definition) -> str | None:
+    return definition.read.url or definition.read.url_from
+
+
+def version_of(provider: Provider, number: int) -> ProviderVersion:
+    if version := provider.versions.filter(number=min(number, provider.version + 1)).first():
+        return version
+    raise NotFound(f"{provider.name} has no version {number}.")
+
+
+def roll_back(
+    actor: Actor, provider: Provider, number: int, *, secret: str | None = None, based_on: int | None = None
+) -> Saved:
+    """An old version's definition becomes the newest, so history is only ever added to."""
+    data = json.loads(version_of(provider, number).document) | {"secret": secret}
+    return save_provider(actor, provider.name, data, note=f"Rolled back to version {number}.", based_on=based_on)
+
+
+@transaction.atomic
+def replace_secret(actor: Actor, provider: Provider, secret: str) -> bool:
+    """Returns whether it differs from the stored one."""
+    actor.require(Role.ADMIN)
+    samples.lock(provider)
+    if not (tidied := tidy_secret(secret, definition_of(provider))):
+        raise Invalid({"secret": "is empty"})
+    if replaced := _set_secret(actor, provider, tidied):
+        provider.save()
+    controls.try_again_now(provider)  # the same key may work again, once the account has been topped up
+    return replaced
+
+
+@transaction.atomic
+def set_archived(actor: Actor, provider: Provider, archived: bool) -> None:
+    """An archived provider takes no new tasks. Those that it has are still read."""
+    actor.require(Role.ADMIN)
+    samples.lock(provider)
+    if archived != bool(provider.archived_at):
+        provider.archived_at = clock.now() if archived else None
+        provider.save()
+        AuditEntry.record(actor, "provider.archived" if archived else "provider.restored", provider.name)
+
+
+@transaction.atomic
+def delete_provider(actor: Actor, provider: Provider) -> None:
+    actor.require(Role.ADMIN)
+    samples.lock(provider)
+    if provider.tasks.exists():
+        raise Refused("has_tasks", f"{provider.name} has tasks, whose records need it. Archive it instead.")
+    AuditEntry.record(actor, "provider.deleted", provider.name)
+    provider.delete()
+
+
+def _check_not_overtaken(based_on: int | None, current: int) -> None:
+    if based_on == 0 != current:
+        raise Refused("name_taken", "That name is already in use.")
+    if based_on is not None and based_on != current:
+        raise Refused("edited_meanwhile", f"Someone else has saved version {current} since you opened {based_on}.")
+
+
+def check_profiles_exist(definition: Definition) -> None:
+    for key, name in profiles_named(definition).items():
+        try:
+            profile_named(name)
+        except NotFound as error:
+            raise Invalid({key: error.message}) from None
+
+
+def _set_secret(actor: Actor, provider: Provider, secret: str | None) -> bool:
+    try:
+        if secret is None or secret == decrypt(provider.encrypted_secret):
+            return False
+    except CannotDecrypt:
+        pass  # entering it again is the repair
+    provider.encrypted_secret = encrypt(secret or "")
+    AuditEntry.record(actor, "provider.secret_set" if secret else "provider.secret_dropped", provider.name)
+    return True

@@ -1,0 +1,1 @@
+"""The only home of raw SQL and of Django's private APIs."""

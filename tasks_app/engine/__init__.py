@@ -1,1 +1,0 @@
-"""Everything that changes a task or calls a provider."""

@@ -1,0 +1,1 @@
+"""How each provider and its queue are doing, and which tasks need a person."""

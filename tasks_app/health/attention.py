@@ -1,0 +1,73 @@
+"""Which tasks need a person. The overview counts them, the list filters by them, and alerts are raised about them.
+
+They are of three kinds, and no task is of two. Each query is written so that it uses an index.
+"""
+
+from collections.abc import Collection
+from datetime import datetime, timedelta
+
+from django.db.models import Q, QuerySet
+
+from tasks_app.health.diagnosis import health_of
+from tasks_app.models import ProviderState, Task
+from tasks_app.rules.health import BRIEF_WAIT, Health, Part
+from tasks_app.rules.phase import READ_FIRST, Phase
+from tasks_app.rules.ratelimit import Hold
+from tasks_app.rules.statuses import UNFINISHED, Flag, Status
+
+ATTENTION_FOR = timedelta(hours=24)  # how long a bad ending counts
+# A whole backlog can be flagged `start_delayed`, which says only that it is long.
+_NO_DOUBT = (0, Flag.START_DELAYED.value)
+_DOUBTS = [bits for bits in range(1 << len(Flag)) if bits not in _NO_DOUBT]
+_NOT_REPLACED = ~Q(resubmitted_as__isnull=False)
+
+
+def needing_attention(now: datetime) -> Q:
+    return among([in_doubt(now), ended_badly(now), *all_stalled(now)])
+
+
+def in_doubt(now: datetime) -> QuerySet[Task]:
+    """Flagged, and either unfinished or a recent success that has no result."""
+    lately_succeeded = with_status({Status.SUCCEEDED}) & Q(ended_at__gte=now - ATTENTION_FOR)
+    return Task.objects.filter(with_status(UNFINISHED) | lately_succeeded, _NOT_REPLACED, flags__in=_DOUBTS)
+
+
+def ended_badly(now: datetime) -> QuerySet[Task]:
+    recent = Task.objects.filter(_NOT_REPLACED, ended_at__gte=now - ATTENTION_FOR)
+    return recent.filter(with_status({Status.FAILED, Status.EXPIRED}))
+
+
+def stalled(state: ProviderState, health: Health, now: datetime) -> list[QuerySet[Task]]:
+    """Those whose next call is not coming. Few calls are made for them, so few are flagged."""
+    not_flagged = ~Q(flags__gt=0) | Q(flags=Flag.START_DELAYED.value)  # said so that the index on flags is not used
+    tasks = Task.objects.filter(with_status(UNFINISHED), not_flagged, provider_id=state.pk)
+    planned, found = tasks.filter(due_at__isnull=False), list[QuerySet[Task]]()
+    if _is_stopped(state, now, submits=False) or health.is_failing(Part.READS):
+        found.append(planned.filter(phase__in=[*READ_FIRST, Phase.FOLLOWING_UP]))
+    if _is_stopped(state, now, submits=True) or health.is_failing(Part.SUBMITS):
+        return [*found, tasks.waiting(), planned.filter(phase=Phase.IN_DOUBT)]
+    for standstill in health.standstills:
+        found.append(tasks.waiting().filter(Q(workload__in=standstill.workloads) if standstill.workloads else Q()))
+    return found
+
+
+def all_stalled(now: datetime) -> list[QuerySet[Task]]:
+    every = ProviderState.objects.select_related("provider")
+    return [tasks for state in every for tasks in stalled(state, health_of(state, now), now)]
+
+
+def among(kinds: list[QuerySet[Task]]) -> Q:
+    first, *others = [tasks.values("pk") for tasks in kinds] or [Task.objects.none().values("pk")]
+    return Q(pk__in=first.union(*others, all=True) if others else first)
+
+
+def with_status(statuses: Collection[Status]) -> Q:
+    """Said in the negative, so that SQLite does not prefer the index on status to a far narrower one."""
+    return ~Q(status__in=[status for status in Status if status not in statuses])
+
+
+def _is_stopped(state: ProviderState, now: datetime, *, submits: bool) -> bool:
+    stop = state.stop(now, submits=submits)
+    asked_for = (state.blocked_until or now) - (state.last_failure_at or now)
+    is_brief = stop is Hold.RETRY_AFTER and asked_for <= BRIEF_WAIT and not state.backing_off_since
+    return stop is not None and not is_brief

@@ -1,0 +1,197 @@
+"""The only way out to HTTP: bounded in time and size, with no redirects, cookies, proxies or silent repeats."""
+
+import asyncio
+import socket
+import ssl
+import weakref
+import zlib
+from functools import cache
+from types import TracebackType
+from typing import Self, cast
+
+import aiohttp
+import httpx
+from httpx_aiohttp import AiohttpTransport
+
+from tasks_app.common.addresses import is_forbidden
+from tasks_app.common.limits import MAX_REPLY_BYTES, MIB
+from tasks_app.providers.replies import Reply
+from tasks_app.providers.requests import Request
+from tasks_app.rules.statuses import Outcome
+
+_OUR_HEADERS = {"user-agent": "Longwatch", "accept-encoding": "gzip"}
+_LONGEST_CONNECT = 10
+_LONGEST_HEADER = 64 * 1024  # aiohttp's own 8 KiB is less than some cookies and security policies
+_SMALL_REPLY = MIB // 4
+_ROOM_FOR_LARGE_REPLIES = 64 * MIB
+
+
+class NoReply(Exception):
+    """Only NO_CONNECTION and NOT_SENT promise that the other side received nothing."""
+
+    def __init__(self, outcome: Outcome, problem: str) -> None:
+        super().__init__(problem)
+        self.outcome, self.problem = outcome, problem
+
+
+class HttpClient:
+    """Use as `async with`, within one event loop."""
+
+    def __init__(self) -> None:
+        self._transports: dict[bool, AiohttpTransport] = {}
+        # Bytes of the large replies that are still in memory, oldest first.
+        self._large: weakref.WeakKeyDictionary[Reply, int] = weakref.WeakKeyDictionary()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *error: type[BaseException] | BaseException | TracebackType | None) -> None:
+        for transport in self._transports.values():
+            await transport.aclose()
+
+    async def send(self, request: Request, seconds: float, *, new_connection: bool = False) -> Reply:
+        """A paid request takes a `new_connection`: an idle one that the server has closed looks like a lost answer."""
+        outgoing = httpx.Request(
+            request.method,
+            request.url,
+            headers=_OUR_HEADERS | request.headers,
+            stream=httpx.ByteStream(request.body),  # with `content`, httpx would work out headers that aiohttp sets
+            # Shorter than the whole, so that a host that never answers is known to have received nothing.
+            extensions={"timeout": {"connect": min(seconds * 0.8, _LONGEST_CONNECT)}},
+        )
+        outgoing.read()  # or the body would be sent in chunks
+        try:
+            # No transport's own timeout fires on a reply that drips.
+            async with asyncio.timeout(seconds):
+                response = await self._transport(new_connection).handle_async_request(outgoing)
+                try:
+                    return await self._receive(response)
+                finally:
+                    await response.aclose()
+        except (httpx.HTTPError, aiohttp.ClientError, OSError) as error:
+            raise _no_reply(error, seconds) from None
+
+    def _transport(self, new_connection: bool) -> AiohttpTransport:
+        if new_connection not in self._transports:
+            connector = aiohttp.TCPConnector(
+                limit=0,
+                ssl=_tls(),
+                socket_factory=_guarded_socket,
+                force_close=new_connection,
+                keepalive_timeout=None if new_connection else 4,  # under the 5 s after which many servers hang up
+                timeout_ceil_threshold=float("inf"),
+            )
+            session = aiohttp.ClientSession(
+                connector=connector,
+                cookie_jar=aiohttp.DummyCookieJar(),
+                middlewares=[_send_once],
+                max_field_size=_LONGEST_HEADER,
+            )
+            self._transports[new_connection] = AiohttpTransport(client=session, verify=_tls())
+        return self._transports[new_connection]
+
+    async def _receive(self, response: httpx.Response) -> Reply:
+        reply = Reply(response.status_code, _headers(response), "")
+        try:
+            reply.text = (await self._content(response, reply)).decode("utf-8-sig", errors="replace")
+        except BaseException:
+            self._large.pop(reply, None)  # the traceback could keep it alive
+            raise
+        return reply
+
+    async def _content(self, response: httpx.Response, reply: Reply) -> bytearray:
+        inflater = _inflater(reply.headers.get("content-encoding", ""))
+        content = bytearray()
+        async for chunk in cast(httpx.AsyncByteStream, response.stream):  # raw, where httpx would inflate without bound
+            while chunk:
+                piece, chunk = _inflate(inflater, chunk) if inflater else (chunk, b"")
+                content += piece
+                if len(content) > MAX_REPLY_BYTES:
+                    raise NoReply(Outcome.UNREADABLE, f"the reply is over {MAX_REPLY_BYTES // MIB} MiB")
+                if len(content) > _SMALL_REPLY:
+                    await self._wait_for_room(reply, len(content))
+        if inflater and content and not inflater.eof:
+            raise NoReply(Outcome.DROPPED, "the compressed reply is cut short")
+        return content
+
+    async def _wait_for_room(self, reply: Reply, size: int) -> None:
+        """Many large replies at once must not exhaust memory. The oldest always goes on, so there is no deadlock."""
+        self._large[reply] = size
+        # Room is freed by the garbage collector, which cannot set an event.
+        while sum(self._large.values()) > _ROOM_FOR_LARGE_REPLIES and next(iter(self._large)) is not reply:  # noqa: ASYNC110
+            await asyncio.sleep(0.02)
+
+
+def _headers(response: httpx.Response) -> dict[str, str]:
+    return {name.lower().decode("latin-1"): value.decode(errors="replace") for name, value in response.headers.raw}
+
+
+def send_now(request: Request, seconds: float) -> Reply:
+    """One call from synchronous code."""
+
+    async def send() -> Reply:
+        async with HttpClient() as client:
+            return await client.send(request, seconds)
+
+    return asyncio.run(send())
+
+
+@cache
+def _tls() -> ssl.SSLContext:
+    return httpx.create_ssl_context()
+
+
+def _guarded_socket(address_info: aiohttp.AddrInfoType) -> socket.socket:
+    """Checked as the socket opens, so a name that resolves differently the second time gains nothing."""
+    family, kind, protocol, _, address = address_info
+    if is_forbidden(str(address[0])):
+        raise PermissionError(0, f"{address[0]} is a link-local or metadata address, which is never called")
+    return socket.socket(family, kind, protocol)
+
+
+async def _send_once(request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType) -> aiohttp.ClientResponse:
+    """After these two errors aiohttp would send a PUT, a DELETE or a GET again by itself."""
+    try:
+        response = await send(request)
+    except aiohttp.ClientConnectorError:
+        raise
+    except (aiohttp.ServerDisconnectedError, aiohttp.ClientOSError) as error:
+        raise aiohttp.ClientPayloadError from error
+    response.reason = None  # httpx-aiohttp crashes on one that is not UTF-8, and the answer would be lost
+    return response
+
+
+def _no_reply(error: Exception, seconds: float) -> NoReply:
+    # httpx-aiohttp calls even a dropped answer a ConnectError, so only the cause tells whether anything was sent.
+    cause = error.__cause__
+    if isinstance(cause, aiohttp.ClientConnectorError):
+        return NoReply(Outcome.NO_CONNECTION, f"no connection to {cause.host}: {_plain(cause.os_error)}")
+    if isinstance(cause, aiohttp.ConnectionTimeoutError):
+        return NoReply(Outcome.NO_CONNECTION, "no connection: the host did not answer")
+    if isinstance(cause, aiohttp.InvalidURL):
+        return NoReply(Outcome.NO_CONNECTION, "no connection: the host is not a valid name or address")
+    if isinstance(error, TimeoutError):
+        return NoReply(Outcome.TIMEOUT, f"no whole reply within {seconds:g} s")
+    return NoReply(Outcome.DROPPED, "the connection ended without a whole HTTP reply")
+
+
+def _plain(error: Exception) -> str:
+    return "connection refused" if isinstance(error, ConnectionRefusedError) else str(getattr(error, "strerror", error))
+
+
+def _inflater(encoding: str) -> "zlib._Decompress | None":
+    encoding = encoding.strip().lower()
+    if encoding in ("", "identity"):
+        return None
+    if encoding not in ("gzip", "x-gzip", "deflate"):
+        raise NoReply(Outcome.UNREADABLE, "the reply is compressed twice, or in a way that was not asked for")
+    return zlib.decompressobj(zlib.MAX_WBITS | 32)
+
+
+def _inflate(inflater: "zlib._Decompress", chunk: bytes) -> tuple[bytes, bytes]:
+    if inflater.eof:
+        return b"", b""  # zlib would keep whatever trails the stream, without bound
+    try:
+        return inflater.decompress(chunk, MIB), inflater.unconsumed_tail
+    except zlib.error:
+        raise NoReply(Outcome.UNREADABLE, "the compressed reply is damaged") from None

@@ -1,0 +1,1 @@
+"""The loop that makes the calls that are due."""

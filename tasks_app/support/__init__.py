@@ -1,0 +1,1 @@
+"""Looking a task up, notes, and replies to customers."""

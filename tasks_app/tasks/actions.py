@@ -1,0 +1,313 @@
+"""What people and applications do to a task. Each action looks first, then decides under the lock, on the record."""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any
+
+from tasks_app.common.errors import Invalid, NotFound, Refused
+from tasks_app.common.jsontext import same
+from tasks_app.common.limits import MAX_REASON_LENGTH
+from tasks_app.common.text import typed, typed_id
+from tasks_app.models import Task, clock
+from tasks_app.providers.account import account_of
+from tasks_app.rules import gate
+from tasks_app.rules.profile import LONGEST_SPAN
+from tasks_app.rules.roles import LEAST_ROLE, Action, Actor, too_low
+from tasks_app.rules.statuses import ANSWERS, CallKind, Cause, Outcome
+from tasks_app.tasks import attempt_keys, attempts, create, evidence, manual, read, submit
+from tasks_app.tasks.call_slots import call_slot
+from tasks_app.tasks.calls import CallResult, PlannedCall, perform_now
+from tasks_app.tasks.create import Input
+from tasks_app.tasks.describe import facts_of
+from tasks_app.tasks.transaction import TaskTransaction, locked
+
+_MAY_HAVE_BEEN_TAKEN = (Outcome.ACCEPTED, Outcome.TIMEOUT, Outcome.DROPPED, Outcome.SERVER_ERROR)
+
+
+@dataclass(frozen=True)
+class ActionRequest:
+    """An action, with whatever it needs."""
+
+    action: Action
+    reason: str = ""
+    input: Any = None  # resubmit; None keeps the task's own
+    provider_task_id: str = ""  # attach
+    seconds: float | None = None  # extend; None means the profile's deadline
+    attempt: int | None = None  # the attempt that the person was looking at, so that a stale click does nothing
+    at: datetime | None = None  # prioritize; tasks that are moved at one time keep their order
+
+
+@dataclass(frozen=True)
+class ActionResult:
+    task: Task  # after a resubmit, the new one
+    changed: bool = False  # whether a recheck found another status or word
+    read_error: str = ""  # why a recheck's read failed
+
+
+@dataclass
+class FreshRead:
+    """A fresh read, with its fetch if the provider needs one."""
+
+    results: list[CallResult] = field(default_factory=list)
+    held_back: str = ""
+
+    @property
+    def outcome(self) -> Outcome | None:
+        return self.results[-1].parsed.outcome if self.results and not self.held_back else None
+
+    @property
+    def problem(self) -> str:
+        return self.held_back or (self.results[-1].parsed.problem if self.results else "")
+
+    def record(self, tx: TaskTransaction, task: Task) -> None:
+        for result in self.results:
+            read.record_read(tx, task, evidence.count_call(tx, task, result))
+
+
+def act(actor: Actor, task: Task, request: ActionRequest) -> ActionResult:
+    """Carries the action out, or records the refusal and raises it. Call it outside any transaction."""
+    if not actor.may(request.action):
+        raise too_low(LEAST_ROLE[request.action])
+    current = Task.objects.visible_to(actor).with_context().filter(pk=task.pk).first()
+    if current is None:
+        raise NotFound("There is no such task.")
+    outcome = _ACTIONS[request.action](_ActionRun(actor, current, request))
+    if isinstance(outcome, Refused):
+        raise outcome
+    return outcome
+
+
+def act_within(tx: TaskTransaction, actor: Actor, task: Task, request: ActionRequest) -> ActionResult | Refused:
+    """Acts inside a transaction that is already open, for many tasks at once. No provider can be called there."""
+    if not actor.may(request.action):
+        raise too_low(LEAST_ROLE[request.action])
+    return _ACTIONS[request.action](_ActionRun(actor, task, request, tx))
+
+
+class _ActionRun:
+    """One action on one task. `seen` is the task as it stood before the lock was taken."""
+
+    def __init__(self, actor: Actor, seen: Task, request: ActionRequest, held: TaskTransaction | None = None) -> None:
+        self.actor, self.seen, self.request, self.held = actor, seen, request, held
+        self.reason = typed("reason", request.reason, MAX_REASON_LENGTH)
+        self.account = account_of(seen.provider)
+        self.facts = facts_of(seen, clock.now())
+
+    def recheck(self) -> ActionResult | Refused:
+        fresh = FreshRead() if gate.refusal(Action.RECHECK, self.facts) else self._read_afresh(Cause.RECHECK)
+        with self._lock() as (tx, task):
+            fresh.record(tx, task)
+            refused = gate.refusal(Action.RECHECK, self.facts)
+            if not refused and not fresh.results:
+                refused = Refused("held_back", f"The provider was not asked: {fresh.held_back}.")
+            changed = (task.status, task.raw_status) != (self.seen.status, self.seen.raw_status)
+            unchanged = f"The read failed: {fresh.problem}." if fresh.problem else "Nothing has changed."
+            self._decide(tx, task, refused, f"Now {task.status}." if changed else unchanged)
+        return refused or ActionResult(task, changed, fresh.problem)
+
+    def retry(self) -> ActionResult | Refused:
+        fresh = self._read_first()
+        with self._lock() as (tx, task):
+            refused = self._pass_gate(tx, task, fresh)
+            in_place = facts_of(task, tx.now).retries_in_place
+            self._decide(tx, task, refused, "Through the provider's retry call." if in_place else "Billed anew.")
+            if not refused:
+                attempts.start_next(tx, task, in_place=in_place)
+        return refused or ActionResult(task)
+
+    def resubmit(self) -> ActionResult | Refused:
+        original = self.seen.input.value if self.seen.input else None
+        value = original if self.request.input is None else self.request.input
+        task_input = None if value is None else Input.of(value)
+        successor = self._draft_successor(task_input) if task_input and self._could_resubmit() else None
+        tags = list(self.seen.tags.values_list("name", flat=True))
+        fresh = self._read_first()
+        with self._lock() as (tx, task):
+            refused = self._pass_gate(tx, task, fresh)
+            if refused or successor is None:
+                return self._refuse(tx, task, refused or gate.no_request())
+            if refused := self._unexplained(tx, task, input_changed=not same(value, original)):
+                return self._refuse(tx, task, refused)
+            create.store(tx, successor, task_input, tags)
+            self._decide(tx, task, None, f"Resubmitted as {successor.uid}.")
+            manual.link_resubmission(tx, task, successor)
+        return ActionResult(successor)
+
+    def cancel(self) -> ActionResult | Refused:
+        fresh = self._read_first()
+        with self._lock() as (tx, task):
+            if refused := self._pass_gate(tx, task, fresh):
+                return self._refuse(tx, task, refused)
+            if task.retry_due or not task.provider_task_id:
+                self._decide(tx, task, None, "Nothing was running at the provider.")
+                manual.cancel_unsent(tx, task)
+                return ActionResult(task)
+            self._decide(tx, task, None, "The provider is asked to cancel.")
+        return self._ask_to_cancel(task)
+
+    def attach(self) -> ActionResult | Refused:
+        if not (candidate := typed_id(self.request.provider_task_id)):
+            raise Invalid({"provider_task_id": "is required"})
+        self.account.definition.check_typed_id(candidate)
+        worth_reading = not (gate.refusal(Action.ATTACH, self.facts) or _taken(self.seen, candidate))
+        fresh = self._read_afresh(Cause.GATE, candidate) if worth_reading else FreshRead()
+        with self._lock() as (tx, task):
+            refused = self._gate_refusal(tx, task) or _taken(task, candidate) or _not_there(fresh)
+            self._decide(tx, task, refused, f"Attached {candidate}.")
+            if not refused:
+                submit.accept(tx, task, candidate, {}, tx.now)
+                tx.announce(task)
+            fresh.record(tx, task)
+        return refused or ActionResult(task)
+
+    def extend(self) -> ActionResult | Refused:
+        seconds = self.seen.profile.deadline if self.request.seconds is None else self.request.seconds
+        if not 0 < seconds <= LONGEST_SPAN:
+            raise Invalid({"seconds": "must be more than 0 and at most a year"})
+        with self._lock() as (tx, task):
+            refused = self._pass_gate(tx, task, FreshRead())
+            tx.decide(task, self.actor, Action.EXTEND, refused, reason=self.reason, delay=seconds)
+            if not refused:
+                manual.extend(tx, task, seconds)
+        return refused or ActionResult(task)
+
+    def abandon(self) -> ActionResult | Refused:
+        with self._lock() as (tx, task):
+            refused = self._pass_gate(tx, task, FreshRead()) or self._unexplained(tx, task)
+            self._decide(tx, task, refused)
+            if not refused:
+                manual.abandon(tx, task)
+        return refused or ActionResult(task)
+
+    def prioritize(self) -> ActionResult | Refused:
+        with self._lock() as (tx, task):
+            refused = self._pass_gate(tx, task, FreshRead())
+            self._decide(tx, task, refused, "Moved to the front of the queue.")
+            if not refused:
+                manual.prioritize(tx, task, self.request.at or tx.now)
+        return refused or ActionResult(task)
+
+    def _lock(self) -> AbstractContextManager[tuple[TaskTransaction, Task]]:
+        return nullcontext((self.held, self.seen)) if self.held else locked(self.seen)
+
+    def _pass_gate(self, tx: TaskTransaction, task: Task, fresh: FreshRead) -> Refused | None:
+        """Records the fresh read, then asks the gate about the task as that has left it."""
+        fresh.record(tx, task)
+        action, facts = self.request.action, facts_of(task, tx.now)
+        problem = fresh.problem or "the task changed in the meantime"
+        return self._gate_refusal(tx, task) or gate.unconfirmed(action, facts, fresh.outcome, problem)
+
+    def _unexplained(self, tx: TaskTransaction, task: Task, *, input_changed: bool = False) -> Refused | None:
+        """Refuses for want of a reason. It is asked last, so that nobody writes one in vain."""
+        needed = gate.reason_needed(self.request.action, facts_of(task, tx.now), input_changed=input_changed)
+        return Refused("reason_required", needed) if needed and not self.reason else None
+
+    def _gate_refusal(self, tx: TaskTransaction, task: Task) -> Refused | None:
+        if refused := gate.refusal(self.request.action, facts_of(task, tx.now)):
+            return refused
+        has_moved_on = self.seen.attempt != task.attempt
+        was_shown_another = self.request.attempt and self.request.attempt != task.attempt
+        return _superseded(task) if has_moved_on or was_shown_another else None
+
+    def _decide(self, tx: TaskTransaction, task: Task, refused: Refused | None, explanation: str = "") -> None:
+        tx.decide(task, self.actor, self.request.action, refused, reason=self.reason, explanation=explanation)
+
+    def _refuse(self, tx: TaskTransaction, task: Task, refused: Refused) -> Refused:
+        self._decide(tx, task, refused)
+        return refused
+
+    def _read_first(self) -> FreshRead:
+        return self._read_afresh(Cause.GATE) if gate.needs_fresh_read(self.request.action, self.facts) else FreshRead()
+
+    def _read_afresh(self, cause: Cause, provider_task_id: str = "") -> FreshRead:
+        fresh = FreshRead()
+        call = PlannedCall.about(self.seen, self.account, CallKind.READ, cause, provider_task_id)
+        try:
+            fresh.results.append(result := self._call(call))
+            if fetch := result.fetch:
+                fresh.results.append(self._call(fetch))
+        except Refused as refused:
+            fresh.held_back = refused.message
+        return fresh
+
+    def _call(self, call: PlannedCall) -> CallResult:
+        if self.held:
+            raise Refused("held_back", "the task changed in the meantime")  # no call is made inside a transaction
+        # A Retry-After on a good reply is advice on polling; after a failed read it is a request to stay away.
+        not_before = self.seen.quiet_until if self.seen.failed_reads else None
+        with call_slot(self.account, call.timeout, not_before, background=self.actor.in_background):
+            if Task.objects.filter(pk=self.seen.pk, id_reused_at__isnull=False).exists():  # while it waited
+                raise gate.id_reused()
+            return perform_now(call)
+
+    def _ask_to_cancel(self, seen: Task) -> ActionResult | Refused:
+        try:
+            result = self._call(PlannedCall.about(seen, self.account, CallKind.CANCEL, Cause.GATE))
+            problem = result.parsed.problem
+        except Refused as held_back:
+            result, problem = None, held_back.message
+        with locked(seen) as (tx, task):
+            if result:
+                evidence.store_observation(tx, task, evidence.count_call(tx, task, result))
+                manual.heed_retry_after(task, result.retry_after)
+            if task.attempt != seen.attempt:
+                return self._refuse(tx, task, _superseded(task))
+            if task.retry_due:  # it failed while the call was in flight, so the retry is all that is left to cancel
+                manual.cancel_unsent(tx, task)
+                return ActionResult(task)
+            if result and result.parsed.outcome in _MAY_HAVE_BEEN_TAKEN:
+                manual.await_cancellation(tx, task)
+            if problem:
+                return self._refuse(tx, task, Refused("cancel_failed", f"The cancel was not confirmed: {problem}."))
+        return ActionResult(task)
+
+    def _could_resubmit(self) -> bool:
+        return self.facts.can_submit and not self.facts.archived
+
+    def _draft_successor(self, task_input: Input) -> Task:
+        task = self.seen
+        order = create.NewTask(
+            task.provider.name,
+            task_input.value,
+            workload=task.workload,
+            reference=task.reference,
+            profile=task.profile_version.profile.name if task.named_profile else "",
+            priority=task.priority,
+        )
+        key_seed = task.key_seed and attempt_keys.seed_of_resubmit(task.key_seed, task_input.text)
+        successor = create.draft(self.actor, order, task.provider, key_seed)
+        successor.owner_id, successor.caller = task.owner_id, task.caller or task.created_by  # it stays the caller's
+        return successor
+
+
+def _superseded(task: Task) -> Refused:
+    return Refused("superseded", f"The task has moved on to attempt {task.attempt}. Look at it again first.")
+
+
+def _taken(task: Task, candidate: str) -> Refused | None:
+    """Refuses an id that any attempt has. An earlier one's failure would be read as this one's, and paid for again."""
+    holder = Task.objects.holding(task.provider_id, candidate).first()
+    if holder is None or candidate == task.retries_id:
+        return None
+    return Refused("id_taken", f"That id belongs to {'an earlier attempt' if holder == task else holder.uid}.")
+
+
+def _not_there(fresh: FreshRead) -> Refused | None:
+    first = fresh.results[0].parsed.outcome if fresh.results else None
+    if first is Outcome.NOT_FOUND:
+        return Refused("not_found", "The provider does not know that id.")
+    return None if first in ANSWERS else gate.read_failed(fresh.problem)
+
+
+_ACTIONS: dict[Action, Callable[[_ActionRun], ActionResult | Refused]] = {
+    Action.RECHECK: _ActionRun.recheck,
+    Action.RETRY: _ActionRun.retry,
+    Action.RESUBMIT: _ActionRun.resubmit,
+    Action.CANCEL: _ActionRun.cancel,
+    Action.ATTACH: _ActionRun.attach,
+    Action.EXTEND: _ActionRun.extend,
+    Action.ABANDON: _ActionRun.abandon,
+    Action.PRIORITIZE: _ActionRun.prioritize,
+}

@@ -1,0 +1,42 @@
+"""Starting an attempt: a task's first, or its next after a failure."""
+
+from tasks_app.common.text import folded
+from tasks_app.models import Attempt, SearchKey, Task
+from tasks_app.models.tasks import AttemptProgress
+from tasks_app.tasks import attempt_keys, timers
+from tasks_app.tasks.transaction import TaskTransaction
+
+
+def start_next(tx: TaskTransaction, task: Task, *, in_place: bool) -> None:
+    """Files the failed attempt, and queues the next. `in_place`: through the provider's retry call, under its id."""
+    tx.copy_to_attempt(task)
+    retries_id, kept = task.provider_task_id or task.retries_id, task.kept
+    for field in AttemptProgress._meta.fields:
+        setattr(task, field.attname, field.get_default())
+    if in_place:
+        task.retries_id, task.kept = retries_id, kept
+    task.attempt += 1
+    task.key = attempt_keys.key_of(task.key_seed, task.attempt)
+    if task.quiet_until and task.quiet_until > tx.now:
+        task.due_at = task.quiet_until
+    join_queue(tx, task)
+    add_row(tx, task)
+    tx.announce(task)
+
+
+def join_queue(tx: TaskTransaction, task: Task) -> None:
+    task.queued_at = tx.now
+    task.caller = task.caller or task.created_by
+    timers.set_queue_alarm(task)
+    tx.state_of(task).wake_queue(tx.now)
+
+
+def add_row(tx: TaskTransaction, task: Task) -> None:
+    """Adds the current attempt to the task's history."""
+    tx.add(Attempt(task=task, number=task.attempt, created_at=tx.now, **task.attempt_columns()))
+
+
+def make_findable(tx: TaskTransaction, task: Task, text: str) -> None:
+    """Lets a lookup find the task by any part of this id or reference."""
+    if text:
+        tx.add(SearchKey(task=task, text=folded(text)))

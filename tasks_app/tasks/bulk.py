@@ -1,0 +1,95 @@
+"""Previewing, starting and stopping a bulk action. A preview fixes the tasks and their attempts; `bulkjob` runs it."""
+
+from datetime import timedelta
+
+from django.db import transaction
+from django.db.models import QuerySet
+
+from tasks_app.background import jobs
+from tasks_app.common.errors import Forbidden, Invalid, Refused
+from tasks_app.common.limits import MAX_REASON_LENGTH
+from tasks_app.common.text import typed
+from tasks_app.models import AuditEntry, BulkItem, BulkRun, Task, User, clock
+from tasks_app.rules import gate
+from tasks_app.rules.profile import LONGEST_SPAN
+from tasks_app.rules.roles import Action, Actor, Role
+from tasks_app.rules.statuses import Flag
+from tasks_app.tasks import bulk_job, describe
+
+State = BulkItem.State
+
+ACTIONS = tuple(action for action in Action if action is not Action.ATTACH)
+MAX_TASKS = 50_000
+PREVIEW_LASTS = timedelta(hours=1)
+_BATCH = 1000
+
+
+def preview(user: User, action: Action, tasks: QuerySet[Task], description: str) -> BulkRun:
+    """Asks the gate about each task as it stands. Nothing is done, and no provider is called."""
+    bulk_job.check_role(user.actor, action)
+    ids = list(tasks.order_by("pk").values_list("pk", flat=True)[: MAX_TASKS + 1])
+    if len(ids) > MAX_TASKS:
+        raise Refused("too_many", f"One bulk action takes at most {MAX_TASKS:,} tasks. Narrow the filters.")
+    items = [
+        _judged(task, action, user.actor)
+        for first in range(0, len(ids), _BATCH)
+        for task in Task.objects.filter(pk__in=ids[first : first + _BATCH])
+        .prefetch_related("provider", "profile_version")
+        .order_by("pk")
+    ]
+    BulkRun.objects.filter(started_at=None, created_at__lt=clock.now() - PREVIEW_LASTS).delete()
+    run = BulkRun.objects.create(action=action, user=user, created_by=user.username, description=description)
+    for item in items:
+        item.run = run
+    for first in range(0, len(items), _BATCH):  # a transaction each, so that the poller is not kept from writing
+        BulkItem.objects.bulk_create(items[first : first + _BATCH])
+    return run
+
+
+def _judged(task: Task, action: Action, actor: Actor) -> BulkItem:
+    button = describe.button(task, actor, action)
+    item = BulkItem(task_id=task.pk, provider_id=task.provider_id, attempt=task.attempt, state=State.SKIPPED)
+    if not button.allowed:
+        item.code, item.message = button.code, button.reason
+    elif button.asks_input:
+        item.code, item.message = gate.no_request().code, gate.no_request().message
+    elif action is Action.RESUBMIT and button.asks_reason:
+        item.state, item.billed, item.doubted, item.message = State.DOUBTFUL, True, True, button.asks_reason
+        item.code = "not_found" if task.has(Flag.NOT_FOUND) else "permanent_failure"
+    else:
+        item.state, item.billed = State.WAITING, button.billed
+    return item
+
+
+def start(user: User, run: BulkRun, reason: str = "", seconds: float | None = None, *, doubtful: bool = False) -> None:
+    """A second click does nothing. `doubtful` includes the tasks that the gate passes only with a reason."""
+    bulk_job.check_role(user.actor, Action(run.action))
+    if run.user_id != user.pk:
+        raise Forbidden("forbidden", "This preview is someone else's. Make your own.")
+    reason, now = typed("reason", reason, MAX_REASON_LENGTH), clock.now()
+    if not reason and (doubtful or run.action == Action.ABANDON):
+        raise Invalid({"reason": "is needed for these tasks, and is recorded on each"})
+    if seconds is not None and not 0 < seconds <= LONGEST_SPAN:
+        raise Invalid({"seconds": "must be more than 0 and at most a year"})
+    with transaction.atomic():
+        unstarted = BulkRun.objects.filter(pk=run.pk, started_at=None)
+        if not unstarted.update(started_at=now, advanced_at=now, reason=reason, seconds=seconds):
+            return
+        if run.created_at < now - PREVIEW_LASTS:
+            raise Refused("stale_preview", "This preview is over an hour old. Make a new one.")
+        if doubtful:
+            run.items.filter(state=State.DOUBTFUL).update(state=State.WAITING, code="", message="")
+        waiting = run.items.filter(state=State.WAITING)
+        if not (count := waiting.count()):
+            raise Refused("nothing_eligible", "No task here is eligible.")
+        for provider_id in waiting.values_list("provider_id", flat=True).distinct():
+            jobs.enqueue(bulk_job.work, run.pk, provider_id)
+        detail = f"{run.action} on {count} of: {run.description}. {reason}"
+        AuditEntry.record(user.actor, "bulk.started", f"bulk action {run.pk}", detail.strip())
+
+
+def stop(actor: Actor, run: BulkRun) -> None:
+    """Tasks whose turn has begun are finished; no other gets one."""
+    actor.require(Role.OPERATOR)
+    if bulk_job.end(run, f"Stopped by {actor.name}."):
+        AuditEntry.record(actor, "bulk.stopped", f"bulk action {run.pk}")

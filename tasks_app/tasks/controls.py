@@ -1,0 +1,113 @@
+"""What is done to a provider's tasks as a whole."""
+
+import logging
+from datetime import datetime
+
+from django.db.models import QuerySet
+
+from tasks_app.common.errors import Refused
+from tasks_app.models import DATABASE_TROUBLE, AuditEntry, ProfileVersion, Provider, ProviderState, Task
+from tasks_app.rules.admission import Blocked
+from tasks_app.rules.roles import Actor, Role
+from tasks_app.rules.statuses import UNFINISHED, Outcome
+from tasks_app.tasks import manual, provider_health
+from tasks_app.tasks.call_slots import call_slot
+from tasks_app.tasks.calls import CallResult, PlannedCall, perform_now
+from tasks_app.tasks.transaction import open_transaction
+
+logger = logging.getLogger("longwatch")
+
+_BATCH = 200
+
+
+def set_paused(actor: Actor, provider: Provider, *, submits: bool | None = None, reads: bool | None = None) -> None:
+    """None leaves that kind of call as it is. A pause holds the poller's calls, not a person's."""
+    actor.require(Role.OPERATOR)
+    with open_transaction([provider.pk]) as tx:
+        state = tx.states[provider.pk]
+        for calls, paused in {"submits": submits, "reads": reads}.items():
+            if paused is not None and paused != getattr(state, f"{calls}_paused"):
+                setattr(state, f"{calls}_paused", paused)
+                AuditEntry.record(actor, f"provider.{calls}_{'paused' if paused else 'resumed'}", provider.name)
+                state.wake_queue(tx.now)
+                if not paused:
+                    state.resumed_at = max(tx.now, state.resumed_at or tx.now)
+                    if calls == "submits":
+                        provider_health.note_submits_resumed(state, tx.now)
+
+
+def try_again_now(provider: Provider) -> None:
+    """After a repair, such as a new key: stop backing off, and repeat the failed calls without their wait."""
+    with open_transaction([provider.pk]) as tx:
+        state = tx.states[provider.pk]
+        provider_health.note_repair(state, tx.now)
+        manual.hurry_after_repair(provider.pk, tx.now)
+
+
+def can_hurry(blocked: Blocked | None, state: ProviderState, now: datetime) -> bool:
+    """Only a wait of our own choosing is cut short, never one that the provider has asked for."""
+    if blocked is None or blocked.until is None or blocked.until <= now or state.stop(now, submits=True):
+        return False
+    return not blocked.asked and blocked.until in state.admission.next_tries()
+
+
+def try_one_now(actor: Actor, provider: Provider, planned_at: datetime) -> None:
+    """`planned_at` is the try that the person saw, so that a second click or a stale page sends no second task."""
+    actor.require(Role.OPERATOR)
+    with open_transaction([provider.pk]) as tx:
+        state, admission = tx.states[provider.pk], tx.states[provider.pk].admission
+        waits = [it.blocked for it in (admission.everywhere, *admission.lines.values()) if it]
+        if not any(it and it.until == planned_at and can_hurry(it, state, tx.now) for it in waits):
+            raise Refused("superseded", "Nothing was sent, because the queue has changed since that page was shown.")
+        admission.repaired(tx.now)
+        state.wake_queue(tx.now)
+        AuditEntry.record(actor, "provider.queue_tried", provider.name, "The next try was brought forward.")
+
+
+def move_tasks(actor: Actor, tasks: QuerySet[Task], version: ProfileVersion) -> int:
+    """Moves the unfinished ones among `tasks` to a profile's version, and returns how many that was."""
+    actor.require(Role.ADMIN)
+    waiting = tasks.filter(status__in=UNFINISHED).exclude(profile_version=version)
+    moved = 0
+    for provider_id in list(waiting.order_by().values_list("provider_id", flat=True).distinct()):
+        ids = list(waiting.filter(provider_id=provider_id).values_list("pk", flat=True))
+        for start in range(0, len(ids), _BATCH):
+            with open_transaction([provider_id]) as tx:
+                for task in tx.load(Task.objects.filter(pk__in=ids[start : start + _BATCH], status__in=UNFINISHED)):
+                    manual.move_to_profile(tx, task, version)
+                    moved += 1
+    AuditEntry.record(actor, "profile.tasks_moved", version.profile.name, f"{moved} to version {version.number}.")
+    return moved
+
+
+def hint(provider: Provider, provider_task_id: str) -> None:
+    """A provider's callback named this id. Repeats and unknown ids take no lock."""
+    named = Task.objects.holding(provider.pk, provider_task_id).filter(provider_task_id=provider_task_id)
+    if manual.open_to_hints(named).exists():
+        with open_transaction([provider.pk]) as tx:
+            for task in tx.load(manual.open_to_hints(named)):
+                manual.hint(tx, task)
+
+
+def take_over_from(dead_shift: str) -> None:
+    """The shift's process is known to be dead, so its calls need not wait for their leases to run out."""
+    leased = Task.objects.filter(lease_until__isnull=False, lease_holder=dead_shift)
+    for provider_id in set(leased.values_list("provider_id", flat=True)):
+        try:
+            with open_transaction([provider_id]) as tx:
+                manual.expire_leases(tx, tx.load(leased.filter(provider_id=provider_id)))
+        except DATABASE_TROUBLE:
+            raise
+        except Exception:  # the leases run out by themselves, and the poller then sets the faulty row aside
+            logger.exception("take_over_failed", extra={"fields": {"provider": provider_id}})
+
+
+def call_for_no_task(call: PlannedCall) -> CallResult:
+    """Makes a call within the provider's limits. A 429 slows it, but any other failure may be the id's fault."""
+    with call_slot(call.account, call.timeout, background=False):
+        result = perform_now(call)
+    if result.parsed.outcome is Outcome.THROTTLED:
+        with open_transaction([call.account.provider_id]) as tx:
+            for state in tx.states.values():
+                provider_health.slow_down(state, result)
+    return result

@@ -1,0 +1,194 @@
+"""Step 1 of a task's story: the order is checked and stored.
+
+A task with an input joins its provider's queue, and `submit` takes it from there. One that only watches an id goes
+straight to `read`.
+"""
+
+import uuid
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+from tasks_app.common import limits
+from tasks_app.common.durations import after
+from tasks_app.common.errors import Forbidden, Invalid, NotFound, TooLarge
+from tasks_app.common.jsontext import TOO_DEEP, compact, deeper_than
+from tasks_app.common.text import matches_any, typed, typed_id
+from tasks_app.models import Parameters, Payload, Provider, Tag, Task
+from tasks_app.providers.account import account_of, definition_of
+from tasks_app.providers.definition import Definition
+from tasks_app.providers.names import profile_named, provider_named
+from tasks_app.providers.requests import CannotBuild, build
+from tasks_app.rules.parameters import parameters_of
+from tasks_app.rules.profile import DEFAULT_PROFILE, LONGEST_SPAN
+from tasks_app.rules.queue import HIGHEST_PRIORITY, LOWEST_PRIORITY
+from tasks_app.rules.roles import Actor, Role, too_low
+from tasks_app.rules.statuses import CallKind
+from tasks_app.tasks import attempt_keys, attempts, repeats, timers
+from tasks_app.tasks.transaction import TaskTransaction, open_transaction
+
+
+@dataclass(frozen=True)
+class NewTask:
+    """What a caller asks for: an input to submit, or an id to watch."""
+
+    provider: str
+    input: Any = None
+    provider_task_id: str = ""
+    workload: str = ""
+    reference: str = ""
+    tags: Sequence[str] = ()
+    profile: str = ""
+    priority: int = 0
+    expires_in: float | None = None
+
+
+@dataclass(frozen=True)
+class Input:
+    """An input within the limits, made ready outside the transaction."""
+
+    value: Any
+    text: str
+    size: int
+
+    @classmethod
+    def of(cls, value: Any) -> Self:
+        if deeper_than(value, limits.MAX_JSON_DEPTH):
+            raise Invalid({"input": TOO_DEEP})
+        text = compact(value)
+        size = len(text.encode())
+        if size > limits.MAX_INPUT_BYTES:
+            raise TooLarge(f"The input is over {limits.MAX_INPUT_BYTES // limits.MIB} MiB.")
+        return cls(value, text, size)
+
+
+def create_task(actor: Actor, new: NewTask, idempotency_key: str = "") -> tuple[Task, bool]:
+    """Returns the task, and whether it is new. A repeated request, or an id that is already watched, gets the old."""
+    if not actor.may_submit:
+        raise too_low(Role.OPERATOR)
+    new = _tidied(new)
+    key = typed("Idempotency-Key", idempotency_key, limits.MAX_LABEL_LENGTH)
+    task_input = None if new.input is None else Input.of(new.input)
+    digest = repeats.digest_of(new) if key else ""
+    # Asked before the checks too: a repeat must get its task even if the provider has since been changed or archived.
+    if earlier := repeats.earlier_task(actor, key, digest):
+        return earlier, False
+
+    key_seed = attempt_keys.seed_of_request(actor.name, key, digest) if key else None
+    task = draft(actor, new, _provider(new.provider), key_seed)
+    with open_transaction([task.provider_id]) as tx:
+        if earlier := repeats.earlier_task(actor, key, digest):
+            return earlier, False
+        if new.expires_in and task_input:
+            task.expires_at = after(tx.now, new.expires_in)
+        watched = _already_watched(actor, task)
+        task = watched or store(tx, task, task_input, new.tags)
+        repeats.remember(actor, key, digest, task)
+    return task, watched is None
+
+
+def draft(actor: Actor, new: NewTask, provider: Provider, key_seed: uuid.UUID | None = None) -> Task:
+    """Makes an unsaved task, once it is clear that this actor may ask for it and that its first call can be made."""
+    definition = definition_of(provider)
+    if provider.archived_at:
+        raise Invalid({"provider": f"{provider.name} is archived, and takes no new tasks"})
+    _check_allowed(actor, new, definition)
+    try:
+        profile = profile_named(new.profile or definition.profile_for(new.workload) or DEFAULT_PROFILE)
+    except NotFound as error:
+        raise Invalid({"profile": error.message}) from None
+    key_seed = key_seed or uuid.uuid4()
+    task = Task(
+        provider=provider,
+        profile_version=profile.current(),
+        named_profile=bool(new.profile),
+        provider_task_id=new.provider_task_id,
+        key_seed=key_seed,
+        key="" if new.provider_task_id else attempt_keys.key_of(key_seed, attempt=1),
+        priority=new.priority,
+        caller=actor.name,
+        workload=new.workload,
+        reference=new.reference,
+        owner_id=actor.client_id,
+        created_by=actor.name,
+    )
+    _check_first_call(task, new)
+    return task
+
+
+def store(tx: TaskTransaction, task: Task, task_input: Input | None, tags: Iterable[str]) -> Task:
+    """Saves a drafted task, with its first attempt."""
+    task.created_at = task.changed_at = tx.now
+    if task.provider_task_id:
+        timers.start_watching(task, tx.now)
+        task.due_at = tx.now
+    else:
+        attempts.join_queue(tx, task)
+    tx.insert(task)
+    if task_input:
+        payload = Payload.of(task.pk, Payload.Form.JSON, task_input.text, private=True)
+        task.input_id, task.input_size = payload.pk, task_input.size
+        tx.add(payload)
+        tx.add(Parameters(task=task, values=parameters_of(task_input.value)))
+    for name in tags:
+        tx.add(Tag(task=task, name=name))
+    for text in (task.uid, task.reference, task.provider_task_id):
+        attempts.make_findable(tx, task, text)
+    attempts.add_row(tx, task)
+    tx.event(task, "created")
+    return task
+
+
+def _tidied(new: NewTask) -> NewTask:
+    tags = sorted({typed("tags", tag, limits.MAX_TAG_LENGTH) for tag in new.tags} - {""})
+    if len(tags) > limits.MAX_TAGS:
+        raise Invalid({"tags": f"has more than {limits.MAX_TAGS} tags"})
+    labels: dict[str, Any] = {
+        name: typed(name, getattr(new, name), limits.MAX_LABEL_LENGTH)
+        for name in ("provider", "workload", "reference", "profile")
+    }
+    new = replace(new, provider_task_id=typed_id(new.provider_task_id), tags=tags, **labels)
+    has_input, has_id = new.input is not None, bool(new.provider_task_id)
+    if has_input == has_id:
+        raise Invalid({"input": "give either an input to submit or a provider_task_id to watch"})
+    if not LOWEST_PRIORITY <= new.priority <= HIGHEST_PRIORITY:
+        raise Invalid({"priority": f"must be from {LOWEST_PRIORITY} to {HIGHEST_PRIORITY}"})
+    if new.expires_in is not None and not 0 < new.expires_in <= LONGEST_SPAN:
+        raise Invalid({"expires_in": "must be more than 0 seconds and at most a year"})
+    return new
+
+
+def _provider(name: str) -> Provider:
+    try:
+        return provider_named(name)
+    except NotFound as error:
+        raise Invalid({"provider": error.message}) from None
+
+
+def _check_allowed(actor: Actor, new: NewTask, definition: Definition) -> None:
+    if new.provider_task_id:
+        if actor.role is Role.CLIENT and not definition.clients_may_watch:
+            raise Forbidden("forbidden", "This provider does not let applications watch ids.")
+        definition.check_typed_id(new.provider_task_id)
+    chooses_a_url = new.workload and definition.workload_is_in_a_url
+    if chooses_a_url and not actor.at_least(Role.ADMIN) and not matches_any(definition.workloads, new.workload):
+        allowed = ", ".join(definition.workloads) or "none"
+        raise Forbidden(
+            "workload_not_allowed", f"That workload needs an admin. The provider's workloads are: {allowed}."
+        )
+
+
+def _check_first_call(task: Task, new: NewTask) -> None:
+    account = account_of(task.provider)
+    kind = CallKind.READ if new.provider_task_id else CallKind.SUBMIT
+    try:
+        build(account.definition, kind, {**account.scope(task), "input": new.input})
+    except CannotBuild as error:
+        at_fault = "provider_task_id" if new.provider_task_id else "input"
+        raise Invalid({"workload" if "workload" in str(error) else at_fault: str(error)}) from None
+
+
+def _already_watched(actor: Actor, task: Task) -> Task | None:
+    if not task.provider_task_id:
+        return None
+    return Task.objects.visible_to(actor).holding(task.provider_id, task.provider_task_id).order_by("-id").first()

@@ -1,0 +1,57 @@
+"""The Idempotency-Key that a caller gives us. A request that is sent again under it gets the same task."""
+
+import dataclasses
+import hashlib
+import json
+from typing import Any
+
+from tasks_app.common.errors import Refused
+from tasks_app.models import IdempotencyKey, Task
+from tasks_app.rules.roles import Actor
+
+# Stored digests cover these, whatever their values. Any other field counts only where it is given, so that adding
+# one does not change the digest of a request that was stored before.
+_ALWAYS_IN_THE_DIGEST = ("provider", "input", "provider_task_id", "workload", "reference", "tags", "profile")
+
+
+def digest_of(new_task: Any) -> str:
+    """Sums up a `create.NewTask`, to tell a repeat from another request under the same key."""
+    values = {
+        field.name: getattr(new_task, field.name)
+        for field in dataclasses.fields(new_task)
+        if field.name in _ALWAYS_IN_THE_DIGEST or getattr(new_task, field.name) != field.default
+    }
+    values["provider"] = values["provider"].lower()
+    return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()
+
+
+def earlier_task(actor: Actor, key: str, digest: str) -> Task | None:
+    """Finds the task that this request made before. Raises Refused if the key was for another, or the task is gone."""
+    if not key:
+        return None
+    earlier = IdempotencyKey.objects.filter(caller=_owner(actor), key=key).select_related("task").first()
+    if earlier is None:
+        return None
+    if earlier.request_digest != digest:
+        raise _key_reused()
+    if earlier.task is None:
+        raise Refused("task_deleted", "This request was taken before, and its task has since been deleted.")
+    return earlier.task
+
+
+def remember(actor: Actor, key: str, digest: str, task: Task) -> None:
+    """Stores the key, in the transaction that stores its task."""
+    if not key:
+        return
+    row = {"task": task, "request_digest": digest}
+    _, is_new = IdempotencyKey.objects.get_or_create(caller=_owner(actor), key=key, defaults=row)
+    if not is_new:  # the lock is one provider's, so the same key may have just been taken for another
+        raise _key_reused()
+
+
+def _owner(actor: Actor) -> str:
+    return f"token {actor.token_id}" if actor.token_id else f"user {actor.name}"
+
+
+def _key_reused() -> Refused:
+    return Refused("idempotency_key_reused", "This Idempotency-Key was used before, for another request.")

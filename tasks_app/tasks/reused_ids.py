@@ -1,0 +1,83 @@
+"""An id that the provider hands out again, as a server does that counts from 1 after each restart."""
+
+from datetime import datetime
+
+from django.db.models import Q
+
+from tasks_app.common.jsontext import same
+from tasks_app.models import Call, Payload, Task
+from tasks_app.rules.statuses import POLL_KINDS, Flag, Status
+from tasks_app.tasks import timers
+from tasks_app.tasks.calls import Observation
+from tasks_app.tasks.transaction import TaskTransaction
+
+
+def settle_id(tx: TaskTransaction, task: Task, observation: Observation) -> None:
+    """Decides who has the id that a submit has just given: of two different requests, the newer."""
+    task.accepted_send = observation.call.send
+    if task.provider_task_id == task.retries_id:
+        return
+    for other in _others_with_its_id(tx, task):
+        if _are_one_job(tx, task, other):
+            continue
+        if (other.accepted_send or 0) > observation.call.send:  # this answer came late
+            _give_up_id(tx, task)
+        else:
+            _withdraw_what_was_read_since(tx, other, observation.sent_at)
+            _give_up_id(tx, other)
+
+
+def _others_with_its_id(tx: TaskTransaction, task: Task) -> list[Task]:
+    """Finds them among the stored tasks, and among those whose attempts this transaction has yet to write."""
+    job = task.provider_task_id
+    stored = Task.objects.holding(task.provider_id, job).filter(Q(provider_task_id=job) | Q(retries_id=job))
+    tx.load(stored)
+    return [
+        other
+        for other in tx.tasks
+        if other is not task
+        and other.provider_id == task.provider_id
+        and job == (other.provider_task_id or other.retries_id)
+        and not other.id_reused_at
+    ]
+
+
+def _are_one_job(tx: TaskTransaction, task: Task, other: Task) -> bool:
+    if other.input_id is None:  # it is only watched: the same job if it was named after this was sent
+        return task.first_sent_at is not None and other.created_at >= task.first_sent_at
+    definition = tx.account_of(task).definition
+    if definition.workload_key(task.workload) != definition.workload_key(other.workload):
+        return False
+    inputs = [payload.value for payload in Payload.objects.filter(Q(pk=task.input_id) | Q(pk=other.input_id))]
+    return len(inputs) == 2 and same(*inputs)
+
+
+def _withdraw_what_was_read_since(tx: TaskTransaction, task: Task, sent_at: datetime) -> None:
+    """Takes back what was read while the newer task's submit was on its way, since that may be about its job."""
+    if not (task.heard_at and sent_at < task.heard_at <= tx.now):
+        return
+    reads = Call.objects.filter(task=task, attempt=task.attempt, kind__in=POLL_KINDS)
+    bodies = reads.filter(sent_at__gt=sent_at).exclude(body_id=None).values("body_id")
+    earlier = reads.filter(sent_at__lte=sent_at).exclude(body_id=None).values("body_id")
+    Payload.objects.filter(pk__in=bodies).exclude(pk__in=earlier).delete()
+    task.last_body_id = None
+    if task.ended_at and task.ended_at > sent_at and task.status != Status.ABANDONED:
+        Payload.objects.filter(Q(pk=task.result_id) | Q(pk=task.error_id)).delete()
+        task.result_id = None
+        task.clear_error()
+        task.status, task.ended_at, task.retry_due = Status.RUNNING, None, False
+
+
+def _give_up_id(tx: TaskTransaction, task: Task) -> None:
+    task.id_reused_at = tx.now
+    tx.log("id_reused", task, "id_reused", provider_task_id=task.provider_task_id or task.retries_id)
+    if not task.provider_task_id:
+        return  # it waits for a retry call, which is now never sent
+    timers.release(task)
+    if not task.retry_due:
+        task.due_at = task.alarm_at = None
+    if not task.attempt_has_ended:
+        task.flags = Flag.NOT_FOUND.value
+        task.status = Status.QUEUED if task.status == Status.PENDING else task.status
+    task.awaiting_result = task.awaiting_result and task.status == Status.ABANDONED
+    tx.announce(task)

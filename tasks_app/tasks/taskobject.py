@@ -1,0 +1,138 @@
+"""A task as programs see it: in the API, the event feed and webhooks."""
+
+from collections.abc import Iterable, Sequence
+from datetime import datetime
+from typing import Any, TypeVar
+
+from django.db import models
+from pydantic import BaseModel, Field
+
+from tasks_app.common.limits import MAX_PAGE_CHARACTERS
+from tasks_app.models import Payload, Task
+from tasks_app.rules.ratelimit import Hold
+from tasks_app.rules.roles import Action, Actor
+from tasks_app.rules.statuses import FLAGS_BY_NAME, ErrorKind, Status
+from tasks_app.tasks import describe
+from tasks_app.tasks.positions import Positions
+
+Row = TypeVar("Row", bound=models.Model)
+
+
+class ErrorObject(BaseModel):
+    kind: ErrorKind
+    detail: Any = Field(description="What the provider's `read.error` gives, else the whole body.")
+
+
+class ActionObject(BaseModel):
+    allowed: bool
+    reason: str | None = Field(description="Why it is not allowed.")
+
+
+class TaskObject(BaseModel):
+    id: str
+    provider: str
+    workload: str | None
+    reference: str | None
+    tags: list[str]
+    provider_task_id: str | None
+    status: Status
+    raw_status: str | None = Field(description="The provider's last word, verbatim.")
+    terminal: bool
+    flags: list[str] = Field(description=f"Doubts, none of which is an ending: {', '.join(FLAGS_BY_NAME)}.")
+    message: str = Field(description="One plain sentence for a customer.")
+    held: Hold | None = Field(description="Why Longwatch is holding back the task's next call, if it is.")
+    priority: int
+    queue_position: int | None = Field(description="1 is next, as things stand; null once it is sent.")
+    attempt: int
+    progress: float | None = Field(description="From 0 to 1, where the provider reports it.")
+    result: Any
+    error: ErrorObject | None
+    error_code: str | None
+    input: Any
+    input_size: int | None = Field(description="In bytes.")
+    profile: str
+    profile_version: int
+    actions: dict[Action, ActionObject]
+    resubmitted_from: str | None
+    resubmitted_as: str | None
+    reads: int = Field(description="Of the current attempt.")
+    created_at: datetime
+    submitted_at: datetime | None
+    accepted_at: datetime | None
+    changed_at: datetime = Field(description="When the status or the provider's word last changed.")
+    last_read_at: datetime | None
+    next_read_at: datetime | None
+    deadline_at: datetime | None = Field(description="When Longwatch stops watching closely. It ends nothing.")
+    deadline_fired_at: datetime | None = Field(description="When `client_deadline_exceeded` was raised.")
+    ended_at: datetime | None
+    erased_at: datetime | None = Field(description="When its input, replies, result and error were erased on request.")
+
+
+def task_object(task: Task, actor: Actor, positions: Positions | None = None) -> TaskObject:
+    """For many, load them `with_context()` and with their tags, use `with_payloads`, and share `positions`."""
+    predecessor = getattr(task, "resubmitted_from", None)
+    has_error = task.terminal and bool(task.error_kind)
+    return TaskObject(
+        id=task.uid,
+        provider=task.provider.name,
+        workload=task.workload or None,
+        reference=task.reference or None,
+        tags=sorted(tag.name for tag in task.tags.all()),
+        provider_task_id=task.provider_task_id or task.retries_id or None,
+        status=Status(task.status),
+        raw_status=task.raw_status,
+        terminal=task.terminal,
+        flags=task.flag_names,
+        message=describe.message_of(task),
+        held=describe.hold_of(task),
+        priority=task.priority,
+        queue_position=(positions or Positions()).of(task),
+        attempt=task.attempt,
+        progress=1 if task.status == Status.SUCCEEDED else task.progress,
+        result=shown(task.result, actor),
+        error=ErrorObject(kind=ErrorKind(task.error_kind), detail=shown(task.error, actor)) if has_error else None,
+        error_code=(task.error_code or None) if has_error else None,
+        input=shown(task.input, actor),
+        input_size=task.input_size,
+        profile=task.profile_version.profile.name,
+        profile_version=task.profile_version.number,
+        actions={
+            action: ActionObject(allowed=button.allowed, reason=button.reason or None)
+            for action, button in describe.buttons(task, actor).items()
+        },
+        resubmitted_from=predecessor.uid if predecessor else None,
+        resubmitted_as=task.resubmitted_as.uid if task.resubmitted_as else None,
+        reads=task.reads,
+        created_at=task.created_at,
+        submitted_at=task.first_sent_at,
+        accepted_at=task.accepted_at,
+        changed_at=task.changed_at,
+        last_read_at=task.last_read_at,
+        next_read_at=task.due_at if task.provider_task_id else None,
+        deadline_at=task.deadline_at,
+        deadline_fired_at=task.deadline_fired_at,
+        ended_at=task.ended_at if task.terminal else None,
+        erased_at=task.erased_at,
+    )
+
+
+def shown(payload: Payload | None, actor: Actor) -> Any:
+    """A payload's value, or None if this actor may not see it."""
+    return payload.value if payload and (actor.sees_bodies or not payload.private) else None
+
+
+def with_payloads(rows: Sequence[Row], fields: Iterable[str] = ("input", "result", "error")) -> list[Row]:
+    """As many of the rows as fit on one page, at least one, with these payloads loaded in two queries."""
+    ids = [{name: getattr(row, f"{name}_id") for name in fields} for row in rows]
+    wanted = {pk for row_ids in ids for pk in row_ids.values() if pk}
+    sizes = dict(Payload.objects.filter(pk__in=wanted).values_list("pk", "size"))
+    count = characters = 0
+    while count < len(rows) and characters < MAX_PAGE_CHARACTERS:
+        characters += sum(sizes.get(pk, 0) for pk in ids[count].values())
+        count += 1
+    fitting = {pk for row_ids in ids[:count] for pk in row_ids.values() if pk}
+    payloads = Payload.objects.select_related("source").in_bulk(fitting)
+    for row, row_ids in zip(rows[:count], ids, strict=False):
+        for name, pk in row_ids.items():
+            row._state.fields_cache[name] = payloads.get(pk)  # not by assignment, which would forget a pruned one's id
+    return list(rows[:count])

@@ -1,0 +1,14 @@
+"""What retention and erasure do to a task's row. The caller deletes the rows around it."""
+
+from tasks_app.models import Task
+from tasks_app.tasks.transaction import TaskTransaction
+
+
+def note_thinned(tx: TaskTransaction, task: Task) -> None:
+    task.thinned_at = tx.now
+
+
+def erase(tx: TaskTransaction, task: Task) -> None:
+    """For a task at rest. It keeps the ids of its payloads, which is how a page knows that there were some."""
+    task.erased_at, task.thinned_at = task.erased_at or tx.now, task.thinned_at or tx.now
+    task.kept, task.error_code, task.last_body_id = {}, "", None
