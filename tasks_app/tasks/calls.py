@@ -183,8 +183,14 @@ async def _exchange(call: PlannedCall, client: HttpClient) -> ParsedReply:
 def _request_of(call: PlannedCall, secret: str) -> Request:
     # A kept URL that held the secret is stored masked, and needs it back to work.
     kept = {name: it.replace(MASK, secret) if isinstance(it, str) else it for name, it in call.scope["kept"].items()}
-    task_input = json.loads(call.input_text) if call.input_text else None
-    return build(call.account.definition, call.kind, call.scope | {"kept": kept, "input": task_input})
+    try:
+        task_input = json.loads(call.input_text) if call.input_text else None
+        return build(call.account.definition, call.kind, call.scope | {"kept": kept, "input": task_input})
+    except CannotBuild:
+        raise
+    except Exception:  # nothing has left, so this must not put a submit in doubt
+        logger.exception("call_crashed", extra={"fields": {"kind": call.kind}})
+        raise CannotBuild("a fault in Longwatch, which its log describes") from None
 
 
 def _would_outlast_its_lease(call: PlannedCall) -> bool:

@@ -113,6 +113,8 @@ def _note_failed_read(state: ProviderState, task: Task, result: CallResult) -> N
 def _note_submit(state: ProviderState, task: Task, result: CallResult) -> None:
     record, call, at = state.track_record, result.call, result.returned_at
     outcome, workload = result.parsed.outcome, call.account.definition.workload_key(task.workload)
+    if outcome is Outcome.NOT_SENT:  # its request could not be built, which says nothing of the provider
+        return
     if outcome is Outcome.ACCEPTED:
         scorekeeping.note_accepted_submit(record, task.pk, workload, call.send, at)
     elif _says_it_is_full(state, result):

@@ -269,3 +269,12 @@ def start(thread, start=threading.Thread.start):
 
 threading.Thread.start = start
 """
+
+
+def test_an_acknowledgement_overtakes_a_look_that_began_before_it(world, pager):
+    world.script.on("POST /jobs", HANG_UP)
+    world.play()
+    pager.run(20)
+    seen = Alert.objects.open().get()
+    world.ok("POST", f"/alerts/{seen.pk}/acknowledge", role="operator")
+    assert not Alert.objects.filter(pk=seen.pk, revision=seen.revision).exists(), "the look's write would go through"

@@ -250,3 +250,14 @@ def test_an_upgrade_lets_a_submit_in_doubt_go_again_only_at_the_same_account(wor
     import_module("tasks_app.migrations.0003_names").digest_the_accounts(apps, None)
     world.run(10)
     assert world.state(task) == state
+
+
+def test_a_fault_while_building_a_body_leaves_no_doubt_and_blames_no_provider(world, monkeypatch):
+    def out_of_memory(*arguments):
+        raise MemoryError
+
+    tasks = [world.play(), *(world.submit() for _ in range(4))]
+    monkeypatch.setattr(calls, "build", out_of_memory)
+    world.run(5)
+    assert ({world.state(task) for task in tasks}, world.script.seen) == ({"failed"}, [])
+    assert world.row(tasks[0]).provider.state.track_record.submits is None

@@ -24,7 +24,7 @@ def acknowledge(actor: Actor, alert_id: int) -> Alert:
     actor.require(Role.OPERATOR)
     row = Alert.objects.filter(pk=alert_id)
     taken = row.filter(acknowledged_at=None).update(
-        acknowledged_at=clock.now(), acknowledged_by=actor.name, told_tasks=F("tasks")
+        acknowledged_at=clock.now(), acknowledged_by=actor.name, told_tasks=F("tasks"), revision=F("revision") + 1
     )
     if (alert := row.first()) is None:
         raise NotFound("There is no such alert.")
