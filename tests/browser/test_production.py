@@ -12,7 +12,7 @@ from tasks_app.common.limits import MAX_INPUT_BYTES, MAX_REQUEST_BYTES
 from tests.browser.harness import wait_until_live
 from tests.release.production import Production, adapted
 from tests.support.installation import COMMAND, PASSWORD, Stage
-from tests.support.machine import program
+from tests.support.machine import program, wait_for
 from tests.support.script import says, succeeds
 
 
@@ -108,8 +108,10 @@ def test_a_callbacks_address_stays_out_of_the_logs(production, stage, api):
     hook_url = stage.define(hook={"id": "body.id"})["hook_url"]
     assert api.post(hook_url, json={"id": "job-1"}).status_code == 200
     assert api.get("/healthz").status_code == 200
+    # nginx writes a request's line after it has answered.
+    wait_for(lambda: "/healthz" in (production.folder / "access.log").read_text(), "the later request's line")
     logs = "".join((production.folder / name).read_text() for name in ("access.log", "error.log", "log"))
-    assert "/healthz" in logs and hook_url.rpartition("/")[2] not in logs
+    assert hook_url.rpartition("/")[2] not in logs
 
 
 def test_every_line_of_the_log_is_json_and_none_has_a_password(production):
