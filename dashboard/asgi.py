@@ -14,8 +14,8 @@ pages = get_asgi_application()
 from channels.auth import AuthMiddlewareStack  # noqa: E402
 
 from dashboard.processes import lifeline  # noqa: E402
-from tasks_app.api.lobby import Lobby  # noqa: E402
+from tasks_app.api.long_poll import LongPollMiddleware  # noqa: E402
 from tasks_app.web.live.socket import LiveConsumer, NoSuchSocket  # noqa: E402
 
 sockets = URLRouter([path("live/", AuthMiddlewareStack(LiveConsumer.as_asgi())), re_path("", NoSuchSocket.as_asgi())])
-application = ProtocolTypeRouter({"http": Lobby(pages, lifeline.cut.is_set), "websocket": sockets})
+application = ProtocolTypeRouter({"http": LongPollMiddleware(pages, lifeline.cut.is_set), "websocket": sockets})

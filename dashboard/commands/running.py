@@ -99,9 +99,9 @@ def _open_for_work() -> None:
 
 def _supervise(starters: list[Callable[[], "Child"]]) -> None:
     from dashboard.processes.supervisor import Supervisor
-    from tasks_app.notify.alerts import sentry
+    from tasks_app.notify.alerts import loop as alert_loop
 
-    sentry.start()
+    alert_loop.start()
     Supervisor(starters).run()
 
 

@@ -63,10 +63,10 @@ def use_database(database: dict[str, object]) -> None:
 def polling_hosts() -> list[str]:
     """The data folder's lock speaks for this machine's commands. This finds other machines, and a draining poller."""
     from dashboard.processes.shift import is_running
-    from tasks_app.models import Station
+    from tasks_app.models import Worker
 
     try:
-        pollers = list(Station.objects.alive().values_list("host", "pid"))
+        pollers = list(Worker.objects.alive().values_list("host", "pid"))
     except DatabaseError:
         return []  # no tables yet, or the damage that a restore is to repair
     return [host for host, pid in pollers if host != socket.gethostname() or (pid and is_running(pid))]

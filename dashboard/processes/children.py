@@ -13,7 +13,7 @@ from django.conf import settings
 from django.db import connection
 from django.db.models import F
 
-from tasks_app.models import DATABASE_TROUBLE, Station
+from tasks_app.models import DATABASE_TROUBLE, Worker
 from tasks_app.models.cluster import SILENCE_MEANS_DEAD
 
 _PATIENCE = 45
@@ -57,7 +57,7 @@ class ClusterChild(Child):
     def __init__(self) -> None:
         self.station = f"station-{secrets.token_hex(6)}"
         super().__init__("cluster", "dashboard.processes.cluster", self.station)
-        self._row = Station.objects.filter(name=self.station)
+        self._row = Worker.objects.filter(name=self.station)
         self._last_beat: datetime | None = None
         self._shift_pid: int | None = None
         self._heard_at = time.monotonic()

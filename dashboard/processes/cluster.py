@@ -28,11 +28,11 @@ def main(station: str) -> None:
         from django_q.cluster import Cluster
 
         from dashboard.processes import shift
-        from tasks_app.models import DATABASE_TROUBLE, Station
+        from tasks_app.models import DATABASE_TROUBLE, Worker
 
     while True:
         try:
-            Station.objects.get_or_create(name=station, host=socket.gethostname())
+            Worker.objects.get_or_create(name=station, host=socket.gethostname())
             shift.enqueue(station)
             break
         except DATABASE_TROUBLE:

@@ -24,10 +24,10 @@ from django_q.tasks import async_task
 
 from dashboard.processes import assistant, lifeline, polling
 from tasks_app.background import jobs
-from tasks_app.models import DATABASE_TROUBLE, Station, clock
+from tasks_app.models import DATABASE_TROUBLE, Worker, clock
 from tasks_app.models.cluster import SILENCE_MEANS_DEAD
 from tasks_app.notify.upkeep import keep_tidy
-from tasks_app.notify.webhooks.courier import deliver
+from tasks_app.notify.webhooks.sender import deliver
 from tasks_app.polling.poller import Poller
 from tasks_app.tasks import controls
 from tasks_app.upkeep.retention import keep_pruned
@@ -43,7 +43,7 @@ LOOPS: list[Callable[[asyncio.Event], Coroutine[Any, Any, None]]] = [deliver, ke
 @transaction.atomic
 def enqueue(station: str) -> None:
     ticket = secrets.token_hex(8)
-    Station.objects.filter(name=station).update(ticket=ticket)
+    Worker.objects.filter(name=station).update(ticket=ticket)
     async_task(run, station, ticket, broker=get_broker(station))
 
 
@@ -53,7 +53,7 @@ def run(station: str, ticket: str) -> None:
 
 def _work(station: str, ticket: str) -> None:
     # The ticket admits one shift, so a redelivered one leaves at once.
-    if Station.objects.filter(name=station, ticket=ticket).update(ticket="", shift=ticket, pid=os.getpid()):
+    if Worker.objects.filter(name=station, ticket=ticket).update(ticket="", shift=ticket, pid=os.getpid()):
         connection.close()
         uvloop.run(Shift(station, ticket).work())
 
@@ -61,7 +61,7 @@ def _work(station: str, ticket: str) -> None:
 class Shift:
     def __init__(self, station: str, ticket: str) -> None:
         self.station, self.poller = station, Poller(ticket)
-        self.row = Station.objects.filter(name=station, shift=ticket)
+        self.row = Worker.objects.filter(name=station, shift=ticket)
         self.load = assistant.Load()
         self.hand_over_at: float | None = time.monotonic() + SHIFT_SECONDS
 
@@ -112,7 +112,7 @@ class Shift:
 
 def _clear_away_dead_stations() -> None:
     now = clock.now()
-    for station in Station.objects.exclude(
+    for station in Worker.objects.exclude(
         beat_at__range=(now - timedelta(seconds=2 * _BEAT), now + SILENCE_MEANS_DEAD)
     ):
         died_here = station.host == socket.gethostname() and station.pid and not is_running(station.pid)

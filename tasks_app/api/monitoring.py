@@ -9,7 +9,7 @@ from prometheus_client import generate_latest
 
 from tasks_app.api.base import TokenAuth
 from tasks_app.api.errors import as_json, error_response
-from tasks_app.models import DATABASE_TROUBLE, Station
+from tasks_app.models import DATABASE_TROUBLE, Worker
 from tasks_app.notify.metrics import Figures
 from tasks_app.rules.roles import Role
 
@@ -19,7 +19,7 @@ from tasks_app.rules.roles import Role
 @never_cache
 def healthz(request: HttpRequest) -> HttpResponse:
     try:
-        if Station.objects.alive().exists():
+        if Worker.objects.alive().exists():
             return JsonResponse({"status": "ok"})
     except DATABASE_TROUBLE:
         return error_response(503, "database_unavailable", "The database cannot be read.")

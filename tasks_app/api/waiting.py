@@ -1,8 +1,8 @@
 """Long polls that hold no thread and no connection to the database.
 
 Django gives a request a thread until it is answered. So a view with nothing to say yet answers at once, and calls
-`wait_for`. The `Lobby` in front of Django keeps that answer back, sleeps until an event concerns the request, and then
-puts the same request through again, token check and all.
+`wait_for`. The `LongPollMiddleware` in front of Django keeps that answer back, sleeps until an event concerns the
+request, and then puts the same request through again, token check and all.
 """
 
 import asyncio
@@ -57,14 +57,14 @@ def feed_topic(owner_id: int | None, event_type: str) -> str:
     return f"feed {owner_id} {event_type}"
 
 
-class Lookout:
+class EventWatcher:
     """Reads new events once a tick for all the waits of this process, while there are any."""
 
     def __init__(self, stopping: Callable[[], bool]) -> None:
         self.stopping = stopping
         self._waits: set[Wait] = set()
         self._running: asyncio.Task[None] | None = None
-        self._database = ThreadPoolExecutor(1, "lookout")
+        self._database = ThreadPoolExecutor(1, "event-watcher")
 
     async def until_over(self, wait: Wait) -> None:
         self._waits.add(wait)
@@ -99,6 +99,6 @@ def _news_since(after: int) -> dict[str, int] | None:
             for topic in (task_topic(task_id), feed_topic(owner_id, kind), feed_topic(None, kind))
         }
     except Exception as error:
-        logger.error("lookout_failed", extra={"fields": {"error": str(error)}})
+        logger.error("event_watcher_failed", extra={"fields": {"error": str(error)}})
         connection.close()
         return None

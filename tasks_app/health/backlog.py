@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from django.db.models import Count, Exists, F, Min, OuterRef, QuerySet
 
-from tasks_app.models import Provider, Station, Task
+from tasks_app.models import Provider, Task, Worker
 from tasks_app.providers.account import definition_of
 from tasks_app.rules import forecast
 from tasks_app.rules.admission import SINGLED_OUT_AT, Blocked, Blocker
@@ -280,7 +280,7 @@ class Backlog:
 
     @cached_property
     def _has_poller(self) -> bool:
-        return Station.objects.alive().exists()
+        return Worker.objects.alive().exists()
 
     @cached_property
     def _waiting(self) -> Counter[str]:

@@ -48,6 +48,7 @@ class Migration(migrations.Migration):
 
     operations = [
         migrations.RenameModel("Traffic", "ProviderState"),
+        migrations.RenameModel("Station", "Worker"),
         migrations.RenameModel("Turn", "CallSlot"),
         migrations.RenameModel("IntakeKey", "IdempotencyKey"),
         migrations.RenameField("providerstate", "probed_at", "outage_checked_at"),

@@ -3,7 +3,7 @@ from django.db import InterfaceError, OperationalError
 from tasks_app.models.access import AuditEntry, Token, User
 from tasks_app.models.alerts import Alert, AlertMessage, Channel, Level, Silence
 from tasks_app.models.bulk import BulkItem, BulkRun
-from tasks_app.models.cluster import Job, Station
+from tasks_app.models.cluster import Job, Worker
 from tasks_app.models.desk import HandOver, Note
 from tasks_app.models.evidence import Call, CallTally, Decision, Event
 from tasks_app.models.payloads import Payload
@@ -53,7 +53,6 @@ __all__ = [
     "Review",
     "SearchKey",
     "Silence",
-    "Station",
     "StoredSample",
     "Sweep",
     "Tag",
@@ -62,4 +61,5 @@ __all__ = [
     "Total",
     "User",
     "Webhook",
+    "Worker",
 ]

@@ -10,14 +10,14 @@ from tasks_app.models import clock
 SILENCE_MEANS_DEAD = timedelta(seconds=5)
 
 
-class StationQuerySet(models.QuerySet["Station"]):
+class WorkerQuerySet(models.QuerySet["Worker"]):
     def alive(self) -> Self:
         """A heartbeat from the future was before the clock stepped back, and proves nothing."""
         now = clock.now()
         return self.filter(beat_at__gt=now - SILENCE_MEANS_DEAD, beat_at__lt=now + SILENCE_MEANS_DEAD)
 
 
-class Station(models.Model):
+class Worker(models.Model):
     """One django-q2 cluster, and the shift of polling that it runs."""
 
     name = models.CharField(max_length=32, unique=True)  # also the name of its queue
@@ -29,7 +29,7 @@ class Station(models.Model):
     beat_at = models.DateTimeField(null=True)
     lag = models.FloatField(default=0)  # seconds by which the latest calls that nothing held back were late
 
-    objects = StationQuerySet.as_manager()
+    objects = WorkerQuerySet.as_manager()
 
 
 class Job(models.Model):

@@ -10,7 +10,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Histo
 from prometheus_client.registry import Collector
 
 from tasks_app.health.diagnosis import health_of, longest_waiting
-from tasks_app.models import Alert, CallTally, Channel, Level, Provider, Station, Task, Webhook, clock
+from tasks_app.models import Alert, CallTally, Channel, Level, Provider, Task, Webhook, Worker, clock
 from tasks_app.notify.decisions import decision_counts
 from tasks_app.notify.webhooks.manage import undelivered
 from tasks_app.providers.account import definition_of
@@ -125,7 +125,7 @@ def _queues(healths: dict[Provider, Health], labels: Labels, now: datetime) -> I
 
 
 def _pollers() -> Iterator[Metric]:
-    alive = Station.objects.alive().aggregate(count=Count("*"), lag=Max("lag", default=0))
+    alive = Worker.objects.alive().aggregate(count=Count("*"), lag=Max("lag", default=0))
     yield GaugeMetricFamily("longwatch_pollers", "Pollers with a recent heartbeat.", alive["count"])
     yield GaugeMetricFamily("longwatch_poller_lag_seconds", "How late the latest calls were made.", alive["lag"])
 

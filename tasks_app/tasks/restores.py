@@ -16,7 +16,7 @@ from django.db.models import Max
 from django_q.models import OrmQ
 
 from tasks_app.db.tables import Table, take_any_time
-from tasks_app.models import AuditEntry, BulkRun, CallSlot, Event, Provider, ProviderState, Station, Task, clock
+from tasks_app.models import AuditEntry, BulkRun, CallSlot, Event, Provider, ProviderState, Task, Worker, clock
 from tasks_app.rules.roles import AUTOMATIC
 from tasks_app.rules.statuses import UNFINISHED, Flag
 from tasks_app.tasks import after_restore
@@ -67,7 +67,7 @@ def notice_an_older_copy() -> None:
 @transaction.atomic
 def after_restoring_a_backup(taken_at: datetime) -> int:
     """Returns how many tasks now have an uncertain submit."""
-    for of_dead_processes in (Station.objects.all(), OrmQ.objects.all(), CallSlot.objects.all()):
+    for of_dead_processes in (Worker.objects.all(), OrmQ.objects.all(), CallSlot.objects.all()):
         of_dead_processes.delete()
     return _allow_for_lost_time(taken_at)
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from django import template
 from django.urls import reverse
 
-from tasks_app.models import Station
+from tasks_app.models import Worker
 from tasks_app.rules.roles import Role
 
 register = template.Library()
@@ -75,4 +75,4 @@ def navigation(context: template.RequestContext) -> dict[str, list[Link]]:
 
 @register.simple_tag
 def poller_alive() -> bool:
-    return Station.objects.alive().exists()
+    return Worker.objects.alive().exists()

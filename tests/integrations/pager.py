@@ -2,7 +2,7 @@
 
 from django.utils import timezone
 
-from tasks_app.models import Station
+from tasks_app.models import Worker
 from tasks_app.notify.alerts import outbox
 from tasks_app.notify.alerts.watch import Watch
 from tests.support.script import Answer
@@ -26,7 +26,7 @@ class Pager:
             if poller:
                 self.world.skip(max(step - POLLED, 0))
                 self.world.run(min(step, POLLED))
-                Station.objects.update_or_create(name="station", defaults={"beat_at": timezone.now()})
+                Worker.objects.update_or_create(name="station", defaults={"beat_at": timezone.now()})
             else:
                 self.world.skip(step)
             for watch in self.watches:

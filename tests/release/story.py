@@ -7,7 +7,7 @@ from django.test import Client
 from dashboard.processes import shift
 from tasks_app.accounts import tokens
 from tasks_app.config import samples
-from tasks_app.models import Call, Provider, Retention, Station, Task, clock
+from tasks_app.models import Call, Provider, Retention, Task, Worker, clock
 from tasks_app.notify.alerts.watch import Watch
 from tasks_app.notify.upkeep import tidy
 from tasks_app.providers.account import account_of
@@ -80,5 +80,5 @@ def _leave_things_unfinished(world):
     world.run()
     world.skip(15)
     assert world.claim()
-    shift.enqueue(Station.objects.create(name="station-of-the-story", host="host.example.com").name)
+    shift.enqueue(Worker.objects.create(name="station-of-the-story", host="host.example.com").name)
     return world.submit()

@@ -15,7 +15,7 @@ from django.db.migrations.recorder import MigrationRecorder
 from dashboard import addresses
 from dashboard.commands import check, startup
 from tasks_app.common.errors import Refused
-from tasks_app.models import Station, clock
+from tasks_app.models import Worker, clock
 from tests.support.installation import PASSWORD
 
 
@@ -98,6 +98,6 @@ def test_a_newer_versions_database_is_left_alone(db):
 
 def test_a_database_is_not_migrated_under_a_running_poller(db, monkeypatch):
     monkeypatch.setattr(MigrationExecutor, "migration_plan", lambda *arguments: ["a new migration"])
-    Station.objects.create(name="old", host=socket.gethostname(), pid=os.getpid(), beat_at=clock.now())
+    Worker.objects.create(name="old", host=socket.gethostname(), pid=os.getpid(), beat_at=clock.now())
     with pytest.raises(ClickException, match="Stop it first"):
         startup.migrate()

@@ -27,6 +27,7 @@ from tests.support.script import Answer, succeeds
 
 RENAMED = {
     "tasks_app_traffic": "tasks_app_providerstate",
+    "tasks_app_station": "tasks_app_worker",
     "tasks_app_turn": "tasks_app_callslot",
     "tasks_app_intakekey": "tasks_app_idempotencykey",
 }

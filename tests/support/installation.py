@@ -123,7 +123,7 @@ class Installation:
 
     def station(self):
         """The newest cluster that is polling: its name, and the pid of its shift."""
-        rows = self.query("SELECT name, pid FROM tasks_app_station WHERE beat_at IS NOT NULL ORDER BY id DESC")
+        rows = self.query("SELECT name, pid FROM tasks_app_worker WHERE beat_at IS NOT NULL ORDER BY id DESC")
         return tuple(rows[0]) if rows else (None, None)
 
     def log(self):

@@ -2,7 +2,7 @@
 
 from django.utils import timezone
 
-from tasks_app.models import Station
+from tasks_app.models import Worker
 from tests.queue.backlog import queue_up
 from tests.support.limited import LimitedProvider
 
@@ -11,7 +11,7 @@ SELDOM = {"initial_delay": 30, "multiplier": 1, "deadline": 3000}  # few reads, 
 
 def beat():
     """Nothing is foreseen while no poller runs, and the `world` has no heartbeat of its own."""
-    Station.objects.update_or_create(name="station", defaults={"beat_at": timezone.now()})
+    Worker.objects.update_or_create(name="station", defaults={"beat_at": timezone.now()})
 
 
 def moving_queue(world, count=6, **profile):

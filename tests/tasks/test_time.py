@@ -3,7 +3,7 @@
 import pytest
 from django.utils import timezone
 
-from tasks_app.models import Station
+from tasks_app.models import Worker
 from tasks_app.tasks import read
 from tasks_app.tasks.calls import perform_now
 from tests.support.caller import KEYED_SUBMIT
@@ -118,6 +118,6 @@ def test_a_key_is_not_trusted_across_a_step_of_the_clock(world):
 
 
 def test_a_heartbeat_from_before_the_step_is_no_sign_of_life(world):
-    Station.objects.create(name="gone", beat_at=timezone.now())
+    Worker.objects.create(name="gone", beat_at=timezone.now())
     world.skip(-HOUR)
     assert world.client.get("/healthz").status_code == 503

@@ -11,7 +11,7 @@ from django.db.models import Count
 
 from tasks_app.health import attention
 from tasks_app.health.diagnosis import health_of
-from tasks_app.models import Provider, Station, Task, Webhook
+from tasks_app.models import Provider, Task, Webhook, Worker
 from tasks_app.notify.alerts.kinds import (
     CAUSED_BY_OUTAGES,
     JOBS_FAILING,
@@ -67,7 +67,7 @@ def present_troubles(now: datetime) -> dict[str, Trouble]:
 
 
 def _poller() -> Iterator[Trouble]:
-    if not Station.objects.alive().exists():
+    if not Worker.objects.alive().exists():
         yield Trouble("poller", POLLER_STOPPED, tasks=_unfinished().total())
 
 

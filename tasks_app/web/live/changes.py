@@ -10,7 +10,7 @@ from django.db import connection
 from django.db.models import Count, Model, OuterRef, Subquery
 from django.template.loader import render_to_string
 
-from tasks_app.models import Call, Decision, Event, Note, Station, Task, User, clock
+from tasks_app.models import Call, Decision, Event, Note, Task, User, Worker, clock
 
 # A new row in any of these refreshes the page of the task that it belongs to.
 EVIDENCE: list[type[Model]] = [Event, Call, Decision, Note]
@@ -75,4 +75,4 @@ def standing(logins: Collection[Login]) -> tuple[bool, set[Login]]:
         or login.user_id not in users
         or login != Login.of(login.session_key, users[login.user_id])
     }
-    return Station.objects.alive().exists(), ended
+    return Worker.objects.alive().exists(), ended

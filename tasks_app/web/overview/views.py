@@ -8,7 +8,7 @@ from django.urls import path
 from django.views.decorators.http import require_POST, require_safe
 
 from tasks_app.common.errors import Invalid
-from tasks_app.models import Station, Task, clock
+from tasks_app.models import Task, Worker, clock
 from tasks_app.providers.names import provider_named
 from tasks_app.rules.roles import Actor, Role
 from tasks_app.rules.statuses import UNFINISHED
@@ -28,7 +28,7 @@ LAGGING = 5  # seconds
 def home(request: HttpRequest, actor: Actor) -> HttpResponse:
     now = clock.now()
     healths = providers_health(now)
-    lags = list(Station.objects.alive().values_list("lag", flat=True))
+    lags = list(Worker.objects.alive().values_list("lag", flat=True))
     context: dict[str, Any] = {
         "attention": attention(healths, now),
         "healths": healths,
@@ -39,7 +39,7 @@ def home(request: HttpRequest, actor: Actor) -> HttpResponse:
         "pollers": len(lags),
         "lag": max(lags, default=None),
         "lagging": max(lags, default=0) > LAGGING,
-        "beat_at": Station.objects.aggregate(last=Max("beat_at"))["last"],
+        "beat_at": Worker.objects.aggregate(last=Max("beat_at"))["last"],
         "has_providers": any(not health.provider.archived_at for health in healths),
         "has_tasks": Task.objects.exists(),
         "may_act": actor.at_least(Role.OPERATOR),

@@ -27,13 +27,13 @@ Answers = list[tuple[Parcel, Answer | None]]
 
 
 async def deliver(stopping: asyncio.Event) -> None:
-    with ThreadPoolExecutor(1, "courier-database") as database:
+    with ThreadPoolExecutor(1, "sender-database") as database:
         async with HttpClient() as outbound:
-            await Courier(database, outbound).run(stopping)
+            await Sender(database, outbound).run(stopping)
         database.submit(lambda: connection.close())
 
 
-class Courier:
+class Sender:
     def __init__(self, database: ThreadPoolExecutor, outbound: HttpClient) -> None:
         self._database, self._outbound = database, outbound
         self._calls: dict[asyncio.Task[Answer | None], Parcel] = {}

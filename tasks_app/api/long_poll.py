@@ -9,7 +9,7 @@ from collections.abc import Awaitable, Callable
 from urllib.parse import parse_qs
 
 from tasks_app.api.bodylimit import Message, Receive, Send, with_body_limit
-from tasks_app.api.waiting import SCOPE_KEY, Lookout, Wait
+from tasks_app.api.waiting import SCOPE_KEY, EventWatcher, Wait
 from tasks_app.common.errors import TooLarge
 from tasks_app.common.limits import MAX_REQUEST_BYTES, MIB
 
@@ -18,9 +18,9 @@ _POLLS_AT_ONCE = 6
 _CALLBACKS_AT_ONCE = 3
 
 
-class Lobby:
+class LongPollMiddleware:
     def __init__(self, django: Callable[..., Awaitable[None]], stopping: Callable[[], bool]) -> None:
-        self._django, self._lookout = django, Lookout(stopping)
+        self._django, self._watcher = django, EventWatcher(stopping)
         self._polls, self._callbacks = asyncio.Semaphore(_POLLS_AT_ONCE), asyncio.Semaphore(_CALLBACKS_AT_ONCE)
         self._straight = with_body_limit(django, MAX_REQUEST_BYTES, TooLarge.request())
         too_large = TooLarge(f"The body is over {LARGEST_BODY // MIB} MiB.")
@@ -45,10 +45,10 @@ class Lobby:
                     if gone.done():
                         return []
                     answer, wait = await self._pass_through(scope, body)
-                if not wait or self._lookout.stopping() or (left := began + wait.seconds - time.monotonic()) <= 0:
+                if not wait or self._watcher.stopping() or (left := began + wait.seconds - time.monotonic()) <= 0:
                     return answer
                 del answer  # it may hold a large input
-                over = asyncio.ensure_future(self._lookout.until_over(wait))
+                over = asyncio.ensure_future(self._watcher.until_over(wait))
                 await asyncio.wait([over, gone], timeout=left, return_when=asyncio.FIRST_COMPLETED)
                 over.cancel()
         finally:
