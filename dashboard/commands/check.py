@@ -39,7 +39,7 @@ def key_is_wrong() -> bool:
     from tasks_app.models import Provider
 
     stored = (
-        Provider.objects.filter(is_demo=False).exclude(encrypted_secret="").values_list("encrypted_secret", flat=True)
+        Provider.objects.filter(managed_by="").exclude(encrypted_secret="").values_list("encrypted_secret", flat=True)
     )
     for encrypted in stored:
         with suppress(CannotDecrypt):

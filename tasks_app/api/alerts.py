@@ -111,7 +111,7 @@ def _present(alert: Alert) -> AlertObject:
         provider=alert.provider.name if alert.provider else None,
         task_count=alert.tasks,
         link=settings.SITE_URL + path_of(alert),
-        demo=alert.is_demo,
+        demo=bool(alert.provider and alert.provider.sandboxed),
         opened_at=alert.opened_at,
         resolved_at=alert.resolved_at,
         acknowledged_by=alert.acknowledged_by or None,

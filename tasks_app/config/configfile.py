@@ -37,29 +37,28 @@ def import_config(actor: Actor, text: str, note: str = "", *, dry_run: bool = Fa
 @transaction.atomic
 def add_from_preset(actor: Actor, preset: Preset, name: str, values: Mapping[str, str], **keys: str) -> Saved:
     """`keys` replace the preset's own. A profile that exists is left alone, since someone may have tuned it."""
-    tables = preset.tables(values, name := plain_name(name))
+    name = plain_name(name)
+    tables = preset.tables(values, name)
+    note = f"From the preset {preset.name}."
     for profile, table in tables["profiles"].items():
         if not PollingProfile.objects.filter(name=profile).exists():
-            save_profile(actor, profile, table, note=_origin_note(preset))
-    return save_provider(actor, name, tables["providers"][name] | keys, note=_origin_note(preset), based_on=0)
+            save_profile(actor, profile, table, note=note)
+    saved = save_provider(actor, name, tables["providers"][name] | keys, note=note, based_on=0)
+    Provider.objects.filter(name=name).update(preset=preset.name)
+    return saved
 
 
 def preset_of(provider: Provider) -> Preset | None:
-    """The one that it started from."""
-    note = provider.versions.filter(number=1).values_list("note", flat=True).first()
-    return next((preset for preset in all_presets().values() if _origin_note(preset) == note), None)
-
-
-def _origin_note(preset: Preset) -> str:
-    return f"From the preset {preset.name}."
+    """Returns the preset that the provider was made from, if there was one and Longwatch still has it."""
+    return all_presets().get(provider.preset)
 
 
 def export_config(only: Provider | None = None) -> str:
     """Never holds a secret. Each provider comes with the profiles that it names, so the file stands alone."""
-    in_use = Provider.objects.filter(is_demo=False, archived_at=None).prefetch_related("samples")
+    in_use = Provider.objects.filter(managed_by="", archived_at=None).prefetch_related("samples")
     providers = [only] if only else sorted(in_use, key=str)
     named = {name for provider in providers for name in profiles_named(definition_of(provider)).values()}
-    profiles = [it for it in PollingProfile.objects.all() if it.name in named or not (only or it.is_demo)]
+    profiles = [it for it in PollingProfile.objects.all() if it.name in named or not (only or it.managed_by)]
     sections = {
         "profiles": {profile.name: profile.current().values.model_dump() for profile in sorted(profiles, key=str)},
         "providers": {provider.name: _table_of(provider) for provider in providers},

@@ -1,7 +1,11 @@
-"""Plainer names for tables and columns, the functions of waiting jobs, and a digest that needs no request's body."""
+"""Plainer names for tables and columns, the functions of waiting jobs, and a digest that needs no request's body.
+
+A provider also gets a column for its preset, and one for each way in which the demo's providers differ from others.
+"""
 
 import hashlib
 import json
+import re
 
 from django.conf import settings
 from django.db import migrations, models
@@ -43,6 +47,18 @@ def digest_of(provider):
     return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()
 
 
+def mark_the_demo(apps, schema_editor):
+    apps.get_model("tasks_app", "Provider").objects.filter(sandboxed=True).update(managed_by="demo", muted=True)
+    apps.get_model("tasks_app", "PollingProfile").objects.filter(is_demo=True).update(managed_by="demo")
+
+
+def name_the_presets(apps, schema_editor):
+    """Fills in each provider's preset, which 0.1.0 recorded only in the note of the first version."""
+    for version in apps.get_model("tasks_app", "ProviderVersion").objects.filter(number=1):
+        if found := re.fullmatch(r"From the preset ([a-z0-9-]{1,64})\.", version.note):
+            apps.get_model("tasks_app", "Provider").objects.filter(pk=version.provider_id).update(preset=found[1])
+
+
 class Migration(migrations.Migration):
     dependencies = [("tasks_app", "0002_queue")]
 
@@ -67,6 +83,14 @@ class Migration(migrations.Migration):
         migrations.AlterField(
             "callslot", "provider", models.ForeignKey("tasks_app.provider", models.CASCADE, related_name="call_slots")
         ),
+        migrations.RenameField("provider", "is_demo", "sandboxed"),
+        migrations.AddField("provider", "muted", models.BooleanField(default=False)),
+        migrations.AddField("provider", "managed_by", models.CharField(blank=True, max_length=32)),
+        migrations.AddField("provider", "preset", models.CharField(blank=True, max_length=64)),
+        migrations.AddField("pollingprofile", "managed_by", models.CharField(blank=True, max_length=32)),
+        migrations.RunPython(mark_the_demo),
+        migrations.RemoveField("pollingprofile", "is_demo"),
+        migrations.RunPython(name_the_presets),
         migrations.RunPython(move_jobs),
         migrations.RunPython(digest_the_accounts),
     ]

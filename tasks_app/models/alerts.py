@@ -51,8 +51,8 @@ class Alert(models.Model):
         constraints = [models.UniqueConstraint(fields=["key"], condition=Q(resolved_at=None), name="one_open_alert")]
 
     @property
-    def is_demo(self) -> bool:
-        return bool(self.provider and self.provider.is_demo)
+    def is_muted(self) -> bool:
+        return bool(self.provider and self.provider.muted)
 
 
 class SilenceQuerySet(models.QuerySet["Silence"]):

@@ -11,7 +11,7 @@ _parsed = lru_cache(maxsize=512)(Profile.model_validate_json)
 
 class PollingProfile(models.Model):
     name = models.CharField(max_length=64, unique=True)
-    is_demo = models.BooleanField(default=False)
+    managed_by = models.CharField(max_length=32, blank=True)  # as for a provider
 
     def __str__(self) -> str:
         return self.name

@@ -25,7 +25,11 @@ class Provider(models.Model):
     document = models.TextField()
     encrypted_secret = models.TextField(blank=True)
     hook_token = models.CharField(max_length=64, unique=True, default=new_hook_token)
-    is_demo = models.BooleanField(default=False)
+    preset = models.CharField(max_length=64, blank=True)  # the name of the preset that version 1 was made from
+    # The part of Longwatch that added it, supplies its key and removes it again. Blank for an admin's own.
+    managed_by = models.CharField(max_length=32, blank=True)
+    muted = models.BooleanField(default=False)  # it causes no alert message, no webhook and no log line for each call
+    sandboxed = models.BooleanField(default=False)  # it may call only the sandbox; see `Account.is_cut_off`
     archived_at = models.DateTimeField(null=True)
 
     def __str__(self) -> str:

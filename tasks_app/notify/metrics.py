@@ -24,7 +24,7 @@ Labels = dict[int, list[str]]  # of each provider
 class Figures(Collector):
     def collect(self) -> Iterator[Metric]:
         providers = list(Provider.objects.select_related("state").order_by("name"))
-        labels = {provider.pk: [provider.name, _truth(provider.is_demo)] for provider in providers}
+        labels = {provider.pk: [provider.name, _truth(provider.sandboxed)] for provider in providers}
         now = clock.now()
         healths = {provider: health_of(provider.state, now) for provider in providers}
         yield from _tasks(labels)
@@ -155,7 +155,7 @@ def _deliveries() -> Iterator[Metric]:
 
 
 def _alerts() -> Iterator[Metric]:
-    levels = Counter(Alert.objects.open().exclude(provider__is_demo=True).values_list("level", flat=True))
+    levels = Counter(Alert.objects.open().exclude(provider__muted=True).values_list("level", flat=True))
     alerts = _gauge("open_alerts", "Open alerts, without the demo's.", ["level"])
     for level in Level:
         alerts.add_metric([level.name.lower()], levels[level])

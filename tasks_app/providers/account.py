@@ -22,7 +22,7 @@ class Account:
     definition: Definition
     encrypted_secret: str = field(default="", repr=False)
     hook_url: str | None = None  # null unless a provider could reach it
-    is_demo: bool = False
+    sandboxed: bool = False
 
     @cached_property
     def secret(self) -> str:
@@ -37,8 +37,11 @@ class Account:
 
     @property
     def is_cut_off(self) -> bool:
-        """The demo calls nothing but its own running sandbox: a port from an earlier run may be anyone's by now."""
-        return self.is_demo and self.definition.origins != {settings.SANDBOX_URL}
+        """Whether it is sandboxed, and has any address but that of the sandbox which this process's supervisor runs.
+
+        The sandbox's port from an earlier run may be anyone's by now.
+        """
+        return self.sandboxed and self.definition.origins != {settings.SANDBOX_URL}
 
     def scope(self, task: Task) -> dict[str, Any]:
         """What expressions and URL templates know of a task."""
@@ -58,7 +61,7 @@ def definition_of(provider: Provider) -> Definition:
 def account_of(provider: Provider) -> Account:
     reachable = hook_url(provider) if settings.PUBLIC_URL else None
     return Account(
-        provider.pk, provider.version, definition_of(provider), provider.encrypted_secret, reachable, provider.is_demo
+        provider.pk, provider.version, definition_of(provider), provider.encrypted_secret, reachable, provider.sandboxed
     )
 
 

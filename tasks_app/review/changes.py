@@ -147,7 +147,7 @@ def _apply_to_profile(actor: Actor, change: Change, proposal: Proposal, note: st
     else:
         name = _name_for_copy(provider, workload)
         saved = save_profile(actor, name, values, note=f"Copied from {version.profile.name}. {note}")
-        PollingProfile.objects.filter(name=name).update(is_demo=provider.is_demo)
+        PollingProfile.objects.filter(name=name).update(managed_by=provider.managed_by)
         change.copied, change.assigned_before = True, assignment.assigned(definition_of(provider), workload)
         assignment.assign(actor, provider, workload, name, note)
     change.profile, change.version = saved.name, saved.version

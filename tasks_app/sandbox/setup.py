@@ -23,6 +23,10 @@ from tasks_app.tasks.transaction import open_transaction
 
 DEMO = Actor("the demo", Role.ADMIN)  # no person's name has a space
 
+MANAGER = "demo"  # the `managed_by` of its providers and profiles, which pages show as a badge
+# Muted, since nobody should be paged for pretend work, and its log lines would scroll the admin's password away.
+PROVIDER_COLUMNS = {"managed_by": MANAGER, "muted": True, "sandboxed": True}
+
 _SAMPLE_ID = "job_5f2c9a41d07e83b6"
 _BRISK = {"max_delay": 5, "read_timeout": 5, "not_found_grace": 10, "follow_up_interval": 60, "follow_up_for": 3600}
 _PROFILES = {
@@ -43,7 +47,7 @@ def journal() -> Path:
 
 
 def demo_providers() -> QuerySet[Provider]:
-    return Provider.objects.filter(is_demo=True).order_by("pk")
+    return Provider.objects.filter(managed_by=MANAGER).order_by("pk")
 
 
 def last_port() -> int:
@@ -58,14 +62,14 @@ def install(url: str) -> None:
     for name, values in _PROFILES.items():
         if not PollingProfile.objects.filter(name=name).exists():
             save_profile(DEMO, name, values, note="Added by the demo.")
-            PollingProfile.objects.filter(name=name).update(is_demo=True)
+            PollingProfile.objects.filter(name=name).update(managed_by=MANAGER)
     for service in SERVICES:
         name, base_url = f"demo-{service}", f"{url}/{service}"
         provider = Provider.objects.filter(name=name).first()
         if provider is None:
             save_provider(DEMO, name, _definition(service, base_url), note="Added by the demo.")
-            Provider.objects.filter(name=name).update(is_demo=True)
-        elif not provider.is_demo:
+            Provider.objects.filter(name=name).update(**PROVIDER_COLUMNS)
+        elif provider.managed_by != MANAGER:
             raise Refused("name_taken", f"The demo needs the name {name}, but one of your own providers has it.")
         else:
             _wake(provider, base_url)
@@ -151,7 +155,7 @@ def _remove_profiles() -> None:
     """One that real work has come to use is kept, as an ordinary profile."""
     definitions = [definition_of(provider) for provider in Provider.objects.all()]
     named = {name for each in definitions for name in (each.profile, *each.workload_profiles.values())}
-    profiles = PollingProfile.objects.filter(is_demo=True)
+    profiles = PollingProfile.objects.filter(managed_by=MANAGER)
     used = Task.objects.filter(profile_version__profile__in=profiles).values("profile_version__profile_id")
     profiles.exclude(name__in=named - {None}).exclude(pk__in=used).delete()
-    profiles.update(is_demo=False)
+    profiles.update(managed_by="")

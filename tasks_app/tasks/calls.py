@@ -157,7 +157,7 @@ def perform_now(call: PlannedCall) -> CallResult:
 
 async def _exchange(call: PlannedCall, client: HttpClient) -> ParsedReply:
     if call.account.is_cut_off:
-        raise NoReply(Outcome.NO_CONNECTION, "not sent, because the demo's sandbox is not running at that address")
+        raise NoReply(Outcome.NO_CONNECTION, "not sent, because the sandbox is not running at that address")
     started = clock.now()
     credentials = await credentials_for(call.account, client, call.timeout)
     if call.input_size > _LARGE_INPUT:

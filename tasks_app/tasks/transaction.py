@@ -217,8 +217,8 @@ class TaskTransaction:
 
     def log(self, event: str, task: Task, outcome: str, **more: object) -> None:
         """Has a line logged once the transaction has committed. Its `interval` is the wait until the next call."""
-        if event == "attempt" and task.provider.is_demo:
-            return  # the demo's stream would scroll the first admin's password off the screen
+        if event == "attempt" and task.provider.muted:
+            return
         fields = {
             "task": task.uid,
             "raw_status": task.raw_status,

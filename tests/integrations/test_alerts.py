@@ -191,12 +191,12 @@ def test_what_a_silenced_outage_leaves_behind_is_told(world, pager):
     assert "Notice: 5 tasks at acme passed the deadline" in pager.titles
 
 
-def test_the_demo_is_shown_and_never_sent(world, pager):
+def test_a_muted_providers_alert_is_shown_and_never_sent(world, pager):
     running(world, 5)
-    Provider.objects.update(is_demo=True)
+    Provider.objects.update(muted=True)
     world.script.otherwise = DOWN
     pager.run(120, step=20)
-    assert (pager.titles, Alert.objects.get(kind="provider_failing").is_demo) == ([], True)
+    assert (pager.titles, Alert.objects.get(kind="provider_failing").is_muted) == ([], True)
 
 
 def test_a_stopped_poller_is_told_once_and_a_restart_never(world, pager):

@@ -100,7 +100,7 @@ def test_filters_by_type_and_token_and_no_demo_and_nothing_from_before(world):
     world.submit()
     world.run(5)
     deliver()
-    Provider.objects.update(is_demo=True)
+    Provider.objects.update(muted=True)
     world.submit(role="client")
     world.run(5)
     deliver()

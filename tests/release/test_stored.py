@@ -3,6 +3,8 @@
 import gzip
 import json
 import os
+import sqlite3
+from contextlib import closing
 from datetime import datetime
 
 import environ
@@ -15,11 +17,13 @@ from django.utils.module_loading import import_string
 from dashboard.commands.startup import migrate, use_database
 from tasks_app import models
 from tasks_app.common.encryption import decrypt
+from tasks_app.config.configfile import preset_of
 from tasks_app.config.samples import samples_of
 from tasks_app.providers.definition import Definition
 from tasks_app.review.report import Proposal
 from tasks_app.review.runs import report_of
 from tasks_app.rules.statuses import UNFINISHED
+from tasks_app.sandbox import setup
 from tasks_app.upkeep import archive
 from tests.release.store import STORED
 from tests.support.postgres import new_database
@@ -65,6 +69,25 @@ def test_the_database_opens_whole(release, facts, world, empty_database, caplog)
     assert_whole(facts, world)
     assert_pages_render(facts, world)
     assert_work_goes_on(facts, world, caplog)
+
+
+@pytest.mark.skipif(connection.vendor != "sqlite", reason="the file is SQLite's")
+@pytest.mark.parametrize("release", [STORED / "0.1.0"], ids=["0.1.0"])
+def test_the_demo_and_a_providers_preset_are_still_known(release, facts, world, empty_database):
+    file = connection.settings_dict["NAME"]
+    file.write_bytes(gzip.decompress((release / "longwatch.sqlite3.gz").read_bytes()))
+    with closing(sqlite3.connect(file)) as old, old:
+        old.execute("UPDATE tasks_app_provider SET is_demo = (name = 'acme')")
+        old.execute("UPDATE tasks_app_pollingprofile SET is_demo = (name = 'acme')")
+        old.execute("UPDATE tasks_app_providerversion SET note = 'From the preset veo-vertex.' WHERE number = 1")
+    migrate()
+    assert preset_of(models.Provider.objects.get(name="acme", **setup.PROVIDER_COLUMNS)).name == "veo-vertex"
+    assert models.PollingProfile.objects.get(managed_by=setup.MANAGER).name == "acme"
+
+    world.client.cookies["longwatch_session"] = facts["session"]
+    assert "Remove demo" in world.client.get("/").text
+    assert "Demo data" not in world.client.post("/demo/remove/", follow=True).text
+    assert not models.Provider.objects.filter(name="acme").exists()
 
 
 def test_the_backup_is_restored_whole(release, facts, world, empty_database, caplog):

@@ -1,11 +1,14 @@
 """The demo's data in the database, with no sandbox: nothing here opens a socket."""
 
+import re
 from collections import Counter
+from pathlib import Path
 from threading import Event
 
 import pytest
 
 from tasks_app.common.errors import Refused
+from tasks_app.config.configfile import export_config
 from tasks_app.config.saving import save_profile, save_provider
 from tasks_app.models import AuditEntry, PollingProfile, Provider, Task
 from tasks_app.providers.account import account_of, definition_of
@@ -71,7 +74,7 @@ def test_a_restart_on_another_port_keeps_the_secret_and_what_people_changed(demo
     provider = provider_named("demo-video")
     account = account_of(provider)
     assert (account.definition.base_url, account.secret) == (f"{MOVED}/video", setup.sandbox_secret())
-    assert (account.definition.requests_per_minute, provider.is_demo) == (600, True)
+    assert (account.definition.requests_per_minute, provider.managed_by) == (600, "demo")
     assert (provider.state.submits_paused, provider.state.reads_paused) == (True, False)
     stream.send(1)
     assert Task.objects.latest("pk").profile.deadline == 90
@@ -92,11 +95,42 @@ def test_nothing_is_sent_to_an_address_that_is_not_the_running_sandbox(world, de
     assert not world.script.seen
 
 
+def test_the_demo_is_marked_muted_and_not_exported(demo):
+    admin = browser_of("admin")
+    badges = {page: admin.get(page).text.count(">Demo</span>") for page in ("/providers/", "/profiles/", "/tasks/")}
+    assert badges == {"/providers/": 4, "/profiles/": 4, "/tasks/": 5}
+    assert Provider.objects.filter(muted=True).count() == 4
+    assert "demo" not in export_config()
+
+
+def test_only_the_sandbox_the_banner_and_the_command_line_know_of_the_demo():
+    root = Path(__file__).parents[2]
+    may_know = ("tasks_app/sandbox/", "tasks_app/migrations/", "templates/demo/")
+    files = [*root.glob("tasks_app/**/*.py"), *root.glob("dashboard/**/*.py"), *root.glob("templates/**/*.html")]
+    knowing = {str(it.relative_to(root)) for it in files if re.search("demo(?![a-z])", it.read_text(), re.IGNORECASE)}
+    assert {name for name in knowing if not name.startswith(may_know)} == {
+        # The banner, and where it is plugged in.
+        "tasks_app/web/demo.py",
+        "tasks_app/web/urls.py",
+        "templates/base.html",
+        "dashboard/settings.py",
+        # `serve --demo` and `demo remove`, and a hint at the first.
+        "dashboard/cli.py",
+        "dashboard/commands/demo.py",
+        "dashboard/commands/running.py",
+        "dashboard/processes/demo.py",
+        "templates/tasks/first_steps.html",
+        # A field and a label, whose released name for `sandboxed` is "demo".
+        "tasks_app/api/alerts.py",
+        "tasks_app/notify/metrics.py",
+    }
+
+
 def test_a_real_provider_is_never_taken_over(world):
     save_provider(COMMAND_LINE, "demo-video", {"base_url": world.script.url, **DEFINITION})
     with pytest.raises(Refused, match="demo-video"):
         setup.install(MOVED)
-    assert list(Provider.objects.values_list("name", "is_demo")) == [("demo-video", False)]
+    assert list(Provider.objects.values_list("name", *setup.PROVIDER_COLUMNS)) == [("demo-video", "", False, False)]
 
 
 def test_removing_the_demo_stops_the_stream_and_leaves_real_data(world, demo):
@@ -113,15 +147,15 @@ def test_removing_the_demo_stops_the_stream_and_leaves_real_data(world, demo):
     assert [world.get(task) for task in real] == before
     assert (Task.objects.count(), Provider.objects.get().name) == (2, "acme")
     assert not PollingProfile.objects.filter(name="demo-images").exists()
-    assert not profile_named("demo-video").is_demo
-    assert not profile_named("demo-speech").is_demo
+    assert not profile_named("demo-video").managed_by
+    assert not profile_named("demo-speech").managed_by
     assert AuditEntry.objects.get(action="demo.removed").actor == "admin"
 
 
 def test_nothing_that_people_did_to_the_demo_stands_in_the_way_of_removing_it(world):
     scene = Scene(world)
-    Provider.objects.update(is_demo=True)
-    PollingProfile.objects.filter(name="acme").update(is_demo=True)
+    Provider.objects.update(**setup.PROVIDER_COLUMNS)
+    PollingProfile.objects.filter(name="acme").update(managed_by=setup.MANAGER)
     assert setup.remove(COMMAND_LINE) == len(scene.tasks)
     world.run(30)
     assert {address: answer.status_code for address, answer in walk(scene, "admin")}["/"] == 200

@@ -110,7 +110,7 @@ def _open(trouble: Trouble, since: datetime, now: datetime) -> Alert | None:
             alert.save()
     except IntegrityError:  # another process was first
         return Alert.objects.open().filter(key=trouble.key).first()
-    if not alert.is_demo:
+    if not alert.is_muted:
         logger.warning("alert_opened", extra={"fields": {"kind": alert.kind, "subject": alert.subject}})
     return alert
 
@@ -143,7 +143,7 @@ def _news(alert: Alert, now: datetime) -> list[AlertMessage]:
         due = grown and now - alert.told_at >= NEWS_AFTER
     else:
         due = True
-    if not due or alert.is_demo:
+    if not due or alert.is_muted:
         return []
     channels = Channel.objects.filter(least_level__lte=alert.level)
     messages = _messages(alert, channels, wording.raised(alert), now)
@@ -192,7 +192,7 @@ def _store(alert: Alert, before: dict[str, Any], messages: list[AlertMessage]) -
         is_no_outage_now = alert.kind not in OUTAGES or (alert.resolved_at and not messages)
         if ours and before["kind"] in OUTAGES and is_no_outage_now:
             _speak_for_themselves(alert)
-    if ours and alert.resolved_at and not alert.is_demo:
+    if ours and alert.resolved_at and not alert.is_muted:
         logger.info("alert_resolved", extra={"fields": {"kind": alert.kind, "subject": alert.subject}})
 
 

@@ -42,7 +42,7 @@ def resolved(alert: Alert, left_behind: list[Trouble], *, is_proven: bool) -> Wo
     if alert.most_tasks and alert.kind != JOBS_FAILING:
         lines.append(f"It touched {counted(alert.most_tasks)} at most.")
     for trouble in left_behind:
-        if not (trouble.provider and trouble.provider.is_demo):
+        if not (trouble.provider and trouble.provider.muted):
             left = Alert(kind=trouble.kind, subject=trouble.subject, tasks=trouble.tasks)
             lines.append(f"Still open: {title_of(left)}. {settings.SITE_URL}{path_of(left)}")
     if alert.kind in OUTAGES:

@@ -62,8 +62,8 @@ def _queue_new_events(webhook: Webhook, newest: int) -> None:
     now = clock.now()
     Delivery.objects.bulk_create(
         Delivery(webhook=webhook, event_id=event_id, queued_at=now, due_at=now)
-        for event_id, is_demo in new.values_list("id", "task__provider__is_demo")
-        if not is_demo
+        for event_id, muted in new.values_list("id", "task__provider__muted")
+        if not muted
     )
     Webhook.objects.filter(pk=webhook.pk).update(cursor=through)
 

@@ -81,10 +81,10 @@ def alerts(request: HttpRequest, actor: Actor) -> HttpResponse:
     silences = list(Silence.objects.in_force().select_related("provider").order_by("until"))
     found = Alert.objects.select_related("provider__state").prefetch_related("messages__channel")
     resolved = found.filter(resolved_at__isnull=False).order_by("-resolved_at")[:_RESOLVED_SHOWN]
-    real_ones_first = sorted(found.open().order_by("-level", "-opened_at"), key=lambda alert: alert.is_demo)
+    muted_last = sorted(found.open().order_by("-level", "-opened_at"), key=lambda alert: alert.is_muted)
     context = {
         "form": form,
-        "open": [Row(alert, silences) for alert in real_ones_first],
+        "open": [Row(alert, silences) for alert in muted_last],
         "resolved": [Row(alert, []) for alert in resolved],
         "silences": [(silence, manage.scope_of(silence)) for silence in silences],
         "has_channels": Channel.objects.exists(),

@@ -86,6 +86,13 @@ def badge(text: str, tone: str = "neutral", icon: str = "") -> str:
 
 
 @register.simple_tag
+def manager_badge(provider_or_profile: object) -> str:
+    """Names the part of Longwatch that manages a provider or a profile. An admin's own has no badge."""
+    manager = getattr(provider_or_profile, "managed_by", "")
+    return badge(manager.capitalize()) if manager else ""
+
+
+@register.simple_tag
 def status_badge(status: str) -> str:
     look = STATUS_LOOKS[status]
     return format_html(
