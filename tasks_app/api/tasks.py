@@ -18,6 +18,7 @@ from tasks_app.rules.roles import Action, Actor
 from tasks_app.rules.statuses import FLAGS_BY_NAME, POLL_KINDS, Status
 from tasks_app.support import lookup
 from tasks_app.tasks import actions, create
+from tasks_app.tasks.orders import deciding_task
 from tasks_app.tasks.positions import Positions
 from tasks_app.tasks.taskobject import TaskObject, shown, task_object, with_payloads
 
@@ -134,8 +135,8 @@ def get_task(request: ApiRequest, id: str, query: Query[TaskWait]) -> FollowedTa
     ignored = {_one_of("ignore", name, list(FLAGS_BY_NAME)) for name in query.ignore.split(",")}
     newest = events.newest_id() if query.wait else 0
     lineage = _lineage(request.auth, id)
-    standing = _standing(lineage)
-    if not standing.terminal and ignored.issuperset(standing.flag_names):
+    deciding = deciding_task(lineage)
+    if not deciding.terminal and ignored.issuperset(deciding.flag_names):
         wait_for(request, query.wait, newest, [task_topic(task.pk) for task in lineage])
     return _followed(request.auth, lineage)
 
@@ -213,13 +214,9 @@ def _lineage(actor: Actor, uid: str) -> list[Task]:
     return lineage
 
 
-def _standing(lineage: list[Task]) -> Task:
-    return next((task for task in lineage if task.status == Status.SUCCEEDED), lineage[-1])
-
-
 def _followed(actor: Actor, lineage: list[Task]) -> FollowedTask:
-    task, standing = lineage[0], _standing(lineage)
-    return FollowedTask(**dict(_whole(actor, task)), latest=None if standing is task else _whole(actor, standing))
+    task, deciding = lineage[0], deciding_task(lineage)
+    return FollowedTask(**dict(_whole(actor, task)), latest=None if deciding is task else _whole(actor, deciding))
 
 
 def _visible(actor: Actor) -> QuerySet[Task]:

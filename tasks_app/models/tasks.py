@@ -133,6 +133,19 @@ class TaskQuerySet(models.QuerySet["Task"]):
         """Those that count against `max_running`."""
         return self.filter(place_until__gt=now)
 
+    def running_jobs(self, now: datetime) -> Self:
+        """Those that hold places and have an id, which leaves out submits in flight or in doubt."""
+        return self.holding_places(now).exclude(provider_task_id="")
+
+    def moved_to_front(self) -> Self:
+        """Those that an operator has moved to the front of the queue, starting with the one moved last."""
+        return self.filter(prioritized_at__isnull=False).order_by("-prioritized_at", "id")
+
+    def by_priority(self, *, per_caller: bool = False) -> Self:
+        """Orders them as a caller's tasks are sent: the highest priority first, and then the oldest."""
+        order = ["-priority", "id"]
+        return self.order_by("caller", *order) if per_caller else self.order_by(*order)
+
     def with_context(self) -> Self:
         """With all that the gate and the message need, and no payloads."""
         return self.select_related("provider__state", "profile_version__profile", "resubmitted_as", "resubmitted_from")

@@ -47,13 +47,8 @@ class Reply:
         return "\n\n".join(self.paragraphs)
 
 
-def subject_of(chain: Chain) -> Task:
-    """The task that stands for the order: one that succeeded, else the newest."""
-    return next((link.task for link in chain.links[::-1] if link.task.status == Status.SUCCEEDED), chain.latest)
-
-
 def order_again(chain: Chain, *, handed_over: bool) -> Again:
-    task, linked = subject_of(chain), [link.task for link in chain.links]
+    task, linked = chain.deciding_task, [link.task for link in chain.links]
     if task.status == Status.SUCCEEDED:
         return Again.ASK_FIRST if task.has(Flag.RESULT_MISSING) else Again.NO_NEED
     if not task.terminal:
@@ -66,17 +61,17 @@ def order_again(chain: Chain, *, handed_over: bool) -> Again:
 
 
 def replies(task: Task, chain: Chain, again: Again, spots: dict[int, Spot], now: datetime) -> list[Reply]:
-    subject, found = subject_of(chain), []
+    subject, found = chain.deciding_task, []
     for code, name in LANGUAGES.items():
         with translation.override(code):
             outlook = _in_line(subject, spots.get(subject.pk)) if subject.queued_at else _checks(subject, now)
-            paragraphs = [[*_standing(task, subject), *outlook], [gettext(_AGAIN[again])], _counts(chain)]
+            paragraphs = [[*_situation(task, subject), *outlook], [gettext(_AGAIN[again])], _counts(chain)]
         space = "" if code.startswith("zh") else " "
         found.append(Reply(code, name, [space.join(sentences) for sentences in paragraphs]))
     return found
 
 
-def _standing(task: Task, subject: Task) -> list[str]:
+def _situation(task: Task, subject: Task) -> list[str]:
     said = [gettext(SENTENCES[describe.situation_of(subject)]) % {"id": subject.uid}]
     if subject.pk > task.pk:
         if subject.first_sent_at or subject.attempt > 1:

@@ -1,6 +1,7 @@
 """A task with those that it was resubmitted from and as, and how often the provider took the work on."""
 
 from collections import Counter, defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum, auto
 from typing import Self
@@ -9,6 +10,7 @@ from django.db import connection
 
 from tasks_app.models import Attempt, Task
 from tasks_app.models.tasks import AttemptState
+from tasks_app.rules.statuses import Flag, Status
 
 _LINKED = """
     WITH RECURSIVE
@@ -29,6 +31,18 @@ def linked_ids(task_id: int) -> set[int]:
     with connection.cursor() as cursor:
         cursor.execute(_LINKED.format(table=Task._meta.db_table), [task_id, task_id])
         return {pk for (pk,) in cursor.fetchall()}
+
+
+def deciding_task(linked: Sequence[Task]) -> Task:
+    """Chooses the task that stands for an order, from its linked tasks, oldest first.
+
+    That is the newest, unless one has succeeded. Of several successes it is the first that has its result, so that a
+    caller who has acted on one result is not handed another.
+    """
+    succeeded = [task for task in linked if task.status == Status.SUCCEEDED]
+    with_result = [task for task in succeeded if not task.has(Flag.RESULT_MISSING)]
+    successes = with_result or succeeded
+    return successes[0] if successes else linked[-1]
 
 
 class Submission(StrEnum):
@@ -80,8 +94,8 @@ class Chain:
         return cls([Link(it, [*stored[it.pk][: it.attempt - 1], Try(it.attempt, it)]) for it in tasks])
 
     @property
-    def latest(self) -> Task:
-        return self.links[-1].task
+    def deciding_task(self) -> Task:
+        return deciding_task([link.task for link in self.links])
 
     def tries_of(self, task: Task) -> list[Try]:
         return next(link.tries for link in self.links if link.task == task)

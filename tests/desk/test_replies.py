@@ -9,7 +9,7 @@ from django.utils import translation
 import tasks_app
 from tasks_app.rules.messages import SENTENCES, Situation
 from tests.desk.pages import words
-from tests.support.script import HANG_UP, Answer, fails, says, succeeds
+from tests.support.script import GONE, HANG_UP, Answer, fails, says, succeeds
 
 APP = Path(tasks_app.__file__).parent
 # In each language: still processing, status unknown, do not submit again, and any word of failure.
@@ -131,6 +131,20 @@ def test_submissions_are_counted_across_the_chain_with_uncertain_ones_apart(worl
         assert f"Task {chain[-1]} has succeeded." in said["en"]
         assert "accepted 2 submissions for this order. We do not know whether it accepted 1 unconfirmed" in said["en"]
         assert "aceptó 2 envíos" in said["es"] and "2 次提交" in said["zh-hans"]
+
+
+@pytest.mark.parametrize(("late_ending", "stands"), [(succeeds(), 0), (says("succeeded"), 1)], ids=["result", "none"])
+def test_of_two_successes_support_and_the_api_name_the_first_with_a_result(world, answer, late_ending, stands):
+    first = world.play(GONE)
+    world.script.job(2, succeeds())
+    world.run(60)
+    chain = [first, world.act(first, "resubmit", reason="lost")["id"]]
+    world.script.job(1, late_ending)
+    world.run(120)
+    assert [world.get(task)["status"] for task in chain] == ["succeeded", "succeeded"]
+    followed = world.get(first)
+    assert (followed["latest"] or followed)["id"] == chain[stands]
+    assert f"Task {chain[stands]} has succeeded." in answer(first)["en"]
 
 
 def test_the_providers_own_retry_is_no_second_submission(world, answer):

@@ -114,7 +114,7 @@ def _for_the_customer(task: Task, chain: Chain, spots: dict[int, Spot], now: dat
     again = replies.order_again(chain, handed_over=bool(waiting))
     return {
         "hand_over": waiting.get(task.pk),
-        "subject": replies.subject_of(chain),
+        "subject": chain.deciding_task,
         "again": again,
         "replies": replies.replies(task, chain, again, spots, now),
         "namesakes": lookup.others_with_reference(task, besides=linked),
