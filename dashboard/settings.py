@@ -189,17 +189,16 @@ Q_CLUSTER: dict[str, Any] = {
     "name": "longwatch",
     "ALT_CLUSTERS": {},  # django-q2 requires the key once Q_CLUSTER_NAME is set
     "orm": "default",
-    "workers": 5,  # a shift, the shift before it while that drains, an assistant, and two jobs
-    "poll": 0.2,
+    "workers": 1,  # for the poller
+    "poll": 1,  # its task is in the queue before the first look
     "queue_limit": 1,
     "save_limit": -1,
     "ack_failures": True,
     "scheduler": False,
     "log_level": "WARNING",
-    # django-q2 must never end a worker by itself: in a database outage a shift holds ids that are not yet stored.
-    "timeout": 30 * 86400,
-    "retry": 31 * 86400,
-    "recycle": 10**9,
+    # django-q2 must never end or repeat the poller's task: in a database outage it holds ids that are not yet stored.
+    "timeout": 10**9,
+    "retry": 10**9 + 1,
 }
 
 LOGGING = {

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 _EVERYWHERE = ("0.0.0.0", "::")
 
 
-class _Service(click.Command):
+class _ServerCommand(click.Command):
     """All that it prints is its log, so even the reason why it cannot start has the log's format."""
 
     def invoke(self, ctx: click.Context) -> Any:
@@ -55,38 +55,36 @@ def _address_options(command: Any) -> Any:
     return host(port(command))
 
 
-@click.command(cls=_Service)
+@click.command(cls=_ServerCommand)
 @_address_options
 @click.option("--demo", is_flag=True, help="Also run a pretend provider, and send it sample tasks.")
 def serve(host: str, port: int, demo: bool) -> None:
     """Run the web server and the poller. Restarts either if it dies."""
     web_server = _prepare_web(host, port)
-    from dashboard.processes.children import ClusterChild
-
     finish_erasures()
-    if not demo:
+    if demo:
+        _supervise([web_server, prepare_demo()], with_worker=True)
+    else:
         rest_demo()
-    _supervise([web_server, *([prepare_demo()] if demo else []), ClusterChild])
+        _supervise([web_server], with_worker=True)
 
 
-@click.command(cls=_Service)
+@click.command(cls=_ServerCommand)
 @_address_options
 def web(host: str, port: int) -> None:
     """Run the web server alone."""
-    _supervise([_prepare_web(host, port)])
+    _supervise([_prepare_web(host, port)], with_worker=False)
 
 
-@click.command(cls=_Service)
+@click.command(cls=_ServerCommand)
 def worker() -> None:
     """Run the poller alone."""
     _open_for_work()
-    from dashboard.processes.children import ClusterChild
-
     if key_is_wrong():  # it would take tasks from the workers that can call their providers
         raise click.ClickException(WRONG_KEY)
     rest_demo()
     logs.announce("worker_started", "The Longwatch worker is running. Ctrl-C stops it.")
-    _supervise([ClusterChild])
+    _supervise([], with_worker=True)
 
 
 def _open_for_work() -> None:
@@ -97,12 +95,14 @@ def _open_for_work() -> None:
         restores.notice_an_older_copy()
 
 
-def _supervise(starters: list[Callable[[], "Child"]]) -> None:
+def _supervise(starters: list[Callable[[], "Child"]], *, with_worker: bool) -> None:
+    from dashboard.processes import services
     from dashboard.processes.supervisor import Supervisor
     from tasks_app.notify.alerts import loop as alert_loop
 
     alert_loop.start()
-    Supervisor(starters).run()
+    servers = [services.Service(start) for start in starters]
+    Supervisor(servers + services.of_a_worker() if with_worker else servers).run()
 
 
 def _prepare_web(host: str, port: int) -> Callable[[], "Child"]:

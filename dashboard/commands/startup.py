@@ -62,7 +62,7 @@ def use_database(database: dict[str, object]) -> None:
 
 def polling_hosts() -> list[str]:
     """The data folder's lock speaks for this machine's commands. This finds other machines, and a draining poller."""
-    from dashboard.processes.shift import is_running
+    from dashboard.processes.poller_task import is_running
     from tasks_app.models import Worker
 
     try:

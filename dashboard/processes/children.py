@@ -1,6 +1,7 @@
 """The processes that the supervisor starts, and how it knows that one needs replacing."""
 
 import contextlib
+import os
 import secrets
 import subprocess
 import sys
@@ -9,36 +10,49 @@ from collections.abc import Sequence
 from datetime import datetime
 
 import psutil
-from django.conf import settings
 from django.db import connection
 from django.db.models import F
 
 from tasks_app.models import DATABASE_TROUBLE, Worker
-from tasks_app.models.cluster import SILENCE_MEANS_DEAD
 
-_PATIENCE = 45
+LOOK_EVERY = 0.2
+_FROZEN_AFTER_LOOKS = 25  # counted, not timed, since Ctrl-Z stops the supervisor too
+_SILENT_AFTER = 45  # on an overloaded machine, an earlier restart only adds to the load
+_CLUSTER_SIZE = 4  # django-q2's sentinel, pusher, monitor and one worker
+_OVERLOADED_PERCENT = 60  # of a core; on PostgreSQL even a saturated loop spends time waiting
+_MEASURE_LOAD_OVER = 1
 
 
 class Child:
-    """A module run as a process, on a lifeline."""
+    """A module run as a process, on a lifeline, with the processes that it starts in turn."""
 
     def __init__(self, name: str, module: str, *arguments: str, descriptors: Sequence[int] = ()) -> None:
         self.name = name
         command = [sys.executable, "-P", "-m", module, *arguments]  # -P: nothing is imported from the working folder
         self.process = subprocess.Popen(command, stdin=subprocess.PIPE, pass_fds=descriptors)
-        self.members = {psutil.Process(self.process.pid)}  # all that may be running
-        self.needed = set(self.members)  # those whose death is a fault
+        self.members = {psutil.Process(self.process.pid)}
+        self._frozen_looks = 0
 
     def fault(self) -> str:
-        """Why it must be replaced, or ""."""
-        return "" if self.living() >= self.needed else "a process died"
+        """Why it must be replaced, or "". A frozen process is killed here, since it may hold the database's lock."""
+        if self.living() != self.members:
+            return "a process died"
+        frozen = {member for member in self.members if _status(member) == psutil.STATUS_STOPPED}
+        self._frozen_looks = self._frozen_looks + 1 if frozen else 0
+        if self._frozen_looks < _FROZEN_AFTER_LOOKS:
+            return ""
+        _kill(frozen)
+        return "a process froze"
+
+    def has_finished(self) -> bool:
+        return self.process.poll() == 0
 
     def living(self) -> set[psutil.Process]:
         self.process.poll()
         return {member for member in self.members if _status(member) not in (None, psutil.STATUS_ZOMBIE)}
 
     def retire(self) -> None:
-        """Its processes finish what must not be cut short, then leave."""
+        """Cuts the lifeline. Its processes finish what must not be cut short, then leave."""
         self._find_members()
         if self.process.stdin:
             self.process.stdin.close()
@@ -47,66 +61,60 @@ class Child:
         _kill(self.living())
 
     def _find_members(self) -> None:
-        with contextlib.suppress(psutil.NoSuchProcess):
-            self.members = self.living() | set(psutil.Process(self.process.pid).children(recursive=True))
+        if self.process.poll() is None:
+            with contextlib.suppress(psutil.NoSuchProcess):
+                self.members |= set(psutil.Process(self.process.pid).children())
 
 
 class ClusterChild(Child):
-    """Any death replaces the whole cluster: killing even an idle django-q2 worker can wedge its queue."""
+    """The django-q2 cluster. Any death replaces all of it, because a killed process can wedge its queues."""
 
     def __init__(self) -> None:
-        self.station = f"station-{secrets.token_hex(6)}"
-        super().__init__("cluster", "dashboard.processes.cluster", self.station)
-        self._row = Worker.objects.filter(name=self.station)
+        worker_name = secrets.token_hex(8)
+        super().__init__("cluster", "dashboard.processes.cluster", worker_name)
+        self._row = Worker.objects.filter(name=worker_name)
+        self._poller: psutil.Process | None = None
         self._last_beat: datetime | None = None
-        self._shift_pid: int | None = None
-        self._heard_at = time.monotonic()
+        self._heard_at = self._measured_at = time.monotonic()
 
     def fault(self) -> str:
-        if len(self.needed) < settings.Q_CLUSTER["workers"] + 4:  # with the parent, sentinel, pusher and monitor
-            self._find_needed()
+        if len(self.members) < _CLUSTER_SIZE:
+            self._find_members()
         return super().fault() or ("the poller went silent" if self._is_silent() else "")
 
-    def _find_needed(self) -> None:
-        """Not the polling loops below the workers, which come and go."""
+    def is_overloaded(self) -> bool:
+        """Whether the poller has kept most of a core busy since this was last asked, with another core to be had."""
+        if self._poller is None or time.monotonic() - self._measured_at < _MEASURE_LOAD_OVER:
+            return False
+        self._measured_at = time.monotonic()
         with contextlib.suppress(psutil.NoSuchProcess):
-            for sentinel in psutil.Process(self.process.pid).children():
-                self.needed |= {sentinel, *sentinel.children()}
-        self.members |= self.needed
-
-    def _is_silent(self) -> bool:
-        now = time.monotonic()
-        try:
-            beat, pid = self._row.values_list("beat_at", "pid").first() or (None, None)
-            if pid != self._shift_pid:  # now, since a shift whose worker has died can no longer be found
-                self._shift_pid = pid
-                self._find_members()
-            if beat == self._last_beat:
-                if now - self._heard_at < SILENCE_MEANS_DEAD.total_seconds():
-                    return False
-                if frozen := self._frozen():
-                    _kill(frozen)  # it may hold the database's lock
-                elif now - self._heard_at < _PATIENCE:
-                    return False  # on an overloaded machine a restart only adds to the load
-                else:
-                    self._try_a_write()
-                return True
-            self._last_beat = beat
-        except DATABASE_TROUBLE:
-            connection.close()
-        self._heard_at = now
+            return self._poller.cpu_percent() > _OVERLOADED_PERCENT and (os.cpu_count() or 1) > 1
         return False
 
+    def _is_silent(self) -> bool:
+        """Whether the heartbeat has stopped although the database works. In an outage a new cluster does no better."""
+        try:
+            self._listen()
+            if time.monotonic() - self._heard_at < _SILENT_AFTER:
+                return False
+            self._try_a_write()
+        except DATABASE_TROUBLE:
+            connection.close()
+            self._heard_at = time.monotonic()
+            return False
+        return True
+
+    def _listen(self) -> None:
+        beat, pid = self._row.values_list("beat_at", "pid").first() or (None, None)
+        if beat != self._last_beat:
+            self._last_beat, self._heard_at = beat, time.monotonic()
+        self._poller = self._poller or next((member for member in self.members if member.pid == pid), None)
+
     def _try_a_write(self) -> None:
-        """It fails in an outage, where a new cluster would do no better."""
         if connection.vendor == "sqlite":
             with connection.cursor() as cursor:
                 cursor.execute("PRAGMA busy_timeout=1000")  # Ctrl-C waits for this
         self._row.update(lag=F("lag") + 1)
-
-    def _frozen(self) -> set[psutil.Process]:
-        self._find_members()  # an assistant may have started since
-        return {member for member in self.members if _status(member) == psutil.STATUS_STOPPED}
 
 
 def _kill(processes: set[psutil.Process]) -> None:

@@ -1,12 +1,10 @@
-"""A django-q2 cluster with a queue of its own, and its first shift."""
+"""A django-q2 cluster with a queue of its own, which runs the poller. This process is the cluster's sentinel."""
 
-import contextlib
+import multiprocessing
 import os
-import resource
-import signal
-import socket
 import sys
 import time
+import uuid
 
 import django
 from django.conf import settings
@@ -14,44 +12,29 @@ from django.db import connections
 
 from dashboard.processes import heap, lifeline
 
-_OPEN_FILES = 8192  # a socket for each of the poller's slots, and to spare
 
-
-def main(station: str) -> None:
+def main(worker_name: str) -> None:
     lifeline.hold()
-    os.environ["Q_CLUSTER_NAME"] = station
-    _allow_many_sockets()
-    # Or django-q2 would open a new connection each time that it looks at its queue, five times a second.
+    os.environ["Q_CLUSTER_NAME"] = worker_name
+    # Or django-q2 would open a new connection each time that it looks at its queue.
     settings.DATABASES["default"] |= {"CONN_MAX_AGE": None, "CONN_HEALTH_CHECKS": True}
-    with heap.importing():  # before the fork, so that the workers share the memory
+    with heap.importing():  # before the fork, so that the cluster's processes share the memory
         django.setup()
-        from django_q.cluster import Cluster
+        from django_q.cluster import Sentinel
 
-        from dashboard.processes import shift
-        from tasks_app.models import DATABASE_TROUBLE, Worker
+        from dashboard.processes import poller_task
+        from tasks_app.models import DATABASE_TROUBLE
 
     while True:
         try:
-            Worker.objects.get_or_create(name=station, host=socket.gethostname())
-            shift.enqueue(station)
+            poller_task.enqueue(worker_name)
             break
         except DATABASE_TROUBLE:
             time.sleep(0.5)
         finally:
             connections.close_all()
-    cluster = Cluster()
-    # django-q2's own way of stopping waits for a shift that only the lifeline ends.
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    signal.signal(signal.SIGTERM, signal.SIG_DFL)
-    cluster.start()
-    signal.pause()
-
-
-def _allow_many_sockets() -> None:
-    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    with contextlib.suppress(ValueError):
-        wanted = _OPEN_FILES if hard == resource.RLIM_INFINITY else min(_OPEN_FILES, hard)
-        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted), hard))
+    # django-q2's `Cluster` would add a parent that only waits for signals, and the lifeline does that here.
+    Sentinel(stop_event=multiprocessing.Event(), start_event=multiprocessing.Event(), cluster_id=uuid.uuid4())
 
 
 if __name__ == "__main__":

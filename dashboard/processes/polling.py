@@ -1,39 +1,45 @@
-"""Runs a polling loop in a process of its own, below the django-q2 worker that waits for it.
+"""Prepares a process for a polling loop, and runs one in it."""
 
-Python keeps a heap that has once grown, so a loop that ran in the worker would leave its 100 MB in each worker in turn.
-"""
-
+import asyncio
+import contextlib
 import gc
 import logging
 import os
+import resource
 import signal
-from collections.abc import Callable
+from collections.abc import Callable, Coroutine
+from typing import Any, NoReturn
 
-from django.db import connections
+import uvloop
 
 from dashboard.processes import lifeline
 
 logger = logging.getLogger("longwatch")
 
-
-def run_apart(loop: Callable[[], None]) -> None:
-    """If the loop fails, the worker leaves: the supervisor sees that at once, unlike a task that is filed as failed."""
-    connections.close_all()
-    with lifeline.finishing_first():
-        if (pid := os.fork()) == 0:
-            os._exit(_run(loop))
-        if os.waitpid(pid, 0)[1]:
-            os._exit(1)
+_OPEN_FILES = 8192  # a socket for each call in flight, and to spare
 
 
-def _run(loop: Callable[[], None]) -> int:
+def run_then_exit(loop: Callable[[], Coroutine[Any, Any, None]]) -> NoReturn:
+    """Runs the loop, which must watch the lifeline, and ends the process with it.
+
+    The supervisor notices a dead process at once, whereas django-q2 would only file a failed task.
+    """
     signal.signal(signal.SIGTERM, lambda *_: lifeline.cut.set())
+    _allow_many_sockets()
     # Thousands of calls in flight live long enough to make Python's usual collections a sixth of all the work.
     gc.freeze()
     gc.set_threshold(250_000, 5, 10)
-    try:
-        loop()
-    except BaseException:
-        logger.exception("polling_failed")
-        return 1
-    return int(lifeline.cut.is_set())
+    with lifeline.finishing_first(), asyncio.Runner(loop_factory=uvloop.new_event_loop) as runner:
+        try:
+            runner.run(loop())
+        except BaseException:
+            logger.exception("polling_failed")
+            os._exit(1)  # without waiting for threads that only the lifeline ends
+        os._exit(0)
+
+
+def _allow_many_sockets() -> None:
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with contextlib.suppress(ValueError):
+        wanted = _OPEN_FILES if hard == resource.RLIM_INFINITY else min(_OPEN_FILES, hard)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted), hard))

@@ -1,4 +1,4 @@
-"""Keeps one of each child running, until told to stop."""
+"""Keeps each service running for as long as it is needed, until told to stop."""
 
 import logging
 import signal
@@ -8,7 +8,8 @@ from collections.abc import Callable, Sequence
 from django.db import connection
 
 from dashboard import logs
-from dashboard.processes.children import Child
+from dashboard.processes.children import LOOK_EVERY, Child
+from dashboard.processes.services import Service
 from tasks_app.models import DATABASE_TROUBLE, Task, clock
 from tasks_app.rules.phase import Phase
 from tasks_app.rules.profile import LONGEST_CALL
@@ -16,14 +17,13 @@ from tasks_app.tasks.calls import LEASE_GRACE
 
 logger = logging.getLogger("longwatch")
 
-_LOOK_EVERY = 0.2
 _TIME_TO_STOP = 4  # for all but submits in flight
 _TIME_FOR_SUBMITS = LONGEST_CALL + LEASE_GRACE
 
 
 class Supervisor:
-    def __init__(self, starters: Sequence[Callable[[], Child]]) -> None:
-        self._starters = starters
+    def __init__(self, services: Sequence[Service]) -> None:
+        self._services = services
         self._retired: list[Child] = []
         self._stopping = self._in_a_hurry = False
 
@@ -31,29 +31,35 @@ class Supervisor:
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
             if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
                 signal.signal(number, self._stop_soon)
-        children = [start() for start in self._starters]
         try:
             while not self._stopping:
-                time.sleep(_LOOK_EVERY)
-                children = [self._kept(child, start) for child, start in zip(children, self._starters, strict=True)]
+                for service in self._services:
+                    self._tend(service)
                 self._retired = [child for child in self._retired if child.living()]
+                time.sleep(LOOK_EVERY)
         finally:
-            self._stop([*children, *self._retired])
+            running = [service.child for service in self._services if service.child]
+            self._stop(running + self._retired)
 
     def _stop_soon(self, number: int, frame: object) -> None:
         self._in_a_hurry |= self._stopping and number == signal.SIGINT
         self._stopping = True
 
-    def _kept(self, child: Child, start: Callable[[], Child]) -> Child:
-        if self._stopping or not (fault := child.fault()):
-            return child
-        logger.warning("restarting", extra={"fields": {"process": child.name, "because": fault}})
-        # Retired, not killed: a shift that is still alive may be waiting for the id of a job that has been paid for.
-        child.retire()
-        self._retired.append(child)
-        return start()
+    def _tend(self, service: Service) -> None:
+        """Retires the service's child if it is faulty or done, and starts one if one is needed."""
+        child = service.child
+        if child and (fault := child.fault()) and not self._stopping:
+            if not service.is_done():
+                logger.warning("restarting", extra={"fields": {"process": child.name, "because": fault}})
+            # Retired, not killed: a poller that still lives may be waiting for the id of a job that has been paid for.
+            child.retire()
+            self._retired.append(child)
+            service.child = None
+        if not self._stopping:
+            service.start_if_needed()
 
     def _stop(self, children: list[Child]) -> None:
+        """Asks the children to leave, waits for the submits in flight, and kills what is left."""
         for child in children:
             child.retire()
         began = time.monotonic()

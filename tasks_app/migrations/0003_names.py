@@ -14,6 +14,7 @@ from django.db.models import Q
 MOVED_JOBS = {
     "tasks_app.engine.bulkjob.work": "tasks_app.tasks.bulk_job.work",
     "tasks_app.engine.controls.settle_mapped_words": "tasks_app.tasks.mapped_words.settle",
+    "tasks_app.review.runs.run_in_cluster": "tasks_app.review.runs.run_in_background",
 }
 
 

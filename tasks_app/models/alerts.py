@@ -27,7 +27,8 @@ class Alert(models.Model):
     variant = models.CharField(max_length=32, blank=True)  # of a kind that has several wordings
     level = models.PositiveSmallIntegerField(choices=Level)
     provider = models.ForeignKey("Provider", models.CASCADE, null=True, related_name="alerts")
-    subject = models.CharField(max_length=64, blank=True)  # the name of the provider or the webhook
+    subject = models.CharField(max_length=64, blank=True)  # the name of the provider, the webhook or the background job
+    page = models.TextField(blank=True)  # the path to link to, where the kind and the subject do not give one
     detail = models.TextField(blank=True)
     tasks = models.PositiveIntegerField(default=0)
     most_tasks = models.PositiveIntegerField(default=0)

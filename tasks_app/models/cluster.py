@@ -1,4 +1,4 @@
-"""The pollers' heartbeats, and the work that waits for the cluster."""
+"""The pollers' heartbeats, and the background jobs."""
 
 from datetime import timedelta
 from typing import Self
@@ -18,13 +18,11 @@ class WorkerQuerySet(models.QuerySet["Worker"]):
 
 
 class Worker(models.Model):
-    """One django-q2 cluster, and the shift of polling that it runs."""
+    """One run of a `longwatch worker`, or of the same within `serve`: a django-q2 cluster and its poller."""
 
-    name = models.CharField(max_length=32, unique=True)  # also the name of its queue
+    name = models.CharField(max_length=32, unique=True)  # also of its django-q2 queue, and on its poller's leases
     host = models.CharField(max_length=255)
     started_at = models.DateTimeField(default=clock.now)
-    ticket = models.CharField(max_length=16, blank=True)  # admits the next shift, once
-    shift = models.CharField(max_length=16, blank=True)
     pid = models.PositiveIntegerField(null=True)
     beat_at = models.DateTimeField(null=True)
     lag = models.FloatField(default=0)  # seconds by which the latest calls that nothing held back were late
@@ -33,11 +31,14 @@ class Worker(models.Model):
 
 
 class Job(models.Model):
-    """Background work that must outlive a crash. See `background.jobs`."""
+    """A background job: work of our own that must outlive a crash. See `background.jobs`."""
 
     function = models.CharField(max_length=200)
     arguments = models.JSONField(default=list)
-    due_at = models.DateTimeField(default=clock.now)
+    due_at = models.DateTimeField(null=True, default=clock.now)  # while it runs, the lease's end; null once given up
     lease = models.CharField(max_length=16, blank=True)
-    station = models.CharField(max_length=32, blank=True)
-    failures = models.PositiveIntegerField(default=0)
+    tries = models.PositiveIntegerField(default=0)  # since its function last returned
+
+    given_up_at = models.DateTimeField(null=True)
+    title = models.TextField(blank=True)  # for the alert
+    page = models.TextField(blank=True)

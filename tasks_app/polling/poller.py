@@ -37,8 +37,8 @@ class Poller:
         self._database = ThreadPoolExecutor(1, "poller-database")
         self._database_is_down = False
 
-    async def run(self, stopping: asyncio.Event, in_a_hurry: Callable[[], bool]) -> None:
-        """Polls until `stopping` is set, and then until every call has come back. A hurry cuts reads short."""
+    async def run(self, stopping: asyncio.Event) -> None:
+        """Polls until `stopping` is set, and then waits for the calls that cost money. Reads get only a moment."""
         async with HttpClient() as client:
             while not stopping.is_set():
                 for call in await self._tick(self._capacity()):
@@ -46,14 +46,14 @@ class Poller:
                     running.add_done_callback(self._collect)
                     self._in_flight[running] = call
                 await self._rest()
-            await self._drain(in_a_hurry)
+            await self._drain()
         await asyncio.wrap_future(self._database.submit(lambda: connection.close()))
         self._database.shutdown()
 
-    async def _drain(self, in_a_hurry: Callable[[], bool]) -> None:
+    async def _drain(self) -> None:
         stopped_at = time.monotonic()
         while self._in_flight or self._results:
-            if in_a_hurry() and time.monotonic() - stopped_at > _LAST_MOMENT_FOR_READS:
+            if time.monotonic() - stopped_at > _LAST_MOMENT_FOR_READS:
                 self._interrupt_reads()
             await self._tick(None)
             await self._rest()

@@ -1,4 +1,4 @@
-"""Running the checklist: at once for a few tasks, else in the cluster."""
+"""Running the checklist: at once for a few tasks, else as a background job."""
 
 import json
 from collections import Counter
@@ -48,21 +48,30 @@ def start(
         if under_way := Review.objects.filter(period, recent, report="", failed=False, **scope).first():
             return under_way
         review = Review.objects.create(since=since, step="Waiting for a worker", **scope)
-        jobs.enqueue(run_in_cluster, review.pk)
+        jobs.enqueue(run_in_background, review.pk)
     return review
 
 
+@jobs.job("Deleting unsaved reviews", "/checklist/saved/")
 def forget_unsaved() -> float | None:
-    """A job. A review that something was applied from is kept, as the record of why."""
+    """Deletes those over a day old. A review that something was applied from is kept, as the record of why."""
     unsaved = Review.objects.filter(saved_at=None, changes=None)
     unsaved.filter(created_at__lte=clock.now() - _KEPT_UNSAVED).defer("report").delete()
     return _KEPT_UNSAVED.total_seconds() / 24 if unsaved.exists() else None
 
 
-def run_in_cluster(review_id: int) -> None:
-    """A job."""
+def _mark_failed(review_id: int) -> None:
+    Review.objects.filter(pk=review_id).update(failed=True)
+
+
+@jobs.job("Review {0}", "/checklist/reviews/{0}/", when_given_up=_mark_failed)
+def run_in_background(review_id: int) -> None:
     if review := Review.objects.filter(pk=review_id, report="").first():
         run(review, watched=True)
+
+
+def was_given_up(review: Review) -> bool:
+    return review.failed and not run_in_background.is_under_way(review.pk)
 
 
 def run(review: Review, *, watched: bool = False) -> None:
@@ -78,7 +87,7 @@ def run(review: Review, *, watched: bool = False) -> None:
     try:
         report, case = go_through(review, tasks_of(review.provider, review.workload, review.since, review.until), tell)
     except Exception:
-        row.update(failed=True)
+        _mark_failed(review.pk)
         raise
     exhibits = [
         Exhibit(review=review, number=number, label=label, task_ids=json.dumps(ids.tolist()))

@@ -1,4 +1,4 @@
-"""Previewing, starting and stopping a bulk action. A preview fixes the tasks and their attempts; `bulkjob` runs it."""
+"""Previewing, starting and stopping a bulk action. A preview fixes the tasks and their attempts; `bulk_job` runs it."""
 
 from datetime import timedelta
 
@@ -62,7 +62,7 @@ def _judged(task: Task, action: Action, actor: Actor) -> BulkItem:
 
 
 def start(user: User, run: BulkRun, reason: str = "", seconds: float | None = None, *, doubtful: bool = False) -> None:
-    """A second click does nothing. `doubtful` includes the tasks that the gate passes only with a reason."""
+    """Starts a previewed run, once. `doubtful` includes the tasks that the gate passes only with a reason."""
     bulk_job.check_role(user.actor, Action(run.action))
     if run.user_id != user.pk:
         raise Forbidden("forbidden", "This preview is someone else's. Make your own.")
@@ -89,7 +89,7 @@ def start(user: User, run: BulkRun, reason: str = "", seconds: float | None = No
 
 
 def stop(actor: Actor, run: BulkRun) -> None:
-    """Tasks whose turn has begun are finished; no other gets one."""
+    """Stops a run. What it has begun on a task is finished."""
     actor.require(Role.OPERATOR)
     if bulk_job.end(run, f"Stopped by {actor.name}."):
         AuditEntry.record(actor, "bulk.stopped", f"bulk action {run.pk}")

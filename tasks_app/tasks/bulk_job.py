@@ -1,4 +1,4 @@
-"""Running a bulk action: one job for each provider takes its tasks through the gate, each at its turn.
+"""Running a bulk action: one job for each provider takes its tasks through the gate, each as it then stands.
 
 Tasks that need no call to the provider go first, many to a transaction. The rest go a few at a time, within its limits.
 """
@@ -15,6 +15,7 @@ from functools import partial
 from django.db import DatabaseError, connection, transaction
 from django.db.models import Exists, OuterRef, QuerySet
 
+from tasks_app.background import jobs
 from tasks_app.common.errors import Forbidden, Problem, Refused
 from tasks_app.db.rows import update_rows
 from tasks_app.models import BulkItem, BulkRun, Decision, Provider, Task, clock
@@ -50,12 +51,20 @@ def hold_on(run: BulkRun, provider: Provider) -> Hold | None:
     return None if run.action in _CALLS_NOTHING else provider.state.stop(clock.now(), submits=False)
 
 
+def _give_up(run_id: int, provider_id: int) -> None:
+    """Ends the run, so that nothing is paid for long after the click, and records what was half done."""
+    if run := _running(run_id):
+        end(run, "Stopped by a fault in Longwatch, which its log describes.")
+    _recover_all(run_id, provider_id)
+
+
+@jobs.job("Bulk action {0}", "/tasks/bulk/{0}/", when_given_up=_give_up)
 def work(run_id: int, provider_id: int) -> float | None:
-    """A job: a few seconds of one provider's share of a run."""
-    share = BulkItem.objects.filter(run_id=run_id, provider_id=provider_id).order_by("pk")
-    for item in share.filter(state=State.ACTING).select_related("run"):
-        _recover(item)
-    waiting, until, batching = share.filter(state=State.WAITING), time.monotonic() + _SLICE_SECONDS, True
+    """Does a few seconds of one provider's share of a run."""
+    waiting = BulkItem.objects.filter(run_id=run_id, provider_id=provider_id, state=State.WAITING).order_by("pk")
+    _recover_all(run_id, provider_id)
+    until = time.monotonic() + _SLICE_SECONDS
+    batching = True
     while (run := _running(run_id)) and (actor := _actor_of(run)):
         if not waiting.exists():
             if not run.items.filter(state__in=(State.WAITING, State.ACTING)).exists():
@@ -66,12 +75,13 @@ def work(run_id: int, provider_id: int) -> float | None:
             break
         if time.monotonic() > until:
             return 0
-        if batching := batching and _take_batch(run, actor, provider_id, _needing_no_call(run, waiting)):
+        batching = batching and _take_batch(run, actor, provider_id, _needing_no_call(run, waiting))
+        if batching:
             continue
         provider = Provider.objects.select_related("state").filter(pk=provider_id).first()
         if provider and hold_on(run, provider):
             return _LOOK_AGAIN
-        _take_turns(run, actor, list(waiting[: _at_once(provider)]))
+        _act_on_each(run, actor, list(waiting[: _at_once(provider)]))
     return None
 
 
@@ -80,7 +90,7 @@ def _running(run_id: int) -> BulkRun | None:
 
 
 def _actor_of(run: BulkRun) -> Actor | None:
-    """Its maker, under the run's name. If they have lost the right, the run ends."""
+    """Who acts: the run's maker, under the run's name. If they have lost the right, the run ends."""
     if run.user and run.user.is_active:
         with contextlib.suppress(Forbidden):
             check_role(run.user.actor, Action(run.action))
@@ -90,7 +100,7 @@ def _actor_of(run: BulkRun) -> Actor | None:
 
 
 def _advance(run: BulkRun) -> bool:
-    """In the transaction that gives tasks their turn, so that none gets one after a stop."""
+    """Notes that the run goes on, unless it has ended. Called as tasks are claimed, so none is after a stop."""
     return bool(BulkRun.objects.filter(pk=run.pk, ended_at=None).update(advanced_at=clock.now()))
 
 
@@ -103,7 +113,7 @@ def _needing_no_call(run: BulkRun, items: QuerySet[BulkItem]) -> QuerySet[BulkIt
 
 
 def _take_batch(run: BulkRun, actor: Actor, provider_id: int, items: QuerySet[BulkItem]) -> bool:
-    """What is done and the record of it are one transaction, so a crash leaves nothing to recover."""
+    """Acts on many tasks, and returns whether it could. The record is in the same transaction, for a crash."""
     if not items.exists():
         return False
     began = time.monotonic()
@@ -118,30 +128,32 @@ def _take_batch(run: BulkRun, actor: Actor, provider_id: int, items: QuerySet[Bu
         raise
     except Exception:
         logger.exception("bulk_batch_failed", extra={"fields": {"run": run.pk}})
-        return False  # one at a time, a faulty task spoils no other's turn
+        return False  # one at a time, a faulty task spoils nothing for the others
     time.sleep(min(time.monotonic() - began, 1))  # the poller waits for the same lock
     return True
 
 
 def _at_once(provider: Provider | None) -> int:
-    """Half of what the provider allows, at most, so that the poller goes on beside it."""
+    """How many to act on at once: at most half of what the provider allows, so that the poller goes on beside it."""
     if provider is None:
         return _AT_ONCE
     definition = definition_of(provider)
     return 1 if definition.requests_per_minute else max(1, min(_AT_ONCE, definition.max_concurrency // 2))
 
 
-def _take_turns(run: BulkRun, actor: Actor, items: list[BulkItem]) -> None:
+def _act_on_each(run: BulkRun, actor: Actor, items: list[BulkItem]) -> None:
     with transaction.atomic():
         waiting = BulkItem.objects.filter(state=State.WAITING)
-        claimed = [it for it in items if waiting.filter(pk=it.pk).update(state=State.ACTING)] if _advance(run) else []
+        if not _advance(run):
+            return
+        claimed = [item for item in items if waiting.filter(pk=item.pk).update(state=State.ACTING)]
     with ThreadPoolExecutor(_AT_ONCE, "bulk") as threads:
-        list(threads.map(partial(_take_turn, run, actor), claimed))
+        list(threads.map(partial(_act_on_one, run, actor), claimed))
     _store(claimed)
 
 
-def _take_turn(run: BulkRun, actor: Actor, item: BulkItem) -> None:
-    """In a thread of its own."""
+def _act_on_one(run: BulkRun, actor: Actor, item: BulkItem) -> None:
+    """Acts on one task, in a thread of its own, and notes the outcome on the item."""
     try:
         task = Task.objects.with_context().in_bulk([item.task_id]).get(item.task_id)
         _note(item, _act(run, actor, item, task, actions.act))
@@ -192,8 +204,14 @@ def _store(items: list[BulkItem]) -> None:
     update_rows(BulkItem, ["id"], rows)
 
 
+def _recover_all(run_id: int, provider_id: int) -> None:
+    cut_short = BulkItem.objects.filter(run_id=run_id, provider_id=provider_id, state=State.ACTING)
+    for item in cut_short.select_related("run"):
+        _recover(item)
+
+
 def _recover(item: BulkItem) -> None:
-    """A crash cut this turn short. A decision is stored with what it does, so without one nothing was done."""
+    """Finds what was done before a crash. A decision is stored with what it does, so without one nothing was done."""
     decision = Decision.objects.filter(task_id=item.task_id, actor=item.run.signature).order_by("pk").last()
     if decision and decision.allowed and item.run.action == Action.CANCEL:  # its call comes after the decision
         asked = Task.objects.filter(pk=item.task_id, cancel_requested_at__gte=decision.at).exists()

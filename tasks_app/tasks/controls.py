@@ -89,9 +89,9 @@ def hint(provider: Provider, provider_task_id: str) -> None:
                 manual.hint(tx, task)
 
 
-def take_over_from(dead_shift: str) -> None:
-    """The shift's process is known to be dead, so its calls need not wait for their leases to run out."""
-    leased = Task.objects.filter(lease_until__isnull=False, lease_holder=dead_shift)
+def take_over_from(dead_worker: str) -> None:
+    """Ends the leases of a worker that is known to be dead, so that its calls need not wait for them to run out."""
+    leased = Task.objects.filter(lease_until__isnull=False, lease_holder=dead_worker)
     for provider_id in set(leased.values_list("provider_id", flat=True)):
         try:
             with open_transaction([provider_id]) as tx:

@@ -1,5 +1,6 @@
 """After a definition changes, the tasks under an unknown word are judged again, since it may now be mapped."""
 
+from tasks_app.background import jobs
 from tasks_app.models import Task
 from tasks_app.rules.statuses import Flag
 from tasks_app.tasks import read
@@ -8,8 +9,9 @@ from tasks_app.tasks.transaction import open_transaction
 _BATCH = 200
 
 
+@jobs.job("Applying a mapped status word", "/tasks/?flag=unknown_status")
 def settle(provider_id: int) -> float | None:
-    """A job. Judges a batch of them by the provider's newest definition."""
+    """Judges a batch of them by the provider's newest definition."""
     with open_transaction([provider_id]) as tx:
         if provider_id not in tx.states:
             return None

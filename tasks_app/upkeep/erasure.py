@@ -15,7 +15,7 @@ from tasks_app.background import jobs
 from tasks_app.common.errors import Invalid, Refused
 from tasks_app.common.limits import MAX_ID_LENGTH, MAX_REASON_LENGTH
 from tasks_app.common.text import folded, typed
-from tasks_app.models import Attempt, AuditEntry, Erasure, ErasureItem, Job, SearchKey, Tag, Task, Token, clock
+from tasks_app.models import Attempt, AuditEntry, Erasure, ErasureItem, SearchKey, Tag, Task, Token, clock
 from tasks_app.rules.roles import Actor, Role
 from tasks_app.tasks.orders import linked_ids
 from tasks_app.tasks.transaction import open_transaction
@@ -109,15 +109,25 @@ def _subject(erasure: Erasure) -> str:
     return f"erasure {erasure.pk}"
 
 
+def _unfinished_ids() -> list[int]:
+    return list(Erasure.objects.filter(started_at__isnull=False, ended_at=None).values_list("pk", flat=True))
+
+
+def failing_ids() -> list[int]:
+    """The erasures whose job was given up, and has not worked since."""
+    return [pk for pk in _unfinished_ids() if work.was_given_up(pk)]
+
+
 def revive() -> None:
-    """A job that keeps failing is given up, but a request to erase must not be."""
-    for pk in Erasure.objects.filter(started_at__isnull=False, ended_at=None).values_list("pk", flat=True):
-        if not Job.objects.filter(function=f"{__name__}.{work.__name__}", arguments=[pk]).exists():
+    """Enqueues again each erasure whose job was given up, since a request to erase must be met in the end."""
+    for pk in _unfinished_ids():
+        if not work.is_under_way(pk):
             jobs.enqueue(work, pk)
 
 
+@jobs.job("Erasure {0}", "/erasures/{0}/")
 def work(erasure_id: int) -> float | None:
-    """A job."""
+    """Takes an erasure a step further: lists its tasks, erases those at rest, and scrubs the database's files."""
     running = Erasure.objects.filter(pk=erasure_id, started_at__isnull=False, ended_at=None)
     if (erasure := running.first()) is None:
         return None

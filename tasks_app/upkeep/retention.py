@@ -58,12 +58,10 @@ def _span(days: int | None) -> str:
     return "for ever" if days is None else f"{days} day{'s' * (days != 1)}"
 
 
+@jobs.job("Removing old data", "/retention/")
 def prune() -> float | None:
-    """A job."""
+    """Removes some of what has outlasted the policy."""
     erasure.revive()
     deletions = [partial(deleting.delete_some, kind) for kind in deleting.ENDINGS]
     chores: list[Callable[[], bool]] = [housekeeping.tidy_some, *deletions, thinning.thin_some]
     return 0 if any(batches.repeat(chore) for chore in chores) else None
-
-
-keep_pruned = jobs.regularly(prune, every=900)

@@ -26,7 +26,7 @@ class Pager:
             if poller:
                 self.world.skip(max(step - POLLED, 0))
                 self.world.run(min(step, POLLED))
-                Worker.objects.update_or_create(name="station", defaults={"beat_at": timezone.now()})
+                Worker.objects.update_or_create(name="worker", defaults={"beat_at": timezone.now()})
             else:
                 self.world.skip(step)
             for watch in self.watches:

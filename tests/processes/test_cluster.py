@@ -56,7 +56,7 @@ def stage(cluster, server):
 
 def holders(stage):
     mine = f"provider_id = (SELECT id FROM tasks_app_provider WHERE name = '{stage.name}')"
-    sql = f"SELECT pid FROM tasks_app_worker JOIN tasks_app_task ON lease_holder = shift WHERE {mine}"
+    sql = f"SELECT pid FROM tasks_app_worker JOIN tasks_app_task ON lease_holder = name WHERE {mine}"
     return {pid for (pid,) in stage.installation.query(sql)}
 
 

@@ -25,8 +25,8 @@ def installation(app):
     return app
 
 
-def shift(app):
-    return psutil.Process(wait_for(lambda: app.station()[1]))
+def poller(app):
+    return psutil.Process(wait_for(lambda: app.worker()[1]))
 
 
 def keeps_reading(stage):
@@ -43,80 +43,90 @@ def submit_in_flight(stage, **keys):
 
 
 VICTIMS = {
-    "the shift": lambda shift: shift,
-    "the shift's worker": lambda shift: shift.parent(),
-    "an idle worker": lambda shift: next(other for other in shift.parents()[1].children() if other != shift.parent()),
-    "the pusher": lambda shift: shift.parents()[1].children()[-1],
-    "the sentinel": lambda shift: shift.parents()[1],
-    "the cluster's parent": lambda shift: shift.parents()[2],
+    "the poller": lambda poller: poller,
+    "the monitor": lambda poller: poller.parent().children()[1],
+    "the pusher": lambda poller: poller.parent().children()[2],
+    "the sentinel": lambda poller: poller.parent(),
 }
+
+
+def running(app, module):
+    return [process for process in app.processes() if f"dashboard.processes.{module}" in process.cmdline()]
+
+
+def enqueue_a_job(app):
+    app.query("""INSERT INTO tasks_app_job (function, arguments, due_at, lease, tries, title, page)
+        VALUES ('tasks_app.review.runs.forget_unsaved', '[]', '2000-01-01 00:00:00', '', 0, '', '') RETURNING id""")
+
+
+def test_an_idle_installation_is_six_processes_and_a_job_starts_a_seventh(app):
+    wait_for(lambda: len(app.processes()) == 6, app.processes)
+    enqueue_a_job(app)
+    wait_for(lambda: not app.query("SELECT 1 FROM tasks_app_job WHERE function LIKE '%forget_unsaved'"), "the job")
+    assert len(running(app, "job_runner")) == 1
+
+
+def test_the_job_runner_freezes(app):
+    enqueue_a_job(app)
+    (frozen,) = wait_for(lambda: running(app, "job_runner"))
+    before = app.worker()
+    frozen.suspend()
+    enqueue_a_job(app)
+    wait_for(lambda: not app.query("SELECT 1 FROM tasks_app_job WHERE function LIKE '%forget_unsaved'"), "the job")
+    assert frozen not in app.processes() and app.worker() == before
 
 
 @pytest.mark.parametrize("victim", VICTIMS)
 def test_one_process_of_the_cluster_is_killed(app, stage, victim):
     stage.until(stage.play(says("running")), status="running")
-    name, polling = app.station()[0], shift(app)
-    cluster = polling.parents()[2]
+    name, polling = app.worker()[0], poller(app)
+    cluster = polling.parent()
     old = {cluster, *cluster.children(recursive=True)}
     VICTIMS[victim](polling).kill()
-    wait_for(lambda: app.station()[0] not in (name, None), "a new cluster")
+    wait_for(lambda: app.worker()[0] not in (name, None), "a new cluster")
     wait_for(lambda: not old & set(app.processes()), "the old cluster to leave")
     keeps_reading(stage)
 
 
 def test_the_web_server_is_killed(app):
-    (web,) = [process for process in app.processes() if "dashboard.processes.web" in process.cmdline()]
-    before = app.station()
+    (web,) = running(app, "web")
+    before = app.worker()
     web.kill()
     wait_for(lambda: web not in app.processes() and app.is_healthy(), "a new web server")
-    assert app.station() == before
+    assert app.worker() == before
 
 
-def test_the_shift_freezes(app, stage):
+def test_the_poller_freezes(app, stage):
     stage.until(stage.play(says("running")), status="running")
-    frozen = shift(app)
+    frozen = poller(app)
     frozen.suspend()
-    wait_for(lambda: frozen not in app.processes(), "the frozen shift to be killed")
+    wait_for(lambda: frozen not in app.processes(), "the frozen poller to be killed")
     keeps_reading(stage)
 
 
-def test_an_idle_worker_dies_while_a_submit_is_in_flight(app, stage):
+def test_the_pusher_dies_while_a_submit_is_in_flight(app, stage):
     task, release = submit_in_flight(stage)
-    name = app.station()[0]
-    VICTIMS["an idle worker"](shift(app)).kill()
-    wait_for(lambda: app.station()[0] not in (name, None), "a new cluster")
+    name = app.worker()[0]
+    VICTIMS["the pusher"](poller(app)).kill()
+    wait_for(lambda: app.worker()[0] not in (name, None), "a new cluster")
     release.set()
     stage.until(task, status="succeeded")
     assert f"task={task} raw_status=null status=pending" not in app.log()
 
 
-def test_the_shift_dies_while_sending(app, stage):
+def test_the_poller_dies_while_sending(app, stage):
     task, _ = submit_in_flight(stage)
-    shift(app).kill()
+    poller(app).kill()
     stage.until(task, flag="submit_uncertain", terminal=False)
     assert len(stage.script.submits) == 1
 
 
-def test_the_shift_dies_while_sending_under_a_key(app, stage):
+def test_the_poller_dies_while_sending_under_a_key(app, stage):
     task, _ = submit_in_flight(stage, submit=KEYED_SUBMIT)
-    shift(app).kill()
+    poller(app).kill()
     stage.until(task, status="succeeded")
     first, second = stage.script.submits
     assert (first.content, first.headers) == (second.content, second.headers)
-
-
-def test_a_shift_hands_over_with_a_submit_in_flight(app, stage):
-    task, release = submit_in_flight(stage)
-    name, first = app.station()
-    enqueue = f"import django; django.setup(); from dashboard.processes import shift; shift.enqueue({name!r})"
-    app.python("-c", enqueue)
-    wait_for(lambda: app.station()[1] not in (first, None), "the successor")
-    release.set()
-    stage.until(task, status="succeeded")
-    wait_for(lambda: not psutil.pid_exists(first), "the first shift to leave, and its memory with it")
-    stage.script.otherwise = succeeds()
-    stage.until(stage.submit(), status="succeeded")
-    assert app.station()[0] == name
 
 
 def test_the_disk_fills_just_as_an_id_comes_back(app, stage):

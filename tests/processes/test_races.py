@@ -51,8 +51,8 @@ def test_slow_calls_delay_no_other_task(stage):
 
 
 def test_concurrency_holds_across_workers_and_leaves_room_for_a_person(installation, stage):
-    first, second_worker = installation.station(), installation.spawn("worker")
-    wait_for(lambda: installation.station() != first, "the second worker to poll")
+    first, second_worker = installation.worker(), installation.spawn("worker")
+    wait_for(lambda: installation.worker() != first, "the second worker to poll")
     stage.script.otherwise = Answer(body={"status": "running"}, delay=0.3)
     stage.define(max_concurrency=3)
     tasks = [stage.watch(f"w{number}") for number in range(25)]

@@ -4,7 +4,7 @@ from contextlib import contextmanager
 
 from django.test import Client
 
-from dashboard.processes import shift
+from dashboard.processes import poller_task
 from tasks_app.accounts import tokens
 from tasks_app.config import samples
 from tasks_app.models import Call, Provider, Retention, Task, Worker, clock
@@ -80,5 +80,6 @@ def _leave_things_unfinished(world):
     world.run()
     world.skip(15)
     assert world.claim()
-    shift.enqueue(Worker.objects.create(name="station-of-the-story", host="host.example.com").name)
+    poller_task.enqueue("the-story")
+    Worker.objects.update(host="host.example.com")
     return world.submit()

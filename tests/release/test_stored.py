@@ -16,16 +16,20 @@ from django.utils.module_loading import import_string
 
 from dashboard.commands.startup import migrate, use_database
 from tasks_app import models
+from tasks_app.accounts.tokens import replace_secret
+from tasks_app.background import runner
 from tasks_app.common.encryption import decrypt
 from tasks_app.config.configfile import preset_of
 from tasks_app.config.samples import samples_of
 from tasks_app.providers.definition import Definition
 from tasks_app.review.report import Proposal
 from tasks_app.review.runs import report_of
+from tasks_app.rules.roles import COMMAND_LINE
 from tasks_app.rules.statuses import UNFINISHED
 from tasks_app.sandbox import setup
 from tasks_app.upkeep import archive
 from tests.release.store import STORED
+from tests.support.caller import INPUT
 from tests.support.postgres import new_database
 from tests.support.script import Answer, succeeds
 
@@ -68,6 +72,7 @@ def test_the_database_opens_whole(release, facts, world, empty_database, caplog)
     migrate()
     assert_whole(facts, world)
     assert_pages_render(facts, world)
+    assert_a_repeat_is_known(world)
     assert_work_goes_on(facts, world, caplog)
 
 
@@ -95,6 +100,7 @@ def test_the_backup_is_restored_whole(release, facts, world, empty_database, cap
     assert manifest.secret_key == facts["key"]
     archive.load(release / "backup.zip", manifest)
     assert_whole(facts, world)
+    assert_a_repeat_is_known(world)
     assert_work_goes_on(facts, world, caplog)
 
 
@@ -145,7 +151,16 @@ def assert_pages_render(facts, world):
         world.ok("GET", path, token=facts["token"])
 
 
+def assert_a_repeat_is_known(world):
+    """The story's first request had an Idempotency-Key, and retention has since deleted its task."""
+    caller = models.Token.objects.get(pk=models.IdempotencyKey.objects.get().caller.removeprefix("token "))
+    options = {"token": replace_secret(COMMAND_LINE, caller), "headers": {"Idempotency-Key": "order-1"}}
+    answers = [world.api("POST", "/tasks", {"provider": world.name, "input": it}, **options) for it in (INPUT, {})]
+    assert [answer.json()["code"] for answer in answers] == ["task_deleted", "idempotency_key_reused"]
+
+
 def assert_work_goes_on(facts, world, caplog):
+    assert models.Job.objects.exists()
     world.script.on("POST /jobs", Answer(202, {"id": "sent-by-a-later-version"}))
     world.script.otherwise = succeeds()
     world.run(400)
@@ -153,4 +168,5 @@ def assert_work_goes_on(facts, world, caplog):
     assert world.state(facts["unsent"]) == "succeeded"
     assert [sent.headers["authorization"] for sent in world.script.submits] == [f"Bearer {facts['secret']}"]
     assert not models.ErasureItem.objects.exists()
+    assert not runner.due_jobs().exists()
     assert "job_failed" not in caplog.messages

@@ -69,11 +69,11 @@ def test_a_saved_review_outlives_its_tasks_and_exports_as_markdown(world, troubl
     assert "| model = \\<b\\>\\|\\[x\\](y)" in text
 
 
-def test_many_tasks_are_reviewed_once_in_the_cluster_with_progress(world, troubled, person, monkeypatch):
+def test_many_tasks_are_reviewed_once_in_the_background_with_progress(world, troubled, person, monkeypatch):
     monkeypatch.setattr(runs, "MOST_AT_ONCE", 10)
     operator = person("operator")
     address = operator.get(PAGE).url
-    assert operator.get(PAGE).url == address and Job.objects.filter(function__endswith="run_in_cluster").count() == 1
+    assert operator.get(PAGE).url == address and Job.objects.filter(function__endswith="run_in_background").count() == 1
     progress = link(operator.get(address).text, r'hx-get="([^"]+/progress/)"')
     assert "<progress" in operator.get(progress).text
     world.run()

@@ -121,8 +121,8 @@ class Installation:
         with contextlib.closing(connection):
             return connection.execute(sql).fetchall()
 
-    def station(self):
-        """The newest cluster that is polling: its name, and the pid of its shift."""
+    def worker(self):
+        """The newest cluster that is polling: its name, and the pid of its poller."""
         rows = self.query("SELECT name, pid FROM tasks_app_worker WHERE beat_at IS NOT NULL ORDER BY id DESC")
         return tuple(rows[0]) if rows else (None, None)
 

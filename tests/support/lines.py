@@ -11,7 +11,7 @@ SELDOM = {"initial_delay": 30, "multiplier": 1, "deadline": 3000}  # few reads, 
 
 def beat():
     """Nothing is foreseen while no poller runs, and the `world` has no heartbeat of its own."""
-    Worker.objects.update_or_create(name="station", defaults={"beat_at": timezone.now()})
+    Worker.objects.update_or_create(name="worker", defaults={"beat_at": timezone.now()})
 
 
 def moving_queue(world, count=6, **profile):

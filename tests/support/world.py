@@ -8,7 +8,7 @@ from django.db import connection
 from django.test import Client
 from django.utils import timezone
 
-from tasks_app.background import jobs
+from tasks_app.background import runner
 from tasks_app.health.diagnosis import health_of
 from tasks_app.models import ProviderState, Task, Token
 from tasks_app.net.client import HttpClient, NoReply
@@ -86,11 +86,11 @@ class World(Caller):
         """Time passes with no poller running."""
         self.clock.shift(timedelta(seconds=seconds))
 
-    def claim(self, holder="shift"):
+    def claim(self, holder="poller"):
         """One tick."""
         return dispatch.tick([], dispatch.providers_with_work(), dispatch.Capacity(holder)).calls
 
-    def claim_all(self, holder="shift"):
+    def claim_all(self, holder="poller"):
         """As many ticks as lease anything, with no call coming back in between."""
         calls = []
         while more := self.claim(holder):
@@ -106,8 +106,8 @@ class World(Caller):
         while True:
             while calls := self.claim():
                 self.record(*map(perform_now, calls))
-            for job in jobs.claim("station"):
-                jobs.run(*job)
+            for _ in range(runner.due_jobs().count()):
+                runner.run(runner.claim())
             if timezone.now() >= end:
                 return
             self.clock.move_to(min(self._next_moment() or end, end), tick=False)

@@ -73,12 +73,12 @@ def test_concurrency_holds_across_pollers(world):
 
 def test_no_provider_takes_all_of_a_pollers_slots(world):
     watch_many(world, 14)
-    first = dispatch.tick([], dispatch.providers_with_work(), dispatch.Capacity("shift", calls=12))
+    first = dispatch.tick([], dispatch.providers_with_work(), dispatch.Capacity("poller", calls=12))
     assert len(first.calls) == 10
-    assert dispatch.tick([], dispatch.providers_with_work(), dispatch.Capacity("shift", calls=2)).calls == []
+    assert dispatch.tick([], dispatch.providers_with_work(), dispatch.Capacity("poller", calls=2)).calls == []
     world.name = "other"
     watch_many(world, 1)
-    assert len(dispatch.tick([], dispatch.providers_with_work(), dispatch.Capacity("shift", calls=2)).calls) == 1
+    assert len(dispatch.tick([], dispatch.providers_with_work(), dispatch.Capacity("poller", calls=2)).calls) == 1
 
 
 def test_a_429_slows_the_whole_provider_and_people_too(world):

@@ -3,14 +3,11 @@
 import pytest
 from django.db import OperationalError
 
-from tasks_app.background import jobs
-from tasks_app.models import Job, PollingProfile, Task
+from tasks_app.models import PollingProfile, Task
 from tasks_app.polling import dispatch, poller
 from tasks_app.tasks import submit
 from tasks_app.tasks.calls import perform_now
 from tests.support.script import succeeds
-
-runs = []
 
 
 def test_one_bad_row_does_not_fail_its_batch(world, monkeypatch, caplog):
@@ -38,7 +35,7 @@ def poll(world, seconds):
     """As the poller does, with its care for faults."""
     results = []
     for _ in range(seconds * 4):
-        poller.store_and_claim(results, dispatch.Capacity("shift"), claim := dispatch.Claim())
+        poller.store_and_claim(results, dispatch.Capacity("poller"), claim := dispatch.Claim())
         results = [perform_now(call) for call in claim.calls]
         world.skip(0.25)
 
@@ -74,29 +71,5 @@ def test_reports_are_kept_while_the_database_is_away(world, monkeypatch):
         outage.setattr("tasks_app.tasks.transaction.TaskTransaction.close", full_disk)
         poller.store_and_claim(results, None, dispatch.Claim())
     world.skip(1000)
-    poller.store_and_claim(results, dispatch.Capacity("shift"), dispatch.Claim())
+    poller.store_and_claim(results, dispatch.Capacity("poller"), dispatch.Claim())
     assert (world.get(task)["provider_task_id"], world.row(task).calls.count()) == ("job-1", 1)
-
-
-def job_that_counts(name, times):
-    runs.append(name)
-    if name == "broken":
-        raise RuntimeError
-    return 5 if runs.count(name) < times else None
-
-
-def test_a_job_runs_until_it_is_finished_and_a_broken_one_is_bounded(world):
-    runs.clear()
-    for name in ("sliced", "sliced", "broken"):
-        jobs.enqueue(job_that_counts, name, 3)
-    world.run(1000)
-    assert (runs.count("sliced"), runs.count("broken"), Job.objects.count()) == (3, 8, 0)
-
-
-def test_a_job_whose_worker_died_is_taken_up_again(world):
-    runs.clear()
-    jobs.enqueue(job_that_counts, "once", 1)
-    (lost,) = jobs.claim("dead")
-    world.run(10)
-    jobs.run(*lost)
-    assert runs == ["once"]

@@ -209,7 +209,7 @@ def test_large_inputs_are_not_all_in_memory_at_once(world):
     world.define()
     for _ in range(5):
         world.submit("x" * 600)
-    room = dispatch.Capacity("shift", input_bytes=1000)
+    room = dispatch.Capacity("poller", input_bytes=1000)
     ticks = [dispatch.tick([], dispatch.providers_with_work(), room) for _ in range(5)]
     assert sum(len(tick.calls) for tick in ticks) == 2
 

@@ -246,7 +246,7 @@ def test_an_older_copy_of_the_database_is_treated_as_a_restore(world, noticed_by
     if noticed_by == "a start":
         restores.notice_an_older_copy()
     else:
-        poller.store_and_claim([], dispatch.Capacity("shift"), dispatch.Claim())
+        poller.store_and_claim([], dispatch.Capacity("poller"), dispatch.Claim())
     new = world.submit({"n": "new"})
     restores.notice_an_older_copy()
     world.run(10)

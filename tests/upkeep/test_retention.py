@@ -212,7 +212,7 @@ def test_housekeeping_tables_are_bounded_and_totals_stay(world):
     Session.objects.create(session_key="old", expire_date=now)
     Session.objects.create(session_key="current", expire_date=now + timedelta(days=999))
     AccessLog.objects.create(username="admin")
-    ClusterFailure.objects.create(id="1", name="shift", func="run", started=now, stopped=now, success=False)
+    ClusterFailure.objects.create(id="1", name="poller", func="run", started=now, stopped=now, success=False)
     run = BulkRun.objects.create(action="retry", started_at=now, ended_at=now)
     BulkItem.objects.create(run=run, task_id=1, provider_id=1, attempt=1, state="done")
     AuditEntry.record(COMMAND_LINE, "login.failed", "admin")

@@ -19,6 +19,7 @@ class Kind(NamedTuple):
 
 POLLER_STOPPED, PROVIDER_FAILING, KEY_REJECTED = "poller_stopped", "provider_failing", "key_rejected"
 JOBS_FAILING, QUEUE_STALLED, WEBHOOK_FAILING = "jobs_failing", "queue_stalled", "webhook_failing"
+BACKGROUND_WORK_FAILED = "background_work_failed"
 OUT_OF_CREDIT = "out_of_credit"  # a variant of KEY_REJECTED, whose silences and receivers have always covered a 402
 OUTAGES = (POLLER_STOPPED, PROVIDER_FAILING, KEY_REJECTED)
 ABOUT_WAITING_TASKS = (*OUTAGES, QUEUE_STALLED)
@@ -114,6 +115,14 @@ KINDS = {
         "Each event is repeated for about a day, and can be replayed after that.",
         "Webhook {subject} is no longer failing",
     ),
+    BACKGROUND_WORK_FAILED: Kind(
+        "Background work failed",
+        Level.PERSON,
+        0,
+        "{subject} kept failing, and was given up",
+        "The fault is in Longwatch or its machine. The log has the cause under job_failed, unless the process died.",
+        "{subject} has worked since, or has not been given up for a day",
+    ),
     "read_failing": Kind(
         "Reads failing",
         Level.NOTICE,
@@ -151,6 +160,8 @@ def title_of(alert: Alert) -> str:
 
 def path_of(alert: Alert) -> str:
     """The page that lists the tasks that it counts."""
+    if alert.kind == BACKGROUND_WORK_FAILED:
+        return alert.page or "/alerts/"
     if alert.kind == WEBHOOK_FAILING:
         return f"/webhooks/{alert.subject}/"
     query = {"provider": alert.subject} if alert.subject else {}

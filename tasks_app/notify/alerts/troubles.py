@@ -9,10 +9,12 @@ from functools import cache
 
 from django.db.models import Count
 
+from tasks_app.background.jobs import lately_given_up
 from tasks_app.health import attention
 from tasks_app.health.diagnosis import health_of
 from tasks_app.models import Provider, Task, Webhook, Worker
 from tasks_app.notify.alerts.kinds import (
+    BACKGROUND_WORK_FAILED,
     CAUSED_BY_OUTAGES,
     JOBS_FAILING,
     KEY_REJECTED,
@@ -31,6 +33,7 @@ from tasks_app.rules.statuses import UNFINISHED, Flag, flag_names
 _HOLD_WHILE_CALLS_FAIL = 120  # time for an outage to show itself, and speak for its flags
 _WEBHOOK_FAILS_FOR = timedelta(minutes=10)
 _WORDS_SHOWN = 5
+_LONGEST_SUBJECT = 64
 _REMEDIES: dict[Blocker | None, str] = {
     Blocker.PAUSED: "Resume them on the overview.",
     Blocker.NO_CREDIT: "Top up the account.",
@@ -49,6 +52,7 @@ class Trouble:
     detail: str = ""
     longer_hold: float = 0
     variant: str = ""
+    page: str = ""
     since: datetime | None = None  # where it began well before it could be called trouble
     is_sure: bool = True  # else it only keeps an open alert from closing
 
@@ -63,6 +67,7 @@ def present_troubles(now: datetime) -> dict[str, Trouble]:
     healths = {provider: health_of(provider.state, now) for provider in providers.values()}
     poller = list(_poller())
     found = [*poller, *_providers(healths, has_poller=not poller), *_flags(healths, now), *_webhooks(now)]
+    found += _background_work()
     return {trouble.key: trouble for trouble in found}
 
 
@@ -142,3 +147,9 @@ def _unknown_words(provider: Provider) -> str:
 def _webhooks(now: datetime) -> Iterator[Trouble]:
     for webhook in Webhook.objects.filter(paused=False, failing_since__lte=now - _WEBHOOK_FAILS_FOR):
         yield Trouble(f"webhook:{webhook.pk}", WEBHOOK_FAILING, subject=webhook.name)
+
+
+def _background_work() -> Iterator[Trouble]:
+    for job in lately_given_up():
+        subject = job.title[:_LONGEST_SUBJECT]
+        yield Trouble(f"background:{subject}", BACKGROUND_WORK_FAILED, subject=subject, page=job.page)

@@ -102,7 +102,7 @@ def _only_waiting_out_a_flap(alert: Alert) -> bool:
 def _open(trouble: Trouble, since: datetime, now: datetime) -> Alert | None:
     alert = Alert(key=trouble.key, kind=trouble.kind, level=KINDS[trouble.kind].level, opened_at=since)
     alert.provider, alert.subject, alert.tasks = trouble.provider, trouble.subject, trouble.tasks
-    alert.variant = trouble.variant
+    alert.variant, alert.page = trouble.variant, trouble.page
     lately = (now - BACK_WITHIN_IS_FLAPPING, now + TOLERANCE)
     alert.flapping = Alert.objects.filter(key=trouble.key, level=alert.level, resolved_at__range=lately).exists()
     try:

@@ -82,6 +82,7 @@ def _page(
         "scope": scope,
         "review": review,
         "report": report,
+        "given_up": runs.was_given_up(review),
         "answers": [cards.answer_card(actor, review, answer) for answer in report.answers] if report else [],
         "notes": notes or NotesForm(initial={"title": review.title, "notes": review.notes, "edits": review.edits}),
         "changes": _recent_changes(actor, review) if report else [],
@@ -103,7 +104,7 @@ def _recent_changes(actor: Actor, review: Review) -> list[dict[str, object]]:
 def progress(request: HttpRequest, actor: Actor, number: int) -> HttpResponse:
     if (review := review_numbered(number)).report:
         return HttpResponseClientRefresh()
-    return render(request, "checklist/progress.html", {"review": review})
+    return render(request, "checklist/progress.html", {"review": review, "given_up": runs.was_given_up(review)})
 
 
 @requires(Role.OPERATOR)

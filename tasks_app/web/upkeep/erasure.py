@@ -44,7 +44,8 @@ def listing(request: HttpRequest, actor: Actor) -> HttpResponse:
             typed = form.cleaned_data
             preview = erasure.preview(actor, typed["by"], typed["values"].splitlines(), with_notes=typed["with_notes"])
             return redirect("erasure", preview.pk)
-    context = {"form": form, "erasures": Erasure.objects.exclude(started_at=None).order_by("-pk")[:_RECENT]}
+    recent = Erasure.objects.exclude(started_at=None).order_by("-pk")[:_RECENT]
+    context = {"form": form, "erasures": recent, "given_up": erasure.failing_ids()}
     return render(request, "upkeep/erasures.html", context, status=422 if form.errors else 200)
 
 
@@ -64,6 +65,6 @@ def detail(request: HttpRequest, actor: Actor, pk: int) -> HttpResponse:
     else:
         tasks, figures = erasure.chosen(asked), vars(erasure.extent(asked))
     shown = tasks.select_related("provider").order_by("-pk")[:_SHOWN]
-    context = {"erasure": asked, "form": form, "figures": figures, "tasks": shown}
+    context = {"erasure": asked, "form": form, "figures": figures, "tasks": shown, "given_up": erasure.failing_ids()}
     template = "upkeep/erasure.html" if asked.started_at else "upkeep/erasure_preview.html"
     return render(request, template, context, status=422 if form.errors else 200)

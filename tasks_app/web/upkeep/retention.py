@@ -50,6 +50,7 @@ def policy(request: HttpRequest, actor: Actor) -> HttpResponse:
         "to_confirm": numbers,
         "policy": wanted or current,
         "due": retention.preview(wanted or current),
+        "given_up": retention.prune.was_given_up(),
         "paused_webhooks": Webhook.objects.filter(paused=True),
     }
     return render(request, "upkeep/retention.html", context, status=422 if form.errors else 200)

@@ -115,12 +115,12 @@ class Chaos:
 
     def _kill_something(self):
         time.sleep(self.random.uniform(0.5, 2))
-        station, shift = self.app.station()
+        worker, poller = self.app.worker()
         choice = self.random.random()
         with contextlib.suppress(psutil.NoSuchProcess):
-            victim = psutil.Process(shift) if choice < 0.5 else self.random.choice(self.app.processes())
+            victim = psutil.Process(poller) if choice < 0.5 else self.random.choice(self.app.processes())
             everything = choice > 0.9 or victim.pid == self.app.process.pid
-            in_cluster = victim.pid == shift or victim in _cluster_of(shift)
+            in_cluster = victim.pid == poller or victim in _cluster_of(poller)
             self.app.kill() if choice > 0.9 else victim.kill()
             self.kills += 1
             killed_at = time.monotonic()
@@ -128,13 +128,13 @@ class Chaos:
                 self.app.process.wait()
                 self.app.start()
             if everything or in_cluster:
-                wait_for(lambda: self.app.station()[0] not in (station, None), "a new shift", 120)
+                wait_for(lambda: self.app.worker()[0] not in (worker, None), "a new poller", 120)
             wait_for(self.app.is_healthy, "/healthz", 120)
             self.recoveries["all" if everything else "one"].append(time.monotonic() - killed_at)
 
 
-def _cluster_of(shift):
-    parent = psutil.Process(shift).parents()[2]
+def _cluster_of(poller):
+    parent = psutil.Process(poller).parent()
     return [parent, *parent.children(recursive=True)]
 
 

@@ -11,7 +11,7 @@ from random import Random
 from django.db import connection
 from django.utils import timezone
 
-from tasks_app.background import jobs
+from tasks_app.background import runner
 from tasks_app.net.client import HttpClient
 from tasks_app.polling import dispatch, poller
 from tasks_app.rules import ratelimit
@@ -88,13 +88,13 @@ class Simulation(World):
     def _tick(self):
         """Returns whether it recorded or started any call."""
         results, self._results = self._results, []
-        room = dispatch.Capacity("shift")
+        room = dispatch.Capacity("poller")
         room.calls -= len(self._calls)
         calls = dispatch.tick(results, dispatch.providers_with_work(), room).calls
         for call in calls:
             self._resume(perform(call, HttpClient))
-        for job in jobs.claim("station") if _first_row(_JOBS_DUE) else ():
-            jobs.run(*job)
+        if _first_row(_JOBS_DUE):
+            runner.run(runner.claim())
         return bool(results or calls)
 
     def _wait_for_a_tick(self, work_at):

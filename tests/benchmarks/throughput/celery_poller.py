@@ -1,7 +1,7 @@
 """The usual way: one self-rescheduling Celery task per poll, making Longwatch's writes to Longwatch's tables.
 
 Everything is tuned in Celery's favour: no result backend, gossip or heartbeats; no countdown; urllib3 with kept-alive
-connections; plain SQL on one open connection, with no ORM and none of Longwatch's rules.
+connections; plain SQL on connections that stay open, with no ORM and none of Longwatch's rules.
 """
 
 import hashlib
@@ -13,11 +13,19 @@ from functools import cache
 
 import urllib3
 from celery import Celery
+from psycopg_pool import ConnectionPool
 
 from tests.benchmarks.fastprovider import SECRET
 
 app = Celery(broker=os.environ.get("BENCHMARK_BROKER"))
 app.conf.update(task_ignore_result=True, worker_prefetch_multiplier=4, broker_pool_limit=32)
+
+INSERT_PAYLOAD = """INSERT INTO tasks_app_payload (id, task_id, form, private, size, text)
+    VALUES (?, ?, 'reply', true, ?, ?) ON CONFLICT DO NOTHING"""
+INSERT_CALL = """INSERT INTO tasks_app_call
+    (task_id, attempt, kind, cause, sent_at, returned_at, http_status, outcome, raw_status, error, body_id)
+    VALUES (?, 1, 'read', 'schedule', ?, ?, ?, 'running', ?, '', ?)"""
+UPDATE_TASK = "UPDATE tasks_app_task SET raw_status = ?, reads = reads + 1, last_read_at = ?, due_at = ? WHERE id = ?"
 
 
 @cache
@@ -25,11 +33,31 @@ def http():
     return urllib3.PoolManager(maxsize=1000, retries=False, timeout=10, headers={"authorization": f"Bearer {SECRET}"})
 
 
+class Sqlite:
+    def __init__(self, path):
+        self.connection = sqlite3.connect(path, timeout=60, isolation_level="IMMEDIATE")
+        self.connection.execute("PRAGMA synchronous=FULL")  # Longwatch's default durability
+
+    def write(self, statements):
+        with self.connection:
+            for sql, values in statements:
+                self.connection.execute(sql, values)
+
+
+class Postgres:
+    def __init__(self, url):
+        self.pool = ConnectionPool(url, min_size=1, max_size=20, open=True)
+
+    def write(self, statements):
+        with self.pool.connection() as connection:
+            for sql, values in statements:
+                connection.execute(sql.replace("?", "%s"), values)
+
+
 @cache
 def database():
-    connection = sqlite3.connect(os.environ["BENCHMARK_DATABASE"], timeout=60, isolation_level="IMMEDIATE")
-    connection.execute("PRAGMA synchronous=FULL")  # Longwatch's default durability
-    return connection
+    where = os.environ["BENCHMARK_DATABASE"]
+    return Postgres(where) if where.startswith("postgres") else Sqlite(where)
 
 
 def now():
@@ -42,21 +70,11 @@ def poll(task_id, url, last_body=None):
     response = http().request("GET", url)
     word = json.loads(response.data)["data"]["status"]
     body = f"{task_id:016x}{hashlib.blake2b(response.data, digest_size=8).hexdigest()}"
-    with database() as transaction:
-        if body != last_body:
-            transaction.execute(
-                "INSERT OR IGNORE INTO tasks_app_payload (id, task_id, form, private, size, text)"
-                " VALUES (?, ?, 'reply', 1, ?, ?)",
-                [body, task_id, len(response.data), response.data.decode()],
-            )
-        transaction.execute(
-            "INSERT INTO tasks_app_call"
-            " (task_id, attempt, kind, cause, sent_at, returned_at, http_status, outcome, raw_status, error, body_id)"
-            " VALUES (?, 1, 'read', 'schedule', ?, ?, ?, 'running', ?, '', ?)",
-            [task_id, sent_at, now(), response.status, word, body],
-        )
-        transaction.execute(
-            "UPDATE tasks_app_task SET raw_status = ?, reads = reads + 1, last_read_at = ?, due_at = ? WHERE id = ?",
-            [word, now(), now(), task_id],
-        )
+    statements = [
+        (INSERT_CALL, [task_id, sent_at, now(), response.status, word, body]),
+        (UPDATE_TASK, [word, now(), now(), task_id]),
+    ]
+    if body != last_body:
+        statements.insert(0, (INSERT_PAYLOAD, [body, task_id, len(response.data), response.data.decode()]))
+    database().write(statements)
     poll.delay(task_id, url, body)

@@ -19,7 +19,7 @@ from tests.support.machine import free_port, is_listening, program, wait_for
 TASKS = 4000
 # Always due, so that only the poller sets the pace.
 SATURATING = {"initial_delay": 0.1, "multiplier": 1, "max_delay": 0.1, "deadline": 86400}
-WARM_UP = 3
+WARM_UP = 6  # long enough for an extra reader to start
 ROOT = Path(__file__).parents[3]
 # The pool, its concurrency, and the number of worker processes.
 CELERY_POOLS = [("prefork", 4, 1), ("prefork", 64, 1), ("gevent", 500, 1), ("gevent", 20, 2), ("gevent", 200, 2)]
@@ -70,7 +70,8 @@ def celery(delay, seconds, pool, concurrency, processes):
     broker = f"redis://127.0.0.1:{port}"
     with contextlib.ExitStack() as stack:
         folder = stack.enter_context(tempfile.TemporaryDirectory())
-        app = stack.enter_context(Installation(folder, LONGWATCH_DATABASE_URL=""))
+        app = stack.enter_context(Installation(folder))
+        database = app.environment.get("LONGWATCH_DATABASE_URL") or str(app.database)
         provider = stack.enter_context(FastProvider(delay))
         add_tasks_in_flight(app, provider.url, TASKS, SATURATING)
         redis = [program("redis-server"), "--bind", "127.0.0.1", "--port", port, "--save", "", "--dir", folder]
@@ -83,8 +84,11 @@ def celery(delay, seconds, pool, concurrency, processes):
             worker = [sys.executable, "-m", "celery", "--app", f"{__package__}.celery_poller", "worker"]
             worker += ["--pool", pool, "--concurrency", concurrency, "--hostname", f"worker{number}"]
             worker += ["--without-gossip", "--without-mingle", "--without-heartbeat"]
-            stack.enter_context(running(*worker, BENCHMARK_BROKER=broker, BENCHMARK_DATABASE=str(app.database)))
-        return steady_rate(provider, seconds)
+            stack.enter_context(running(*worker, BENCHMARK_BROKER=broker, BENCHMARK_DATABASE=database))
+        rate = steady_rate(provider, seconds)
+        stored = app.query("SELECT count(*) FROM tasks_app_call WHERE kind = 'read'")[0][0]
+    assert stored >= rate * seconds, f"only {stored} polls are stored"
+    return rate
 
 
 def ceiling(delay, seconds, at_once):

@@ -1,0 +1,82 @@
+"""A background job runs until it is finished, outlives its process, and is given up if it keeps failing."""
+
+import contextlib
+from collections import Counter
+
+import pytest
+
+from tasks_app.background import jobs, runner
+from tasks_app.models import Job
+from tasks_app.notify.upkeep import tidy
+
+runs, told = Counter(), []
+
+
+class Killed(BaseException):
+    pass
+
+
+@pytest.fixture(autouse=True)
+def _nothing_run_yet():
+    runs.clear()
+    told.clear()
+
+
+@jobs.job("Counting {0}", "/counts/{0}/", when_given_up=lambda name, times: told.append(name))
+def count(name, times):
+    runs[name] += 1
+    if name == "broken" or (name == "shaky" and runs[name] % 5):
+        raise RuntimeError
+    if name == "deadly":
+        raise Killed
+    return 5 if runs[name] < times else None
+
+
+def given_up():
+    return list(jobs.lately_given_up().values_list("title", "page"))
+
+
+def test_a_job_runs_until_it_is_finished_and_a_broken_one_is_bounded(world):
+    for name in ("sliced", "sliced", "broken"):
+        jobs.enqueue(count, name, 3)
+    world.run(1000)
+    assert runs == {"sliced": 3, "broken": 8}
+    assert (told, given_up(), Job.objects.count()) == (["broken"], [("Counting broken", "/counts/broken/")], 1)
+
+
+def test_only_failures_in_a_row_count(world):
+    jobs.enqueue(count, "shaky", 20)
+    world.run(1000)
+    assert (runs["shaky"], Job.objects.count()) == (20, 0)
+
+
+def test_a_job_whose_process_died_is_taken_up_again(world):
+    jobs.enqueue(count, "once", 1)
+    lost = runner.claim()
+    world.run(10)
+    runner.run(lost)
+    assert runs == {"once": 1}
+
+
+def test_a_job_that_kills_its_process_is_given_up_too(world):
+    jobs.enqueue(count, "deadly", 1)
+    for _ in range(12):
+        with contextlib.suppress(Killed):
+            world.run(10)
+    assert (runs["deadly"], told) == (8, ["deadly"])
+
+
+def test_a_job_whose_function_is_gone_is_given_up_under_its_path(world):
+    Job.objects.create(function="tasks_app.gone.work")
+    world.run(1000)
+    assert given_up() == [("tasks_app.gone.work", "")]
+
+
+def test_a_job_that_was_given_up_can_be_enqueued_again_and_is_forgotten_after_a_day(world):
+    for _ in range(2):
+        jobs.enqueue(count, "broken", 1)
+        world.run(1000)
+    assert (runs["broken"], len(given_up())) == (16, 1)
+    world.skip(86400)
+    tidy()
+    assert not Job.objects.exists()
