@@ -32,7 +32,6 @@ QUICK = {
     "result_grace": 1,
     "retry_delay": 0.2,
 }
-PLAIN_HTTP = {"trust_env": False, "verify": False}  # on loopback, so loading certificates would be time lost
 _PROJECT = Path(__file__).parents[2]
 # Without its bytecode, which an installed Longwatch has, each process would compile the product again.
 _NOT_INHERITED = ("LONGWATCH", "DJANGO", "PYTHONDONTWRITEBYTECODE")
@@ -58,7 +57,10 @@ class Installation:
         self.environment = (
             inherited | _TRUSTING_NOBODY | {"LONGWATCH_DATA_DIR": str(self.folder / "data")} | environment
         )
-        self.http = httpx.Client(base_url=self.url, timeout=60, headers={"Connection": "close"}, **PLAIN_HTTP)
+        # It speaks plain HTTP on loopback, so loading certificates would be time lost.
+        self.http = httpx.Client(
+            base_url=self.url, timeout=60, headers={"Connection": "close"}, trust_env=False, verify=False
+        )
         self.process, self._started, self.tokens, self.people = None, [], {}, set()
 
     def __enter__(self):
