@@ -9,7 +9,8 @@ from django.db.models import Count, Max
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from tasks_app.health.diagnosis import health_of, longest_waiting
+from tasks_app.health.diagnosis import health_of
+from tasks_app.health.standstills import longest_waiting
 from tasks_app.models import Alert, CallTally, Channel, Level, Provider, Task, Webhook, Worker, clock
 from tasks_app.notify.decisions import decision_counts
 from tasks_app.notify.webhooks.manage import undelivered

@@ -12,7 +12,7 @@ from django.db.models import Exists, OuterRef, Q, QuerySet
 from tasks_app.common.limits import MAX_INPUT_BYTES
 from tasks_app.db.rows import among, compiled_once
 from tasks_app.models import ProviderState, Task, clock
-from tasks_app.polling.queue_look import QueueLook
+from tasks_app.polling.picker import TaskPicker
 from tasks_app.providers.account import definition_of
 from tasks_app.rules import ratelimit as rules
 from tasks_app.rules.admission import MOST_IN_FLIGHT, Blocker
@@ -72,7 +72,7 @@ def providers_with_work() -> set[int]:
 
 
 class _Due(NamedTuple):
-    look: bool  # at the queue, or at times that were stored before the clock stepped back
+    state: bool  # its queue is due, or it has times that were stored before the clock stepped back
     resends: bool
     reads: bool
     alarms: bool
@@ -81,13 +81,13 @@ class _Due(NamedTuple):
 @compiled_once
 def _what_is_due(now: datetime) -> QuerySet[Any, Any]:
     tasks = Task.objects.filter(provider_id=OuterRef("pk"))
-    look = ProviderState.objects.filter(Q(queue_due_at__lte=now) | Q(written_at__gt=now), pk=OuterRef("pk"))
-    due = (look, _due(tasks, [Phase.IN_DOUBT], now), _due(tasks, _READING, now), _alarms(tasks, now))
+    state = ProviderState.objects.filter(Q(queue_due_at__lte=now) | Q(written_at__gt=now), pk=OuterRef("pk"))
+    due = (state, _due(tasks, [Phase.IN_DOUBT], now), _due(tasks, _READING, now), _alarms(tasks, now))
     return ProviderState.objects.values_list("pk", "backing_off_since", *map(Exists, due))
 
 
 def _has_work(state: ProviderState, now: datetime, due: _Due) -> bool:
-    if due.look or due.alarms:
+    if due.state or due.alarms:
         return True
     may_resend = due.resends and not state.stop(now, submits=True)
     may_read = due.reads and not state.stop(now, submits=False)
@@ -197,7 +197,7 @@ class _ProviderTick:
         if due_at is None or due_at > self.now or self.capacity.input_bytes <= 0:
             return
         short_of = Blocker.RATE_LIMIT if self.paced <= self.started else Blocker.CONCURRENCY
-        for pick in QueueLook(self.tx, self.state).pick(self.spare, short_of):
+        for pick in TaskPicker(self.tx, self.state).pick(self.spare, short_of):
             self._take([pick.task_id], partial(self._send, out_of_turn=pick.out_of_turn))
         self._note_if_full(left_over=self.state.admission.limited_by is Blocker.CONCURRENCY)
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from enum import StrEnum, auto
 
 from tasks_app.providers.definition import Definition
-from tasks_app.providers.replies import ParsedReply
+from tasks_app.providers.replies import ParsedReply, is_missing_its_result
 from tasks_app.rules.statuses import CALL_FAILURES, CallKind, Outcome
 from tasks_app.rules.submitting import SubmitOutcome, submit_outcome
 
@@ -64,7 +64,6 @@ def verdict_of(definition: Definition, kind: CallKind, parsed: ParsedReply) -> V
         )
     if outcome in CALL_FAILURES:
         return Verdict(Branch.FAILED_READ, parsed)
-    holds_result = kind is CallKind.FETCH or (definition.read.result and not definition.fetch)
-    if outcome is Outcome.SUCCEEDED and holds_result and parsed.result is None:
+    if is_missing_its_result(definition, kind, parsed):
         return Verdict(Branch.RESULT_MISSING, parsed)
     return Verdict(Branch.UNKNOWN if outcome is Outcome.UNKNOWN_WORD else Branch(outcome), parsed)

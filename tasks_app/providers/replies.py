@@ -92,6 +92,13 @@ def judge(definition: Definition, kind: CallKind, reply: Reply, task_scope: Scop
     return parsed
 
 
+def is_missing_its_result(definition: Definition, kind: CallKind, parsed: ParsedReply) -> bool:
+    """Says whether a reply tells of success, should carry the result, and does not."""
+    reads_carry_it = definition.read.result is not None and definition.fetch is None
+    should_carry_it = kind is CallKind.FETCH or reads_carry_it
+    return parsed.outcome is Outcome.SUCCEEDED and should_carry_it and parsed.result is None
+
+
 def judge_again(definition: Definition, word: str, reply: Reply, task_scope: Scope) -> ParsedReply:
     """A stored read under a newer definition. Headers are not stored, so the word seen then stands in for them."""
     parsed = judge(definition, CallKind.READ, reply, task_scope)

@@ -4,7 +4,7 @@ A refusal does not say whether it is about the account, the workload or the one 
 at first. Refusals in two workloads hold them all, and a task that is refused while others are accepted holds nothing.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from enum import StrEnum, auto
@@ -25,8 +25,8 @@ _FIRST_DOUBT_WAIT, _LONGEST_DOUBT_WAIT = 5, 1800
 
 SINGLED_OUT_AT = 2  # times overtaken
 _NEWCOMER_EVERY, _FURTHER_BACK_EVERY = 3, 16  # tries in turn
-_LINES_TO_SHARE_A_RETRY_AFTER = 4  # fewer may each have a quota of their own
-_MOST_LINES = _MOST_SPANS = 100
+_WORKLOADS_TO_SHARE_A_RETRY_AFTER = 4  # fewer may each have a quota of their own
+_MOST_SETBACKS = _MOST_SPANS = 100
 
 Delay = Callable[[int], float]  # the profile's wait after so many earlier ones
 
@@ -153,7 +153,7 @@ class WorkloadSetback(Setback):
     common_reply: str = ""  # only once two of that caller's inputs got the very same, so that it quotes neither
 
     @property
-    def places_back(self) -> int:
+    def steps_back(self) -> int:
         """How far behind the first in line a try out of turn goes."""
         return 1 + self.tries_in_turn // _FURTHER_BACK_EVERY
 
@@ -200,13 +200,13 @@ class Admission(BaseModel):
     last_accepted_at: datetime | None = None
     last_sent_at: datetime | None = None
     everywhere: Setback | None = None  # of the provider as a whole
-    lines: dict[str, WorkloadSetback] = {}  # by workload, from the one tried longest ago
+    setbacks: dict[str, WorkloadSetback] = {}  # by workload, from the one tried longest ago
     cap_seen: int | None = None  # our jobs there when two tasks were last refused as too many
     served: list[str] = []  # see `rules.queue`
 
-    # What the poller found at its last look, for showing.
+    # What the poller found at its last pick, for showing.
     limited_by: Blocker | None = None
-    full_workloads: list[str] = []  # keys of `workload_max_running`
+    full_workloads: list[str] = []  # the patterns of the caps that were full
 
     def room(self, in_flight: int, now: datetime) -> int:
         """How many submits may leave now."""
@@ -220,11 +220,15 @@ class Admission(BaseModel):
 
     def blocked(self, workload: str) -> Blocked | None:
         """What the provider's answers hold this workload back for."""
-        found = [setback.blocked for setback in (self.everywhere, self.lines.get(workload)) if setback]
+        found = [setback.blocked for setback in (self.everywhere, self.setbacks.get(workload)) if setback]
         return max(filter(None, found), key=attrgetter("until"), default=None)
 
+    def full_among(self, caps: Iterable[str]) -> list[str]:
+        """Lists those of these caps that the poller last found full."""
+        return [cap for cap in caps if cap in self.full_workloads]
+
     def next_tries(self) -> list[datetime]:
-        return [blocked.until for it in self._setbacks() if (blocked := it.blocked) and blocked.until]
+        return [blocked.until for it in self._all_setbacks() if (blocked := it.blocked) and blocked.until]
 
     @property
     def tries_another_workload(self) -> bool:
@@ -247,77 +251,78 @@ class Admission(BaseModel):
         self.last_accepted_at = at
         if self.everywhere and send > self.everywhere.first_send:
             self.everywhere = None
-        for name, line in list(self.lines.items()):
-            is_rejected = line.refused_by in ACCOUNT_TROUBLE
-            if name == workload and send > line.first_send:
-                del self.lines[name]
+        for name, setback in list(self.setbacks.items()):
+            is_rejected = setback.refused_by in ACCOUNT_TROUBLE
+            if name == workload and send > setback.first_send:
+                del self.setbacks[name]
             elif is_rejected and was_rejected:
-                line.overtaken, line.since, line.overtaken_at_send = 0, at, line.last_send
-                line.hurry(at)
-            elif line.overtaken_at_send < line.last_send < send:
-                line.overtaken += overtaking(line.since if is_rejected else None, at, deadline)
-                line.overtaken_at_send = line.last_send
+                setback.overtaken, setback.since, setback.overtaken_at_send = 0, at, setback.last_send
+                setback.hurry(at)
+            elif setback.overtaken_at_send < setback.last_send < send:
+                setback.overtaken += overtaking(setback.since if is_rejected else None, at, deadline)
+                setback.overtaken_at_send = setback.last_send
 
     def doubt(self, workload: str, send: int, sends: int, at: datetime) -> None:
         """A task from the queue may or may not have been accepted. `sends` is the provider's count of them."""
         self.accepted_in_a_row = 0
-        self.line(workload, sends, at).doubt(send, sends, at)
+        self.setback_of(workload, sends, at).doubt(send, sends, at)
         self._everywhere(sends, at).doubt(send, sends, at)
 
     def answer(self, workload: str) -> None:
         """A submit was turned down for its input, which shows that answers do come back."""
-        for setback in (self.everywhere, self.lines.get(workload)):
+        for setback in (self.everywhere, self.setbacks.get(workload)):
             if setback:
                 setback.doubts, setback.doubt_retry_at = 0, None
 
     def refuse(self, refusal: Refusal, sends: int, delay: Delay) -> None:
         """For a task that is not singled out."""
-        line = self.line(refusal.workload, sends, refusal.at)
-        is_news = refusal.send > line.last_send  # submits that were in flight together count as one
+        setback = self.setback_of(refusal.workload, sends, refusal.at)
+        is_news = refusal.send > setback.last_send  # submits that were in flight together count as one
         if is_news:
-            line.refusals, line.last_send = line.refusals + 1, sends
+            setback.refusals, setback.last_send = setback.refusals + 1, sends
             if refusal.out_of_turn and refusal.by is Blocker.PROVIDER_BUSY and refusal.running:
                 self.cap_seen = refusal.running
-            line.tries_in_turn += not refusal.out_of_turn
-            line.out_of_turn = None if refusal.out_of_turn else self._out_of_turn(refusal, line.tries_in_turn)
-        _hold(line, refusal, delay)
-        if line.overtaken:
+            setback.tries_in_turn += not refusal.out_of_turn
+            setback.out_of_turn = None if refusal.out_of_turn else self._out_of_turn(refusal, setback.tries_in_turn)
+        _hold(setback, refusal, delay)
+        if setback.overtaken:
             return
         self.accepted_in_a_row = 0
         if is_news and not refusal.overtaken:
             everywhere = self._everywhere(sends, refusal.at)
             everywhere.refusals += 1
-            refused_lines = sum(1 for other in self.lines.values() if other.refusals and not other.overtaken)
-            if refused_lines >= _LINES_TO_SHARE_A_RETRY_AFTER:
+            refused_workloads = sum(1 for other in self.setbacks.values() if other.refusals and not other.overtaken)
+            if refused_workloads >= _WORKLOADS_TO_SHARE_A_RETRY_AFTER:
                 _hold(everywhere, refusal, delay)
-            elif refused_lines > 1 or refusal.by is Blocker.UNREACHABLE:
+            elif refused_workloads > 1 or refusal.by is Blocker.UNREACHABLE:
                 _hold(everywhere, replace(refusal, retry_after=None), delay)
 
     def job_ended(self, workload: str, now: datetime) -> None:
         """A place may have come free, so the first in line tries at once."""
         if self.everywhere:
             self.everywhere.hurry(now)
-        for name, line in self.lines.items():
+        for name, setback in self.setbacks.items():
             # One that is refused while others run tries less often, but must get some of the places that come free.
-            has_trouble_of_its_own = line.overtaken >= SINGLED_OUT_AT and not self.refuses_anyone
-            if name == workload or not has_trouble_of_its_own or line.refusals % 3 == 0:
-                line.hurry(now)
+            has_trouble_of_its_own = setback.overtaken >= SINGLED_OUT_AT and not self.refuses_anyone
+            if name == workload or not has_trouble_of_its_own or setback.refusals % 3 == 0:
+                setback.hurry(now)
             if name == workload:
-                line.out_of_turn = None
+                setback.out_of_turn = None
 
     def repaired(self, now: datetime) -> None:
         """After a new key, the end of an outage, or a person's word that the trouble is over."""
-        for setback in self._setbacks():
+        for setback in self._all_setbacks():
             setback.hurry(now)
             setback.doubt_retry_at = setback.doubt_retry_at and min(setback.doubt_retry_at, now)
-        for line in self.lines.values():
-            line.out_of_turn = None
+        for setback in self.setbacks.values():
+            setback.out_of_turn = None
 
-    def line(self, workload: str, sends: int, at: datetime) -> WorkloadSetback:
-        """Starts the workload's line if it has none, and notes that it was the last to be tried."""
-        line = self.lines.pop(workload, None) or WorkloadSetback(since=at, first_send=sends)
-        self.lines = dict([*self.lines.items(), (workload, line)][-_MOST_LINES:])
-        return line
+    def setback_of(self, workload: str, sends: int, at: datetime) -> WorkloadSetback:
+        """Starts the workload's setback if it has none, and notes that it was the last to be tried."""
+        setback = self.setbacks.pop(workload, None) or WorkloadSetback(since=at, first_send=sends)
+        latest_last = [*self.setbacks.items(), (workload, setback)]
+        self.setbacks = dict(latest_last[-_MOST_SETBACKS:])
+        return setback
 
     def _out_of_turn(self, refusal: Refusal, tries: int) -> OutOfTurn | None:
         """Such a try may break the order, so they are few, and fewer still where a cap is the likely cause."""
@@ -336,8 +341,8 @@ class Admission(BaseModel):
         self.everywhere = self.everywhere or Setback(since=at, first_send=sends)
         return self.everywhere
 
-    def _setbacks(self) -> list[Setback]:
-        return [*self.lines.values(), *([self.everywhere] if self.everywhere else [])]
+    def _all_setbacks(self) -> list[Setback]:
+        return [*self.setbacks.values(), *([self.everywhere] if self.everywhere else [])]
 
     def _recently_accepted(self, now: datetime) -> int:
         recent = self.last_accepted_at and now - self.last_accepted_at < _START_OVER_AFTER

@@ -86,7 +86,7 @@ def _in_line(task: Task, spot: Spot | None) -> list[str]:
     """There is nothing to check on yet. A task from a backup may be running already, so it is given no place."""
     if spot is None or task.may_be_accepted:
         return []
-    said = [gettext("At the moment it is number %(place)d in line.") % {"place": spot.place}]
+    said = [gettext("At the moment it is number %(place)d in line.") % {"place": spot.position}]
     if spot.starts_at and not (task.expires_at and task.expires_at < spot.starts_at):
         expected = gettext("We expect it to start at about %(time)s UTC on %(date)s.")
         said.append(expected % _written(spot.starts_at + timedelta(minutes=1)))

@@ -56,7 +56,7 @@ def try_one_now(actor: Actor, provider: Provider, planned_at: datetime) -> None:
     actor.require(Role.OPERATOR)
     with open_transaction([provider.pk]) as tx:
         state, admission = tx.states[provider.pk], tx.states[provider.pk].admission
-        waits = [it.blocked for it in (admission.everywhere, *admission.lines.values()) if it]
+        waits = [it.blocked for it in (admission.everywhere, *admission.setbacks.values()) if it]
         if not any(it and it.until == planned_at and can_hurry(it, state, tx.now) for it in waits):
             raise Refused("superseded", "Nothing was sent, because the queue has changed since that page was shown.")
         admission.repaired(tx.now)

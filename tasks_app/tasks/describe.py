@@ -90,7 +90,7 @@ def queue_blocked(state: ProviderState, workload: str, now: datetime) -> Blocked
         return Blocked(Blocker.READS_THROTTLED, state.blocked_until)
     if stop is Hold.BACKING_OFF:
         return Blocked(Blocker.READS_FAILING)
-    is_capped = any(cap in admission.full_workloads for cap in definition.caps_on(workload))
+    is_capped = bool(admission.full_among(definition.caps_on(workload)))
     if is_capped or admission.limited_by is Blocker.MAX_RUNNING:
         return Blocked(Blocker.MAX_RUNNING)
     if blocked := admission.blocked(definition.workload_key(workload)):

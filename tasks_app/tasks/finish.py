@@ -10,7 +10,7 @@ from datetime import datetime
 from tasks_app.common.durations import after
 from tasks_app.models import Payload, Task
 from tasks_app.providers.definition import Definition
-from tasks_app.providers.replies import ParsedReply
+from tasks_app.providers.replies import ParsedReply, is_missing_its_result
 from tasks_app.rules.schedule import LONGEST_STALE_ENDING
 from tasks_app.rules.statuses import FAILED_READS_TO_FLAG, CallKind, Flag, Outcome, Status
 from tasks_app.tasks import evidence, provider_health, retry, timers
@@ -35,8 +35,7 @@ class ProviderAnswer:
 
     @property
     def lacks_its_result(self) -> bool:
-        expects_a_result = self.kind is CallKind.FETCH or self.definition.read.result is not None
-        return self.leaves_result_to_fetch or (expects_a_result and self.parsed.result is None)
+        return self.leaves_result_to_fetch or is_missing_its_result(self.definition, self.kind, self.parsed)
 
 
 def apply_ending(tx: TaskTransaction, task: Task, answer: ProviderAnswer) -> None:

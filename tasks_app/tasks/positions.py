@@ -1,10 +1,12 @@
-"""A waiting task's place in its provider's queue, as things stand."""
+"""A waiting task's position in its provider's queue, as things stand."""
 
 from collections import defaultdict
+from itertools import zip_longest
 
 from django.db.models import Count, QuerySet
 
 from tasks_app.models import ProviderState, Task
+from tasks_app.models.tasks import TaskQuerySet
 from tasks_app.rules import queue
 from tasks_app.tasks.describe import is_waiting
 
@@ -12,13 +14,13 @@ _PAST_ANY_ID = 2**63 - 1
 
 
 class Positions:
-    """Finds places by counting. Make one for each answer or page, since it keeps what it has counted."""
+    """Finds positions by counting. Make one for each answer or page, since it keeps what it has counted."""
 
     def __init__(self) -> None:
         self._queues: dict[int, _Queue] = {}
 
     def of(self, task: Task) -> int | None:
-        """1 is next. None for a task that is not waiting."""
+        """Finds the task's position, where 1 is next. A task that is not waiting has none."""
         if not is_waiting(task):
             return None
         if task.provider_id not in self._queues:
@@ -28,7 +30,7 @@ class Positions:
 
 class _Queue:
     def __init__(self, state: ProviderState) -> None:
-        self.front = {pk: place for place, pk in enumerate(_front(state))}
+        self.front = {pk: index for index, pk in enumerate(_front(state))}
         self.rest = _waiting(state).exclude(pk__in=_front(state)) if self.front else _waiting(state)
         self.served = state.admission.served
         # How many tasks each caller has of each priority.
@@ -46,7 +48,7 @@ class _Queue:
         return len(self.front) + queue.tasks_before(task.caller, higher + self._count_older(task), totals)
 
     def _count_older(self, task: Task) -> int:
-        """Among its caller's tasks of its priority. It counts from the last one asked about, which is near."""
+        """Counts its caller's older tasks of its priority. It starts from the last one asked about, which is near."""
         alike = self.rest.filter(caller=task.caller, priority=task.priority)
         past_the_last = (_PAST_ANY_ID, self.counts[task.caller].get(task.priority, 0))
         known_id, older = self._last_counted.get((task.caller, task.priority), past_the_last)
@@ -59,21 +61,20 @@ class _Queue:
 
 
 def in_order(state: ProviderState) -> list[int]:
-    """The ids of all waiting tasks, from the next to the last."""
+    """Lists the ids of all waiting tasks, from the next to the last."""
     front = list(_front(state))
-    moved, lines = set(front), defaultdict(list)
-    for pk, caller in _waiting(state).order_by("caller", "-priority", "id").values_list("id", "caller"):
+    moved, by_caller = set(front), defaultdict(list)
+    for pk, caller in _waiting(state).by_priority(per_caller=True).values_list("id", "caller"):
         if pk not in moved:
-            lines[caller].append(pk)
-    callers = queue.callers_in_turn(lines, state.admission.served)
-    places = [(rank, turn, pk) for turn, caller in enumerate(callers) for rank, pk in enumerate(lines[caller])]
-    return front + [pk for _, _, pk in sorted(places)]
+            by_caller[caller].append(pk)
+    callers = queue.callers_in_turn(by_caller, state.admission.served)
+    rounds = zip_longest(*(by_caller[caller] for caller in callers))  # in each, every caller has one turn
+    return front + [pk for turns in rounds for pk in turns if pk is not None]
 
 
-def _waiting(state: ProviderState) -> QuerySet[Task]:
+def _waiting(state: ProviderState) -> TaskQuerySet:
     return Task.objects.filter(provider_id=state.pk).waiting()
 
 
 def _front(state: ProviderState) -> QuerySet[Task, int]:
-    moved = _waiting(state).filter(prioritized_at__isnull=False)
-    return moved.order_by("-prioritized_at", "id").values_list("id", flat=True)
+    return _waiting(state).moved_to_front().values_list("id", flat=True)

@@ -48,7 +48,7 @@ def take_turn(tx: TaskTransaction, task: Task) -> None:
 def entry_of(state: ProviderState, task_id: int, caller: str, workload: str) -> queue.Entry:
     definition = definition_of(state.provider)
     key = definition.workload_key(workload)
-    unstated_cap = [key] if key in state.admission.lines else []
+    unstated_cap = [key] if key in state.admission.setbacks else []
     return queue.Entry(task_id, caller, key, " ".join(definition.caps_on(key) or unstated_cap))
 
 
@@ -89,7 +89,7 @@ def keep_turn(tx: TaskTransaction, task: Task, observation: Observation, body: P
     state, at = tx.state_of(task), observation.returned_at
     task.place_until = None
     task.first_sent_at = task.first_sent_at if task.may_be_accepted else None
-    running = Task.objects.filter(provider_id=task.provider_id).holding_places(tx.now).exclude(provider_task_id="")
+    running = Task.objects.filter(provider_id=task.provider_id).running_jobs(tx.now)
     tx.write_tasks()
     refusal = Refusal(
         by=rules.blocker_of(observation.parsed.outcome, observation.parsed.code),
@@ -110,9 +110,9 @@ def keep_turn(tx: TaskTransaction, task: Task, observation: Observation, body: P
         task.due_at = observation.retry_after or after(at, delay(task.sends - 1))
     else:
         state.admission.refuse(refusal, state.sends, delay)
-    line = state.admission.line(refusal.workload, state.sends, at)
-    _remember_refusal(line, task, observation, body)
-    if _is_rejected_alone(tx, task, line):
+    setback = state.admission.setback_of(refusal.workload, state.sends, at)
+    _remember_refusal(setback, task, observation, body)
+    if _is_rejected_alone(tx, task, setback):
         task.error_kind = ErrorKind.TRANSIENT
         finish.fail(tx, task, tx.now, may_retry=True)
     else:
@@ -120,44 +120,44 @@ def keep_turn(tx: TaskTransaction, task: Task, observation: Observation, body: P
 
 
 def time_out(
-    tx: TaskTransaction, tasks: QuerySet[Task], line: WorkloadSetback, timeouts: Collection[tuple[int, float]]
+    tx: TaskTransaction, tasks: QuerySet[Task], setback: WorkloadSetback, timeouts: Collection[tuple[int, float]]
 ) -> None:
     """Has the tasks that have had their `queue_timeout` expire. `timeouts` gives that of each profile version."""
     for version_id, seconds in timeouts:
-        if queued_by := line.timed_out_if_queued_by(seconds):
+        if queued_by := setback.timed_out_if_queued_by(seconds):
             overdue = tasks.filter(profile_version_id=version_id, queued_at__lte=queued_by, may_be_accepted=False)
             # There may be thousands, so their alarms end them a batch at a time.
             unmarked = overdue.exclude(expires_at__lte=tx.now)
             tx.update(unmarked, expires_at=tx.now, alarm_at=tx.now)
 
 
-def _is_rejected_alone(tx: TaskTransaction, task: Task, line: WorkloadSetback) -> bool:
+def _is_rejected_alone(tx: TaskTransaction, task: Task, setback: WorkloadSetback) -> bool:
     if task.rejected_since is None or task.may_be_accepted:
         return False
-    others_are_accepted = max(task.overtaken, line.overtaken) >= SINGLED_OUT_AT
+    others_are_accepted = max(task.overtaken, setback.overtaken) >= SINGLED_OUT_AT
     for_long = tx.now >= after(task.rejected_since, task.profile.deadline)
     return for_long and others_are_accepted and not tx.state_of(task).admission.refuses_anyone
 
 
-def _remember_refusal(line: WorkloadSetback, task: Task, observation: Observation, body: Payload | None) -> None:
+def _remember_refusal(setback: WorkloadSetback, task: Task, observation: Observation, body: Payload | None) -> None:
     text = body.text if body and len(body.text) <= _LONGEST_COMMON_REPLY else ""
     reply_digest = hashlib.sha256(text.encode()).hexdigest()
     input_digest = Payload.digest_in(task.input_id) if task.input_id else ""
-    if (reply_digest, task.caller) != (line.reply_digest, line.refused_caller):
-        line.common_reply = ""
-    elif input_digest != line.input_digest:
-        line.common_reply = text
-    line.problem, line.refused_caller = observation.parsed.problem, task.caller
-    line.input_digest, line.reply_digest = input_digest, reply_digest
+    if (reply_digest, task.caller) != (setback.reply_digest, setback.refused_caller):
+        setback.common_reply = ""
+    elif input_digest != setback.input_digest:
+        setback.common_reply = text
+    setback.problem, setback.refused_caller = observation.parsed.problem, task.caller
+    setback.input_digest, setback.reply_digest = input_digest, reply_digest
 
 
 def _expire(tx: TaskTransaction, task: Task) -> None:
     admission = tx.state_of(task).admission
-    line = admission.lines.get(tx.workload_of(task))
-    if line and line.common_reply and line.refused_caller == task.caller:
-        tx.add(reply := Payload.of(task.id, Payload.Form.REPLY, line.common_reply, private=True))
+    setback = admission.setbacks.get(tx.workload_of(task))
+    if setback and setback.common_reply and setback.refused_caller == task.caller:
+        tx.add(reply := Payload.of(task.id, Payload.Form.REPLY, setback.common_reply, private=True))
         task.error_id = reply.pk
-    elif line and line.problem and not task.error_id:
-        task.error_id = evidence.store_words(tx, task, f"The provider was refusing submits: {line.problem}.")
+    elif setback and setback.problem and not task.error_id:
+        task.error_id = evidence.store_words(tx, task, f"The provider was refusing submits: {setback.problem}.")
     task.error_kind = ErrorKind.TRANSIENT if task.error_id else ""
     finish.end(tx, task, Status.EXPIRED, tx.now)

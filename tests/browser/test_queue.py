@@ -22,7 +22,7 @@ def test_an_operator_opens_a_refused_queue_and_moves_a_task_to_the_front(stage, 
     assert_accessible(page)
     stage.script.on("POST /jobs", lambda request: Answer(202, {"id": f"job-{request.json['n']}"}))
     page.get_by_role("button", name="Try one now").dblclick()
-    expect(page.locator("#standing")).to_contain_text("Running jobs are at the cap")
+    expect(page.locator("#queue-summary")).to_contain_text("Running jobs are at the cap")
     expect(page.locator("#holders tbody tr")).to_have_count(1)
 
     page.evaluate("window.sameDocument = true")

@@ -50,7 +50,11 @@ def test_tasks_pass_those_whose_workload_is_at_its_cap(world, provider):
     queue_up(world, range(6), seconds=55, workload="Video-HD")
     queue_up(world, range(12), seconds=25, workload="image")
     world.run(70)
-    assert [(lane.key.cap, lane.waiting, lane.running) for lane in backlog().lanes] == [("", 6, 2), ("video-*", 4, 1)]
+    groups = backlog().groups
+    assert [(group.holdup.cap, group.waiting, group.running) for group in groups] == [
+        ("", 6, 2),
+        ("video-*", 4, 1),
+    ]
     assert worst_error(world, 240) <= 1
 
 
@@ -61,7 +65,7 @@ def test_a_refused_workload_has_no_forecast_and_spoils_no_others(world, provider
     queue_up(world, range(12), seconds=25, workload="cheap")
     world.run(70)
     seen = backlog()
-    assert [(lane.blocked.by, bool(lane.forecast)) for lane in seen.lanes] == [
+    assert [(group.blocked.by, bool(group.forecast)) for group in seen.groups] == [
         (Blocker.MAX_RUNNING, True),
         (Blocker.MAX_RUNNING, False),
     ]
@@ -74,7 +78,11 @@ def test_a_workload_that_is_always_too_many_is_told_from_a_full_provider(world, 
     queue_up(world, range(2), workload="dear", more={"dear": True})
     queue_up(world, range(20), seconds=25, workload="cheap")
     world.run(190)
-    assert [(lane.key.workload, bool(lane.forecast)) for lane in backlog().lanes] == [("", True), ("dear", False)]
+    groups = backlog().groups
+    assert [(group.holdup.workload, bool(group.forecast)) for group in groups] == [
+        ("", True),
+        ("dear", False),
+    ]
 
 
 def test_one_task_is_given_the_same_spot_alone_as_among_others_and_the_place_that_the_api_gives(world):
@@ -84,7 +92,7 @@ def test_one_task_is_given_the_same_spot_alone_as_among_others_and_the_place_tha
     together = backlog().spots(tasks)
     for task in tasks:
         assert backlog().spots([task]) == {task.pk: together[task.pk]}
-        assert together[task.pk].place == world.get(task.uid)["queue_position"]
+        assert together[task.pk].position == world.get(task.uid)["queue_position"]
 
 
 def test_nothing_is_foreseen_before_a_job_has_ended(world, provider):

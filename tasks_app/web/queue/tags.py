@@ -7,7 +7,8 @@ from django import template
 
 from tasks_app.common.durations import spoken
 from tasks_app.health import backlog
-from tasks_app.health.backlog import Backlog, Lane
+from tasks_app.health.backlog import Backlog
+from tasks_app.health.wait_groups import WaitGroup
 from tasks_app.models import Provider, Task, clock
 from tasks_app.rules.admission import Blocker
 from tasks_app.rules.roles import Role
@@ -63,22 +64,22 @@ def place_in_line(context: template.Context, task: Task) -> str:
     if not describe.is_waiting(task):
         return ""
     spot = (context.get("spots") or {}).get(task.pk)
-    said = f"No. {spot.place:,} in line" if spot else "In line"
+    said = f"No. {spot.position:,} in line" if spot else "In line"
     if spot and spot.starts_at:
         return f"{said}, starts {soon(spot.starts_at)}"
     blocked = describe.blocked(task)
     if not blocked:
         return said
-    why = (reason_in(spot.lane) if spot else reason_of(blocked.by)).text
+    why = (reason_in(spot.group) if spot else reason_of(blocked.by)).text
     return f"{said}: {why[0].lower()}{why[1:]}"
 
 
 @register.inclusion_tag("queue/reason.html")
-def why_waiting(queue: Backlog, lane: Lane) -> dict[str, Any]:
-    until = lane.blocked.until if lane.blocked else None
+def why_waiting(queue: Backlog, group: WaitGroup) -> dict[str, Any]:
+    until = group.blocked.until if group.blocked else None
     return {
-        "reason": reason_in(lane),
-        "blocked": lane.blocked,
+        "reason": reason_in(group),
+        "blocked": group.blocked,
         "is_due": until is not None and until < queue.now + _A_SECOND,
     }
 
@@ -87,7 +88,7 @@ def why_waiting(queue: Backlog, lane: Lane) -> dict[str, Any]:
 def queue_remedy(context: template.RequestContext, queue: Backlog, back: str = "") -> dict[str, Any]:
     """The button that gets the queue moving, if there is one. `back` is "queue" on the queue's own page."""
     pressed_at = queue.now + _TIME_TO_PRESS
-    waits = [it.blocked for it in queue.lanes if it.blocked and can_hurry(it.blocked, queue.state, pressed_at)]
+    waits = [it.blocked for it in queue.groups if it.blocked and can_hurry(it.blocked, queue.state, pressed_at)]
     return {
         "may_act": context["user"].actor.at_least(Role.OPERATOR),
         "queue": queue,

@@ -42,7 +42,7 @@ def queue_page(request: HttpRequest, actor: Actor, name: str) -> HttpResponse:
         "tab": "queue",
         "queue": queue,
         "may_act": actor.at_least(Role.OPERATOR),
-        "lanes": [(lane, reason_in(lane), queue.through_of(lane)) for lane in queue.lanes],
+        "groups": [(group, reason_in(group), queue.through_of(group)) for group in queue.groups],
     }
     if wanted(request, "line"):
         context |= _line(queue, request.GET.get("page"))

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from tasks_app.health.backlog import Lane
+from tasks_app.health.wait_groups import WaitGroup
 from tasks_app.rules.admission import Blocker
 
 
@@ -55,22 +55,22 @@ def reason_of(blocker: Blocker | None) -> Reason:
     return _REASONS[blocker] if blocker else _IN_TURN
 
 
-def reason_in(lane: Lane) -> Reason:
-    """With the numbers and names that the lane adds."""
-    blocker = lane.blocked.by if lane.blocked else None
+def reason_in(group: WaitGroup) -> Reason:
+    """With the numbers and names that the group adds."""
+    blocker = group.blocker
     reason = reason_of(blocker)
-    if lane.key.is_resting:
+    if group.holdup.is_resting:
         return reason._replace(
             text="The provider has refused particular tasks",
             tone="warn",
             remedy="Other tasks go meanwhile, and each of these is tried again by itself.",
             needs_a_person=False,
         )
-    if lane.key.is_refused:
-        return reason._replace(text=f"{reason.text} (for {lane.key.workload or 'tasks with no workload'})")
-    if blocker is Blocker.MAX_RUNNING and lane.key.cap:
-        return reason._replace(text=f"{reason.text} for {lane.key.cap}")
-    if blocker is Blocker.PROVIDER_BUSY and lane.running:
-        text = f"{reason.text}, with {lane.running:,} of our jobs there"
+    if group.holdup.is_refused:
+        return reason._replace(text=f"{reason.text} (for {group.holdup.workload or 'tasks with no workload'})")
+    if blocker is Blocker.MAX_RUNNING and group.holdup.cap:
+        return reason._replace(text=f"{reason.text} for {group.holdup.cap}")
+    if blocker is Blocker.PROVIDER_BUSY and group.running:
+        text = f"{reason.text}, with {group.running:,} of our jobs there"
         return reason._replace(text=text, tone="neutral", remedy="One is tried again each time a job ends.")
     return reason

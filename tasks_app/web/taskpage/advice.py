@@ -89,7 +89,7 @@ def _grace(task: Task) -> str:
 
 
 def _in_line(task: Task, last_error: str, spot: Spot) -> Advice:
-    reason, is_retry, is_late = reason_in(spot.lane), task.attempt > 1, task.has(Flag.START_DELAYED)
+    reason, is_retry, is_late = reason_in(spot.group), task.attempt > 1, task.has(Flag.START_DELAYED)
     headline = f"Attempt {task.attempt} is in line" if is_retry else "In line"
     headline += ", and its start is delayed" if is_late else "" if is_retry else ", not yet billed"
     said = [f"{reason.text}.", "" if reason.needs_a_person else reason.remedy]
@@ -109,13 +109,13 @@ def _in_line(task: Task, last_error: str, spot: Spot) -> Advice:
     if task.expires_at and spot.starts_at and task.expires_at < spot.starts_at:
         step = "It is likely to expire before its turn. Move it to the front if it is still wanted."
         return replace(advice, tone="warn", step=step, action=Action.PRIORITIZE, for_operators=True)
-    if is_late and spot.place > 1 and spot.starts_at:
+    if is_late and spot.position > 1 and spot.starts_at:
         return replace(advice, step="Wait, or have it moved to the front if it is urgent.", action=Action.PRIORITIZE)
     return advice
 
 
 def _to_resend(task: Task, spot: Spot) -> Advice:
-    reason = reason_in(spot.lane)
+    reason = reason_in(spot.group)
     diagnosis = (
         "A backup was restored, and this may have been sent, and billed, after it was taken. In its turn it goes again"
         f" under the same idempotency key, so the provider cannot take it twice. {reason.text}."

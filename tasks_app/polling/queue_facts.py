@@ -1,0 +1,67 @@
+"""What one tick knows of a provider's queue."""
+
+import math
+from functools import cached_property
+
+from tasks_app.models import ProfileVersion, ProviderState, Task
+from tasks_app.models.tasks import TaskQuerySet
+from tasks_app.rules import ratelimit
+from tasks_app.rules.admission import Blocker
+from tasks_app.rules.phase import Phase
+from tasks_app.rules.queue import Entry
+from tasks_app.tasks import waiting
+from tasks_app.tasks.places import HeldPlaces
+from tasks_app.tasks.transaction import TaskTransaction
+from tasks_app.tasks.workloads import Spellings
+
+
+class QueueFacts:
+    """Reads each fact once, and only when it is asked for, since most ticks need few of them.
+
+    Workloads are in the form of `Definition.workload_key`.
+    """
+
+    def __init__(self, tx: TaskTransaction, state: ProviderState) -> None:
+        tx.write_tasks()
+        self.state, self.now = state, tx.now
+        self.definition = tx.account(state.pk).definition
+        self.tasks = Task.objects.filter(provider_id=state.pk)
+        self.waiting = self.tasks.waiting()
+        self.places = HeldPlaces(state.pk, self.definition, self.now)
+
+    @cached_property
+    def spellings(self) -> Spellings:
+        """The workloads that have waiting tasks."""
+        return Spellings(self.waiting, self.definition)
+
+    @cached_property
+    def in_flight(self) -> list[Entry]:
+        """The submits that are under way, followed by those that this tick has picked."""
+        sending = self.tasks.filter(lease_until__gt=self.now, phase=Phase.SENDING)
+        return self.entries(sending.order_by("lease_until"))
+
+    def note_picked(self, entry: Entry) -> None:
+        """Counts a task as sent, so that the next pick in this tick allows for it."""
+        self.in_flight.append(entry)
+        self.places.reserve(entry.workload)
+
+    def entries(self, tasks: TaskQuerySet) -> list[Entry]:
+        rows = tasks.values_list("id", "caller", "workload")
+        return [waiting.entry_of(self.state, *row) for row in rows]
+
+    def out_of_places(self) -> Blocker | None:
+        """Names the limit that leaves no place for another job of any workload, if there is one."""
+        if self.definition.max_running and self.places.total >= self.definition.max_running:
+            return Blocker.MAX_RUNNING
+        if self._most_readable < math.inf and self.places.total >= self._most_readable:
+            return Blocker.RATE_LIMIT
+        return None
+
+    @cached_property
+    def _most_readable(self) -> float:
+        """How many running jobs the rate limit lets us keep reading, under a waiting task's profile."""
+        if not (limit := self.definition.requests_per_minute):
+            return math.inf
+        versions = ProfileVersion.objects.filter(pk__in=self.waiting.values("profile_version_id")[:1])
+        counts = [ratelimit.most_readable(limit, version.values.max_delay) for version in versions]
+        return min(counts, default=math.inf)
