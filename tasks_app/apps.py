@@ -24,6 +24,7 @@ def _add_built_in_profiles(using: str, plan: Any = None, **signal: Any) -> None:
 
 
 def _add_search_index(**signal: Any) -> None:
-    from tasks_app.db.searchindex import install
+    from tasks_app.db.searchindex import SearchIndex
+    from tasks_app.models import SearchKey
 
-    install()
+    SearchIndex(SearchKey).install()

@@ -6,9 +6,9 @@ from urllib.parse import urlsplit
 
 import click
 from django.conf import settings
-from django.db import connection
 
 from dashboard.commands.startup import plain_errors, set_up_django
+from tasks_app.db import schema
 
 WRONG_KEY = (
     "The secret key opens none of the providers' stored keys. "
@@ -60,5 +60,5 @@ def _faults() -> Iterator[str]:
         yield "LONGWATCH_PUBLIC_URL has a path, but the pages work only at the root of a host."
     if not settings.TRUSTED_PROXIES:
         yield "LONGWATCH_TRUSTED_PROXIES is not set, so the lock-out and the audit log take everyone for the proxy."
-    if Provider._meta.db_table in connection.introspection.table_names() and key_is_wrong():
+    if Provider._meta.db_table in schema.table_names() and key_is_wrong():
         yield WRONG_KEY

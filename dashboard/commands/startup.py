@@ -11,11 +11,10 @@ import django
 from django.conf import settings
 from django.core.exceptions import ImproperlyConfigured
 from django.core.management import call_command
-from django.db import DatabaseError, connection, connections
+from django.db import DatabaseError
 
 from dashboard.datafolder import data_folder, keep_temporary_files_in
-
-_MIGRATION_LOCK = 0x4C57_4D47
+from tasks_app.db import backend
 
 
 def open_installation(*, quietly: bool = False) -> None:
@@ -23,12 +22,12 @@ def open_installation(*, quietly: bool = False) -> None:
     set_up_django()
     with plain_errors():
         is_new = migrate()
-    if is_new and not quietly and connection.vendor == "sqlite":  # as under sudo, or without the service's settings
+    if is_new and not quietly and backend().is_file:  # as under sudo, or without the service's settings
         click.echo(f"Made a new installation in {settings.DATA_DIR}.", err=True)
 
 
 def set_up_django(*, alone: bool = False) -> None:
-    """`alone`: no other command may use the data folder until this one has exited."""
+    """Locks the data folder and loads the settings. With `alone`, no other command may use it until this one exits."""
     os.environ["DJANGO_SETTINGS_MODULE"] = "dashboard.settings"
     with plain_errors():
         folder = data_folder()
@@ -54,14 +53,11 @@ def plain_errors() -> Iterator[None]:
         raise click.ClickException(f"The database cannot be opened: {str(error).splitlines()[0]}") from None
 
 
-def use_database(database: dict[str, object]) -> None:
-    connection.close()
-    connections.settings["default"] = connections.configure_settings({"default": database})["default"]
-    del connections["default"]
-
-
 def polling_hosts() -> list[str]:
-    """The data folder's lock speaks for this machine's commands. This finds other machines, and a draining poller."""
+    """Returns the hosts on which a poller runs.
+
+    The data folder's lock covers this machine's commands. This finds other machines, and a draining poller.
+    """
     from dashboard.processes.poller_task import is_running
     from tasks_app.models import Worker
 
@@ -72,33 +68,17 @@ def polling_hosts() -> list[str]:
     return [host for host, pid in pollers if host != socket.gethostname() or (pid and is_running(pid))]
 
 
-@contextmanager
-def _one_at_a_time() -> Iterator[None]:
-    """`web` and `worker` may be started together, and with PostgreSQL on different machines."""
-    if connection.vendor == "postgresql":
-        with connection.cursor() as cursor:
-            cursor.execute("SELECT pg_advisory_lock(%s)", [_MIGRATION_LOCK])
-            try:
-                yield
-            finally:
-                cursor.execute("SELECT pg_advisory_unlock(%s)", [_MIGRATION_LOCK])
-    else:
-        with (settings.DATA_DIR / "migrate.lock").open("w") as lock:
-            fcntl.flock(lock, fcntl.LOCK_EX)
-            yield
-
-
 def migrate() -> bool:
-    """Returns whether the database was new."""
-    from django.db.migrations.executor import MigrationExecutor
-
+    """Brings the database up to date, and returns whether it was new."""
+    from tasks_app.db.schema import Migrations
     from tasks_app.upkeep.archive import refuse_a_newer_database
 
-    with _one_at_a_time():
-        executor = MigrationExecutor(connection)
-        refuse_a_newer_database(executor.loader)
-        is_new = not executor.loader.applied_migrations
-        if executor.migration_plan(executor.loader.graph.leaf_nodes()):
+    # `web` and `worker` may be started together, and with PostgreSQL on different machines.
+    with backend().migration_lock():
+        migrations = Migrations()
+        refuse_a_newer_database(migrations)
+        is_new = not migrations.applied
+        if migrations.known - migrations.applied:
             if not is_new and (hosts := polling_hosts()):
                 raise click.ClickException(
                     f"This version must migrate the database, but an older one runs on {hosts[0]}. Stop it first."

@@ -10,10 +10,11 @@ from pathlib import Path
 import click
 import environ
 from django.conf import settings
-from django.db import DatabaseError, connection, connections, transaction
+from django.db import DatabaseError, transaction
 
 from dashboard import datafolder, logs
-from dashboard.commands.startup import plain_errors, polling_hosts, set_up_django, use_database
+from dashboard.commands.startup import plain_errors, polling_hosts, set_up_django
+from tasks_app.db import backend, schema
 
 _DATABASE_URL = "LONGWATCH_DATABASE_URL"
 
@@ -94,16 +95,17 @@ def move_to_postgres(url: str) -> None:
     from tasks_app.upkeep import archive
 
     with _failing_as("Nothing was moved"), tempfile.NamedTemporaryFile() as parcel:
-        source, target = connections.settings["default"], environ.Env.db_url_config(url.strip())
+        source = schema.database_settings()
+        target = environ.Env.db_url_config(url.strip())
         target.setdefault("OPTIONS", {}).setdefault("connect_timeout", 5)
         _refuse_if_running()
-        use_database(target)
+        schema.use_database(target)
         if _holds_data():
             raise click.ClickException("That PostgreSQL database is not empty. Make a new one.")
-        use_database(source)
+        schema.use_database(source)
         manifest = archive.write(parcel)
         parcel.flush()
-        use_database(target)
+        schema.use_database(target)
         with _new_database():
             archive.load(Path(parcel.name), manifest)
             # Before the commit, so that no crash can leave two databases that would both send the pending tasks.
@@ -121,7 +123,7 @@ def compact() -> None:
     set_up_django(alone=True)
     from tasks_app.upkeep import erasure
 
-    if connection.vendor != "sqlite":
+    if not backend().is_file:
         raise click.ClickException("This is for SQLite. On PostgreSQL, VACUUM FULL does the same.")
     file = settings.DATA_DIR / datafolder.DATABASE
     with _failing_as("Nothing was compacted"):
@@ -132,7 +134,7 @@ def compact() -> None:
 
 
 def finish_erasures() -> None:
-    """At a start, when nothing waits for the database: a file too large to be rewritten while it ran is rewritten."""
+    """Rewrites a file that was too large to rewrite after an erasure. At a start, nothing waits for the database."""
     from tasks_app.upkeep import erasure
 
     if erasure.awaiting_compaction().exists() and not polling_hosts():
@@ -163,50 +165,46 @@ def _holds_data() -> bool:
     from tasks_app.models import Provider, Task, Token, User
 
     try:
-        tables = connection.introspection.table_names()
-        if connection.vendor == "postgresql" and "django_migrations" in tables and Task._meta.db_table not in tables:
+        tables = schema.table_names()
+        if not backend().is_file and _is_another_applications(tables):
             return True
-        return bool(tables) and any(
-            model._meta.db_table in tables and model._default_manager.exists()
-            for model in (Task, Provider, Token, User)
-        )
+        present = [model for model in (Task, Provider, Token, User) if model._meta.db_table in tables]
+        return any(model._default_manager.exists() for model in present)
     except DatabaseError:
-        if connection.vendor == "sqlite":
+        if backend().is_file:
             return True  # too damaged to tell
         raise
 
 
 @contextmanager
 def _new_database() -> Iterator[None]:
-    """Inside, the connection is to a database with no tables. It replaces the old one only if all goes well."""
-    from tasks_app.db.tables import take_any_time
-
-    if connection.vendor == "postgresql":
+    """Connects to a database with no tables, which replaces the old one only if all inside goes well."""
+    if not backend().is_file:
         with transaction.atomic():
-            take_any_time()
+            backend().lift_time_limits()
             _drop_our_tables()
             yield
         return
-    real = connections.settings["default"]
+    real = schema.database_settings()
     with tempfile.TemporaryDirectory(dir=settings.DATA_DIR, prefix="restoring-") as folder:
         draft = datafolder.private_file(Path(folder) / datafolder.DATABASE)
-        use_database(real | {"NAME": draft})
+        schema.use_database(real | {"NAME": draft})
         try:
             yield
         finally:
-            use_database(real)
+            schema.use_database(real)
         datafolder.replace_database(settings.DATA_DIR, draft)
 
 
 def _drop_our_tables() -> None:
     from tasks_app.models import Task
 
-    present = set(connection.introspection.table_names())
-    if "django_migrations" in present and Task._meta.db_table not in present:
+    if _is_another_applications(schema.table_names()):
         raise click.ClickException("That database belongs to another application. Give Longwatch one of its own.")
-    known = {"django_migrations", *connection.introspection.django_table_names()}
-    # By their prefix too, since an older version had other names for some.
-    ours = [table for table in present if table in known or table.startswith(f"{Task._meta.app_label}_")]
-    with connection.cursor() as cursor:
-        for table in ours:
-            cursor.execute(f"DROP TABLE {connection.ops.quote_name(table)} CASCADE")
+    schema.drop_tables(Task._meta.app_label)
+
+
+def _is_another_applications(tables: set[str]) -> bool:
+    from tasks_app.models import Task
+
+    return schema.MIGRATIONS_TABLE in tables and Task._meta.db_table not in tables

@@ -1,1 +1,17 @@
-"""The only home of raw SQL and of Django's private APIs."""
+"""The only home of raw SQL, of what differs between the databases, and of Django's private APIs.
+
+It knows none of our models, so each function is given the model or the query that it works on.
+"""
+
+from django.db import connection
+
+from tasks_app.db.base import Backend
+from tasks_app.db.postgresql import PostgreSQL
+from tasks_app.db.sqlite import SQLite
+
+_BACKENDS: dict[str, Backend] = {"sqlite": SQLite(), "postgresql": PostgreSQL()}
+
+
+def backend() -> Backend:
+    """Returns the backend of the current connection. Do not keep it, since `move-to-postgres` uses both."""
+    return _BACKENDS[connection.vendor]

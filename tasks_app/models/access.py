@@ -31,7 +31,7 @@ class User(AbstractUser):
 
     def save(self, *args: Any, **kwargs: Any) -> None:
         self.username = self.normalize_username(self.username)
-        if self._state.adding and self.is_superuser:  # made by `manage.py createsuperuser`
+        if self.pk is None and self.is_superuser:  # made by `manage.py createsuperuser`
             self.role = Role.ADMIN
         super().save(*args, **kwargs)
 

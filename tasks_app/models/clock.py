@@ -8,8 +8,9 @@ import time
 from datetime import datetime, timedelta
 from typing import Any
 
-from django.db import connection
 from django.utils import timezone
+
+from tasks_app.db import backend
 
 _CHECK_EVERY = 1.0
 
@@ -22,14 +23,13 @@ def now() -> datetime:
 
 
 def synchronise(**signal: Any) -> None:
-    """Called as a connection opens and as a `TaskTransaction` does."""
+    """Corrects our clock by the database's, at most once a second.
+
+    It is called as a connection opens, and as a `TaskTransaction` does.
+    """
     global _offset, _checked_at
-    if connection.vendor != "postgresql" or time.monotonic() - _checked_at < _CHECK_EVERY:
+    if time.monotonic() - _checked_at < _CHECK_EVERY:
         return
     _checked_at = time.monotonic()
-    with connection.cursor() as cursor:
-        asked_at = now()
-        cursor.execute("SELECT clock_timestamp()")
-        (theirs,) = cursor.fetchone()
-    # The database read its clock between our two readings, so only what falls outside them is an error of ours.
-    _offset += theirs - min(max(theirs, asked_at), now())
+    correction = backend().clock_correction(now)
+    _offset += correction  # not in one line with the call, during which another thread may correct it

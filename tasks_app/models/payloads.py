@@ -1,6 +1,5 @@
 """Inputs, replies, results and errors, kept off the rows that the poller rewrites."""
 
-import contextlib
 import hashlib
 import json
 import uuid
@@ -8,11 +7,10 @@ from typing import Any, Self
 
 import jmespath
 from django.db import models
-from django.db.models.fields.related_descriptors import ForwardManyToOneDescriptor
 
 from tasks_app.common.jmes import OPTIONS
 from tasks_app.common.jsontext import parse_reply
-from tasks_app.models.rows import row_of
+from tasks_app.db.instances import WeakForeignKey, row_of
 
 
 class Payload(models.Model):
@@ -63,17 +61,8 @@ class Payload(models.Model):
         return parse_reply(self.text) if self.form == self.Form.REPLY else self.text
 
 
-class _UnlessDropped(ForwardManyToOneDescriptor):
-    def get_object(self, instance: models.Model) -> Any:
-        with contextlib.suppress(Payload.DoesNotExist):
-            return super().get_object(instance)
-        return None
-
-
-class PayloadReference(models.ForeignKey):
+class PayloadReference(WeakForeignKey):
     """Gives None once retention or an erasure has dropped the payload. The id stays, to show that there was one."""
-
-    forward_related_accessor_class = _UnlessDropped
 
 
 def payload_field() -> "models.ForeignKey[Payload | None, Payload | None]":

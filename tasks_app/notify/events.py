@@ -8,6 +8,7 @@ from pydantic import BaseModel, Field
 
 from tasks_app.common.errors import Invalid
 from tasks_app.common.text import folded
+from tasks_app.db.instances import has_related, set_related
 from tasks_app.models import Event, Task
 from tasks_app.rules.roles import Actor
 from tasks_app.rules.statuses import Status
@@ -55,7 +56,8 @@ def event_objects(events: Sequence[Event], actor: Actor, *, largest_input: float
     if left_over := with_input[len(with_payloads(with_input, ["input"])) :]:
         del then[next(place for place, task in enumerate(then) if task is left_over[0]) :]
     for task in then:
-        task._state.fields_cache.setdefault("input", None)
+        if not has_related(task, "input"):
+            set_related(task, "input", None)  # it is too large to send
     positions = Positions()
     return [
         EventObject(

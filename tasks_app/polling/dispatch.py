@@ -10,7 +10,7 @@ from django.db import transaction
 from django.db.models import Exists, OuterRef, Q, QuerySet
 
 from tasks_app.common.limits import MAX_INPUT_BYTES
-from tasks_app.db.rows import among, compiled_once
+from tasks_app.db.queries import among, compiled_once
 from tasks_app.models import ProviderState, Task, clock
 from tasks_app.polling.picker import TaskPicker
 from tasks_app.providers.account import definition_of

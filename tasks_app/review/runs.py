@@ -4,14 +4,14 @@ import json
 from collections import Counter
 from datetime import datetime, timedelta
 
-from django.db import connection, transaction
+from django.db import transaction
 from django.db.models import F, Q
-from django.db.models.expressions import RawSQL
 
 from tasks_app.background import jobs
 from tasks_app.common.errors import Refused
 from tasks_app.common.limits import MAX_REASON_LENGTH
 from tasks_app.common.text import typed
+from tasks_app.db.queries import among_json
 from tasks_app.models import Exhibit, Provider, Review, Task, clock
 from tasks_app.models.tasks import TaskQuerySet
 from tasks_app.review.report import Report
@@ -36,10 +36,12 @@ def report_of(review: Review) -> Report | None:
 def start(
     provider: Provider, workload: str = "", since: datetime | None = None, until: datetime | None = None
 ) -> Review:
+    """Returns a finished review if the tasks are few, and otherwise one that a background job will finish."""
     jobs.enqueue(forget_unsaved, delay=_KEPT_UNSAVED.total_seconds())
     scope = {"provider": provider, "workload": workload, "until": until}
     if tasks_of(provider, workload, since, until)[: MOST_AT_ONCE + 1].count() <= MOST_AT_ONCE:
-        run(review := Review.objects.create(since=since, **scope))
+        review = Review.objects.create(since=since, **scope)
+        run(review)
         return review
     # Reloading a page must not line up the same work again.
     period = Q(since__range=(since - _SAME_PERIOD, since)) if since else Q(since=None)
@@ -75,7 +77,7 @@ def was_given_up(review: Review) -> bool:
 
 
 def run(review: Review, *, watched: bool = False) -> None:
-    """`watched`: a page is showing the progress."""
+    """Goes through the checklist and stores the report. With `watched`, it stores the progress too, for a page."""
     from tasks_app.review.questions.checklist import go_through
 
     row = Review.objects.filter(pk=review.pk)
@@ -85,7 +87,8 @@ def run(review: Review, *, watched: bool = False) -> None:
             row.update(progress=progress, step=step, failed=False)
 
     try:
-        report, case = go_through(review, tasks_of(review.provider, review.workload, review.since, review.until), tell)
+        tasks = tasks_of(review.provider, review.workload, review.since, review.until)
+        report, case = go_through(review, tasks, tell)
     except Exception:
         _mark_failed(review.pk)
         raise
@@ -100,9 +103,8 @@ def run(review: Review, *, watched: bool = False) -> None:
 
 
 def tasks_in(exhibit: Exhibit) -> Q:
-    """The ids go to the database as one value, since there can be more of them than a statement takes."""
-    spread = "value FROM json_each(%s)" if connection.vendor == "sqlite" else "json_array_elements_text(%s::json)::int8"
-    return Q(pk__in=RawSQL(f"SELECT {spread}", [exhibit.task_ids]))
+    """Returns the condition for the tasks that an exhibit lists."""
+    return Q(pk__in=among_json(exhibit.task_ids))
 
 
 def save(actor: Actor, review: Review, title: str, notes: str, edits_seen: int) -> None:
@@ -116,14 +118,21 @@ def save(actor: Actor, review: Review, title: str, notes: str, edits_seen: int) 
 
 
 def recent_workloads(provider: Provider) -> list[str]:
-    """The commonest among its newest tasks."""
+    """Returns the commonest workloads among the provider's newest tasks."""
     newest = provider.tasks.order_by("-pk").values_list("workload", flat=True)[:_SAMPLED_TASKS]
-    return sorted(name for name, _ in Counter(filter(None, newest)).most_common(_MOST_WORKLOADS))
+    counts = Counter(workload for workload in newest if workload)
+    return sorted(workload for workload, _ in counts.most_common(_MOST_WORKLOADS))
 
 
 def likeliest_provider() -> Provider | None:
-    """The one to open the checklist on: with the most recent tasks past their deadline, else with the most tasks."""
+    """Returns the provider to open the checklist on.
+
+    Among the newest tasks it has the most that passed their deadline or, if none did, the most tasks.
+    """
     newest = list(Task.objects.order_by("-pk").values_list("provider_id", "deadline_fired_at")[:_SAMPLED_TASKS])
-    counts = Counter(provider for provider, fired in newest if fired) or Counter(provider for provider, _ in newest)
-    providers = Provider.objects.order_by("name")
-    return (providers.filter(pk=counts.most_common(1)[0][0]) if counts else providers).first()
+    if not newest:
+        return Provider.objects.order_by("name").first()
+    late = Counter(provider_id for provider_id, fired_at in newest if fired_at)
+    counts = late or Counter(provider_id for provider_id, _ in newest)
+    [(commonest, _)] = counts.most_common(1)
+    return Provider.objects.filter(pk=commonest).first()

@@ -22,6 +22,8 @@ _MOST_SHOWN = 50
 _MOST_FOR_AN_ENTRY = 5
 _TEXTS_AT_ONCE = 10_000
 
+index = searchindex.SearchIndex(SearchKey)
+
 
 class Key(NamedTuple):
     task_id: int
@@ -65,11 +67,11 @@ def matching(tasks: QuerySet[Task], text: str) -> QuerySet[Task]:
     if in_url := _whole(pasted.ids_in_url(text), 1):
         return tasks.filter(pk__in=SearchKey.objects.filter(text__in=in_url).values("task_id"))
     for spelling in pasted.spellings(text):
-        count = searchindex.count_containing(spelling, _COMMON)
+        count = index.count_containing(spelling, _COMMON)
         if count == _COMMON:
             return tasks.filter(Exists(SearchKey.objects.filter(task=OuterRef("pk"), text__contains=spelling)))
         if count:
-            return tasks.filter(pk__in=searchindex.keys_containing(spelling).values("task_id"))
+            return tasks.filter(pk__in=index.keys_containing(spelling).values("task_id"))
     return tasks.none()
 
 
@@ -160,5 +162,5 @@ def _whole(texts: Iterable[str], most: int) -> dict[str, list[Key]]:
 
 
 def _containing(texts: list[str], most: int) -> dict[str, list[Key]]:
-    found = searchindex.newest_containing(list(set(texts)), most)
+    found = index.newest_containing(list(set(texts)), most)
     return {text: [Key(*row) for row in rows] for text, rows in found.items()}

@@ -6,8 +6,8 @@ from typing import Any
 from tasks_app.common.jsontext import compact, parse_reply
 from tasks_app.common.limits import ROUTINE_BODY_CHARACTERS
 from tasks_app.common.text import storable
+from tasks_app.db.instances import row_of
 from tasks_app.models import Call, Payload, Task
-from tasks_app.models.rows import row_of
 from tasks_app.providers.account import Account
 from tasks_app.providers.expressions import value_or_none
 from tasks_app.providers.replies import ParsedReply, Reply, judge_again

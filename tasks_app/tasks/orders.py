@@ -6,31 +6,15 @@ from dataclasses import dataclass
 from enum import StrEnum, auto
 from typing import Self
 
-from django.db import connection
-
+from tasks_app.db.queries import chain_ids
 from tasks_app.models import Attempt, Task
 from tasks_app.models.tasks import AttemptState
 from tasks_app.rules.statuses import Flag, Status
 
-_LINKED = """
-    WITH RECURSIVE
-        earlier(id) AS (
-            SELECT id FROM {table} WHERE id = %s
-            UNION SELECT task.id FROM {table} task JOIN earlier ON task.resubmitted_as_id = earlier.id
-        ),
-        later(id) AS (
-            SELECT resubmitted_as_id FROM {table} WHERE id = %s
-            UNION SELECT task.resubmitted_as_id FROM {table} task JOIN later ON task.id = later.id
-        )
-    SELECT id FROM earlier UNION SELECT id FROM later WHERE id IS NOT NULL
-"""
-
 
 def linked_ids(task_id: int) -> set[int]:
-    """The task's own, and those of all the tasks before and after it."""
-    with connection.cursor() as cursor:
-        cursor.execute(_LINKED.format(table=Task._meta.db_table), [task_id, task_id])
-        return {pk for (pk,) in cursor.fetchall()}
+    """Returns the task's id, and those of all the tasks that resubmits link it to."""
+    return chain_ids(Task, "resubmitted_as_id", task_id)
 
 
 def deciding_task(linked: Sequence[Task]) -> Task:

@@ -15,7 +15,8 @@ from django.db import transaction
 from django.db.models import Max
 from django_q.models import OrmQ
 
-from tasks_app.db.tables import Table, take_any_time
+from tasks_app.db import backend
+from tasks_app.db.tables import Table
 from tasks_app.models import AuditEntry, BulkRun, CallSlot, Event, Provider, ProviderState, Task, Worker, clock
 from tasks_app.rules.roles import AUTOMATIC
 from tasks_app.rules.statuses import UNFINISHED, Flag
@@ -73,7 +74,7 @@ def after_restoring_a_backup(taken_at: datetime) -> int:
 
 
 def _allow_for_lost_time(taken_at: datetime) -> int:
-    take_any_time()
+    backend().lift_time_limits()
     _skip_the_lost_event_ids()
     BulkRun.objects.filter(started_at=None).delete()
     because = "Stopped by a restore from a backup. Its remaining tasks may have had their turn since."

@@ -8,6 +8,7 @@ from django.db import models
 from pydantic import BaseModel, Field
 
 from tasks_app.common.limits import MAX_PAGE_CHARACTERS
+from tasks_app.db.instances import set_related
 from tasks_app.models import Payload, Task
 from tasks_app.rules.ratelimit import Hold
 from tasks_app.rules.roles import Action, Actor
@@ -134,5 +135,5 @@ def with_payloads(rows: Sequence[Row], fields: Iterable[str] = ("input", "result
     payloads = Payload.objects.select_related("source").in_bulk(fitting)
     for row, row_ids in zip(rows[:count], ids, strict=False):
         for name, pk in row_ids.items():
-            row._state.fields_cache[name] = payloads.get(pk)  # not by assignment, which would forget a pruned one's id
+            set_related(row, name, payloads.get(pk))  # not by assignment, which would forget a pruned one's id
     return list(rows[:count])

@@ -10,10 +10,10 @@ from operator import attrgetter
 from random import Random
 from typing import Any
 
-from django.db import connection, models, transaction
+from django.db import models, transaction
 
 from tasks_app.common.errors import NotFound, Refused
-from tasks_app.db import rows
+from tasks_app.db import backend, instances, rows
 from tasks_app.models import (
     Attempt,
     CallTally,
@@ -37,7 +37,6 @@ logger = logging.getLogger("longwatch")
 Columns = dict[str, Any]
 
 _shown_in_events = attrgetter(*Event.SNAPSHOT)
-_EVENT_ORDER_LOCK = 0x4C57_4556
 _random = Random()
 
 
@@ -82,7 +81,7 @@ class TaskTransaction:
         self._profiles: dict[int, ProfileVersion] = {}
         self._tasks: dict[int, Task] = {}
         # As they are in the database, and as the last event showed them.
-        self._stored_states = {pk: rows.columns_of(state) for pk, state in self.states.items()}
+        self._stored_states = {pk: instances.columns_of(state) for pk, state in self.states.items()}
         self._stored_tasks: dict[int, Columns] = {}
         self._announced: dict[int, tuple[Any, ...]] = {}
         # To be written on closing.
@@ -125,7 +124,7 @@ class TaskTransaction:
         if missing := {task.profile_version_id for task in tasks} - self._profiles.keys():
             self._profiles |= ProfileVersion.objects.in_bulk(missing)
         for task in tasks:
-            rows.set_related(task, "profile_version", self._profiles[task.profile_version_id])
+            instances.set_related(task, "profile_version", self._profiles[task.profile_version_id])
         return tasks
 
     def insert(self, task: Task) -> None:
@@ -143,9 +142,9 @@ class TaskTransaction:
         query.update(**values)
 
     def _track(self, task: Task) -> Task:
-        rows.set_related(task, "provider", self.state_of(task).provider)
+        instances.set_related(task, "provider", self.state_of(task).provider)
         self._tasks[task.id] = task
-        self._stored_tasks[task.id] = rows.columns_of(task)
+        self._stored_tasks[task.id] = instances.columns_of(task)
         self._announced[task.id] = _shown_in_events(task)
         return task
 
@@ -238,10 +237,10 @@ class TaskTransaction:
         changes = []
         for pk, task in self._tasks.items():
             stored = self._stored_tasks[pk]
-            if rows.differs(task, stored):
+            if instances.differs(task, stored):
                 self._derive(task, stored)
-                changes.append(([pk], rows.changes(task, stored)))
-                self._stored_tasks[pk] = rows.columns_of(task)
+                changes.append(([pk], instances.changes(task, stored)))
+                self._stored_tasks[pk] = instances.columns_of(task)
         rows.update_rows(Task, ["id"], changes)
 
     def close(self) -> None:
@@ -268,7 +267,7 @@ class TaskTransaction:
         changes = []
         for pk, state in self.states.items():
             state.dump_documents()
-            changes.append(([pk], rows.changes(state, self._stored_states[pk])))
+            changes.append(([pk], instances.changes(state, self._stored_states[pk])))
         rows.update_rows(ProviderState, ["provider_id"], changes)
 
     def _write_tallies(self) -> None:
@@ -278,11 +277,10 @@ class TaskTransaction:
             rows.add_to_rows(CallTally, by, ["calls", "seconds"], cells)
 
     def _write_events(self) -> None:
-        if self._events and connection.vendor == "postgresql":
+        if self._events:
             # Without this lock, commits land out of id order and a reader's `id > last` misses events.
-            with connection.cursor() as cursor:
-                cursor.execute("SELECT pg_advisory_xact_lock(%s)", [_EVENT_ORDER_LOCK])
-        rows.insert_rows(Event, self._events)
+            backend().lock_event_order()
+            rows.insert_rows(Event, self._events)
 
     def _write_log(self) -> None:
         for event, fields in self._log_lines:

@@ -1,9 +1,9 @@
 """Which tasks may be touched, and how many at once. The poller waits for the same lock, so a batch is small."""
 
 import time
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection
 
-from django.db.models import Q, Sum
+from django.db.models import Q, QuerySet, Sum
 
 from tasks_app.common.limits import MIB
 from tasks_app.models import Payload, Task, clock
@@ -17,24 +17,29 @@ _REST = 2  # times the length of a batch, which leaves the database to others tw
 
 
 def at_rest() -> Q:
-    """Ended, with no follow-up read to come and no call in flight."""
+    """Matches the tasks that have ended, with no follow-up read to come and no call in flight."""
     return ended_as(TERMINAL) & Q(due_at=None) & (Q(lease_until=None) | Q(lease_until__lt=clock.now()))
 
 
 def ended_as(statuses: Collection[str]) -> Q:
-    """Said in the negative, or SQLite would go by the index of statuses, and sort a million rows for each batch."""
+    """Matches the tasks that have one of these statuses.
+
+    It is said in the negative, or SQLite would go by the index of statuses, and sort a million rows for each batch.
+    """
     return ~Q(status__in=[status for status in Status if status not in statuses])
 
 
-def light(tasks: Sequence[Task]) -> list[Task]:
-    """As many of the first tasks as one transaction can clear quickly, and at least one."""
+def light(ordered: QuerySet[Task]) -> list[Task]:
+    """Returns as many of the first tasks as one transaction can clear quickly, and at least one if there is any."""
+    tasks = list(ordered[:TASKS])
     sizes = dict(Payload.objects.filter(task__in=tasks).values_list("task_id").annotate(Sum("size")))
     rows = characters = 0
     for count, task in enumerate(tasks):
-        rows, characters = rows + task.reads + task.attempt, characters + sizes.get(task.pk, 0)
+        rows += task.reads + task.attempt
+        characters += sizes.get(task.pk, 0)
         if count and (rows > ROWS or characters > _CHARACTERS):
-            return list(tasks[:count])
-    return list(tasks)
+            return tasks[:count]
+    return tasks
 
 
 def repeat(batch: Callable[[], bool]) -> bool:
@@ -43,5 +48,6 @@ def repeat(batch: Callable[[], bool]) -> bool:
     while (began := time.monotonic()) < until:
         if not batch():
             return False
-        time.sleep(min((time.monotonic() - began) * _REST, 1))
+        took = time.monotonic() - began
+        time.sleep(min(took * _REST, 1))
     return True

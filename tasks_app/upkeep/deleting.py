@@ -33,7 +33,7 @@ def delete_some(kind: str) -> bool:
     old, now = due(Retention.current(), kind), clock.now()
     if sweep := Sweep.objects.filter(pk=kind).first():
         old = old.filter(ended_at__gte=sweep.ended_at).exclude(ended_at=sweep.ended_at, pk__lte=sweep.task_id)
-    if seen := batches.light(list(old.order_by("ended_at", "pk")[: batches.TASKS])):
+    if seen := batches.light(old.order_by("ended_at", "pk")):
         _delete(seen)
         place = {"ended_at": seen[-1].ended_at, "task_id": seen[-1].pk}
         Sweep.objects.update_or_create(pk=kind, defaults=place)

@@ -8,24 +8,26 @@ from dataclasses import dataclass
 from datetime import timedelta
 from functools import partial
 
-from django.db import connection, transaction
+from django.db import transaction
 from django.db.models import Count, F, Max, Q, QuerySet
 
 from tasks_app.background import jobs
 from tasks_app.common.errors import Invalid, Refused
-from tasks_app.common.limits import MAX_ID_LENGTH, MAX_REASON_LENGTH
+from tasks_app.common.limits import MAX_ID_LENGTH, MAX_REASON_LENGTH, MIB
 from tasks_app.common.text import folded, typed
+from tasks_app.db import backend, sqlite
 from tasks_app.models import Attempt, AuditEntry, Erasure, ErasureItem, SearchKey, Tag, Task, Token, clock
 from tasks_app.rules.roles import Actor, Role
 from tasks_app.tasks.orders import linked_ids
 from tasks_app.tasks.transaction import open_transaction
-from tasks_app.upkeep import batches, copies, forgetting, scrubbing
+from tasks_app.upkeep import batches, copies, forgetting
 
 By = Erasure.By
 
 MOST_VALUES = 1000
 PREVIEW_LASTS = timedelta(hours=1)
-_LOOK_AGAIN = 10
+LARGEST_REWRITTEN_WHILE_RUNNING = 100 * MIB  # nothing else can write meanwhile, so a larger file waits for a start
+_LOOK_AGAIN = 10  # seconds
 
 
 @dataclass(frozen=True)
@@ -36,14 +38,19 @@ class Extent:
 
 
 def preview(actor: Actor, by: str, values: Sequence[str], *, with_notes: bool = False) -> Erasure:
-    """Each value must name a task, since a misspelt one would leave a customer's data in place unnoticed."""
+    """Stores a request to erase, which does nothing until it is started.
+
+    Each value must name a task, since a misspelt one would leave a customer's data in place unnoticed.
+    """
     actor.require(Role.ADMIN)
-    values = list(dict.fromkeys(filter(None, (typed("values", value, MAX_ID_LENGTH) for value in values))))
+    cleaned = [typed("values", value, MAX_ID_LENGTH) for value in values]
+    values = list(dict.fromkeys(value for value in cleaned if value))
     if not 0 < len(values) <= MOST_VALUES:
         raise Invalid({"values": f"must have 1 to {MOST_VALUES:,} lines"})
     if unknown := _unknown(by, values):
         more = f" and {len(unknown) - 5} more" if unknown[5:] else ""
-        raise Invalid({"values": f"no task has the {by} {', '.join(f'“{value}”' for value in unknown[:5])}{more}"})
+        listed = ", ".join(f"“{value}”" for value in unknown[:5])
+        raise Invalid({"values": f"no task has the {by} {listed}{more}"})
     newest = Task.objects.aggregate(newest=Max("pk"))["newest"]
     return Erasure.objects.create(by=by, values=values, with_notes=with_notes, through=newest, created_by=actor.name)
 
@@ -65,7 +72,10 @@ def chosen(erasure: Erasure) -> QuerySet[Task]:
 
 
 def _named(by: str, values: Sequence[str]) -> QuerySet[Task]:
-    """Whole values, in any letter case. A resubmit keeps the reference, the tags and the token, but not the ids."""
+    """Returns the tasks that have one of these values, whole and in any letter case.
+
+    A resubmit keeps the reference, the tags and the token, but not the ids, so an id names its linked tasks too.
+    """
     wanted = {folded(value) for value in values}
     if by == By.TAG:
         return Task.objects.filter(pk__in=Tag.objects.filter(name__in=_tags_among(values)).values("task_id"))
@@ -89,7 +99,7 @@ def extent(erasure: Erasure) -> Extent:
 
 
 def start(actor: Actor, erasure: Erasure, reason: str) -> None:
-    """A second click does nothing."""
+    """Starts a previewed erasure in the background. A second click does nothing."""
     actor.require(Role.ADMIN)
     if not (reason := typed("reason", reason, MAX_REASON_LENGTH)):
         raise Invalid({"reason": "is needed for the audit log"})
@@ -135,8 +145,10 @@ def work(erasure_id: int) -> float | None:
         return 0
     erasure.refresh_from_db()
     waiting = erasure.items.exists()
-    # Not for each straggler, since a rewrite holds the poller up.
-    if erasure.scrubbed < erasure.erased and not (waiting and erasure.scrubbed) and not _scrub(erasure):
+    # A rewrite holds the poller up, so it is done after the first pass and at the end, and not for each late task.
+    is_between = waiting and erasure.scrubbed > 0
+    needs_scrubbing = erasure.scrubbed < erasure.erased and not is_between
+    if needs_scrubbing and not _scrub(erasure):
         return _LOOK_AGAIN
     if waiting:
         return _LOOK_AGAIN
@@ -148,6 +160,7 @@ def work(erasure_id: int) -> float | None:
 
 
 def _list_some(erasure: Erasure) -> bool:
+    """Notes the next batch of tasks to erase. Returns False once all are noted."""
     if erasure.listed_through >= erasure.through:
         return False
     unlisted = chosen(erasure).filter(pk__gt=erasure.listed_through).order_by("pk")
@@ -164,8 +177,10 @@ def _add_items(erasure: Erasure, ids: Sequence[int]) -> None:
 
 
 def _erase_some(erasure: Erasure) -> bool:
+    """Erases the next batch of noted tasks that are at rest. Returns False if there are none."""
     ready = Task.objects.filter(batches.at_rest(), erasure_items__erasure=erasure)
-    if not (seen := batches.light(list(ready.order_by("erasure_items__task_id")[: batches.TASKS]))):
+    seen = batches.light(ready.order_by("erasure_items__task_id"))
+    if not seen:
         return False
     with open_transaction({task.provider_id for task in seen}) as tx:
         tasks = tx.load(ready.filter(pk__in=[task.pk for task in seen]))
@@ -182,26 +197,27 @@ def _erase_some(erasure: Erasure) -> bool:
 
 
 def _scrub(erasure: Erasure) -> bool:
-    """Returns False if it has to be tried again."""
+    """Removes what is left of erased tasks in bulk runs and in SQLite's files. Returns False to be tried again."""
     copies.erase_from_bulk_runs()
     row = Erasure.objects.filter(pk=erasure.pk)
-    if connection.vendor == "sqlite":
-        if erasure.rewritten < erasure.erased and scrubbing.is_small():
-            scrubbing.rewrite()
+    if backend().is_file:
+        if erasure.rewritten < erasure.erased and sqlite.file_size() <= LARGEST_REWRITTEN_WHILE_RUNNING:
+            sqlite.rewrite_file()
             row.update(rewritten=erasure.erased)
-        if not scrubbing.empty_the_log():
+        if not sqlite.empty_log():
             return False
     row.update(scrubbed=erasure.erased)
     return True
 
 
 def awaiting_compaction() -> QuerySet[Erasure]:
+    """Returns the erasures of which fragments may be left in SQLite's file, since it was too large to rewrite."""
     unrewritten = Erasure.objects.filter(rewritten__lt=F("scrubbed"))
-    return unrewritten if connection.vendor == "sqlite" else unrewritten.none()
+    return unrewritten if backend().is_file else unrewritten.none()
 
 
 def compact() -> None:
-    """With Longwatch stopped."""
-    scrubbing.rewrite()
+    """Rewrites SQLite's file, whatever its size. Longwatch must be stopped."""
+    sqlite.rewrite_file()
     Erasure.objects.update(rewritten=F("erased"))
-    scrubbing.empty_the_log()
+    sqlite.empty_log()

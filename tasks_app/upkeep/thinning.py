@@ -21,7 +21,10 @@ def due(days: int) -> QuerySet[Task]:
 def thin_some() -> bool:
     """Returns whether there may be more."""
     days = Retention.current().routine_days
-    if days is None or not (seen := batches.light(list(due(days).order_by("ended_at")[: batches.TASKS]))):
+    if days is None:
+        return False
+    seen = batches.light(due(days).order_by("ended_at"))
+    if not seen:
         return False
     with open_transaction({task.provider_id for task in seen}) as tx:
         tasks = tx.load(due(days).filter(pk__in=[task.pk for task in seen]))

@@ -6,7 +6,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tasks_app.common.limits import MAX_LOOKUP_IDS
-from tasks_app.db import searchindex
 from tasks_app.models import AuditEntry, SearchKey, Task
 from tasks_app.support import lookup, pasted
 from tests.desk.pages import words
@@ -187,7 +186,7 @@ def test_deleting_and_flushing_keep_the_index_right(world, task):
                 "INSERT INTO searchkey_grams (searchkey_grams, rank) VALUES ('integrity-check', 1)"
             )
 
-    assert searchindex._missing() == []
+    assert lookup.index.missing() == []
     Task.objects.filter(uid=task).delete()
     check()
     assert (matches("q7f3a9"), len(matches("other-job"))) == (set(), 1)
@@ -205,5 +204,5 @@ def test_lookup_is_right_without_its_triggers_and_a_migration_restores_them(worl
     unindexed = world.watch("late-job")
     assert matches("late-j") == {unindexed}
     call_command("migrate", verbosity=0)
-    assert searchindex._missing() == []
+    assert lookup.index.missing() == []
     assert matches("late-j") == {unindexed} and SearchKey.objects.count() == 8

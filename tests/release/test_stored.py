@@ -14,13 +14,14 @@ from django.conf import global_settings
 from django.db import connection, connections
 from django.utils.module_loading import import_string
 
-from dashboard.commands.startup import migrate, use_database
+from dashboard.commands.startup import migrate
 from tasks_app import models
 from tasks_app.accounts.tokens import replace_secret
 from tasks_app.background import runner
 from tasks_app.common.encryption import decrypt
 from tasks_app.config.configfile import preset_of
 from tasks_app.config.samples import samples_of
+from tasks_app.db.schema import use_database
 from tasks_app.providers.definition import Definition
 from tasks_app.review.report import Proposal
 from tasks_app.review.runs import report_of

@@ -21,7 +21,7 @@ from tasks_app.rules.statuses import CallKind, Cause
 from tasks_app.support import notes
 from tasks_app.tasks import controls
 from tasks_app.tasks.calls import PlannedCall, perform_now
-from tasks_app.upkeep import erasure, retention, scrubbing
+from tasks_app.upkeep import erasure, retention
 from tests.integrations.test_webhooks import deliver, subscribe
 from tests.support.caller import DEFINITION
 from tests.support.script import Answer, fails, says, succeeds
@@ -91,7 +91,7 @@ def test_nothing_is_left_in_any_table_or_in_sqlites_files(world, echoed):
 @pytest.mark.skipif(connection.vendor != "sqlite", reason="about SQLite's file")
 @pytest.mark.parametrize("small", [True, False])
 def test_the_copies_that_sqlite_leaves_when_it_moves_rows_go_too(world, person, monkeypatch, small):
-    monkeypatch.setattr(scrubbing, "REWRITTEN_WHILE_RUNNING", 10**9 if small else 0)
+    monkeypatch.setattr(erasure, "LARGEST_REWRITTEN_WHILE_RUNNING", 10**9 if small else 0)
     gone, kept = world.play(succeeds()), world.submit()
     world.run(5)
     random, ids = Random(1), [world.row(gone).pk, *[world.row(kept).pk] * 9]

@@ -24,5 +24,5 @@ def test_rows_pass_through_in_bounded_memory(transactional_db):
 def test_every_kind_of_column_is_one_that_a_backup_can_carry():
     """A new kind may need a line in `tables._ENCODE`."""
     known = ("Auto", "Integer", "Char", "Text", "IPAddress", "DateTime", "UUID", "Boolean", "Float", "JSON")
-    kinds = {kind for model in apps.get_models(include_auto_created=True) for kind in Table(model)._kinds}
+    kinds = {kind for model in apps.get_models(include_auto_created=True) for kind in Table(model)._types}
     assert [kind for kind in kinds if not any(part in kind for part in known)] == []

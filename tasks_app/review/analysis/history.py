@@ -4,9 +4,10 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from django.db.models import Count, F, FloatField, Func, Min, Q, QuerySet
+from django.db.models import Count, F, Min, Q, QuerySet
 from numpy.typing import NDArray
 
+from tasks_app.db.queries import Epoch
 from tasks_app.models import Attempt, Call, ProfileVersion, clock
 from tasks_app.models.tasks import TaskQuerySet
 from tasks_app.rules.statuses import ANSWERS, CallKind, Cause, Flag, Outcome, Status
@@ -17,16 +18,6 @@ Mask = NDArray[np.bool_]
 
 SENDS = (CallKind.SUBMIT, CallKind.RETRY)
 _MOST_TIMED_READS = 100_000
-
-
-class Epoch(Func):
-    """Seconds since 1970, worked out in the database: making a million datetimes would take most of the time."""
-
-    output_field = FloatField()
-    template = "EXTRACT(EPOCH FROM %(expressions)s)::float8"
-
-    def as_sqlite(self, compiler: Any, connection: Any, **context: Any) -> Any:
-        return self.as_sql(compiler, connection, template="(julianday(%(expressions)s) - 2440587.5) * 86400", **context)
 
 
 def columns(rows: QuerySet[Any], **wanted: Any) -> dict[str, tuple[Any, ...]]:

@@ -8,9 +8,10 @@ import numpy as np
 from django.db.models import F, Q
 from numpy.typing import NDArray
 
+from tasks_app.db.queries import Epoch
 from tasks_app.models import Attempt, Call, Provider
 from tasks_app.providers.account import definition_of
-from tasks_app.review.analysis.history import SENDS, Epoch, Floats, Ints, Mask, columns
+from tasks_app.review.analysis.history import SENDS, Floats, Ints, Mask, columns
 from tasks_app.rules.statuses import Outcome, Status
 
 _MOST_TASKS, _MOST_REFUSALS = 20_000, 200_000

@@ -1,15 +1,15 @@
 """What has changed in the database, read once a tick for all browsers."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any, NamedTuple, Self
 
 from django.contrib.sessions.models import Session
-from django.db import connection
 from django.db.models import Count, Model, OuterRef, Subquery
 from django.template.loader import render_to_string
 
+from tasks_app.db.queries import compiled
 from tasks_app.models import Call, Decision, Event, Note, Task, User, Worker, clock
 
 # A new row in any of these refreshes the page of the task that it belongs to.
@@ -47,20 +47,19 @@ def changes_since(cursor: int | None, open_tasks: Collection[str], listed: Colle
 
 
 def _marks(uids: Collection[str]) -> dict[str, object]:
-    with connection.cursor() as cursor:
-        cursor.execute(*_marks_query(frozenset(uids)))
-        return {uid: mark for uid, *mark in cursor.fetchall()}
+    run_query = _marks_query(frozenset(uids))
+    return {uid: mark for uid, *mark in run_query()}
 
 
 @lru_cache(1)
-def _marks_query(uids: frozenset[str]) -> tuple[str, tuple[Any, ...]]:
+def _marks_query(uids: frozenset[str]) -> Callable[[], list[Any]]:
     """Kept from tick to tick, since compiling it costs far more than running it."""
     # Counts, not the newest ids: on PostgreSQL, rows other than events can commit out of order.
     counts = [
         Subquery(model._default_manager.filter(task=OuterRef("pk")).values("task").annotate(n=Count("*")).values("n"))
         for model in EVIDENCE
     ]
-    return Task.objects.filter(uid__in=uids).values_list("uid", "due_at", *counts).query.sql_with_params()
+    return compiled(Task.objects.filter(uid__in=uids).values_list("uid", "due_at", *counts))
 
 
 def standing(logins: Collection[Login]) -> tuple[bool, set[Login]]:

@@ -7,6 +7,7 @@ from django.db.models import Count
 from django.http import QueryDict
 
 from tasks_app.common.text import folded
+from tasks_app.db.queries import is_filtered
 from tasks_app.models import Provider, Task
 from tasks_app.rules.statuses import flag_names
 from tasks_app.web.tasklist.filters import TaskFilter
@@ -35,10 +36,10 @@ class Counts:
 def count_facets(chosen: TaskFilter, query: QueryDict) -> Counts:
     """How many tasks match, and the facets of each filter."""
     tasks = chosen.tasks(ignoring=_FACETED)
-    if narrowed := tasks.query.has_filters():
+    if narrowed := is_filtered(tasks):
         tasks = Task.objects.filter(pk__in=tasks.order_by("-pk").values("pk")[:MOST_COUNTED])
     cells = tasks.values_list("flags", "status", "provider_id").annotate(n=Count("*"))
-    partial = bool(narrowed) and sum(count for *_, count in cells) == MOST_COUNTED
+    partial = narrowed and sum(count for *_, count in cells) == MOST_COUNTED
     providers = dict(Provider.objects.order_by("name").values_list("pk", "name"))
     data = chosen.form.cleaned_data
     wanted = {"status": set(data["status"]), "flag": set(data["flag"]), "provider": {folded(data["provider"])} - {""}}
@@ -68,7 +69,7 @@ def _waiting(chosen: TaskFilter, query: QueryDict) -> Facet:
     """Counted apart, since the index that the other counts are read from does not have the phase."""
     others, wanted = chosen.tasks(ignoring=("waiting",)), set(chosen.form.cleaned_data["waiting"])
     waiting = Task.objects.waiting()
-    count = (others.filter(pk__in=waiting.values("pk")) if others.query.has_filters() else waiting).count()
+    count = (others.filter(pk__in=waiting.values("pk")) if is_filtered(others) else waiting).count()
     return Facet("waiting", WAITING_LOOK, count, bool(wanted), _toggled(query, "waiting", "yes", wanted))
 
 

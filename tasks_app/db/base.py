@@ -1,0 +1,97 @@
+"""What each database must provide. `sqlite.py` and `postgresql.py` follow this order."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager
+from datetime import datetime, timedelta
+from typing import Any
+
+from django.db import models
+
+Convert = Callable[[Any], Any]
+Statement = tuple[str, Sequence[Any]]  # SQL and its parameters
+Values = list[list[Any]]  # for each row, a value for each column
+
+
+class Backend(ABC):
+    is_file: bool  # the database is a file in the data folder, and not a server
+
+    # Pieces of SQL
+
+    epoch_template: str  # the seconds from 1970 to `%(expressions)s`
+    select_json_integers: str  # selects each integer of a JSON array, which is its one parameter
+    time_suffix: str  # follows a time column that is selected for `readers`
+
+    # Rows in bulk
+
+    # By a field's internal type, for the types that the driver does not convert by itself.
+    readers: dict[str, Convert]
+    writers: dict[str, Convert]
+
+    @abstractmethod
+    def fetch_rows(self, sql: str, parameters: Sequence[Any]) -> list[tuple[Any, ...]]:
+        """Runs a query, and returns its rows with the values that `readers` take."""
+
+    @abstractmethod
+    def insert_rows(self, model: type[models.Model], names: Sequence[str], rows: Values, on_conflict: str) -> None:
+        """Inserts rows that have a value for each of `names`. `on_conflict` ends the statement."""
+
+    @abstractmethod
+    def update_rows(self, model: type[models.Model], names: Sequence[str], by: Sequence[str], rows: Values) -> None:
+        """Updates rows. Each has its new values for `names`, and then the values of `by` that identify it."""
+
+    # Whole tables
+
+    begin_snapshot: str  # begins a transaction that reads one instant and takes no write lock
+
+    @abstractmethod
+    def stream_rows(self, sql: str) -> Iterator[tuple[Any, ...]]:
+        """Yields one row at a time. Django's iterators fetch thousands at once, and one row can hold 64 MiB."""
+
+    @abstractmethod
+    def fill_table(self, table: str, columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+        """Inserts rows of plain JSON values, with one in memory at a time."""
+
+    @abstractmethod
+    def last_id(self, table: str, column: str) -> int | None:
+        """Returns the last id that the table gave out, if any."""
+
+    @abstractmethod
+    def set_last_id(self, table: str, column: str, last_id: int) -> None:
+        """Has the table's next id follow this one."""
+
+    # The search index
+
+    @abstractmethod
+    def missing_search_index(self, table: str) -> list[str]:
+        """Returns the statements that would complete the index on the table's `text`, in order."""
+
+    @abstractmethod
+    def search_index_query(self, table: str) -> str | None:
+        """Returns SQL for the ids of the rows that hold a quoted phrase, or None where LIKE is the way to ask."""
+
+    @abstractmethod
+    def avoiding_scans(self) -> AbstractContextManager[None]:
+        """Keeps the planner from walking a whole table for the queries inside."""
+
+    # Locks and time
+
+    @abstractmethod
+    def limit_lock_wait(self, seconds: float) -> None:
+        """Limits how long this connection waits for the database's write lock, until it is closed."""
+
+    @abstractmethod
+    def lift_time_limits(self) -> None:
+        """Lets the current transaction take any time."""
+
+    @abstractmethod
+    def lock_event_order(self) -> None:
+        """Has transactions that call this commit in the order of their calls."""
+
+    @abstractmethod
+    def migration_lock(self) -> AbstractContextManager[None]:
+        """Lets in one process at a time, of all that use this database."""
+
+    @abstractmethod
+    def clock_correction(self, now: Callable[[], datetime]) -> timedelta:
+        """Returns what must be added to the clock `now` for it to agree with the database's."""

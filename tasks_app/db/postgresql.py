@@ -1,0 +1,149 @@
+"""PostgreSQL. `base.Backend` says what each method does."""
+
+import json
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from datetime import datetime, timedelta
+from typing import Any
+
+from django.db import connection, models, transaction
+from pydantic_core import to_json
+
+from tasks_app.common.limits import MIB
+from tasks_app.db.base import Backend, Values
+from tasks_app.db.statements import execute, fetch_all, fetch_value, quoted
+
+_LONGEST_JSON = 16 * MIB  # a batch of large replies could pass PostgreSQL's limit of 1 GB on a statement
+
+# The numbers of our advisory locks.
+_EVENT_ORDER_LOCK = 0x4C57_4556
+_MIGRATION_LOCK = 0x4C57_4D47
+
+
+class PostgreSQL(Backend):
+    is_file = False
+
+    # Pieces of SQL
+
+    epoch_template = "EXTRACT(EPOCH FROM %(expressions)s)::float8"
+    select_json_integers = "SELECT json_array_elements_text(%s::json)::int8"
+    time_suffix = ""
+
+    # Rows in bulk
+
+    readers = {"JSONField": json.loads}
+    writers = {"JSONField": json.dumps}
+
+    def fetch_rows(self, sql: str, parameters: Sequence[Any]) -> list[tuple[Any, ...]]:
+        with connection.cursor() as cursor:
+            # Django loads times with Python code. This cursor gets psycopg's own loader back, which is written in C.
+            standard = connection.Database.adapters  # type: ignore[attr-defined]
+            loader = standard.get_loader(standard.types["timestamptz"].oid, 0)
+            cursor.adapters.register_loader("timestamptz", loader)
+            cursor.execute(sql, parameters)
+            return cursor.fetchall()
+
+    def insert_rows(self, model: type[models.Model], names: Sequence[str], rows: Values, on_conflict: str) -> None:
+        table, columns = model._meta.db_table, quoted(*names)
+        sql = f"INSERT INTO {table} ({columns}) SELECT {columns} FROM {_given_rows(table)} {on_conflict}"
+        _execute_with_rows(sql, names, rows)
+
+    def update_rows(self, model: type[models.Model], names: Sequence[str], by: Sequence[str], rows: Values) -> None:
+        table = model._meta.db_table
+        assignments = ", ".join(f'"{name}" = given."{name}"' for name in names)
+        conditions = " AND ".join(f'{table}."{name}" = given."{name}"' for name in by)
+        sql = f"UPDATE {table} SET {assignments} FROM {_given_rows(table)} WHERE {conditions}"
+        _execute_with_rows(sql, (*names, *by), rows)
+
+    # Whole tables
+
+    begin_snapshot = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"
+
+    def stream_rows(self, sql: str) -> Iterator[tuple[Any, ...]]:
+        with connection.wrap_database_errors, connection.cursor() as cursor:
+            yield from cursor.cursor.stream(sql)
+
+    def fill_table(self, table: str, columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+        with connection.wrap_database_errors, connection.cursor() as cursor:
+            with cursor.copy(f"COPY {quoted(table)} ({quoted(*columns)}) FROM STDIN") as copy:
+                for row in rows:
+                    copy.write_row(row)
+            cursor.execute(f"ANALYZE {quoted(table)}")
+
+    def last_id(self, table: str, column: str) -> int | None:
+        sql = "SELECT pg_sequence_last_value(pg_get_serial_sequence(%s, %s))"
+        return fetch_value(sql, [quoted(table), column]) or None
+
+    def set_last_id(self, table: str, column: str, last_id: int) -> None:
+        execute("SELECT setval(pg_get_serial_sequence(%s, %s), %s)", [quoted(table), column, last_id])
+
+    # The search index
+
+    def missing_search_index(self, table: str) -> list[str]:
+        pieces = {
+            # A hash, since folding can make an id longer than a B-tree takes.
+            "searchkey_whole": f"CREATE INDEX searchkey_whole ON {table} USING hash (text)",
+            "searchkey_grams": (
+                f"CREATE EXTENSION IF NOT EXISTS pg_trgm; CREATE INDEX searchkey_grams ON {table} USING gin"
+                " (text gin_trgm_ops) WITH (gin_pending_list_limit = 512)"
+            ),
+        }
+        catalogue = "SELECT indexname FROM pg_indexes WHERE tablename = %s AND schemaname = current_schema()"
+        present = {name for (name,) in fetch_all(catalogue, [table])}
+        return [sql for name, sql in pieces.items() if name not in present]
+
+    def search_index_query(self, table: str) -> str | None:
+        return None  # PostgreSQL uses the index for LIKE by itself
+
+    @contextmanager
+    def avoiding_scans(self) -> Iterator[None]:
+        with transaction.atomic():
+            execute("SET LOCAL enable_seqscan = off; SET LOCAL enable_indexscan = off")
+            yield
+
+    # Locks and time
+
+    def limit_lock_wait(self, seconds: float) -> None:
+        """Does nothing, since PostgreSQL locks rows and has no write lock on the whole database."""
+
+    def lift_time_limits(self) -> None:
+        # Our settings take a long pause in a transaction for a frozen worker, and end it.
+        execute("SET LOCAL idle_in_transaction_session_timeout = 0; SET LOCAL statement_timeout = 0")
+
+    def lock_event_order(self) -> None:
+        execute("SELECT pg_advisory_xact_lock(%s)", [_EVENT_ORDER_LOCK])
+
+    @contextmanager
+    def migration_lock(self) -> Iterator[None]:
+        with connection.cursor() as cursor:
+            cursor.execute("SELECT pg_advisory_lock(%s)", [_MIGRATION_LOCK])
+            try:
+                yield
+            finally:
+                cursor.execute("SELECT pg_advisory_unlock(%s)", [_MIGRATION_LOCK])
+
+    def clock_correction(self, now: Callable[[], datetime]) -> timedelta:
+        with connection.cursor() as cursor:
+            asked_at = now()
+            cursor.execute("SELECT clock_timestamp()")
+            (theirs,) = cursor.fetchone()
+        answered_at = now()
+        # The database read its clock between our two readings, so only what falls outside them is an error of ours.
+        nearest_of_ours = min(max(theirs, asked_at), answered_at)
+        return theirs - nearest_of_ours
+
+
+def _given_rows(table: str) -> str:
+    """Returns the SQL that turns the parameter of `_execute_with_rows` into rows of the table's type."""
+    return f"json_populate_recordset(NULL::{table}, %s) AS given"
+
+
+def _execute_with_rows(sql: str, names: Sequence[str], rows: Values) -> None:
+    """Runs the statement with all rows as one JSON text, since PostgreSQL would parse and plan one for each."""
+    text = to_json([dict(zip(names, row, strict=True)) for row in rows]).decode()
+    if len(text) <= _LONGEST_JSON or len(rows) == 1:
+        execute(sql, [text])
+        return
+    del text
+    for row in rows:
+        _execute_with_rows(sql, names, [row])

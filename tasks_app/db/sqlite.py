@@ -1,0 +1,155 @@
+"""SQLite. `base.Backend` says what each method does."""
+
+import fcntl
+import json
+import uuid
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from datetime import UTC, datetime, timedelta
+from functools import lru_cache
+from operator import attrgetter
+from typing import Any
+
+from django.conf import settings
+from django.db import connection, models
+
+from tasks_app.db.base import Backend, Values
+from tasks_app.db.statements import execute, execute_for_each, fetch_all, fetch_value, insert_sql, quoted
+
+_CHECKPOINT_WAIT = 0.2  # seconds that a checkpoint waits for readers, during which it keeps writers out
+
+
+@lru_cache(maxsize=2048)  # a batch has each of its times in several columns
+def _time_as_text(moment: datetime) -> str:
+    return str(moment.astimezone(UTC)).removesuffix("+00:00")
+
+
+class SQLite(Backend):
+    is_file = True
+
+    # Pieces of SQL
+
+    epoch_template = "(julianday(%(expressions)s) - 2440587.5) * 86400"
+    select_json_integers = "SELECT value FROM json_each(%s)"
+    time_suffix = " || '+00:00'"  # text with its zone is the quickest to parse
+
+    # Rows in bulk
+
+    # SQLite has none of these types, so Django keeps them as text and numbers.
+    readers = {
+        "JSONField": json.loads,
+        "DateTimeField": datetime.fromisoformat,
+        "UUIDField": uuid.UUID,
+        "BooleanField": bool,
+    }
+    writers = {"JSONField": json.dumps, "DateTimeField": _time_as_text, "UUIDField": attrgetter("hex")}
+
+    def fetch_rows(self, sql: str, parameters: Sequence[Any]) -> list[tuple[Any, ...]]:
+        return fetch_all(sql, parameters)
+
+    def insert_rows(self, model: type[models.Model], names: Sequence[str], rows: Values, on_conflict: str) -> None:
+        execute_for_each(self, f"{insert_sql(model, names)} {on_conflict}", model, names, rows)
+
+    def update_rows(self, model: type[models.Model], names: Sequence[str], by: Sequence[str], rows: Values) -> None:
+        assignments = ", ".join(f'"{name}" = %s' for name in names)
+        conditions = " AND ".join(f'"{name}" = %s' for name in by)
+        sql = f"UPDATE {model._meta.db_table} SET {assignments} WHERE {conditions}"
+        execute_for_each(self, sql, model, (*names, *by), rows)
+
+    # Whole tables
+
+    begin_snapshot = "BEGIN"
+
+    def stream_rows(self, sql: str) -> Iterator[tuple[Any, ...]]:
+        with connection.wrap_database_errors, connection.cursor() as cursor:
+            yield from cursor.cursor.execute(sql)
+
+    def fill_table(self, table: str, columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+        placeholders = ", ".join(["?"] * len(columns))
+        sql = f"INSERT INTO {quoted(table)} ({quoted(*columns)}) VALUES ({placeholders})"
+        connection.ensure_connection()
+        with connection.wrap_database_errors:
+            connection.connection.executemany(sql, rows)  # Django's cursor would keep every row in memory
+
+    def last_id(self, table: str, column: str) -> int | None:
+        return fetch_value("SELECT max(seq) FROM sqlite_sequence WHERE name = %s", [table]) or None
+
+    def set_last_id(self, table: str, column: str, last_id: int) -> None:
+        execute("DELETE FROM sqlite_sequence WHERE name = %s", [table])
+        execute("INSERT INTO sqlite_sequence (name, seq) VALUES (%s, %s)", [table, last_id])
+
+    # The search index
+
+    def missing_search_index(self, table: str) -> list[str]:
+        add = "INSERT INTO searchkey_grams (rowid, text) VALUES (new.id, new.text);"
+        drop = "INSERT INTO searchkey_grams (searchkey_grams, rowid, text) VALUES ('delete', old.id, old.text);"
+        pieces = {
+            "searchkey_whole": f"CREATE INDEX searchkey_whole ON {table} (text)",
+            "searchkey_grams": (
+                f"CREATE VIRTUAL TABLE searchkey_grams USING fts5 (text, content='{table}', content_rowid='id',"
+                " columnsize=0, tokenize='trigram case_sensitive 1')"
+            ),
+            "searchkey_added": f"CREATE TRIGGER searchkey_added AFTER INSERT ON {table} BEGIN {add} END",
+            "searchkey_deleted": f"CREATE TRIGGER searchkey_deleted AFTER DELETE ON {table} BEGIN {drop} END",
+            "searchkey_changed": f"CREATE TRIGGER searchkey_changed AFTER UPDATE ON {table} BEGIN {drop} {add} END",
+        }
+        catalogue = fetch_all("SELECT name FROM sqlite_master WHERE tbl_name IN (%s, 'searchkey_grams')", [table])
+        present = {name for (name,) in catalogue}
+        missing = [sql for name, sql in pieces.items() if name not in present]
+        if missing:  # rows may have changed while a trigger was gone
+            missing.append("INSERT INTO searchkey_grams (searchkey_grams) VALUES ('rebuild')")
+        return missing
+
+    def search_index_query(self, table: str) -> str | None:
+        if self.missing_search_index(table):
+            return None
+        return "SELECT rowid AS id FROM searchkey_grams WHERE searchkey_grams MATCH %s"
+
+    def avoiding_scans(self) -> AbstractContextManager[None]:
+        return nullcontext()  # the query names the index
+
+    # Locks and time
+
+    def limit_lock_wait(self, seconds: float) -> None:
+        execute(f"PRAGMA busy_timeout = {round(seconds * 1000)}")
+
+    def lift_time_limits(self) -> None:
+        """Does nothing, since SQLite has no such limits."""
+
+    def lock_event_order(self) -> None:
+        """Does nothing, since SQLite has one writer at a time."""
+
+    @contextmanager
+    def migration_lock(self) -> Iterator[None]:
+        with (settings.DATA_DIR / "migrate.lock").open("w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            yield
+
+    def clock_correction(self, now: Callable[[], datetime]) -> timedelta:
+        return timedelta(0)  # there is one machine
+
+
+# The file itself, for where `is_file` is true.
+#
+# `secure_delete` overwrites a deleted row. It misses the old pages in the write-ahead log, and the copies that SQLite
+# leaves in the unused middle of a page when it moves rows between pages. `empty_log` and `rewrite_file` remove those.
+
+
+def file_size() -> int:
+    """Returns the database's size in bytes."""
+    return fetch_value("SELECT page_count * page_size FROM pragma_page_count, pragma_page_size")
+
+
+def rewrite_file() -> None:
+    """Writes the file anew, with only its live rows. Nothing else can write meanwhile."""
+    execute("VACUUM")
+
+
+def empty_log() -> bool:
+    """Empties the write-ahead log. Returns False while a reader, such as a backup, still needs it."""
+    try:
+        SQLite().limit_lock_wait(_CHECKPOINT_WAIT)
+        is_busy = fetch_value("PRAGMA wal_checkpoint(TRUNCATE)")
+    finally:
+        connection.close()  # so that the next connection waits as long as usual
+    return not is_busy
