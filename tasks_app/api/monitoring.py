@@ -10,7 +10,7 @@ from prometheus_client import generate_latest
 from tasks_app.api.base import TokenAuth
 from tasks_app.api.errors import as_json, error_response
 from tasks_app.models import DATABASE_TROUBLE, Worker
-from tasks_app.notify.metrics import Figures
+from tasks_app.notify.metrics import DatabaseCollector
 from tasks_app.rules.roles import Role
 
 
@@ -33,4 +33,4 @@ def healthz(request: HttpRequest) -> HttpResponse:
 def metrics(request: HttpRequest) -> HttpResponse:
     if TokenAuth(Role.SUPPORT)(request) is None:
         raise AuthenticationError
-    return HttpResponse(generate_latest(Figures()), content_type="text/plain; version=0.0.4; charset=utf-8")
+    return HttpResponse(generate_latest(DatabaseCollector()), content_type="text/plain; version=0.0.4; charset=utf-8")

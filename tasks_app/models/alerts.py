@@ -20,9 +20,9 @@ class AlertQuerySet(models.QuerySet["Alert"]):
 
 
 class Alert(models.Model):
-    """One spell of one trouble, however many tasks it touches."""
+    """One spell of one condition, however many tasks it touches."""
 
-    key = models.CharField(max_length=100)  # the same for every spell of this trouble
+    key = models.CharField(max_length=100)  # the same for every spell of this condition
     kind = models.CharField(max_length=32)  # see notify.alerts.kinds
     variant = models.CharField(max_length=32, blank=True)  # of a kind that has several wordings
     level = models.PositiveSmallIntegerField(choices=Level)

@@ -15,6 +15,7 @@ Counts = Counter[tuple[int, str, str]]  # by provider, action and the code of a 
 
 
 def decision_counts() -> Counts:
+    """Counts every decision ever made: the stored total, and the rows that came after it."""
     return _added_up(Total.objects.filter(name=_NAME).first() or Total(), None)
 
 
@@ -31,6 +32,7 @@ def fold() -> bool:
 
 
 def _added_up(total: Total, through: int | None) -> Counts:
+    """Adds the decisions after the stored total to it, up to the id `through` if there is one."""
     counts: Counts = Counter({(provider, action, code): count for provider, action, code, count in total.counts})
     rows = Decision.objects.filter(pk__gt=total.through, pk__lte=through or 2**62)
     for provider, action, code, count in rows.values_list("task__provider_id", "action", "code").annotate(n=Count("*")):

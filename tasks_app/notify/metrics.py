@@ -18,14 +18,14 @@ from tasks_app.providers.account import definition_of
 from tasks_app.rules.health import Health, Part
 from tasks_app.rules.statuses import CALL_FAILURES, FLAGS_BY_NAME, UNFINISHED, Status, flag_names
 
-_PROVIDER = ["provider", "demo"]
+_PROVIDER = ["provider", "demo"]  # the second says whether it is sandboxed
 Labels = dict[int, list[str]]  # of each provider
 
 
-class Figures(Collector):
+class DatabaseCollector(Collector):
     def collect(self) -> Iterator[Metric]:
         providers = list(Provider.objects.select_related("state").order_by("name"))
-        labels = {provider.pk: [provider.name, _truth(provider.sandboxed)] for provider in providers}
+        labels = {provider.pk: [provider.name, _label_of_bool(provider.sandboxed)] for provider in providers}
         now = clock.now()
         healths = {provider: health_of(provider.state, now) for provider in providers}
         yield from _tasks(labels)
@@ -38,7 +38,7 @@ class Figures(Collector):
         yield from _alerts()
 
 
-def _truth(value: object) -> str:
+def _label_of_bool(value: object) -> str:
     return "true" if value else "false"
 
 
@@ -53,12 +53,12 @@ def _counter(name: str, meaning: str, labels: list[str]) -> CounterMetricFamily:
 def _tasks(providers: Labels) -> Iterator[Metric]:
     counts = Counter[tuple[int, str]]()
     # In the order of an index that has all three columns, so that no task's row is read.
-    for flags, status, provider_id, count in Task.objects.values_list("flags", "status", "provider_id").annotate(
-        n=Count("*")
-    ):
+    groups = Task.objects.values_list("flags", "status", "provider_id").annotate(n=Count("*"))
+    for flags, status, provider_id, count in groups:
         counts[provider_id, status] += count
-        for name in flag_names(flags) if status in UNFINISHED or status == Status.SUCCEEDED else ():
-            counts[provider_id, name] += count
+        if status in UNFINISHED or status == Status.SUCCEEDED:
+            for name in flag_names(flags):
+                counts[provider_id, name] += count
     for family, names in (
         (_gauge("tasks", "Stored tasks.", [*_PROVIDER, "status"]), list(Status)),
         (_gauge("flagged_tasks", "Tasks that have this flag.", [*_PROVIDER, "flag"]), list(FLAGS_BY_NAME)),
@@ -70,7 +70,8 @@ def _tasks(providers: Labels) -> Iterator[Metric]:
 
 
 def _calls(providers: Labels) -> Iterator[Metric]:
-    outcomes, seconds = Counter[tuple[int, str, str]](), defaultdict[tuple[int, str], float](float)
+    outcomes = Counter[tuple[int, str, str]]()
+    seconds = defaultdict[tuple[int, str], float](float)
     bounds = [*(str(float(bound)) for bound in CallTally.REPLY_TIME_BOUNDS), "+Inf"]
     buckets = defaultdict[tuple[int, str], list[int]](lambda: [0] * len(bounds))
     for cell in CallTally.objects.filter(minute=CallTally.ALL_TIME):
@@ -80,7 +81,7 @@ def _calls(providers: Labels) -> Iterator[Metric]:
             seconds[cell.provider_id, cell.kind] += cell.seconds
     calls = _counter("calls", "Calls to providers, by what came of them.", [*_PROVIDER, "kind", "outcome", "failed"])
     for (provider_id, kind, outcome), count in sorted(outcomes.items()):
-        calls.add_metric([*providers[provider_id], kind, outcome, _truth(outcome in CALL_FAILURES)], count)
+        calls.add_metric([*providers[provider_id], kind, outcome, _label_of_bool(outcome in CALL_FAILURES)], count)
     times = HistogramMetricFamily("longwatch_reply_seconds", "How long calls took.", labels=[*_PROVIDER, "kind"])
     for (provider_id, kind), counts in sorted(buckets.items()):
         cumulative = list(zip(bounds, accumulate(counts), strict=True))
@@ -96,14 +97,14 @@ def _providers(healths: dict[Provider, Health], labels: Labels) -> Iterator[Metr
     reads_paused = _gauge("provider_reads_paused", "1 while a person has paused reads.", _PROVIDER)
     failing = _gauge("provider_failing", "1 while this part of its work fails, past a blip.", [*_PROVIDER, "part"])
     for provider, health in healths.items():
-        its, state = labels[provider.pk], provider.state
-        backing_off.add_metric(its, bool(state.backing_off_since))
-        rejected.add_metric(its, any(fault.failure.is_about_the_account for fault in health.faults))
-        no_credit.add_metric(its, any(fault.failure.is_for_credit for fault in health.faults))
-        submits_paused.add_metric(its, state.submits_paused)
-        reads_paused.add_metric(its, state.reads_paused)
+        own_labels, state = labels[provider.pk], provider.state
+        backing_off.add_metric(own_labels, bool(state.backing_off_since))
+        rejected.add_metric(own_labels, any(fault.failure.is_about_the_account for fault in health.faults))
+        no_credit.add_metric(own_labels, any(fault.failure.is_for_credit for fault in health.faults))
+        submits_paused.add_metric(own_labels, state.submits_paused)
+        reads_paused.add_metric(own_labels, state.reads_paused)
         for part in Part:
-            failing.add_metric([*its, part], health.is_failing(part))
+            failing.add_metric([*own_labels, part], health.is_failing(part))
     yield from (backing_off, rejected, no_credit, submits_paused, reads_paused, failing)
 
 
@@ -114,14 +115,15 @@ def _queues(healths: dict[Provider, Health], labels: Labels, now: datetime) -> I
     cap = _gauge("queue_max_running", "The provider's max_running, if it has one.", _PROVIDER)
     still = _gauge("queue_stalled", "1 while the queue, or a workload in it, stands still.", _PROVIDER)
     for provider, health in healths.items():
-        its, tasks = labels[provider.pk], Task.objects.filter(provider=provider)
+        own_labels, tasks = labels[provider.pk], Task.objects.filter(provider=provider)
         first = longest_waiting(tasks.waiting())
-        waiting.add_metric(its, tasks.waiting().count())
-        oldest.add_metric(its, max((now - (first.queued_at or now)).total_seconds(), 0) if first else 0)
-        running.add_metric(its, tasks.holding_places(now).count())
+        waiting.add_metric(own_labels, tasks.waiting().count())
+        waited = (now - first.queued_at).total_seconds() if first and first.queued_at else 0
+        oldest.add_metric(own_labels, max(waited, 0))
+        running.add_metric(own_labels, tasks.holding_places(now).count())
         if most := definition_of(provider).max_running:
-            cap.add_metric(its, most)
-        still.add_metric(its, bool(health.standstills))
+            cap.add_metric(own_labels, most)
+        still.add_metric(own_labels, bool(health.standstills))
     yield from (waiting, oldest, running, cap, still)
 
 
@@ -135,7 +137,7 @@ def _decisions(providers: Labels) -> Iterator[Metric]:
     family = _counter("decisions", "Actions asked for, refusals too.", [*_PROVIDER, "action", "allowed", "code"])
     for (provider_id, action, code), count in sorted(decision_counts().items()):
         if provider_id in providers:
-            family.add_metric([*providers[provider_id], action, _truth(not code), code], count)
+            family.add_metric([*providers[provider_id], action, _label_of_bool(not code), code], count)
     yield family
 
 

@@ -9,7 +9,7 @@ from django.db import transaction
 from django.test import Client
 
 from tasks_app.models import Alert, Channel, Provider, Task, Token
-from tasks_app.notify.alerts.watch import Watch
+from tasks_app.notify.alerts.evaluator import Evaluator
 from tasks_app.review import runs, words
 from tasks_app.rules.roles import Action
 from tasks_app.support import notes
@@ -118,12 +118,12 @@ class Scene:
         world.run(2)
 
     def _add_alerts_and_a_webhook(self):
-        world, watch = self.world, Watch()
+        world, evaluator = self.world, Evaluator()
         Channel.objects.create(name="pager", encrypted_url="cannot be unsealed, so nothing is called", service="JSON")
         self.silence = world.ok("POST", "/silences", {"seconds": 600, "reason": self.text("reason")})["id"]
         for seconds in (0, 130):
             world.skip(seconds)
-            watch.look()
+            evaluator.evaluate()
         subscribe(world, Answer(500, self.text("receiver").encode()))
         world.act(self.tasks["late"], "extend")
         deliver()

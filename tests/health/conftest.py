@@ -14,6 +14,6 @@ def pager(world, server):
 def provider(world, pager):
     world.ok("PUT", "/channels/pager", {"least_level": "person"})
     limited = LimitedProvider()
-    world.script, pager.watches = limited, pager.watches[:1]
+    world.script, pager.evaluators = limited, pager.evaluators[:1]
     world.define(STEADY)
     return limited

@@ -1,10 +1,10 @@
-"""An alert channel on loopback, and the watch that feeds it."""
+"""An alert channel on loopback, and the evaluator that feeds it."""
 
 from django.utils import timezone
 
 from tasks_app.models import Worker
 from tasks_app.notify.alerts import outbox
-from tasks_app.notify.alerts.watch import Watch
+from tasks_app.notify.alerts.evaluator import Evaluator
 from tests.support.script import Answer
 
 KEY = "hunter2hunter2"
@@ -13,10 +13,10 @@ POLLED = 2  # seconds at the end of each step, since a simulated poller costs ti
 
 
 class Pager:
-    """A channel that takes every level, and two processes that keep watch."""
+    """A channel that takes every level, and two processes that evaluate alerts."""
 
     def __init__(self, world, server):
-        self.world, self.server, self.watches = world, server, [Watch(), Watch()]
+        self.world, self.server, self.evaluators = world, server, [Evaluator(), Evaluator()]
         self.url = f"{server.url.replace('http', 'json')}/pager/{KEY}"
         server.on(ROUTE, Answer())
         world.ok("PUT", "/channels/pager", {"url": self.url, "least_level": "notice"})
@@ -29,9 +29,9 @@ class Pager:
                 Worker.objects.update_or_create(name="worker", defaults={"beat_at": timezone.now()})
             else:
                 self.world.skip(step)
-            for watch in self.watches:
-                watch.look()
-            for channel_id in outbox.channels_with_mail():
+            for evaluator in self.evaluators:
+                evaluator.evaluate()
+            for channel_id in outbox.channels_with_due_messages():
                 outbox.send_due(channel_id)
 
     @property

@@ -18,4 +18,4 @@ def post(parcel):
 
 def deliver():
     while parcels := list(queue.collect()):
-        queue.settle([post(parcel) for parcel in parcels])
+        queue.record_answers([post(parcel) for parcel in parcels])

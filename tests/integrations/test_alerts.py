@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from tasks_app.models import Alert, AuditEntry, Channel, PollingProfile, Provider, Task, User
-from tasks_app.notify.alerts.watch import Watch
+from tasks_app.notify.alerts.evaluator import Evaluator
 from tasks_app.notify.webhooks import queue
 from tasks_app.tasks import create
 from tasks_app.tasks.calls import perform_now
@@ -204,7 +204,7 @@ def test_a_stopped_poller_is_told_once_and_a_restart_never(world, pager):
     pager.run(40, poller=False)
     pager.run(5)
     world.skip(HOUR)  # everything was stopped
-    pager.watches = [Watch(), Watch()]
+    pager.evaluators = [Evaluator(), Evaluator()]
     pager.run(20, poller=False)
     assert pager.titles == []
     pager.run(300, step=20, poller=False)
@@ -262,9 +262,9 @@ import datetime, sys, threading
 
 def start(thread, start=threading.Thread.start):
     if thread.name == "alerts":
-        watch = sys.modules["tasks_app.notify.alerts.watch"]
-        watch.KINDS["poller_stopped"] = watch.KINDS["poller_stopped"]._replace(hold=0)
-        watch.SETTLES_AFTER = datetime.timedelta(0)
+        evaluator = sys.modules["tasks_app.notify.alerts.evaluator"]
+        evaluator.KINDS["poller_stopped"] = evaluator.KINDS["poller_stopped"]._replace(pending_for=0)
+        evaluator.RESOLVES_AFTER = datetime.timedelta(0)
     start(thread)
 
 threading.Thread.start = start

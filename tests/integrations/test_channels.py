@@ -15,13 +15,13 @@ from tasks_app.common.errors import Invalid
 from tasks_app.models import Channel
 from tasks_app.net import socket_guard
 from tasks_app.notify.alerts import channels
-from tasks_app.notify.alerts.wording import Words
+from tasks_app.notify.alerts.wording import Notification
 from tests.support.machine import free_port
 from tests.support.script import Answer
 
 KEY = "hunter2hunter2"
 LINK = "https://longwatch.example.com/tasks/?provider=acme&flag=unknown_status"
-WORDS = Words("warning", "Needs a person: acme", f"It says “on_hold”.\n{LINK}")
+WORDS = Notification("warning", "Needs a person: acme", f"It says “on_hold”.\n{LINK}")
 
 
 def send(url):

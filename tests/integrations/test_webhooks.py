@@ -74,7 +74,7 @@ def test_a_leased_delivery_goes_to_another_worker_only_once_its_lease_is_over(wo
     assert world.api("POST", "/webhooks/ours/replay", {"delivery_id": lost.delivery_id}).json() == {"replayed": 0}
     world.skip(6)
     deliver()
-    queue.settle([post(lost)])
+    queue.record_answers([post(lost)])
     assert [(delivery["state"], len(delivery["tries"])) for delivery in log(world)] == [("delivered", 1)]
 
 

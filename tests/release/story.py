@@ -8,7 +8,7 @@ from dashboard.processes import poller_task
 from tasks_app.accounts import tokens
 from tasks_app.config import samples
 from tasks_app.models import Call, Provider, Retention, Task, Worker, clock
-from tasks_app.notify.alerts.watch import Watch
+from tasks_app.notify.alerts.evaluator import Evaluator
 from tasks_app.notify.upkeep import tidy
 from tasks_app.providers.account import account_of
 from tasks_app.rules.roles import COMMAND_LINE, Role
@@ -35,7 +35,7 @@ def told(world):
     world.run(130)
     tidy()
     world.api("DELETE", f"/silences/{scene.silence}")
-    Watch().look()  # with nothing silenced, it writes its messages
+    Evaluator().evaluate()  # with nothing silenced, it writes its messages
     world.ok("POST", "/silences", {"seconds": 600, "reason": "Maintenance."})
     browser = Client()
     browser.post("/login/", {"username": "support", "password": "a wrong password"})

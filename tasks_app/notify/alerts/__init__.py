@@ -1,1 +1,4 @@
-"""Alerts are about states, not tasks: `troubles` finds them, `watch` decides what is said, `channels` sends it."""
+"""Alerts are about states, not tasks.
+
+`conditions` finds what is wrong, `evaluator` opens and resolves alerts, and `outbox` sends their messages.
+"""

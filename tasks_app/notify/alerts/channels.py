@@ -13,7 +13,7 @@ from tasks_app.common.masking import MASK
 from tasks_app.common.text import storable
 from tasks_app.models import Channel, clock
 from tasks_app.net import socket_guard
-from tasks_app.notify.alerts.wording import Words
+from tasks_app.notify.alerts.wording import Notification
 
 if TYPE_CHECKING:
     import apprise
@@ -32,13 +32,16 @@ _CAUSES = {
 
 
 def service_for(url: str) -> "apprise.NotifyBase":
+    """Returns Apprise's service for a URL, or raises Invalid."""
     import apprise
 
     for library in (apprise.LOGGER_NAME, "urllib3"):  # their own lines can quote the URL
         logging.getLogger(library).propagate = False
     logging.getLogger(apprise.LOGGER_NAME).setLevel(logging.DEBUG)  # or `send` would not be given the cause
     asset = apprise.AppriseAsset(app_id="Longwatch", app_desc="Longwatch", http_redirects=False, async_mode=False)
-    asset.app_url, asset.image_url_mask, asset.image_url_logo = settings.SITE_URL, "", ""
+    asset.app_url = settings.SITE_URL
+    asset.image_url_mask = ""
+    asset.image_url_logo = ""
     if (service := apprise.Apprise.instantiate(url, asset=asset)) is None:
         hint = ". For a receiver of your own, start it with jsons://" if url.lower().startswith("http") else ""
         raise Invalid({"url": f"is not one that Apprise knows, or lacks a part that the service needs{hint}"})
@@ -47,17 +50,23 @@ def service_for(url: str) -> "apprise.NotifyBase":
     return service
 
 
-def send(channel: Channel, words: Words) -> str:
-    """Returns what went wrong, if anything did."""
+def send(channel: Channel, notification: Notification) -> str:
+    """Sends a notification now. Returns what went wrong, or "" if the channel took it."""
     import apprise
 
     try:
-        sender = apprise.Apprise(service_for(url := decrypt(channel.encrypted_url)))
+        url = decrypt(channel.encrypted_url)
+        sender = apprise.Apprise(service_for(url))
     except (CannotDecrypt, Invalid) as error:
         return str(error)
     with socket_guard.guarding() as refused:
         result = sender.notify(
-            words.body, words.title, words.tone, apprise.NotifyFormat.TEXT, timeout=TIMEOUT, log_level=logging.DEBUG
+            notification.body,
+            notification.title,
+            notification.tone,
+            apprise.NotifyFormat.TEXT,
+            timeout=TIMEOUT,
+            log_level=logging.DEBUG,
         )
     if result:
         return ""
@@ -72,11 +81,14 @@ def send(channel: Channel, words: Words) -> str:
 
 
 def without_secrets(text: str, url: str) -> str:
-    """Any part of an Apprise URL can be the secret, even its host."""
+    """Masks each part of the URL in the text, since any part can be the secret, even its host."""
     parts = re.split(r"[?&][^=&]*=|[/:@,#]", url.partition("://")[2])
-    forms = sorted({form for part in parts if len(part) > 3 for form in (part, unquote(part))}, key=len, reverse=True)
-    return re.sub("|".join(map(re.escape, forms)), MASK, text, flags=re.IGNORECASE) if forms else text
+    spellings = {spelling for part in parts if len(part) > 3 for spelling in (part, unquote(part))}
+    if not spellings:
+        return text
+    longest_first = sorted(spellings, key=len, reverse=True)
+    return re.sub("|".join(map(re.escape, longest_first)), MASK, text, flags=re.IGNORECASE)
 
 
-def note_try(channel: Channel, error: str) -> None:
+def record_try(channel: Channel, error: str) -> None:
     Channel.objects.filter(pk=channel.pk).update(tried_at=clock.now(), error=error)

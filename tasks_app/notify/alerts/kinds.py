@@ -11,19 +11,23 @@ from tasks_app.rules.statuses import FLAGS_BY_NAME, UNFINISHED, Status
 class Kind(NamedTuple):
     label: str
     level: Level
-    hold: float  # seconds for which the trouble must stand before it is an alert
+    pending_for: float  # seconds for which its condition must last before an alert opens
     title: str
     advice: str
-    over: str
+    resolved_title: str
 
 
-POLLER_STOPPED, PROVIDER_FAILING, KEY_REJECTED = "poller_stopped", "provider_failing", "key_rejected"
-JOBS_FAILING, QUEUE_STALLED, WEBHOOK_FAILING = "jobs_failing", "queue_stalled", "webhook_failing"
+POLLER_STOPPED = "poller_stopped"
+PROVIDER_FAILING = "provider_failing"
+KEY_REJECTED = "key_rejected"
+JOBS_FAILING = "jobs_failing"
+QUEUE_STALLED = "queue_stalled"
+WEBHOOK_FAILING = "webhook_failing"
 BACKGROUND_WORK_FAILED = "background_work_failed"
 OUT_OF_CREDIT = "out_of_credit"  # a variant of KEY_REJECTED, whose silences and receivers have always covered a 402
 OUTAGES = (POLLER_STOPPED, PROVIDER_FAILING, KEY_REJECTED)
 ABOUT_WAITING_TASKS = (*OUTAGES, QUEUE_STALLED)
-TOLD_ONCE = (*ABOUT_WAITING_TASKS, JOBS_FAILING)
+NOTIFIED_ONCE = (*ABOUT_WAITING_TASKS, JOBS_FAILING)
 CAUSED_BY_OUTAGES = ("submit_uncertain", "read_failing", "client_deadline_exceeded", "result_missing")
 
 KINDS = {
@@ -144,7 +148,7 @@ _VARIANTS = {
     OUT_OF_CREDIT: KINDS[KEY_REJECTED]._replace(
         title="The account at {subject} is out of credit",
         advice="Top up the account. Tasks wait, and carry on by themselves.",
-        over="The account at {subject} has credit again",
+        resolved_title="The account at {subject} has credit again",
     )
 }
 
@@ -154,12 +158,13 @@ def kind_of(alert: Alert) -> Kind:
 
 
 def title_of(alert: Alert) -> str:
+    """Returns the alert's title. It counts the present tasks while the alert is open, and their peak after that."""
     tasks = alert.tasks if alert.tasks and not alert.resolved_at else alert.most_tasks
     return kind_of(alert).title.format(subject=alert.subject, tasks=counted(tasks))
 
 
 def path_of(alert: Alert) -> str:
-    """The page that lists the tasks that it counts."""
+    """Returns the path of the page that shows what the alert is about, which is mostly a list of its tasks."""
     if alert.kind == BACKGROUND_WORK_FAILED:
         return alert.page or "/alerts/"
     if alert.kind == WEBHOOK_FAILING:

@@ -1,4 +1,4 @@
-"""Keeps the watch from a supervisor, the one process that outlives a poller."""
+"""Evaluates alerts and sends their messages. It runs in the supervisor, the one process that outlives a poller."""
 
 import logging
 import threading
@@ -9,50 +9,55 @@ from django.db import connection
 
 from tasks_app.models import DATABASE_TROUBLE
 from tasks_app.notify.alerts import outbox
-from tasks_app.notify.alerts.watch import Watch
+from tasks_app.notify.alerts.evaluator import Evaluator
 
 logger = logging.getLogger("longwatch")
 
-_LOOK_EVERY = 2
-_LEAST_REST = 20  # times as long as a look took, so that a huge backlog does not make the watch a load itself
+_EVALUATE_EVERY = 2
+_LEAST_REST = 20  # times as long as an evaluation took, so that a huge backlog does not make this a load itself
 _LONGEST_REST = 10
-_GAP = 20  # seconds without a look, as when a laptop sleeps; a clock that steps back is a gap too
+_GAP = 20  # seconds without an evaluation, as when a laptop sleeps; a clock that steps back is a gap too
 
 
 def start() -> None:
-    threading.Thread(target=_keep_watch, name="alerts", daemon=True).start()
+    threading.Thread(target=_run, name="alerts", daemon=True).start()
 
 
-def _keep_watch() -> None:
-    watch, senders, looked_at = Watch(), dict[int, threading.Thread](), time.time()
+def _run() -> None:
+    evaluator = Evaluator()
+    evaluated_at = time.time()
+    senders: dict[int, threading.Thread] = {}
 
-    def look() -> None:
-        nonlocal looked_at
-        if not 0 <= time.time() - looked_at <= _GAP:
-            watch.interrupt()
-        watch.look()
-        looked_at = time.time()
+    def evaluate() -> None:
+        nonlocal evaluated_at
+        if not 0 <= time.time() - evaluated_at <= _GAP:
+            evaluator.reset()
+        evaluator.evaluate()
+        evaluated_at = time.time()
 
-    def post() -> None:
+    def start_senders() -> None:
         # A thread for each channel, so that a dead one delays no other.
-        for channel_id in outbox.channels_with_mail():
+        for channel_id in outbox.channels_with_due_messages():
             if channel_id not in senders or not senders[channel_id].is_alive():
                 senders[channel_id] = threading.Thread(target=_send, args=[channel_id], daemon=True)
                 senders[channel_id].start()
 
     while True:
         began = time.monotonic()
-        _contained(look)
-        _contained(post)
-        time.sleep(min(max(_LOOK_EVERY, _LEAST_REST * (time.monotonic() - began)), _LONGEST_REST))
+        _run_safely(evaluate)
+        _run_safely(start_senders)
+        took = time.monotonic() - began
+        rest = max(_EVALUATE_EVERY, _LEAST_REST * took)
+        time.sleep(min(rest, _LONGEST_REST))
 
 
 def _send(channel_id: int) -> None:
-    _contained(lambda: outbox.send_due(channel_id))
+    _run_safely(lambda: outbox.send_due(channel_id))
     connection.close()
 
 
-def _contained(work: Callable[[], None]) -> None:
+def _run_safely(work: Callable[[], None]) -> None:
+    """Runs `work`, and lets no error end the loop."""
     try:
         work()
     except DATABASE_TROUBLE:  # which the poller and the web server report

@@ -20,7 +20,7 @@ LONGEST_SILENCE = timedelta(days=30)
 
 @transaction.atomic
 def acknowledge(actor: Actor, alert_id: int) -> Alert:
-    """The first person to do so keeps it."""
+    """Marks an alert as being dealt with. If several people do so, it keeps the name of the first."""
     actor.require(Role.OPERATOR)
     row = Alert.objects.filter(pk=alert_id)
     taken = row.filter(acknowledged_at=None).update(
@@ -35,6 +35,7 @@ def acknowledge(actor: Actor, alert_id: int) -> Alert:
 
 @transaction.atomic
 def silence(actor: Actor, seconds: float, kind: str = "", provider: str = "", reason: str = "") -> Silence:
+    """Stops messages for a time. A blank `kind` or `provider` means all of them."""
     actor.require(Role.OPERATOR)
     if not 0 < seconds <= LONGEST_SILENCE.total_seconds():
         raise Invalid({"seconds": f"must be more than 0 and at most {LONGEST_SILENCE.days} days"})
@@ -56,6 +57,7 @@ def silence(actor: Actor, seconds: float, kind: str = "", provider: str = "", re
 
 
 def scope_of(silence: Silence) -> str:
+    """Says in words which alerts a silence covers."""
     kinds = f"“{KINDS[silence.kind].label}” alerts" if silence.kind else "All alerts"
     return f"{kinds} for {silence.provider.name}" if silence.provider else kinds
 
@@ -79,9 +81,10 @@ def channel_named(actor: Actor, name: str) -> Channel:
 def save_channel(
     actor: Actor, name: str, url: str, least_level: Level, *, only_new: bool = False
 ) -> tuple[Channel, bool]:
-    """With no `url`, a channel keeps the one that it has."""
+    """Adds or changes a channel, and says whether it is new. With no `url`, it keeps the one that it has."""
     actor.require(Role.ADMIN)
-    name, url = plain_name(name), typed("url", url, MAX_ID_LENGTH)
+    name = plain_name(name)
+    url = typed("url", url, MAX_ID_LENGTH)
     values: dict[str, object] = {"least_level": least_level}
     if url:
         service = channels.service_for(url)
@@ -98,8 +101,10 @@ def save_channel(
         if only_new and not created:
             raise Invalid({"name": "is taken"})
         if url:
-            outbox.hurry(channel)
-        detail = f"{channel.service}, from “{least_level.label}” up.{' A new URL.' if url and not created else ''}"
+            outbox.retry_now(channel)
+        detail = f"{channel.service}, from “{least_level.label}” up."
+        if url and not created:
+            detail += " A new URL."
         AuditEntry.record(actor, "channel.saved", name, detail)
     return channel, created
 
@@ -114,6 +119,6 @@ def delete_channel(actor: Actor, name: str) -> None:
 def try_channel(actor: Actor, name: str) -> str:
     """Sends a test message now. Returns what went wrong, if anything did."""
     channel = channel_named(actor, name)
-    error = channels.send(channel, wording.trial(channel.name, actor.name))
-    channels.note_try(channel, error)
+    error = channels.send(channel, wording.test_message(channel.name, actor.name))
+    channels.record_try(channel, error)
     return error

@@ -39,9 +39,10 @@ def save(
     paused: bool = False,
     only_new: bool = False,
 ) -> tuple[Webhook, bool]:
-    """A new webhook starts with the next event. An old one keeps its secret and its place.
+    """Adds or changes a webhook, and says whether it is new.
 
-    With None it keeps its `token` too, so that a change of address never hands one client everyone's tasks.
+    A new webhook starts with the next event. An old one keeps its secret and its cursor. If `token` is None it keeps
+    its token too, so that a change of address never hands one client everyone's tasks.
     """
     actor.require(Role.ADMIN)
     name = plain_name(name)
@@ -89,13 +90,15 @@ def _secret_can_be_read(webhook: Webhook) -> bool:
 
 
 def origin(webhook: Webhook) -> str:
-    """The rest of an address may hold a token."""
+    """Returns the part of the webhook's address that may be shown. The rest may hold a token."""
     return addresses.origin_of(addresses.parse_url(webhook.url))
 
 
 def _described(webhook: Webhook) -> str:
     whose = f" of token {webhook.token.name}" if webhook.token else ""
-    return f"{', '.join(webhook.types) or 'All events'}{whose}, to {origin(webhook)}.{' Paused.' * webhook.paused}"
+    types = ", ".join(webhook.types) or "All events"
+    paused = " Paused." if webhook.paused else ""
+    return f"{types}{whose}, to {origin(webhook)}.{paused}"
 
 
 @transaction.atomic
@@ -108,10 +111,14 @@ def delete(actor: Actor, name: str) -> None:
 
 @transaction.atomic
 def rotate_secret(actor: Actor, name: str) -> Webhook:
-    """Deliveries are signed with both secrets for a day, so that the receiver can change over without a gap."""
+    """Gives the webhook a new secret.
+
+    Deliveries are signed with both for a day, so that the receiver can change over without a gap.
+    """
     webhook = named(actor, name)
     webhook.encrypted_old_secret = webhook.encrypted_secret if _secret_can_be_read(webhook) else ""
-    webhook.encrypted_secret, webhook.rotated_at = encrypt(message.new_secret()), clock.now()
+    webhook.encrypted_secret = encrypt(message.new_secret())
+    webhook.rotated_at = clock.now()
     webhook.save(update_fields=["encrypted_secret", "encrypted_old_secret", "rotated_at"])
     AuditEntry.record(actor, "webhook.secret_rotated", webhook.name)
     return webhook
@@ -124,8 +131,10 @@ def replay(actor: Actor, name: str, delivery_id: int | None = None) -> int:
     list(Webhook.objects.select_for_update().filter(pk=webhook.pk))
     if delivery_id is None:
         chosen = webhook.deliveries.filter(state__in=[Delivery.State.PENDING, Delivery.State.GIVEN_UP])
-    elif not (chosen := webhook.deliveries.filter(pk=delivery_id)).exists():
-        raise NotFound("There is no such delivery.")
+    else:
+        chosen = webhook.deliveries.filter(pk=delivery_id)
+        if not chosen.exists():
+            raise NotFound("There is no such delivery.")
     afresh = {"state": Delivery.State.PENDING, "tries": 0, "queued_at": now, "due_at": now, "lease_until": None}
     count = chosen.exclude(lease_until__gt=now).update(**afresh)
     if count:
@@ -138,8 +147,8 @@ def send_test(actor: Actor, name: str) -> message.Try:
     body = message.encoded({"type": "webhook.test", "at": clock.now(), "task": None})
 
     async def post() -> message.Answer:
-        async with HttpClient() as outbound:
-            return await message.post(outbound, webhook, f"msg_test_{secrets.token_hex(8)}", body)
+        async with HttpClient() as client:
+            return await message.post(client, webhook, f"msg_test_{secrets.token_hex(8)}", body)
 
     return asyncio.run(post()).tried
 
@@ -150,6 +159,7 @@ def log_of(webhook: Webhook, state: str = "") -> QuerySet[Delivery]:
 
 
 def undelivered(webhook: Webhook) -> dict[str, int]:
+    """Counts the webhook's pending and given-up deliveries."""
     states = [Delivery.State.PENDING.value, Delivery.State.GIVEN_UP.value]
     counts = webhook.deliveries.filter(state__in=states).values_list("state").annotate(n=Count("*"))
     return dict.fromkeys(states, 0) | dict(counts)

@@ -41,7 +41,7 @@ def new_secret() -> str:
 
 
 def message_id(task_uid: str, event_id: int) -> str:
-    """The same for every try and replay, and never that of another installation's event."""
+    """Returns the `webhook-id`: the same for every try and replay, and never that of another installation's event."""
     return f"msg_{task_uid}_{event_id}"
 
 
@@ -50,11 +50,13 @@ def encoded(body: object) -> bytes:
 
 
 def old_secret_until(webhook: Webhook) -> datetime | None:
+    """Returns until when deliveries are also signed with the previous secret, or None if they are not."""
     until = webhook.rotated_at and webhook.rotated_at + OLD_SECRET_LASTS
     return until if until and until > clock.now() else None
 
 
-async def post(outbound: HttpClient, webhook: Webhook, identifier: str, body: bytes, limit: float = TIMEOUT) -> Answer:
+async def post(client: HttpClient, webhook: Webhook, identifier: str, body: bytes, limit: float = TIMEOUT) -> Answer:
+    """Signs and sends one body, within `limit` seconds. A failure is returned, not raised."""
     began = clock.now()
 
     def tried(http_status: int | None, error: str | None) -> Try:
@@ -63,14 +65,20 @@ async def post(outbound: HttpClient, webhook: Webhook, identifier: str, body: by
 
     try:
         keys = _secrets(webhook)
-        reply = await outbound.send(_signed(webhook.url, keys, identifier, body, began), limit)
+        reply = await client.send(_signed(webhook.url, keys, identifier, body, began), limit)
     except (NoReply, CannotDecrypt) as error:
         return Answer(tried(None, str(error)))
     if 200 <= reply.code < 300:
         return Answer(tried(reply.code, None))
-    said = " ".join(Mask(*keys).text(reply.text[: 10 * _EXCERPT]).split())[:_EXCERPT]
-    said = "redirects are not followed" if 300 <= reply.code < 400 else said
-    return Answer(tried(reply.code, f"HTTP {reply.code}: {said}".removesuffix(": ")), reply.retry_after(began) or 0)
+    reason = "redirects are not followed" if 300 <= reply.code < 400 else _excerpt(reply.text, keys)
+    summary = f"HTTP {reply.code}: {reason}".removesuffix(": ")
+    return Answer(tried(reply.code, summary), reply.retry_after(began) or 0)
+
+
+def _excerpt(text: str, keys: list[str]) -> str:
+    """Returns the start of a receiver's reply on one line, with the signing secrets masked."""
+    masked = Mask(*keys).text(text[: 10 * _EXCERPT])
+    return " ".join(masked.split())[:_EXCERPT]
 
 
 def _secrets(webhook: Webhook) -> list[str]:

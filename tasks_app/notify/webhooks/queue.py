@@ -1,4 +1,4 @@
-"""The deliveries in the database: made from stored events, leased, and settled."""
+"""The deliveries in the database: made from stored events, leased, and updated after each try."""
 
 import logging
 import random
@@ -30,7 +30,9 @@ _TRIES_LOGGED = 25
 
 
 @dataclass(frozen=True)
-class Parcel:
+class LeasedDelivery:
+    """A delivery that this worker may send until `lease`, with its body."""
+
     webhook: Webhook
     delivery_id: int
     lease: datetime
@@ -38,7 +40,7 @@ class Parcel:
     body: bytes
 
 
-def collect(full: Sequence[int] = ()) -> Iterator[Parcel]:
+def collect(full: Sequence[int] = ()) -> Iterator[LeasedDelivery]:
     """Queues new events and leases what is due, except for the `full` webhooks. With no work, it takes no lock."""
     webhooks = list(Webhook.objects.filter(paused=False))
     newest = events.newest_id() if webhooks else 0
@@ -49,15 +51,19 @@ def collect(full: Sequence[int] = ()) -> Iterator[Parcel]:
             if (webhook := Webhook.objects.select_for_update().filter(pk=seen.pk, paused=False).first()) is None:
                 continue
             _queue_new_events(webhook, newest)
-            ready, lease = [] if webhook.pk in full else _ready(webhook), clock.now() + LEASE
+            ready = [] if webhook.pk in full else _ready(webhook)
+            lease = clock.now() + LEASE
             _rows(ready).update(lease_until=lease, due_at=lease)
-        yield from _packed(webhook, ready, lease)
+        yield from _with_bodies(webhook, ready, lease)
 
 
 def _queue_new_events(webhook: Webhook, newest: int) -> None:
+    """Makes a delivery of each event in the next batch, and moves the webhook's cursor past them."""
     if newest <= webhook.cursor:
         return
-    through = next(iter(events.between(webhook.cursor, newest).values_list("id", flat=True)[_BATCH:][:1]), newest)
+    event_ids = events.between(webhook.cursor, newest).values_list("id", flat=True)
+    end_of_batch = list(event_ids[_BATCH : _BATCH + 1])
+    through = end_of_batch[0] if end_of_batch else newest
     new = events.between(webhook.cursor, through, owner_id=webhook.token_id, types=webhook.types)
     now = clock.now()
     Delivery.objects.bulk_create(
@@ -69,10 +75,14 @@ def _queue_new_events(webhook: Webhook, newest: int) -> None:
 
 
 def _ready(webhook: Webhook) -> list[Delivery]:
-    """One at a time for each task, so that a receiver that works hears of a task's events in order."""
+    """Returns the due deliveries that may be sent now.
+
+    A task has one in flight at a time, so that a receiver that works hears of its events in order.
+    """
     now = clock.now()
     in_flight = list(webhook.deliveries.filter(lease_until__gt=now).values_list("event__task_id", flat=True))
-    busy, ready = set(in_flight), list[Delivery]()
+    busy = set(in_flight)
+    ready: list[Delivery] = []
     if (room := AT_ONCE - len(in_flight)) > 0:
         due = webhook.deliveries.filter(due_at__lte=now).select_related("event").order_by("due_at", "id")
         for delivery in due[: 4 * AT_ONCE]:
@@ -82,64 +92,77 @@ def _ready(webhook: Webhook) -> list[Delivery]:
     return ready
 
 
-def _packed(webhook: Webhook, leased: list[Delivery], lease: datetime) -> list[Parcel]:
-    """Outside the transaction, since a result can be large. What does not fit in memory at once is put back."""
-    if not leased:
+def _with_bodies(webhook: Webhook, deliveries: list[Delivery], lease: datetime) -> list[LeasedDelivery]:
+    """Builds the body of each delivery, and releases those that do not fit in memory at once.
+
+    It runs outside the transaction, since a result can be large.
+    """
+    if not deliveries:
         return []
     actor = webhook.token.actor if webhook.token else Actor(f"webhook:{webhook.name}", Role.ADMIN)
-    packed = events.event_objects([delivery.event for delivery in leased], actor, largest_input=LARGEST_INPUT)
-    by_event = {delivery.event_id: delivery for delivery in leased}
-    parcels = [
-        Parcel(
+    objects = events.event_objects([delivery.event for delivery in deliveries], actor, largest_input=LARGEST_INPUT)
+    by_event = {delivery.event_id: delivery for delivery in deliveries}
+    messages = [
+        LeasedDelivery(
             webhook,
             by_event.pop(event.id).pk,
             lease,
             message_id(event.task.id, event.id),
             encoded(event.model_dump()),
         )
-        for event in packed
+        for event in objects
     ]
     if by_event:
         _rows(list(by_event.values())).filter(lease_until=lease).update(lease_until=None, due_at=F("queued_at"))
-    return parcels
+    return messages
 
 
-def settle(answers: Sequence[tuple[Parcel, Answer | None]]) -> None:
-    """With no answer, the call was never made or was cut short by our own stop, and counts as no try."""
-    for webhook_id in sorted({parcel.webhook.pk for parcel, _ in answers}):
+def record_answers(answers: Sequence[tuple[LeasedDelivery, Answer | None]]) -> None:
+    """Stores what came of each POST, and ends its lease.
+
+    With no answer, the call was never made or was cut short by our own stop, and counts as no try.
+    """
+    for webhook_id in sorted({leased.webhook.pk for leased, _ in answers}):
         with transaction.atomic():
             if webhook := Webhook.objects.select_for_update().filter(pk=webhook_id).first():
-                _settle(webhook, [each for each in answers if each[0].webhook.pk == webhook_id])
+                _record_for_webhook(
+                    webhook, [(leased, answer) for leased, answer in answers if leased.webhook.pk == webhook_id]
+                )
 
 
-def _settle(webhook: Webhook, answers: Sequence[tuple[Parcel, Answer | None]]) -> None:
-    deliveries, changes = Delivery.objects.in_bulk([parcel.delivery_id for parcel, _ in answers]), []
-    for parcel, answer in answers:
-        delivery = deliveries.get(parcel.delivery_id)
-        if delivery is None or delivery.lease_until != parcel.lease:
+def _record_for_webhook(webhook: Webhook, answers: Sequence[tuple[LeasedDelivery, Answer | None]]) -> None:
+    deliveries = Delivery.objects.in_bulk([leased.delivery_id for leased, _ in answers])
+    changes = []
+    for leased, answer in answers:
+        delivery = deliveries.get(leased.delivery_id)
+        if delivery is None or delivery.lease_until != leased.lease:
             continue  # another worker has taken it over
         delivery.lease_until, delivery.due_at = None, delivery.queued_at
         if answer:
-            _record(webhook, delivery, answer)
+            _record_try(webhook, delivery, answer)
         fields = ("state", "tries", "due_at", "lease_until", "log")
         changes.append(([delivery.pk], {name: getattr(delivery, name) for name in fields}))
     update_rows(Delivery, ["id"], changes)
     webhook.save(update_fields=["delivered_at", "failing_since", "delivered", "failed_tries", "given_up"])
 
 
-def _record(webhook: Webhook, delivery: Delivery, answer: Answer) -> None:
+def _record_try(webhook: Webhook, delivery: Delivery, answer: Answer) -> None:
+    """Marks the delivery as delivered, as given up, or as due again after a wait."""
     now, error = clock.now(), answer.tried.error
     delivery.tries += 1
     delivery.log = [*delivery.log, answer.tried.model_dump(mode="json")][-_TRIES_LOGGED:]
     if error is None:
         delivery.state, delivery.due_at = Delivery.State.DELIVERED, None
-        webhook.delivered, webhook.delivered_at, webhook.failing_since = webhook.delivered + 1, now, None
+        webhook.delivered += 1
+        webhook.delivered_at = now
+        webhook.failing_since = None
         return
     if not webhook.failing_since:
         # Not the error itself, which may quote the receiver, and so an input.
         fields = {"webhook": webhook.name, "http_status": answer.tried.http_status}
         logger.warning("webhook_failing", extra={"fields": fields})
-    webhook.failed_tries, webhook.failing_since = webhook.failed_tries + 1, webhook.failing_since or now
+        webhook.failing_since = now
+    webhook.failed_tries += 1
     if delivery.tries > len(WAITS):
         delivery.state, delivery.due_at = Delivery.State.GIVEN_UP, None
         webhook.given_up += 1
@@ -149,15 +172,18 @@ def _record(webhook: Webhook, delivery: Delivery, answer: Answer) -> None:
 
 
 def tidy() -> bool:
-    """Bounds the queue and the log. Returns whether there is more to do."""
-    now, more = clock.now(), False
+    """Gives up on a stale backlog, and deletes old deliveries. Returns whether there is more to do."""
+    now = clock.now()
+    more = False
     # A receiver that never answers takes the whole timeout each time, so its backlog would outgrow the tries.
     for webhook in Webhook.objects.filter(paused=False, failing_since__lt=now - _BACKLOG_LASTS):
         stale = webhook.deliveries.filter(state=Delivery.State.PENDING, queued_at__lt=now - _BACKLOG_LASTS)
         with transaction.atomic():
             row = Webhook.objects.select_for_update().filter(pk=webhook.pk)
+            if row.first() is None:  # deleted meanwhile
+                continue
             batch = stale.filter(pk__in=stale.values("pk")[:_BATCH]).exclude(lease_until__gt=now)
-            count = batch.update(state=Delivery.State.GIVEN_UP, due_at=None, lease_until=None) if row.first() else 0
+            count = batch.update(state=Delivery.State.GIVEN_UP, due_at=None, lease_until=None)
             row.update(given_up=F("given_up") + count)
         more |= count == _BATCH
     old = Delivery.objects.filter(queued_at__lt=now - KEPT_FOR).exclude(state=Delivery.State.PENDING)

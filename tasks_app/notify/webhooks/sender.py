@@ -13,57 +13,58 @@ from tasks_app.models import DATABASE_TROUBLE, clock
 from tasks_app.net.client import HttpClient
 from tasks_app.notify.webhooks import message, queue
 from tasks_app.notify.webhooks.message import Answer
-from tasks_app.notify.webhooks.queue import Parcel
+from tasks_app.notify.webhooks.queue import LeasedDelivery
 
 logger = logging.getLogger("longwatch")
 
 _TICK = 0.25
 _BUSY_TICK = 0.03  # after a success, since the task's next event may be waiting for it
-_LAST_MOMENT = 1.0
+_STOP_GRACE = 1.0  # seconds that calls in flight get when the sender stops
 _SHORTEST_CALL = 5
 _BYTES_IN_FLIGHT = 16 * MIB  # for one webhook
 
-Answers = list[tuple[Parcel, Answer | None]]
+Answers = list[tuple[LeasedDelivery, Answer | None]]
 
 
 async def deliver(stopping: asyncio.Event) -> None:
     with ThreadPoolExecutor(1, "sender-database") as database:
-        async with HttpClient() as outbound:
-            await Sender(database, outbound).run(stopping)
+        async with HttpClient() as client:
+            await Sender(database, client).run(stopping)
         database.submit(lambda: connection.close())
 
 
 class Sender:
-    def __init__(self, database: ThreadPoolExecutor, outbound: HttpClient) -> None:
-        self._database, self._outbound = database, outbound
-        self._calls: dict[asyncio.Task[Answer | None], Parcel] = {}
+    def __init__(self, database: ThreadPoolExecutor, client: HttpClient) -> None:
+        self._database, self._client = database, client
+        self._calls: dict[asyncio.Task[Answer | None], LeasedDelivery] = {}
         self._answers: Answers = []
         self._delivered = asyncio.Event()
 
     async def run(self, stopping: asyncio.Event) -> None:
         while not stopping.is_set():
-            for parcel in await self._tick(collect=True):
-                call = asyncio.create_task(self._post(parcel))
+            for leased in await self._tick(collect=True):
+                call = asyncio.create_task(self._post(leased))
                 call.add_done_callback(self._finish)
-                self._calls[call] = parcel
+                self._calls[call] = leased
             with contextlib.suppress(TimeoutError):
                 await asyncio.wait_for(self._delivered.wait(), _TICK - _BUSY_TICK)
             await asyncio.sleep(_BUSY_TICK)
         if calls := list(self._calls):
-            for call in (await asyncio.wait(calls, timeout=_LAST_MOMENT))[1]:
+            _, unfinished = await asyncio.wait(calls, timeout=_STOP_GRACE)
+            for call in unfinished:
                 call.cancel()
             await asyncio.wait(calls)
         await self._tick(collect=False)
 
-    async def _post(self, parcel: Parcel) -> Answer | None:
+    async def _post(self, leased: LeasedDelivery) -> Answer | None:
         # It must be over before another worker could take it over.
-        limit = min(message.TIMEOUT, int((parcel.lease - clock.now()).total_seconds()) - 1)
+        limit = min(message.TIMEOUT, int((leased.lease - clock.now()).total_seconds()) - 1)
         if limit < _SHORTEST_CALL:
             return None
         try:
-            return await message.post(self._outbound, parcel.webhook, parcel.message_id, parcel.body, limit)
+            return await message.post(self._client, leased.webhook, leased.message_id, leased.body, limit)
         except Exception:
-            logger.exception("delivery_failed", extra={"fields": {"webhook": parcel.webhook.name}})
+            logger.exception("delivery_failed", extra={"fields": {"webhook": leased.webhook.name}})
             return Answer(message.Try(at=clock.now(), seconds=0, error="Longwatch has a fault: see its log"))
 
     def _finish(self, call: asyncio.Task[Answer | None]) -> None:
@@ -72,21 +73,22 @@ class Sender:
         if answer and not answer.tried.error:
             self._delivered.set()
 
-    async def _tick(self, *, collect: bool) -> list[Parcel]:
+    async def _tick(self, *, collect: bool) -> list[LeasedDelivery]:
+        """Stores the answers that have come in. With `collect`, it also leases and returns what is due."""
         answers, self._answers = self._answers, []
         self._delivered.clear()
         in_flight = Counter[int]()
-        for parcel in self._calls.values():
-            in_flight[parcel.webhook.pk] += len(parcel.body)
+        for leased in self._calls.values():
+            in_flight[leased.webhook.pk] += len(leased.body)
         full = [webhook_id for webhook_id, size in in_flight.items() if size > _BYTES_IN_FLIGHT]
 
-        parcels: list[Parcel] = []
+        messages: list[LeasedDelivery] = []
 
         def work() -> None:
             try:
-                queue.settle(answers)
+                queue.record_answers(answers)
                 answers.clear()
-                parcels.extend(queue.collect(full) if collect else ())
+                messages.extend(queue.collect(full) if collect else ())
             except DATABASE_TROUBLE:  # which the poller reports
                 connection.close()
             except Exception:  # the leases run out, and the deliveries are made again
@@ -94,5 +96,5 @@ class Sender:
                 answers.clear()
 
         await asyncio.get_running_loop().run_in_executor(self._database, work)
-        self._answers[:0] = answers
-        return parcels
+        self._answers = answers + self._answers  # any that could not be stored are tried again
+        return messages

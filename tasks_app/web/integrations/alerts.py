@@ -10,8 +10,8 @@ from django.views.decorators.http import require_http_methods, require_POST
 
 from tasks_app.models import Alert, Channel, Level, Provider, Silence
 from tasks_app.notify.alerts import manage
+from tasks_app.notify.alerts.evaluator import resolves_at
 from tasks_app.notify.alerts.kinds import ABOUT_WAITING_TASKS, KINDS, kind_of, path_of, title_of
-from tasks_app.notify.alerts.watch import settles_at
 from tasks_app.rules.roles import Actor, Role
 from tasks_app.web.guard import requires
 from tasks_app.web.problems import shown_on
@@ -53,7 +53,7 @@ class Row:
         self.title, self.path, self.advice = title_of(alert), path_of(alert), kind_of(alert).advice
         self.tone, self.icon = _LOOKS[alert.level]
         self.counts_waiting = alert.kind in ABOUT_WAITING_TASKS
-        self.closes_at = alert.clear_since and settles_at(alert)
+        self.closes_at = alert.clear_since and resolves_at(alert)
 
     @property
     def silenced_until(self) -> datetime | None:

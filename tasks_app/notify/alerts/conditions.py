@@ -30,7 +30,7 @@ from tasks_app.rules.admission import Blocker
 from tasks_app.rules.health import Fault, Health, Standstill
 from tasks_app.rules.statuses import UNFINISHED, Flag, flag_names
 
-_HOLD_WHILE_CALLS_FAIL = 120  # time for an outage to show itself, and speak for its flags
+_PENDING_WHILE_CALLS_FAIL = 120  # time for an outage to show itself, and inhibit the alerts about its flags
 _WEBHOOK_FAILS_FOR = timedelta(minutes=10)
 _WORDS_SHOWN = 5
 _LONGEST_SUBJECT = 64
@@ -43,45 +43,52 @@ _REMEDIES: dict[Blocker | None, str] = {
 
 
 @dataclass(frozen=True)
-class Trouble:
-    key: str
+class Condition:
+    """Something that is wrong now. It becomes an alert once it has lasted for `pending_for` seconds."""
+
+    key: str  # at most one alert is open for each
     kind: str
     provider: Provider | None = None
     subject: str = ""
     tasks: int = 0
     detail: str = ""
-    longer_hold: float = 0
+    least_pending_for: float = 0
     variant: str = ""
     page: str = ""
-    since: datetime | None = None  # where it began well before it could be called trouble
-    is_sure: bool = True  # else it only keeps an open alert from closing
+    since: datetime | None = None  # if it began well before it could be detected
+    is_confirmed: bool = True  # else it only keeps an open alert from closing
 
     @property
-    def hold(self) -> float:
-        return max(self.longer_hold, KINDS[self.kind].hold)
+    def pending_for(self) -> float:
+        return max(self.least_pending_for, KINDS[self.kind].pending_for)
 
 
-def present_troubles(now: datetime) -> dict[str, Trouble]:
-    """Outages come first."""
+def current_conditions(now: datetime) -> dict[str, Condition]:
+    """Returns each condition by its key. Outages come first, so that they can inhibit what they cause."""
     providers = Provider.objects.select_related("state").in_bulk()
     healths = {provider: health_of(provider.state, now) for provider in providers.values()}
     poller = list(_poller())
     found = [*poller, *_providers(healths, has_poller=not poller), *_flags(healths, now), *_webhooks(now)]
     found += _background_work()
-    return {trouble.key: trouble for trouble in found}
+    return {condition.key: condition for condition in found}
 
 
-def _poller() -> Iterator[Trouble]:
+def _poller() -> Iterator[Condition]:
     if not Worker.objects.alive().exists():
-        yield Trouble("poller", POLLER_STOPPED, tasks=_unfinished().total())
+        yield Condition("poller", POLLER_STOPPED, tasks=_unfinished().total())
 
 
 def _unfinished() -> Counter[int]:
-    return Counter(dict(Task.objects.filter(status__in=UNFINISHED).values_list("provider_id").annotate(n=Count("*"))))
+    """Counts the unfinished tasks of each provider."""
+    counts = Task.objects.filter(status__in=UNFINISHED).values_list("provider_id").annotate(n=Count("*"))
+    return Counter(dict(counts))
 
 
-def _providers(healths: dict[Provider, Health], *, has_poller: bool) -> Iterator[Trouble]:
-    """Failing calls and a standstill share one key, since the first brings about the second."""
+def _providers(healths: dict[Provider, Health], *, has_poller: bool) -> Iterator[Condition]:
+    """Yields what is wrong with each provider's calls, queue and jobs.
+
+    Failing calls and a standstill share one key, since the first brings about the second.
+    """
     unfinished = cache(_unfinished)
     for provider, health in healths.items():
         if provider.archived_at and not unfinished()[provider.pk]:
@@ -90,28 +97,29 @@ def _providers(healths: dict[Provider, Health], *, has_poller: bool) -> Iterator
         if health.outage:
             yield _failing_calls(provider, health, health.outage, unfinished()[provider.pk])
         elif health.standstills:
-            yield replace(_standing_still(provider, health.standstills), is_sure=has_poller)
+            yield replace(_standing_still(provider, health.standstills), is_confirmed=has_poller)
         elif unbroken:
-            yield replace(_failing_calls(provider, health, unbroken[0], unfinished()[provider.pk]), is_sure=False)
+            yield replace(_failing_calls(provider, health, unbroken[0], unfinished()[provider.pk]), is_confirmed=False)
         if jobs := health.jobs:
             detail = healthwords.sentence(healthwords.of_jobs(jobs))
-            yield Trouble(f"jobs:{provider.pk}", JOBS_FAILING, provider, provider.name, jobs.failed, detail)
+            yield Condition(f"jobs:{provider.pk}", JOBS_FAILING, provider, provider.name, jobs.failed, detail)
 
 
-def _failing_calls(provider: Provider, health: Health, worst: Fault, tasks: int) -> Trouble:
+def _failing_calls(provider: Provider, health: Health, worst: Fault, tasks: int) -> Condition:
     kind = KEY_REJECTED if worst.failure.is_about_the_account else PROVIDER_FAILING
     detail = " ".join(healthwords.sentence(clause) for _, clause in healthwords.grouped(health.faults))
     variant = OUT_OF_CREDIT if worst.failure.is_for_credit else ""
     key = f"provider:{provider.pk}"
-    return Trouble(key, kind, provider, provider.name, tasks, detail, variant=variant, since=worst.since)
+    return Condition(key, kind, provider, provider.name, tasks, detail, variant=variant, since=worst.since)
 
 
-def _standing_still(provider: Provider, standstills: tuple[Standstill, ...]) -> Trouble:
-    longest, tasks = min(standstills, key=lambda it: it.since), sum(it.waiting for it in standstills)
+def _standing_still(provider: Provider, standstills: tuple[Standstill, ...]) -> Condition:
+    longest = min(standstills, key=lambda it: it.since)
+    tasks = sum(it.waiting for it in standstills)
     none = "Other workloads go, but none of these" if longest.workloads else "None"
     detail = f"{none} has been accepted since {longest.since:%d %b %H:%M} UTC"
     detail += f", because {healthwords.of_standstill(longest)}. {_remedy(longest)}"
-    return Trouble(f"provider:{provider.pk}", QUEUE_STALLED, provider, provider.name, tasks, detail.strip())
+    return Condition(f"provider:{provider.pk}", QUEUE_STALLED, provider, provider.name, tasks, detail.strip())
 
 
 def _remedy(standstill: Standstill) -> str:
@@ -122,7 +130,8 @@ def _remedy(standstill: Standstill) -> str:
     return f"Cancel or abandon those that are stuck: {jobs}."
 
 
-def _flags(healths: dict[Provider, Health], now: datetime) -> Iterator[Trouble]:
+def _flags(healths: dict[Provider, Health], now: datetime) -> Iterator[Condition]:
+    """Yields a condition for each provider and flag that has tasks in need of attention."""
     providers = {provider.pk: provider for provider in healths}
     counts: dict[tuple[int, str], int] = defaultdict(int)
     for flags, provider_id, count in attention.in_doubt(now).values_list("flags", "provider_id").annotate(Count("pk")):
@@ -131,11 +140,13 @@ def _flags(healths: dict[Provider, Health], now: datetime) -> Iterator[Trouble]:
     for (provider_id, name), count in counts.items():
         if provider := providers.get(provider_id):
             detail = _unknown_words(provider) if name == "unknown_status" else ""
-            hold = _HOLD_WHILE_CALLS_FAIL if healths[provider].faults and name in CAUSED_BY_OUTAGES else 0
-            yield Trouble(f"{name}:{provider_id}", name, provider, provider.name, count, detail, hold)
+            may_be_an_outage = healths[provider].faults and name in CAUSED_BY_OUTAGES
+            pending_for = _PENDING_WHILE_CALLS_FAIL if may_be_an_outage else 0
+            yield Condition(f"{name}:{provider_id}", name, provider, provider.name, count, detail, pending_for)
 
 
 def _unknown_words(provider: Provider) -> str:
+    """Returns a sentence that quotes the provider's commonest unknown words."""
     flagged = Task.objects.flagged(Flag.UNKNOWN_STATUS)
     found = flagged.values_list("provider_id", "raw_status").annotate(n=Count("*")).order_by("-n", "raw_status")
     # A chat would take some characters for markup or a mention.
@@ -144,12 +155,12 @@ def _unknown_words(provider: Provider) -> str:
     return f"It says {', '.join(f'“{word}”' for word in words[:_WORDS_SHOWN])}{more}." if words else ""
 
 
-def _webhooks(now: datetime) -> Iterator[Trouble]:
+def _webhooks(now: datetime) -> Iterator[Condition]:
     for webhook in Webhook.objects.filter(paused=False, failing_since__lte=now - _WEBHOOK_FAILS_FOR):
-        yield Trouble(f"webhook:{webhook.pk}", WEBHOOK_FAILING, subject=webhook.name)
+        yield Condition(f"webhook:{webhook.pk}", WEBHOOK_FAILING, subject=webhook.name)
 
 
-def _background_work() -> Iterator[Trouble]:
+def _background_work() -> Iterator[Condition]:
     for job in lately_given_up():
         subject = job.title[:_LONGEST_SUBJECT]
-        yield Trouble(f"background:{subject}", BACKGROUND_WORK_FAILED, subject=subject, page=job.page)
+        yield Condition(f"background:{subject}", BACKGROUND_WORK_FAILED, subject=subject, page=job.page)
