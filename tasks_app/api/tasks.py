@@ -10,7 +10,7 @@ from pydantic import BaseModel, BeforeValidator, Field
 from tasks_app.api.base import ERRORS, ApiRequest, Page, Paging, Strict
 from tasks_app.api.waiting import Waiting, task_topic, wait_for
 from tasks_app.common.errors import Invalid, NotFound
-from tasks_app.common.numbers import NotATruth
+from tasks_app.common.numbers import NotABoolean
 from tasks_app.common.text import folded, storable
 from tasks_app.models import Call, Decision, Task
 from tasks_app.notify import events
@@ -38,10 +38,10 @@ class NewTask(Strict):
     reference: Text = Field(None, description="Your own name for the task, such as an order number.")
     tags: list[str] | None = None
     profile: str | None = Field(None, description="Without it, the workload's or the provider's.")
-    priority: Annotated[int, NotATruth] | None = Field(
+    priority: Annotated[int, NotABoolean] | None = Field(
         None, description="From -100 to 100; 0 without it. Among your own waiting tasks, the highest is sent first."
     )
-    expires_in: Annotated[float, NotATruth] | None = Field(
+    expires_in: Annotated[float, NotABoolean] | None = Field(
         None, description="Seconds after which the task, if it is still unsent, is no longer wanted."
     )
 

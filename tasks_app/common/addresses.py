@@ -18,10 +18,13 @@ _NAT64 = ipaddress.ip_network("64:ff9b::/96")
 
 
 class BadAddress(ValueError):
+    """A URL that cannot be called. The message follows its name, as in "base_url is not a valid URL"."""
+
     pass
 
 
 def parse_url(text: str) -> httpx.URL:
+    """Parses an http or https URL that names a host and holds no credentials."""
     try:
         url = httpx.URL(text)
         host, port = url.host, url.port
@@ -38,13 +41,9 @@ def parse_url(text: str) -> httpx.URL:
 
 
 def parse_allowed_url(text: str) -> httpx.URL:
-    """Refuses early what the socket would refuse later. A name can be judged only then, by what it resolves to."""
+    """Parses a URL, and refuses at once a forbidden IP address. A name is checked later, as the socket opens."""
     url = parse_url(text)
-    try:
-        forbidden = is_forbidden(url.host)
-    except ValueError:
-        return url
-    if forbidden:
+    if is_forbidden_literal(url.host):
         raise BadAddress("is a link-local or metadata address, which is never called")
     return url
 
@@ -56,25 +55,46 @@ def origin_of(url: httpx.URL) -> str:
 
 
 def is_forbidden(address: str) -> bool:
-    """Link-local addresses hand out a cloud machine's own credentials. Private ones are allowed: many hosts are."""
+    """Whether an IP address must never be called. Raises ValueError for a name.
+
+    Link-local addresses hand out a cloud machine's own credentials. Private ones are allowed, since many providers are
+    on a private network.
+    """
     ip = ipaddress.ip_address(address.partition("%")[0])
     if isinstance(ip, ipaddress.IPv6Address):
-        ip = ip.ipv4_mapped or (ipaddress.IPv4Address(ip.packed[-4:]) if ip in _NAT64 else ip)
+        if ip.ipv4_mapped:
+            ip = ip.ipv4_mapped
+        elif ip in _NAT64:
+            ip = ipaddress.IPv4Address(ip.packed[-4:])
     return ip.is_link_local or ip.is_multicast or ip in _METADATA
 
 
+def is_forbidden_literal(host: str) -> bool:
+    """Whether a host is a forbidden IP address, written out. False for any name."""
+    try:
+        return is_forbidden(host.strip("[]"))
+    except ValueError:
+        return False
+
+
 def placeholders(template: str) -> set[str]:
+    """The names that a URL template has in braces."""
     if re.search(r"[{}]", _PLACEHOLDER.sub("", template)):
         raise BadAddress("has a brace that is not part of a {name}")
     return {name for _, name in _PLACEHOLDER.findall(template)}
 
 
 def climbs(path: str) -> bool:
-    """Some servers decode before they resolve dots, so encoding alone does not keep a value in its place."""
+    """Whether a path has a `.` or `..` segment.
+
+    Encoding it is not enough: some servers decode before they resolve dots.
+    """
     return bool({".", ".."} & set(re.split(r"[/\\]", path)))
 
 
 def fill(template: str, values: Mapping[str, str | None]) -> str:
+    """Puts values into a URL template, percent-encoded. `{+name}` keeps its value's slashes."""
+
     def encoded(match: re.Match[str]) -> str:
         keeps_slashes, name = match.groups()
         if not (value := values.get(name)):
@@ -87,7 +107,7 @@ def fill(template: str, values: Mapping[str, str | None]) -> str:
 
 
 def with_whole_urls(value: Any, base_url: str, key: str = "") -> Any:
-    """A caller does not know the provider's address, so a relative `url` in a result would be useless to it."""
+    """Resolves each relative `url` in a result against `base_url`, which the caller does not know."""
     if isinstance(value, dict):
         return {name: with_whole_urls(child, base_url, name) for name, child in value.items()}
     if isinstance(value, list):

@@ -11,8 +11,10 @@ def changes(before: Mapping[str, Any], after: Mapping[str, Any], prefix: str = "
     for key in {**before, **after}:
         old, new = before.get(key), after.get(key)
         if isinstance(old, dict) and isinstance(new, dict):
-            reordered = old == new and list(old) != list(new)
-            lines += [f"{prefix}{key}: reordered"] if reordered else changes(old, new, f"{prefix}{key}.")
+            if old == new and list(old) != list(new):
+                lines.append(f"{prefix}{key}: reordered")
+            else:
+                lines += changes(old, new, f"{prefix}{key}.")
         elif old != new:
             lines.append(f"{prefix}{key}: {_spelled(old)} -> {_spelled(new)}")
     return lines

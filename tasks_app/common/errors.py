@@ -1,6 +1,6 @@
 """What a caller can be told. Each has a stable `code` and a `message` that names the cause."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from typing import Self
 
@@ -10,6 +10,8 @@ from tasks_app.common.limits import MAX_INPUT_BYTES, MIB
 
 
 class Problem(Exception):
+    """An error to show to whoever made the request, as a page or as the API's JSON."""
+
     http_status = 400
 
     def __init__(self, code: str, message: str) -> None:
@@ -56,24 +58,29 @@ class Invalid(Problem):
         "int_parsing": "must be a whole number",
     }
 
-    def __init__(self, faults: dict[str, str]) -> None:
+    def __init__(self, faults: dict[str, str], unknown_keys: Collection[str] = ()) -> None:
         super().__init__("invalid", "; ".join(f"{key}: {fault}" if key else fault for key, fault in faults.items()))
         self.faults = faults
+        self.unknown_keys = unknown_keys  # those keys of `faults` that the schema does not have
 
     def under(self, prefix: str) -> "Invalid":
+        """The same faults, with `prefix` put before each key."""
         return Invalid({f"{prefix}.{key}".rstrip("."): fault for key, fault in self.faults.items()})
 
     @classmethod
     def from_validation(cls, error: ValidationError) -> "Invalid":
-        """Leaves out the rejected values, since one of them may be a secret."""
-        faults = {}
+        """Converts pydantic's error. The rejected values are left out, since one of them may be a secret."""
+        faults, unknown_keys = {}, set()
         for detail in error.errors():
             path = [str(part) for part in detail["loc"]]
             cause = detail.get("ctx", {}).get("error")
             if isinstance(cause, FaultAt):
                 path.append(cause.key)
-            faults[".".join(path)] = str(cause or cls.PLAIN_WORDS.get(detail["type"], detail["msg"]))
-        return cls(faults)
+            key = ".".join(path)
+            faults[key] = str(cause or cls.PLAIN_WORDS.get(detail["type"], detail["msg"]))
+            if detail["type"] == "extra_forbidden":
+                unknown_keys.add(key)
+        return cls(faults, unknown_keys)
 
 
 class Faults:
@@ -91,6 +98,7 @@ class Faults:
 
     @contextmanager
     def under(self, prefix: str) -> Iterator[None]:
+        """Catches the faults that its block raises, and keeps them with `prefix` put before each key."""
         try:
             yield
         except Invalid as error:

@@ -2,6 +2,7 @@
 
 import json
 import math
+from collections.abc import Iterable
 from typing import Any
 
 from tasks_app.common.limits import MAX_JSON_DEPTH
@@ -16,7 +17,8 @@ def _finite(literal: str) -> float:
 
 
 def _finite_or_text(literal: str) -> float | str:
-    return number if math.isfinite(number := float(literal)) else literal
+    number = float(literal)
+    return number if math.isfinite(number) else literal
 
 
 _STRICT = json.JSONDecoder(parse_float=_finite, parse_constant=_finite)
@@ -24,7 +26,10 @@ _FORGIVING = json.JSONDecoder(parse_float=_finite_or_text, parse_constant=str)
 
 
 def parse_typed(text: str, envelope: int = 0) -> Any:
-    """What a person or a caller sent, inside `envelope` levels of our own. Raises ValueError with the cause."""
+    """Parses the JSON that a person or a caller sent, or raises ValueError with the cause.
+
+    `envelope` is the number of levels of our own around it, which do not count towards the limit on depth.
+    """
     try:
         return _parse(_STRICT, text.removeprefix("\ufeff"), MAX_JSON_DEPTH + envelope)
     except json.JSONDecodeError as error:
@@ -32,7 +37,10 @@ def parse_typed(text: str, envelope: int = 0) -> Any:
 
 
 def parse_reply(text: str) -> Any:
-    """A provider's body: JSON if it is that, else the text itself. A stray NaN must not hide the status beside it."""
+    """Parses a provider's body: JSON if it is that, else the text itself.
+
+    A stray NaN becomes text, so that it cannot hide the status beside it.
+    """
     try:
         return _parse(_FORGIVING, text, MAX_JSON_DEPTH)
     except ValueError:
@@ -46,7 +54,7 @@ def compact(value: Any) -> str:
 
 
 def same(first: Any, second: Any) -> bool:
-    """Equal as JSON, whatever the order of keys. Python's own comparison takes 1 for true."""
+    """Whether two values are equal as JSON, whatever the order of keys. Python's own comparison takes 1 for true."""
     return json.dumps(first, sort_keys=True) == json.dumps(second, sort_keys=True)
 
 
@@ -55,7 +63,8 @@ def _parse(decoder: json.JSONDecoder, text: str, depth: int) -> Any:
         value = decoder.decode(text)
     except RecursionError:
         raise ValueError(TOO_DEEP) from None
-    if text.count("[") + text.count("{") > depth and deeper_than(value, depth):
+    could_be_too_deep = text.count("[") + text.count("{") > depth  # cheaper than walking the value
+    if could_be_too_deep and deeper_than(value, depth):
         raise ValueError(TOO_DEEP)
     return value
 
@@ -63,11 +72,19 @@ def _parse(decoder: json.JSONDecoder, text: str, depth: int) -> Any:
 def deeper_than(value: Any, depth: int) -> bool:
     level = [value] if isinstance(value, dict | list) else []
     for _ in range(depth):
-        children = (child for parent in level for child in (parent.values() if isinstance(parent, dict) else parent))
-        level = [child for child in children if isinstance(child, dict | list)]
+        level = [child for parent in level for child in _children(parent) if isinstance(child, dict | list)]
     return bool(level)
 
 
+def _children(parent: dict[str, Any] | list[Any]) -> Iterable[Any]:
+    return parent.values() if isinstance(parent, dict) else parent
+
+
+def is_number(value: Any) -> bool:
+    """Whether a parsed value is a JSON number. To `isinstance`, true and false would be numbers too."""
+    return type(value) in (int, float)
+
+
 def as_text(value: Any) -> str | None:
-    """Ids and words are text; numbers and booleans count as their JSON."""
+    """A value as an id or a status word: text as it is, and anything else but None as its JSON."""
     return value if value is None or isinstance(value, str) else json.dumps(value)

@@ -14,6 +14,8 @@ DISTINCTIVE_LENGTH = 8
 
 
 class Mask:
+    """Finds and replaces secrets, as they are and in the encodings in which a provider may echo them."""
+
     def __init__(self, *secrets: str) -> None:
         self._forms = sorted({form for secret in secrets if secret for form in _forms(secret)}, key=len, reverse=True)
 
@@ -21,6 +23,7 @@ class Mask:
         return any(form in text for form in self._forms)
 
     def text(self, text: str, *, even_short: bool = True) -> str:
+        """Masks text. Without `even_short`, secrets under DISTINCTIVE_LENGTH are left, as in ids and keys."""
         for form in self._forms:
             if len(form) >= DISTINCTIVE_LENGTH:
                 text = text.replace(form, MASK)
@@ -29,6 +32,7 @@ class Mask:
         return text
 
     def value(self, value: Any) -> Any:
+        """Masks every key and string of a JSON value."""
         if isinstance(value, dict):
             return {self.text(key, even_short=False): self.value(child) for key, child in value.items()}
         if isinstance(value, list):

@@ -5,10 +5,10 @@ from typing import Any
 from pydantic import BeforeValidator
 
 
-def _not_a_truth(value: Any) -> Any:
+def _refuse_boolean(value: Any) -> Any:
     if isinstance(value, bool):
         raise ValueError("must be a number")
     return value
 
 
-NotATruth = BeforeValidator(_not_a_truth)  # pydantic would take true for 1
+NotABoolean = BeforeValidator(_refuse_boolean)  # pydantic would take true for 1

@@ -15,7 +15,7 @@ _OUTER_SPACE = re.compile(rf"^[\s{_INVISIBLE}]+|(?<![\s{_INVISIBLE}])[\s{_INVISI
 
 
 def storable(text: str) -> str:
-    """Spell out NUL and lone surrogates, which PostgreSQL and UTF-8 refuse."""
+    """Spells out NUL and lone surrogates, which PostgreSQL and UTF-8 refuse."""
     return text.encode(errors="backslashreplace").decode().replace("\0", "\\u0000")
 
 
@@ -52,5 +52,5 @@ def plain_name(name: str) -> str:
 
 
 def matches_any(patterns: Iterable[str], text: str) -> bool:
-    """`*` is the only wildcard."""
+    """Whether the text matches one of the patterns, in which `*` is the only wildcard."""
     return any(fnmatchcase(text, re.sub(r"[?\[]", r"[\g<0>]", pattern)) for pattern in patterns)

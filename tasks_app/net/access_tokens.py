@@ -31,40 +31,48 @@ class AccessToken:
     """What came of one token call: a token, or the reason why there is none."""
 
     asked_at: datetime
-    stands_until: datetime
+    reuse_until: datetime
     token: str = field(default="", repr=False)
     outcome: Outcome = Outcome.NO_CONNECTION
     problem: str = ""
 
     def retire(self) -> None:
-        self.stands_until = min(self.stands_until, self.asked_at + SHORTEST_GAP)
+        """Stops reusing a token that the provider has refused, as soon as SHORTEST_GAP allows a new one."""
+        self.reuse_until = min(self.reuse_until, self.asked_at + SHORTEST_GAP)
 
 
 @dataclass
-class _Slot:
+class _TokenCache:
+    """The latest token call for one secret, whether it has returned or not."""
+
     latest: Future[AccessToken] | None = None
 
 
 @lru_cache(maxsize=1024)
-def _slot(provider_id: int, auth: Auth, secret: str) -> _Slot:
-    return _Slot()
+def _cache_for(provider_id: int, auth: Auth, secret: str) -> _TokenCache:
+    return _TokenCache()
 
 
 async def access_token_for(
     provider_id: int, auth: Auth, secret: str, client: HttpClient, seconds: float
 ) -> AccessToken:
-    """Raises NoReply with KEY_REJECTED or NO_CONNECTION, whatever became of the token call: ours was not sent."""
+    """Returns the cached token, or fetches one, or waits for the call that is fetching it.
+
+    Any failure raises NoReply with KEY_REJECTED or NO_CONNECTION, since the call that needs the token was not sent.
+    """
     with _lock:
-        slot = _slot(provider_id, auth, secret)
-        future = slot.latest
-        if ours_to_ask := future is None or (future.done() and future.result().stands_until <= clock.now()):
-            future = slot.latest = Future()
+        cache = _cache_for(provider_id, auth, secret)
+        future = cache.latest
+        ours_to_ask = future is None or (future.done() and future.result().reuse_until <= clock.now())
+        if ours_to_ask:
+            future = cache.latest = Future()
             future.set_running_or_notify_cancel()  # so that a waiter who gives up cannot cancel it for the rest
     assert future is not None
     if ours_to_ask:
-        access_token = AccessToken(now := clock.now(), now, problem="the token call was interrupted")
+        now = clock.now()
+        access_token = AccessToken(asked_at=now, reuse_until=now, problem="the token call was interrupted")
         try:
-            access_token = await _ask(auth, secret, client, seconds)
+            access_token = await _fetch_token(auth, secret, client, seconds)
         finally:
             future.set_result(access_token)
     elif not future.done():
@@ -72,12 +80,13 @@ async def access_token_for(
             await asyncio.wait_for(asyncio.wrap_future(future), seconds)
     if not future.done():
         raise NoReply(Outcome.NO_CONNECTION, f"not sent: no token came within {seconds:g} s")
-    if not (access_token := future.result()).token:
+    access_token = future.result()
+    if not access_token.token:
         raise NoReply(access_token.outcome, f"not sent: {access_token.problem}")
     return access_token
 
 
-async def _ask(auth: Auth, secret: str, client: HttpClient, seconds: float) -> AccessToken:
+async def _fetch_token(auth: Auth, secret: str, client: HttpClient, seconds: float) -> AccessToken:
     asked_at = clock.now()
 
     def failure(outcome: Outcome, problem: str, wait: float | None = None) -> AccessToken:
@@ -94,7 +103,8 @@ async def _ask(auth: Auth, secret: str, client: HttpClient, seconds: float) -> A
         return failure(Outcome.NO_CONNECTION, f"the token call failed: {error.problem}")
     if token := _token_in(reply):
         lifetime = _lifetime(reply)
-        return AccessToken(asked_at, asked_at + timedelta(seconds=lifetime - min(_RENEW_EARLY, lifetime / 2)), token)
+        margin = min(_RENEW_EARLY, lifetime / 2)
+        return AccessToken(asked_at, asked_at + timedelta(seconds=lifetime - margin), token)
     outcome = Outcome.KEY_REJECTED if reply.code in (400, 401, 403) else Outcome.NO_CONNECTION
     problem = f"the token call gave HTTP {reply.code}: {_explanation(reply, Mask(proof))}"
     return failure(outcome, problem, reply.retry_after(clock.now()))
@@ -116,7 +126,7 @@ def _lifetime(reply: Reply) -> float:
 
 
 def _explanation(reply: Reply, mask: Mask) -> str:
-    """Only the two fields that OAuth defines for an error, since the rest of the reply could hold a token."""
+    """Why a token call failed, from the two fields that OAuth defines for that. The rest could hold a token."""
     body = reply.body if isinstance(reply.body, dict) else {}
-    parts = [part for name in ("error", "error_description") if isinstance(part := body.get(name), str)]
+    parts = [body[name] for name in ("error", "error_description") if isinstance(body.get(name), str)]
     return " ".join(mask.text(", ".join(parts)).split())[:_LONGEST_EXPLANATION] or "no token in the reply"

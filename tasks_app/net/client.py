@@ -23,11 +23,11 @@ _OUR_HEADERS = {"user-agent": "Longwatch", "accept-encoding": "gzip"}
 _LONGEST_CONNECT = 10
 _LONGEST_HEADER = 64 * 1024  # aiohttp's own 8 KiB is less than some cookies and security policies
 _SMALL_REPLY = MIB // 4
-_ROOM_FOR_LARGE_REPLIES = 64 * MIB
+_MEMORY_FOR_LARGE_REPLIES = 64 * MIB
 
 
 class NoReply(Exception):
-    """Only NO_CONNECTION and NOT_SENT promise that the other side received nothing."""
+    """A call got no usable reply. Only NO_CONNECTION and NOT_SENT promise that the other side received nothing."""
 
     def __init__(self, outcome: Outcome, problem: str) -> None:
         super().__init__(problem)
@@ -35,7 +35,7 @@ class NoReply(Exception):
 
 
 class HttpClient:
-    """Use as `async with`, within one event loop."""
+    """Sends requests over pooled connections. Use it as `async with`, within one event loop."""
 
     def __init__(self) -> None:
         self._transports: dict[bool, AiohttpTransport] = {}
@@ -50,7 +50,10 @@ class HttpClient:
             await transport.aclose()
 
     async def send(self, request: Request, seconds: float, *, new_connection: bool = False) -> Reply:
-        """A paid request takes a `new_connection`: an idle one that the server has closed looks like a lost answer."""
+        """Sends a request once and reads the whole reply within `seconds`, or raises NoReply.
+
+        A paid request takes a `new_connection`: an idle one that the server has closed looks like a lost answer.
+        """
         outgoing = httpx.Request(
             request.method,
             request.url,
@@ -109,16 +112,16 @@ class HttpClient:
                 if len(content) > MAX_REPLY_BYTES:
                     raise NoReply(Outcome.UNREADABLE, f"the reply is over {MAX_REPLY_BYTES // MIB} MiB")
                 if len(content) > _SMALL_REPLY:
-                    await self._wait_for_room(reply, len(content))
+                    await self._wait_for_memory(reply, len(content))
         if inflater and content and not inflater.eof:
             raise NoReply(Outcome.DROPPED, "the compressed reply is cut short")
         return content
 
-    async def _wait_for_room(self, reply: Reply, size: int) -> None:
-        """Many large replies at once must not exhaust memory. The oldest always goes on, so there is no deadlock."""
+    async def _wait_for_memory(self, reply: Reply, size: int) -> None:
+        """Pauses a download while large replies hold too much memory. The oldest goes on, so there is no deadlock."""
         self._large[reply] = size
-        # Room is freed by the garbage collector, which cannot set an event.
-        while sum(self._large.values()) > _ROOM_FOR_LARGE_REPLIES and next(iter(self._large)) is not reply:  # noqa: ASYNC110
+        # Memory is freed by the garbage collector, which cannot set an event.
+        while sum(self._large.values()) > _MEMORY_FOR_LARGE_REPLIES and next(iter(self._large)) is not reply:  # noqa: ASYNC110
             await asyncio.sleep(0.02)
 
 
@@ -142,7 +145,7 @@ def _tls() -> ssl.SSLContext:
 
 
 def _guarded_socket(address_info: aiohttp.AddrInfoType) -> socket.socket:
-    """Checked as the socket opens, so a name that resolves differently the second time gains nothing."""
+    """Opens a socket unless its address is forbidden. Checking here defeats a name that changes its address."""
     family, kind, protocol, _, address = address_info
     if is_forbidden(str(address[0])):
         raise PermissionError(0, f"{address[0]} is a link-local or metadata address, which is never called")
@@ -150,7 +153,7 @@ def _guarded_socket(address_info: aiohttp.AddrInfoType) -> socket.socket:
 
 
 async def _send_once(request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType) -> aiohttp.ClientResponse:
-    """After these two errors aiohttp would send a PUT, a DELETE or a GET again by itself."""
+    """Stops aiohttp from resending a PUT, a DELETE or a GET, by replacing the two errors on which it would."""
     try:
         response = await send(request)
     except aiohttp.ClientConnectorError:
@@ -162,10 +165,11 @@ async def _send_once(request: aiohttp.ClientRequest, send: aiohttp.ClientHandler
 
 
 def _no_reply(error: Exception, seconds: float) -> NoReply:
+    """Sorts a transport's error by whether the request can have been received."""
     # httpx-aiohttp calls even a dropped answer a ConnectError, so only the cause tells whether anything was sent.
     cause = error.__cause__
     if isinstance(cause, aiohttp.ClientConnectorError):
-        return NoReply(Outcome.NO_CONNECTION, f"no connection to {cause.host}: {_plain(cause.os_error)}")
+        return NoReply(Outcome.NO_CONNECTION, f"no connection to {cause.host}: {_describe_os_error(cause.os_error)}")
     if isinstance(cause, aiohttp.ConnectionTimeoutError):
         return NoReply(Outcome.NO_CONNECTION, "no connection: the host did not answer")
     if isinstance(cause, aiohttp.InvalidURL):
@@ -175,7 +179,7 @@ def _no_reply(error: Exception, seconds: float) -> NoReply:
     return NoReply(Outcome.DROPPED, "the connection ended without a whole HTTP reply")
 
 
-def _plain(error: Exception) -> str:
+def _describe_os_error(error: Exception) -> str:
     return "connection refused" if isinstance(error, ConnectionRefusedError) else str(getattr(error, "strerror", error))
 
 
@@ -189,6 +193,7 @@ def _inflater(encoding: str) -> "zlib._Decompress | None":
 
 
 def _inflate(inflater: "zlib._Decompress", chunk: bytes) -> tuple[bytes, bytes]:
+    """Decompresses up to 1 MiB. Returns that, and the part of the chunk that is left."""
     if inflater.eof:
         return b"", b""  # zlib would keep whatever trails the stream, without bound
     try:

@@ -20,7 +20,10 @@ class Credentials:
 
 
 async def credentials_for(account: Account, client: HttpClient, seconds: float) -> Credentials:
-    """Raises NoReply with KEY_REJECTED or NO_CONNECTION, since the call that needed them has not been sent."""
+    """Decrypts an account's secret, gets a token for it if need be, and makes the headers.
+
+    Raises NoReply with KEY_REJECTED or NO_CONNECTION, since the call that needed them has not been sent.
+    """
     auth = account.definition.auth
     try:
         secret = account.secret

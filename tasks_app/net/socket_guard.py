@@ -11,35 +11,28 @@ from contextvars import ContextVar
 from functools import cache
 from typing import Any
 
-from tasks_app.common.addresses import is_forbidden
+from tasks_app.common.addresses import is_forbidden_literal
 
 _refused: ContextVar[list[str]] = ContextVar("refused")  # Apprise carries the context into its threads
 
 
 @contextmanager
 def guarding() -> Iterator[list[str]]:
-    """Gives the list of the addresses that were refused."""
+    """Refuses connections to forbidden addresses within its block, and gives the list of those it refused."""
     _install()
-    mark = _refused.set([])
+    token = _refused.set([])
     try:
         yield _refused.get()
     finally:
-        _refused.reset(mark)
-
-
-def is_forbidden_literal(host: str) -> bool:
-    try:
-        return is_forbidden(host.strip("[]"))
-    except ValueError:  # a name
-        return False
+        _refused.reset(token)
 
 
 @cache
 def _install() -> None:
-    sys.addaudithook(_judge)
+    sys.addaudithook(_refuse_forbidden)
 
 
-def _judge(event: str, arguments: tuple[Any, ...]) -> None:
+def _refuse_forbidden(event: str, arguments: tuple[Any, ...]) -> None:
     if event in ("socket.connect", "socket.sendto") and (refused := _refused.get(None)) is not None:
         address = arguments[1]
         if isinstance(address, tuple) and is_forbidden_literal(str(address[0])):

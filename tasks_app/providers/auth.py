@@ -20,7 +20,10 @@ _ASSERTION_SECONDS = 3600
 
 
 def stored_form(secret: str, auth: Auth) -> str:
-    """Raises ValueError with the cause, which never quotes the secret."""
+    """Checks a pasted secret against its kind of auth, and returns it as it is stored.
+
+    Raises ValueError with the cause, which never quotes the secret.
+    """
     if not secret:
         return secret
     if auth.kind == "header":
@@ -37,7 +40,7 @@ def stored_form(secret: str, auth: Auth) -> str:
 
 
 def token_request(auth: Auth, secret: str, now: datetime) -> tuple[Request, str]:
-    """Returns it with the part of it that is secret."""
+    """Builds the request that trades a secret for a token. Also returns its secret part, for masking."""
     if auth.kind == "google":
         from google.auth import jwt
 
@@ -49,12 +52,14 @@ def token_request(auth: Auth, secret: str, now: datetime) -> tuple[Request, str]
     else:
         url, proof = auth.token_url, secret
         form = {"grant_type": "client_credentials", "client_id": auth.client_id or "", "client_secret": secret}
-        form |= {"scope": auth.scope} if auth.scope else {}
+        if auth.scope:
+            form["scope"] = auth.scope
     headers = {"accept": "application/json", "content-type": "application/x-www-form-urlencoded"}
     return Request("POST", addresses.parse_url(url or ""), headers, urlencode(form).encode()), proof
 
 
 def _key_file(secret: str) -> dict[str, Any]:
+    """Parses and checks the key file of a Google service account."""
     try:
         info = parse_typed(secret)
     except ValueError as error:

@@ -30,15 +30,15 @@ class Branch(StrEnum):
     UNCERTAIN = auto()
 
 
-_OF_FATES = {
+_SUBMIT_BRANCHES = {
     SubmitOutcome.ACCEPTED: Branch.ACCEPTED,
     SubmitOutcome.NOT_ACCEPTED: Branch.RESENT,
     SubmitOutcome.REFUSED: Branch.REFUSED,
     SubmitOutcome.UNKNOWN: Branch.UNCERTAIN,
 }
 BRANCHES = {
-    "read": [branch for branch in Branch if branch not in _OF_FATES.values()],
-    "submit": list(_OF_FATES.values()),
+    "read": [branch for branch in Branch if branch not in _SUBMIT_BRANCHES.values()],
+    "submit": list(_SUBMIT_BRANCHES.values()),
     "fetch": [
         Branch.SUCCEEDED,
         Branch.RESULT_MISSING,
@@ -52,6 +52,8 @@ BRANCHES = {
 
 @dataclass(frozen=True)
 class Verdict:
+    """A parsed reply, and the branch that it takes."""
+
     branch: Branch
     parsed: ParsedReply
 
@@ -59,9 +61,8 @@ class Verdict:
 def verdict_of(definition: Definition, kind: CallKind, parsed: ParsedReply) -> Verdict:
     outcome = parsed.outcome
     if kind is CallKind.SUBMIT:
-        return Verdict(
-            _OF_FATES[submit_outcome(outcome, parsed.code, definition.resend_on, repeating_key=False)], parsed
-        )
+        submitted = submit_outcome(outcome, parsed.code, definition.resend_on, repeating_key=False)
+        return Verdict(_SUBMIT_BRANCHES[submitted], parsed)
     if outcome in CALL_FAILURES:
         return Verdict(Branch.FAILED_READ, parsed)
     if is_missing_its_result(definition, kind, parsed):

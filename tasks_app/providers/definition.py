@@ -18,7 +18,7 @@ from pydantic import (
 from tasks_app.common import addresses
 from tasks_app.common.errors import FaultAt, Invalid
 from tasks_app.common.jsontext import as_text
-from tasks_app.common.numbers import NotATruth
+from tasks_app.common.numbers import NotABoolean
 from tasks_app.common.text import folded, matches_any, trimmed
 from tasks_app.providers.expressions import InputExpression, ReplyExpression, TaskExpression, names_used
 from tasks_app.rules.statuses import CallKind, ErrorKind, Outcome
@@ -29,7 +29,8 @@ _KEY_HEADER = re.compile(r"authorization|.*(api|subscription)[-_]?key", re.IGNOR
 
 
 def tidy_base_url(text: str) -> str:
-    url = addresses.parse_url(text := trimmed(text))
+    text = trimmed(text)
+    url = addresses.parse_url(text)
     if url.query or url.fragment or re.search(r"[{}?#]", text):
         raise ValueError("must have no query, fragment or braces")
     return text.rstrip("/")
@@ -43,19 +44,22 @@ def _origin(text: str) -> str:
 
 
 def _token_url(text: str) -> str:
-    addresses.parse_allowed_url(text := trimmed(text))
+    text = trimmed(text)
+    addresses.parse_allowed_url(text)
     return text
 
 
 def _template(text: str) -> str:
-    addresses.placeholders(text := trimmed(text))
+    text = trimmed(text)
+    addresses.placeholders(text)  # refuses a stray brace
     if "://" in text.partition("?")[0]:
         raise ValueError("is appended to base_url, so give only the path")
     return text if not text or text[0] in "/?:{" else f"/{text}"
 
 
 def _header_name(name: str) -> str:
-    if not re.fullmatch(r"[\w!#$%&'*+.^`|~-]+", name := trimmed(name), re.ASCII):
+    name = trimmed(name)
+    if not re.fullmatch(r"[\w!#$%&'*+.^`|~-]+", name, re.ASCII):
         raise ValueError("is not a header's name")
     if name.lower() in _OUR_HEADERS:
         raise ValueError("is a header that Longwatch sets itself")
@@ -82,11 +86,13 @@ Word = Annotated[str, Field(min_length=1), BeforeValidator(_word)]
 ProfileName = Annotated[str, Lower]
 ValueName = Annotated[str, Field(pattern=r"^\w{1,64}$")]
 Keep = dict[ValueName, ReplyExpression]
-JobCount = Annotated[int, Field(ge=1, le=1_000_000), NotATruth]
+JobCount = Annotated[int, Field(ge=1, le=1_000_000), NotABoolean]
 Template = Annotated[str, AfterValidator(_template)]
 
 
 class Table(BaseModel):
+    """A table of a TOML file: immutable, and with no unknown keys."""
+
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, str_max_length=2000)
 
     @classmethod
@@ -98,6 +104,8 @@ class Table(BaseModel):
 
 
 class CallSpec(Table):
+    """How the request of one kind of call is built."""
+
     method: Method = "POST"
     url: Template | None = None
     url_from: TaskExpression | None = None
@@ -123,6 +131,8 @@ class CallSpec(Table):
 
 
 class SubmitSpec(CallSpec):
+    """The call that starts a job, and where its reply has the id."""
+
     body: InputExpression = "input"
     id: ReplyExpression
     keep: Keep = {}
@@ -137,6 +147,8 @@ class SubmitSpec(CallSpec):
 
 
 class ReadSpec(CallSpec):
+    """The call that asks how a job is doing, and where its reply has the status, result and error."""
+
     method: Method = "GET"
     status: ReplyExpression
     result: ReplyExpression | None = None
@@ -149,6 +161,8 @@ class ReadSpec(CallSpec):
 
 
 class FetchSpec(CallSpec):
+    """The call that gets the result, at providers whose read does not hold it."""
+
     method: Method = "GET"
     result: ReplyExpression = "body"
     ending: ReplyExpression | None = None  # a status word, where an HTTP error is the task's own outcome
@@ -160,6 +174,8 @@ class CancelSpec(CallSpec):
 
 
 class Statuses(Table):
+    """The provider's status words, listed under what each means."""
+
     queued: list[Word] = []
     running: list[Word] = []
     needs_input: list[Word] = []
@@ -175,7 +191,8 @@ class Statuses(Table):
         found: dict[str, Outcome] = {}
         for meaning, words in self.model_dump(exclude={"otherwise"}).items():
             for word in words:
-                if (first := found.setdefault(folded(word), Outcome(meaning))) != meaning:
+                first = found.setdefault(folded(word), Outcome(meaning))
+                if first != meaning:
                     raise FaultAt(meaning, f"has {word!r}, which is also under {first}")
         return found
 
@@ -199,11 +216,16 @@ DEFAULT_STATUSES = Statuses(
 
 
 class Errors(Table):
+    """The provider's error codes, by whether a retry could help."""
+
     transient: list[Word] = []
     permanent: list[Word] = []
 
     def kind(self, code: str) -> ErrorKind:
-        """A code listed outright beats a wildcard. Between equals, permanent wins, since it cannot overspend."""
+        """Classifies an error code.
+
+        A code listed outright beats a wildcard. Between equals, permanent wins, since it cannot overspend.
+        """
         code = folded(code)
         lists = {
             ErrorKind.PERMANENT: [folded(pattern) for pattern in self.permanent],
@@ -211,10 +233,13 @@ class Errors(Table):
         }
         listed = [kind for kind, patterns in lists.items() if code in patterns]
         matched = [kind for kind, patterns in lists.items() if code and matches_any(patterns, code)]
-        return (*listed, *matched, ErrorKind.UNCLASSIFIED)[0]
+        candidates = listed or matched
+        return candidates[0] if candidates else ErrorKind.UNCLASSIFIED
 
 
 class Auth(Table):
+    """How calls are authenticated with the provider's secret."""
+
     kind: Annotated[Literal["none", "header", "basic", "oauth2", "google"], Lower] = "header"
     name: HeaderName = "Authorization"
     prefix: HeaderValue = "Bearer "
@@ -224,9 +249,8 @@ class Auth(Table):
 
     @model_validator(mode="after")
     def _has_the_keys_of_its_kind(self) -> Self:
-        allowed = {"oauth2": {"token_url", "client_id", "scope"}, "google": {"token_url", "scope"}}.get(
-            self.kind, set()
-        )
+        keys_by_kind = {"oauth2": {"token_url", "client_id", "scope"}, "google": {"token_url", "scope"}}
+        allowed = keys_by_kind.get(self.kind, set())
         for key in ("token_url", "client_id", "scope"):
             if getattr(self, key) and key not in allowed:
                 raise FaultAt(key, f"has no use with the kind {self.kind}")
@@ -240,11 +264,13 @@ class Auth(Table):
 
 
 class Hook(Table):
+    """Where a provider's callback has the id of its job."""
+
     id: ReplyExpression
 
 
 class Links(Table):
-    """About the links in a result."""
+    """How the links in a result are resolved, and when they expire."""
 
     relative: bool = False  # each `url` in a result is resolved against base_url before it is stored
     expires_key: Word | None = None  # the key beside a link that holds its expiry
@@ -252,6 +278,8 @@ class Links(Table):
 
 
 class Definition(Table):
+    """All that Longwatch knows of a provider's API: its address, limits, calls and words."""
+
     base_url: Annotated[str, AfterValidator(tidy_base_url)]
     other_origins: list[Annotated[str, AfterValidator(_origin)]] = []
     auth: Auth = Auth()
@@ -287,7 +315,9 @@ class Definition(Table):
     def _urls_name_what_exists(self) -> Self:
         kept = {*self.read.keep, *(self.submit.keep if self.submit else ())}
         for kind, spec in self.calls.items():
-            known = {*self.url_values, *(TEMPLATE_NAMES - {"id"} if kind is CallKind.SUBMIT else TEMPLATE_NAMES | kept)}
+            # Before its submit, a task has no id and nothing kept.
+            of_the_task = TEMPLATE_NAMES - {"id"} if kind is CallKind.SUBMIT else TEMPLATE_NAMES | kept
+            known = {*self.url_values, *of_the_task}
             if unknown := sorted(addresses.placeholders(spec.template or "") - known):
                 key = "url" if spec.url_from is None else "fallback_url"
                 raise FaultAt(f"{kind}.{key}", f"has {{{unknown[0]}}}, but can use only {', '.join(sorted(known))}")
@@ -297,7 +327,7 @@ class Definition(Table):
 
     @model_validator(mode="after")
     def _headers_hold_no_key(self) -> Self:
-        """Unlike the secret, a definition is stored in the clear, shown and exported."""
+        """Refuses a header that carries an API key, since a definition is stored in the clear, shown and exported."""
         tables = {"": self.headers} | {f"{kind}.": spec.headers for kind, spec in self.calls.items()}
         for place, headers in tables.items():
             for name in headers:
@@ -321,7 +351,11 @@ class Definition(Table):
         return self.origins | ({addresses.origin_of(addresses.parse_url(token_url))} if token_url else set())
 
     def inherits_secret_of(self, before: "Definition") -> bool:
-        """A secret that only ever bought tokens must not start going to the API itself, nor the other way round."""
+        """Whether the secret stored for `before` may be used with this definition without being entered again.
+
+        It must reach no new origin. One that only bought tokens must not start going to the API itself, nor the other
+        way round.
+        """
         same_use = self.auth.kind == before.auth.kind or not (self.auth.uses_tokens or before.auth.uses_tokens)
         return same_use and self.origins_of_secret <= before.origins_of_secret
 
@@ -331,12 +365,14 @@ class Definition(Table):
         return any(names & spec.names_in_address for spec in self.calls.values())
 
     def check_typed_id(self, provider_task_id: str) -> None:
+        """Refuses an id, given by a person or a caller, that matches none of `watchable_ids`."""
         patterns = [folded(pattern) for pattern in self.watchable_ids]
         path = unquote(re.split(r"[?#]", provider_task_id)[0])
         if patterns and (addresses.climbs(path) or not matches_any(patterns, folded(path))):
             raise Invalid({"provider_task_id": f"must look like {' or '.join(self.watchable_ids)} at this provider"})
 
     def profile_for(self, workload: str) -> str | None:
+        """The name of a workload's polling profile: by its exact name, else the first pattern, else the default."""
         profiles = {folded(pattern): name for pattern, name in self.workload_profiles.items()}
         workload = self.workload_key(workload)
         matching = (name for pattern, name in profiles.items() if workload and matches_any([pattern], workload))

@@ -22,7 +22,7 @@ Node = dict[str, Any]
 
 
 class ExpressionFailed(Exception):
-    """The message never holds a value, since that could be part of an input or a reply."""
+    """An expression cannot be evaluated. The message holds no value, which could be part of an input or a reply."""
 
 
 @lru_cache(maxsize=2048)
@@ -40,6 +40,7 @@ def evaluate(expression: str, scope: dict[str, Any]) -> Any:
 
 
 def value_or_none(expression: str | None, scope: dict[str, Any]) -> Any:
+    """Evaluates an optional expression. One that is missing or that fails gives None."""
     try:
         return evaluate(expression, scope) if expression else None
     except ExpressionFailed:
@@ -51,6 +52,7 @@ def names_used(expression: str) -> set[str]:
 
 
 def check(expression: str, names: frozenset[str]) -> str:
+    """Returns the expression trimmed, or raises ValueError. `names` are those that its scope will have."""
     expression = expression.strip()
     try:
         tree = _tree(expression)
@@ -71,7 +73,8 @@ def _check_call(name: str, arguments: int) -> None:
     if function is None:
         raise ValueError(f"JMESPath has no function {name}()")
     wanted = function["signature"]
-    if arguments != len(wanted) and not (arguments > len(wanted) and wanted[-1].get("variadic")):
+    too_many = arguments > len(wanted) and not wanted[-1].get("variadic")
+    if too_many or arguments < len(wanted):
         raise ValueError(f"{name}() takes {len(wanted)} arguments, not {arguments}")
 
 
@@ -86,11 +89,14 @@ def _nodes(node: Node) -> Iterator[Node]:
 
 
 def _root_names(node: Node) -> Iterator[str]:
+    """The names that an expression looks up in its scope: `body` in `body.status`."""
     if node["type"] == "field":
         yield node["value"]
     elif node["type"] != "expref":
         children = _children(node)
-        for child in children[:1] if node["type"] in _CHAINS | {"pipe"} else children:
+        if node["type"] in _CHAINS | {"pipe"}:
+            children = children[:1]
+        for child in children:
             yield from _root_names(child)
 
 

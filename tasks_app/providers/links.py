@@ -37,12 +37,13 @@ class Link:
 
 
 def links_in(result: Any, rules: Links, received_at: datetime | None) -> list[Link]:
-    """Only http and https ever become links."""
+    """Finds the http and https links in a result, each once, up to MOST_LINKS."""
     found: dict[str, Link] = {}
     for text, key, around in islice(_addresses(result, "", {}), 10 * MOST_LINKS):
         with contextlib.suppress(BadAddress):
             url = parse_url(text)
-            name = url.params.get("filename") or unquote(url.raw_path.decode().partition("?")[0].rpartition("/")[2])
+            path = url.raw_path.decode().partition("?")[0]
+            name = url.params.get("filename") or unquote(path.rpartition("/")[2])
             given = _moment(around.get(rules.expires_key or "")) or _signed_until(url)
             estimate = received_at + timedelta(seconds=rules.lifetime) if rules.lifetime and received_at else None
             link = Link(str(url), url.host, name, _kind(name, key, around), given or estimate, given is None)
@@ -51,7 +52,7 @@ def links_in(result: Any, rules: Links, received_at: datetime | None) -> list[Li
 
 
 def _addresses(value: Any, key: str, around: dict[str, Any]) -> Iterator[tuple[str, str, dict[str, Any]]]:
-    """Each with the keys that lead to it, and the values of the tables that hold it."""
+    """Yields each web address in a value, with the dotted keys that lead to it and the values around it."""
     if isinstance(value, str):
         if _WEB_ADDRESS.fullmatch(value) and value.isprintable():
             yield value, key, around
@@ -59,40 +60,48 @@ def _addresses(value: Any, key: str, around: dict[str, Any]) -> Iterator[tuple[s
         for child in value:
             yield from _addresses(child, key, around)
     elif isinstance(value, dict):
-        inside = {name: it for name, it in around.items() if name not in _TYPE_KEYS} | value if around else value
+        inherited = {name: it for name, it in around.items() if name not in _TYPE_KEYS}
+        inside = inherited | value
         for name, child in value.items():
             yield from _addresses(child, f"{key}.{name}", inside)
 
 
 def _kind(name: str, key: str, around: dict[str, Any]) -> str:
-    """The file's own name says most: a video's table often holds its cover image too."""
+    """Guesses "image", "video" or "audio". The file's name counts most: a video's table often holds its cover too."""
     if by_name := _TYPES.get(f".{name.rpartition('.')[2].lower()}"):
         hints = [by_name]
     else:
         *outer, own = key.lower().split(".")
-        hints = [own, *(str(around[each])[:50].lower() for each in _TYPE_KEYS if each in around), *outer[-1:]]
+        declared = [str(around[each])[:50].lower() for each in _TYPE_KEYS if each in around]
+        hints = [own, *declared, *outer[-1:]]
     return next((kind for hint in hints for kind in _KINDS if kind in hint), "")
 
 
 def _moment(value: Any) -> datetime | None:
-    """Unix seconds or milliseconds, or an ISO date."""
+    """Reads Unix seconds, Unix milliseconds or an ISO date."""
     with contextlib.suppress(ValueError, TypeError, OverflowError, OSError):
         if isinstance(value, str) and not value.strip().replace(".", "", 1).isdecimal():
             moment = datetime.fromisoformat(value.strip())
             moment = moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
         else:
-            moment = datetime.fromtimestamp(
-                number / 1000 if (number := float(value)) > _MILLISECONDS_FROM else number, UTC
-            )
+            number = float(value)
+            seconds = number / 1000 if number > _MILLISECONDS_FROM else number
+            moment = datetime.fromtimestamp(seconds, UTC)
         return moment if moment > _EARLIEST else None
     return None
 
 
 def _signed_until(url: httpx.URL) -> datetime | None:
-    """Signed addresses carry their own expiry: S3's and its imitators', Azure's, and CloudFront's."""
+    """The expiry that a signed address carries: S3's and its imitators', Azure's, or CloudFront's."""
     query = {name.lower(): value for name, value in url.params.items()}
     for name, seconds in query.items():
-        if (vendor := re.fullmatch(r"(x-\w+)-expires", name)) and (signed := _moment(query.get(f"{vendor[1]}-date"))):
+        vendor = re.fullmatch(r"(x-\w+)-expires", name)
+        signed = _moment(query.get(f"{vendor[1]}-date")) if vendor else None
+        if signed:
             with contextlib.suppress(ValueError, OverflowError):
                 return signed + timedelta(seconds=int(seconds))
-    return _moment(query.get("se") if "sig" in query else query.get("expires") if "signature" in query else None)
+    if "sig" in query:  # Azure
+        return _moment(query.get("se"))
+    if "signature" in query:  # CloudFront
+        return _moment(query.get("expires"))
+    return None

@@ -35,16 +35,19 @@ class Row:
 
 
 def rows(definition: Definition, samples: Mapping[str, Sample]) -> list[Row]:
-    tried, found = trials(definition, samples), []
-    heard = {trial.verdict.parsed.word or "" for trial in tried if trial.verdict}
+    tried = trials(definition, samples)
+    sampled_words = {folded(trial.verdict.parsed.word or "") for trial in tried if trial.verdict}
     certain = {Branch.SUCCEEDED, Branch.FAILED, Branch.RUNNING}  # even if the definition forgets their words
-    certain |= set() if definition.statuses.otherwise else {Branch.UNKNOWN}
-    certain |= {Branch.ACCEPTED} if definition.submit else set()
+    if not definition.statuses.otherwise:
+        certain.add(Branch.UNKNOWN)
+    if definition.submit:
+        certain.add(Branch.ACCEPTED)
+    found = []
     for label, branches in (_ALWAYS | _SOMETIMES).items():
         listed = [word for branch in branches for word in getattr(definition.statuses, branch, [])]
-        words = {word: folded(word) in map(folded, heard) for word in listed}
-        mine = [trial for trial in tried if trial.sample.expect in branches]
-        possible = bool(mine or words) or not certain.isdisjoint(branches)
+        words = {word: folded(word) in sampled_words for word in listed}
+        row_trials = [trial for trial in tried if trial.sample.expect in branches]
+        possible = bool(row_trials or words) or not certain.isdisjoint(branches)
         if possible or label in _ALWAYS:
-            found.append(Row(label, words, mine, possible))
+            found.append(Row(label, words, row_trials, possible))
     return found

@@ -1,6 +1,5 @@
 """What a provider's reply means. Nothing here stores anything, so samples and previews are judged the same way."""
 
-import contextlib
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
@@ -8,11 +7,11 @@ from functools import cached_property
 from typing import Any
 
 from tasks_app.common.addresses import with_whole_urls
-from tasks_app.common.jsontext import as_text, compact, parse_reply
+from tasks_app.common.jsontext import as_text, compact, is_number, parse_reply
 from tasks_app.common.limits import MAX_ID_LENGTH, MAX_KEPT_CHARACTERS, MAX_WORD_LENGTH
 from tasks_app.common.masking import Mask
 from tasks_app.common.text import storable
-from tasks_app.providers.definition import Definition
+from tasks_app.providers.definition import Definition, ReadSpec
 from tasks_app.providers.expressions import ExpressionFailed, evaluate, value_or_none
 from tasks_app.rules.schedule import LONGEST_RETRY_AFTER
 from tasks_app.rules.statuses import CallKind, ErrorKind, Outcome, failure_of
@@ -23,6 +22,8 @@ _BAD_ENDINGS = (Outcome.FAILED, Outcome.CANCELLED, Outcome.EXPIRED)
 
 @dataclass(eq=False)
 class Reply:
+    """An HTTP response, read whole."""
+
     code: int
     headers: dict[str, str]  # lower-case names
     text: str
@@ -32,7 +33,7 @@ class Reply:
         return parse_reply(self.text)
 
     def retry_after(self, now: datetime, longest: float = LONGEST_RETRY_AFTER) -> float | None:
-        """Seconds, from either form of the header."""
+        """The seconds that Retry-After asks us to wait, whether it is a number or a date."""
         value = self.headers.get("retry-after", "").strip()
         if not value:
             return None
@@ -72,9 +73,10 @@ class ParsedReply:
 
 
 def judge(definition: Definition, kind: CallKind, reply: Reply, task_scope: Scope) -> ParsedReply:
+    """Works out what a reply to one kind of call means, under a definition."""
     scope = _with_reply(task_scope, reply)
     treated = value_or_none(definition.treat_as, scope)
-    code = int(treated) if type(treated) in (int, float) and 100 <= treated <= 599 else reply.code
+    code = int(treated) if is_number(treated) and 100 <= treated <= 599 else reply.code
     scope["code"] = code
     if not 200 <= code < 300:
         parsed = _judge_refusal(definition, kind, code, scope)
@@ -100,7 +102,10 @@ def is_missing_its_result(definition: Definition, kind: CallKind, parsed: Parsed
 
 
 def judge_again(definition: Definition, word: str, reply: Reply, task_scope: Scope) -> ParsedReply:
-    """A stored read under a newer definition. Headers are not stored, so the word seen then stands in for them."""
+    """Judges a stored read under a newer definition.
+
+    Headers are not stored, so `word`, the status seen then, is used if the body gives none.
+    """
     parsed = judge(definition, CallKind.READ, reply, task_scope)
     if parsed.word is None:
         parsed = _describe(definition, word, _with_reply(task_scope, reply))
@@ -113,9 +118,11 @@ def _with_reply(task_scope: Scope, reply: Reply) -> Scope:
 
 
 def _judge_refusal(definition: Definition, kind: CallKind, code: int, scope: Scope) -> ParsedReply:
+    """Judges a reply whose HTTP status is not 2xx."""
     if kind is CallKind.READ and code in (404, 410):
         return ParsedReply(Outcome.NOT_FOUND)
-    word = _label(value_or_none(definition.fetch.ending, scope)) if kind is CallKind.FETCH and definition.fetch else ""
+    ending = definition.fetch.ending if kind is CallKind.FETCH and definition.fetch else None
+    word = _label(value_or_none(ending, scope))
     if definition.statuses.meaning(word) in _BAD_ENDINGS:
         return _describe(definition, word, scope)
     error_code = _label(value_or_none(definition.read.error_code, scope))
@@ -139,12 +146,14 @@ def _judge_read(definition: Definition, scope: Scope) -> ParsedReply:
     except ExpressionFailed as error:
         return ParsedReply(Outcome.UNREADABLE, str(error))
     # A list or an object is no word, and storing it as one would show support a part of the reply.
-    if isinstance(value, dict | list) or not (word := _label(value)).strip():
+    word = "" if isinstance(value, dict | list) else _label(value)
+    if not word.strip():
         return ParsedReply(Outcome.UNREADABLE, f"`{definition.read.status}` gives no status in this reply")
     return _describe(definition, word, scope)
 
 
 def _describe(definition: Definition, word: str, scope: Scope) -> ParsedReply:
+    """Looks up a status word, and takes from the reply what goes with it: the result, the error or the progress."""
     read = definition.read
     parsed = ParsedReply(definition.statuses.meaning(word), word=word, kept=_kept(read.keep, scope))
     if parsed.outcome is Outcome.SUCCEEDED:
@@ -153,11 +162,20 @@ def _describe(definition: Definition, word: str, scope: Scope) -> ParsedReply:
         parsed.error = value_or_none(read.error, scope)
         parsed.error_code = _label(value_or_none(read.error_code, scope))
         parsed.error_kind = definition.errors.kind(parsed.error_code)
-    elif type(progress := value_or_none(read.progress, scope)) in (int, float):
-        total = value_or_none(read.progress_total, scope) if read.progress_total else read.progress_max
-        if type(total) in (int, float) and total > 0:
-            parsed.progress = min(max(progress, 0), total) / total
+    else:
+        parsed.progress = _progress(read, scope)
     return parsed
+
+
+def _progress(read: ReadSpec, scope: Scope) -> float | None:
+    """The share of the job that is done, from 0 to 1, if the reply tells it."""
+    done = value_or_none(read.progress, scope)
+    if not is_number(done):
+        return None
+    total = value_or_none(read.progress_total, scope) if read.progress_total else read.progress_max
+    if is_number(total) and total > 0:
+        return min(max(done, 0), total) / total
+    return None
 
 
 def _result(definition: Definition, expression: str | None, scope: Scope) -> Any:
@@ -170,27 +188,34 @@ def _label(value: Any) -> str:
 
 
 def _kept(keep: dict[str, str], scope: Scope) -> dict[str, Any]:
-    """These sit on the task's own row, so one that is huge, or that PostgreSQL would refuse, is left out."""
+    """Evaluates `keep`. The values go on the task's row, so a huge one, or one that PostgreSQL refuses, is left out."""
     values = ((name, value_or_none(expression, scope)) for name, expression in keep.items())
     return {name: value for name, value in values if value is not None and _fits_the_row(value)}
 
 
 def _fits_the_row(value: Any) -> bool:
-    with contextlib.suppress(ValueError):
-        return len(text := compact(value)) <= MAX_KEPT_CHARACTERS and "\\u0000" not in text and "\\ud" not in text
-    return False
+    try:
+        text = compact(value)
+    except ValueError:
+        return False
+    has_nul_or_surrogate = "\\u0000" in text or "\\ud" in text
+    return len(text) <= MAX_KEPT_CHARACTERS and not has_nul_or_surrogate
 
 
 def masked(parsed: ParsedReply, mask: Mask) -> ParsedReply:
-    """Masking comes after judging, so that it can never change what a reply means."""
+    """Masks the secret throughout a parsed reply, in place.
+
+    This comes after judging, so that it can never change what a reply means.
+    """
     parsed.problem = storable(mask.text(parsed.problem))
     if (reply := parsed.reply) is None:
         return parsed
     # JSON can spell any character as an escape, so the decoded text is searched too.
     is_json = isinstance(reply.body, dict | list | str) and reply.body != reply.text
-    if mask.found_in(compact(reply.body) if is_json and "\\" in reply.text else reply.text):
+    decoded = compact(reply.body) if is_json and "\\" in reply.text else reply.text
+    if mask.found_in(decoded):
         reply.text = compact(mask.value(reply.body)) if is_json else mask.text(reply.text)
-        del reply.body
+        del reply.body  # the cached property, which is then parsed again from the masked text
     elif not mask.found_in("\n".join(reply.headers.values())):
         return parsed
     reply.headers = {name: mask.text(value, even_short=False) for name, value in reply.headers.items()}

@@ -14,6 +14,8 @@ from tasks_app.rules.statuses import CallKind
 
 
 class CannotBuild(Exception):
+    """The definition gives no request for this task, so nothing is sent."""
+
     pass
 
 
@@ -26,6 +28,7 @@ class Request:
 
 
 def build(definition: Definition, kind: CallKind, scope: dict[str, Any]) -> Request:
+    """Builds the request of one kind of call. `scope` has the task's values that expressions may use."""
     spec = definition.calls.get(kind)
     if spec is None:
         raise CannotBuild(f"the provider has no {kind} call")
@@ -39,17 +42,21 @@ def build(definition: Definition, kind: CallKind, scope: dict[str, Any]) -> Requ
         raise CannotBuild(str(error)) from None
     if isinstance(spec, SubmitSpec) and not body:
         raise CannotBuild(f"`{spec.body}` gives null for this input")
-    headers = {"accept": "application/json"} | ({"content-type": "application/json"} if body else {})
+    headers = {"accept": "application/json"}
+    if body:
+        headers["content-type"] = "application/json"
     headers |= {name.lower(): value for name, value in (*definition.headers.items(), *spec.headers.items())}
     if isinstance(spec, SubmitSpec):
         if spec.idempotency_header:
             headers[spec.idempotency_header.lower()] = scope["key"]
         for name, value in ((spec.idempotency_query, scope["key"]), (spec.hook_query, scope["hook_url"])):
-            url = url.copy_set_param(name, value) if name and value else url
+            if name and value:
+                url = url.copy_set_param(name, value)
     return Request(spec.method, url, headers, body)
 
 
 def _url(definition: Definition, spec: CallSpec, scope: dict[str, Any]) -> httpx.URL:
+    """The call's URL, from `url_from` or else its template. It must be on one of the provider's origins."""
     text = evaluate(spec.url_from, scope) if spec.url_from else None
     if text is None and spec.template is not None:
         values = {name: value_or_none(expression, scope) for name, expression in definition.url_values.items()}

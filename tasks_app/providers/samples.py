@@ -36,7 +36,7 @@ class Specimen(Table):
         return self
 
     def verdict(self, definition: Definition) -> Verdict | None:
-        """None if the definition makes no such call."""
+        """Judges this reply under a definition. None if the definition makes no such call."""
         if (kind := CallKind(self.call)) not in definition.calls:
             return None
         workload = self.workload or definition.default_workload
@@ -44,33 +44,51 @@ class Specimen(Table):
         return verdict_of(definition, kind, judge(definition, kind, Reply(self.code, self.headers, self.body), scope))
 
     def reduced(self, definition: Definition) -> "Specimen":
-        """Without the headers and the task's values that make no difference. Headers may hold cookies."""
+        """A copy without the headers and task values that make no difference to the verdict.
+
+        Headers may hold cookies.
+        """
 
         def gist(specimen: Specimen) -> object:
             verdict = specimen.verdict(definition)
             return verdict and (verdict.branch, verdict.parsed.word, verdict.parsed.error_kind)
 
-        least, wanted = self, gist(self)
-        for key, name in [*(("headers", name) for name in self.headers), *(("kept", name) for name in self.kept)]:
-            fewer = {other: value for other, value in getattr(least, key).items() if other != name}
-            least = smaller if gist(smaller := least.model_copy(update={key: fewer})) == wanted else least
+        wanted = gist(self)
+
+        def change_if_harmless(specimen: Specimen, key: str, value: object) -> Specimen:
+            changed = specimen.model_copy(update={key: value})
+            return changed if gist(changed) == wanted else specimen
+
+        least = self
+        for key in ("headers", "kept"):
+            for name in getattr(self, key):
+                fewer = {other: value for other, value in getattr(least, key).items() if other != name}
+                least = change_if_harmless(least, key, fewer)
         for key in ("id", "workload"):
-            least = smaller if gist(smaller := least.model_copy(update={key: None})) == wanted else least
+            least = change_if_harmless(least, key, None)
         return least
 
     def expecting(self, verdict: Verdict) -> "Sample":
-        """An unclassified error is not pinned, so that classifying it later breaks nothing."""
+        """Makes a sample that expects this verdict.
+
+        An unclassified error is not pinned, so that classifying it later breaks nothing.
+        """
         kind = verdict.parsed.error_kind
         pinned = kind if verdict.branch is Branch.FAILED and kind is not ErrorKind.UNCLASSIFIED else None
         return Sample.model_validate(self.model_dump() | {"expect": verdict.branch, "error_kind": pinned})
 
 
 def _holds_null(value: Any) -> bool:
-    children = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
-    return value is None or any(map(_holds_null, children))
+    if isinstance(value, dict):
+        return any(map(_holds_null, value.values()))
+    if isinstance(value, list):
+        return any(map(_holds_null, value))
+    return value is None
 
 
 class Sample(Specimen):
+    """A reply, and the branch that every version of the definition must send it down."""
+
     expect: Annotated[Branch, Lower]
     error_kind: Annotated[ErrorKind, Lower] | None = None
     note: str = ""
@@ -89,13 +107,15 @@ class Sample(Specimen):
 
 @dataclass(frozen=True)
 class Trial:
+    """A sample, and the verdict that one definition gives it."""
+
     name: str
     sample: Sample
     verdict: Verdict | None
 
     @property
     def fault(self) -> str:
-        """Empty if the sample takes the branch that it must."""
+        """How the verdict differs from what the sample expects. Empty if it does not."""
         sample, verdict = self.sample, self.verdict
         if verdict is None:
             return f"is a reply to a {sample.call}, but this definition has no {sample.call} call"
@@ -112,7 +132,9 @@ def _cause(verdict: Verdict) -> str:
         return " (the result is null)"
     if parsed.outcome is Outcome.UNREADABLE and parsed.reply and (fault := why_not_json(parsed.reply.text)):
         return f" (its body {fault})"
-    return f" ({parsed.problem or f'the word is {parsed.word!r}'})" if parsed.problem or parsed.word else ""
+    if parsed.problem:
+        return f" ({parsed.problem})"
+    return f" (the word is {parsed.word!r})" if parsed.word else ""
 
 
 def why_not_json(text: str) -> str:
@@ -135,7 +157,7 @@ def require_passing(definition: Definition, samples: Mapping[str, Sample]) -> No
 
 
 def following_new_words(definition: Definition, samples: Mapping[str, Sample]) -> dict[str, Sample]:
-    """Listing a word says what it means, so a sample that was kept while it was unknown goes with it."""
+    """The samples, with each that was kept for an unknown word now expecting what the definition lists it under."""
     moved = {}
     for name, sample in samples.items():
         verdict = sample.verdict(definition) if sample.expect is Branch.UNKNOWN else None

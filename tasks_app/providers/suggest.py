@@ -7,6 +7,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
+from tasks_app.common.jsontext import is_number
+
 _MOST_NODES, _DEEPEST, _MOST_OFFERED = 2000, 8, 3
 _SURE = 6  # the score from which a path is more than a guess
 
@@ -31,6 +33,8 @@ class Suggestion:
 
 @dataclass(frozen=True)
 class _Node:
+    """One value somewhere in a reply."""
+
     expression: str
     value: Any
     words: tuple[str, ...]  # of its own key: "taskId" has "task" and "id"
@@ -47,18 +51,23 @@ class _Node:
 
 def paths(body: Any, role: str) -> list[Suggestion]:
     """The likeliest expressions for one of ROLES, best first. `body` is a parsed reply."""
-    # At equal scores the outer one wins.
-    scored = [(score - node.depth / 10, node) for node in _nodes(body) if (score := ROLES[role](node)) > 0]
+    scored = []
+    for node in _nodes(body):
+        score = ROLES[role](node)
+        if score > 0:
+            scored.append((score - node.depth / 10, node))  # at equal scores the outer one wins
     best = sorted(scored, key=lambda pair: -pair[0])[:_MOST_OFFERED]
     return [Suggestion(node.expression, node.value, score >= _SURE) for score, node in best]
 
 
 def _nodes(body: Any) -> Iterator[_Node]:
+    """Walks a reply, outer values first. Of a list, only the first item is visited."""
     waiting = deque([_Node("body", body, (), frozenset(), 0)])
     for _ in range(_MOST_NODES):
         if not waiting:
             return
-        yield (node := waiting.popleft())
+        node = waiting.popleft()
+        yield node
         above, depth = node.above | set(node.words), node.depth + 1
         if isinstance(node.value, list) and node.value and depth <= _DEEPEST:
             waiting.append(_Node(f"{node.expression}[0]", node.value[0], (), above, depth))
@@ -76,9 +85,12 @@ def _id(node: _Node) -> float:
         return 8 if "operations/" in str(node.value) else 1
     if node.words == ("request", "id"):
         return 6.5  # a job's id at some providers, and a trace id beside the real one at others
-    if "".join(node.words).removesuffix("id") in _WORK and "".join(node.words).endswith("id"):
+    key = "".join(node.words)
+    if key.endswith("id") and key.removesuffix("id") in _WORK:
         return 10
-    return 8 if node.words in (("id",), ("uuid",)) else 2 if node.ends_in("id", "uuid") else 0
+    if node.words in (("id",), ("uuid",)):
+        return 8
+    return 2 if node.ends_in("id", "uuid") else 0
 
 
 def _status(node: _Node) -> float:
@@ -90,15 +102,24 @@ def _status(node: _Node) -> float:
     sounds_like_one = bool(_STATUS_WORDS.search(str(node.value).lower())) and " " not in str(node.value)
     if node.above & _ERRORS or node.ends_in(*_MESSAGES) or (isinstance(node.value, int) and node.value >= 100):
         return 1 if named else 0  # an envelope's "success" or 200 speaks of the call, not of the task
-    # Where both an envelope and the task inside it have a status, the task's is meant.
-    inner = 1 if named and node.above & ({"data", "output"} | _WORK) and node.depth == 2 else 0
-    return 7 * named + 3 * ("status" in node.words and not named) + 2 * sounds_like_one + inner
+    score = 2 if sounds_like_one else 0
+    if named:
+        # Where both an envelope and the task inside it have a status, the task's is meant.
+        inside_the_task = node.depth == 2 and node.above & ({"data", "output"} | _WORK)
+        score += 8 if inside_the_task else 7
+    elif "status" in node.words:
+        score += 3
+    return score
 
 
 def _result(node: _Node) -> float:
     if not node.words or node.above & _NOT_OUTPUT or {*node.words} & _NOT_OUTPUT or isinstance(node.value, int | float):
         return 0
-    named = 7 if node.ends_in(*_RESULTS) else 4 if {*node.words} & (_RESULTS | _MEDIA) else 0
+    named = 0
+    if node.ends_in(*_RESULTS):
+        named = 7
+    elif {*node.words} & (_RESULTS | _MEDIA):
+        named = 4
     if node.value in (None, "", [], {}):
         return named / 2
     if node.ends_in("id", "type", "format", "status", "state"):
@@ -109,7 +130,8 @@ def _result(node: _Node) -> float:
     about_the_api = {"status", "cancel", "get", "stream", "polling", "self"}
     if any({*child.words} & about_the_api for child in [node, *inside] if isinstance(child.value, str)):
         return named / 4
-    return named + 3 * any(isinstance(child.value, str) and child.value.startswith("http") for child in inside)
+    holds_a_link = any(isinstance(child.value, str) and child.value.startswith("http") for child in inside)
+    return named + 3 if holds_a_link else named
 
 
 def _error(node: _Node) -> float:
@@ -120,7 +142,9 @@ def _error(node: _Node) -> float:
         named = 5 if node.ends_in("code", "type", "id") else 9
         return named if node.value else named / 2
     says_something = isinstance(node.value, str) and node.value.lower() not in _SAYS_ALL_IS_WELL
-    return (7 if node.above & _ERRORS else 5) if words & _MESSAGES and says_something else 0
+    if words & _MESSAGES and says_something:
+        return 7 if node.above & _ERRORS else 5
+    return 0
 
 
 def _error_code(node: _Node) -> float:
@@ -133,9 +157,10 @@ def _error_code(node: _Node) -> float:
 
 def _progress(node: _Node) -> float:
     named = {*node.words} & {"progress", "percent", "percentage"}
-    return 8 if named and type(node.value) in (int, float) and not node.above & _NOT_OUTPUT else 0
+    return 8 if named and is_number(node.value) and not node.above & _NOT_OUTPUT else 0
 
 
+# Each scores how likely a value is to play that role. 0 rules it out.
 ROLES: dict[str, Callable[[_Node], float]] = {
     "id": _id,
     "status": _status,

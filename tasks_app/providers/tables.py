@@ -36,7 +36,10 @@ class ProviderTable:
         return cls(definition, secret, samples)
 
     def samples_with(self, stored: Mapping[str, Sample]) -> dict[str, Sample]:
-        """Stored samples stay unless they are named, so leaving one out is no way round it."""
+        """Merges this table's samples into the stored ones.
+
+        A stored sample stays unless it is named, so leaving one out is no way round it.
+        """
         merged = {**following_new_words(self.definition, stored), **self.samples}
         return {name: sample for name, sample in sorted(merged.items()) if sample}
 
@@ -51,7 +54,9 @@ def parse_definition(data: Any) -> Definition:
 def profiles_named(definition: Definition) -> dict[str, str]:
     """Each key that names a profile, with that name."""
     named = {f"workload_profiles.{workload}": name for workload, name in definition.workload_profiles.items()}
-    return ({"profile": definition.profile} if definition.profile is not None else {}) | named
+    if definition.profile is None:
+        return named
+    return {"profile": definition.profile} | named
 
 
 def _parse_samples(tables: Any) -> dict[str, Sample | None]:
@@ -71,6 +76,7 @@ def _parse_samples(tables: Any) -> dict[str, Sample | None]:
 
 
 def tidy_secret(secret: Any, definition: Definition) -> str | None:
+    """Checks a typed secret, and returns it as it is stored. None, which keeps the stored one, passes through."""
     if secret is None:
         return None
     if not isinstance(secret, str):
@@ -84,19 +90,23 @@ def tidy_secret(secret: Any, definition: Definition) -> str | None:
 def with_spelling_hints(error: Invalid, model: type[BaseModel], *more_keys: str) -> Invalid:
     """Adds to each unknown key the known one that it is closest to."""
     faults = dict(error.faults)
-    for key, fault in error.faults.items():
-        if fault == Invalid.PLAIN_WORDS["extra_forbidden"]:
-            *path, name = key.split(".")
-            known = _keys_at(model, path) + ([] if path else list(more_keys))
-            if close := difflib.get_close_matches(name.lower(), known, 1, 0.7):
-                faults[key] = f"{fault} (did you mean {close[0]}?)"
+    for key in error.unknown_keys:
+        *path, name = key.split(".")
+        known = _keys_at(model, path)
+        if not path:
+            known += more_keys
+        if close := difflib.get_close_matches(name.lower(), known, n=1, cutoff=0.7):
+            faults[key] += f" (did you mean {close[0]}?)"
     return Invalid(faults)
 
 
 def _keys_at(model: type[BaseModel], path: list[str]) -> list[str]:
+    """The keys that the table at `path` may have."""
     if not path:
         return list(model.model_fields)
-    annotation = known.annotation if (known := model.model_fields.get(path[0])) else None
+    if path[0] not in model.model_fields:
+        return []
+    annotation = model.model_fields[path[0]].annotation
     options = (annotation, *typing.get_args(annotation))
     tables = [option for option in options if isinstance(option, type) and issubclass(option, BaseModel)]
     return _keys_at(tables[0], path[1:]) if tables else []

@@ -10,6 +10,7 @@ import pytest
 from apprise.plugins.slack import NotifySlack
 from apprise.plugins.telegram import NotifyTelegram
 
+from tasks_app.common.addresses import is_forbidden_literal
 from tasks_app.common.encryption import encrypt
 from tasks_app.common.errors import Invalid
 from tasks_app.models import Channel
@@ -99,10 +100,8 @@ def test_a_plain_address_is_told_what_to_start_with():
 
 
 def test_link_local_addresses_are_known_in_each_spelling():
-    assert all(
-        map(socket_guard.is_forbidden_literal, ["169.254.169.254", "[fe80::1]", "fe80::1%eth0", "::ffff:169.254.0.1"])
-    )
-    assert not any(map(socket_guard.is_forbidden_literal, ["127.0.0.1", "10.0.0.1", "example.com", ""]))
+    assert all(map(is_forbidden_literal, ["169.254.169.254", "[fe80::1]", "fe80::1%eth0", "::ffff:169.254.0.1"]))
+    assert not any(map(is_forbidden_literal, ["127.0.0.1", "10.0.0.1", "example.com", ""]))
 
 
 def test_a_name_is_judged_by_the_address_that_is_dialled(server, smtp, monkeypatch):

@@ -7,6 +7,7 @@ from urllib.parse import unquote
 
 from django.conf import settings
 
+from tasks_app.common.addresses import is_forbidden_literal
 from tasks_app.common.encryption import CannotDecrypt, decrypt
 from tasks_app.common.errors import Invalid
 from tasks_app.common.masking import MASK
@@ -45,7 +46,7 @@ def service_for(url: str) -> "apprise.NotifyBase":
     if (service := apprise.Apprise.instantiate(url, asset=asset)) is None:
         hint = ". For a receiver of your own, start it with jsons://" if url.lower().startswith("http") else ""
         raise Invalid({"url": f"is not one that Apprise knows, or lacks a part that the service needs{hint}"})
-    if socket_guard.is_forbidden_literal(str(service.host or "")):
+    if is_forbidden_literal(str(service.host or "")):
         raise Invalid({"url": _FORBIDDEN})
     return service
 
