@@ -9,19 +9,21 @@ from yarl import URL
 
 
 def origin_of(url: str) -> str:
-    """As a browser sends it: in lower case, and without the scheme's own port."""
+    """A URL's origin as a browser sends it: in lower case, and without the scheme's own port."""
     with suppress(ValueError):
-        if (parsed := URL(url)).scheme in ("http", "https") and parsed.host:
+        parsed = URL(url)
+        if parsed.scheme in ("http", "https") and parsed.host:
             return str(parsed.origin())
     raise ImproperlyConfigured(f"LONGWATCH_PUBLIC_URL must be like https://longwatch.example.com, but is {url!r}.")
 
 
 def host_names(entries: Iterable[str]) -> list[str]:
-    """Django compares names alone, so an entry with a scheme or a port would never match."""
+    """Strips each entry to its host name. Django compares names alone, so a scheme or a port would never match."""
     names = []
     for entry in filter(None, map(str.strip, entries)):
+        url = entry if "://" in entry else f"//{in_url(entry)}"
         try:
-            names.append(URL(entry if "://" in entry else f"//{in_url(entry)}").host_subcomponent or entry)
+            names.append(URL(url).host_subcomponent or entry)
         except ValueError:
             raise ImproperlyConfigured(f"LONGWATCH_ALLOWED_HOSTS has {entry!r}, which is no host name.") from None
     return names
@@ -35,5 +37,5 @@ def networks(entries: Iterable[str]) -> list[str]:
 
 
 def in_url(host: str) -> str:
-    """An IPv6 address goes in brackets."""
+    """A host as it is written in a URL, where an IPv6 address goes in brackets."""
     return f"[{host}]" if host.count(":") > 1 and "[" not in host else host

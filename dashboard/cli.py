@@ -1,3 +1,5 @@
+"""The `longwatch` command, which gathers those in `commands`."""
+
 import atexit
 import gc
 from typing import Any
@@ -10,7 +12,7 @@ from tasks_app.common.errors import Problem
 
 class _Longwatch(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
-        """In the order below, which starts with what a new user needs."""
+        """Lists the commands in the order below, which starts with what a new user needs."""
         return list(self.commands)
 
     def invoke(self, ctx: click.Context) -> Any:

@@ -25,8 +25,10 @@ class JsonFormatter(logging.Formatter):
 
 
 def formatter_class() -> type[logging.Formatter]:
-    formats, setting = {"text": LineFormatter, "json": JsonFormatter}, os.environ.get("LONGWATCH_LOG_FORMAT", "")
-    if (name := setting.strip().lower() or "text") not in formats:
+    formats = {"text": LineFormatter, "json": JsonFormatter}
+    setting = os.environ.get("LONGWATCH_LOG_FORMAT", "")
+    name = setting.strip().lower() or "text"
+    if name not in formats:
         raise ImproperlyConfigured(f"LONGWATCH_LOG_FORMAT must be text or json, but is {setting!r}.")
     return formats[name]
 
@@ -36,7 +38,7 @@ def is_json() -> bool:
 
 
 def announce(event: str, sentence: str, level: int = logging.INFO, **fields: object) -> None:
-    """A sentence for whoever started the command, or a record where a program reads the log. Needs no settings."""
+    """Prints a sentence for whoever started the command, or a record if the log is JSON. Needs no settings."""
     if is_json():
         record = {"msg": event, "levelname": logging.getLevelName(level), "fields": {"message": sentence, **fields}}
         print(JsonFormatter().format(logging.makeLogRecord(record)), file=sys.stderr, flush=True)

@@ -1,4 +1,4 @@
-"""user and token."""
+"""The `user` and `token` commands."""
 
 import sys
 from collections.abc import Iterable
@@ -81,7 +81,8 @@ def create_token(name: str, role: str, days: int) -> None:
     open_installation()
     from tasks_app.accounts import tokens
 
-    _show(tokens.create_token(COMMAND_LINE, name, role, days)[1])
+    _, secret = tokens.create_token(COMMAND_LINE, name, role, days)
+    _show(secret)
 
 
 @token.command()
@@ -104,7 +105,8 @@ def revoke(name: str) -> None:
     open_installation()
     from tasks_app.accounts import tokens
 
-    tokens.revoke(COMMAND_LINE, found := tokens.token_named(name))
+    found = tokens.token_named(name)
+    tokens.revoke(COMMAND_LINE, found)
     click.echo(f"Revoked {found.name}.")
 
 
@@ -115,9 +117,9 @@ def list_tokens() -> None:
     from tasks_app.models import Token
 
     for each in Token.objects.order_by("folded_name"):
-        click.echo(
-            f"{each.name}\t{each.role}\t{'active' if each.usable else 'revoked' if each.revoked_at else 'expired'}"
-        )
+        why_unusable = "revoked" if each.revoked_at else "expired"
+        state = "active" if each.usable else why_unusable
+        click.echo(f"{each.name}\t{each.role}\t{state}")
 
 
 def _show(secret: str) -> None:

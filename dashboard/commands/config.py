@@ -1,4 +1,4 @@
-"""config import, export and check; provider set-secret; preset list and show."""
+"""The `config`, `provider` and `preset` commands."""
 
 import sys
 import textwrap
@@ -21,7 +21,7 @@ def config() -> None:
 
 @contextmanager
 def _text_of(file: BinaryIO, outcome: str = "") -> Iterator[str]:
-    """Each fault found inside the block is a line that names the file and the key."""
+    """Gives a file's text. Each fault found inside the block becomes a line that names the file and the key."""
     from tasks_app.providers import tomlfile
 
     try:
@@ -77,13 +77,15 @@ def check(file: BinaryIO) -> None:
         parsed = tomlfile.parse(text)
     for name in parsed.profiles:
         click.echo(f"profiles.{name}: valid")
-    for name, proposal in parsed.providers.items():
+    for name, table in parsed.providers.items():
         click.echo(f"providers.{name}: valid")
-        for row in matrix.rows(proposal.definition, proposal.samples_with({})):
+        for row in matrix.rows(table.definition, table.samples_with({})):
             passing = ", ".join(trial.name for trial in row.trials)
             untried = "never tried" if row.possible else "does not apply"
-            click.echo(f"  {row.label:<14}{f'passes: {passing}' if passing else untried}")
-        for profile in sorted({*profiles_named(proposal.definition).values()} - {*parsed.profiles, *BUILT_IN_PROFILES}):
+            outcome = f"passes: {passing}" if passing else untried
+            click.echo(f"  {row.label:<14}{outcome}")
+        named = set(profiles_named(table.definition).values())
+        for profile in sorted(named - {*parsed.profiles, *BUILT_IN_PROFILES}):
             click.echo(f"  warning: the profile {profile!r} is not in this file, so the installation must have it")
 
 
@@ -117,7 +119,8 @@ def list_presets() -> None:
     """Name each preset."""
     from tasks_app.providers.presets import all_presets
 
-    width = max(map(len, presets := all_presets()))
+    presets = all_presets()
+    width = max(map(len, presets))
     for name, each in presets.items():
         click.echo(f"{name:<{width}}  {each.title}")
 
@@ -140,7 +143,10 @@ def show(preset_name: str, name: str, settings: tuple[str, ...]) -> None:
         tables = chosen.tables(values, name)
     except Invalid as error:
         raise click.ClickException(f"{error.message}. For example, {chosen.name} takes:{blanks}") from None
-    remarks = [f"{chosen.title}. {chosen.description}", *([f"Key: {chosen.key}"] if chosen.key else []), *chosen.limits]
+    remarks = [f"{chosen.title}. {chosen.description}"]
+    if chosen.key:
+        remarks.append(f"Key: {chosen.key}")
+    remarks += chosen.limits
     comment = "".join(
         f"# {line}\n" for remark in remarks for line in textwrap.wrap(remark, 110, subsequent_indent="  ")
     )

@@ -13,7 +13,7 @@ def streamed_file(chunks: Iterator[str], name: str, content_type: str) -> Stream
 
 
 async def _one_at_a_time(chunks: Iterator[str]) -> AsyncIterator[str]:
-    """Given a plain iterator, Django's ASGI handler would read all of it before sending any."""
+    """Makes an iterator asynchronous. Django's ASGI handler would read all of a plain one before sending any."""
     following = sync_to_async(lambda: next(chunks, None))
     while (chunk := await following()) is not None:
         yield chunk

@@ -40,6 +40,7 @@ def requires(role: Role) -> Callable[[Callable[Concatenate[HttpRequest, Actor, .
 
 
 def _to_login(request: HttpRequest) -> HttpResponseBase:
+    """Sends someone who is not logged in to the login page, where that loses nothing that they typed."""
     if htmx := HtmxDetails(request):
         if request.method == "POST":  # leaving the page would lose what was typed
             return problem_page(

@@ -44,7 +44,7 @@ class AskForm(forms.Form):
         super().__init__(*arguments, **options)
         self.providers = list(Provider.objects.filter(archived_at=None).order_by("name"))
         # The id goes to another company, so with several providers none is assumed.
-        unchosen = [("", "Choose a provider")] if self.providers[1:] else []
+        unchosen = [("", "Choose a provider")] if len(self.providers) > 1 else []
         self.fields["provider"] = forms.ChoiceField(choices=[*unchosen, *((it.name, it.name) for it in self.providers)])
         if not any(definition_of(provider).workload_is_in_a_url for provider in self.providers):
             del self.fields["workload"]
@@ -81,15 +81,20 @@ def look_up(request: HttpRequest, actor: Actor) -> HttpResponse:
 def _open(request: HttpRequest, found: lookup.Found) -> HttpResponse:
     hit = found.hits[0]
     if found.guessed or not hit.whole:  # an order number can also be part of another customer's id
-        place = _place(hit) if hit.whole else f"part of {_place(hit)}"
-        messages.info(request, f"Only this task has “{hit.sought[:200]}”, as {place}. Check that it is the one meant.")
+        where = _matched_field(hit) if hit.whole else f"part of {_matched_field(hit)}"
+        messages.info(request, f"Only this task has “{hit.sought[:200]}”, as {where}. Check that it is the one meant.")
     return redirect("task", hit.task.uid)
 
 
-def _place(hit: lookup.Hit) -> str:
+def _matched_field(hit: lookup.Hit) -> str:
+    """Says which of the task's ids or references was matched."""
     task = hit.task
-    places = {task.uid: "our id", folded(task.provider_task_id): "the provider's id"}
-    return (places | {folded(task.reference): "the reference"}).get(hit.key, "an earlier attempt's id")
+    fields = {
+        task.uid: "our id",
+        folded(task.provider_task_id): "the provider's id",
+        folded(task.reference): "the reference",
+    }
+    return fields.get(hit.key, "an earlier attempt's id")
 
 
 def _described(found: lookup.Found) -> list[dict[str, Any]]:
@@ -97,7 +102,7 @@ def _described(found: lookup.Found) -> list[dict[str, Any]]:
         {
             "hit": hit,
             "task": hit.task,
-            "place": _place(hit),
+            "place": _matched_field(hit),
             "marked": _marked(hit),
             "message": describe.message_of(hit.task),
         }
@@ -106,10 +111,15 @@ def _described(found: lookup.Found) -> list[dict[str, Any]]:
 
 
 def _marked(hit: lookup.Hit) -> tuple[str, ...]:
-    """The key around the match, in its own letter case where folding has not moved the letters."""
+    """The matched key in three parts: before the match, the match, and after it.
+
+    It is in its own letter case, where folding has not moved the letters.
+    """
     own = next((it for it in (hit.task.reference, hit.task.provider_task_id) if folded(it) == hit.key), hit.key)
-    text, start = own if len(own) == len(hit.key) else hit.key, hit.key.find(hit.sought)
-    return text[:start], text[start : start + len(hit.sought)], text[start + len(hit.sought) :]
+    text = own if len(own) == len(hit.key) else hit.key
+    start = hit.key.find(hit.sought)
+    end = start + len(hit.sought)
+    return text[:start], text[start:end], text[end:]
 
 
 @requires(Role.SUPPORT)

@@ -54,6 +54,7 @@ class Link:
 
 @register.simple_tag(takes_context=True)
 def navigation(context: template.RequestContext) -> dict[str, list[Link]]:
+    """The links of the top bar, of the current section's tabs and of the account menu, for this person's role."""
     path, actor = context.request.path, context["user"].actor
     urls = {page: reverse(page.url_name) for page in PAGES if actor.at_least(page.role)}
     above = [page for page, url in urls.items() if path == url or (url != "/" and path.startswith(url))]

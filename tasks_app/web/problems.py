@@ -31,7 +31,7 @@ def add_to_form(form: BaseForm, problem: Problem) -> None:
 
 @contextmanager
 def shown_on(form: BaseForm) -> Iterator[None]:
-    """A Problem ends the block, and becomes the form's error."""
+    """Catches a Problem that its block raises, and makes it the form's error."""
     try:
         yield
     except Problem as problem:
@@ -45,7 +45,7 @@ def problem_page(request: HttpRequest, problem: Problem) -> HttpResponse:
 
 
 def _answer(request: HttpRequest, status: int, code: str, message: str, *, bare: bool = False) -> HttpResponse:
-    """A bare page needs neither the session nor the database."""
+    """An error as JSON for the API, and else as a page. A `bare` page needs neither the session nor the database."""
     if request.path.startswith("/api/"):
         return JsonResponse({"code": code, "message": message}, status=status)
     context = {"title": _TITLES.get(status, "That did not work"), "message": message}

@@ -13,7 +13,7 @@ _NAME_LENGTH = 150
 
 
 def throttled_name(request: HttpRequest, credentials: dict[str, Any] | None) -> str:
-    """Every spelling of a name shares one count of wrong passwords."""
+    """The name under which wrong passwords are counted, which is the same for every spelling of it."""
     name = (credentials or {}).get("username") or request.POST.get("username", "")
     return str(User.normalize_username(name))[:_NAME_LENGTH]
 

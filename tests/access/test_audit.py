@@ -38,7 +38,7 @@ def test_pages_miss_and_repeat_nothing_when_rows_share_an_instant_or_arrive_mean
     seen, before = [], ""
     while not seen or before:
         page = admin.get("/audit/", {"who": "a", "before": before}).context
-        seen, before = seen + [line.place for line in page["lines"]], page["older"]
+        seen, before = seen + [line.cursor for line in page["lines"]], page["older"]
         AuditEntry.objects.create(at=timezone.now() + timedelta(hours=1), actor="a", action="user.created", subject="x")
     assert len(seen) == len(set(seen)) == 160
     assert seen == sorted(seen, reverse=True)

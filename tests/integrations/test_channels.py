@@ -14,7 +14,6 @@ from tasks_app.common.addresses import is_forbidden_literal
 from tasks_app.common.encryption import encrypt
 from tasks_app.common.errors import Invalid
 from tasks_app.models import Channel
-from tasks_app.net import socket_guard
 from tasks_app.notify.alerts import channels
 from tasks_app.notify.alerts.wording import Notification
 from tests.support.machine import free_port
@@ -105,7 +104,7 @@ def test_link_local_addresses_are_known_in_each_spelling():
 
 
 def test_a_name_is_judged_by_the_address_that_is_dialled(server, smtp, monkeypatch):
-    monkeypatch.setattr(socket_guard, "is_forbidden", lambda address: address in ("127.0.0.1", "::1"))
+    monkeypatch.setattr("tasks_app.common.addresses.is_forbidden", lambda address: address in ("127.0.0.1", "::1"))
     for url in (server.url.replace("http", "json"), f"mailto://{smtp.address}"):
         assert "never called" in send(url.replace("127.0.0.1", "localhost"))
     with pytest.raises(Invalid, match="never called"):

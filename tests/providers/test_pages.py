@@ -105,6 +105,7 @@ def test_a_bad_cap_is_named(world, admin, typed, fault):
         ({"read_status": "!body.done"}, "read_status", "write !(a.b)"),
         ({"read_url": "/jobs/{task_id}"}, "read_url", "has {task_id}"),
         ({"read_url": ""}, "read_url", "is required"),
+        ({"read_url": "", "rest": 'read = { url = "/{id}", url_from = "id" }'}, "read_url", "either url or url_from"),
         ({"statuses_failed": "failed, Completed"}, "statuses_failed", "also under succeeded"),
         ({"auth_header": f"Authorization: Bearer {NEW_KEY}"}, "auth_header", "must look like"),
         ({"secret": f"{NEW_KEY}é"}, "secret", "ASCII"),

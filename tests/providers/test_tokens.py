@@ -25,7 +25,7 @@ LOOPBACK = "http://127.0.0.1:9"
 
 @pytest.fixture(autouse=True)
 def no_tokens_yet():
-    access_tokens._slot.cache_clear()
+    access_tokens._cache_for.cache_clear()
 
 
 def oauth2(token_url):

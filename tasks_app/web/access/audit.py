@@ -30,28 +30,29 @@ _WORDING = {
     "login.locked_out": "Locked out",
     "provider.queue_tried": "Tried one now",
 }
-_EPOCH, _TICK = datetime(1970, 1, 1, tzinfo=UTC), timedelta(microseconds=1)
+_EPOCH, _MICROSECOND = datetime(1970, 1, 1, tzinfo=UTC), timedelta(microseconds=1)
 _ENTRIES, _DECISIONS = 0, 1
 
 
 @dataclass(frozen=True, order=True)
-class Place:
-    """A total order over both tables, so that a page can end between rows of the same instant."""
+class Cursor:
+    """A row's position in one order over both tables, so that a page can end between rows of the same instant."""
 
     at: datetime
     table: int
     pk: int
 
     def __str__(self) -> str:
-        return f"{(self.at - _EPOCH) // _TICK}-{self.table}-{self.pk}"
+        return f"{(self.at - _EPOCH) // _MICROSECOND}-{self.table}-{self.pk}"
 
     @classmethod
     def parse(cls, text: str) -> Self:
         if not (match := re.fullmatch(r"([0-9]{1,17})-([01])-([0-9]{1,18})", text)):
             raise Invalid({"before": "is not a place in the audit log"})
-        return cls(_EPOCH + int(match[1]) * _TICK, int(match[2]), int(match[3]))
+        return cls(_EPOCH + int(match[1]) * _MICROSECOND, int(match[2]), int(match[3]))
 
     def older(self, table: int) -> Q:
+        """Selects the rows of one table that come before this position."""
         if table != self.table:
             return Q(at__lte=self.at) if table < self.table else Q(at__lt=self.at)
         return Q(at__lte=self.at) & ~Q(at=self.at, pk__gte=self.pk)
@@ -59,7 +60,7 @@ class Place:
 
 @dataclass(frozen=True)
 class Line:
-    place: Place
+    cursor: Cursor
     actor: str
     action: str
     subject: str
@@ -71,14 +72,14 @@ class Line:
     @classmethod
     def of_entry(cls, entry: AuditEntry) -> Self:
         action = _WORDING.get(entry.action) or re.sub(r"[._]", " ", entry.action).capitalize()
-        place = Place(entry.at, _ENTRIES, entry.pk)
-        return cls(place, entry.actor, action, entry.subject, entry.detail, entry.action in _REFUSED_LOGINS)
+        cursor = Cursor(entry.at, _ENTRIES, entry.pk)
+        return cls(cursor, entry.actor, action, entry.subject, entry.detail, entry.action in _REFUSED_LOGINS)
 
     @classmethod
     def of_decision(cls, decision: Decision) -> Self:
-        place, task = Place(decision.at, _DECISIONS, decision.pk), decision.task
+        cursor, task = Cursor(decision.at, _DECISIONS, decision.pk), decision.task
         action, refused = action_label(decision.action), not decision.allowed
-        return cls(place, decision.actor, action, task.uid, decision.explanation, refused, decision.reason, task)
+        return cls(cursor, decision.actor, action, task.uid, decision.explanation, refused, decision.reason, task)
 
 
 class Filters(forms.Form):
@@ -120,18 +121,25 @@ class Filters(forms.Form):
         return decisions.filter(allowed=False) if asked["refused"] else decisions
 
     def _shared(self) -> Q:
+        """The conditions that both tables have: who and when."""
         asked, who = self.cleaned_data, folded(self.cleaned_data["who"])
-        names = [who, *(name for name in self.actors if folded(name) in (who, f"token:{who}"))]
-        names += [run.signature for run in BulkRun.objects.filter(created_by__in=names)] if who else []
-        limits = {"actor__in": who and names, "at__gte": asked["since"], "at__lt": asked["until"]}
-        return Q(**{lookup: value for lookup, value in limits.items() if value})
+        conditions = Q()
+        if who:
+            names = [who, *(name for name in self.actors if folded(name) in (who, f"token:{who}"))]
+            names += [run.signature for run in BulkRun.objects.filter(created_by__in=names)]
+            conditions &= Q(actor__in=names)
+        if asked["since"]:
+            conditions &= Q(at__gte=asked["since"])
+        if asked["until"]:
+            conditions &= Q(at__lt=asked["until"])
+        return conditions
 
 
 def _kind(action: str) -> str:
     return action.partition(".")[0]
 
 
-def _lines(filters: Filters, before: Place | None) -> list[Line]:
+def _lines(filters: Filters, before: Cursor | None) -> list[Line]:
     """A page, and one line more if there is one."""
     entries, decisions = filters.entries(), filters.decisions().select_related("task__provider")
     if before:
@@ -140,18 +148,18 @@ def _lines(filters: Filters, before: Place | None) -> list[Line]:
         *map(Line.of_entry, entries.order_by("-at", "-pk")[: PAGE_SIZE + 1]),
         *map(Line.of_decision, decisions.order_by("-at", "-pk")[: PAGE_SIZE + 1]),
     ]
-    return sorted(lines, key=lambda line: line.place, reverse=True)[: PAGE_SIZE + 1]
+    return sorted(lines, key=lambda line: line.cursor, reverse=True)[: PAGE_SIZE + 1]
 
 
 @requires(Role.ADMIN)
 @require_safe
 def log(request: HttpRequest, actor: Actor) -> HttpResponse:
     form, before = Filters(request.GET), request.GET.get("before")
-    lines = _lines(form, Place.parse(before) if before else None) if form.is_valid() else []
+    lines = _lines(form, Cursor.parse(before) if before else None) if form.is_valid() else []
     context = {
         "form": form,
         "moments": [(form[name], form.cleaned_data.get(name)) for name in ("since", "until")],
         "lines": lines[:PAGE_SIZE],
-        "older": str(lines[PAGE_SIZE - 1].place) if len(lines) > PAGE_SIZE else "",
+        "older": str(lines[PAGE_SIZE - 1].cursor) if len(lines) > PAGE_SIZE else "",
     }
     return render(request, "access/audit.html", context, status=422 if form.errors else 200)

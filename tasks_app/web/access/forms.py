@@ -1,4 +1,4 @@
-"""The fields only. What may be typed in them is the engine's to say."""
+"""The forms for people and tokens. They only read the values, which `accounts` checks."""
 
 from collections.abc import Iterable
 from typing import Any

@@ -27,10 +27,10 @@ def create(request: HttpRequest, actor: Actor) -> HttpResponse:
     source = profile_named(request.GET.get("from") or DEFAULT_PROFILE)
     if request.method == "POST":
         return _save(request, actor, None, EditForm(request.POST.dict() | {"based_on": 0}), source)
-    copying = (
-        {"name": f"{source.name[:59]}-copy", "note": f"Copied from {source.name}."} if "from" in request.GET else {}
-    )
-    return editor_page(request, actor, None, EditForm(initial=as_typed(source.current().values) | copying), source)
+    initial = as_typed(source.current().values)
+    if "from" in request.GET:
+        initial |= {"name": f"{source.name[:59]}-copy", "note": f"Copied from {source.name}."}
+    return editor_page(request, actor, None, EditForm(initial=initial), source)
 
 
 @requires(Role.OPERATOR)
@@ -57,14 +57,20 @@ def _save(
             return _merge(request, actor, profile, form)
         add_to_form(form, Invalid({"name": "is already in use"}) if problem.code == "name_taken" else problem)
         return editor_page(request, actor, profile, form, source, status=problem.http_status)
-    version = version_of(profile := profile_named(saved.name), str(saved.version))
+    profile = profile_named(saved.name)
+    version = version_of(profile, str(saved.version))
     done = f"Saved as version {saved.version}." if saved.changed else "Nothing had changed, so there is no new version."
-    messages.success(request, done + (move_and_say(actor, in_flight_with(profile), version) if data["move"] else ""))
+    if data["move"]:
+        done += move_and_say(actor, in_flight_with(profile), version)
+    messages.success(request, done)
     return redirect("profile", saved.name)
 
 
 def _merge(request: HttpRequest, actor: Actor, profile: PollingProfile, form: EditForm) -> HttpResponse:
-    """Someone else saved first. Nothing is stored: the form comes back with both people's changes, to look over."""
+    """Answers a save that someone else's came before.
+
+    Nothing is stored: the form comes back with both people's changes, to look over.
+    """
     opened, current = version_of(profile, str(form.cleaned_data["based_on"])).values, profile.current()
     mine = {edit.key for edit in spelling.between(opened, form.profile or opened)}
     theirs = spelling.between(opened, current.values)

@@ -80,7 +80,7 @@ def as_typed(profile: Profile) -> dict[str, Any]:
 
 
 class ValuesForm(forms.Form):
-    """After `is_valid`, `profile` holds the values."""
+    """A field for each of a profile's values. After `is_valid`, `profile` holds them."""
 
     profile: Profile | None = None
 
@@ -97,15 +97,17 @@ class ValuesForm(forms.Form):
 
     def clean(self) -> dict[str, Any]:
         values = {name: self.cleaned_data[name] for name in LABELS if name in self.cleaned_data}
+        all_were_read = len(values) == len(LABELS)
         try:
             profile = Profile.model_validate(values)
         except ValidationError as error:
             faults = Invalid.from_validation(error).faults
             for detail, (name, fault) in zip(error.errors(), faults.items(), strict=True):
-                if detail["loc"] or len(values) == len(LABELS):  # else it was checked against a default, not the input
+                # A check across fields may have met a default in place of a value that could not be read.
+                if detail["loc"] or all_were_read:
                     self.add_error(name, f"This {_reason(name, dict(detail), fault)}.")
         else:
-            self.profile = profile if len(values) == len(LABELS) else None
+            self.profile = profile if all_were_read else None
         return self.cleaned_data
 
 

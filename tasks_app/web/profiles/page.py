@@ -8,6 +8,7 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 
 from tasks_app.common.errors import NotFound
+from tasks_app.common.numbers import whole_number
 from tasks_app.config import assignment
 from tasks_app.models import PollingProfile, ProfileVersion, Provider, Task
 from tasks_app.review import runs, spelling
@@ -35,8 +36,14 @@ def editor_page(
     status: int = 200,
     **more: Any,
 ) -> HttpResponse:
+    """Renders the editor. `profile` is None for a new one, and `source` is the profile that the form began from."""
     workloads = {provider.name: runs.recent_workloads(provider) for provider in Provider.objects.order_by("name")}
-    evidence = {f"{name}/{it}": str(assignment.Use(name, it)) for name, all in workloads.items() for it in ("", *all)}
+    # Whose past tasks the preview can be drawn against: each provider as a whole, and each of its workloads.
+    evidence = {
+        f"{provider}/{workload}": str(assignment.Use(provider, workload))
+        for provider, recent in workloads.items()
+        for workload in ("", *recent)
+    }
     uses = assignment.uses().get(source.name, [])
     preferred = [request.POST.get("evidence", ""), *(f"{use.provider}/{use.workload}" for use in uses)]
     context: dict[str, Any] = {
@@ -74,7 +81,8 @@ def _entry(version: ProfileVersion, current: ProfileVersion) -> dict[str, Any]:
 
 
 def version_of(profile: PollingProfile, number: str) -> ProfileVersion:
-    if number.isdecimal() and len(number) < 10 and (version := profile.versions.filter(number=int(number)).first()):
+    wanted = whole_number(number, most_digits=9)
+    if wanted and (version := profile.versions.filter(number=wanted).first()):
         return version
     raise NotFound(f"The profile {profile.name} has no such version.")
 
@@ -84,4 +92,5 @@ def in_flight_with(profile: PollingProfile) -> QuerySet[Task]:
 
 
 def move_and_say(actor: Actor, tasks: QuerySet[Task], version: ProfileVersion) -> str:
+    """Moves tasks to a version, and returns a sentence that says so, to append to a message."""
     return f" {some(controls.move_tasks(actor, tasks, version), 'task')} in flight moved to it."

@@ -47,7 +47,8 @@ class PresetForm(forms.Form):
 @require_http_methods(["GET", "HEAD", "POST"])
 def from_preset(request: HttpRequest, actor: Actor, name: str) -> HttpResponse:
     preset = preset_named(name)
-    if (form := PresetForm(preset, request.POST or None)).is_valid():
+    form = PresetForm(preset, request.POST or None)
+    if form.is_valid():
         data = form.cleaned_data
         keys = {key: data[key] for key in ("secret", "base_url") if data.get(key)}
         try:
@@ -71,10 +72,11 @@ class ImportForm(forms.Form):
 @requires(Role.ADMIN)
 @require_http_methods(["GET", "HEAD", "POST"])
 def import_file(request: HttpRequest, actor: Actor) -> HttpResponse:
-    """The answer to a POST leaves out the form, since the file may hold a key."""
+    """Tries or stores a TOML file. The answer to a POST leaves out the form, since the file may hold a key."""
     if request.method != "POST":
         return render(request, "providers/import.html", {"form": ImportForm()})
-    upload, text, dry_run = request.FILES.get("file"), request.POST.get("text", ""), "store" not in request.POST
+    upload, text = request.FILES.get("file"), request.POST.get("text", "")
+    dry_run = "store" not in request.POST
     try:
         if bool(upload) == bool(text.strip()):
             raise Invalid({"": "Choose a file or paste its text, one of the two."})

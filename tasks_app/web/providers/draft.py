@@ -32,6 +32,7 @@ _TEXTS = (
     *(f"submit.{key}" for key in ("url", "id", "idempotency_header")),
 )
 _LISTS = (*(f"statuses.{meaning}" for meaning in MEANINGS), "errors.transient", "errors.permanent")
+_URLS = ("read.url", "submit.url", "cancel.url")
 _CAPS = "workload_max_running"
 FIELD_OF = {key: key.replace(".", "_") for key in (*_TEXTS, *_LISTS)}
 _HEADER = re.compile(r"([^:]+):\s*(.*)<key>", re.IGNORECASE)  # not {key}, which in a URL is the attempt's
@@ -121,20 +122,28 @@ class DraftForm(forms.Form):
 
     @cached_property
     def table(self) -> dict[str, Any]:
-        """Raises Invalid, by the definition's keys."""
+        """The definition's table, from the fields and the TOML together. Raises Invalid, by the definition's keys."""
         table = self._rest()
         values: dict[str, Any] = {key: self.text(FIELD_OF[key]) for key in _TEXTS} | self._header()
-        values |= {key: [word for word in map(trimmed, self.text(FIELD_OF[key]).split(",")) if word] for key in _LISTS}
+        values |= {key: _words_in(self.text(FIELD_OF[key])) for key in _LISTS}
         values[_CAPS] = _caps_in(self.text(_CAPS))
-        for key in ("read.url", "submit.url", "cancel.url"):
-            if (base := values["base_url"].rstrip("/")) and values[key].startswith(f"{base}/"):
+        base = values["base_url"].rstrip("/")
+        for key in _URLS:
+            if base and values[key].startswith(f"{base}/"):
                 values[key] = values[key].removeprefix(base)  # pasted whole
         for key, value in values.items():
-            if value or (key == "auth.prefix" and "auth.name" in values):
+            if value or key == "auth.prefix":  # an empty prefix replaces the default, "Bearer "
                 _put(table, key, value)
         return table
 
+    def lacks_url(self, key: str) -> bool:
+        """Whether `key` is a call's URL that is given neither in its field nor among the other keys."""
+        if key not in _URLS or self.text(FIELD_OF[key]):
+            return False
+        return _get(self.table, key) is None and _get(self.table, f"{key}_from") is None
+
     def _rest(self) -> dict[str, Any]:
+        """The table in the “Other keys” field."""
         try:
             table = tomlfile.loads(self.text("rest"))
         except Invalid as error:
@@ -156,10 +165,11 @@ class DraftForm(forms.Form):
         return {"auth.name": found[1], "auth.prefix": found[2]}
 
     def part(self, *needed: str) -> Definition:
-        """The definition as far as it has been typed. Only these keys may not be missing."""
+        """The definition as far as it has been typed, with stand-ins for what is missing, but not for `needed`."""
         table = copy.deepcopy(self.table)
         for key, stand_in in _STAND_INS.items():
-            if key not in needed and not (key == "read.url" and _get(table, "read.url_from")):
+            has_url_from = key == "read.url" and _get(table, "read.url_from")
+            if key not in needed and not has_url_from:
                 _put(table, key, stand_in, unless_set=True)
         if "submit" in table or self.text("submit_reply"):
             _put(table, "submit.id", "body.id", unless_set=True)
@@ -179,7 +189,7 @@ def field_at_fault(key: str) -> tuple[str, str]:
 
 
 def initial_values(definition: Definition | None) -> dict[str, str]:
-    """A value that its field could not give back exactly stays in the TOML."""
+    """Spreads a definition over the form's fields. A value that its field could not give back stays in the TOML."""
     table = definition.as_written() if definition else {}
     table["statuses"] = (definition.statuses if definition else DEFAULT_STATUSES).model_dump(exclude_defaults=True)
     auth = definition.auth if definition else Auth()
@@ -191,13 +201,18 @@ def initial_values(definition: Definition | None) -> dict[str, str]:
     for key, name in FIELD_OF.items():
         value = _get(table, key)
         text = ", ".join(value) if isinstance(value, list) else (as_text(value) or "")
-        if text and text.isprintable() and (not isinstance(value, list) or text.count(",") == len(value) - 1):
+        a_word_has_a_comma = isinstance(value, list) and any("," in word for word in value)
+        if text and text.isprintable() and not a_word_has_a_comma:
             values[name] = text.removesuffix(".0") if isinstance(value, float) else text
             _remove(table, key)
     if caps := _caps_as_lines(table.get(_CAPS, {})):
         values[_CAPS] = caps
         del table[_CAPS]
     return values | {"rest": tomlfile.dumps(table)}
+
+
+def _words_in(text: str) -> list[str]:
+    return [word for word in map(trimmed, text.split(",")) if word]
 
 
 def _caps_in(text: str) -> dict[str, str]:
@@ -214,7 +229,7 @@ def _caps_in(text: str) -> dict[str, str]:
 
 
 def _caps_as_lines(caps: dict[str, int]) -> str:
-    """Empty if they would not be read back as they are."""
+    """Writes caps one to a line. Empty if they would not be read back as they are."""
     text = "\n".join(f"{workload} = {most}" for workload, most in caps.items())
     with contextlib.suppress(Invalid):
         if _caps_in(text) == {workload: str(most) for workload, most in caps.items()}:
@@ -229,8 +244,10 @@ def _get(table: dict[str, Any], key: str) -> Any:
 
 
 def _put(table: dict[str, Any], key: str, value: Any, *, unless_set: bool = False) -> None:
+    """Sets a dotted key. Another value that is already there is a fault, or with `unless_set` is left."""
     outer, _, inner = key.rpartition(".")
-    if not isinstance(parent := table.setdefault(outer, {}) if outer else table, dict):
+    parent = table.setdefault(outer, {}) if outer else table
+    if not isinstance(parent, dict):
         raise Invalid({f"rest.{outer}": "must be a table"})
     if parent.setdefault(inner, value) != value and not unless_set:
         raise Invalid({key: "is also set among the other keys: keep one of the two"})

@@ -32,7 +32,7 @@ NEW_SAMPLES = TypeAdapter(dict[Annotated[str, AfterValidator(plain_name)], Sampl
 
 @dataclass
 class Notes:
-    """What stands under one field."""
+    """What is shown under one field."""
 
     faults: list[str] = field(default_factory=list)
     caution: str = ""
@@ -41,12 +41,12 @@ class Notes:
 
 
 class Editing:
+    """One posted state of the editor, for a stored provider or a new one."""
+
     def __init__(self, provider: Provider | None, data: QueryDict) -> None:
-        self.provider, self.form, self.accepted = (
-            provider,
-            DraftForm(data, is_new=provider is None),
-            data.getlist("accept"),
-        )
+        self.provider = provider
+        self.form = DraftForm(data, is_new=provider is None)
+        self.accepted = data.getlist("accept")  # the broken samples whose new branch is right
         self.notes: dict[str, Notes] = defaultdict(Notes)
         try:
             self.new_samples = NEW_SAMPLES.validate_json(data.get("new_samples") or "{}")
@@ -55,37 +55,47 @@ class Editing:
 
     @contextlib.contextmanager
     def noting_faults(self, *, of: str = "") -> Iterator[None]:
-        """Faults go under the fields that hold their keys, or all under the field `of`."""
+        """Catches the faults that its block raises, and notes each under the field of its key, or all under `of`."""
         try:
             yield
         except Problem as problem:
-            if not (of or isinstance(problem, Invalid)):
+            if of:
+                self._note_fault(of, problem.message)
+            elif isinstance(problem, Invalid):
+                for key, fault in problem.faults.items():
+                    name, shown_key = field_at_fault(key)
+                    plain = "is required" if self.form.lacks_url(key) else fault
+                    self._note_fault(name, f"{shown_key}: {plain}" if shown_key else plain)
+            else:
                 raise
-            for key, fault in ({"": problem.message} if of else getattr(problem, "faults", {})).items():
-                name, shown_key = (of, "") if of else field_at_fault(key)
-                plain = "is required" if fault.startswith("give either") and not self.form.text(name) else fault
-                if (line := f"{shown_key}: {plain}" if shown_key else plain) not in self.notes[name].faults:
-                    self.notes[name].faults.append(line)
+
+    def _note_fault(self, name: str, line: str) -> None:
+        if line not in self.notes[name].faults:
+            self.notes[name].faults.append(line)
 
     @cached_property
     def definition(self) -> Definition | None:
+        """The whole definition, or None if the form has faults."""
         with self.noting_faults():
             return parse_definition({"read": {}} | self.form.table)
         return None
 
     @cached_property
     def so_far(self) -> Definition | None:
+        """A definition good enough to judge replies with, while the form is unfinished."""
         with self.noting_faults():
             return self.definition if self.definition and self.definition.submit else self.form.part()
         return None
 
     @cached_property
     def specimens(self) -> dict[str, Specimen]:
+        """The replies that have been pasted, by their call."""
         found = {}
         provider_task_id, workload = self.form.text("provider_task_id"), self.form.text("workload")
         scope: Scope = {"id": provider_task_id or None, "workload": workload or None, "kept": {}}
         for call in ("read", "submit"):
-            if text := self.form.text(name := f"{call}_reply"):
+            name = f"{call}_reply"
+            if text := self.form.text(name):
                 with self.noting_faults(of=name):
                     found[call] = samples.specimen_of(call, pasted.read(text), scope)
                     if fault := why_not_json(found[call].body):
@@ -94,22 +104,28 @@ class Editing:
 
     @cached_property
     def verdicts(self) -> dict[str, Verdict]:
-        judged = {call: self.so_far and specimen.verdict(self.so_far) for call, specimen in self.specimens.items()}
-        has_path = {"read": "read_status", "submit": "submit_id"}
-        return {call: it for call, it in judged.items() if it and (self.definition or self.form.text(has_path[call]))}
+        """The verdict on each pasted reply, once the form says where to find its status or id."""
+        path_fields = {"read": "read_status", "submit": "submit_id"}
+        found = {}
+        for call, specimen in self.specimens.items():
+            verdict = specimen.verdict(self.so_far) if self.so_far else None
+            if verdict and (self.definition or self.form.text(path_fields[call])):
+                found[call] = verdict
+        return found
 
     @cached_property
     def stored_samples(self) -> dict[str, Sample]:
         return samples.samples_of(self.provider) if self.provider else {}
 
     def keep(self, call: str) -> None:
+        """Adds the reply pasted for a call to the new samples."""
         if self.so_far and (verdict := self.verdicts.get(call)):
             sample = self.specimens[call].reduced(self.so_far).expecting(verdict)
             self.new_samples[samples.name_for(sample, self.stored_samples | self.new_samples)] = sample
 
     @cached_property
     def trials(self) -> list[Trial]:
-        """The broken ones first."""
+        """Every sample tried against the draft, the broken ones first."""
         if not (definition := self.definition or self.so_far):
             return []
         tried = trials(definition, following_new_words(definition, self.stored_samples | self.new_samples))
@@ -141,7 +157,7 @@ class Editing:
         return saving.risks(self.provider, self.definition, with_secret=has_key)
 
     def annotate(self) -> None:
-        """Fills in the notes that no fault has."""
+        """Adds suggestions and cautions to the fields' notes."""
         bodies = {call: parse_reply(specimen.body) for call, specimen in self.specimens.items()}
         for role in suggest.ROLES:
             name, body = f"read_{role}", bodies.get("read")
@@ -149,7 +165,8 @@ class Editing:
                 name, body = "submit_id", bodies.get("submit", body)
             notes = self.notes[name]
             notes.suggestions = suggest.paths(body, role)
-            if (best := next(iter(notes.suggestions), None)) and not self.provider:
+            if notes.suggestions and not self.provider:
+                best = notes.suggestions[0]
                 # A key named "error" that is null in this reply is as good a guess as any. A stray value is not.
                 worth_it = best.sure or not best.value or role == "status"
                 notes.fill = bool(self.form.text("submit_url")) if role == "id" else worth_it
@@ -161,10 +178,14 @@ class Editing:
     @property
     def unmapped_word(self) -> str:
         verdict = self.verdicts.get("read")
-        word = verdict.parsed.word or "" if verdict and verdict.branch is Branch.UNKNOWN else ""
+        if verdict is None or verdict.branch is not Branch.UNKNOWN:
+            return ""
+        word = verdict.parsed.word or ""
         return "" if "," in word else word  # a field's words are parted by commas
 
 
 def _reads_one_address(definition: Definition) -> bool:
+    """Whether neither the URL nor the body of a read depends on which task it is."""
     read = definition.read
-    return not (read.names_in_address | (names_used(read.body) if read.body else set())) - {"workload"}
+    in_body = names_used(read.body) if read.body else set()
+    return (read.names_in_address | in_body) <= {"workload"}

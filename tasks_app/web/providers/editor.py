@@ -28,10 +28,12 @@ from tasks_app.web.providers.page import frame
 @requires(Role.ADMIN)
 @require_http_methods(["GET", "HEAD", "POST"])
 def edit(request: HttpRequest, actor: Actor, name: str = "") -> HttpResponse:
+    """Opens the editor, or answers one of its steps: save, probe, keep or drop a sample, or just check the form."""
     provider = names.provider_named(name) if name else None
     if request.method != "POST":
         return _open(request, actor, provider)
-    editing, (step, _, argument) = Editing(provider, request.POST), request.POST.get("step", "save").partition(":")
+    editing = Editing(provider, request.POST)
+    step, _, argument = request.POST.get("step", "save").partition(":")
     context: dict[str, Any] = {"editing": editing, "provider": provider, "step": step, "fetched": None}
     if step == "save":
         with editing.noting_faults():
@@ -57,9 +59,11 @@ def edit(request: HttpRequest, actor: Actor, name: str = "") -> HttpResponse:
 
 
 def _open(request: HttpRequest, actor: Actor, provider: Provider | None) -> HttpResponse:
-    """`?version=N` starts from an old version."""
-    definition, context = (definition_of(provider), frame(actor, provider)) if provider else (None, {})
-    if provider and (number := request.GET.get("version", "")).isdecimal():
+    """Renders the editor. `?version=N` starts from an old version."""
+    definition = definition_of(provider) if provider else None
+    context = frame(actor, provider) if provider else {}
+    number = request.GET.get("version", "")
+    if provider and number.isdecimal():
         version = context["starts_from"] = saving.version_of(provider, int(number[:9]))
         definition = parsed_definition(version.document)
     form = DraftForm(is_new=provider is None, start=definition)
@@ -69,7 +73,7 @@ def _open(request: HttpRequest, actor: Actor, provider: Provider | None) -> Http
 
 
 def _save(request: HttpRequest, actor: Actor, editing: Editing) -> saving.Saved | None:
-    """None if the notes say why not."""
+    """Stores the draft. Returns None if the definition has faults, which are then in the notes."""
     form, provider, definition = editing.form, editing.provider, editing.definition
     name = provider.name if provider else plain_name(form.text("name"))
     if not provider and Provider.objects.filter(name=name).exists():
@@ -81,20 +85,24 @@ def _save(request: HttpRequest, actor: Actor, editing: Editing) -> saving.Saved 
         raise Refused("breaks_samples", f"This definition breaks {len(broken)} of the samples: {', '.join(broken)}.")
     if editing.risks and "understood" not in request.POST:
         raise Refused("not_confirmed", "Read the warning, and confirm it.")
-    based_on = int(number[:9]) if provider and (number := form.text("based_on")).isdecimal() else 0
+    number = form.text("based_on")
+    based_on = int(number[:9]) if provider and number.isdecimal() else 0
     return saving.save_table(actor, name, table, note=form.text("note"), based_on=based_on)
 
 
 def _leave(request: HttpRequest, saved: saving.Saved) -> HttpResponse:
-    said = f"Saved as version {saved.version}." if saved.new_version else "Saved."
-    messages.success(
-        request, f"Added {saved.name}." if saved.created else said if saved.changed else "Nothing changed."
-    )
+    if saved.created:
+        said = f"Added {saved.name}."
+    elif saved.changed:
+        said = f"Saved as version {saved.version}." if saved.new_version else "Saved."
+    else:
+        said = "Nothing changed."
+    messages.success(request, said)
     return HttpResponseClientRedirect(reverse("provider", args=[saved.name]))
 
 
 def _probe(actor: Actor, editing: Editing) -> str | None:
-    """The reply to a read of the id, as text for the form."""
+    """Reads the typed id with the draft, and returns the reply as text for the form."""
     form, provider = editing.form, editing.provider
     definition = form.part("base_url", "read.url")
     account = probing.draft_account(provider, definition, form.text("secret"))
@@ -110,7 +118,10 @@ def _probe(actor: Actor, editing: Editing) -> str | None:
 
 
 def _notes_to_show(editing: Editing, step: str) -> list[dict[str, Any]]:
-    """While someone types, an empty field is not scolded, and what a save or a probe said of it stays."""
+    """The notes to send back.
+
+    While someone types, an empty field gets no fault, and keeps what a save or a probe said of it.
+    """
     _ = editing.definition, editing.verdicts  # each notes the faults that it meets
     shown = []
     for name, field in editing.form.fields.items():

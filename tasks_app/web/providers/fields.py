@@ -21,7 +21,10 @@ def code_field(
 
 
 def key_field(label: str = "Key", about: str = "", *, required: bool = False) -> forms.CharField:
-    """Its value is never rendered. When a form comes back with errors, htmx keeps the browser's own element."""
+    """A field for a secret, whose value is never rendered.
+
+    When a form comes back with errors, htmx keeps the browser's own element.
+    """
     widget = forms.PasswordInput({"autocomplete": "new-password", "hx-preserve": "true", "data-1p-ignore": True})
     help_text = f"{about} It is stored encrypted, and never shown again.".strip()
     return forms.CharField(label=label, help_text=help_text, widget=widget, required=required)

@@ -37,7 +37,10 @@ class Inbox:
 
 
 def inbox(back: str, only: Provider | None = None) -> Inbox:
-    """The commonest first. A status that holds a counter or a time makes very many words, hence the limit."""
+    """The unknown words that tasks have now, commonest first.
+
+    A status that holds a counter or a time makes very many words, hence the limit.
+    """
     ids = Task.objects.flagged(Flag.UNKNOWN_STATUS).order_by().values_list("provider_id", flat=True).distinct()
     counted = [
         (count, provider, word)
@@ -60,9 +63,14 @@ def _describe(provider: Provider, word: str, count: int, back: str) -> UnknownWo
 
 
 def _suggestion(provider: Provider, word: str, count: int) -> words.Suggestion:
-    """It loads many whole replies, and the inbox is refreshed every few seconds, so it is kept for a minute."""
+    """What the word seems to mean, cached for a minute.
+
+    Working it out loads many whole replies, and the inbox is refreshed every few seconds.
+    """
     depends_on = provider.hook_token, provider.version, word, min(count, words.REPLIES_LOOKED_AT)
     key = f"word:{hashlib.sha256(repr(depends_on).encode()).hexdigest()}"
-    if (found := cache.get(key)) is None:
-        cache.set(key, found := words.suggest(provider, word), 60)
+    found = cache.get(key)
+    if found is None:
+        found = words.suggest(provider, word)
+        cache.set(key, found, 60)
     return found

@@ -101,21 +101,22 @@ def retire(request: HttpRequest, actor: Actor, name: str) -> HttpResponse:
 @requires(Role.ADMIN)
 @require_POST
 def change_samples(request: HttpRequest, actor: Actor, name: str) -> HttpResponse:
-    """Removes one, or keeps the reply that a probe showed."""
+    """Removes a sample, or keeps as one the reply that a probe showed."""
     provider = names.provider_named(name)
     if unwanted := request.POST.get("remove"):
         samples.remove(actor, provider, unwanted)
         messages.success(request, f"Removed the sample {unwanted}.")
     else:
         specimen = Specimen.parse(parse_reply(request.POST.get("specimen", "")))
-        messages.success(request, f"Kept as the sample {samples.keep(actor, provider, specimen, 'From a probe.')[0]}.")
+        kept_as, _ = samples.keep(actor, provider, specimen, "From a probe.")
+        messages.success(request, f"Kept as the sample {kept_as}.")
     return redirect("provider", provider.name)
 
 
 @requires(Role.ADMIN)
 @require_POST
 def keep_call(request: HttpRequest, actor: Actor, number: int) -> HttpResponse:
-    """From a task's page. The answer takes the button's place."""
+    """Keeps a call from a task's page as a sample. The answer replaces the button."""
     if not (call := Call.objects.filter(pk=number).select_related("task__provider").first()):
         raise NotFound("This call is no longer stored.")
     name, _ = samples.keep_call(actor, call)

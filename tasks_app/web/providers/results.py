@@ -31,8 +31,9 @@ _POLICY = {
 @xframe_options_sameorigin
 def player(request: HttpRequest, actor: Actor, uid: str, position: int) -> HttpResponse:
     task = find(uid)
-    link = next(iter(result_links(task, shown(task.result, actor))[position : position + 1]), None)
-    link = link if link and link.kind else None
+    links = result_links(task, shown(task.result, actor))
+    is_playable = position < len(links) and links[position].kind
+    link = links[position] if is_playable else None
     response = render(request, "results/player.html", {"link": link}, status=200 if link else 404)
     response.headers["Referrer-Policy"] = "no-referrer"
     return response

@@ -57,9 +57,8 @@ class ProbeForm(_AboutAProvider):
 
     def needs_workload(self, definition: Definition) -> bool:
         names = {name for spec in (definition.read, definition.fetch) if spec for name in spec.names_in_address}
-        return (
-            any("workload" in names_used(definition.url_values.get(name, "@")) for name in names) or "workload" in names
-        )
+        expressions = [expression for name, expression in definition.url_values.items() if name in names]
+        return "workload" in names or any("workload" in names_used(expression) for expression in expressions)
 
 
 class PaidTestForm(_AboutAProvider):
@@ -107,7 +106,7 @@ def _shown(probed: probing.Probed, definition: Definition) -> dict[str, Any]:
 @requires(Role.ADMIN)
 @require_POST
 def paid_test(request: HttpRequest, actor: Actor, name: str) -> HttpResponse:
-    """An ordinary task, so that what is paid for is watched to its end."""
+    """Submits a test. It is an ordinary task, so that what is paid for is watched to its end."""
     provider = provider_named(name)
     if (form := PaidTestForm(provider, None, request.POST)).is_valid():
         data = form.cleaned_data

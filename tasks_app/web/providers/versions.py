@@ -27,7 +27,7 @@ _A_PAGE = 20
 
 
 def _toml(document: str) -> str:
-    """With the default words spelled out, so that adding one word shows as that alone."""
+    """A stored definition as TOML. The default words are spelled out, so that adding one shows as that alone."""
     definition = parsed_definition(document)
     return tomlfile.dumps(definition.as_written() | {"statuses": definition.statuses.model_dump(exclude_defaults=True)})
 

@@ -47,7 +47,7 @@ _COLUMNS: dict[str, Callable[[Task], object]] = {
 
 
 def _written(value: object) -> object:
-    """A time is written as the API writes it."""
+    """A time as the API writes it, and any other value as it is."""
     return DjangoJSONEncoder().default(value) if isinstance(value, datetime) else value
 
 
@@ -60,10 +60,14 @@ def _batches(tasks: Tasks) -> Iterator[list[Task]]:
         remaining = tasks.filter(pk__lt=keys[-1]).order_by("-pk").values_list("pk", flat=True)
 
 
-def _csv_lines(rows: Iterable[Iterable[object]]) -> str:
+def _guarded(cell: object) -> object:
     # defusedcsv looks at the first character only, and some spreadsheets skip spaces before a formula.
-    guarded = ([f"'{it}" if isinstance(it, str) and it[:1].isspace() else it for it in row] for row in rows)
-    csv.writer(text := io.StringIO(), quoting=csv.QUOTE_ALL).writerows(guarded)
+    return f"'{cell}" if isinstance(cell, str) and cell[:1].isspace() else cell
+
+
+def _csv_lines(rows: Iterable[Iterable[object]]) -> str:
+    text = io.StringIO()
+    csv.writer(text, quoting=csv.QUOTE_ALL).writerows([_guarded(cell) for cell in row] for row in rows)
     return text.getvalue()
 
 

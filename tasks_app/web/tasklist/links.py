@@ -10,6 +10,6 @@ register = template.Library()
 
 @register.simple_tag
 def tasks_url(**filters: str | datetime | list[str] | None) -> str:
-    """The filters are those of `TaskFilter`. Empty ones are left out."""
+    """The address of the list under these filters of `TaskFilter`. Empty ones are left out."""
     query = {name: it.isoformat() if isinstance(it, datetime) else it for name, it in filters.items() if it}
     return reverse("tasks", query=query)

@@ -23,7 +23,7 @@ _MOMENTS = ("since", "until")
 
 
 def filters_in(query: QueryDict) -> QueryDict:
-    """Without the position in the list, and without blanks."""
+    """The filters of a query, without its position in the list and without blanks."""
     kept = QueryDict(mutable=True)
     for name in TaskFilter.base_filters:
         kept.setlist(name, [value for value in query.getlist(name) if value.strip()])

@@ -74,7 +74,7 @@ class NewTaskForm(forms.Form):
         return any(self[name].value() for name in _QUEUEING)
 
     def clean(self) -> None:
-        """A watched id never waits, so what is left in its hidden fields does not matter."""
+        """Drops the errors of the queue's fields for a watched id, which never waits and so hides them."""
         if self.cleaned_data.get("mode") == "watch":
             for name in _QUEUEING:
                 self.errors.pop(name, None)

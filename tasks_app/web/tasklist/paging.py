@@ -20,15 +20,21 @@ class Page(Generic[Row]):
 
 
 def page_of(rows: QuerySet[Row], query: QueryDict, loading: QuerySet[Row] | None = None) -> Page[Row]:
-    """Keys are chosen from `rows`, which is cheap to sort. The page itself is then read through `loading`."""
+    """The page of `rows` that the query's `before` or `after` asks for.
+
+    Keys are chosen from `rows`, which is cheap to sort. The page itself is then read through `loading`.
+    """
     before, after = _key(query, "before"), _key(query, "after")
     keys = rows.values_list("pk", flat=True)
     if after is not None:
         above = list(keys.filter(pk__gt=after).order_by("pk")[: PAGE_SIZE + 1])
         before = above[-1] if len(above) > PAGE_SIZE else None
-    found = list((keys if before is None else keys.filter(pk__lt=before)).order_by("-pk")[: PAGE_SIZE + 1])
+    if before is not None:
+        keys = keys.filter(pk__lt=before)
+    found = list(keys.order_by("-pk")[: PAGE_SIZE + 1])
+    source = rows if loading is None else loading
     return Page(
-        list((rows if loading is None else loading).filter(pk__in=found[:PAGE_SIZE]).order_by("-pk")),
+        list(source.filter(pk__in=found[:PAGE_SIZE]).order_by("-pk")),
         newer=None if before is None else before - 1,
         older=found[PAGE_SIZE - 1] if len(found) > PAGE_SIZE else None,
     )

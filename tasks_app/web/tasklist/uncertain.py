@@ -9,6 +9,7 @@ from django.views.decorators.http import require_POST, require_safe
 from django_htmx.http import reswap, retarget
 
 from tasks_app.common.errors import Invalid, NotFound, Refused
+from tasks_app.common.numbers import whole_number
 from tasks_app.models import Call, Task
 from tasks_app.providers.account import definition_of
 from tasks_app.rules.roles import Action, Actor, Role
@@ -49,19 +50,19 @@ def queue(request: HttpRequest, actor: Actor) -> HttpResponse:
 @requires(Role.OPERATOR)
 @require_POST
 def settle(request: HttpRequest, actor: Actor, uid: str, action: Action) -> HttpResponse:
-    """Answers htmx for one entry, so that what is typed into the others stays."""
+    """Attaches or abandons one submit. Only its entry is answered, so that what is typed into the others stays."""
     if not (task := Task.objects.flagged(Flag.SUBMIT_UNCERTAIN).filter(uid=uid).first()):
         raise NotFound("That submit is no longer uncertain. Open the task to see where it stands.")
-    attempt = request.POST.get("attempt", "")
     asked = actions.ActionRequest(
         action,
         reason=request.POST.get("reason", ""),
         provider_task_id=request.POST.get("provider_task_id", ""),
-        attempt=int(attempt) if attempt.isdecimal() and len(attempt) < 10 else None,
+        attempt=whole_number(request.POST.get("attempt", ""), most_digits=9),
     )
     try:
         task = actions.act(actor, task, asked).task
     except (Invalid, Refused) as problem:
         return render(request, "tasks/uncertain_answer.html", {"problem": problem}, status=problem.http_status)
     messages.success(request, f"{uid} is {'attached, and ' if action is Action.ATTACH else ''}now {task.status}.")
-    return reswap(retarget(render(request, "tasks/uncertain_answer.html"), f"#entry-{uid}"), "delete")
+    response = render(request, "tasks/uncertain_answer.html")
+    return reswap(retarget(response, f"#entry-{uid}"), "delete")

@@ -22,6 +22,8 @@ from tasks_app.web.ui.values import duration
 
 
 def view_of(action: Action) -> View:
+    """The view for one action, guarded by the role that it needs. All but a recheck ask for confirmation."""
+
     @require_http_methods(["GET", "HEAD", "POST"])
     def confirm_first(request: HttpRequest, actor: Actor, uid: str) -> HttpResponse:
         return _confirm_first(request, actor, find(uid), action)
@@ -39,28 +41,33 @@ def _recheck(request: HttpRequest, actor: Actor, uid: str) -> HttpResponse:
         return back_to_page(request, before)
     after = done.task
     if done.changed:
-        messages.success(request, f"The status advanced from {_standing(before)} to {_standing(after)}.")
+        messages.success(request, f"The status advanced from {_status_text(before)} to {_status_text(after)}.")
     elif done.read_error:
         messages.warning(request, f"The read failed: {done.read_error}. That says nothing about the task.")
     elif after.missing_since:
         messages.warning(request, "The provider does not know this id.")
     else:
-        stood = duration(round((clock.now() - after.changed_at).total_seconds(), 1))
-        messages.info(request, f"No change: it has been {_standing(after)} for {stood}.")
+        unchanged_for = duration(round((clock.now() - after.changed_at).total_seconds(), 1))
+        messages.info(request, f"No change: it has been {_status_text(after)} for {unchanged_for}.")
     return back_to_page(request, after)
 
 
-def _standing(task: Task) -> str:
+def _status_text(task: Task) -> str:
+    """The status, with the provider's own word where that differs."""
     return f"{task.status} (“{task.raw_status}”)" if task.raw_status not in (None, task.status) else task.status
 
 
 def _confirm_first(request: HttpRequest, actor: Actor, task: Task, action: Action) -> HttpResponse:
-    control, status = controls(task, actor)[action], 200
+    """Shows an action's dialog, and carries the action out once its form is posted and valid."""
+    control = controls(task, actor)[action]
     data = request.POST if request.method == "POST" else None
-    form = FORMS.get(action, ActionForm)(task, control.button.asks_reason, data, number_in(request, "attempt"))
+    form_class = FORMS.get(action, ActionForm)
+    form = form_class(task, control.button.asks_reason, data, number_in(request, "attempt"))
+    status = 200
     if form.is_valid():
         try:
-            return _after(request, action, actions.act(actor, task, form.asked(action)).task)
+            done = actions.act(actor, task, form.asked(action))
+            return _report_done(request, action, done.task)
         except Problem as problem:
             add_to_form(form, problem)
             status = 409 if isinstance(problem, Refused) else 422
@@ -69,7 +76,7 @@ def _confirm_first(request: HttpRequest, actor: Actor, task: Task, action: Actio
     return over_page(request, actor, task, f"task/actions/{action}.html", {"form": form, "control": control}, status)
 
 
-def _after(request: HttpRequest, action: Action, task: Task) -> HttpResponse:
+def _report_done(request: HttpRequest, action: Action, task: Task) -> HttpResponse:
     said = {
         Action.RETRY: f"Attempt {task.attempt} has joined the queue.",
         Action.RESUBMIT: "Resubmitted. This is the new task, which has joined the queue.",

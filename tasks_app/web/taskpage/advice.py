@@ -24,6 +24,8 @@ _NOT_ELSEWHERE = "Wait, and do not submit it elsewhere."
 
 @dataclass(frozen=True)
 class Advice:
+    """The answer at the top of a task's page: a headline, a diagnosis and the next step."""
+
     tone: str
     headline: str
     diagnosis: str
@@ -34,7 +36,10 @@ class Advice:
 
 
 def advise(task: Task, last_error: str, spot: Spot | None) -> Advice:
-    """`last_error` is why the newest call failed, if it did. `spot` is where the task stands in the queue."""
+    """Chooses the advice for a task.
+
+    `last_error` is why the newest call failed, if it did. `spot` is where the task is in the queue, if it is.
+    """
     if task.resubmitted_as:
         return _resubmitted(task, task.resubmitted_as)
     if task.retry_due:
@@ -48,6 +53,7 @@ def advise(task: Task, last_error: str, spot: Spot | None) -> Advice:
 
 
 def _allowed(task: Task, action: Action) -> bool:
+    """Whether the gate would allow the action to someone with every role."""
     return describe.button(task, COMMAND_LINE, action).allowed
 
 
@@ -89,9 +95,13 @@ def _grace(task: Task) -> str:
 
 
 def _in_line(task: Task, last_error: str, spot: Spot) -> Advice:
-    reason, is_retry, is_late = reason_in(spot.group), task.attempt > 1, task.has(Flag.START_DELAYED)
+    reason = reason_in(spot.group)
+    is_retry, is_late = task.attempt > 1, task.has(Flag.START_DELAYED)
     headline = f"Attempt {task.attempt} is in line" if is_retry else "In line"
-    headline += ", and its start is delayed" if is_late else "" if is_retry else ", not yet billed"
+    if is_late:
+        headline += ", and its start is delayed"
+    elif not is_retry:
+        headline += ", not yet billed"
     said = [f"{reason.text}.", "" if reason.needs_a_person else reason.remedy]
     if last_error:
         said.append(f"This task's last try was not accepted ({last_error}), and it keeps its turn.")
@@ -294,6 +304,7 @@ def _ended(task: Task, last_error: str) -> Advice:
 def _run_again(
     task: Task, tone: str, headline: str, diagnosis: str, step: str = "Resubmit it if the work is still wanted."
 ) -> Advice:
+    """Advises a resubmit, or says why there can be none."""
     resubmit = describe.button(task, COMMAND_LINE, Action.RESUBMIT)
     if resubmit.allowed:
         return Advice(tone, headline, diagnosis, step, Action.RESUBMIT, for_operators=True)

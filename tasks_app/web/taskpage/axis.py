@@ -15,22 +15,30 @@ from tasks_app.web.ui.values import duration
 _COLUMNS = 500  # reads closer together than this are drawn as one
 _STEPS = (0.1, 0.5, 1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 10800, 21600, 43200, 86400)
 _MOST_TICKS = 5
+_THINNEST = 0.2  # so that the briefest status can still be seen
 _SHORTEST = timedelta(seconds=0.1)
 _GAP = 0.2  # of the time that the attempts took
 _FAR = 4  # a deadline this many lives away would squeeze the life into a corner, so it is only named
 
 
 class Mark(NamedTuple):
+    """A point on the axis."""
+
     x: float
     label: str = ""
     tone: str = "neutral"
 
     @property
     def anchor(self) -> str:
-        return "start" if self.x < 6 else "end" if self.x > 92 else "middle"
+        """The label's SVG text-anchor, which keeps it inside the picture near either edge."""
+        if self.x < 6:
+            return "start"
+        return "end" if self.x > 92 else "middle"
 
 
-class Phase(NamedTuple):
+class Segment(NamedTuple):
+    """The time spent in one status, as a bar."""
+
     x: float
     width: float
     status: str
@@ -39,6 +47,8 @@ class Phase(NamedTuple):
 
 
 class Gap(NamedTuple):
+    """An idle time between attempts, drawn shorter than it was."""
+
     begins: float
     ends: float
     middle: float
@@ -47,8 +57,8 @@ class Gap(NamedTuple):
 
 @dataclass(frozen=True)
 class Axis:
-    phases: list[Phase]
-    totals: list[Phase]  # one for each status, for the legend
+    phases: list[Segment]
+    totals: list[Segment]  # one for each status, for the legend
     endings: list[Mark]
     reads: list[Mark]
     sends: list[Mark]
@@ -75,6 +85,7 @@ class Scale:
         return cls(start, [(begins, ends) for begins, ends in idle if ends - begins > 2 * width], width)
 
     def offset(self, moment: datetime) -> timedelta:
+        """How far along the axis a moment is, with the gaps before it shortened."""
         offset = moment - self.start
         for begins, ends in self.gaps:
             if moment > begins:
@@ -83,11 +94,14 @@ class Scale:
 
 
 def draw(task: Task, history: History, tries: list[Try], now: datetime) -> Axis:
+    """Lays out a task's statuses, calls, attempts and deadlines along one axis."""
     start = task.created_at
-    end = max((task.ended_at or task.changed_at) if task.terminal else now, start + _SHORTEST)
+    last = (task.ended_at or task.changed_at) if task.terminal else now
+    end = max(last, start + _SHORTEST)
+    # The first event of each status of each attempt.
     changes = [next(alike) for _, alike in groupby(history.events, lambda event: (event.attempt, event.status))]
     scale = Scale.of(start, end, changes)
-    deadlines = [at for one in tries if (at := one.state.deadline_fired_at)]
+    deadlines = [one.state.deadline_fired_at for one in tries]
     coming = task.deadline_at if not task.terminal and task.deadline_at and task.deadline_at > now else None
     near = coming if coming and scale.offset(coming) <= scale.offset(end) * _FAR else None
     span = scale.offset(near or end)
@@ -103,19 +117,27 @@ def draw(task: Task, history: History, tries: list[Try], now: datetime) -> Axis:
             endings.append(Mark(x(begins), look.label, look.tone))
         else:
             spent[event.status] = spent.get(event.status, timedelta()) + (ends - begins)
-            phases.append(_phase(event.status, ends - begins, x(begins), round(max(x(ends) - x(begins), 0.2), 2)))
-    calls = [(run.like, _columns(run.times, scale, span)) for run in history.runs]
+            width = round(max(x(ends) - x(begins), _THINNEST), 2)
+            phases.append(_segment(event.status, ends - begins, x(begins), width))
+
+    reads: set[tuple[int, str]] = set()
+    sends: set[tuple[int, str]] = set()
+    for run in history.runs:
+        row = reads if run.like.kind in POLL_KINDS else sends
+        row.update((column, run.like.tone) for column in _columns(run.times, scale, span))
+
+    attempts = []
+    if len(tries) > 1:
+        for number, events in groupby(changes, lambda event: event.attempt):
+            attempts.append(Mark(x(next(events).at), f"#{number}"))
+
     return Axis(
         phases=phases,
-        totals=[_phase(status, length) for status, length in spent.items()],
+        totals=[_segment(status, length) for status, length in spent.items()],
         endings=endings,
-        reads=_marks({(at, like.tone) for like, places in calls if like.kind in POLL_KINDS for at in places}),
-        sends=_marks({(at, like.tone) for like, places in calls if like.kind not in POLL_KINDS for at in places}),
-        attempts=[
-            Mark(x(next(alike).at), f"#{number}")
-            for number, alike in groupby(changes, lambda event: event.attempt)
-            if tries[1:]
-        ],
+        reads=_marks(reads),
+        sends=_marks(sends),
+        attempts=attempts,
         deadlines=[Mark(x(at), "Deadline", "warn") for at in (*deadlines, near) if at],
         gaps=[
             Gap(x(begins), x(ends), round((x(begins) + x(ends)) / 2, 2), f"{duration(ends - begins)} later")
@@ -123,37 +145,39 @@ def draw(task: Task, history: History, tries: list[Try], now: datetime) -> Axis:
         ],
         ticks=[
             Mark(x(begins + step), duration(step))
-            for begins, ends in _stretches(scale, near or end)
+            for begins, ends in _between_gaps(scale, near or end)
             for step in _steps(ends - begins, span)
         ],
         far_deadline=None if near else coming,
     )
 
 
-def _phase(status: str, length: timedelta, x: float = 0, width: float = 0) -> Phase:
+def _segment(status: str, length: timedelta, x: float = 0, width: float = 0) -> Segment:
     look = STATUS_LOOKS[status]
-    return Phase(x, width, status, f"{look.label} {duration(max(length, timedelta()))}", look.tone)
+    return Segment(x, width, status, f"{look.label} {duration(max(length, timedelta()))}", look.tone)
 
 
 def _columns(times: list[datetime], scale: Scale, span: timedelta) -> set[int]:
-    """Leaves out the rechecks that came after the ending."""
+    """The columns in which these times fall. Rechecks that came after the ending are left out."""
     width = span / _COLUMNS
-    return {column for at in times if 0 <= (column := scale.offset(at) // width) <= _COLUMNS}
+    columns = {scale.offset(at) // width for at in times}
+    return {column for column in columns if 0 <= column <= _COLUMNS}
 
 
-def _marks(places: set[tuple[int, str]]) -> list[Mark]:
-    """Trouble is drawn last, so that a crowd of good reads does not hide it."""
-    in_order = sorted(places, key=lambda place: (place[1] in ("warn", "bad"), place))
+def _marks(points: set[tuple[int, str]]) -> list[Mark]:
+    """One mark for each column and tone. Trouble is drawn last, so that a crowd of good reads does not hide it."""
+    in_order = sorted(points, key=lambda point: (point[1] in ("warn", "bad"), point))
     return [Mark(round(column * 100 / _COLUMNS, 2), tone=tone) for column, tone in in_order]
 
 
-def _stretches(scale: Scale, end: datetime) -> list[tuple[datetime, datetime]]:
+def _between_gaps(scale: Scale, end: datetime) -> list[tuple[datetime, datetime]]:
     """The times between the gaps. Each counts from zero."""
     edges = [scale.start, *(edge for gap in scale.gaps for edge in gap), end]
     return list(zip(edges[::2], edges[1::2], strict=True))
 
 
 def _steps(length: timedelta, span: timedelta) -> list[timedelta]:
+    """Where ticks go along `length`: at round intervals, of which the whole `span` has _MOST_TICKS at most."""
     seconds = span.total_seconds()
     days = 86400 * (seconds // 86400 // _MOST_TICKS + 1)
     step = timedelta(seconds=next((step for step in _STEPS if seconds / step <= _MOST_TICKS), days))

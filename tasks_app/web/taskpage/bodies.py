@@ -26,7 +26,9 @@ def calls(request: HttpRequest, actor: Actor, uid: str) -> HttpResponse:
     if last := number_in(request, "last"):
         rows = rows.filter(id__lte=last)
     found = list(rows[: CALLS_A_PAGE + 1])
-    more = found[CALLS_A_PAGE:] and reverse("task_calls", args=[task.uid], query={"first": first, "last": found[-1].pk})
+    more = ""
+    if len(found) > CALLS_A_PAGE:
+        more = reverse("task_calls", args=[task.uid], query={"first": first, "last": found[-1].pk})
     return over_page(request, actor, task, "task/calls.html", {"rows": found[:CALLS_A_PAGE], "more": more})
 
 
@@ -55,8 +57,8 @@ def download(request: HttpRequest, actor: Actor, uid: str, key: uuid.UUID) -> Ht
     stored = _permitted(task, actor, key)
     text = compact(stored.value) if stored.form == Payload.Form.PART else stored.text
     role = {task.input_id: "input", task.result_id: "result", task.error_id: "error"}.get(key, "reply")
-    name = f"{task.uid}-{role}.{'json' if stored.form in (Payload.Form.JSON, Payload.Form.PART) else 'txt'}"
-    headers = {"Content-Disposition": content_disposition_header(True, name)}
+    extension = "json" if stored.form in (Payload.Form.JSON, Payload.Form.PART) else "txt"
+    headers = {"Content-Disposition": content_disposition_header(True, f"{task.uid}-{role}.{extension}")}
     return HttpResponse(text, content_type="text/plain; charset=utf-8", headers=headers)
 
 
@@ -69,12 +71,10 @@ def _permitted(task: Task, actor: Actor, key: uuid.UUID) -> Payload:
 
 
 def _start_of(task: Task, key: uuid.UUID | None) -> dict[str, Any] | None:
-    """The database cuts a large reply, so that it is never loaded whole to show its start."""
-    row = (
-        task.payloads.filter(pk=key).values_list(Left("text", SHOWN_CHARACTERS), "size", "form").first()
-        if key
-        else None
-    )
+    """The start of a stored reply. The database cuts it, so that a large one is never loaded whole."""
+    if key is None:
+        return None
+    row = task.payloads.filter(pk=key).values_list(Left("text", SHOWN_CHARACTERS), "size", "form").first()
     if row is None:
         return None
     text, size, form = row

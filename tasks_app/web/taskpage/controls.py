@@ -48,6 +48,6 @@ def controls(task: Task, actor: Actor) -> dict[Action, Control]:
 
 
 def listed(task: Task, found: dict[Action, Control]) -> list[Control]:
-    """Move to front comes first while the task is in the queue, and is left out once it is not."""
+    """The controls in the page's order. Move to front is first while the task is in the queue, and absent after."""
     others = [control for action, control in found.items() if action is not Action.PRIORITIZE]
     return [found[Action.PRIORITIZE], *others] if task.queued_at else others

@@ -34,6 +34,7 @@ def download(request: HttpRequest, actor: Actor, uid: str) -> StreamingHttpRespo
 
 
 def _document(task: Task, actor: Actor) -> Iterator[str]:
+    """Yields the file in pieces: the task first, and then its calls, a batch at a time."""
     with_payloads([task])
     chain = Chain.of(task)
     head = {
@@ -58,6 +59,7 @@ def _document(task: Task, actor: Actor) -> Iterator[str]:
         "result": shown(task.result, actor),
         "error": shown(task.error, actor),
     }
+    # The object is left open, so that the calls can be streamed into it.
     yield _json(head, indent=2).removesuffix("\n}") + ',\n  "calls": ['
     for count, batch in enumerate(_calls(task, actor)):
         yield ("," if count else "") + ",".join(f"\n    {_json(call)}" for call in batch)
@@ -82,6 +84,7 @@ def _attempt(one: Try) -> dict[str, Any]:
 
 
 def _calls(task: Task, actor: Actor) -> Iterator[list[dict[str, Any]]]:
+    """Yields the task's calls in batches. A body that repeats is given once, and then referred to."""
     first_with: dict[uuid.UUID, int] = {}
     number = after = 0
     while batch := list(task.calls.filter(id__gt=after).order_by("id")[:_CALLS_AT_ONCE]):

@@ -1,4 +1,4 @@
-"""What each action asks of a person. The engine checks the values; these only read them."""
+"""What each action asks of a person. These forms only read the values, which `tasks.actions` checks."""
 
 import json
 from typing import Any
@@ -32,6 +32,8 @@ class HandledForm(forms.Form):
 
 
 class ActionForm(forms.Form):
+    """The fields that every action has: the attempt that was on screen, and a reason."""
+
     attempt = forms.IntegerField(widget=forms.HiddenInput, min_value=1)
     reason = forms.CharField(required=False, widget=forms.Textarea({"rows": 2}))
 

@@ -1,5 +1,6 @@
 """All that happened to a task, in order, with runs of identical calls folded into one entry."""
 
+from collections import deque
 from dataclasses import dataclass
 from datetime import datetime
 from operator import attrgetter
@@ -33,7 +34,7 @@ _TONES = {
 
 
 class Likeness(NamedTuple):
-    """Calls are identical when all of this is. Bodies are left out, since many carry a clock or a percentage."""
+    """What calls must share to be folded into one run. Bodies are left out: many carry a clock or a percentage."""
 
     attempt: int
     kind: str
@@ -50,6 +51,8 @@ class Likeness(NamedTuple):
 
 @dataclass
 class Run:
+    """Consecutive calls that are alike, shown as one entry."""
+
     template = "task/entries/run.html"
 
     like: Likeness
@@ -65,7 +68,7 @@ class Run:
     @property
     def title(self) -> str:
         one, many = _CALLS[CallKind(self.like.kind)]
-        return f"{len(self.times):,} {many}" if self.times[1:] else one
+        return f"{len(self.times):,} {many}" if len(self.times) > 1 else one
 
     @property
     def cause(self) -> str:
@@ -86,6 +89,8 @@ class Run:
 
 @dataclass(frozen=True)
 class Decided:
+    """An action that the gate allowed or refused."""
+
     template = "task/entries/decision.html"
 
     at: datetime
@@ -94,6 +99,8 @@ class Decided:
 
 @dataclass(frozen=True)
 class Milestone:
+    """The task's creation, an ending, or a change of its flags."""
+
     template = "task/entries/milestone.html"
 
     at: datetime
@@ -116,7 +123,7 @@ class History:
         events = list(task.events.order_by("id"))
         decided = (Decided(decision.at, decision) for decision in task.decisions.order_by("id"))
         others: list[Decided | Milestone] = [*decided, *_milestones(events)]
-        return cls(events, _weave(task, sorted(others, key=attrgetter("at"))))
+        return cls(events, _merge_with_calls(task, sorted(others, key=attrgetter("at"))))
 
     @property
     def runs(self) -> list[Run]:
@@ -129,6 +136,7 @@ class History:
 
 
 def with_newest_calls(entries: list[Entry]) -> list[Entry]:
+    """Loads the newest call of each run among these entries."""
     runs = [entry for entry in entries if isinstance(entry, Run)]
     calls = Call.objects.in_bulk([run.last_id for run in runs])
     for run in runs:
@@ -141,27 +149,34 @@ def _milestones(events: list[Event]) -> list[Milestone]:
     found, status, flags = [], "", 0
     for event in events:
         ending = event.status if event.status in TERMINAL and event.status != status else ""
-        raised, cleared = flag_names(event.flags & ~flags), [] if ending else flag_names(flags & ~event.flags)
-        if (created := event.type == "task.created") or ending or raised or cleared:
+        raised = flag_names(event.flags & ~flags)
+        cleared = [] if ending else flag_names(flags & ~event.flags)
+        created = event.type == "task.created"
+        if created or ending or raised or cleared:
             found.append(Milestone(event.at, created, ending, tuple(raised), tuple(cleared)))
         status, flags = event.status, event.flags
     return found
 
 
-def _weave(task: Task, others: list[Decided | Milestone]) -> list[Entry]:
-    """One pass over plain tuples, since a task can have tens of thousands of reads."""
+def _merge_with_calls(task: Task, others: list[Decided | Milestone]) -> list[Entry]:
+    """Folds the task's calls into runs, and puts the other entries among them in order of time.
+
+    It is one pass over plain tuples, since a task can have tens of thousands of reads.
+    """
     entries: list[Entry] = []
-    ahead, run = others[::-1], None
-    if ahead and isinstance(first := ahead[-1], Milestone) and first.created:
-        entries.append(ahead.pop())
+    upcoming = deque(others)
+    if upcoming and isinstance(upcoming[0], Milestone) and upcoming[0].created:
+        entries.append(upcoming.popleft())
+    run = None
     for row in task.calls.order_by("id").values_list("id", "returned_at", *Likeness._fields).iterator():
         number, at, like = row[0], row[1], row[2:]
-        while ahead and ahead[-1].at < at:
-            entries.append(ahead.pop())
+        while upcoming and upcoming[0].at < at:
+            entries.append(upcoming.popleft())
             run = None
         if run and run.like == like:
             run.last_id = number
             run.times.append(at)
         else:
-            entries.append(run := Run(Likeness(*like), number, number, [at]))
-    return entries + ahead[::-1]
+            run = Run(Likeness(*like), first_id=number, last_id=number, times=[at])
+            entries.append(run)
+    return [*entries, *upcoming]

@@ -51,6 +51,7 @@ def _in_dialog(
 
 
 def _written(actor: Actor, task: Task, form: forms.Form, write: Write) -> bool:
+    """Writes the form's text if it is valid, and says whether it did. A refusal becomes the form's error."""
     if form.is_valid():
         try:
             write(actor, task, form.cleaned_data["text"])

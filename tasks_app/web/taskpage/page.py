@@ -11,6 +11,7 @@ from django_htmx.http import trigger_client_event
 from django_htmx.middleware import HtmxDetails
 
 from tasks_app.common.errors import NotFound
+from tasks_app.common.numbers import whole_number
 from tasks_app.common.text import folded, storable
 from tasks_app.health.backlog import Spot, spots_of
 from tasks_app.models import HandOver, Parameters, Task, clock
@@ -38,8 +39,7 @@ def find(uid: str) -> Task:
 
 
 def number_in(request: HttpRequest, name: str) -> int | None:
-    text = request.GET.get(name, "")
-    return int(text) if text.isdecimal() and len(text) < 19 else None
+    return whole_number(request.GET.get(name, ""))
 
 
 @requires(Role.SUPPORT)
@@ -51,7 +51,7 @@ def task_page(request: HttpRequest, actor: Actor, uid: str) -> HttpResponse:
 def over_page(
     request: HttpRequest, actor: Actor, task: Task, template: str, context: dict[str, Any], status: int = 200
 ) -> HttpResponse:
-    """A dialog: alone for htmx, and over the whole page when its address is opened."""
+    """Renders a dialog: alone for htmx, and over the whole page when its address is opened."""
     if HtmxDetails(request):
         return render(request, template, {"task": task, "actor": actor} | context, status=status)
     whole = _context(request, actor, task) | context | {"dialog_template": template}
@@ -69,7 +69,9 @@ def back_to_page(request: HttpRequest, task: Task, template: str = "task/acted.h
 def _context(request: HttpRequest, actor: Actor, task: Task) -> dict[str, Any]:
     now, history, chain = clock.now(), History.of(task), Chain.of(task)
     spots = spots_of([link.task for link in chain.links], now)
-    advice, buttons = advise(task, history.last_error(task.attempt), spots.get(task.pk)), controls(task, actor)
+    advice = advise(task, history.last_error(task.attempt), spots.get(task.pk))
+    buttons = controls(task, actor)
+    hold = describe.hold_of(task)
     payloads = for_showing(task, actor, [task.input_id, task.result_id, task.error_id])
     end = min(number_in(request, "before") or len(history.entries), len(history.entries))
     start = max(end - ENTRIES_A_PAGE, 0)
@@ -81,7 +83,7 @@ def _context(request: HttpRequest, actor: Actor, task: Task) -> dict[str, Any]:
             "definition": definition_of(task.provider),
             "message": describe.message_of(task),
             "now": now,
-            "hold": HOLD_LABELS[hold] if (hold := describe.hold_of(task)) else "",
+            "hold": HOLD_LABELS[hold] if hold else "",
             "advice": advice,
             "next_control": advice.action and buttons[advice.action],
             "controls": listed(task, buttons),

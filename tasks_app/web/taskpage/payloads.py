@@ -24,7 +24,7 @@ class Shown:
 
 
 def for_showing(task: Task, actor: Actor, keys: Iterable[uuid.UUID | None]) -> dict[uuid.UUID | None, Shown]:
-    """Leaves out those that are no longer stored."""
+    """Describes these payloads, and loads the small ones. Those that are no longer stored are left out."""
     stored = list(task.payloads.filter(pk__in=[key for key in keys if key]).values_list("pk", "size", "private"))
     small = [pk for pk, size, _ in stored if size <= SHOWN_CHARACTERS]
     loaded = Payload.objects.select_related("source").in_bulk(small)

@@ -10,7 +10,10 @@ register = template.Library()
 
 @register.simple_block_tag(takes_context=True)
 def region(context: template.Context, content: str, name: str, classes: str = "", every: int | None = None) -> str:
-    """A part that is kept current. `every` is for one that time alone changes, until the order has ended."""
+    """Wraps a part of the page that is fetched again when the task changes.
+
+    `every` also refreshes it after that many seconds, for a part that time alone changes, until the order has ended.
+    """
     task = context["task"]
     attributes = {
         "id": name,

@@ -44,10 +44,12 @@ def waited(task: Task, now: datetime) -> float | None:
 
 
 def compare(task: Task, now: datetime) -> Comparison | None:
+    """Sets the task's wait beside its workload's. None if it was never accepted, or there are too few others."""
     if (seconds := waited(task, now)) is None:
         return None
     key = f"usual {task.provider_id} {task.provider.name} {task.workload}"
-    waits = cache.get_or_set(hashlib.sha256(key.encode()).hexdigest(), lambda: _recent_waits(task), _FRESH_FOR) or {}
+    digest = hashlib.sha256(key.encode()).hexdigest()
+    waits = cache.get_or_set(digest, lambda: _recent_waits(task), _FRESH_FOR) or {}
     others = sorted(wait for pk, wait in waits.items() if pk != task.pk)
     return Comparison(seconds, others) if len(others) >= FEWEST else None
 

@@ -15,25 +15,25 @@ _NOTICE_ICONS = {"good": "check-circle", "bad": "x-circle", "warn": "alert", "in
 
 
 def _attributes(named: dict[str, Any]) -> str:
-    """`hx_post="/x"` becomes `hx-post="/x"`, since a tag's arguments cannot hold dashes."""
+    """Renders HTML attributes. `hx_post="/x"` becomes `hx-post="/x"`, since a tag's arguments cannot hold dashes."""
     return flatatt({name.replace("_", "-"): value for name, value in named.items() if value != ""})
 
 
-def _if(value: object, html: str) -> str:
+def _html_if(value: object, html: str) -> str:
     return format_html(html, value) if value else ""
 
 
 @register.simple_block_tag
 def panel(content: str, title: str = "", note: str = "", flush: bool = False, **attributes: Any) -> str:
-    """`flush` leaves out the padding, for a table or a list."""
-    head = title and format_html('<div class="panel-head"><h2>{}</h2>{}</div>', title, _if(note, "<p>{}</p>"))
+    """A white box with an optional heading. `flush` leaves out the padding, for a table or a list."""
+    head = title and format_html('<div class="panel-head"><h2>{}</h2>{}</div>', title, _html_if(note, "<p>{}</p>"))
     body = content if flush else format_html('<div class="panel-body stack">{}</div>', content)
     return format_html('<section class="panel"{}>{}{}</section>', _attributes(attributes), head, body)
 
 
 @register.simple_block_tag
 def table(content: str, label: str, **attributes: Any) -> str:
-    """Scrolls sideways on a narrow screen, by keyboard too."""
+    """A table that scrolls sideways on a narrow screen, by keyboard too."""
     return format_html(
         '<div class="table-wrap" tabindex="0" role="group" aria-label="{}"><table class="table"{}>{}</table></div>',
         label,
@@ -61,7 +61,7 @@ def empty_state(content: str, title: str, icon: str = "inbox") -> str:
 
 @register.simple_block_tag
 def dialog(content: str, name: str, title: str, wide: bool = False, show: bool = False) -> str:
-    """Opened by a button with `data-open="NAME"`, or at once with `show`."""
+    """A dialog, opened by a button with `data-open="NAME"`, or at once with `show`."""
     return format_html(
         '<dialog id="{0}" aria-labelledby="{0}-title"{1}>'
         '<div class="stack"><h2 id="{0}-title">{2}</h2>{3}</div></dialog>',
@@ -74,6 +74,7 @@ def dialog(content: str, name: str, title: str, wide: bool = False, show: bool =
 
 @register.simple_tag
 def stat(label: str, value: object, href: str = "", note: str = "", tone: str = "") -> str:
+    """A labelled figure, which is a link if it has `href`."""
     return format_html(
         '<{0} class="stat {1}"{2}><span class="stat-label">{3}</span><span class="stat-value">{4}</span>{5}</{0}>',
         "a" if href else "div",
@@ -81,13 +82,13 @@ def stat(label: str, value: object, href: str = "", note: str = "", tone: str = 
         _attributes({"href": href}),
         label,
         intcomma(value) if isinstance(value, int) else value,
-        _if(note, '<span class="sub">{}</span>'),
+        _html_if(note, '<span class="sub">{}</span>'),
     )
 
 
 @register.simple_tag
 def button(label: str, kind: str = "", icon: str = "", refused: str = "", confirm: str = "", **attributes: Any) -> str:
-    """`refused` disables it and is shown beside it. `confirm` is asked before its form is submitted."""
+    """A button. `refused` disables it and is shown beside it. `confirm` is asked before its form is submitted."""
     if refused:
         return format_html(
             '<span class="refused"><button type="button" class="button {}" disabled>{}{}</button>'

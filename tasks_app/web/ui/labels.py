@@ -18,6 +18,8 @@ register = template.Library()
 
 
 class Look(NamedTuple):
+    """How a status or a flag is shown."""
+
     label: str
     tone: str
     icon: str

@@ -47,7 +47,7 @@ def ago(moment: datetime | None) -> str:
 
 @register.filter
 def local(moment: datetime | None, style: str = "full") -> str:
-    """In the browser's time zone: "full", "clock", "minute" or "day"."""
+    """A time in the browser's time zone. `style` is "full", "clock", "minute" or "day"."""
     return _time(moment, style, "") if moment else NOTHING
 
 
@@ -62,7 +62,7 @@ def percent(fraction: float | None) -> str:
 
 @register.simple_tag
 def copy_button(text: str, label: str = "") -> str:
-    """With no text, it copies the block that it stands in."""
+    """A button that copies `text`, or with no text the block that it is in."""
     return format_html(
         '<button type="button" class="copy" data-copy="{}" aria-label="Copy {}" title="Copy">{}{}</button>',
         text,
@@ -93,7 +93,7 @@ def _as_text(value: Any) -> str:
 
 @register.inclusion_tag("ui/code.html")
 def code(value: Any, label: str = "this text", download: str = "") -> dict[str, Any]:
-    """Text as it is, anything else as JSON. `download` is where to get the whole of a value that is cut."""
+    """A block of text, or of anything else as JSON. `download` is where to get the whole of a value that is cut."""
     text = _as_text(value)
     cut_from = len(text) if len(text) > SHOWN_CHARACTERS else None
     return {"text": storable(text[:SHOWN_CHARACTERS]), "cut_from": cut_from, "label": label, "download": download}
@@ -103,11 +103,16 @@ def code(value: Any, label: str = "this text", download: str = "") -> dict[str, 
 def diff(before: Any, after: Any, context: int = 3) -> str:
     old, new = (storable(_as_text(value)).splitlines() for value in (before, after))
     lines = list(difflib.unified_diff(old, new, n=context, lineterm=""))[3:]  # without the file names and first range
-    marked = (
-        ("span", "⋯") if line[0] == "@" else ({"+": "ins", "-": "del"}.get(line[0], "span"), f"{line[0]} {line[1:]}")
-        for line in lines
-    )
+    marked = [_diff_line(line) for line in lines] or [("span", "No difference.")]
     return format_html(
         '<div class="code diff"><pre tabindex="0" role="group" aria-label="Changes">{}</pre></div>',
-        format_html_join("", "<{0}>{1}</{0}>", marked if lines else [("span", "No difference.")]),
+        format_html_join("", "<{0}>{1}</{0}>", marked),
     )
+
+
+def _diff_line(line: str) -> tuple[str, str]:
+    """The HTML tag and the text for one line of a unified diff."""
+    sign, text = line[0], line[1:]
+    if sign == "@":
+        return "span", "⋯"
+    return {"+": "ins", "-": "del"}.get(sign, "span"), f"{sign} {text}"
