@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from datetime import UTC, datetime
 
-from tasks_app.models import Review
+from tasks_app.models import Change, Review
 from tasks_app.review import changes, spelling
 from tasks_app.review.phrases import some
 from tasks_app.review.report import Answer, Proposal, Report
@@ -14,6 +14,7 @@ _MARKUP = re.compile(r"[\\`*\[\]<>|&#~]|(?<![^\W_])_|_(?![^\W_])|^[-+=]|(?<=^\d)
 
 
 def _text(text: str) -> str:
+    """Puts text on one line, and escapes whatever Markdown would read as markup."""
     return _MARKUP.sub(r"\\\g<0>", " ".join(text.split()))
 
 
@@ -46,11 +47,14 @@ def _blocks(review: Review, report: Report) -> Iterator[str]:
         yield from _answer(answer)
     if applied := list(review.changes.order_by("pk")):
         yield "## Applied"
-        yield "\n".join(
-            f"- {_text(changes.proposal_of(change).title)}, by {_text(change.author)} on {_time(change.at)}"
-            + (f"; undone by {_text(change.undone_by)} on {_time(change.undone_at)}" if change.undone_at else "")
-            for change in applied
-        )
+        yield "\n".join(map(_change, applied))
+
+
+def _change(change: Change) -> str:
+    line = f"- {_text(changes.proposal_of(change).title)}, by {_text(change.author)} on {_time(change.at)}"
+    if change.undone_at:
+        line += f"; undone by {_text(change.undone_by)} on {_time(change.undone_at)}"
+    return line
 
 
 def _answer(answer: Answer) -> Iterator[str]:

@@ -3,11 +3,12 @@
 
 def some(count: float, noun: str, plural: str = "") -> str:
     """Such as "1 task" or "4,210 tasks"."""
-    return f"{count:,.0f} {noun if round(count) == 1 else plural or noun + 's'}"
+    plural = plural or f"{noun}s"
+    return f"{count:,.0f} {noun if round(count) == 1 else plural}"
 
 
 def share(fraction: float) -> str:
-    """With a decimal where the share is small, and never rounded to none or all."""
+    """A fraction as a percentage, with a decimal where it is small. It is never rounded to none or all."""
     if 0 < fraction < 0.001:
         return "<0.1%"
     if 0.995 <= fraction < 1:
@@ -16,4 +17,5 @@ def share(fraction: float) -> str:
 
 
 def listed(items: list[str]) -> str:
+    """Such as "a, b and c"."""
     return " and ".join(filter(None, [", ".join(items[:-1]), items[-1]]))

@@ -52,6 +52,8 @@ class Measure(StrEnum):
 
 
 class Forecast(BaseModel):
+    """What a proposal predicts for one measure."""
+
     measure: Measure
     before: float
     after: float
@@ -64,6 +66,8 @@ class Edit(BaseModel):
 
 
 class Proposal(BaseModel):
+    """A change to a profile or a provider, with the finding behind it and what it would have meant."""
+
     title: str
     finding: str
     of: Literal["profile", "provider"]
@@ -78,11 +82,16 @@ class Proposal(BaseModel):
 
     @property
     def differences(self) -> list[Edit]:
-        """An edit that changes nothing is there so that Apply notices if someone else has changed that key."""
+        """The edits that change something.
+
+        The others are there so that Apply notices if someone else has changed that key.
+        """
         return [edit for edit in self.edits if edit.before != edit.after]
 
 
 class Figure(BaseModel):
+    """A headline number. `exhibit` is the index of the list of tasks behind it."""
+
     label: str
     value: str
     note: str = ""
@@ -106,7 +115,10 @@ class Table(BaseModel):
 
 
 class Bar(BaseModel):
-    """Places are percentages of the width, and heights fractions of the tallest bar."""
+    """One bar of a chart.
+
+    `x` and `width` are percentages of the chart's width, and `height` a fraction of the tallest.
+    """
 
     x: float
     width: float
@@ -143,6 +155,8 @@ class Chart(BaseModel):
 
 
 class Word(BaseModel):
+    """A status word that is not mapped, and what it seems to mean."""
+
     word: str
     tasks: int
     suggestion: str = ""
@@ -150,6 +164,8 @@ class Word(BaseModel):
 
 
 class Answer(BaseModel):
+    """The answer to one of QUESTIONS: a verdict, its evidence and its proposals."""
+
     number: int
     verdict: Verdict = Verdict.CLEAN
     summary: str = ""
@@ -170,13 +186,13 @@ class Answer(BaseModel):
     def verdict_label(self) -> str:
         return VERDICT_LABELS[self.verdict]
 
-    def found(self, sentence: str) -> None:
-        """A finding replaces a milder summary, and follows an earlier finding."""
+    def add_finding(self, sentence: str) -> None:
+        """Makes the verdict a finding. The sentence replaces a milder summary, or follows an earlier finding."""
         self.summary = f"{self.summary} {sentence}" if self.verdict is Verdict.FINDING else sentence
         self.verdict = Verdict.FINDING
 
-    def otherwise(self, verdict: Verdict, sentence: str) -> "Answer":
-        """Concludes, unless something has been concluded already."""
+    def conclude(self, verdict: Verdict, sentence: str) -> "Answer":
+        """Sets the verdict and the summary, unless there is a finding or an earlier conclusion."""
         if not self.summary:
             self.verdict, self.summary = verdict, sentence
         return self

@@ -19,7 +19,9 @@ def spelled(key: str, value: Any) -> str:
         return ", ".join(value) or "none"
     if isinstance(value, dict):
         return ", ".join(f"{name} = {each}" for name, each in value.items()) or "not set"
-    return f"{value:.15g}" if isinstance(value, float) else "not set" if value is None else str(value)
+    if isinstance(value, float):
+        return f"{value:.15g}"
+    return "not set" if value is None else str(value)
 
 
 def lines(edits: list[Edit]) -> list[tuple[str, str, str]]:

@@ -59,12 +59,12 @@ def test_with_too_little_evidence_it_says_so_and_proposes_nothing(world, clinic)
 def test_1_each_slow_task_goes_under_one_cause(world, clinic):
     world.define(SHORT)
     planted = {
-        incidents.RUNNING: clinic.submit(says("running")),
-        incidents.QUEUED: clinic.submit(says("queued")),
-        incidents.EARLY: clinic.submit(clinic.takes(35)),
-        incidents.UNSEEN: clinic.submit(says("running"), succeeds("Delivered")),
-        incidents.PLATFORM: clinic.submit(lambda request: fails() if request.at > 35 else says("running")),
-        incidents.UNKNOWN: clinic.submit(says("phase-7")) + clinic.submit(GONE),
+        incidents.RUNNING.label: clinic.submit(says("running")),
+        incidents.QUEUED.label: clinic.submit(says("queued")),
+        incidents.EARLY.label: clinic.submit(clinic.takes(35)),
+        incidents.UNSEEN.label: clinic.submit(says("running"), succeeds("Delivered")),
+        incidents.PLATFORM.label: clinic.submit(lambda request: fails() if request.at > 35 else says("running")),
+        incidents.UNKNOWN.label: clinic.submit(says("phase-7")) + clinic.submit(GONE),
     }
     clinic.submit(succeeds())
     world.run(60)
@@ -86,7 +86,7 @@ def test_1_a_gap_in_polling_is_not_blamed_on_the_settings_or_the_provider(world,
     answer = clinic.ask(1)
     (row,) = answer.tables[0].rows
     assert not answer.proposals
-    assert (row.cells[0], clinic.behind(row)) == (incidents.UNSEEN, {task}) and "gap in polling" in row.note
+    assert (row.cells[0], clinic.behind(row)) == (incidents.UNSEEN.label, {task}) and "gap in polling" in row.note
 
 
 def test_1_an_ending_that_only_a_recheck_found_calls_for_more_follow_up(world, clinic):
@@ -113,7 +113,7 @@ def test_1_and_7_with_no_follow_up_reads_time_alone_proves_nothing(world, clinic
     clinic.submit(clinic.takes(50), count=4)
     world.run(100)
     report = clinic.review()
-    assert [row.cells for row in report.answers[0].tables[0].rows] == [[incidents.UNKNOWN, "4"]]
+    assert [row.cells for row in report.answers[0].tables[0].rows] == [[incidents.UNKNOWN.label, "4"]]
     assert changed(report.answers[0].proposals[0]) == {"follow_up_for": 86400, "follow_up_interval": 60}
     assert (report.answers[6].verdict, report.answers[6].proposals) == ("thin", [])
 

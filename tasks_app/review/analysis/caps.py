@@ -24,6 +24,8 @@ _MOST_WORKLOADS = 12
 
 @dataclass(frozen=True)
 class Cap:
+    """A cap on running jobs, as the range of numbers that fit the evidence."""
+
     lowest: int  # that fits
     highest: int
     refusals: Refusals  # those that it explains
@@ -37,24 +39,29 @@ class Cap:
 
 
 def find(jobs: Jobs, refusals: Refusals, may_be_the_rate: Mask | None = None) -> list[Cap]:
-    """The provider's own comes first, if it has one. Refusals that may be a rate limit's are no evidence of one."""
+    """The caps that the refusals show, with the provider's own first.
+
+    Refusals that may be a rate limit's are not used as evidence.
+    """
     evidence = refusals if may_be_the_rate is None else refusals[~may_be_the_rate]
     return _with_their_refusals(_caps_from(jobs, evidence), jobs, refusals)
 
 
 def _with_their_refusals(caps: list[Cap], jobs: Jobs, refusals: Refusals) -> list[Cap]:
-    """Each refusal goes to one cap that can have been reached then, its workload's own first."""
+    """Gives each refusal to one cap that can have been reached then, its workload's own first."""
     shared_out: list[Cap] = []
     for cap in reversed(caps):
         alike = jobs[jobs.workload == cap.workload] if cap.workload else jobs
         its_own = alike.most_running_at(refusals) >= cap.lowest
-        its_own &= refusals.workload == cap.workload if cap.workload else True
+        if cap.workload:
+            its_own &= refusals.workload == cap.workload
         shared_out.insert(0, replace(cap, refusals=refusals[its_own]))
         refusals = refusals[~its_own]
     return shared_out
 
 
 def _caps_from(jobs: Jobs, refusals: Refusals) -> list[Cap]:
+    """Looks for a cap on each workload, and then for one on all jobs among the refusals that are left."""
     if not (len(jobs) and len(refusals)):
         return []
     peak = jobs.fewest_running_once_accepted().max(initial=0)
@@ -64,26 +71,34 @@ def _caps_from(jobs: Jobs, refusals: Refusals) -> list[Cap]:
         alike, refused = jobs[jobs.workload == workload], refusals[refusals.workload == workload]
         if alike.fewest_running_once_accepted().max(initial=0) == peak:
             continue  # it has had all the places that there are
-        # Only a refusal while the provider had room shows that the cap is the workload's own.
-        with_room = refused[jobs.most_running_at(refused) < peak]
-        fits = filter(None, (_cap_on(alike, refused), _cap_on(alike, with_room)))
+        # Only a refusal while the provider had a free place shows that the cap is the workload's own.
+        below_peak = refused[jobs.most_running_at(refused) < peak]
+        fits = filter(None, (_cap_on(alike, refused), _cap_on(alike, below_peak)))
         if cap := max(fits, key=attrgetter("is_known"), default=None):
-            (own if len(with_room) >= FEWEST_RUNS else rivals).append(replace(cap, workload=workload))
+            group = own if len(below_peak) >= FEWEST_RUNS else rivals
+            group.append(replace(cap, workload=workload))
     unexplained = refusals[~np.isin(refusals.workload, [cap.workload for cap in own])]
     shared = _cap_on(jobs, unexplained)
-    return [*([replace(shared, rival=next(iter(rivals), None))] if shared else []), *own]
+    if shared is None:
+        return own
+    return [replace(shared, rival=rivals[0] if rivals else None), *own]
 
 
 def _cap_on(jobs: Jobs, refusals: Refusals) -> Cap | None:
-    """None if a limit on the rate of submits would explain the refusals as well."""
+    """The cap that fits these jobs and refusals, unless a limit on the rate of submits would fit as well."""
     if not (cap := _fit(jobs, refusals)):
         return None
     # To a rate limit, a submit is like a job that runs for just the limit's window.
-    as_rates = (replace(jobs, unfinished=jobs.sent + it, ended=jobs.accepted + it) for it in _RATE_WINDOWS)
-    return None if any(_fit(submits[~np.isnan(jobs.accepted)], refusals) for submits in as_rates) else cap
+    accepted = jobs[~np.isnan(jobs.accepted)]
+    for window in _RATE_WINDOWS:
+        submits = replace(accepted, unfinished=accepted.sent + window, ended=accepted.accepted + window)
+        if _fit(submits, refusals):
+            return None
+    return cap
 
 
 def _fit(jobs: Jobs, refusals: Refusals) -> Cap | None:
+    """Tries every number as the cap, and keeps those that few refusals and acceptances contradict."""
     at_refusals, at_acceptances = jobs.most_running_at(refusals), jobs.fewest_running_once_accepted()
     at_runs = _lowest_of_each_run(jobs, refusals, at_refusals)
     if len(at_runs) < FEWEST_RUNS:
@@ -94,7 +109,9 @@ def _fit(jobs: Jobs, refusals: Refusals) -> Cap | None:
     exceptions = refused_below + accepted_above
     if not caps.size or exceptions.min() > _EXCEPTIONS * len(at_runs):
         return None
-    fitting = caps[exceptions <= (_TO_RULE_OUT * len(at_runs) if exceptions.all() else 0)]
+    one_fits_exactly = exceptions.min() == 0
+    tolerated = 0 if one_fits_exactly else _TO_RULE_OUT * len(at_runs)
+    fitting = caps[exceptions <= tolerated]
     if fitting.max() > _WIDEST_RANGE * fitting.min():
         return None
     explained = refusals[at_refusals >= fitting.min()]
@@ -107,7 +124,10 @@ def _fit(jobs: Jobs, refusals: Refusals) -> Cap | None:
 
 
 def _lowest_of_each_run(jobs: Jobs, refusals: Refusals, running: Ints) -> Ints:
-    """Refusals with no acceptance between them count as one, so that an outage is one exception, however long."""
+    """The fewest jobs running at any refusal of each run.
+
+    Refusals with no acceptance between them are one run, so that an outage is one exception, however long.
+    """
     runs, run_of = np.unique(np.searchsorted(np.sort(jobs.sent), refusals.sent), return_inverse=True)
     lowest = np.full(len(runs), len(jobs))
     np.minimum.at(lowest, run_of, running)

@@ -27,9 +27,8 @@ class Target:
     named: str = ""  # the tasks name this profile, so no default reaches them
 
     def __post_init__(self) -> None:
-        self.version = profile_named(
-            self.named or assignment.profile_name(self.case.definition, self.workload)
-        ).current()
+        name = self.named or assignment.profile_name(self.case.definition, self.workload)
+        self.version = profile_named(name).current()
         self.profile = self.version.values
 
     @cached_property
@@ -38,24 +37,28 @@ class Target:
 
     @property
     def suffix(self) -> str:
-        """Names the workload, where the review is of more than that."""
+        """Words such as " for video" that name this target, where the review is of more than it."""
         if self.named:
             return f" for tasks that name {self.named}"
         return f" for {self.workload}" if self.workload != self.case.review.workload else ""
 
     def propose(self, title: str, values: dict[str, Any], **rest: Any) -> Proposal:
+        """A proposal to give this target's profile these values."""
         edits = [Edit(key=key, before=getattr(self.profile, key), after=value) for key, value in values.items()]
         whose: dict[str, Any] = {"workload": self.workload, "named": self.named}
         return Proposal(title=title + self.suffix, of="profile", edits=edits, **whose, **rest)
 
 
 class Case:
+    """The evidence of one review."""
+
     def __init__(self, review: Review, history: History) -> None:
         self.review, self.history = review, history
         self.provider, self.definition = review.provider, definition_of(review.provider)
         self.exhibits: list[tuple[str, Ints]] = []
 
     def exhibit(self, label: str, tasks: Mask) -> int | None:
+        """Keeps a list of tasks for a figure to link to, and returns its index. None if it is empty."""
         if not tasks.any():
             return None
         self.exhibits.append((label, self.history.ids[tasks]))
@@ -66,7 +69,7 @@ class Case:
 
     @cached_property
     def targets(self) -> list[Target]:
-        """The busiest first."""
+        """The targets that the tasks fall under, the busiest first."""
         history = self.history
         names = {pk: version.profile.name for pk, version in history.versions.items()}
         named = []
@@ -86,7 +89,7 @@ class Case:
         return [default, *map(self.target, own[:_MOST_TARGETS])]
 
     def propose(self, title: str, values: dict[str, Any], **rest: Any) -> Proposal:
-        """A change to the provider's definition."""
+        """A proposal to give the provider's definition these values, by dotted key."""
         now = self.definition.model_dump(mode="json")
         edits = []
         for key, value in values.items():

@@ -20,7 +20,7 @@ Line = tuple[float, str, str]  # seconds, label, tone
 
 
 class _TimeAxis:
-    """Logarithmic, since the first read and the deadline are often a thousand times apart."""
+    """A logarithmic axis of seconds, since the first read and the deadline are often a thousand times apart."""
 
     def __init__(self, seconds: Sequence[float]) -> None:
         self.start, self.end = max(min(seconds) / 1.5, 0.001), max(*seconds, 0.01) * 1.5
@@ -44,7 +44,8 @@ class _TimeAxis:
         ]
         ticks = [Mark(x=float(self.x(at)), label=spoken(at)) for at in _TICKS if 2 < self.x(at) < 97]
         marks = [Mark(x=float(self.x(at)), label=f"{label} {spoken(at)}", tone=tone) for at, label, tone in lines]
-        ticks = ticks[:: len(ticks) // (_MOST_TICKS + 1) + 1]
+        stride = len(ticks) // (_MOST_TICKS + 1) + 1
+        ticks = ticks[::stride]
         return Chart(title=title, description=description, bars=bars, ticks=ticks, marks=marks)
 
 
@@ -55,7 +56,10 @@ def over_durations(
     schedules: Sequence[tuple[str, str, Profile]] = (),
     late: float = np.inf,
 ) -> Chart:
-    """`schedules` are a label, a tone and a profile. Bars past `late` seconds stand out."""
+    """A chart of how long tasks take, with each schedule's reads under it.
+
+    `schedules` are a label, a tone and a profile. Bars past `late` seconds stand out.
+    """
     shown = [at for at, _, _ in lines] + [float(reads_until(profile, 0)[0]) for _, _, profile in schedules]
     if durations:
         shown += [max(durations.quantile(0.005), durations.quantile(0.5) / 100), durations.quantile(0.999)]

@@ -18,7 +18,10 @@ _RESAMPLES, _STRETCHES = 40, 20
 
 
 def _kernel(rough_durations: Floats) -> Floats:
-    """Wider for fewer tasks, whose estimate would otherwise be a handful of spikes."""
+    """The Gaussian weights that smooth the bins.
+
+    They are wider for fewer tasks, whose estimate would otherwise be a handful of spikes.
+    """
     quartiles = np.quantile(np.log(rough_durations), (0.25, 0.75))
     width = _SMOOTHING * np.clip(np.ptp(quartiles), 0.3, 1) * len(rough_durations) ** -0.25 / np.log(_BIN_RATIO)
     weights = np.exp(-((np.arange(-int(3 * width) - 1, int(3 * width) + 2) / width) ** 2) / 2)
@@ -26,7 +29,11 @@ def _kernel(rough_durations: Floats) -> Floats:
 
 
 class Durations:
-    """Needs at least one finished task. `low` and `high` are in order of arrival."""
+    """The estimated distribution of durations, as a `mass` for each bin between `edges`.
+
+    Each task finished between its `low` and its `high`, which is infinite if no finish was seen. They are in order of
+    arrival, and at least one must have finished.
+    """
 
     def __init__(self, low: Floats, high: Floats, *, reply_time: float = 0, watched: bool = False) -> None:
         self.low, self.high, self.reply_time = low, high, reply_time
@@ -36,12 +43,13 @@ class Durations:
         first, last = high[seen].min() / 8, high[seen].max()
         bins = int(np.log(last / first) / np.log(_BIN_RATIO))
         self.edges = np.concatenate([[0], np.geomspace(first, last, bins)])
-        # One more place after the bins stands for "longer than any finish that was seen".
+        # One more slot after the bins stands for "longer than any finish that was seen".
         # A read must end one span exactly where it starts another, or the estimate piles up in their overlap. So it
         # counts as made halfway through its reply time, and at the nearest edge.
         middles = (self.edges[:-1] + self.edges[1:]) / 2
         starts = np.searchsorted(middles, low + (low > 0) * reply_time / 2).clip(max=bins - seen)
         stops = np.where(seen, np.searchsorted(middles, high - reply_time / 2).clip(min=starts + 1), bins + 1)
+        # Tasks with the same start and stop are counted together. The pair is packed into one number to find them.
         spans, self._span_of_task = np.unique(starts * (bins + 2) + stops, return_inverse=True)
         self._starts, self._stops = np.divmod(spans, bins + 2)
         self._kernel = _kernel((low[seen] + high[seen]) / 2)
@@ -53,7 +61,10 @@ class Durations:
 
     @classmethod
     def of(cls, history: History, chosen: Mask, least: int = 1) -> "Durations | None":
-        """From submitted tasks; failing those, from watched ones that had not finished when watching began."""
+        """Estimates from the submitted tasks, or else from watched ones that had not finished when watching began.
+
+        None unless `least` of them finished.
+        """
         for kind, watched in ((~history.watched, False), (history.watched & (history.low > 0), True)):
             tasks = chosen & history.started & kind
             if (tasks & history.finished).sum() >= least:
@@ -101,12 +112,12 @@ class Durations:
         return float(np.interp(fraction, self._cumulative, self.edges))
 
     def quantile_bounds(self, fraction: float) -> tuple[float, float]:
-        """What the finished tasks' reads allow, with no estimate at all."""
+        """The range for a quantile that the finished tasks' reads allow, with no estimate at all."""
         seen = np.isfinite(self.high)
         return float(np.quantile(self.low[seen], fraction)), float(np.quantile(self.high[seen], fraction))
 
     def stated_quantile(self, fraction: float) -> float:
-        """For people to read. Smoothing can carry the estimate past what the reads allow."""
+        """A quantile for people to read: kept within what the reads allow, which smoothing can overstep."""
         return float(np.clip(self.quantile(fraction), *self.quantile_bounds(fraction)))
 
     def longer_than(self, seconds: float, low: Floats, high: Floats) -> float:
@@ -114,9 +125,9 @@ class Durations:
         high = np.maximum(high - self.reply_time, low)  # the provider had answered before its reply arrived
         unsure = (low < seconds - _PRECISION) & (seconds < high)
         top, bottom = self.below(high[unsure]), self.below(low[unsure])
-        return float(
-            (low >= seconds - _PRECISION).sum() + ((top - self.below(seconds)) / (top - bottom).clip(1e-12)).sum()
-        )
+        chances = (top - self.below(seconds)) / (top - bottom).clip(1e-12)
+        surely = (low >= seconds - _PRECISION).sum()
+        return float(surely + chances.sum())
 
     def observed_wait(self) -> float:
         """The mean time from finish to notice under the reads that were really made."""

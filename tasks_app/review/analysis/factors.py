@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from tasks_app.common.jsontext import as_text
+from tasks_app.common.jsontext import as_text, is_number
 from tasks_app.models import Parameters
 from tasks_app.review.analysis.history import Floats, History, Ints
 
@@ -28,9 +28,11 @@ class Kind(StrEnum):
 
 @dataclass(eq=False)
 class Factor:
+    """One way of dividing the tasks into labelled groups."""
+
     name: str
     kind: Kind
-    codes: Ints  # for each task, its label's place; one past the last label if it has none
+    codes: Ints  # for each task, its label's index; one past the last label if it has none
     labels: list[str]
 
     def phrase(self, code: int) -> str:
@@ -38,11 +40,12 @@ class Factor:
 
 
 def factors_of(history: History) -> list[Factor]:
-    hours, workloads = (history.sent // 3600).astype(int), {n: it for n, it in enumerate(history.workload) if it}
+    hours = (history.sent // 3600).astype(int)
+    workloads = {index: name for index, name in enumerate(history.workload) if name}
     factors = [_by_value("workload", Kind.WORKLOAD, workloads, history.size)]
     for name, values in _parameters(history):
         factors.append(_by_value(name, Kind.VALUE, values, history.size))
-        numbers = {place: it for place, it in values.items() if type(it) in (int, float) and abs(it) < 1e18}
+        numbers = {index: it for index, it in values.items() if is_number(it) and abs(it) < 1e18}
         if len(set(numbers.values())) > _FEW_VALUES:
             column = np.full(history.size, np.nan)
             column[list(numbers)] = list(numbers.values())
@@ -57,13 +60,13 @@ def factors_of(history: History) -> list[Factor]:
 
 
 def _parameters(history: History) -> list[tuple[str, dict[int, Any]]]:
-    """The commonest parameters, each with its values by the task's place."""
-    place_of = {task: place for place, task in enumerate(history.ids.tolist())}
+    """The commonest parameters, each with its values by the task's index."""
+    index_of = {task: index for index, task in enumerate(history.ids.tolist())}
     found: dict[str, dict[int, Any]] = defaultdict(dict)
     for task, values in Parameters.objects.filter(task__in=history.tasks).values_list("task_id", "values").iterator():
-        if (place := place_of.get(task)) is not None:
+        if (index := index_of.get(task)) is not None:
             for name, value in values.items():
-                found[name][place] = value
+                found[name][index] = value
     return sorted(found.items(), key=lambda item: (-len(item[1]), item[0]))[:_MOST_PARAMETERS]
 
 

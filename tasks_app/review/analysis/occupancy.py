@@ -19,6 +19,8 @@ _MOST_TASKS, _MOST_REFUSALS = 20_000, 200_000
 
 @dataclass(frozen=True)
 class _Columns:
+    """Arrays of equal length, whose rows can be selected together with a mask."""
+
     workload: NDArray[Any]  # in the form of `Definition.workload_key`
 
     def __len__(self) -> int:
@@ -60,7 +62,7 @@ class Jobs(_Columns):
 
 
 def load(provider: Provider, since: datetime, until: datetime) -> tuple[Jobs, Refusals]:
-    """Of all its workloads, and of every task that was alive in the period."""
+    """Loads the jobs and refusals of every task that was alive in the period, whatever its workload."""
     definition = definition_of(provider)
     tasks = provider.tasks.filter(created_at__lte=until).exclude(ended_at__lt=since)
     if too_old := tasks.order_by("-pk").values_list("pk", flat=True)[_MOST_TASKS : _MOST_TASKS + 1].first():

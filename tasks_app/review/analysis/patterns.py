@@ -25,6 +25,8 @@ _OVERLAP = 0.8
 
 @dataclass
 class Pattern:
+    """One group of a factor that stands out."""
+
     factor: Factor
     code: int
     log_p: float
@@ -41,19 +43,22 @@ class Pattern:
 
 
 def comparisons(factors: list[Factor], among: Mask) -> int:
+    """How many groups are large enough to be tested."""
     return sum(int(_testable(_count(factor, among), int(among.sum())).sum()) for factor in factors)
 
 
 def find(factors: list[Factor], among: Mask, bad: Mask, all_comparisons: int) -> list[Pattern]:
-    fisher, bar = Fisher(len(among)), math.log(FALSE_ALARMS / max(all_comparisons, 1))
+    """The groups, of the tasks `among`, in which `bad` is commoner than chance explains."""
+    fisher, log_threshold = Fisher(len(among)), math.log(FALSE_ALARMS / max(all_comparisons, 1))
     found: list[Pattern] = []
     at_first: list[Pattern] = []
     remaining, bad = among.copy(), bad & among
     least_rate = min(2 * bad.sum() / among.sum(), _RATE_THAT_MATTERS)
     while len(found) < _MOST_PATTERNS:
-        rivals = [_standing_out(factor, remaining, bad, fisher, bar, least_rate) for factor in factors]
+        rivals = [_standing_out(factor, remaining, bad, fisher, log_threshold, least_rate) for factor in factors]
         at_first = at_first or [pattern for patterns in rivals for pattern in patterns]
-        if not (best := max(rivals, key=lambda patterns: sum(bar - it.log_p for it in patterns))):
+        best = max(rivals, key=lambda patterns: sum(log_threshold - it.log_p for it in patterns))
+        if not best:
             break
         found += best
         remaining &= ~np.isin(best[0].factor.codes, [pattern.code for pattern in best])
@@ -75,9 +80,12 @@ def _testable(sizes: Ints, everyone: int) -> Mask:
 
 
 def _standing_out(
-    factor: Factor, among: Mask, bad: Mask, fisher: Fisher, bar: float, least_rate: float
+    factor: Factor, among: Mask, bad: Mask, fisher: Fisher, log_threshold: float, least_rate: float
 ) -> list[Pattern]:
-    """The strongest first. Each is set aside before the next is tested, so that it cannot hide a weaker one."""
+    """The groups of one factor that stand out, the strongest first.
+
+    Each is set aside before the next is tested, so that it cannot hide a weaker one.
+    """
     sizes, hits = _count(factor, among), _count(factor, among & bad)
     everyone, all_hits = int(among.sum()), int((among & bad).sum())
     found: list[Pattern] = []
@@ -86,10 +94,11 @@ def _standing_out(
         matters = hits * (other_sizes - other_hits) > _LEAST_ODDS_RATIO * other_hits * (sizes - hits)
         matters &= hits >= np.maximum(least_rate * sizes, _FEWEST_HITS)
         codes = np.flatnonzero(matters & _testable(sizes, everyone))
-        codes = codes[fisher.exactly(hits[codes], sizes[codes], all_hits, everyone) < bar]  # the tail's first term
+        # The tail's first term is cheap, and rules most groups out.
+        codes = codes[fisher.exactly(hits[codes], sizes[codes], all_hits, everyone) < log_threshold]
         chances = [(fisher.at_least(hits[code], sizes[code], all_hits, everyone), int(code)) for code in codes]
         log_p, code = min(chances, default=(0.0, 0))
-        if log_p >= bar:
+        if log_p >= log_threshold:
             break
         everyone, all_hits = everyone - int(sizes[code]), all_hits - int(hits[code])
         sizes[code] = hits[code] = 0

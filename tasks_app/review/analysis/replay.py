@@ -13,8 +13,8 @@ from tasks_app.rules.profile import SHORTEST_WAIT, Profile
 
 _MOST_READS = 20_000  # a task that would need more counts as not seen to finish
 _RUNS = 8
-# Fixed, so that two profiles meet the same luck. Each read has one draw from every eighth of its range.
-_LUCK = (np.random.default_rng(0).permuted(np.tile(np.arange(_RUNS), (_MOST_READS, 1)), axis=1).T + 0.5) / _RUNS
+# Fixed, so that two profiles get the same jitter. Each read has one draw from every eighth of its range.
+_DRAWS = (np.random.default_rng(0).permuted(np.tile(np.arange(_RUNS), (_MOST_READS, 1)), axis=1).T + 0.5) / _RUNS
 
 
 def reads_until(profile: Profile, seconds: float) -> Floats:
@@ -36,21 +36,24 @@ def _runs(profile: Profile, durations: Durations) -> Floats:
     waits = np.diff(close, prepend=profile.head_start)
     shortest = np.maximum(waits * (1 - profile.jitter), SHORTEST_WAIT)
     longest = np.minimum(waits * (1 + profile.jitter), np.maximum(waits, profile.max_delay))
-    drawn = shortest + (longest - shortest) * _LUCK[:, : len(waits)] + durations.reply_time
+    drawn = shortest + (longest - shortest) * _DRAWS[:, : len(waits)] + durations.reply_time
     close = np.minimum(profile.head_start - durations.reply_time + drawn.cumsum(axis=1), profile.deadline)
     return np.hstack([close, np.tile(later, (_RUNS, 1))])
 
 
 @dataclass
 class Replay:
-    """Every figure is for the tasks that finish."""
+    """A profile's schedule, simulated on the durations. Every figure is for the tasks that finish.
+
+    `reads` is the mean number of reads a task, and `wait` the mean time from a finish to the read that notices it.
+    """
 
     profile: Profile
     durations: Durations
 
     def __post_init__(self) -> None:
         edges = self.durations.edges
-        finishes = edges[:-1] + np.diff(edges) * _LUCK[:, -len(edges) + 1 :]
+        finishes = edges[:-1] + np.diff(edges) * _DRAWS[:, -len(edges) + 1 :]
         self._reads, self._waits = np.empty_like(finishes), np.empty_like(finishes)
         for run, times in enumerate(_runs(self.profile, self.durations)):
             times = times[np.diff(times, prepend=0) > 0]  # reads pushed past the deadline are the one read at it
@@ -70,7 +73,7 @@ class Replay:
 
     @cached_property
     def slow_wait(self) -> float:
-        """The 95th percentile."""
+        """The 95th percentile of the time from a finish to its notice."""
         weights = (self.durations.mass * self._noticed).ravel() + 1e-15
         return float(np.quantile(self._waits.ravel(), 0.95, weights=weights, method="inverted_cdf"))
 

@@ -32,7 +32,7 @@ class Fisher:
         return ways - self._choose(everyone, size)
 
     def at_least(self, hits: int, size: int, all_hits: int, everyone: int) -> float:
-        """That a group of this size, drawn blindly from everyone, has this many of the hits or more."""
+        """The log of the chance that a group of this size, drawn blindly, has this many of the hits or more."""
         counts = np.arange(hits, min(size, all_hits) + 1)
         return float(np.logaddexp.reduce(self.exactly(counts, size, all_hits, everyone)))
 
@@ -45,5 +45,7 @@ def two_digits(number: float) -> float:
 
 
 def round_up(seconds: float) -> float:
+    """The next length of time that a person would choose, such as 45 s or 2 h."""
     days = 86400 * math.ceil(seconds / 86400)
-    return float(min(next((each for each in _ROUND_SECONDS if each >= seconds), days), LONGEST_SPAN))
+    rounded = next((each for each in _ROUND_SECONDS if each >= seconds), days)
+    return float(min(rounded, LONGEST_SPAN))

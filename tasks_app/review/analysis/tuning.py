@@ -24,7 +24,7 @@ _HEAD_START_QUANTILES = (0.005, 0.02, 0.05, 0.1, 0.2, 0.35, 0.5)
 
 
 class Tuner:
-    """`base` gives every field but the schedule's."""
+    """Tries head starts, multipliers and first waits on the durations. `base` gives every other field."""
 
     def __init__(self, durations: Durations, base: Profile) -> None:
         self._durations, self._base = durations, base

@@ -16,9 +16,10 @@ _LOADING = 3  # takes about as long as this many questions
 
 
 def go_through(review: Review, tasks: TaskQuerySet, tell: Callable[[float, str], None]) -> tuple[Report, Case]:
-    """`tell` hears how far along it is, and what comes next."""
+    """Answers every question about the tasks. `tell` is called with the share that is done, and the next step."""
     tell(0, "Reading the tasks and their calls")
-    case = Case(review, history := History(tasks, MOST_TASKS))
+    history = History(tasks, MOST_TASKS)
+    case = Case(review, history)
     report = Report(tasks=history.size)
     if not history.size:
         return report, case

@@ -40,15 +40,15 @@ def answer(case: Case) -> Answer:
     timeout, deadline = spoken(main.profile.read_timeout), spoken(main.profile.deadline)
     result.figures.append(Figure(label=f"Read timeout{main.suffix}", value=timeout, note=f"the deadline is {deadline}"))
     if len(seconds) < _FEWEST_READS:
-        return result.otherwise(Verdict.THIN, f"Only {some(len(seconds), 'read')} so far; {_FEWEST_READS} are needed.")
+        return result.conclude(Verdict.THIN, f"Only {some(len(seconds), 'read')} so far; {_FEWEST_READS} are needed.")
     for target in case.targets:
         _review(case, target, result)
-    return result.otherwise(Verdict.CLEAN, f"Reads keep within the {timeout} timeout, which is far from the deadline.")
+    return result.conclude(Verdict.CLEAN, f"Reads keep within the {timeout} timeout, which is far from the deadline.")
 
 
 def _review(case: Case, target: Target, result: Answer) -> None:
-    places, seconds, timed_out = case.history.timed_reads
-    mine, limit = target.tasks[places], target.profile.read_timeout
+    task_indexes, seconds, timed_out = case.history.timed_reads
+    mine, limit = target.tasks[task_indexes], target.profile.read_timeout
     seconds, timed_out = seconds[mine], timed_out[mine]
     if len(seconds) < _FEWEST_READS:
         return
@@ -61,23 +61,30 @@ def _review(case: Case, target: Target, result: Answer) -> None:
             f"{cut_off.sum():,} of {some(len(seconds), 'read')}{target.suffix} ran into the timeout of {spoken(limit)}."
         )
         if not answered.size or (answered > limit / 2).sum() < max(_FEWEST_TIMEOUTS, cut_off.sum() / 10):
-            result.found(f"{finding} Hardly any reply was slow, so these look like outages that no timeout would fix.")
+            result.add_finding(
+                f"{finding} Hardly any reply was slow, so these look like outages that no timeout would fix."
+            )
         elif ceiling < 1.5 * limit:
-            result.found(f"{finding} A longer timeout would come too close to the deadline, so raise that first.")
+            result.add_finding(f"{finding} A longer timeout would come too close to the deadline, so raise that first.")
         else:
-            result.found(f"{finding} Many answered reads came close to it, so the provider is slow rather than down.")
+            result.add_finding(
+                f"{finding} Many answered reads came close to it, so the provider is slow rather than down."
+            )
             result.proposals.append(_longer(target, finding, seconds, timed_out, ceiling))
     elif limit >= _TOO_CLOSE * target.profile.deadline:
         finding = f"One slow read{target.suffix} could use {share(limit / target.profile.deadline)} of the deadline."
-        result.found(finding)
+        result.add_finding(finding)
         if answered.size and (shorter := round_up(4 * float(np.quantile(answered, 0.999)))) <= ceiling:
             result.proposals.append(_shorter(target, finding, seconds, timed_out, shorter))
     elif timed_out.sum() >= often:
-        result.otherwise(Verdict.FIXED, f"{some(timed_out.sum(), 'read')} timed out, under a shorter timeout than now.")
+        result.conclude(Verdict.FIXED, f"{some(timed_out.sum(), 'read')} timed out, under a shorter timeout than now.")
 
 
 def _longer(target: Target, finding: str, seconds: Floats, timed_out: np.ndarray, ceiling: float) -> Proposal:
-    """Nobody saw when a read that was cut off would have come back, so an exponential tail is fitted."""
+    """Proposes a longer timeout.
+
+    Nobody saw when a cut-off read would have returned, so an exponential tail is fitted.
+    """
     limit = target.profile.read_timeout
     tail = seconds > limit / 2
     mean_excess = (seconds[tail] - limit / 2).sum() / (tail & ~timed_out).sum()

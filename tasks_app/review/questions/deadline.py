@@ -53,41 +53,42 @@ def answer(case: Case) -> Answer:
     shown, proposed = case.targets[0], None
     for target in case.targets:
         if proposal := propose_longer(case, target) or _propose_shorter(case, target):
-            result.found(proposal.finding)
+            result.add_finding(proposal.finding)
             result.proposals.append(proposal)
-            shown, proposed = (shown, proposed) if proposed else (target, proposal.edits[0].after)
+            if not proposed:  # the chart is of the first target that has a proposal
+                shown, proposed = target, proposal.edits[0].after
     deadline = shown.profile.deadline
     if durations := shown.durations:
         slow, (low, high) = durations.stated_quantile(0.99), durations.quantile_bounds(0.99)
         note = f"between {spoken(low)} and {spoken(high)} by the reads"
         result.figures.append(Figure(label=f"99% finish within{shown.suffix}", value=spoken(slow), note=note))
-        lines = [(deadline, "deadline", "warn"), *([(proposed, "proposed", "good")] if proposed else [])]
+        lines = [(deadline, "deadline", "warn")]
+        if proposed:
+            lines.append((proposed, "proposed", "good"))
         result.chart = charts.over_durations(durations, lines=lines, late=deadline)
 
     unknown = sum(int((unwatched(history) & history.fired & target.tasks).sum()) for target in case.targets)
     if unknown > max(_FEWEST_LATE - 1, _TOLERABLE * history.started.sum()):
         sentence = f"{some(unknown, 'task')} passed the deadline and then went unread, so late finishes were not seen."
         result.notes.append(f"{sentence} Recheck them, or add follow-up reads.")
-        result.otherwise(Verdict.THIN, sentence)
+        result.conclude(Verdict.THIN, sentence)
     if successes < _FEWEST_SUCCESSES:
         needed = f"Only {some(successes, 'task')} succeeded; {_FEWEST_SUCCESSES} are needed."
-        return result.otherwise(Verdict.THIN, needed)
+        return result.conclude(Verdict.THIN, needed)
     cured = late & within_a_newer_deadline(case)
     if cured.any() and (late & ~cured).sum() < max(_FEWEST_LATE, _TOLERABLE * successes):
         sentence = f"{some(cured.sum(), 'task')} timed out falsely, under a shorter deadline than the present one."
-        return result.otherwise(Verdict.FIXED, sentence)
+        return result.conclude(Verdict.FIXED, sentence)
     if late.sum() > _TOLERABLE * successes:
-        return result.otherwise(
+        return result.conclude(
             Verdict.THIN, f"{some(late.sum(), 'success', 'successes')} came late: too few to set a deadline by."
         )
     in_time = share(1 - late.sum() / successes)
-    return result.otherwise(
-        Verdict.CLEAN, f"{in_time} of the successes came within the deadline of {spoken(deadline)}."
-    )
+    return result.conclude(Verdict.CLEAN, f"{in_time} of the successes came within the deadline of {spoken(deadline)}.")
 
 
 def longer_deadline(case: Case, target: Target) -> float | None:
-    """If the present one is too short: half as long again as all but the slowest few successes took."""
+    """A better deadline, if the present one is too short: half as long again as all but the slowest successes took."""
     history, durations = case.history, target.durations
     successes = int((target.tasks & history.succeeded).sum())
     if not durations or successes < _FEWEST_SUCCESSES:
@@ -104,7 +105,8 @@ def longer_deadline(case: Case, target: Target) -> float | None:
 
 
 def propose_longer(case: Case, target: Target) -> Proposal | None:
-    if not (deadline := longer_deadline(case, target)) or not target.durations:
+    deadline = longer_deadline(case, target)
+    if not deadline or not target.durations:
         return None
     history = case.history
     late = round(false_timeouts(history, target.tasks, target.durations, target.profile.deadline))
@@ -117,7 +119,7 @@ def propose_longer(case: Case, target: Target) -> Proposal | None:
 
 
 def _propose_shorter(case: Case, target: Target) -> Proposal | None:
-    """Only where it has cost something: tasks hung, and were flagged long after any success would have come.
+    """Proposes a shorter deadline, only where tasks hung and were flagged long after any success would have come.
 
     A task that is still inside its deadline is no proof, since it may be a slow success that has yet to be seen.
     """
@@ -143,10 +145,8 @@ def _propose_shorter(case: Case, target: Target) -> Proposal | None:
 def _propose(case: Case, target: Target, durations: Durations, deadline: float, finding: str) -> Proposal:
     history, tasks = case.history, target.tasks
     before, after = (false_timeouts(history, tasks, durations, it) for it in (target.profile.deadline, deadline))
-    now, new = (
-        Replay(target.profile, durations),
-        Replay(target.profile.model_copy(update={"deadline": deadline}), durations),
-    )
+    now = Replay(target.profile, durations)
+    new = Replay(target.profile.model_copy(update={"deadline": deadline}), durations)
     successes = tasks & history.succeeded & history.finished
     count, at_most = int(successes.sum()), int((history.high[successes] > deadline).sum())
     sureness = f"Up to {share(wilson(at_most, count)[1])} of later successes could still come late (95% confidence)."

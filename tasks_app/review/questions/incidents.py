@@ -1,5 +1,7 @@
 """1. What kind of incident was it? Each slow or stuck task goes under one cause, or under none: time proves nothing."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from tasks_app.common.durations import spoken
@@ -12,9 +14,19 @@ from tasks_app.rules import schedule
 from tasks_app.rules.profile import Profile
 from tasks_app.rules.statuses import ENDINGS, Flag, Status
 
-RUNNING, QUEUED, EARLY = "Still running", "Queued and not started", "We gave up too early"
-UNSEEN, PLATFORM, UNKNOWN = "It ended and we did not see it", "A real platform failure", "Not enough evidence"
-_TONES = {RUNNING: "info", QUEUED: "info", EARLY: "warn", UNSEEN: "warn", PLATFORM: "bad", UNKNOWN: "neutral"}
+
+class _Cause(NamedTuple):
+    label: str
+    tone: str
+
+
+RUNNING = _Cause("Still running", "info")
+QUEUED = _Cause("Queued and not started", "info")
+EARLY = _Cause("We gave up too early", "warn")
+UNSEEN = _Cause("It ended and we did not see it", "warn")
+PLATFORM = _Cause("A real platform failure", "bad")
+UNKNOWN = _Cause("Not enough evidence", "neutral")
+
 _DOUBTS = Flag.UNKNOWN_STATUS | Flag.NOT_FOUND | Flag.READ_FAILING
 _FEWEST_TASKS = 20
 _ISOLATED = 0.01
@@ -34,20 +46,23 @@ def answer(case: Case) -> Answer:
     slow = troubled | _unusually_slow(history)
 
     rows, rest = [], slow.copy()
+    gave_up_early = False
     for cause, evidence in _causes(history, ending_words, settled, gap).items():
         tasks, reasons = np.zeros_like(rest), []
         for reason, fits in evidence.items():
-            if (fits := fits & rest).any():
-                reasons.append(f"{fits.sum():,} {reason}")
-                tasks, rest = tasks | fits, rest & ~fits
+            explained = fits & rest
+            if explained.any():
+                reasons.append(f"{explained.sum():,} {reason}")
+                tasks, rest = tasks | explained, rest & ~explained
         if count := int(tasks.sum()):
-            cells, exhibit = [cause, f"{count:,}"], case.exhibit(cause, tasks)
+            gave_up_early |= cause is EARLY
+            cells, exhibit = [cause.label, f"{count:,}"], case.exhibit(cause.label, tasks)
             note = f"{'; '.join(reasons)}."
-            rows.append(Row(cells=cells, note=note, exhibit=exhibit, share=count / slow.sum(), tone=_TONES[cause]))
+            rows.append(Row(cells=cells, note=note, exhibit=exhibit, share=count / slow.sum(), tone=cause.tone))
     rows.sort(key=lambda row: -(row.share or 0))
     if rows:
         result.tables.append(Table(title="Slow and stuck tasks, by cause", columns=["Cause", "Tasks"], rows=rows))
-    if any(row.cells[0] == EARLY for row in rows):
+    if gave_up_early:
         result.notes.append("Question 7 says whether the deadline should be longer.")
     for target in case.targets:
         _propose_follow_up(case, target, result)
@@ -59,24 +74,20 @@ def answer(case: Case) -> Answer:
     started = int(history.started.sum())
     counted = f"{slow.sum():,} of {some(started, 'task')} ({share(slow.sum() / max(started, 1))})"
     cured = settled | within_a_newer_deadline(case)
-    standing = (troubled | (slow & history.finished)) & ~cured
-    if rows and (result.words or result.proposals or standing.sum() > _ISOLATED * started):
-        result.found(f"{counted} ran slow or got stuck. The commonest cause: {rows[0].cells[0].lower()}.")
+    unresolved = (troubled | (slow & history.finished)) & ~cured
+    if rows and (result.words or result.proposals or unresolved.sum() > _ISOLATED * started):
+        result.add_finding(f"{counted} ran slow or got stuck. The commonest cause: {rows[0].cells[0].lower()}.")
     elif cured.any():
-        result.otherwise(
-            Verdict.FIXED, f"{counted} ran slow or got stuck, under settings that have since been changed."
-        )
+        result.conclude(Verdict.FIXED, f"{counted} ran slow or got stuck, under settings that have since been changed.")
     elif started < _FEWEST_TASKS:
-        result.otherwise(
-            Verdict.THIN, f"Only {some(started, 'task')} reached the provider; {_FEWEST_TASKS} are needed."
-        )
+        result.conclude(Verdict.THIN, f"Only {some(started, 'task')} reached the provider; {_FEWEST_TASKS} are needed.")
     elif rows:
-        result.otherwise(Verdict.CLEAN, f"{counted} ran slow or got stuck: isolated cases, not an incident.")
-    return result.otherwise(Verdict.CLEAN, f"None of {some(started, 'task')} was slow or stuck.")
+        result.conclude(Verdict.CLEAN, f"{counted} ran slow or got stuck: isolated cases, not an incident.")
+    return result.conclude(Verdict.CLEAN, f"None of {some(started, 'task')} was slow or stuck.")
 
 
-def _causes(history: History, ending_words: Mask, settled: Mask, gap: Mask) -> dict[str, Evidence]:
-    """The first that fits a task is its cause."""
+def _causes(history: History, ending_words: Mask, settled: Mask, gap: Mask) -> dict[_Cause, Evidence]:
+    """Each cause, with the reasons for it and the tasks that each fits. The first that fits a task is its cause."""
     heard_lately = history.open & history.still_read & (history.age - history.low <= _longest_silence(history))
     heard_lately &= ~history.flagged(_DOUBTS) & (history.low > 0)
     return {
@@ -114,7 +125,7 @@ def _longest_silence(history: History) -> np.ndarray:
 
 
 def _unusually_slow(history: History) -> Mask:
-    """Short of the deadline, but far past what successes of the same workload take, and with no success yet."""
+    """The tasks that are short of the deadline, with no success, and far past what their workload's successes take."""
     slow = np.zeros(history.size, dtype=bool)
     names, counts = np.unique(history.workload[history.succeeded & history.finished], return_counts=True)
     for name in names[counts >= _FEWEST_TASKS]:
@@ -125,16 +136,16 @@ def _unusually_slow(history: History) -> Mask:
 
 
 def within_a_newer_deadline(case: Case) -> Mask:
+    """The tasks that passed their deadline, but would not have passed the longer one that is set now."""
     history, cured = case.history, np.zeros(case.history.size, dtype=bool)
     for target in case.targets:
-        cured |= (
-            target.tasks & (history.deadline < target.profile.deadline - 0.01) & (history.low < target.profile.deadline)
-        )
+        lengthened = history.deadline < target.profile.deadline - 0.01
+        cured |= target.tasks & lengthened & (history.low < target.profile.deadline)
     return cured & history.fired & (history.succeeded | history.open)
 
 
 def _list_words(case: Case, result: Answer) -> Mask:
-    """Returns the tasks whose word seems to be an ending."""
+    """Adds the unmapped words to the answer, and returns the tasks whose word seems to be an ending."""
     ending = np.zeros(case.history.size, dtype=bool)
     for word, count in words.unknown_words(case.history.tasks).most_common(_MOST_WORDS):
         suggestion = words.suggest(case.provider, word)
@@ -148,7 +159,7 @@ def _list_words(case: Case, result: Answer) -> Mask:
 
 
 def unwatched(history: History) -> Mask:
-    """Reads have run out, and no ending was seen."""
+    """The tasks whose reads have run out with no ending seen."""
     return history.started & history.open & ~history.still_read & ~history.flagged(Flag.UNKNOWN_STATUS)
 
 
@@ -157,7 +168,8 @@ def _propose_follow_up(case: Case, target: Target, result: Answer) -> None:
     watch = history.setting(lambda profile: profile.deadline + profile.follow_up_for)
     # Found by a person's recheck after the reads had run out, or not found at all. A stopped poller is another matter.
     read_to_the_end = history.fired & (history.low > watch - _longest_silence(history))
-    lost = target.tasks & (unwatched(history) | (history.finished & read_to_the_end & (history.high > 1.1 * watch + 1)))
+    found_afterwards = history.finished & read_to_the_end & (history.high > 1.1 * watch + 1)
+    lost = target.tasks & (unwatched(history) | found_afterwards)
     lost &= watch >= now.deadline + now.follow_up_for
     if not lost.any() or now.follow_up_for >= default.follow_up_for:
         return

@@ -28,17 +28,20 @@ _ONE_DAY = 0.8  # the share of a pattern's tasks on one date that makes it an ep
 
 
 class Trouble(NamedTuple):
+    """One way of going wrong: the tasks that could have (`among`), and those that did (`bad`)."""
+
     noun: str
     verb: str
     among: Mask
     bad: Mask
+    is_hang: bool = False
 
 
 def troubles_of(history: History) -> list[Trouble]:
     failed = history.failed | (history.attempt > 1)  # only a failure is retried
     return [
         Trouble("failure", "failed", failed | history.succeeded, failed),
-        Trouble("hang", "passed the deadline", history.finished | history.fired, history.fired),
+        Trouble("hang", "passed the deadline", history.finished | history.fired, history.fired, is_hang=True),
     ]
 
 
@@ -55,10 +58,11 @@ def answer(case: Case) -> Answer:
         note = f"{share(trouble.bad.sum() / max(trouble.among.sum(), 1))} of {some(trouble.among.sum(), 'task')}"
         label, exhibit = trouble.verb.capitalize(), case.exhibit(trouble.verb.capitalize(), trouble.bad)
         result.figures.append(Figure(label=label, value=f"{trouble.bad.sum():,}", note=note, exhibit=exhibit))
-    if (ended := max(trouble.among.sum() for trouble in troubles)) < _FEWEST_ENDED:
-        return result.otherwise(Verdict.THIN, f"Only {some(ended, 'task')} ended; {_FEWEST_ENDED} are needed.")
+    ended = max(trouble.among.sum() for trouble in troubles)
+    if ended < _FEWEST_ENDED:
+        return result.conclude(Verdict.THIN, f"Only {some(ended, 'task')} ended; {_FEWEST_ENDED} are needed.")
     if not any(trouble.bad.any() for trouble in troubles):
-        return result.otherwise(Verdict.CLEAN, "No task failed or passed its deadline.")
+        return result.conclude(Verdict.CLEAN, "No task failed or passed its deadline.")
 
     factors = factors_of(history)
     found, tests = search(factors, troubles)
@@ -77,15 +81,15 @@ def answer(case: Case) -> Answer:
         f"with no real pattern, one would show at most {patterns.FALSE_ALARMS:.0%} of the time. The test takes tasks "
         "to be independent, so one outage can make whoever was busy then stand out. A pattern is not yet a cause."
     )
-    return result.otherwise(Verdict.CLEAN, "No workload, parameter, size, hour or weekday stands out from chance.")
+    return result.conclude(Verdict.CLEAN, "No workload, parameter, size, hour or weekday stands out from chance.")
 
 
 def _report(case: Case, found: list[tuple[Trouble, Pattern]], tests: int, result: Answer) -> None:
     rows, paragraphs = [], []
-    found = sorted(found, key=lambda pair: -pair[0].bad[pair[1].members & pair[0].among].mean())
+    found = sorted(found, key=lambda pair: -_rate(*pair))
     for number, (trouble, pattern) in enumerate(found, 1):
         group = pattern.members & trouble.among
-        hits, rate = group & trouble.bad, float(trouble.bad[group].mean())
+        hits, rate = group & trouble.bad, _rate(trouble, pattern)
         counted, elsewhere = f"{hits.sum():,} of {group.sum():,}", share(pattern.rate_elsewhere)
         note = " ".join(filter(None, [_episode(case.history, hits), _companions(pattern)]))
         cells = [str(pattern), f"{counted} {trouble.verb}", share(rate), elsewhere, _chance(pattern, tests)]
@@ -98,15 +102,18 @@ def _report(case: Case, found: list[tuple[Trouble, Pattern]], tests: int, result
         # Where two values cover the very same tasks, the evidence is as good for one as for the other.
         twins = [other for other in pattern.companions if (other.members == pattern.members)[trouble.among].all()]
         for each in (pattern, *twins):
-            if each.factor.kind in (Kind.VALUE, Kind.WORKLOAD) and trouble.noun == "failure":
+            if each.factor.kind in (Kind.VALUE, Kind.WORKLOAD) and not trouble.is_hang:
                 result.patterns.append((each.factor.name, each.factor.labels[each.code]))
-            if each.factor.kind is Kind.WORKLOAD and trouble.noun == "hang":
+            if each.factor.kind is Kind.WORKLOAD and trouble.is_hang:
                 _own_profile(case, each.factor.labels[each.code], result)
     columns = ["Group", "Tasks", "Rate", "Elsewhere", "By chance"]
     result.tables.append(Table(title="Groups that stand out", columns=columns, rows=rows[:_SHOWN_AT_ONCE]))
     result.tables.append(Table(title="More that stand out", columns=columns, rows=rows[_SHOWN_AT_ONCE:], folded=True))
-    for noun in dict.fromkeys(trouble.noun for trouble, _ in found):
-        result.found(f"{noun.capitalize()}s follow {_named([it for trouble, it in found if trouble.noun == noun])}.")
+    by_noun: dict[str, list[Pattern]] = {}
+    for trouble, pattern in found:
+        by_noun.setdefault(trouble.noun, []).append(pattern)
+    for noun, its_patterns in by_noun.items():
+        result.add_finding(f"{noun.capitalize()}s follow {_named(its_patterns)}.")
     sent = case.history.sent[case.history.started | case.history.failed | (case.history.attempt > 1)]
     first, last = _date(sent.min()), _date(sent.max())
     opening = f"Of the {some(len(sent), 'task')} that we sent from {first} to {last} (UTC), these stand out."
@@ -114,11 +121,15 @@ def _report(case: Case, found: list[tuple[Trouble, Pattern]], tests: int, result
     result.letter = "\n\n".join([opening, *paragraphs, closing])
 
 
+def _rate(trouble: Trouble, pattern: Pattern) -> float:
+    return float(trouble.bad[pattern.members & trouble.among].mean())
+
+
 def _named(found: list[Pattern]) -> str:
     """Such as "model = a, b and 3 more"."""
     first = found[:_NAMED_IN_SUMMARY]
     later = [it.factor.labels[it.code] if it.factor is last.factor else str(it) for last, it in pairwise(first)]
-    more = [f"{len(found) - len(first)} more"] if found[len(first) :] else []
+    more = [f"{len(found) - len(first)} more"] if len(found) > len(first) else []
     return listed([str(first[0]), *later, *more])
 
 
@@ -135,6 +146,7 @@ def _date(moment: float) -> str:
 
 
 def _episode(history: History, hits: Mask) -> str:
+    """A warning, if most of a pattern's tasks were sent on one day."""
     days, counts = np.unique(history.sent[hits] // 86400, return_counts=True)
     if counts.max() < _ONE_DAY * hits.sum() or np.ptp(history.sent) < 2 * 86400:
         return ""
@@ -147,9 +159,12 @@ def _companions(pattern: Pattern) -> str:
 
 
 def _chance(pattern: Pattern, tests: int) -> str:
-    """After allowing for the number of comparisons."""
+    """How rarely chance alone would give this pattern, allowing for the number of comparisons."""
     chance = math.exp(pattern.log_p) * tests
-    return "<1 in a million" if chance < 1e-6 else f"1 in {float(f'{1 / chance:.1g}'):,.0f}"
+    if chance < 1e-6:
+        return "<1 in a million"
+    to_one_digit = float(f"{1 / chance:.1g}")
+    return f"1 in {to_one_digit:,.0f}"
 
 
 def _examples(history: History, hits: Mask) -> str:
@@ -157,9 +172,11 @@ def _examples(history: History, hits: Mask) -> str:
     rows = list(attempts.values_list("provider_task_id", "error_code", Coalesce("accepted_at", "created_at")))
     lines = [f"  {id}, sent {at:%Y-%m-%d %H:%M:%S} UTC" for id, _, at in rows if id][:_EXAMPLES]
     codes = [code for code, _ in Counter(code for _, code, _ in rows if code).most_common(3)]
-    return "\n".join(
-        [*([f"Error codes: {', '.join(codes)}."] if codes else []), *(["For example:"] if lines else []), *lines]
-    )
+    if lines:
+        lines.insert(0, "For example:")
+    if codes:
+        lines.insert(0, f"Error codes: {', '.join(codes)}.")
+    return "\n".join(lines)
 
 
 def _rates(factors: list[Factor], troubles: list[Trouble]) -> Table:

@@ -17,28 +17,30 @@ from tasks_app.review.report import Measure
 _MOST_TASKS = 2000
 _EARLY = 20
 
-Observation = tuple[float, float]  # a total, and the number that it is spread over
+Reading = tuple[float, float]  # a total, and the number that it is spread over
 
 
-def _wait(history: History) -> Observation:
+def _wait(history: History) -> Reading:
     durations = Durations.of(history, history.started)
     return (durations.observed_wait() * durations.finished, durations.finished) if durations else (0, 0)
 
 
-def _among(values: list[bool]) -> Observation:
+def _among(values: list[bool]) -> Reading:
     return sum(values), len(values)
 
 
-def _unclassified(history: History) -> Observation:
+def _unclassified(history: History) -> Reading:
     codes, failures = retries.unclassified(history)
     return len(codes), failures
 
 
 @dataclass(frozen=True)
 class Gauge:
+    """How one measure is read from a history, and shown."""
+
     label: str
     unit: str
-    read: Callable[[History], Observation]
+    read: Callable[[History], Reading]
     spelled: Callable[[float], str] = share
 
 
@@ -81,6 +83,7 @@ class Comparison:
 
 
 def compare(change: Change) -> list[Comparison]:
+    """Sets each forecast of an applied change beside what the tasks since then show."""
     proposal = changes.proposal_of(change)
     tasks = runs.tasks_of(change.provider, proposal.workload, change.at, change.undone_at)
     if change.profile:

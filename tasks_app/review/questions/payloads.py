@@ -49,8 +49,8 @@ def answer(case: Case) -> Answer:
     history, result, read = case.history, Answer(number=5), case.definition.read
     if not (failures := failures_in(history)):
         if history.finished.any():
-            return result.otherwise(Verdict.CLEAN, "No reply reported a failure, so there was no error to pick out.")
-        return result.otherwise(Verdict.THIN, "No task has finished yet.")
+            return result.conclude(Verdict.CLEAN, "No reply reported a failure, so there was no error to pick out.")
+        return result.conclude(Verdict.THIN, "No task has finished yet.")
     total, bodies = len(failures), [failure.body for failure in failures]
     bare, uncoded = [it.task for it in failures if not it.has_error], [it.task for it in failures if not it.has_code]
     looked_at = "the newest ones" if total == _MOST_FAILURES else "reported by a read"
@@ -62,7 +62,7 @@ def answer(case: Case) -> Answer:
     for figure, tasks in zip(result.figures, ([it.task for it in failures], bare, uncoded), strict=True):
         figure.exhibit = case.exhibit(f"Failed: {figure.label.lower()}", history.among(tasks))
 
-    values, forecasts, gains, places = {}, [], [], []
+    values, forecasts, gains, misses = {}, [], [], []
     parts = (
         ("error", "an error", read.error, Measure.ERRORS_KEPT),
         ("error_code", "a code", read.error_code, Measure.CODES_KEPT),
@@ -70,17 +70,18 @@ def answer(case: Case) -> Answer:
     for role, noun, expression, measure in parts:
         missed = [body for body in bodies if value_or_none(expression, {"body": body}) is None]
         if added := _expressions_for(missed, role):
-            values[f"read.{role}"] = better = _or_else(expression, added)
-            before, after = total - len(missed), sum(value_or_none(better, {"body": it}) is not None for it in bodies)
+            better = _or_else(expression, added)
+            values[f"read.{role}"] = better
+            before = total - len(missed)
+            after = sum(value_or_none(better, {"body": body}) is not None for body in bodies)
             forecasts.append(Forecast(measure=measure, before=before / total, after=after / total))
             gains.append(f"{after:,} would have had {noun} in place of {before:,}")
-            places.append((noun, after - before, added[0], missed))
-    if places:
-        noun, count, expression, missed = places[0]
-        result.found(
-            finding := f"{count:,} of {some(total, 'failure')} had {noun} in the reply that was not picked out."
-        )
-        example = next(value for body in missed if (value := value_or_none(expression, {"body": body})))
+            misses.append((noun, after - before, added[0], missed))
+    if misses:
+        noun, count, expression, missed = misses[0]
+        finding = f"{count:,} of {some(total, 'failure')} had {noun} in the reply that was not picked out."
+        result.add_finding(finding)
+        example = next(filter(None, (value_or_none(expression, {"body": body}) for body in missed)))
         proposal = case.propose(
             f"Look for it at {expression}",
             values,
@@ -94,16 +95,16 @@ def answer(case: Case) -> Answer:
     elif any(
         not it.has_error and value_or_none(read.error, {"body": it.body}) not in (None, it.body) for it in failures
     ):
-        result.otherwise(Verdict.FIXED, "Some errors were not picked out at the time. The definition now finds them.")
+        result.conclude(Verdict.FIXED, "Some errors were not picked out at the time. The definition now finds them.")
     elif bare:
-        result.otherwise(
+        result.conclude(
             Verdict.CLEAN, f"Every reply was kept. In {len(bare):,} the provider gave no error to pick out."
         )
-    return result.otherwise(Verdict.CLEAN, f"The provider’s error was kept for every failure, {total:,} in all.")
+    return result.conclude(Verdict.CLEAN, f"The provider’s error was kept for every failure, {total:,} in all.")
 
 
 def _or_else(expression: str | None, added: list[str]) -> str:
-    """A pipe binds more loosely than `||`, so it would take the added ones in."""
+    """Joins expressions with `||`. One with a pipe goes in brackets, or it would take the added ones in."""
     has_pipe = expression and "|" in expression.replace("||", "")
     return " || ".join(filter(None, [f"({expression})" if has_pipe else expression, *added]))
 
@@ -115,7 +116,10 @@ def _expressions_for(bodies: list[Any], role: str) -> list[str]:
         [it.expression for it in suggest.paths(body, role) if it.value and (it.sure or role == "error")]
         for body in bodies
     ]
-    while (offers := [each for each in offers if each]) and len(chosen) < _MOST_EXPRESSIONS:
-        chosen.append(best := Counter(each[0] for each in offers).most_common(1)[0][0])
+    offers = [each for each in offers if each]
+    while offers and len(chosen) < _MOST_EXPRESSIONS:
+        first_choices = Counter(each[0] for each in offers)
+        best, _ = first_choices.most_common(1)[0]
+        chosen.append(best)
         offers = [each for each in offers if best not in each]
     return chosen

@@ -41,14 +41,16 @@ def answer(case: Case) -> Answer:
             exhibit=case.exhibit("A call was answered with 429", history.throttled > 0),
         )
     )
-    if (finished := int(history.finished.sum())) < _FEWEST_FINISHED:
-        return result.otherwise(
+    finished = int(history.finished.sum())
+    if finished < _FEWEST_FINISHED:
+        return result.conclude(
             Verdict.THIN, f"Every bound has held so far, with only {some(finished, 'task')} finished."
         )
-    return result.otherwise(Verdict.CLEAN, "Every bound held, and the reads suit how long the tasks take.")
+    return result.conclude(Verdict.CLEAN, "Every bound held, and the reads suit how long the tasks take.")
 
 
 def _check_bounds(case: Case, result: Answer) -> None:
+    """Checks that reads, deadlines and attempts kept to their profile, and adds a table of that."""
     history = case.history
     moved = _alive_at_a_move(case)
     decisions = Decision.objects.filter(task__in=history.tasks, allowed=True)
@@ -80,7 +82,7 @@ def _check_bounds(case: Case, result: Answer) -> None:
     rows = []
     for bound, (broken, note, fault) in checks.items():
         if count := int(broken.sum()):
-            result.found(f"{some(count, 'task')} {fault}.")
+            result.add_finding(f"{some(count, 'task')} {fault}.")
         cells = [bound, f"No: {some(count, 'task')}" if count else "Yes"]
         rows.append(Row(cells=cells, note=note, exhibit=case.exhibit(fault, broken), tone="bad" if count else "good"))
     table = Table(title="Bounds, against the reads made", columns=["Bound", "Held"], rows=rows)
@@ -89,7 +91,7 @@ def _check_bounds(case: Case, result: Answer) -> None:
 
 
 def _alive_at_a_move(case: Case) -> Mask:
-    """These may have spent part of their life under another profile than the one on their row."""
+    """The tasks that were alive when some were moved, and so may have run under another profile for a time."""
     history = case.history
     moves = AuditEntry.objects.filter(action="profile.tasks_moved").order_by("at").values_list("at", flat=True)
     times = np.array([at.timestamp() for at in moves])

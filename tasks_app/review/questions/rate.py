@@ -44,7 +44,7 @@ class Traffic:
         minutes = self.minutes[self.throttled_reads > 0]
         return np.isin(times // 60, minutes) | np.isin((times + _NEXT_READ_WITHIN) // 60, minutes)
 
-    def room(self) -> float:
+    def growth_allowed(self) -> float:
         """The factor by which calls can grow before the busiest minute comes close to the limit."""
         return HEADROOM * self.limit / self.calls.max() if self.calls.size else math.inf
 
@@ -52,19 +52,23 @@ class Traffic:
         """Seconds for which this limit would have kept a call waiting."""
         waiting = longest = 0.0
         for gap, calls in zip(np.diff(self.minutes, prepend=0), self.calls - throttled, strict=True):
-            waiting = max(max(waiting - limit * (gap - 1), 0) + calls - limit, 0)
+            after_idle_minutes = max(waiting - limit * (gap - 1), 0)
+            waiting = max(after_idle_minutes + calls - limit, 0)
             longest = max(longest, waiting)
         return 60 * longest / limit
 
 
 def review(case: Case, traffic: Traffic, result: Answer, *, shows_a_cap: bool) -> None:
+    """Reports the 429s, and proposes a rate limit if they came in the busiest minutes."""
     # A limit on calls refuses reads too, if there are any. What refuses only submits is something else.
     may_be_the_rate = (traffic.throttled_reads > 0) | (traffic.reads == 0)
     throttled = traffic.throttled_reads if shows_a_cap else traffic.throttled * may_be_the_rate
     refused, hit = throttled.sum(), throttled > 0
-    if refused < (notable := max(_FEWEST_429S, _NEGLIGIBLE * traffic.calls.sum())):
-        if not shows_a_cap and (submits := (traffic.throttled - traffic.throttled_reads).sum()) >= notable:
-            result.found(
+    notable = max(_FEWEST_429S, _NEGLIGIBLE * traffic.calls.sum())
+    if refused < notable:
+        submits = (traffic.throttled - traffic.throttled_reads).sum()
+        if not shows_a_cap and submits >= notable:
+            result.add_finding(
                 f"The provider answered 429 to {some(submits, 'submit')} while it answered reads, so a rate limit "
                 "would not help. Nor do they show a cap on running jobs."
             )
@@ -79,13 +83,15 @@ def review(case: Case, traffic: Traffic, result: Answer, *, shows_a_cap: bool) -
     above = traffic.calls > limit
     if traffic.limit <= limit:
         if throttled[traffic.calls <= 1.1 * traffic.limit].sum() < _FEWEST_429S:
-            result.otherwise(Verdict.FIXED, f"{finding} The rate limit has been lowered since.")
+            result.conclude(Verdict.FIXED, f"{finding} The rate limit has been lowered since.")
         else:
-            result.found(f"{finding} That was within the rate limit, so something else may be using the same key.")
+            result.add_finding(
+                f"{finding} That was within the rate limit, so something else may be using the same key."
+            )
     elif not taken or ((~hit).any() and np.median(traffic.calls[hit]) <= np.median(traffic.calls[~hit])):
-        result.found(f"{finding} They did not come in the busier minutes, so a rate limit would not help.")
+        result.add_finding(f"{finding} They did not come in the busier minutes, so a rate limit would not help.")
     else:
-        result.found(finding)
+        result.add_finding(finding)
         traffic.limit, left = limit, throttled[~above].sum()
         total = traffic.calls.sum()
         result.proposals.append(

@@ -37,12 +37,12 @@ class Retry(NamedTuple):
 
 
 def _attempts_tried(tasks: TaskQuerySet) -> QuerySet[Attempt]:
-    """One that expired in the queue has the last refusal as its error, but says nothing of the work."""
+    """The tasks' attempts, less those that expired in the queue, whose error says nothing of the work."""
     return Attempt.objects.filter(task__in=tasks).exclude(status=Status.EXPIRED, accepted_at=None)
 
 
 def retries_in(history: History) -> list[Retry]:
-    """Those whose outcome is known. The wait is as the provider saw it, so it includes the time in the queue."""
+    """The retries whose outcome is known. The wait is as the provider saw it, so it includes time in the queue."""
     attempts = _attempts_tried(history.tasks.filter(attempt__gt=1)).order_by("task_id", "number")
     attempts = attempts.annotate(sent_at=Coalesce("accepted_at", "created_at"))
     rows = attempts.values_list("task_id", "number", "status", "error_code", "sent_at", "ended_at", named=True)
@@ -90,28 +90,31 @@ def answer(case: Case) -> Answer:
         ),
     ]
     if twice.any():
-        result.found(f"{some(twice.sum(), 'task')} succeeded after being resubmitted, so the work was ordered twice.")
+        result.add_finding(
+            f"{some(twice.sum(), 'task')} succeeded after being resubmitted, so the work was ordered twice."
+        )
     if stopped.sum() >= _FEWEST_TASKS:
-        result.found(
+        result.add_finding(
             f"People tried to run {some(stopped.sum(), 'unfinished task')} again. The gate refused, and {saved:,} then "
             "succeeded. Question 7 says whether the deadline makes them look dead too soon."
         )
     _by_code(case, retries, result)
     for target in case.targets:
         mine = set(history.ids[target.tasks].tolist())
-        allowed = [it for it in retries if it.task in mine and case.definition.errors.kind(it.code) != "permanent"]
+        allowed = [
+            it for it in retries if it.task in mine and case.definition.errors.kind(it.code) is not ErrorKind.PERMANENT
+        ]
         _attempts(target, allowed, result)
         _backoff(target, allowed, result)
     if len(retries) >= _FEWEST_RETRIES:
-        return result.otherwise(
-            Verdict.CLEAN, f"{helped:,} of {len(retries):,} retries helped. No work was done twice."
-        )
+        return result.conclude(Verdict.CLEAN, f"{helped:,} of {len(retries):,} retries helped. No work was done twice.")
     if retries or history.finished.sum() < _FEWEST_RETRIES:
-        return result.otherwise(Verdict.THIN, "No work was done twice, but there are too few retries to judge them.")
-    return result.otherwise(Verdict.CLEAN, "Nothing was retried, and no work was done twice.")
+        return result.conclude(Verdict.THIN, "No work was done twice, but there are too few retries to judge them.")
+    return result.conclude(Verdict.CLEAN, "Nothing was retried, and no work was done twice.")
 
 
 def _by_code(case: Case, retries: list[Retry], result: Answer) -> None:
+    """Tabulates the retries by error code, and proposes a class for a code that never or often gets through."""
     groups: dict[str, list[Retry]] = defaultdict(list)
     for retry in retries:
         groups[folded(retry.code)].append(retry)
@@ -126,9 +129,9 @@ def _by_code(case: Case, retries: list[Retry], result: Answer) -> None:
             continue
         never = f"None of {len(group):,} retries after {code or 'a failure with no code'} helped."
         if not helped and kind is ErrorKind.PERMANENT:
-            result.otherwise(Verdict.FIXED, f"{never} It is now classed as permanent.")
+            result.conclude(Verdict.FIXED, f"{never} It is now classed as permanent.")
         elif not helped:
-            result.found(never)
+            result.add_finding(never)
         if not code or "*" in code:
             continue  # no entry in a list would match just this
         if not helped and kind is not ErrorKind.PERMANENT:
@@ -162,13 +165,13 @@ def _propose_transient(case: Case, code: str, helped: int, tries: int, result: A
     codes, failures = unclassified(case.history)
     left, failures = sum(folded(each) != folded(code) for each in codes), max(failures, 1)
     automatic = any(target.profile.auto_retry for target in case.targets)
+    condition = "The profile has auto_retry on, so" if automatic else "If a profile has auto_retry on,"
     proposal = case.propose(
         f"Class {code} as transient",
         {"errors.transient": [*case.definition.errors.transient, code]},
         finding=f"{helped:,} of {tries:,} retries after {code} helped.",
         replay=f"This would have meant {left:,} unclassified failures in place of {len(codes):,}.",
-        caution=f"{'The profile has' if automatic else 'If a profile has'} auto_retry on, "
-        f"{'so ' if automatic else ''}such failures are then retried, and billed, with nobody asked.",
+        caution=f"{condition} such failures are then retried, and billed, with nobody asked.",
         forecasts=[Forecast(measure=Measure.UNCLASSIFIED, before=len(codes) / failures, after=left / failures)],
         optional=True,
     )
@@ -176,6 +179,7 @@ def _propose_transient(case: Case, code: str, helped: int, tries: int, result: A
 
 
 def _attempts(target: Target, retries: list[Retry], result: Answer) -> None:
+    """Proposes fewer attempts where the later ones never help, or one more where the last still does."""
     limit, history = target.profile.max_attempts, target.case.history
     # A code that never gets through is a matter of its class, not of the number of attempts.
     hopeful = {folded(retry.code) for retry in retries if retry.helped}
@@ -185,7 +189,8 @@ def _attempts(target: Target, retries: list[Retry], result: Answer) -> None:
     vain, helped = sum(not retry.helped for retry in retries), sum(retry.helped for retry in last)
     spent = int((target.tasks & history.failed & (history.attempt == limit)).sum())
     if len(beyond) >= 2 * _FEWEST_RETRIES:
-        result.found(finding := f"No attempt after number {useful}{target.suffix} helped, in {len(beyond):,} tries.")
+        finding = f"No attempt after number {useful}{target.suffix} helped, in {len(beyond):,} tries."
+        result.add_finding(finding)
         after = (vain - len(beyond)) / (len(retries) - len(beyond))
         proposal = target.propose(
             f"Allow {useful} attempts",
@@ -218,10 +223,8 @@ def _backoff(target: Target, retries: list[Retry], result: Answer) -> None:
     if len(retries) < 2 * _FEWEST_RETRIES:
         return
     middle = statistics.median_low(retry.waited for retry in retries)
-    quick, patient = (
-        [it for it in retries if it.waited <= 1.5 * middle],
-        [it for it in retries if it.waited > 1.5 * middle],
-    )
+    quick = [it for it in retries if it.waited <= 1.5 * middle]
+    patient = [it for it in retries if it.waited > 1.5 * middle]
     if len(patient) < _FEWEST_RETRIES:
         return
     quick_hits, hits = sum(it.helped for it in quick), sum(it.helped for it in patient)
@@ -234,9 +237,9 @@ def _backoff(target: Target, retries: list[Retry], result: Answer) -> None:
         f"and later ones {share(hits / len(patient))}."
     )
     if not target.profile.auto_retry:
-        result.found(f"{finding} Wait about {spoken(delay)} before pressing Retry.")
+        result.add_finding(f"{finding} Wait about {spoken(delay)} before pressing Retry.")
     elif delay > target.profile.retry_delay:
-        result.found(finding)
+        result.add_finding(finding)
         vain, after = len(retries) - hits - quick_hits, 1 - hits / len(patient)
         proposal = target.propose(
             f"Wait {spoken(delay)} before a retry",

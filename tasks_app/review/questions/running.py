@@ -16,7 +16,7 @@ from tasks_app.review.report import Answer, Figure, Forecast, Measure, Proposal,
 
 
 def review(case: Case, traffic: Traffic, result: Answer) -> bool:
-    """Returns whether the refusals show any cap."""
+    """Reports the caps that the refusals show, and proposes those known exactly. Returns whether there are any."""
     history = case.history
     if not history.unaccepted_submits.any():
         return False
@@ -37,15 +37,16 @@ def review(case: Case, traffic: Traffic, result: Answer) -> bool:
     )
     unstated = [cap for cap in found if not _is_stated(case.definition, cap)]
     for cap in unstated:
-        result.found(" ".join(filter(None, [_finding(cap), _doubt(cap)])))
+        result.add_finding(" ".join(filter(None, [_finding(cap), _doubt(cap)])))
     if known := [cap for cap in unstated if cap.is_known and "*" not in cap.workload]:
         result.proposals.append(_propose(case, known, len(jobs), len(refusals)))
     elif not unstated:
-        result.otherwise(Verdict.FIXED, f"{_finding(found[0])} The definition now has a cap.")
+        result.conclude(Verdict.FIXED, f"{_finding(found[0])} The definition now has a cap.")
     return True
 
 
 def _is_stated(definition: Definition, cap: Cap) -> bool:
+    """Whether the definition already keeps within this cap."""
     own = [definition.workload_max_running[key] for key in definition.caps_on(cap.workload)] if cap.workload else []
     return any(most <= cap.highest for most in filter(None, [definition.max_running, *own]))
 
@@ -66,7 +67,7 @@ def _doubt(cap: Cap) -> str:
 
 
 def _propose(case: Case, known: list[Cap], jobs: int, refusals: int) -> Proposal:
-    """One for all the caps, since those of workloads share a key of the definition."""
+    """Makes one proposal for all the caps, since those of workloads share a key of the definition."""
     values: dict[str, Any] = {} if known[0].workload else {"max_running": known[0].lowest}
     if own := {cap.workload: cap.lowest for cap in known if cap.workload}:
         others = {key: most for key, most in case.definition.workload_max_running.items() if folded(key) not in own}

@@ -29,6 +29,7 @@ _HARMLESS_WAIT = 0.03  # of the median duration: what a wasteful schedule may gi
 
 
 def offer(case: Case, target: Target, traffic: Traffic, result: Answer) -> None:
+    """Proposes a schedule that notices sooner and one that reads less, where they gain enough, and draws them."""
     history, durations = case.history, target.durations
     if not durations:
         return
@@ -41,8 +42,9 @@ def offer(case: Case, target: Target, traffic: Traffic, result: Answer) -> None:
         now = Replay(target.profile, durations)
         deadline = longer_deadline(case, target) or target.profile.deadline
         tuner = Tuner(durations, target.profile.model_copy(update={"deadline": deadline}))
-        most_load = traffic.room() * max(history.reads[target.tasks & history.started].mean(), 1)
-        if (sooner := tuner.sooner(now, most_load)) and now.wait - sooner.wait >= _WAIT_THAT_MATTERS:
+        most_load = traffic.growth_allowed() * max(history.reads[target.tasks & history.started].mean(), 1)
+        sooner = tuner.sooner(now, most_load)
+        if sooner and now.wait - sooner.wait >= _WAIT_THAT_MATTERS:
             sluggish = now.wait > max(durations.quantile(0.5), _SLUGGISH_WAIT)
             finding = f"A finish is noticed {spoken(now.wait)} late on average."
             if _add(result, _propose(target, SOONER, finding, now, sooner, Replay.wait_under), needed=sluggish):
@@ -74,7 +76,10 @@ def how_sure(durations: Durations) -> str:
 
 
 def _likely_range(replay: Replay, measure: Callable[[Replay, Floats], Floats]) -> tuple[float, float]:
-    """Resampling covers chance. It cannot cover where between two reads the finishes lie, hence the stretching."""
+    """The lowest and highest value to expect of a measure.
+
+    Resampling covers chance. It cannot cover where between two reads the finishes lie, hence the stretching.
+    """
     durations = replay.durations
     stretched = np.array([durations.stretched(factor) for factor in (1 / 1.1, 1, 1.1)])
     values = [*np.quantile(measure(replay, durations.resampled), (0.05, 0.95)), *measure(replay, stretched)]
@@ -86,14 +91,14 @@ def _add(result: Answer, proposal: Proposal | None, *, needed: bool) -> bool:
         proposal.optional = not needed
         result.proposals.append(proposal)
         if needed:
-            result.found(proposal.finding)
+            result.add_finding(proposal.finding)
     return proposal is not None
 
 
 def _propose(
     target: Target, title: str, finding: str, now: Replay, new: Replay, cost: Callable[[Replay, Floats], Floats]
 ) -> Proposal | None:
-    """Nothing, unless the gain in `cost` stands up to resampling."""
+    """Proposes the new schedule, if its gain in `cost` stands up to resampling."""
     durations, masses = now.durations, now.durations.resampled
     if np.quantile(cost(now, masses) / np.maximum(cost(new, masses), 1e-9), 0.05) < _LEAST_GAIN:
         return None
