@@ -13,6 +13,8 @@ from tasks_app.db.statements import fetch_all
 
 _ANY_TIME = datetime(2000, 1, 1, tzinfo=UTC)
 
+COMMON = 30_000  # matches; see `quicker_of`
+
 _CHAIN = """
     WITH RECURSIVE
         earlier(id) AS (
@@ -50,6 +52,14 @@ def chain_ids(model: type[models.Model], next_id: str, pk: int) -> set[int]:
     """Returns the ids of a row and of all before and after it, where the column `next_id` links rows in a chain."""
     sql = _CHAIN.format(table=model._meta.db_table, next_id=next_id)
     return {linked for (linked,) in fetch_all(sql, [pk, pk])}
+
+
+def quicker_of(matches: int, *, by_index: models.Q, by_scan: models.Q) -> models.Q:
+    """Chooses between two conditions for the same rows. `matches` need only be counted up to `COMMON`.
+
+    From there on, trying the rows in their own order fills a page sooner than listing every match from an index.
+    """
+    return by_scan if matches >= COMMON else by_index
 
 
 def is_filtered(query: models.QuerySet[Any]) -> bool:

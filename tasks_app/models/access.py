@@ -22,7 +22,10 @@ class People(UserManager["User"]):
 
 
 class User(AbstractUser):
-    """Never deleted, since the record names people. A name is stored folded, so each spelling finds one account."""
+    """A person who can log in.
+
+    It is never deleted, since the record names people. A name is stored folded, so each spelling finds one account.
+    """
 
     role = models.CharField(max_length=16, choices=[(r.value, r.value) for r in STAFF_ROLES], default="support")
     deactivated_at = models.DateTimeField(null=True, blank=True)  # the last time
@@ -50,7 +53,7 @@ class User(AbstractUser):
 
 
 class Token(models.Model):
-    """Only a digest is stored. The secret is random and long, so a fast hash is enough."""
+    """An API token. Only a digest is stored, and since the secret is random and long, a fast hash is enough."""
 
     name = models.CharField(max_length=100)
     folded_name = models.TextField(unique=True)

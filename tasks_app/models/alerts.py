@@ -75,7 +75,7 @@ class Silence(models.Model):
 
 
 class Channel(models.Model):
-    """An Apprise URL, which holds a password or a token."""
+    """Where alerts are sent: an Apprise URL, which holds a password or a token."""
 
     name = models.CharField(max_length=64, unique=True)
     encrypted_url = models.TextField()
@@ -89,7 +89,7 @@ class Channel(models.Model):
 
 
 class AlertMessage(models.Model):
-    """Stored with the change that it tells of, so that a crash loses none."""
+    """One message for one channel. It is stored with the change that it tells of, so that a crash loses none."""
 
     alert = models.ForeignKey(Alert, models.CASCADE, related_name="messages")
     channel = models.ForeignKey(Channel, models.CASCADE, related_name="messages")

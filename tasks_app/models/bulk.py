@@ -6,7 +6,7 @@ from tasks_app.models import clock
 
 
 class BulkRun(models.Model):
-    """A preview until it is started."""
+    """One action over many tasks. It is a preview until it is started."""
 
     action = models.CharField(max_length=16)
     user = models.ForeignKey("User", models.SET_NULL, null=True, related_name="+")
@@ -31,7 +31,7 @@ class BulkRun(models.Model):
 
 
 class BulkItem(models.Model):
-    """A task as the preview saw it, and what came of its turn. It outlives the task, so it holds no foreign key."""
+    """A task as the preview saw it, and what came of acting on it. It outlives the task, so has no foreign key."""
 
     class State(models.TextChoices):
         SKIPPED = "skipped"  # by the gate, at the preview

@@ -73,6 +73,7 @@ class Decision(models.Model):
     delay = models.FloatField(null=True)  # seconds waited before an automatic retry, or added to a deadline
     reason = models.TextField(blank=True)  # the person's own words
     explanation = models.TextField(blank=True)  # ours
+    read_failed = models.BooleanField(default=False)  # a re-check was allowed, and `explanation` quotes its failure
 
     class Meta:
         indexes = [models.Index(fields=["actor", "at"], name="decision_actor")]
@@ -112,7 +113,7 @@ class Event(models.Model):
         return flag_names(self.flags)
 
     def task_then(self) -> Task:
-        """A copy to show, never to save."""
+        """Returns the task as it was at this event. It is a copy to show, never to save."""
         task = copy.copy(self.task)
         for name in self.SNAPSHOT:
             setattr(task, name, getattr(self, name))

@@ -14,7 +14,7 @@ from tasks_app.db.instances import WeakForeignKey, row_of
 
 
 class Payload(models.Model):
-    """Its id follows from its task and its text, so a reply that repeats is stored once."""
+    """One text of a task. Its id follows from the task and the text, so a reply that repeats is stored once."""
 
     class Form(models.TextChoices):
         JSON = "json"
@@ -66,7 +66,7 @@ class PayloadReference(WeakForeignKey):
 
 
 def payload_field() -> "models.ForeignKey[Payload | None, Payload | None]":
-    """A payload goes with its task, so references to it need neither a constraint nor an index."""
+    """Makes a reference to a payload. That is deleted with its task, so it needs neither a constraint nor an index."""
     return PayloadReference(
         Payload, models.DO_NOTHING, null=True, related_name="+", db_constraint=False, db_index=False
     )

@@ -23,7 +23,7 @@ class PollingProfile(models.Model):
 
 
 class ProfileVersion(models.Model):
-    """Never changed once stored: a task keeps the version that it started with."""
+    """A profile's values at one time. It never changes, since a task keeps the version that it started with."""
 
     profile = models.ForeignKey(PollingProfile, models.CASCADE, related_name="versions")
     number = models.PositiveIntegerField()

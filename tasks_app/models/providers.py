@@ -37,7 +37,7 @@ class Provider(models.Model):
 
 
 class ProviderVersion(models.Model):
-    """Never changed once stored, and never holds the secret."""
+    """A provider's definition at one time. It never changes, and never holds the secret."""
 
     provider = models.ForeignKey(Provider, models.CASCADE, related_name="versions")
     number = models.PositiveIntegerField()
@@ -76,12 +76,12 @@ class ProviderState(models.Model):
 
     @cached_property
     def admission(self) -> Admission:
-        """Changes to this are stored by the `TaskTransaction` that holds the row."""
+        """`admission_state`, parsed. Changes to it are stored by the `TaskTransaction` that holds the row."""
         return Admission.model_validate(self.admission_state)
 
     @cached_property
     def track_record(self) -> TrackRecord:
-        """Changes to this are stored by the `TaskTransaction` that holds the row."""
+        """`track_record_state`, parsed. Changes to it are stored by the `TaskTransaction` that holds the row."""
         return TrackRecord.model_validate(self.track_record_state)
 
     def dump_documents(self) -> None:

@@ -130,7 +130,7 @@ class TaskQuerySet(models.QuerySet["Task"]):
         return self.filter(phase=Phase.WAITING)
 
     def holding_places(self, now: datetime) -> Self:
-        """Those that count against `max_running`."""
+        """Tasks that count against `max_running`."""
         return self.filter(place_until__gt=now)
 
     def running_jobs(self, now: datetime) -> Self:
@@ -147,7 +147,7 @@ class TaskQuerySet(models.QuerySet["Task"]):
         return self.order_by("caller", *order) if per_caller else self.order_by(*order)
 
     def with_context(self) -> Self:
-        """With all that the gate and the message need, and no payloads."""
+        """Loads with each task all that the gate and the message need, and no payloads."""
         return self.select_related("provider__state", "profile_version__profile", "resubmitted_as", "resubmitted_from")
 
 
@@ -234,7 +234,7 @@ class Task(AttemptProgress):
 
     @property
     def attempt_has_ended(self) -> bool:
-        """Even if an automatic retry keeps the task pending."""
+        """Whether the current attempt is over, even if an automatic retry keeps the task pending."""
         return self.terminal or self.retry_due
 
     @property
@@ -296,7 +296,7 @@ class Attempt(AttemptState):
 
 
 class Parameters(models.Model):
-    """See `rules.parameters`. These are part of the input, so support does not see them."""
+    """What `rules.parameters` takes from an input. These are part of the input, so support does not see them."""
 
     task = models.OneToOneField(Task, models.CASCADE, primary_key=True, related_name="parameters")
     values = models.JSONField()

@@ -8,7 +8,7 @@ from tasks_app.models import clock
 
 
 class Retention(models.Model):
-    """One row at most. Days are counted from a task's end, and null means for ever."""
+    """How long tasks are kept, in one row at most. Days are counted from a task's end, and null means for ever."""
 
     routine_days = models.PositiveIntegerField(null=True, default=30)
     succeeded_days = models.PositiveIntegerField(null=True)
@@ -29,7 +29,7 @@ class Sweep(models.Model):
 
 
 class Erasure(models.Model):
-    """A preview until it is started."""
+    """A request to erase some tasks' data. It is a preview until it is started."""
 
     class By(models.TextChoices):
         REFERENCE = "reference"

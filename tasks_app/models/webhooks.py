@@ -7,7 +7,7 @@ from tasks_app.models import clock
 
 
 class Webhook(models.Model):
-    """Workers lock this row before they queue or claim its deliveries."""
+    """A URL that events are pushed to. Workers lock this row before they queue or claim its deliveries."""
 
     name = models.CharField(max_length=64, unique=True)
     url = models.TextField()

@@ -53,8 +53,11 @@ def event_objects(events: Sequence[Event], actor: Actor, *, largest_input: float
         event.task = tasks[event.task_id]
     then = [event.task_then() for event in events]
     with_input = [task for task in then if (task.input_size or 0) <= largest_input]
-    if left_over := with_input[len(with_payloads(with_input, ["input"])) :]:
-        del then[next(place for place, task in enumerate(then) if task is left_over[0]) :]
+    fitting = len(with_payloads(with_input, ["input"]))
+    if fitting < len(with_input):
+        # By identity, since two copies of one task are equal.
+        first_left_out = next(place for place, task in enumerate(then) if task is with_input[fitting])
+        del then[first_left_out:]
     for task in then:
         if not has_related(task, "input"):
             set_related(task, "input", None)  # it is too large to send

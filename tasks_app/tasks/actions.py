@@ -103,8 +103,9 @@ class _ActionRun:
             if not refused and not fresh.results:
                 refused = Refused("held_back", f"The provider was not asked: {fresh.held_back}.")
             changed = (task.status, task.raw_status) != (self.seen.status, self.seen.raw_status)
-            unchanged = f"The read failed: {fresh.problem}." if fresh.problem else "Nothing has changed."
-            self._decide(tx, task, refused, f"Now {task.status}." if changed else unchanged)
+            read_failed = bool(fresh.problem) and not changed and not refused
+            unchanged = f"The read failed: {fresh.problem}." if read_failed else "Nothing has changed."
+            self._decide(tx, task, refused, f"Now {task.status}." if changed else unchanged, read_failed=read_failed)
         return refused or ActionResult(task, changed, fresh.problem)
 
     def retry(self) -> ActionResult | Refused:
@@ -211,8 +212,19 @@ class _ActionRun:
         was_shown_another = self.request.attempt and self.request.attempt != task.attempt
         return _superseded(task) if has_moved_on or was_shown_another else None
 
-    def _decide(self, tx: TaskTransaction, task: Task, refused: Refused | None, explanation: str = "") -> None:
-        tx.decide(task, self.actor, self.request.action, refused, reason=self.reason, explanation=explanation)
+    def _decide(
+        self,
+        tx: TaskTransaction,
+        task: Task,
+        refused: Refused | None,
+        explanation: str = "",
+        *,
+        read_failed: bool = False,
+    ) -> None:
+        action = self.request.action
+        tx.decide(
+            task, self.actor, action, refused, reason=self.reason, explanation=explanation, read_failed=read_failed
+        )
 
     def _refuse(self, tx: TaskTransaction, task: Task, refused: Refused) -> Refused:
         self._decide(tx, task, refused)

@@ -67,7 +67,7 @@ class Chain:
 
     @classmethod
     def of(cls, task: Task) -> Self:
-        """Three queries at most, however long the chain is."""
+        """Loads the chain that the task is in. It takes three queries at most, however long the chain is."""
         tasks = [task]
         if task.resubmitted_as_id or hasattr(task, "resubmitted_from"):
             others = linked_ids(task.pk) - {task.pk}

@@ -70,7 +70,10 @@ class TaskObject(BaseModel):
 
 
 def task_object(task: Task, actor: Actor, positions: Positions | None = None) -> TaskObject:
-    """For many, load them `with_context()` and with their tags, use `with_payloads`, and share `positions`."""
+    """Returns the task as this actor may see it.
+
+    For many tasks, load them `with_context()` and with their tags, use `with_payloads`, and share `positions`.
+    """
     predecessor = getattr(task, "resubmitted_from", None)
     has_error = task.terminal and bool(task.error_kind)
     return TaskObject(

@@ -171,6 +171,7 @@ class TaskTransaction:
         reason: str = "",
         explanation: str = "",
         delay: float | None = None,
+        read_failed: bool = False,
     ) -> None:
         """Records the gate's answer, with the task as it was when asked."""
         decision = Decision(
@@ -186,6 +187,7 @@ class TaskTransaction:
             delay=delay,
             reason=reason,
             explanation=refused.message if refused else explanation,
+            read_failed=read_failed,
         )
         self.add(decision)
         self.log("decision", task, decision.code or "allowed", action=action, actor=actor.name)

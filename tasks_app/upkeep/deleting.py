@@ -29,7 +29,7 @@ def due(policy: Retention, kind: str) -> QuerySet[Task]:
 
 
 def delete_some(kind: str) -> bool:
-    """Returns whether there may be more of this kind."""
+    """Deletes a batch of old tasks with this kind of ending. Returns whether there may be more."""
     old, now = due(Retention.current(), kind), clock.now()
     if sweep := Sweep.objects.filter(pk=kind).first():
         old = old.filter(ended_at__gte=sweep.ended_at).exclude(ended_at=sweep.ended_at, pk__lte=sweep.task_id)
@@ -38,7 +38,10 @@ def delete_some(kind: str) -> bool:
         place = {"ended_at": seen[-1].ended_at, "task_id": seen[-1].pk}
         Sweep.objects.update_or_create(pk=kind, defaults=place)
         return True
-    return bool(sweep and sweep.begun_at < now - _LOOK_AT_THE_KEPT_AGAIN and sweep.delete())
+    if sweep and sweep.begun_at < now - _LOOK_AT_THE_KEPT_AGAIN:
+        sweep.delete()  # so that the next batch starts from the oldest again
+        return True
+    return False
 
 
 def _delete(seen: list[Task]) -> None:
@@ -47,14 +50,15 @@ def _delete(seen: list[Task]) -> None:
         linked = Task.objects.filter(Q(resubmitted_as__isnull=False) | Q(resubmitted_from__isnull=False), pk__in=ids)
         chains = {pk: linked_ids(pk) for pk in linked.values_list("pk", flat=True)}
         groups = [chains.get(pk, {pk}) for pk in ids]
-        free = set(_unneeded(Retention.current()).filter(pk__in=set().union(*groups)).values_list("pk", flat=True))
+        unneeded = _unneeded(Retention.current()).filter(pk__in=set().union(*groups))
+        free = set(unneeded.values_list("pk", flat=True))
         going = {pk for group in groups if group <= free for pk in group}
         IdempotencyKey.objects.filter(task_id__in=going).update(task=None)
         Task.objects.filter(pk__in=going).delete()
 
 
 def _unneeded(policy: Retention) -> QuerySet[Task]:
-    """Old enough, and awaited by no follow-up read, operator, erasure or webhook."""
+    """Returns the tasks that are old enough, and awaited by no follow-up read, operator, erasure or webhook."""
     old = _past_their_time(policy, "succeeded") | _past_their_time(policy, "unsuccessful")
     tasks = Task.objects.filter(old, batches.at_rest(), hand_over=None)
     awaited: list[QuerySet] = [

@@ -9,6 +9,7 @@ def note_thinned(tx: TaskTransaction, task: Task) -> None:
 
 
 def erase(tx: TaskTransaction, task: Task) -> None:
-    """For a task at rest. It keeps the ids of its payloads, which is how a page knows that there were some."""
-    task.erased_at, task.thinned_at = task.erased_at or tx.now, task.thinned_at or tx.now
+    """Clears the row of a task at rest. The ids of its payloads stay, so that a page knows that there were some."""
+    task.erased_at = task.erased_at or tx.now
+    task.thinned_at = task.thinned_at or tx.now
     task.kept, task.error_code, task.last_body_id = {}, "", None

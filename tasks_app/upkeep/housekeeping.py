@@ -17,7 +17,7 @@ _LOGINS = ("login.succeeded", "login.ended", "login.failed", "login.locked_out")
 
 
 def tidy_some() -> bool:
-    """Returns whether there may be more."""
+    """Deletes a batch of stale rows. Returns whether there may be more."""
     for stale in _stale():
         if keys := list(stale.order_by().values_list("pk", flat=True)[: batches.ROWS]):
             stale.filter(pk__in=keys).delete()

@@ -13,13 +13,13 @@ from tasks_app.upkeep import batches, forgetting
 
 
 def due(days: int) -> QuerySet[Task]:
-    """The index `task_to_thin` holds only the tasks that are not done yet."""
+    """Returns the tasks that are old enough to thin. The index `task_to_thin` holds only those not yet thinned."""
     ended = Task.objects.filter(thinned_at=None, ended_at__lt=clock.now() - timedelta(days=days))
     return ended.filter(batches.at_rest())
 
 
 def thin_some() -> bool:
-    """Returns whether there may be more."""
+    """Thins a batch of tasks. Returns whether there may be more."""
     days = Retention.current().routine_days
     if days is None:
         return False
@@ -37,7 +37,7 @@ def thin_some() -> bool:
 
 
 def _routine_bodies(tasks: Sequence[Task]) -> set[uuid.UUID]:
-    """One stored body can serve several calls, and as a result or an error too. Any such use keeps it."""
+    """Returns the bodies that only routine reads use. One body can serve several calls, and as a result or error."""
     calls = Call.objects.filter(task__in=tasks)
     stored = dict(Payload.objects.filter(task__in=tasks).values_list("pk", "source_id"))
     needed = {

@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tasks_app.common.limits import MAX_LOOKUP_IDS
+from tasks_app.db import queries
 from tasks_app.models import AuditEntry, SearchKey, Task
 from tasks_app.support import lookup, pasted
 from tests.desk.pages import words
@@ -97,7 +98,7 @@ def test_several_hits_put_the_closest_first_even_if_it_is_the_oldest(world, pers
 
 def test_a_common_text_filters_to_the_same_tasks_by_the_other_route(task, monkeypatch):
     listed = matches("lw_")
-    monkeypatch.setattr(lookup, "_COMMON", 1)
+    monkeypatch.setattr(queries, "COMMON", 1)
     assert len(listed) == 2 and matches("lw_") == listed and matches("q7f3") == {task}
 
 

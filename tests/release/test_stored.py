@@ -96,6 +96,19 @@ def test_the_demo_and_a_providers_preset_are_still_known(release, facts, world, 
     assert not models.Provider.objects.filter(name="acme").exists()
 
 
+@pytest.mark.skipif(connection.vendor != "sqlite", reason="the file is SQLite's")
+@pytest.mark.parametrize("release", [STORED / "0.1.0"], ids=["0.1.0"])
+def test_a_recheck_that_failed_is_marked_for_erasure(release, empty_database):
+    file = connection.settings_dict["NAME"]
+    file.write_bytes(gzip.decompress((release / "longwatch.sqlite3.gz").read_bytes()))
+    with closing(sqlite3.connect(file)) as old, old:
+        old.execute("UPDATE tasks_app_decision SET action = 'recheck', explanation = 'Nothing has changed.'")
+        old.execute("UPDATE tasks_app_decision SET explanation = 'The read failed: HTTP 503.' WHERE id = 1")
+    migrate()
+    marks = dict(models.Decision.objects.values_list("explanation", "read_failed"))
+    assert marks == {"The read failed: HTTP 503.": True, "Nothing has changed.": False}
+
+
 def test_the_backup_is_restored_whole(release, facts, world, empty_database, caplog):
     manifest = archive.check(release / "backup.zip")
     assert manifest.secret_key == facts["key"]

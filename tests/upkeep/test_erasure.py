@@ -12,7 +12,19 @@ from dashboard.commands.upkeep import finish_erasures
 from tasks_app.common.errors import Invalid
 from tasks_app.config import samples
 from tasks_app.db.tables import Table, Tally
-from tasks_app.models import AuditEntry, Call, Change, Erasure, Job, Payload, Provider, Review, StoredSample, Task
+from tasks_app.models import (
+    AuditEntry,
+    Call,
+    Change,
+    Decision,
+    Erasure,
+    Job,
+    Payload,
+    Provider,
+    Review,
+    StoredSample,
+    Task,
+)
 from tasks_app.providers.account import account_of
 from tasks_app.review.report import Answer as ReviewAnswer
 from tasks_app.review.report import Proposal, Report
@@ -106,6 +118,24 @@ def test_the_copies_that_sqlite_leaves_when_it_moves_rows_go_too(world, person, 
     finish_erasures()  # as at a start
     assert "fragments can remain" not in person("admin").get(page).text
     assert set(re.findall(rb"<task (\d+):", sqlite_files())) == {str(ids[-1]).encode()}
+
+
+def test_only_a_recheck_that_quotes_a_failed_read_loses_its_explanation(world):
+    world.define()
+    world.script.job(1, Answer(503), says("running"), says("running"), succeeds())
+    task = world.watch("job-1")
+    for _ in range(3):
+        world.act(task, "recheck")
+    world.run(60)
+    explanations = Decision.objects.order_by("pk").values_list("explanation", flat=True)
+    assert "HTTP 503" in explanations[0]
+    explanations.filter(pk=Decision.objects.earliest("pk").pk).update(explanation=f"In other words: {PRIVATE}")
+    erase(world, "id", task)
+    assert list(explanations) == [
+        "A call failed, and the details were erased on request.",
+        "Now running.",
+        "Nothing has changed.",
+    ]
 
 
 def test_notes_and_reasons_stay_unless_chosen(world, echoed):

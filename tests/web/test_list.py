@@ -9,8 +9,9 @@ from django.db import connection
 from django.http import QueryDict
 from django.test.utils import CaptureQueriesContext
 
+from tasks_app.db import queries
 from tasks_app.models import ProviderState, Task
-from tasks_app.web.tasklist import conditions, exports, facets, paging
+from tasks_app.web.tasklist import exports, facets, paging
 from tasks_app.web.tasklist.filters import TaskFilter
 from tests.support.caller import DEFINITION
 from tests.support.script import HANG_UP, fails, says, succeeds
@@ -99,7 +100,7 @@ def test_a_count_is_what_its_link_lists(tasks, person, start):
 
 def test_a_broad_filter_lists_everything_and_says_that_its_counts_are_least_values(tasks, person, monkeypatch):
     monkeypatch.setattr(facets, "MOST_COUNTED", 2)
-    monkeypatch.setattr(conditions, "_COMMON", 1)
+    monkeypatch.setattr(queries, "COMMON", 1)
     client = person("support")
     broad = client.get("/tasks/?newer_than=1d")
     assert len(broad.context["page"].rows) == 4 and "2+ tasks" in broad.text

@@ -7,7 +7,7 @@ from websockets.sync.client import connect
 
 from tasks_app.models import User
 from tasks_app.web.live import tail
-from tasks_app.web.live.changes import Changes, Login, changes_since, standing
+from tasks_app.web.live.changes import Changes, Login, changes_since, ended_logins
 from tasks_app.web.live.socket import BAD_MESSAGE, LOGIN_ENDED, LiveConsumer, own_origin
 from tasks_app.web.live.tail import Subscriber
 from tests.browser.harness import session_cookies
@@ -89,9 +89,9 @@ def test_frames_carry_the_row_and_no_input_or_reply(stage, installation):
 def test_a_changed_account_ends_its_login(person, change):
     client = person("operator")
     login = Login.of(client.session.session_key, client.user)
-    assert standing([login])[1] == set()
+    assert ended_logins([login]) == set()
     User.objects.update(**change)
-    assert standing([login])[1] == {login}
+    assert ended_logins([login]) == {login}
 
 
 def test_a_read_or_a_refusal_refreshes_the_task_though_it_is_no_event(world):

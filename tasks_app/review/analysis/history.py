@@ -21,8 +21,11 @@ _MOST_TIMED_READS = 100_000
 
 
 def columns(rows: QuerySet[Any], **wanted: Any) -> dict[str, tuple[Any, ...]]:
+    """Selects each wanted field or expression, and returns its values under the name that it was given."""
     found = list(rows.values_list(*wanted.values()))
-    return dict(zip(wanted, zip(*found, strict=True) if found else [()] * len(wanted), strict=True))
+    if not found:
+        return dict.fromkeys(wanted, ())
+    return dict(zip(wanted, zip(*found, strict=True), strict=True))
 
 
 class History:
@@ -114,13 +117,13 @@ class History:
 
     @cached_property
     def sent(self) -> Floats:
-        """When each first reached the provider, which a queue can put long after its creation. Else that."""
+        """When each first reached the provider, which a queue can put long after its creation."""
         retried = Attempt.objects.filter(task__in=self.tasks.filter(attempt__gt=1), number=1)
         found = columns(retried, task="task_id", accepted=Epoch("accepted_at"))
         places, known = self.places(found["task"])
         accepted = self.accepted.copy()
         accepted[places] = np.array(found["accepted"], dtype=float)[known]
-        return np.where(np.isnan(accepted), self.created, accepted)
+        return np.where(np.isnan(accepted), self.created, accepted)  # one that never did counts from its creation
 
     @cached_property
     def versions(self) -> dict[int, ProfileVersion]:

@@ -17,7 +17,7 @@ EVIDENCE: list[type[Model]] = [Event, Call, Decision, Note]
 
 
 class Login(NamedTuple):
-    """A socket lasts only while all of this stays true. Channels checks the session once, as the socket opens."""
+    """What must stay true for a socket to stay open. Channels itself checks the session only as the socket opens."""
 
     session_key: str
     user_id: int
@@ -53,7 +53,7 @@ def _marks(uids: Collection[str]) -> dict[str, object]:
 
 @lru_cache(1)
 def _marks_query(uids: frozenset[str]) -> Callable[[], list[Any]]:
-    """Kept from tick to tick, since compiling it costs far more than running it."""
+    """Returns the query for each task's next due time and its counts of evidence. It is kept from tick to tick."""
     # Counts, not the newest ids: on PostgreSQL, rows other than events can commit out of order.
     counts = [
         Subquery(model._default_manager.filter(task=OuterRef("pk")).values("task").annotate(n=Count("*")).values("n"))
@@ -62,16 +62,19 @@ def _marks_query(uids: frozenset[str]) -> Callable[[], list[Any]]:
     return compiled(Task.objects.filter(uid__in=uids).values_list("uid", "due_at", *counts))
 
 
-def standing(logins: Collection[Login]) -> tuple[bool, set[Login]]:
-    """Whether a poller is alive, and the logins that have ended."""
+def poller_is_alive() -> bool:
+    return Worker.objects.alive().exists()
+
+
+def ended_logins(logins: Collection[Login]) -> set[Login]:
+    """Returns those whose session has ended, or whose user has been deactivated or changed."""
     sessions = Session.objects.filter(pk__in={login.session_key for login in logins}, expire_date__gt=clock.now())
     keys = set(sessions.values_list("pk", flat=True))
     users = User.objects.filter(is_active=True).in_bulk({login.user_id for login in logins})
-    ended = {
+    return {
         login
         for login in logins
         if login.session_key not in keys
         or login.user_id not in users
         or login != Login.of(login.session_key, users[login.user_id])
     }
-    return Worker.objects.alive().exists(), ended

@@ -31,7 +31,10 @@ class Subscription(BaseModel):
 
 
 def own_origin(origin: str, host: str) -> bool:
-    """Stricter than Channels' validator, which ignores the port: a site on another port is sent our cookies too."""
+    """Returns whether the page that opens a socket is ours.
+
+    Channels' validator ignores the port, but a site on another port is sent our cookies too.
+    """
     if origin in settings.CSRF_TRUSTED_ORIGINS:
         return True
     with contextlib.suppress(ValueError):
@@ -84,7 +87,7 @@ class NoSuchSocket(AsyncWebsocketConsumer):
 
 @requires(Role.SUPPORT)
 def session_check(request: HttpRequest, actor: Actor) -> HttpResponse:
-    """A browser is not told why a socket was refused, so it asks here before it reconnects."""
+    """Answers 204 while the login lasts. A browser is not told why a socket was refused, so it asks here."""
     return HttpResponse(status=204)
 
 

@@ -9,13 +9,13 @@ from typing import Any, TypeVar
 
 from django.db import connection
 
-from tasks_app.web.live.changes import Changes, Login, changes_since, standing
+from tasks_app.web.live.changes import Changes, Login, changes_since, ended_logins, poller_is_alive
 
 log = logging.getLogger("longwatch.live")
 T = TypeVar("T")
 
 TICK = 0.05  # seconds; the rest of the 250 ms from commit to page is left for rendering
-STANDING_EVERY = 1.0
+CHECK_EVERY = 1.0  # for logins that have ended, and whether a poller is alive
 HEARTBEAT_EVERY = 5.0  # a page takes three missing ones for a dead socket
 
 
@@ -51,7 +51,7 @@ class Subscriber:
         self._due.set()
 
     async def next_frame(self) -> dict[str, Any] | None:
-        """None once the login has ended."""
+        """Waits until there is something to send, and returns it. Returns None once the login has ended."""
         await self._due.wait()
         self._due.clear()
         topics, rows = self._topics, self._rows
@@ -61,7 +61,7 @@ class Subscriber:
 
 
 class Tail:
-    """Runs while any browser is connected."""
+    """The loop that reads the changes and offers them to the subscribers. It runs while there are any."""
 
     def __init__(self) -> None:
         self.subscribers: set[Subscriber] = set()
@@ -80,8 +80,9 @@ class Tail:
         cursor, poller_alive, checked_at = None, True, 0.0
         while subscribers := list(self.subscribers):
             try:
-                if time.monotonic() - checked_at > STANDING_EVERY:
-                    poller_alive, ended = await self._ask(standing, {each.login for each in subscribers})
+                if time.monotonic() - checked_at > CHECK_EVERY:
+                    poller_alive = await self._ask(poller_is_alive)
+                    ended = await self._ask(ended_logins, {each.login for each in subscribers})
                     checked_at = time.monotonic()
                     for subscriber in subscribers:
                         if subscriber.login in ended:
@@ -93,7 +94,7 @@ class Tail:
                 # The heartbeats stop, so pages say that they are out of date.
                 log.exception("live_updates_failed")
                 self._database.submit(_disconnect)
-                await asyncio.sleep(STANDING_EVERY)
+                await asyncio.sleep(CHECK_EVERY)
                 continue
             cursor = changes.cursor
             for subscriber in subscribers:

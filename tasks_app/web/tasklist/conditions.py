@@ -4,10 +4,9 @@ from django.db.models import Func, Q, Value
 from django.db.models.functions import Lower, Trim
 from django.db.models.lookups import Exact
 
+from tasks_app.db import queries
 from tasks_app.models import Task
 from tasks_app.rules.statuses import UNFINISHED
-
-_COMMON = 50_000  # tasks; past this, going through them in their own order is quicker than listing every match
 
 
 def comparable(text: str | Value) -> Func:
@@ -24,9 +23,13 @@ def with_error_code(code: str) -> Q:
 
 
 def with_raw_status(word: str) -> Q:
-    """Only the words of ended attempts have an index, which spares the poller. The rest are found by their status."""
-    said = Task.objects.filter(saying("raw_status", word)).values("pk")
+    """Matches the tasks whose last word from the provider is this one.
+
+    Only the words of ended attempts have an index, which spares the poller. The rest are found by their status.
+    """
+    says_it = saying("raw_status", word)
+    said = Task.objects.filter(says_it).values("pk")
     ended = said.filter(ended_at__isnull=False)
-    if ended[:_COMMON].count() == _COMMON:
-        return saying("raw_status", word)
-    return Q(pk__in=ended.union(said.filter(status__in=UNFINISHED), all=True))
+    unfinished = said.filter(status__in=UNFINISHED)
+    by_index = Q(pk__in=ended.union(unfinished, all=True))
+    return queries.quicker_of(ended[: queries.COMMON].count(), by_index=by_index, by_scan=says_it)

@@ -3,7 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass
 
-from django.db.models import Count
+from django.db.models import Count, QuerySet
 from django.http import QueryDict
 
 from tasks_app.common.text import folded
@@ -66,10 +66,12 @@ def count_facets(chosen: TaskFilter, query: QueryDict) -> Counts:
 
 
 def _waiting(chosen: TaskFilter, query: QueryDict) -> Facet:
-    """Counted apart, since the index that the other counts are read from does not have the phase."""
+    """Counts the waiting tasks apart, since the index that the other counts are read from does not have the phase."""
     others, wanted = chosen.tasks(ignoring=("waiting",)), set(chosen.form.cleaned_data["waiting"])
-    waiting = Task.objects.waiting()
-    count = (others.filter(pk__in=waiting.values("pk")) if is_filtered(others) else waiting).count()
+    waiting: QuerySet[Task] = Task.objects.waiting()
+    if is_filtered(others):
+        waiting = others.filter(pk__in=waiting.values("pk"))
+    count = waiting.count()
     return Facet("waiting", WAITING_LOOK, count, bool(wanted), _toggled(query, "waiting", "yes", wanted))
 
 
