@@ -28,7 +28,10 @@ class ApiRequest(HttpRequest):
 
 
 class TokenAuth(HttpBearer):
-    """Ninja asks this first, so too low a role gets its 403 whatever else is wrong with the request."""
+    """Checks the token and its role.
+
+    Ninja asks this first, so too low a role gets its 403 whatever else is wrong with the request.
+    """
 
     def __init__(self, least_role: Role | None = None) -> None:
         super().__init__()
@@ -45,8 +48,12 @@ class TokenAuth(HttpBearer):
 class RequestParser(Parser):
     def parse_querydict(self, data: MultiValueDict[str, str], list_fields: list[str], request: HttpRequest) -> Any:
         """`type=a&type=b` is `type=a,b`, where ninja would keep only the last. An empty value counts as left out."""
-        joined = {name: ",".join(dict.fromkeys(filter(None, map(trimmed, values)))) for name, values in data.lists()}
-        return {name: value for name, value in joined.items() if value}
+        parsed = {}
+        for name, values in data.lists():
+            given = [value for value in map(trimmed, values) if value]
+            if given:
+                parsed[name] = ",".join(dict.fromkeys(given))
+        return parsed
 
     def parse_body(self, request: HttpRequest) -> Any:
         try:
@@ -107,9 +114,10 @@ class Paging(StrictQuery):
         newest_first: bool = False,
         fit: Callable[[Sequence[Row]], list[Row]] = list,
     ) -> Page[Item]:
-        """`fit` may end the page early."""
+        """Gives the page of `query` that the cursor asks for. `fit` may end the page early."""
         if self.cursor:
             query = query.filter(**{"pk__lt" if newest_first else "pk__gt": int(self.cursor)})
         found = list(query.order_by("-pk" if newest_first else "pk")[: self.size + 1])
         rows = fit(found[: self.size])
-        return Page(items=[present(row) for row in rows], next=str(rows[-1].pk) if len(found) > len(rows) else None)
+        has_more = len(found) > len(rows)
+        return Page(items=[present(row) for row in rows], next=str(rows[-1].pk) if has_more else None)

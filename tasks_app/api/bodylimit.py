@@ -14,6 +14,8 @@ Send = Callable[[Message], Awaitable[None]]
 def with_body_limit(
     application: Any, limit: int, problem: TooLarge
 ) -> Callable[[Message, Receive, Send], Awaitable[None]]:
+    """Wraps an ASGI application, and answers with `problem` as soon as a body is known to be over `limit`."""
+
     async def limited(scope: Message, receive: Receive, send: Send) -> None:
         received = 0
 

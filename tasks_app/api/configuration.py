@@ -1,3 +1,5 @@
+"""The API's calls that store profiles and providers, and that pause a provider."""
+
 from typing import Annotated, Any, Literal
 
 import ninja
@@ -64,7 +66,7 @@ def get_provider(request: ApiRequest, name: str) -> dict[str, Any]:
 
 
 def _settings_in(body: Any) -> dict[str, Any]:
-    """What a GET gave can be edited and sent back whole."""
+    """Drops the read-only keys, so that what a GET gave can be edited and sent back whole."""
     return {key: value for key, value in body.items() if key not in _READ_ONLY}
 
 

@@ -55,7 +55,7 @@ def _plain(fault: dict[str, Any]) -> str:
 
 
 def as_json(view: View) -> View:
-    """For a plain Django view that programs call."""
+    """Makes a plain Django view answer its errors as the API does."""
 
     @wraps(view)
     def answering(request: HttpRequest, **parts: Any) -> HttpResponse:

@@ -1,3 +1,5 @@
+"""The feed of events, which a caller follows with a cursor."""
+
 from typing import Annotated
 
 from ninja import Query, Router

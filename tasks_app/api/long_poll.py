@@ -37,6 +37,7 @@ class LongPollMiddleware:
                 await send(message)
 
     async def _answer(self, scope: Message, body: bytes, receive: Receive, room: asyncio.Semaphore) -> list[Message]:
+        """Puts the request through Django, and again after each wait that its view asks for."""
         began = time.monotonic()
         gone = asyncio.ensure_future(receive())  # after the body, only a disconnect can come
         try:
@@ -45,7 +46,10 @@ class LongPollMiddleware:
                     if gone.done():
                         return []
                     answer, wait = await self._pass_through(scope, body)
-                if not wait or self._watcher.stopping() or (left := began + wait.seconds - time.monotonic()) <= 0:
+                if not wait or self._watcher.stopping():
+                    return answer
+                left = began + wait.seconds - time.monotonic()
+                if left <= 0:
                     return answer
                 del answer  # it may hold a large input
                 over = asyncio.ensure_future(self._watcher.until_over(wait))
@@ -77,7 +81,7 @@ def _is_long_poll(scope: Message) -> bool:
 
 
 async def _body(receive: Receive) -> bytes | None:
-    """None if the caller has gone, or has been refused."""
+    """Reads the whole body. Gives None if the caller has gone, or has been refused."""
     body = bytearray()
     while (message := await receive())["type"] == "http.request":
         body += message.get("body", b"")

@@ -1,3 +1,5 @@
+"""The API's calls on tasks: creating, reading, waiting and acting."""
+
 from datetime import datetime
 from functools import partial
 from typing import Annotated, Any

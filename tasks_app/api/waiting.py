@@ -43,7 +43,11 @@ class Wait:
 
 
 def wait_for(request: HttpRequest, seconds: float, after: int, topics: Collection[str]) -> None:
-    """`after` must have been read before whatever the answer is made of, or an event could slip between the two."""
+    """Asks for the answer to be kept back until an event of these topics comes, or the time is up.
+
+    The event id `after` must have been read before whatever the answer is made of, or an event could slip between the
+    two.
+    """
     if seconds and (scope := getattr(request, "scope", None)):
         scope[SCOPE_KEY] = Wait(min(seconds, LONGEST_WAIT), after, topics)
 
@@ -53,7 +57,7 @@ def task_topic(task_id: int) -> str:
 
 
 def feed_topic(owner_id: int | None, event_type: str) -> str:
-    """With no owner, anyone's tasks."""
+    """Names the events of one type about an owner's tasks, or with no owner, about anyone's."""
     return f"feed {owner_id} {event_type}"
 
 
@@ -90,7 +94,7 @@ class EventWatcher:
 
 
 def _news_since(after: int) -> dict[str, int] | None:
-    """The newest event of each topic."""
+    """Finds the newest event of each topic. Gives None if the database cannot be read."""
     events = Event.objects.filter(id__gt=after).order_by("id").values_list("id", "type", "task_id", "task__owner_id")
     try:
         return {

@@ -1,3 +1,5 @@
+"""The API's calls that manage webhooks and their deliveries."""
+
 from datetime import datetime
 from typing import Annotated, Any
 
@@ -38,7 +40,7 @@ class WebhookBody(WebhookSettings, Strict):
     @model_validator(mode="before")
     @classmethod
     def _without_what_is_read_only(cls, body: dict[str, Any]) -> dict[str, Any]:
-        """What a GET gave can be edited and sent back whole."""
+        """Drops the read-only keys, so that what a GET gave can be edited and sent back whole."""
         read_only = WebhookObject.model_fields.keys() - cls.model_fields.keys()
         return {key: value for key, value in body.items() if key not in read_only}
 

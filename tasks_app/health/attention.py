@@ -17,28 +17,29 @@ from tasks_app.rules.statuses import UNFINISHED, Flag, Status
 
 ATTENTION_FOR = timedelta(hours=24)  # how long a bad ending counts
 # A whole backlog can be flagged `start_delayed`, which says only that it is long.
-_NO_DOUBT = (0, Flag.START_DELAYED.value)
-_DOUBTS = [bits for bits in range(1 << len(Flag)) if bits not in _NO_DOUBT]
+_HARMLESS_FLAGS = (0, Flag.START_DELAYED.value)
+_OTHER_FLAGS = [bits for bits in range(1 << len(Flag)) if bits not in _HARMLESS_FLAGS]
 _NOT_REPLACED = ~Q(resubmitted_as__isnull=False)
 
 
 def needing_attention(now: datetime) -> Q:
-    return among([in_doubt(now), ended_badly(now), *all_stalled(now)])
+    return among([flagged(now), ended_badly(now), *all_stalled(now)])
 
 
-def in_doubt(now: datetime) -> QuerySet[Task]:
-    """Flagged, and either unfinished or a recent success that has no result."""
+def flagged(now: datetime) -> QuerySet[Task]:
+    """Finds the flagged tasks that are unfinished, and the recent successes that have no result."""
     lately_succeeded = with_status({Status.SUCCEEDED}) & Q(ended_at__gte=now - ATTENTION_FOR)
-    return Task.objects.filter(with_status(UNFINISHED) | lately_succeeded, _NOT_REPLACED, flags__in=_DOUBTS)
+    return Task.objects.filter(with_status(UNFINISHED) | lately_succeeded, _NOT_REPLACED, flags__in=_OTHER_FLAGS)
 
 
 def ended_badly(now: datetime) -> QuerySet[Task]:
+    """Finds the tasks that have lately failed or expired, and that nobody has resubmitted."""
     recent = Task.objects.filter(_NOT_REPLACED, ended_at__gte=now - ATTENTION_FOR)
     return recent.filter(with_status({Status.FAILED, Status.EXPIRED}))
 
 
 def stalled(state: ProviderState, health: Health, now: datetime) -> list[QuerySet[Task]]:
-    """Those whose next call is not coming. Few calls are made for them, so few are flagged."""
+    """Finds the tasks whose next call is not coming. Few calls are made for them, so few are flagged."""
     not_flagged = ~Q(flags__gt=0) | Q(flags=Flag.START_DELAYED.value)  # said so that the index on flags is not used
     tasks = Task.objects.filter(with_status(UNFINISHED), not_flagged, provider_id=state.pk)
     planned, found = tasks.filter(due_at__isnull=False), list[QuerySet[Task]]()
@@ -57,16 +58,18 @@ def all_stalled(now: datetime) -> list[QuerySet[Task]]:
 
 
 def among(kinds: list[QuerySet[Task]]) -> Q:
+    """Matches the tasks of any of these queries."""
     first, *others = [tasks.values("pk") for tasks in kinds] or [Task.objects.none().values("pk")]
     return Q(pk__in=first.union(*others, all=True) if others else first)
 
 
 def with_status(statuses: Collection[Status]) -> Q:
-    """Said in the negative, so that SQLite does not prefer the index on status to a far narrower one."""
+    """Matches these statuses. It is said in the negative, so that SQLite does not prefer the index on status."""
     return ~Q(status__in=[status for status in Status if status not in statuses])
 
 
 def _is_stopped(state: ProviderState, now: datetime, *, submits: bool) -> bool:
+    """Says whether these calls are held for long enough to matter. A brief Retry-After is not."""
     stop = state.stop(now, submits=submits)
     asked_for = (state.blocked_until or now) - (state.last_failure_at or now)
     is_brief = stop is Hold.RETRY_AFTER and asked_for <= BRIEF_WAIT and not state.backing_off_since

@@ -28,6 +28,10 @@ class Spot(NamedTuple):
     starts_at: datetime | None
     group: WaitGroup
 
+    def comes_after(self, moment: datetime | None) -> bool:
+        """Says whether the task is foreseen to be sent only after this time, such as its expiry."""
+        return moment is not None and self.starts_at is not None and moment < self.starts_at
+
 
 class Backlog:
     """The figures that pages show of one queue. Make one for each page, since it keeps what it has read."""

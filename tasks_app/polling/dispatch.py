@@ -144,7 +144,7 @@ class _ProviderTick:
         self.started = 0
 
         in_flight = call_slots.calls_in_flight(state.pk, self.now)
-        most = definition_of(state.provider).max_concurrency - call_slots.place_for_a_person(state, self.now)
+        most = definition_of(state.provider).max_concurrency - call_slots.calls_left_for_a_person(state, self.now)
         # How many calls may start, by `max_concurrency`, by the rate limit, and by this poller's own capacity.
         self.free = max(most - in_flight, 0)
         self.paced = _rate_allows(state, self.now)

@@ -128,7 +128,7 @@ class Setback(BaseModel):
         return Blocked(self.refused_by, self.retry_at, self.asked) if self.refused_by and self.retry_at else None
 
     def admits(self, now: datetime, *, trying: bool) -> bool:
-        """`trying`: another try is still in flight."""
+        """Says whether a submit may go. `trying` means that another try is still in flight."""
         blocked = self.blocked
         return blocked is None or (not trying and now >= (blocked.until or now))
 
@@ -209,7 +209,7 @@ class Admission(BaseModel):
     full_workloads: list[str] = []  # the patterns of the caps that were full
 
     def room(self, in_flight: int, now: datetime) -> int:
-        """How many submits may leave now."""
+        """Says how many submits may leave now."""
         if self.everywhere and self.everywhere.blocked:
             return int(self.everywhere.admits(now, trying=in_flight > 0))
         accepted = self._recently_accepted(now)
@@ -227,12 +227,19 @@ class Admission(BaseModel):
         """Lists those of these caps that the poller last found full."""
         return [cap for cap in caps if cap in self.full_workloads]
 
+    def waits(self) -> list[Blocked]:
+        """Lists the wait of each setback that holds submits back."""
+        return [blocked for setback in self._all_setbacks() if (blocked := setback.blocked)]
+
     def next_tries(self) -> list[datetime]:
-        return [blocked.until for it in self._all_setbacks() if (blocked := it.blocked) and blocked.until]
+        return [wait.until for wait in self.waits() if wait.until]
 
     @property
     def tries_another_workload(self) -> bool:
-        """Every other try, so that the first in line keeps its turn and yet cannot block the rest."""
+        """Whether the next try goes to another workload.
+
+        Every other one does, so that the first in line keeps its turn and yet cannot block the rest.
+        """
         setback = self.everywhere
         if not (setback and (blocked := setback.blocked)):
             return False
@@ -246,7 +253,10 @@ class Admission(BaseModel):
         return bool(self.everywhere and self.everywhere.refusals)
 
     def accept(self, workload: str, send: int, at: datetime, deadline: float, *, was_rejected: bool) -> None:
-        """`was_rejected`: this task got 401, 402 or 403 before, so that trouble was the account's."""
+        """Notes an accepted submit, which ends its workload's setback and overtakes the other workloads.
+
+        `was_rejected` means that this task got 401, 402 or 403 before, so that trouble was the account's.
+        """
         self.accepted_in_a_row = self._recently_accepted(at) + 1
         self.last_accepted_at = at
         if self.everywhere and send > self.everywhere.first_send:
@@ -263,19 +273,19 @@ class Admission(BaseModel):
                 setback.overtaken_at_send = setback.last_send
 
     def doubt(self, workload: str, send: int, sends: int, at: datetime) -> None:
-        """A task from the queue may or may not have been accepted. `sends` is the provider's count of them."""
+        """Notes a submit from the queue that got no clear answer. `sends` is the provider's count of sends."""
         self.accepted_in_a_row = 0
         self.setback_of(workload, sends, at).doubt(send, sends, at)
         self._everywhere(sends, at).doubt(send, sends, at)
 
     def answer(self, workload: str) -> None:
-        """A submit was turned down for its input, which shows that answers do come back."""
+        """Forgets the doubts, since a submit that is turned down for its input shows that answers do come back."""
         for setback in (self.everywhere, self.setbacks.get(workload)):
             if setback:
                 setback.doubts, setback.doubt_retry_at = 0, None
 
     def refuse(self, refusal: Refusal, sends: int, delay: Delay) -> None:
-        """For a task that is not singled out."""
+        """Notes the refusal of a task that is not singled out. It holds the workload, and perhaps all of them."""
         setback = self.setback_of(refusal.workload, sends, refusal.at)
         is_news = refusal.send > setback.last_send  # submits that were in flight together count as one
         if is_news:
@@ -298,7 +308,7 @@ class Admission(BaseModel):
                 _hold(everywhere, replace(refusal, retry_after=None), delay)
 
     def job_ended(self, workload: str, now: datetime) -> None:
-        """A place may have come free, so the first in line tries at once."""
+        """Lets the first in line try at once, since a place may have come free."""
         if self.everywhere:
             self.everywhere.hurry(now)
         for name, setback in self.setbacks.items():
@@ -310,7 +320,7 @@ class Admission(BaseModel):
                 setback.out_of_turn = None
 
     def repaired(self, now: datetime) -> None:
-        """After a new key, the end of an outage, or a person's word that the trouble is over."""
+        """Cuts the waits short, after a new key, an outage, or a person's word that the trouble is over."""
         for setback in self._all_setbacks():
             setback.hurry(now)
             setback.doubt_retry_at = setback.doubt_retry_at and min(setback.doubt_retry_at, now)
@@ -325,7 +335,10 @@ class Admission(BaseModel):
         return setback
 
     def _out_of_turn(self, refusal: Refusal, tries: int) -> OutOfTurn | None:
-        """Such a try may break the order, so they are few, and fewer still where a cap is the likely cause."""
+        """Decides whether the next try is out of turn, and for which task.
+
+        Such a try may break the order, so they are few, and fewer still where a cap is the likely cause.
+        """
         if refusal.by is Blocker.UNREACHABLE:
             return None
         is_busy = refusal.by is Blocker.PROVIDER_BUSY

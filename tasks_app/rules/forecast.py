@@ -1,7 +1,7 @@
 """How soon waiting tasks will be sent, going by what the provider has done lately. Times are seconds.
 
-A task's rank is its place among the tasks that wait for the same thing, and 1 is next. Where the past gives nothing to
-go by, there is no forecast.
+A task's rank is its position among the tasks that wait for the same thing, and 1 is next. Where the past gives nothing
+to go by, there is no forecast.
 """
 
 from bisect import bisect_right
@@ -11,7 +11,7 @@ from functools import cache
 from itertools import pairwise
 from statistics import fmean, median
 
-_STUCK_AT = 2  # times the longest job that has ended
+STUCK_AT = 2  # times the longest job that has ended
 _SHORTEST_JOB = 0.1
 _FEWEST_ACCEPTED = 3
 _SHORTEST_STALL = 120  # longer than the window of a limit on calls a minute
@@ -61,9 +61,10 @@ class Forecast:
 
 
 def places(most: int, ages: Sequence[float], lengths: Sequence[float]) -> Places | None:
-    """`ages` are those of the jobs that hold places, and `lengths` those of recent jobs that have ended.
+    """Works out when places will come free.
 
-    Nothing says when a stuck job will end, so its place is left out.
+    `ages` are those of the jobs that hold places, and `lengths` those of recent jobs that have ended. Nothing says when
+    a stuck job will end, so its place is left out.
     """
     if not lengths:
         return None
@@ -74,7 +75,7 @@ def places(most: int, ages: Sequence[float], lengths: Sequence[float]) -> Places
         return fmean(ordered[index:])
 
     def time_left(age: float) -> float:
-        """By the jobs that have lasted longer, and within one round."""
+        """Estimates it from the jobs that have lasted longer, but at no more than one round."""
         shorter = bisect_right(ordered, age)
         return min(mean_from(shorter) - age, usual) if shorter < len(ordered) else 0
 
@@ -87,11 +88,14 @@ def places(most: int, ages: Sequence[float], lengths: Sequence[float]) -> Places
 
 
 def is_stuck(age: float, longest: float) -> bool:
-    return age > _STUCK_AT * max(longest, 1)
+    return age > STUCK_AT * max(longest, 1)
 
 
 def pace(accepted_ago: Sequence[float], lengths: Sequence[float]) -> Pace | None:
-    """From the acceptances while tasks were waiting. Those before a standstill say nothing of the present."""
+    """Works out how fast tasks have been going, from the acceptances while tasks were waiting.
+
+    Those before a standstill are left out, since they say nothing of the present.
+    """
     ago = sorted(accepted_ago)
     if len(ago) < _FEWEST_ACCEPTED:
         return None

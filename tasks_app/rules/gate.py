@@ -34,14 +34,17 @@ class Facts:
 
 
 def refusal(action: Action, facts: Facts) -> Refused | None:
-    """Why the action is not allowed as things stand, or None. This is what a button shows."""
+    """Says why the action is not allowed, or gives None if it is. This is what a button shows."""
     if facts.erased:  # there is no request to repeat, and a read would bring back what was erased
         return Refused("erased", "This task's data was erased on request, so nothing more is done with it.")
     return _RULES[action](facts)
 
 
 def needs_fresh_read(action: Action, facts: Facts) -> bool:
-    """False where there is nothing to read, or where no reply could change the answer."""
+    """Says whether the provider must be read before the action.
+
+    It need not be where there is nothing to read, or where no reply could change the answer.
+    """
     if not facts.has_id or facts.id_reused or facts.erased or facts.status is Status.SUCCEEDED:
         return False
     if action is Action.CANCEL:
@@ -50,7 +53,10 @@ def needs_fresh_read(action: Action, facts: Facts) -> bool:
 
 
 def unconfirmed(action: Action, facts: Facts, fresh: Outcome | None, why_unread: str) -> Refused | None:
-    """Why the fresh read (None if it was not made) does not bear the action out. `facts` are from after the read."""
+    """Says why the fresh read does not bear the action out, or gives None if it does.
+
+    `fresh` is None if the read was not made. `facts` are from after the read.
+    """
     if not needs_fresh_read(action, facts):
         return None
     if fresh is Outcome.SUCCEEDED:
@@ -78,7 +84,7 @@ def read_failed(why: str) -> Refused:
 
 
 def reason_needed(action: Action, facts: Facts, *, input_changed: bool) -> str:
-    """What the person has to explain, or "" if nothing."""
+    """Says what the person has to explain, or gives "" if nothing."""
     if action is Action.ABANDON:
         return "Say why this task is abandoned."
     if action is Action.RESUBMIT and Flag.NOT_FOUND in facts.flags:

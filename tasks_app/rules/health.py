@@ -9,6 +9,7 @@ from datetime import datetime, timedelta
 from enum import StrEnum, auto
 
 from tasks_app.rules.admission import Blocker
+from tasks_app.rules.forecast import STUCK_AT
 from tasks_app.rules.statuses import Outcome
 from tasks_app.rules.trackrecord import Ending, ErrorRate, Failure, Streak, TrackRecord
 
@@ -41,7 +42,6 @@ JOBS_FORGOTTEN_AFTER = timedelta(days=1)
 
 # A queue that is only full moves when a job ends, so its patience follows how long jobs take there.
 STANDS_STILL_AFTER = timedelta(minutes=15)
-STUCK_AT = 2  # times the longest of the latest successes
 STUCK_WITH_NO_HISTORY_AFTER = timedelta(hours=1)
 WAITS_FOR_A_PLACE = frozenset({Blocker.MAX_RUNNING, Blocker.RATE_LIMIT, Blocker.PROVIDER_BUSY})
 BRIEF_WAIT = timedelta(seconds=30)  # a shorter Retry-After is over before anyone could act
@@ -85,7 +85,10 @@ class Standstill:
 
 @dataclass(frozen=True)
 class Facts:
-    """Those from `runs_our_jobs` on matter only where the record shows the trouble that they are about."""
+    """All that `judge` goes by.
+
+    Those from `runs_our_jobs` on matter only where the record shows the trouble that they are about.
+    """
 
     now: datetime
     record: TrackRecord
@@ -134,19 +137,27 @@ class Health:
 
 
 def judge(facts: Facts) -> Health:
-    """Calls that we have paused are not judged, since nothing would show their recovery."""
-    record, submits, reads = facts.record, None, None
+    """Decides a provider's health.
+
+    Calls that we have paused are not judged, since nothing would show their recovery.
+    """
+    record = facts.record
+    submits = reads = None
     if not facts.submits_paused:
         submits = _worst(_failing_submits(facts), _errors(Part.SUBMITS, record.submit_errors, facts.now))
     if not facts.reads_paused:
         errors = _errors(Part.READS, record.read_errors, facts.now)
         reads = _worst(_failing_reads(facts), _mostly_unreadable(facts), errors, _wrong_reads(facts))
-    is_full, throttles = facts.is_busy and facts.runs_our_jobs, facts.is_busy and not facts.runs_our_jobs
+    is_full = facts.is_busy and facts.runs_our_jobs
+    throttles = facts.is_busy and not facts.runs_our_jobs
     return Health(submits, reads, _failing_jobs(facts), facts.standstills, is_full, throttles)
 
 
 def should_back_off(reads: Streak) -> bool:
-    """A 500 is what a broken id gets, even one that was answered before, so a few of those hold nothing."""
+    """Says whether so many reads have failed, for so long, that the provider's calls should be held.
+
+    A 500 is what a broken id gets, even one that was answered before, so a few of those hold nothing.
+    """
     is_wide = _are_many(reads) if reads.latest.code == 500 else _is_wide(reads)
     return is_wide and reads.failures >= FAILURES_TO_BACK_OFF and reads.lasted >= TIME_TO_BACK_OFF
 
@@ -158,27 +169,31 @@ def may_be_the_tasks_being_read(record: TrackRecord) -> bool:
 
 
 def may_be_the_tasks_fault(failure: Failure) -> bool:
-    """A server that trips over a task answers 500 or 403, or hangs. These others come from in front of it."""
+    """Says whether one task could have brought this failure about.
+
+    A server that trips over a task answers 500 or 403, or hangs. A 429, 502, 503 or 504 comes from in front of it.
+    """
     return failure.outcome is not Outcome.THROTTLED and failure.code not in (502, 503, 504) and not _hits_all(failure)
 
 
 def lapses_at(latest: datetime) -> datetime:
-    """A failure that nothing has come after says no more from then on."""
+    """Says when a failure stops counting, if no call has come after it."""
     return latest + LAPSES_AFTER
 
 
 def is_long(streak: Streak) -> bool:
+    """Says whether the failures have lasted long enough to be an outage. Few failures must last longer."""
     enough = streak.failures >= FAILURES_TO_SHOW
     return streak.lasted >= (OUTAGE_AFTER if enough else BEYOND_DOUBT_AFTER)
 
 
 def lone_read_failure(record: TrackRecord, now: datetime) -> Failure | None:
-    """The latest, while such reads go on failing."""
+    """Gives the latest failure of a task that fails while others are answered, unless that has stopped."""
     return record.lone_read if record.lone_read and now - record.lone_read.at <= OUTAGE_AFTER else None
 
 
 def patience(record: TrackRecord, by: Blocker | None, running: int) -> timedelta:
-    """For how long a queue may send nothing before it stands still."""
+    """Says for how long a queue may send nothing before it stands still."""
     if not (running and by in WAITS_FOR_A_PLACE):
         return STANDS_STILL_AFTER
     if not record.job_seconds:
@@ -187,7 +202,7 @@ def patience(record: TrackRecord, by: Blocker | None, running: int) -> timedelta
 
 
 def failed_jobs(record: TrackRecord, survivors: int = 0) -> list[Ending]:
-    """The failures among the latest endings, if they are nearly all."""
+    """Lists the failures among the latest endings, if they are nearly all."""
     judged = _judged_endings(record)
     failed = [ending for ending in judged if ending.failed]
     has_recovered = not any(ending.failed for ending in judged[-SUCCESSES_TO_RECOVER:])
@@ -204,23 +219,31 @@ def is_left_unproven(record: TrackRecord, part: Part, began: datetime) -> bool:
 
 
 def _failing_submits(facts: Facts) -> Fault | None:
-    record, streak = facts.record, facts.record.submits
-    if not streak or streak.outdated or not (facts.submits_are_wanted or facts.now <= lapses_at(streak.latest.at)):
+    streak = facts.record.submits
+    if not streak or streak.outdated:
         return None
-    if not _hits_all(streak.latest):
-        may_be_their_own = may_be_the_tasks_fault(streak.latest)
-        reads_work = facts.last_good_read_at is not None and facts.last_good_read_at >= streak.since
-        accepted = set(record.accepted_workloads)
-        are_untried_workloads = accepted and len(streak.workloads) < FEW and accepted.isdisjoint(streak.workloads)
-        if are_untried_workloads and (may_be_their_own or reads_work):
-            return None
-        if may_be_their_own and len(streak.tasks) < FEW and (reads_work or not is_long(streak)):
-            return None
+    has_lapsed = facts.now > lapses_at(streak.latest.at) and not facts.submits_are_wanted
+    if has_lapsed or _may_be_only_these_submits(streak, facts):
+        return None
     return _fault(Part.SUBMITS, streak, is_outage=is_long(streak))
 
 
+def _may_be_only_these_submits(streak: Streak, facts: Facts) -> bool:
+    """Says whether a few tasks, or a few workloads that were never accepted, could explain the failures."""
+    if _hits_all(streak.latest):
+        return False
+    may_be_their_own = may_be_the_tasks_fault(streak.latest)
+    reads_work = facts.last_good_read_at is not None and facts.last_good_read_at >= streak.since
+    accepted = set(facts.record.accepted_workloads)
+    are_untried_workloads = accepted and len(streak.workloads) < FEW and accepted.isdisjoint(streak.workloads)
+    if are_untried_workloads and (may_be_their_own or reads_work):
+        return True
+    return may_be_their_own and len(streak.tasks) < FEW and (reads_work or not is_long(streak))
+
+
 def _failing_reads(facts: Facts) -> Fault | None:
-    if not (streak := _current(facts.record.reads, facts)) or not (streak.tasks or _is_wide(streak)):
+    streak = _current(facts.record.reads, facts)
+    if streak is None or not (streak.tasks or _is_wide(streak)):
         return None
     is_clear = _is_wide(streak) or _hits_all(streak.latest) or not facts.others_are_unread
     if not is_clear and streak.lasted < BEYOND_DOUBT_AFTER:
@@ -229,16 +252,21 @@ def _failing_reads(facts: Facts) -> Fault | None:
 
 
 def _mostly_unreadable(facts: Facts) -> Fault | None:
-    """Tasks that fail while others are answered have trouble of their own, unless they are most."""
-    failure, are_many = lone_read_failure(facts.record, facts.now), facts.unreadable >= SUSPECTS_TO_BLAME_THE_PROVIDER
-    if failure and facts.unreadable_since and are_many and facts.unreadable > SHARE_OF_AN_OUTAGE * facts.watched:
+    """Finds the fault where most tasks fail to be read while others are answered. Fewer have trouble of their own."""
+    failure = lone_read_failure(facts.record, facts.now)
+    are_many = facts.unreadable >= SUSPECTS_TO_BLAME_THE_PROVIDER
+    are_most = facts.unreadable > SHARE_OF_AN_OUTAGE * facts.watched
+    if failure and facts.unreadable_since and are_many and are_most:
         is_outage = failure.outcome not in NEVER_AN_OUTAGE_IN_PART
         return Fault(Part.READS, failure, facts.unreadable_since, is_outage, facts.unreadable / facts.watched)
     return None
 
 
 def _wrong_reads(facts: Facts) -> Fault | None:
-    """Never an outage, since the provider is there, and a mistyped id gets the same."""
+    """Finds reads that the provider finds fault with.
+
+    They are never an outage, since the provider is there, and a mistyped id gets the same.
+    """
     streak = _current(facts.record.wrong_reads, facts)
     if streak and len(streak.tasks) + len(streak.suspects) >= FEW:
         return _fault(Part.READS, streak, is_outage=False)
@@ -246,6 +274,7 @@ def _wrong_reads(facts: Facts) -> Fault | None:
 
 
 def _current(reads: Streak | None, facts: Facts) -> Streak | None:
+    """Gives the streak, unless it is old and none of its tasks is being read any more."""
     is_read = facts.is_backing_off or facts.reads_are_wanted
     return reads if reads and (is_read or facts.now - reads.latest.at <= CALM_AFTER) else None
 
@@ -256,6 +285,7 @@ def _fault(part: Part, streak: Streak, *, is_outage: bool) -> Fault | None:
 
 
 def _errors(part: Part, rate: ErrorRate, now: datetime) -> Fault | None:
+    """Finds the fault where some calls fail and some work."""
     if not rate.latest or round(rate.failed) < FAILURES_TO_SHOW or rate.share < SHARE_TO_SHOW:
         return None
     is_outage = rate.high_since is not None and rate.latest.at - rate.high_since >= OUTAGE_AFTER
@@ -273,7 +303,7 @@ def _failing_jobs(facts: Facts) -> FailingJobs | None:
 
 
 def _judged_endings(record: TrackRecord) -> list[Ending]:
-    """Those of the last while, or else the last few, however far apart."""
+    """Lists the endings of the last while, or else the last few, however far apart."""
     recent = [ending for ending in record.endings if record.endings[-1].at - ending.at <= JOBS_JUDGED_FOR]
     return max(recent, record.endings[-FEWEST_FAILED_JOBS:], key=len)
 
@@ -291,5 +321,8 @@ def _are_many(reads: Streak) -> bool:
 
 
 def _hits_all(failure: Failure) -> bool:
-    """No task or workload can bring these about. A rejection with no code came from getting a token."""
+    """Says whether no task or workload can have brought this about.
+
+    A rejection with no code came from getting a token.
+    """
     return failure.outcome is Outcome.NO_CONNECTION or (failure.is_about_the_account and failure.code != 403)

@@ -34,7 +34,7 @@ _BLOCKERS = {
 
 
 def grouped(faults: list[Fault]) -> list[tuple[Fault, str]]:
-    """Each with its clause. Submits and reads that fail in the same way share one, under the first."""
+    """Pairs each fault with its clause. Submits and reads that fail in the same way share one, under the first."""
     if len(faults) > 1 and faults[0].failure.is_like(faults[1].failure) and not any(it.share for it in faults):
         return [(faults[0], of_failure(faults[0].failure, "submits and reads"))]
     return [(fault, of_failure(fault.failure, _calls(fault))) for fault in faults]
@@ -51,7 +51,7 @@ def of_jobs(jobs: FailingJobs) -> str:
 
 
 def of_standstill(standstill: Standstill) -> str:
-    """Why the tasks do not go."""
+    """Says why the tasks do not go."""
     if not (running := standstill.running):
         return _BLOCKERS[standstill.by]
     jobs = "1 job that has not ended holds" if running == 1 else f"{running:,} jobs that have not ended hold"
@@ -71,4 +71,5 @@ def sentence(clause: str) -> str:
 def _calls(fault: Fault) -> str:
     if fault.share is None:
         return fault.part
-    return f"{'most' if fault.is_outage or fault.share > SHARE_OF_AN_OUTAGE else 'some'} {fault.part}"
+    are_most = fault.is_outage or fault.share > SHARE_OF_AN_OUTAGE
+    return f"most {fault.part}" if are_most else f"some {fault.part}"

@@ -106,7 +106,7 @@ _BY_HOLD = {
 
 
 def situation(status: Status, flags: Flag) -> Situation:
-    """Of a task that has left the queue for the provider."""
+    """Names the situation of a task that has left the queue for the provider."""
     if status is Status.SUCCEEDED:
         return Situation.SUCCEEDED_WITHOUT_RESULT if Flag.RESULT_MISSING in flags else Situation.SUCCEEDED
     for flag, flagged in _BY_FLAG.items():
@@ -116,6 +116,7 @@ def situation(status: Status, flags: Flag) -> Situation:
 
 
 def situation_in_line(flags: Flag, hold: Hold | None, attempt: int) -> Situation:
+    """Names the situation of a task that waits in the queue."""
     if attempt > 1:  # an earlier attempt may have been billed
         return Situation.RETRY_IN_LINE
     if Flag.START_DELAYED in flags:

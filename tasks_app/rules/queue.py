@@ -31,7 +31,7 @@ def next_in_turn(heads: Sequence[Entry], served: Sequence[str]) -> Entry:
 
 
 def callers_in_turn(callers: Iterable[str], served: Sequence[str]) -> list[str]:
-    """The order of one round."""
+    """Orders the callers for one round, from the one that has gone longest without a turn."""
     return sorted(callers, key=lambda caller: (_recency(served, caller), caller))
 
 

@@ -44,6 +44,7 @@ def calls_allowed(next_slot_at: datetime | None, seconds_apart: float, now: date
 
 
 def after_booking(next_slot_at: datetime | None, seconds_apart: float, calls: int, now: datetime) -> datetime:
+    """Says when the next call may start, once these calls have been made."""
     return max(next_slot_at or now, now) + timedelta(seconds=seconds_apart * calls)
 
 

@@ -45,7 +45,7 @@ class Actor:
 
     @property
     def sees_bodies(self) -> bool:
-        """Inputs and whole replies, which echo prompts."""
+        """Whether the actor may see inputs and whole replies, which echo prompts."""
         return self.role is not Role.SUPPORT
 
     @property

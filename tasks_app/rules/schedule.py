@@ -27,7 +27,10 @@ def wait(profile: Profile, waits_so_far: int) -> float:
 
 
 def jittered_wait(profile: Profile, waits_so_far: int, random: Random, failures: int = 0) -> float:
-    """Each failure in a row after the first doubles the wait. Neither that nor jitter passes `max_delay`."""
+    """Draws the next wait.
+
+    Each failure in a row after the first doubles it. Neither that nor jitter takes it past `max_delay`.
+    """
     usual = wait(profile, waits_so_far)
     cap = max(usual, profile.max_delay)
     middle = _grown(usual, 2, failures - 1, cap) if failures > 1 else usual
@@ -62,7 +65,8 @@ def most_close_reads(profile: Profile, seconds: float) -> int:
     within = math.ceil(math.log1p(seconds * (growth - 1) / start) / math.log(growth))
     if within <= growing:
         return 2 + within
-    return 2 + growing + math.ceil((seconds - start * (growth**growing - 1) / (growth - 1)) / cap)
+    seconds_growing = start * (growth**growing - 1) / (growth - 1)
+    return 2 + growing + math.ceil((seconds - seconds_growing) / cap)
 
 
 def most_follow_up_reads(profile: Profile) -> int:

@@ -10,19 +10,18 @@ from tasks_app.rules.trackrecord import Ending, ErrorRate, Failure, Streak, Trac
 
 _MOST_REMEMBERED = 50
 
-Key = TypeVar("Key")
+Subject = TypeVar("Subject")  # a task's id, or a workload
 
 
 def count(rate: ErrorRate, at: datetime, failure: Failure | None = None) -> None:
     """Adds a call that worked, or one that failed."""
-    if rate.counted_at is None or (seconds := (at - rate.counted_at).total_seconds()) >= 1:
-        kept = math.exp(-seconds / health.FADES_IN) if rate.counted_at else 1
-        rate.calls, rate.failed, rate.counted_at = rate.calls * kept, rate.failed * kept, at
+    _fade(rate, at)
     rate.calls += 1
     if failure:
         if rate.latest and at - rate.latest.at > health.OUTAGE_AFTER:
             rate.high_since = None
-        rate.failed, rate.latest = rate.failed + 1, failure.model_copy()
+        rate.failed += 1
+        rate.latest = failure.model_copy()
         is_high = rate.share > health.SHARE_OF_AN_OUTAGE and rate.failed >= health.FAILURES_OF_AN_OUTAGE
         if is_high and failure.outcome not in health.NEVER_AN_OUTAGE_IN_PART:
             rate.high_since = rate.high_since or at
@@ -30,13 +29,32 @@ def count(rate: ErrorRate, at: datetime, failure: Failure | None = None) -> None
         rate.high_since = None
 
 
+def _fade(rate: ErrorRate, at: datetime) -> None:
+    """Makes the earlier calls count for less, at most once a second."""
+    if rate.counted_at is None:
+        rate.counted_at = at
+    elif (seconds := (at - rate.counted_at).total_seconds()) >= 1:
+        kept = math.exp(-seconds / health.FADES_IN)
+        rate.calls *= kept
+        rate.failed *= kept
+        rate.counted_at = at
+
+
 def note_failed_read(record: TrackRecord, failure: Failure, task: int, *, was_answered: bool, is_first: bool) -> None:
-    """`was_answered`: ever, about this id. `is_first`: the task's last read did not fail."""
-    name = "wrong_reads" if failure.outcome in health.WRONG_REQUESTS else "reads"
-    streak = getattr(record, name)
-    if streak and is_first and failure.at > health.lapses_at(streak.latest.at) and not health.should_back_off(streak):
-        streak = None
-    setattr(record, name, streak := _extended(streak, failure))
+    """Adds a failed read to its streak.
+
+    `was_answered` means that some read of this id has been answered, and `is_first` that the task's last read did not
+    fail.
+    """
+    is_wrong_request = failure.outcome in health.WRONG_REQUESTS
+    earlier = record.wrong_reads if is_wrong_request else record.reads
+    if earlier and is_first and _has_lapsed(earlier, failure.at):
+        earlier = None
+    streak = _extended(earlier, failure)
+    if is_wrong_request:
+        record.wrong_reads = streak
+    else:
+        record.reads = streak
     if was_answered or not health.may_be_the_tasks_fault(failure):
         streak.suspects = [pk for pk in streak.suspects if pk != task]
         streak.tasks = _with(streak.tasks, task)
@@ -47,9 +65,16 @@ def note_failed_read(record: TrackRecord, failure: Failure, task: int, *, was_an
 
 
 def note_reads_work(record: TrackRecord) -> bool:
-    """Returns whether that ends an outage, in which the submits that failed have probably recovered too."""
-    streak, record.reads, record.wrong_reads = record.reads, None, None
-    if not (streak and (health.should_back_off(streak) or (streak.tasks and health.is_long(streak)))):
+    """Ends the streaks of failed reads, and returns whether they were an outage.
+
+    If so, the submits that failed meanwhile have probably recovered too.
+    """
+    streak = record.reads
+    record.reads = record.wrong_reads = None
+    if streak is None:
+        return False
+    was_outage = health.should_back_off(streak) or (streak.tasks and health.is_long(streak))
+    if not was_outage:
         return False
     if health.is_long(streak):
         record.read_errors = ErrorRate()
@@ -61,7 +86,10 @@ def note_reads_work(record: TrackRecord) -> bool:
 def note_failed_submit(
     record: TrackRecord, failure: Failure, task: int, workload: str, sends: int, *, is_first: bool
 ) -> None:
-    """`sends` is the provider's count of them. `is_first`: the task has not been sent before."""
+    """Adds a failed submit to the streak, unless its task or workload is singled out for this very failure.
+
+    `sends` is the provider's count of them. `is_first` means that the task has not been sent before.
+    """
     for own in (record.singled_out_tasks.get(task), record.singled_out_workloads.get(workload)):
         if own and own.is_like(failure) and failure.at - own.at <= health.SINGLED_OUT_FOR:
             own.at = failure.at
@@ -74,7 +102,7 @@ def note_failed_submit(
 
 
 def note_answered_submit(record: TrackRecord, send: int, at: datetime) -> Streak | None:
-    """It was accepted, or turned down for its input. Returns the streak that this ends."""
+    """Notes a submit that was accepted, or turned down for its input. Returns the streak that this ends."""
     record.queue_moved_at = at
     count(record.submit_errors, at)
     if not (streak := record.submits) or send <= streak.first_send:
@@ -86,6 +114,7 @@ def note_answered_submit(record: TrackRecord, send: int, at: datetime) -> Streak
 
 
 def note_accepted_submit(record: TrackRecord, task: int, workload: str, send: int, at: datetime) -> None:
+    """Notes an accepted submit, which singles out the tasks and workloads that failed before it."""
     ended = note_answered_submit(record, send, at)
     if ended and ended.latest.outcome is not Outcome.NO_CONNECTION:
         record.singled_out_tasks = _marked(record.singled_out_tasks, ended.tasks, ended.latest)
@@ -97,7 +126,7 @@ def note_accepted_submit(record: TrackRecord, task: int, workload: str, send: in
 
 
 def note_ending(record: TrackRecord, ending: Ending, *, saw_it_start: bool) -> None:
-    """A task counts once, however often it is retried."""
+    """Adds a job's ending. A task counts once, however often it is retried."""
     forgotten_before = ending.at - health.JOBS_FORGOTTEN_AFTER
     others = [other for other in record.endings if other.task != ending.task and other.at > forgotten_before]
     record.endings = [*others, ending][-health.MOST_JOBS_JUDGED :]
@@ -106,17 +135,24 @@ def note_ending(record: TrackRecord, ending: Ending, *, saw_it_start: bool) -> N
         record.job_seconds = [*record.job_seconds, seconds][-health.MOST_JOBS_JUDGED :]
 
 
+def _has_lapsed(reads: Streak, now: datetime) -> bool:
+    return now > health.lapses_at(reads.latest.at) and not health.should_back_off(reads)
+
+
 def _extended(streak: Streak | None, failure: Failure) -> Streak:
     streak = streak or Streak(since=failure.at, latest=failure)
-    streak.latest, streak.failures, streak.outdated = failure, streak.failures + 1, False
+    streak.failures += 1
+    streak.latest, streak.outdated = failure, False
     return streak
 
 
-def _with(items: list[Key], item: Key) -> list[Key]:
-    """No more are kept than it takes to blame the provider."""
+def _with(items: list[Subject], item: Subject) -> list[Subject]:
+    """Adds an item to a streak's list. No more are kept than it takes to blame the provider."""
     return items if item in items or len(items) >= health.SUSPECTS_TO_BLAME_THE_PROVIDER else [*items, item]
 
 
-def _marked(marks: dict[Key, Failure], keys: list[Key], failure: Failure) -> dict[Key, Failure]:
-    current = [(key, own) for key, own in marks.items() if failure.at - own.at <= health.SINGLED_OUT_FOR]
-    return dict([*current, *((key, failure.model_copy()) for key in keys)][-_MOST_REMEMBERED:])
+def _marked(marks: dict[Subject, Failure], subjects: list[Subject], failure: Failure) -> dict[Subject, Failure]:
+    """Singles out these tasks or workloads, and forgets the marks that have grown old."""
+    current = [(subject, own) for subject, own in marks.items() if failure.at - own.at <= health.SINGLED_OUT_FOR]
+    added = [(subject, failure.model_copy()) for subject in subjects]
+    return dict([*current, *added][-_MOST_REMEMBERED:])

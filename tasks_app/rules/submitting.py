@@ -16,7 +16,10 @@ class SubmitOutcome(StrEnum):
 def submit_outcome(
     outcome: Outcome, code: int | None, resend_on: Collection[int], *, repeating_key: bool
 ) -> SubmitOutcome:
-    """`repeating_key`: an earlier send under this idempotency key may have been accepted."""
+    """Decides from a submit's answer whether the provider accepted it.
+
+    `repeating_key` means that an earlier send under this idempotency key may have been accepted.
+    """
     if outcome is Outcome.ACCEPTED:
         return SubmitOutcome.ACCEPTED
     if outcome in (Outcome.NO_CONNECTION, Outcome.KEY_REJECTED, Outcome.THROTTLED) or code in resend_on:
@@ -27,5 +30,8 @@ def submit_outcome(
 
 
 def seconds_to_trust_key(idempotency_ttl: float) -> float:
-    """A little under the provider's memory, since a request takes time to get there."""
+    """Says for how long a resend is safe.
+
+    That is a little less than the provider remembers a key, since a request takes time to get there.
+    """
     return idempotency_ttl - min(idempotency_ttl / 10, 60)

@@ -9,7 +9,7 @@ from tasks_app.rules.statuses import Outcome
 
 
 class Failure(BaseModel):
-    """Of one call."""
+    """How one call failed."""
 
     outcome: Outcome
     code: int | None = None
@@ -41,7 +41,7 @@ class Streak(BaseModel):
 
     @property
     def lasted(self) -> timedelta:
-        """Only time between two failures counts, since nothing is known of the time after the latest."""
+        """The time from the first failure to the latest. Nothing is known of the time after that."""
         return self.latest.at - self.since
 
 
@@ -60,7 +60,7 @@ class ErrorRate(BaseModel):
 
 
 class Ending(BaseModel):
-    """Of one job."""
+    """How one job ended."""
 
     task: int
     failed: bool
@@ -88,7 +88,7 @@ class TrackRecord(BaseModel):
     job_seconds: list[int] = []  # of the latest successes
 
     def move_back(self, step: timedelta) -> None:
-        """When the clock has stepped back."""
+        """Moves every time in the record back, after the clock has stepped back."""
         _move_back(self, step)
 
 

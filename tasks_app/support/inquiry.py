@@ -15,7 +15,10 @@ from tasks_app.tasks.controls import call_for_no_task
 
 
 def ask(actor: Actor, provider_name: str, provider_task_id: str, workload: str = "") -> ParsedReply:
-    """The job may be anyone's, so support learns only how it stands: never its reply, result or error."""
+    """Reads the id once, and returns what the provider says of it.
+
+    The job may be anyone's, so support learns only its status, and never its reply, result or error.
+    """
     actor.require(Role.SUPPORT)
     if not (provider_task_id := typed_id(provider_task_id)):
         raise Invalid({"provider_task_id": "is required"})

@@ -16,7 +16,7 @@ def add_note(actor: Actor, task: Task, text: str) -> None:
 
 @transaction.atomic
 def hand_over(actor: Actor, task: Task, text: str) -> None:
-    """A task that is already waiting keeps its place in the queue, and gains the note."""
+    """Hands the task to the operators with a note. One that they already have keeps its turn, and gains the note."""
     actor.require(Role.SUPPORT)
     HandOver.objects.get_or_create(task=task, defaults={"note": _write(actor, task, Note.Kind.HANDED_OVER, text)})
 

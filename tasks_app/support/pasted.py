@@ -22,12 +22,12 @@ _HEADING = re.compile(
 
 
 def tidied(text: str) -> str:
-    """Without the spaces and quotes around it."""
+    """Strips the spaces and quotes around the text."""
     return storable(trimmed(trimmed(text).strip(_QUOTES)))[: 2 * MAX_ID_LENGTH]
 
 
 def bare(text: str) -> str:
-    """Without the punctuation around it either, unless that is all there is."""
+    """Strips the punctuation around it too, unless that is all there is."""
     return trimmed(tidied(text).strip(_PUNCTUATION)) or tidied(text)
 
 
@@ -60,7 +60,7 @@ def unspaced(text: str) -> str:
 
 
 def guesses(text: str) -> list[str]:
-    """For when nothing has the text as it stands: the text without its spaces, then its id-like words."""
+    """Lists what to try when nothing has the text as it is: the text without its spaces, then its id-like words."""
     if _URL.search(bare(text)):
         return []
     words = sorted(filter(has_digit, _WORD.findall(folded(text))), key=len, reverse=True)[:_MOST_WORDS]
@@ -79,20 +79,31 @@ def lines_of(text: str) -> list[str]:
 
 
 def column(text: str, known: Collection[str] = ()) -> Column:
-    """`known` holds the folded lines that are a whole id or reference, and so neither a heading nor to be split."""
+    """Splits pasted rows into ids, and leaves out a heading and repeats.
+
+    `known` holds the folded lines that are a whole id or reference, and so neither a heading nor to be split.
+    """
     lines = lines_of(text)
     rows = [[line] if folded(tidied(line)) in known else _cells(line) for line in lines]
     heading = ""
-    if rows[1:] and not has_digit(lines[0]) and folded(tidied(lines[0])) not in known:
-        places = [at for at, cell in enumerate(rows[0]) if _HEADING.search(folded(bare(cell)))]
-        if places:
-            heading, width = tidied(lines[0]), len(rows[0])
-            rows = [[row[at] for at in places] if width > 1 and places[-1] < len(row) else row for row in rows[1:]]
+    may_have_heading = len(rows) > 1 and not has_digit(lines[0]) and folded(tidied(lines[0])) not in known
+    if may_have_heading and (id_columns := _id_columns(rows[0])):
+        heading, is_table = tidied(lines[0]), len(rows[0]) > 1
+        rows = [_cells_in(row, id_columns) if is_table else row for row in rows[1:]]
     cells = [entry for row in rows for cell in row if (entry := tidied(cell))]
     entries: dict[str, str] = {}
     for cell in cells:
         entries.setdefault(folded(cell), cell)
     return Column(list(entries.values()), heading, len(cells) - len(entries))
+
+
+def _id_columns(headings: list[str]) -> list[int]:
+    return [at for at, heading in enumerate(headings) if _HEADING.search(folded(bare(heading)))]
+
+
+def _cells_in(row: list[str], columns: list[int]) -> list[str]:
+    """Keeps these columns. A row that is too short for them is kept whole."""
+    return [row[at] for at in columns] if columns[-1] < len(row) else row
 
 
 def _cells(line: str) -> list[str]:

@@ -48,6 +48,7 @@ class Reply:
 
 
 def order_again(chain: Chain, *, handed_over: bool) -> Again:
+    """Decides whether the customer should order again."""
     task, linked = chain.deciding_task, [link.task for link in chain.links]
     if task.status == Status.SUCCEEDED:
         return Again.ASK_FIRST if task.has(Flag.RESULT_MISSING) else Again.NO_NEED
@@ -61,7 +62,9 @@ def order_again(chain: Chain, *, handed_over: bool) -> Again:
 
 
 def replies(task: Task, chain: Chain, again: Again, spots: dict[int, Spot], now: datetime) -> list[Reply]:
-    subject, found = chain.deciding_task, []
+    """Writes the reply in each language."""
+    subject = chain.deciding_task
+    found = []
     for code, name in LANGUAGES.items():
         with translation.override(code):
             outlook = _in_line(subject, spots.get(subject.pk)) if subject.queued_at else _checks(subject, now)
@@ -83,18 +86,24 @@ def _situation(task: Task, subject: Task) -> list[str]:
 
 
 def _in_line(task: Task, spot: Spot | None) -> list[str]:
-    """There is nothing to check on yet. A task from a backup may be running already, so it is given no place."""
+    """Says where a waiting task is in line, and when it may start.
+
+    A task from a backup may be running already, so it is given no position.
+    """
     if spot is None or task.may_be_accepted:
         return []
     said = [gettext("At the moment it is number %(place)d in line.") % {"place": spot.position}]
-    if spot.starts_at and not (task.expires_at and task.expires_at < spot.starts_at):
+    if spot.starts_at and not spot.comes_after(task.expires_at):
         expected = gettext("We expect it to start at about %(time)s UTC on %(date)s.")
         said.append(expected % _written(spot.starts_at + timedelta(minutes=1)))
     return said
 
 
 def _checks(task: Task, now: datetime) -> list[str]:
-    """By the clock and to the minute, so that the reply is still true when it is read."""
+    """Says when the task was last read, and when it will be next.
+
+    Times are by the clock and to the minute, so that the reply is still true when it is read.
+    """
     said = []
     if task.last_read_at:
         said.append(gettext("We last checked on %(date)s at %(time)s UTC.") % _written(task.last_read_at))

@@ -1,4 +1,7 @@
-"""What people and applications do to a task. Each action looks first, then decides under the lock, on the record."""
+"""What people and applications do to a task.
+
+An action first reads the provider if it must. It then decides under the lock, and records the decision.
+"""
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
@@ -87,7 +90,7 @@ def act_within(tx: TaskTransaction, actor: Actor, task: Task, request: ActionReq
 
 
 class _ActionRun:
-    """One action on one task. `seen` is the task as it stood before the lock was taken."""
+    """One action on one task. `seen` is the task as it was before the lock was taken."""
 
     def __init__(self, actor: Actor, seen: Task, request: ActionRequest, held: TaskTransaction | None = None) -> None:
         self.actor, self.seen, self.request, self.held = actor, seen, request, held
@@ -237,7 +240,8 @@ class _ActionRun:
         fresh = FreshRead()
         call = PlannedCall.about(self.seen, self.account, CallKind.READ, cause, provider_task_id)
         try:
-            fresh.results.append(result := self._call(call))
+            result = self._call(call)
+            fresh.results.append(result)
             if fetch := result.fetch:
                 fresh.results.append(self._call(fetch))
         except Refused as refused:

@@ -10,7 +10,7 @@ from django.utils.crypto import salted_hmac
 
 
 def seed_of_request(caller: str, idempotency_key: str, request_digest: str) -> uuid.UUID:
-    """For a task that its caller has named with an Idempotency-Key. Any other gets a random seed."""
+    """Derives the seed of a task that its caller has named with an Idempotency-Key. Any other gets a random one."""
     return _derived("request", caller, idempotency_key, request_digest)
 
 
@@ -19,11 +19,11 @@ def seed_of_resubmit(seed: uuid.UUID, input_text: str) -> uuid.UUID:
 
 
 def key_of(seed: uuid.UUID | None, attempt: int) -> str:
-    """A task that was stored without a seed gets random keys."""
+    """Derives an attempt's idempotency key. A task that was stored without a seed gets random ones."""
     return str(_derived("attempt", str(seed), str(attempt)) if seed else uuid.uuid4())
 
 
 def _derived(purpose: str, *parts: str) -> uuid.UUID:
-    """Depends on the installation's secret key too. It has the form of a random UUID, which some APIs ask for."""
+    """Hashes the parts with the installation's secret key, into the form of a random UUID, which some APIs ask for."""
     digest = salted_hmac(f"longwatch.key.{purpose}", "\0".join(parts), algorithm="sha256").digest()
     return uuid.UUID(bytes=digest[:16], version=4)

@@ -17,19 +17,19 @@ from tasks_app.tasks.transaction import open_transaction
 
 LONGEST_WAIT = 15
 _LONGEST_WAIT_IN_BACKGROUND = 300
-_LOOK_AGAIN = 0.05
+_BETWEEN_TRIES = 0.05
 _POLLERS_HEAD_START = timedelta(seconds=1)  # to take its slot, so that people are not kept waiting by a dead one
 _ONE_TICK = timedelta(seconds=0.25)
 
 
 def calls_in_flight(provider_id: int, now: datetime) -> int:
     leases = Task.objects.filter(provider_id=provider_id, lease_until__gt=now)
-    return leases.count() + _turns(provider_id, now).filter(started=True).count()
+    return leases.count() + _live_slots(provider_id, now).filter(started=True).count()
 
 
-def place_for_a_person(state: ProviderState, now: datetime) -> int:
+def calls_left_for_a_person(state: ProviderState, now: datetime) -> int:
     """How many of `max_concurrency` the poller leaves free: one, if a person is waiting and it is their turn."""
-    return int(not state.pollers_turn and _turns(state.pk, now).filter(started=False).exists())
+    return int(not state.pollers_turn and _live_slots(state.pk, now).filter(started=False).exists())
 
 
 def spacing(state: ProviderState, now: datetime) -> float:
@@ -41,25 +41,27 @@ def call_slot(
     account: Account, timeout: float, not_before: datetime | None = None, *, background: bool
 ) -> Iterator[None]:
     """Waits until the call may be made, or raises Refused("held_back") if that would take too long."""
-    slot = rules.spacing(account.definition.requests_per_minute, None, clock.now())
+    seconds_apart = rules.spacing(account.definition.requests_per_minute, None, clock.now())
     # Under a very low rate limit the poller has always just taken a slot, so a person must be let wait for the next.
-    patience = _LONGEST_WAIT_IN_BACKGROUND if background else max(LONGEST_WAIT, min(slot, 60))
+    patience = _LONGEST_WAIT_IN_BACKGROUND if background else max(LONGEST_WAIT, min(seconds_apart, 60))
     give_up_at = clock.now() + timedelta(seconds=patience)
     if not_before and not_before <= give_up_at:
-        _sleep_until(not_before)  # before taking a place, or one task's wait would hold up the whole provider
+        _sleep_until(not_before)  # before taking a slot, or one task's wait would hold up the whole provider
     mine = CallSlot(provider_id=account.provider_id)
     try:
         while (start := _try_to_start(mine, account, timeout, not_before, give_up_at)) is None:
-            time.sleep(_LOOK_AGAIN)
+            time.sleep(_BETWEEN_TRIES)
         _sleep_until(start)
         yield
     finally:
-        CallSlot.objects.filter(Q(pk=mine.pk) | Q(provider_id=account.provider_id, expires_at__lt=clock.now())).delete()
+        left_behind = Q(provider_id=account.provider_id, expires_at__lt=clock.now())
+        CallSlot.objects.filter(Q(pk=mine.pk) | left_behind).delete()
 
 
 def _try_to_start(
     mine: CallSlot, account: Account, timeout: float, not_before: datetime | None, give_up_at: datetime
 ) -> datetime | None:
+    """Takes the slot and returns when the call may start, or else joins those who wait and returns None."""
     with open_transaction([account.provider_id]) as tx:
         state, now = tx.states[account.provider_id], tx.now
         seconds_apart = spacing(state, now)
@@ -71,11 +73,11 @@ def _try_to_start(
         # Slots are taken one at a time, or a few people in a loop would book all those to come.
         is_early = start > asked + max(timedelta(seconds=seconds_apart), _ONE_TICK)
         if is_full or is_early or _someone_came_first(mine, now) or _is_pollers_turn(state, now, seconds_apart):
-            if mine.pk is None or mine.expires_at < _soon(-LEASE_GRACE / 2):
-                mine.expires_at = _soon(0)
+            if mine.pk is None or mine.expires_at < _expiry_in(-LEASE_GRACE / 2):
+                mine.expires_at = _expiry_in(0)
                 mine.save()
             return None
-        mine.started, mine.expires_at = True, _soon((start - now).total_seconds() + timeout)
+        mine.started, mine.expires_at = True, _expiry_in((start - now).total_seconds() + timeout)
         mine.save()
         state.pollers_turn = True
         if seconds_apart:
@@ -93,17 +95,18 @@ def _held_back(now: datetime, asked: datetime, start: datetime) -> Refused:
 
 
 def _someone_came_first(mine: CallSlot, now: datetime) -> bool:
-    waiting = _turns(mine.provider_id, now).filter(started=False)
+    waiting = _live_slots(mine.provider_id, now).filter(started=False)
     return (waiting.filter(pk__lt=mine.pk) if mine.pk else waiting).exists()
 
 
 def _is_pollers_turn(state: ProviderState, now: datetime, seconds_apart: float) -> bool:
-    """While calls are short, the poller makes one between any two of people's."""
+    """Says whether the poller goes next. While calls are short, it makes one between any two of people's."""
     if not state.pollers_turn:
         return False
     if state.was_full_lately(now):
         return True
-    if not seconds_apart or now > (slot := state.next_slot_at or now) + _POLLERS_HEAD_START:
+    slot = state.next_slot_at or now
+    if not seconds_apart or now > slot + _POLLERS_HEAD_START:
         return False
     by = max(slot, now)
     sends_wait = state.queue_due_at and state.queue_due_at <= by and not state.submits_paused
@@ -111,7 +114,7 @@ def _is_pollers_turn(state: ProviderState, now: datetime, seconds_apart: float) 
     return bool(sends_wait) or (not state.reads_paused and reads.exclude(phase=Phase.WAITING).exists())
 
 
-def _turns(provider_id: int, now: datetime) -> QuerySet[CallSlot]:
+def _live_slots(provider_id: int, now: datetime) -> QuerySet[CallSlot]:
     return CallSlot.objects.filter(provider_id=provider_id, expires_at__gt=now)
 
 
@@ -120,5 +123,5 @@ def _sleep_until(moment: datetime) -> None:
         time.sleep(seconds)
 
 
-def _soon(seconds: float) -> datetime:
+def _expiry_in(seconds: float) -> datetime:
     return clock.now() + timedelta(seconds=seconds + LEASE_GRACE)

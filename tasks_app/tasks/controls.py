@@ -21,7 +21,10 @@ _BATCH = 200
 
 
 def set_paused(actor: Actor, provider: Provider, *, submits: bool | None = None, reads: bool | None = None) -> None:
-    """None leaves that kind of call as it is. A pause holds the poller's calls, not a person's."""
+    """Pauses or resumes a provider's submits and reads.
+
+    None leaves that kind of call as it is. A pause holds the poller's calls, not a person's.
+    """
     actor.require(Role.OPERATOR)
     with open_transaction([provider.pk]) as tx:
         state = tx.states[provider.pk]
@@ -37,7 +40,7 @@ def set_paused(actor: Actor, provider: Provider, *, submits: bool | None = None,
 
 
 def try_again_now(provider: Provider) -> None:
-    """After a repair, such as a new key: stop backing off, and repeat the failed calls without their wait."""
+    """Stops backing off and repeats the failed calls without their wait, after a repair such as a new key."""
     with open_transaction([provider.pk]) as tx:
         state = tx.states[provider.pk]
         provider_health.note_repair(state, tx.now)
@@ -45,21 +48,24 @@ def try_again_now(provider: Provider) -> None:
 
 
 def can_hurry(blocked: Blocked | None, state: ProviderState, now: datetime) -> bool:
-    """Only a wait of our own choosing is cut short, never one that the provider has asked for."""
+    """Says whether a person may cut this wait short: never one that the provider has asked for."""
     if blocked is None or blocked.until is None or blocked.until <= now or state.stop(now, submits=True):
         return False
     return not blocked.asked and blocked.until in state.admission.next_tries()
 
 
 def try_one_now(actor: Actor, provider: Provider, planned_at: datetime) -> None:
-    """`planned_at` is the try that the person saw, so that a second click or a stale page sends no second task."""
+    """Brings the queue's next try forward.
+
+    `planned_at` is the try that the person saw, so that a second click or a stale page sends no second task.
+    """
     actor.require(Role.OPERATOR)
     with open_transaction([provider.pk]) as tx:
-        state, admission = tx.states[provider.pk], tx.states[provider.pk].admission
-        waits = [it.blocked for it in (admission.everywhere, *admission.setbacks.values()) if it]
-        if not any(it and it.until == planned_at and can_hurry(it, state, tx.now) for it in waits):
+        state = tx.states[provider.pk]
+        seen = [wait for wait in state.admission.waits() if wait.until == planned_at]
+        if not any(can_hurry(wait, state, tx.now) for wait in seen):
             raise Refused("superseded", "Nothing was sent, because the queue has changed since that page was shown.")
-        admission.repaired(tx.now)
+        state.admission.repaired(tx.now)
         state.wake_queue(tx.now)
         AuditEntry.record(actor, "provider.queue_tried", provider.name, "The next try was brought forward.")
 
@@ -81,7 +87,10 @@ def move_tasks(actor: Actor, tasks: QuerySet[Task], version: ProfileVersion) -> 
 
 
 def hint(provider: Provider, provider_task_id: str) -> None:
-    """A provider's callback named this id. Repeats and unknown ids take no lock."""
+    """Brings forward the read of the task that a provider's callback has named.
+
+    Repeats and unknown ids take no lock.
+    """
     named = Task.objects.holding(provider.pk, provider_task_id).filter(provider_task_id=provider_task_id)
     if manual.open_to_hints(named).exists():
         with open_transaction([provider.pk]) as tx:
@@ -90,7 +99,7 @@ def hint(provider: Provider, provider_task_id: str) -> None:
 
 
 def take_over_from(dead_worker: str) -> None:
-    """Ends the leases of a worker that is known to be dead, so that its calls need not wait for them to run out."""
+    """Ends the leases of a poller that is known to be dead, so that nobody waits for them to run out."""
     leased = Task.objects.filter(lease_until__isnull=False, lease_holder=dead_worker)
     for provider_id in set(leased.values_list("provider_id", flat=True)):
         try:

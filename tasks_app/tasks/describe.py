@@ -1,10 +1,11 @@
-"""Where a task stands, for showing: the gate's answers and the customer's sentence. Load tasks `with_context()`."""
+"""What is shown of a task: the gate's answers and the customer's sentence. Load tasks `with_context()`."""
 
 from dataclasses import dataclass
 from datetime import datetime
 
 from tasks_app.models import ProviderState, Task, clock
 from tasks_app.providers.account import definition_of
+from tasks_app.providers.definition import Definition
 from tasks_app.rules import gate, messages
 from tasks_app.rules.admission import Blocked, Blocker
 from tasks_app.rules.phase import UNACCEPTED, Phase
@@ -25,7 +26,6 @@ class Button:
 
 def facts_of(task: Task, now: datetime) -> gate.Facts:
     definition = definition_of(task.provider)
-    cancel = definition.cancel
     return gate.Facts(
         status=Status(task.status),
         flags=Flag(task.flags),
@@ -43,16 +43,19 @@ def facts_of(task: Task, now: datetime) -> gate.Facts:
         retries_in_place=bool(
             definition.retry and (task.provider_task_id or task.retries_id) and not task.id_reused_at
         ),
-        cancellable_while=(
-            None
-            if cancel is None
-            else frozenset(map(Status, Status if cancel.only_while is None else cancel.only_while))
-        ),
+        cancellable_while=_cancellable_while(definition),
         in_queue=task.queued_at is not None,
         id_reused=task.id_reused_at is not None,
         archived=task.provider.archived_at is not None,
         erased=task.erased_at is not None,
     )
+
+
+def _cancellable_while(definition: Definition) -> frozenset[Status] | None:
+    if definition.cancel is None:
+        return None
+    only_while = definition.cancel.only_while
+    return frozenset(Status) if only_while is None else frozenset(map(Status, only_while))
 
 
 def buttons(task: Task, actor: Actor) -> dict[Action, Button]:
@@ -65,7 +68,8 @@ def button(task: Task, actor: Actor, action: Action) -> Button:
 
 
 def _button(action: Action, facts: gate.Facts, actor: Actor) -> Button:
-    if refused := gate.refusal(action, facts) or (None if actor.may(action) else too_low(LEAST_ROLE[action])):
+    forbidden = None if actor.may(action) else too_low(LEAST_ROLE[action])
+    if refused := gate.refusal(action, facts) or forbidden:
         return Button(allowed=False, code=refused.code, reason=refused.message)
     return Button(
         allowed=True,
@@ -76,7 +80,10 @@ def _button(action: Action, facts: gate.Facts, actor: Actor) -> Button:
 
 
 def is_waiting(task: Task) -> bool:
-    """Also right for a task as an event shows it, which has the status of then and the phase of now."""
+    """Says whether the task is in the queue.
+
+    It is also right for a task as an event shows it, which has the status of then and the phase of now.
+    """
     return task.phase == Phase.WAITING and task.status == Status.PENDING and not task.provider_task_id
 
 
@@ -119,7 +126,8 @@ def hold_of(task: Task) -> Hold | None:
         return found.hold if (found := blocked(task)) else None
     if task.due_at is None or task.lease_until:
         return None
-    now, state, submits = clock.now(), task.provider.state, task.phase in UNACCEPTED
+    now, state = clock.now(), task.provider.state
+    submits = task.phase in UNACCEPTED
     return state.hold(now, submits=submits) if task.due_at <= now else state.stop(now, submits=submits)
 
 
@@ -131,19 +139,19 @@ def situation_of(task: Task) -> messages.Situation:
         return messages.expired_unsent(task.attempt)
     if status is Status.PENDING and Flag.START_DELAYED in flags and not task.may_be_accepted:
         return messages.situation_in_line(flags, None, task.attempt)  # in an event, or during one more try
-    if in_an_outage(task):  # only probes are sent, so its own reads may never fail often enough to flag it
+    if in_an_outage(task):  # only outage checks are made, so its own reads may never flag it
         flags |= Flag.READ_FAILING
     return messages.situation(status, flags)
 
 
 def expired_unsent(task: Task) -> bool:
-    """A retry call that was never accepted leaves the id of the attempt before."""
+    """Says whether the task expired in the queue. A retry call that was never accepted leaves the earlier id."""
     never_accepted = not task.provider_task_id or (task.retries_id and not task.accepted_at)
     return task.status == Status.EXPIRED and bool(never_accepted)
 
 
 def in_an_outage(task: Task) -> bool:
-    """It is at the provider, and we are backing off from that."""
+    """Says whether the task is being watched at a provider that we are backing off from."""
     watched = task.provider_task_id and task.due_at and not task.attempt_has_ended
     return bool(watched and task.provider.state.backing_off_since)
 

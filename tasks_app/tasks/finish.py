@@ -139,8 +139,8 @@ def stop_waiting_for_a_result_if_due(tx: TaskTransaction, task: Task, at: dateti
     """Lets a task succeed with the flag `result_missing`, once its grace is over."""
     grace_ends = result_grace_ends(task)
     # A failed read may be the first after a long stop, so it takes several to give up.
-    has_looked = task.failed_reads == 0 or task.failed_reads >= FAILED_READS_TO_FLAG
-    if grace_ends and at >= grace_ends and has_looked:
+    has_tried_enough = task.failed_reads == 0 or task.failed_reads >= FAILED_READS_TO_FLAG
+    if grace_ends and at >= grace_ends and has_tried_enough:
         _succeed(tx, task, at)
         task.set_flag(Flag.RESULT_MISSING)
 

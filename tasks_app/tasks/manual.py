@@ -23,7 +23,7 @@ def abandon(tx: TaskTransaction, task: Task) -> None:
 
 
 def cancel_unsent(tx: TaskTransaction, task: Task) -> None:
-    """For a task that has nothing running at the provider."""
+    """Cancels a task that has nothing running at the provider."""
     task.cancel_requested_at = tx.now
     if not task.retry_due:
         task.clear_error()
@@ -37,7 +37,7 @@ def heed_retry_after(task: Task, until: datetime | None) -> None:
 
 
 def await_cancellation(tx: TaskTransaction, task: Task) -> None:
-    """After a cancel call that the provider has taken, or may have."""
+    """Watches the task closely, after a cancel call that the provider has taken or may have."""
     task.cancel_requested_at = tx.now
     if not task.terminal:
         timers.watch_closely(task, tx.now, task.profile.deadline)
@@ -65,7 +65,10 @@ def link_resubmission(tx: TaskTransaction, task: Task, successor: Task) -> None:
 
 
 def move_to_profile(tx: TaskTransaction, task: Task, version: ProfileVersion) -> None:
-    """The deadline is counted anew from acceptance. If that instant has passed, one last read comes first."""
+    """Puts the task under another profile, and counts its deadline anew from acceptance.
+
+    If that deadline has passed, one last read comes before the flag.
+    """
     task.profile_version = version
     if task.current_phase is Phase.WAITING:
         waiting.set_alarm(tx, task)
@@ -84,26 +87,29 @@ def move_to_profile(tx: TaskTransaction, task: Task, version: ProfileVersion) ->
 
 
 def open_to_hints(tasks: QuerySet[Task]) -> QuerySet[Task]:
+    """Keeps the tasks whose read a callback may bring forward."""
     unhinted = tasks.filter(hinted=False, retry_due=False, hints__lt=schedule.MAX_HINTS)
     return unhinted.filter(erased_at=None, id_reused_at=None).exclude(status=Status.SUCCEEDED)
 
 
 def hint(tx: TaskTransaction, task: Task) -> None:
-    """A callback brings the next read forward, within bounds. It is never believed."""
-    soonest = after(task.last_read_at, schedule.HINT_GAP) if task.hints and task.last_read_at else tx.now
+    """Brings the next read forward for a callback, within bounds. What a callback says is never believed."""
+    soonest = tx.now
+    if task.hints and task.last_read_at:
+        soonest = max(after(task.last_read_at, schedule.HINT_GAP), tx.now)
     task.hinted, task.hints = True, task.hints + 1
-    timers.set_due(task, min(max(soonest, tx.now), task.due_at or max(soonest, tx.now)))
+    timers.set_due(task, min(soonest, task.due_at or soonest))
 
 
 def hurry_after_repair(provider_id: int, now: datetime) -> None:
-    """Bring forward the calls that were backing off, once a key or a definition has been replaced."""
+    """Brings forward the calls that were backing off, once a key or a definition has been replaced."""
     resting = Task.objects.filter(provider_id=provider_id, due_at__gt=now, retry_due=False)
     troubled = Q(phase__in=UNACCEPTED) | Q(failed_reads__gt=0)
     resting.filter(troubled).exclude(quiet_until__gt=now).update(due_at=now)
 
 
 def expire_leases(tx: TaskTransaction, tasks: Iterable[Task]) -> None:
-    """For the tasks of a worker that is known to be dead, so that nobody waits for its leases to run out."""
+    """Writes off the calls of a worker that is known to be dead, so that nobody waits for its leases to run out."""
     for task in tasks:
         if task.sending and not task.terminal:
             submit.sound_alarm(tx, task)

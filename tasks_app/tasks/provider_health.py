@@ -19,7 +19,7 @@ _SAME_MOMENT = timedelta(seconds=1)  # as an outage begins, the last good replie
 
 
 def note_call(state: ProviderState, task: Task, result: CallResult) -> None:
-    """Call this before the report changes the task."""
+    """Adds a call to its provider's track record. Call it before the result changes the task."""
     outcome = result.parsed.outcome
     if outcome is Outcome.INTERRUPTED:
         return
@@ -36,33 +36,37 @@ def note_call(state: ProviderState, task: Task, result: CallResult) -> None:
 
 
 def note_ending(state: ProviderState, task: Task, status: Status, at: datetime) -> None:
-    """Call this before the task changes. A watched id that had already ended says nothing of the present."""
+    """Adds a job's ending to its provider's track record. Call it before the task changes.
+
+    A watched id that had already ended is left out, since it says nothing of the present.
+    """
     is_outcome = status in (Status.SUCCEEDED, Status.FAILED, Status.EXPIRED) and not task.cancel_requested_at
-    if is_outcome and task.accepted_at and not task.attempt_has_ended and (task.sends or task.unfinished_at):
+    was_seen_unfinished = task.sends or task.unfinished_at
+    if is_outcome and was_seen_unfinished and task.accepted_at and not task.attempt_has_ended:
         ending = Ending(task=task.pk, failed=status is not Status.SUCCEEDED, accepted_at=task.accepted_at, at=at)
         scorekeeping.note_ending(state.track_record, ending, saw_it_start=task.sends > 0)
 
 
 def note_repair(state: ProviderState, now: datetime) -> None:
-    """After a new key or definition."""
+    """Gives the provider a fresh start, after a new key or definition."""
     resume(state, now)
     _try_submits_afresh(state, now)
 
 
 def note_submits_resumed(state: ProviderState, now: datetime) -> None:
-    """The end of a pause is a person's word that the trouble is over."""
+    """Gives submits a fresh start. The end of a pause is a person's word that the trouble is over."""
     state.track_record.queue_moved_at, state.track_record.endings = now, []
     _try_submits_afresh(state, now)
 
 
 def slow_down(state: ProviderState, result: CallResult) -> None:
-    """After a 429."""
+    """Holds the provider's calls after a 429, for as long as it asks."""
     until = result.retry_after or result.returned_at + timedelta(seconds=PAUSE_AFTER_BARE_429)
     state.blocked_until = state.resumed_at = max(until, state.blocked_until or until)
 
 
 def resume(state: ProviderState, now: datetime) -> None:
-    """End the run of failed reads, and the backing off if it had come to that."""
+    """Ends the streak of failed reads, and the backing off if it had come to that."""
     if scorekeeping.note_reads_work(state.track_record) or state.backing_off_since:
         state.admission.repaired(now)
         state.wake_queue(now)
@@ -73,7 +77,10 @@ def resume(state: ProviderState, now: datetime) -> None:
 
 
 def follow_clock(state: ProviderState, step: timedelta, now: datetime) -> None:
-    """After a step back. The tallies of minutes still to come would be counted again when those come."""
+    """Moves the track record back with the clock.
+
+    The tallies of minutes still to come are dropped, or they would be counted again when those come.
+    """
     state.track_record.move_back(step)
     CallTally.objects.filter(provider_id=state.pk, minute__gt=CallTally.minute_of(now)).delete()
 
@@ -130,12 +137,15 @@ def _note_submit(state: ProviderState, task: Task, result: CallResult) -> None:
 
 
 def _says_it_is_full(state: ProviderState, result: CallResult) -> bool:
-    """A server error in `resend_on` can mean full or down. It is taken for full while jobs of ours run there."""
+    """Says whether a refusal means only that the provider has no room.
+
+    A server error in `resend_on` can mean full or down. It is taken for full while jobs of ours run there.
+    """
     outcome = result.parsed.outcome
     if outcome is Outcome.KEY_REJECTED or result.parsed.code not in result.call.account.definition.resend_on:
         return outcome is Outcome.THROTTLED
-    running = Task.objects.filter(provider_id=state.pk).holding_places(result.returned_at)
-    return outcome is not Outcome.SERVER_ERROR or running.exclude(provider_task_id="").exists()
+    running = Task.objects.filter(provider_id=state.pk).running_jobs(result.returned_at)
+    return outcome is not Outcome.SERVER_ERROR or running.exists()
 
 
 def _has_lapsed(state: ProviderState, task: Task, now: datetime) -> bool:
@@ -143,7 +153,8 @@ def _has_lapsed(state: ProviderState, task: Task, now: datetime) -> bool:
     if not (streak := state.track_record.submits):
         return False
     lapsed_at = rules.lapses_at(streak.latest.at)
-    return (task.queued_at or task.first_sent_at or now) > lapsed_at and not has_waited_since(state, lapsed_at)
+    wanted_since = task.queued_at or task.first_sent_at or now
+    return wanted_since > lapsed_at and not has_waited_since(state, lapsed_at)
 
 
 def _try_submits_afresh(state: ProviderState, now: datetime) -> None:

@@ -281,14 +281,17 @@ def _next_on_schedule(tx: TaskTransaction, task: Task, now: datetime) -> datetim
 
 
 def _next_close_read(tx: TaskTransaction, task: Task, now: datetime) -> datetime:
-    """After the schedule's wait, or sooner where a read must be made at some moment."""
+    """Plans a read after the schedule's wait, or sooner where one must be made at some moment."""
     seconds = _close_wait(tx, task, task.waits)
     moments = (task.close_until, task.alarm_at, finish.result_grace_ends(task), task.ending_stands_at)
     return min(after(now, seconds), *(moment for moment in moments if moment and moment > now))
 
 
 def _close_wait(tx: TaskTransaction, task: Task, waits_so_far: int) -> float:
-    """The schedule's wait. While the queue waits for the rate limit, its quick early reads would only cost submits."""
+    """Draws the schedule's wait.
+
+    It is longer while the queue waits for the rate limit, since quick early reads would only cost submits.
+    """
     seconds = schedule.jittered_wait(task.profile, waits_so_far, tx.random, task.failed_reads)
     state = tx.state_of(task)
     calls_are_short = state.queue_due_at and state.admission.limited_by is Blocker.RATE_LIMIT

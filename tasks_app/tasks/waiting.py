@@ -45,11 +45,13 @@ def take_turn(tx: TaskTransaction, task: Task) -> None:
     state.admission.served = queue.after_turn(state.admission.served, entry)
 
 
-def entry_of(state: ProviderState, task_id: int, caller: str, workload: str) -> queue.Entry:
+def entry_of(state: ProviderState, task_id: int, caller: str, spelling: str) -> queue.Entry:
+    """Describes a waiting task to `rules.queue`. A workload that is being refused counts as having a cap."""
     definition = definition_of(state.provider)
-    key = definition.workload_key(workload)
-    unstated_cap = [key] if key in state.admission.setbacks else []
-    return queue.Entry(task_id, caller, key, " ".join(definition.caps_on(key) or unstated_cap))
+    workload = definition.workload_key(spelling)
+    unstated_cap = [workload] if workload in state.admission.setbacks else []
+    scarce_places = " ".join(definition.caps_on(workload) or unstated_cap)
+    return queue.Entry(task_id, caller, workload, scarce_places)
 
 
 def note_accepted(tx: TaskTransaction, task: Task, observation: Observation) -> None:
@@ -132,6 +134,7 @@ def time_out(
 
 
 def _is_rejected_alone(tx: TaskTransaction, task: Task, setback: WorkloadSetback) -> bool:
+    """Says whether the task has had 401, 402 or 403 for its whole deadline, while others were accepted."""
     if task.rejected_since is None or task.may_be_accepted:
         return False
     others_are_accepted = max(task.overtaken, setback.overtaken) >= SINGLED_OUT_AT
@@ -140,6 +143,7 @@ def _is_rejected_alone(tx: TaskTransaction, task: Task, setback: WorkloadSetback
 
 
 def _remember_refusal(setback: WorkloadSetback, task: Task, observation: Observation, body: Payload | None) -> None:
+    """Keeps the refusal for the workload's tasks that expire without a try of their own."""
     text = body.text if body and len(body.text) <= _LONGEST_COMMON_REPLY else ""
     reply_digest = hashlib.sha256(text.encode()).hexdigest()
     input_digest = Payload.digest_in(task.input_id) if task.input_id else ""

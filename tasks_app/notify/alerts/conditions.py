@@ -134,7 +134,7 @@ def _flags(healths: dict[Provider, Health], now: datetime) -> Iterator[Condition
     """Yields a condition for each provider and flag that has tasks in need of attention."""
     providers = {provider.pk: provider for provider in healths}
     counts: dict[tuple[int, str], int] = defaultdict(int)
-    for flags, provider_id, count in attention.in_doubt(now).values_list("flags", "provider_id").annotate(Count("pk")):
+    for flags, provider_id, count in attention.flagged(now).values_list("flags", "provider_id").annotate(Count("pk")):
         for name in flag_names(flags & ~Flag.START_DELAYED.value):
             counts[provider_id, name] += count
     for (provider_id, name), count in counts.items():

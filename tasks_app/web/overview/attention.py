@@ -7,7 +7,7 @@ from typing import Any
 from django.db.models import Count, Min, TextField, Value
 from django.db.models.functions import Coalesce
 
-from tasks_app.health.attention import among, ended_badly, in_doubt, stalled
+from tasks_app.health.attention import among, ended_badly, flagged, stalled
 from tasks_app.models import Task
 from tasks_app.rules.statuses import ErrorKind, Status, flag_names
 from tasks_app.web.overview.health import ProviderRow
@@ -55,7 +55,7 @@ class Attention:
 
 def attention(providers: list[ProviderRow], now: datetime) -> Attention:
     rows = (
-        Task.objects.filter(among([in_doubt(now), ended_badly(now)]))
+        Task.objects.filter(among([flagged(now), ended_badly(now)]))
         .values(
             "provider__name",
             "status",
@@ -97,5 +97,6 @@ def _group(row: dict[str, Any]) -> Group:
         error_code=code,
         without=",".join(name for name, text in (("raw_status", word), ("error_code", code)) if not text),
     )
-    step = next((_NEXT_STEPS[cause] for cause in (*flags, row["status"], row["kind"]) if cause in _NEXT_STEPS), "")
+    causes = (*flags, row["status"], row["kind"])
+    step = next((_NEXT_STEPS[cause] for cause in causes if cause in _NEXT_STEPS), "")
     return Group(row["provider__name"], row["count"], step, url, row["since"], row["status"], flags, word, code)

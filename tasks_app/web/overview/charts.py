@@ -56,12 +56,13 @@ class Step:
 
 
 def fitting_span(now: datetime) -> str:
-    """A day, or less while the installation is younger than that."""
+    """Chooses the span to show at first: a day, or less while the installation is younger than that."""
     first = Task.objects.order_by("created_at").values_list("created_at", flat=True).first() or now
     return next((name for name in ("5m", "15m", "1h") if now - first < SPANS[name].length), "24h")
 
 
 def measure(span: Span, now: datetime, provider_id: int | None) -> list[Step]:
+    """Counts the endings in each step of the span, and samples how long the successes took."""
     last = int(now.timestamp() // span.step) + 1
     edges = [datetime.fromtimestamp(edge * span.step, UTC) for edge in range(last - span.steps, last + 1)]
     tasks = Task.objects.all()

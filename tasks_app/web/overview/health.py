@@ -87,9 +87,9 @@ class ProviderRow:
         for fault, why in healthwords.grouped(self.health.faults):
             side = US if fault.failure.outcome in _OUR_FAILURES else THEM
             since = fault.since if fault.is_outage or fault.share is None else None
-            yield Verdict(*self._look(fault), side, why, since, self._in_flight())
+            yield Verdict(*self._label_tone_and_icon(fault), side, why, since, self._in_flight())
 
-    def _look(self, fault: Fault) -> tuple[str, str, str]:
+    def _label_tone_and_icon(self, fault: Fault) -> tuple[str, str, str]:
         if fault.failure.is_for_credit:
             return "Out of credit", "bad", "coin"
         if fault.failure.is_about_the_account:
@@ -107,7 +107,9 @@ class ProviderRow:
             yield Verdict("Jobs failing", "bad", "x-circle", THEM, why, None, link, offers_pause=may_pause)
 
     def _standstill(self, standstill: Standstill) -> Verdict:
-        name, still_for = self.provider.name, spoken((self.now - standstill.since).total_seconds() // 60 * 60)
+        name = self.provider.name
+        whole_minutes = (self.now - standstill.since).total_seconds() // 60
+        still_for = spoken(whole_minutes * 60)
         which = "some workloads have" if standstill.workloads else "the queue has"
         why = f"{which} not moved for {still_for}, because {healthwords.of_standstill(standstill)}"
         link = Link(f"{standstill.waiting:,} waiting", tasks_url(provider=name, attention="stalled", status="pending"))
@@ -154,13 +156,13 @@ class ProviderRow:
 
 
 def troubles(rows: list[ProviderRow]) -> list[tuple[Provider, Verdict]]:
-    """Of every provider, the worst first."""
+    """Lists what is wrong at every provider, the worst first."""
     found = [(row.provider, verdict) for row in rows for verdict in row.verdicts if verdict.side]
     return sorted(found, key=lambda trouble: _TONES.index(trouble[1].tone))
 
 
 def providers_health(now: datetime) -> list[ProviderRow]:
-    """An archived provider is left out once nothing of its own is in flight."""
+    """Makes each provider's row. An archived provider is left out once nothing of its own is in flight."""
     providers = Provider.objects.select_related("state").order_by("name")
     healths = {provider.pk: ProviderRow(provider, now) for provider in providers}
     unfinished = Task.objects.filter(status__in=UNFINISHED).values_list("status", "provider_id")

@@ -1,3 +1,5 @@
+"""The overview page, and its button that pauses a provider."""
+
 from typing import Any
 
 from django.contrib import messages
@@ -63,7 +65,7 @@ def home(request: HttpRequest, actor: Actor) -> HttpResponse:
 @requires(Role.OPERATOR)
 @require_POST
 def pause(request: HttpRequest, actor: Actor, name: str) -> HttpResponse:
-    """The form names the state that it wants, so a repeated or stale click cannot flip it back."""
+    """Pauses or resumes. The form names the state that it wants, so a repeated or stale click cannot flip it back."""
     provider = provider_named(name)
     states = {calls: request.POST[calls] for calls in ("submits", "reads") if calls in request.POST}
     if not states or not set(states.values()) <= {"paused", "resumed"}:

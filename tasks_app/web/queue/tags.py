@@ -27,7 +27,7 @@ _ROUNDING = ((20 * 60, 60), (3 * 3600, 300), (86400, 1800), (7 * 86400, 6 * 3600
 
 @register.filter
 def soon(moment: datetime | None) -> str:
-    """Such as "in about 25 min": no more exact than a forecast is."""
+    """Words a forecast, such as "in about 25 min". It is no more exact than a forecast can be."""
     if moment is None:
         return "unknown"
     seconds = (moment - clock.now()).total_seconds()
@@ -39,7 +39,7 @@ def soon(moment: datetime | None) -> str:
 
 @register.filter
 def rate(per_second: float) -> str:
-    """Such as "12 a minute"."""
+    """Words a pace, such as "12 a minute"."""
     for seconds, unit in ((60, "a minute"), (3600, "an hour")):
         if per_second * seconds >= 3:
             return f"{per_second * seconds:,.0f} {unit}"
@@ -48,7 +48,7 @@ def rate(per_second: float) -> str:
 
 @register.filter
 def waited(since: datetime | None) -> str:
-    """In whole minutes after the first, so that a table does not change at every refresh."""
+    """Words a wait, in whole minutes after the first, so that a table does not change at every refresh."""
     seconds = max((clock.now() - since).total_seconds(), 0) if since else 0
     return spoken(seconds // 60 * 60 or int(seconds))
 
@@ -60,7 +60,10 @@ def waiting_at(provider: Provider) -> int:
 
 @register.simple_tag(takes_context=True)
 def place_in_line(context: template.Context, task: Task) -> str:
-    """For a row of the list. One that a socket updates has no place, which would hold up every browser's frame."""
+    """Words a task's position for a row of the list.
+
+    A row that a socket updates has none, since working it out would hold up every browser's frame.
+    """
     if not describe.is_waiting(task):
         return ""
     spot = (context.get("spots") or {}).get(task.pk)

@@ -52,7 +52,7 @@ def queue_page(request: HttpRequest, actor: Actor, name: str) -> HttpResponse:
 
 
 def _line(queue: Backlog, number: str | None) -> dict[str, Any]:
-    """A page past the end gives the last, since the queue shrinks while it is read."""
+    """Loads one page of the waiting tasks. A page past the end gives the last, since the queue shrinks meanwhile."""
     page = Paginator(queue.order, PAGE_SIZE).get_page(number)
     loaded = Task.objects.in_bulk(list(page))
     tasks = [task for pk in page if (task := loaded.get(pk)) and describe.is_waiting(task)]
@@ -66,17 +66,19 @@ def _callers(queue: Backlog) -> dict[str, Any]:
 
 
 def _holders(queue: Backlog) -> dict[str, Any]:
-    """The oldest first, since those are the ones that may be stuck."""
+    """Lists the jobs that hold places, the oldest first, since those are the ones that may be stuck."""
 
-    def is_overdue(since: datetime | None) -> bool:
-        longest = queue.longest_job
-        return bool(since and longest is not None and forecast.is_stuck((queue.now - since).total_seconds(), longest))
+    holders = []
+    for task in queue.running_tasks.order_by("first_sent_at", "pk")[:_MOST_HOLDERS]:
+        since = task.first_sent_at or task.accepted_at
+        holders.append((task, since, _is_overdue(queue, since)))
+    return {"holders": holders, "more_holders": max(queue.running - len(holders), 0)}
 
-    tasks = list(queue.running_tasks.order_by("first_sent_at", "pk")[:_MOST_HOLDERS])
-    return {
-        "holders": [(task, since := task.first_sent_at or task.accepted_at, is_overdue(since)) for task in tasks],
-        "more_holders": max(queue.running - len(tasks), 0),
-    }
+
+def _is_overdue(queue: Backlog, since: datetime | None) -> bool:
+    if since is None or queue.longest_job is None:
+        return False
+    return forecast.is_stuck((queue.now - since).total_seconds(), queue.longest_job)
 
 
 def tasks_that_will_go(provider: Provider) -> str:
@@ -87,7 +89,7 @@ def tasks_that_will_go(provider: Provider) -> str:
 
 
 def back_to(request: HttpRequest, provider: Provider) -> HttpResponse:
-    """After a form that both the overview and the queue's page have."""
+    """Returns to the overview or to the queue's page, whichever the form was on."""
     return redirect("queue", provider.name) if request.POST.get("back") == "queue" else redirect("home")
 
 
@@ -108,7 +110,7 @@ def try_one(request: HttpRequest, actor: Actor, name: str) -> HttpResponse:
 @requires(Role.OPERATOR)
 @require_POST
 def move_to_front(request: HttpRequest, actor: Actor, name: str) -> HttpResponse:
-    """The button gives "ID:ATTEMPT", so that a stale click does not move a later attempt."""
+    """Moves a task to the front. The button gives "ID:ATTEMPT", so that a stale click does not move a later attempt."""
     provider = provider_named(name)
     uid, _, attempt = request.POST.get("move", "").partition(":")
     if not (attempt.isdecimal() and len(attempt) < 10):

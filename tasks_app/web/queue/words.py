@@ -56,7 +56,7 @@ def reason_of(blocker: Blocker | None) -> Reason:
 
 
 def reason_in(group: WaitGroup) -> Reason:
-    """With the numbers and names that the group adds."""
+    """Says why a group waits, with the numbers and names that are its own."""
     blocker = group.blocker
     reason = reason_of(blocker)
     if group.holdup.is_resting:

@@ -116,7 +116,7 @@ def _in_line(task: Task, last_error: str, spot: Spot) -> Advice:
     if task.id_reused_at:
         step = "The provider has given the job's id to another task, so this retry cannot be sent. Cancel and resubmit."
         return replace(advice, tone="warn", step=step, action=Action.CANCEL, for_operators=True)
-    if task.expires_at and spot.starts_at and task.expires_at < spot.starts_at:
+    if spot.comes_after(task.expires_at):
         step = "It is likely to expire before its turn. Move it to the front if it is still wanted."
         return replace(advice, tone="warn", step=step, action=Action.PRIORITIZE, for_operators=True)
     if is_late and spot.position > 1 and spot.starts_at:
