@@ -4,11 +4,12 @@ import io
 import json
 import re
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import tomli_w
+import tomlkit
+from tomlkit.items import Array, String, Table
 
 from tasks_app.common.errors import Faults, Invalid
 from tasks_app.common.limits import MIB
@@ -24,9 +25,7 @@ _LOOKALIKES = {
     "[\xa0\u200b\ufeff]": "an unusual space: type it again",
     "^```": "a Markdown fence: leave it out",
 }
-_LIST = re.compile(r"^(.+ = )\[\n((?:  [^\s\[{].*,\n)+)\]$", re.MULTILINE)
 _LONGEST_LINE = 100
-_ESCAPED_STRING = re.compile(r'^([\w-]+ = )(".*\\.*")$', re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -97,27 +96,56 @@ def _provider(data: Any) -> ProviderTable:
 
 
 def dumps(document: Mapping[str, Any]) -> str:
-    """As a person would write it: 60 for 60.0, a short list on one line, and JSON with no backslashes."""
-    text = tomli_w.dumps(_with_whole_numbers(document), indent=2)
-    return _ESCAPED_STRING.sub(_as_literal, _LIST.sub(_on_one_line, text))
-
-
-def _on_one_line(found: re.Match[str]) -> str:
-    items = found[2].removeprefix("  ").removesuffix(",\n").replace(",\n  ", ", ")
-    line = f"{found[1]}[{items}]"
-    return line if len(line) <= _LONGEST_LINE else found[0]
+    """Writes TOML as a person would: 60 for 60.0, a short list on one line, and JSON with no backslashes."""
+    root = tomlkit.document()
+    _fill(root, _with_whole_numbers(document))
+    return tomlkit.dumps(root)
 
 
 def _with_whole_numbers(value: Any) -> Any:
+    """Turns 60.0 into 60, except in a sample's `kept` values, which must stay as the provider sent them."""
     if isinstance(value, Mapping):
         return {key: child if key == "kept" else _with_whole_numbers(child) for key, child in value.items()}
-    return int(value) if isinstance(value, float) and value.is_integer() and abs(value) < 2**53 else value
+    if isinstance(value, float) and value.is_integer() and abs(value) < 2**53:
+        return int(value)
+    return value
 
 
-def _as_literal(line: re.Match[str]) -> str:
-    text = tomllib.loads(f"value = {line[2]}")["value"]
-    if "'''" in text or text.endswith("'") or not text.replace("\n", "").isprintable():
-        return line[0]
-    if "\n" in text:
-        return f"{line[1]}'''\n{text}'''"
-    return f"{line[1]}'''{text}'''" if "'" in text else f"{line[1]}'{text}'"
+def _fill(table: tomlkit.TOMLDocument | Table, values: Mapping[str, Any]) -> None:
+    """Adds the plain values and then the tables, since TOML needs them in that order."""
+    for key, value in values.items():
+        if isinstance(value, str):
+            table.add(key, _string(value))
+        elif isinstance(value, list | tuple):
+            table.add(key, _array(key, value))
+        elif not isinstance(value, Mapping):
+            table.add(key, value)
+    for key, value in values.items():
+        if isinstance(value, Mapping):
+            child = tomlkit.table()
+            _fill(child, value)
+            table.add(key, child)
+
+
+def _string(text: str) -> String:
+    """Uses a literal string where that saves backslashes, and TOML allows one."""
+    escaped = tomlkit.string(text)
+    can_be_literal = "'''" not in text and not text.endswith("'") and text.replace("\n", "").isprintable()
+    if "\\" not in escaped.as_string() or not can_be_literal:
+        return escaped
+    if "\n" in text:  # starts on a line of its own; a reader drops that first line break
+        return tomlkit.string(f"\n{text}", literal=True, multiline=True, escape=False)
+    return tomlkit.string(text, literal=True, multiline="'" in text)
+
+
+def _array(key: str, values: Sequence[Any]) -> Array:
+    """Puts the items on one line if they fit, and else each on its own."""
+    one_line = tomlkit.array()
+    one_line.extend(values)
+    if len(f"{key} = {one_line.as_string()}") <= _LONGEST_LINE:
+        return one_line
+    lines = tomlkit.array()
+    for value in values:
+        lines.add_line(value, indent="  ")
+    lines.add_line(indent="")
+    return lines
