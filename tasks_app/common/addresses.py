@@ -23,6 +23,14 @@ class BadAddress(ValueError):
     pass
 
 
+class BadPlaceholder(BadAddress):
+    """A URL template's `{name}` has no value, or one that cannot go there."""
+
+    def __init__(self, message: str, name: str) -> None:
+        super().__init__(message)
+        self.name = name
+
+
 def parse_url(text: str) -> httpx.URL:
     """Parses an http or https URL that names a host and holds no credentials."""
     try:
@@ -98,9 +106,9 @@ def fill(template: str, values: Mapping[str, str | None]) -> str:
     def encoded(match: re.Match[str]) -> str:
         keeps_slashes, name = match.groups()
         if not (value := values.get(name)):
-            raise BadAddress(f"needs {name}, which this task does not have")
+            raise BadPlaceholder(f"needs {name}, which this task does not have", name)
         if climbs(value) or (keeps_slashes and re.search(r"[?#]|//", value)):
-            raise BadAddress(f"cannot take this {name}, which would lead to another address")
+            raise BadPlaceholder(f"cannot take this {name}, which would lead to another address", name)
         return quote(value, safe="/:" if keeps_slashes else "", errors="backslashreplace")
 
     return _PLACEHOLDER.sub(encoded, template)

@@ -184,8 +184,9 @@ def _check_first_call(task: Task, new: NewTask) -> None:
     try:
         build(account.definition, kind, {**account.scope(task), "input": new.input})
     except CannotBuild as error:
-        at_fault = "provider_task_id" if new.provider_task_id else "input"
-        raise Invalid({"workload" if "workload" in str(error) else at_fault: str(error)}) from None
+        if "workload" in error.uses:
+            raise Invalid({"workload": str(error)}) from None
+        raise Invalid({"provider_task_id" if new.provider_task_id else "input": str(error)}) from None
 
 
 def _already_watched(actor: Actor, task: Task) -> Task | None:

@@ -7,9 +7,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tasks_app.common.addresses import is_forbidden, with_whole_urls
+from tasks_app.common.errors import Invalid
 from tasks_app.providers.definition import Definition
 from tasks_app.providers.requests import CannotBuild, build
+from tasks_app.rules.roles import COMMAND_LINE
 from tasks_app.rules.statuses import CallKind
+from tasks_app.tasks.create import NewTask, create_task
 
 BASE = "https://api.example.com/v1"
 SCOPE = {"key": "key-1", "id": "job-1", "workload": None, "kept": {}, "hook_url": None, "input": {"prompt": "凧"}}
@@ -148,3 +151,19 @@ def test_only_the_urls_in_a_result_are_made_whole():
         "urls": ["https://cdn.example.com/c", "//["],
         "path": "/tmp",
     }
+
+
+@pytest.mark.parametrize(
+    ("keys", "workload", "field"),
+    [
+        ({"submit": {"url": "/{workload}/jobs"}}, "", "workload"),
+        ({"submit": {"url": "/{+app}/jobs"}, "url_values": {"app": "workload"}}, "a/../b", "workload"),
+        ({"submit": {"url": "/jobs", "body": "workload && input"}}, "", "workload"),
+        ({"submit": {"url": "/jobs", "body": "input.workload"}}, "video", "input"),
+    ],
+)
+def test_a_request_that_cannot_be_built_is_blamed_on_the_field_that_it_uses(world, keys, workload, field):
+    world.define(**keys | {"submit": keys["submit"] | {"id": "body.id"}})
+    with pytest.raises(Invalid) as caught:
+        create_task(COMMAND_LINE, NewTask("acme", {"prompt": "a kite"}, workload=workload))
+    assert list(caught.value.fields) == [field]
