@@ -9,8 +9,10 @@ class TasksConfig(AppConfig):
     name = "tasks_app"
 
     def ready(self) -> None:
+        from tasks_app.accounts import logins
         from tasks_app.models import clock
 
+        logins.start_recording()
         connection_created.connect(clock.synchronise)
         post_migrate.connect(_add_built_in_profiles, sender=self)
         post_migrate.connect(_add_search_index, sender=self)

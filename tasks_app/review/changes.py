@@ -11,14 +11,14 @@ from django.utils.text import slugify
 from tasks_app.common.errors import Refused
 from tasks_app.common.limits import MAX_REASON_LENGTH
 from tasks_app.common.text import folded
-from tasks_app.config import assignment, samples
+from tasks_app.config import assignment, samples, words
 from tasks_app.config.saving import save_profile, save_table
 from tasks_app.models import AuditEntry, Change, PollingProfile, ProfileVersion, Provider, Review, Task, clock
 from tasks_app.providers.account import definition_of
 from tasks_app.providers.names import profile_named
 from tasks_app.providers.samples import trials
 from tasks_app.providers.tables import ProviderTable
-from tasks_app.review.report import Edit, Proposal
+from tasks_app.review.report import Edit, Forecast, Measure, Proposal
 from tasks_app.rules.profile import BUILT_IN_PROFILES
 from tasks_app.rules.roles import Actor, Role
 
@@ -90,6 +90,23 @@ def apply(actor: Actor, provider: Provider, proposal: Proposal, review: Review |
     change.save()
     AuditEntry.record(actor, "checklist.applied", str(assignment.Use(provider.name, proposal.workload)), note)
     return change
+
+
+def map_word(actor: Actor, provider: Provider, word: str, meaning: str) -> Change:
+    """Gives an unknown word a meaning. Its tasks are then settled from their stored replies, and none is retried."""
+    word = words.check_mapping(provider, word, meaning)
+    mapped = getattr(definition_of(provider).statuses, meaning)
+    waiting = words.tasks_under(provider, word).count()
+    proposal = Proposal(
+        title=f"Map “{word}” to {meaning}",
+        finding=f"Tasks under that unknown word: {waiting:,}.",
+        of="provider",
+        edits=[Edit(key=f"statuses.{meaning}", before=mapped, after=[*mapped, word])],
+        replay="The tasks under the word were settled from their stored replies.",
+        caution="Undo takes the word out of the definition. The tasks that it settled stay as they are.",
+        forecasts=[Forecast(measure=Measure.UNKNOWN_WORDS, before=waiting, after=0)],
+    )
+    return apply(actor, provider, proposal)
 
 
 @transaction.atomic

@@ -1,20 +1,14 @@
-"""The tasks that support has handed to the operators, on the overview and in the list."""
+"""The tasks that support has handed to the operators, as a panel on the overview."""
 
 from typing import Any
 
 from django import template
-from django.db.models import Q
 
 from tasks_app.models import HandOver
-from tasks_app.web.tasklist.filters import SELECTIONS, Selection
 
 register = template.Library()
 
 _MOST_SHOWN = 8
-
-SELECTIONS["handed_over"] = lambda argument: Selection(
-    "handed to the operators", Q(pk__in=HandOver.objects.values("task_id"))
-)
 
 
 @register.inclusion_tag("lookup/handed_over.html")

@@ -10,7 +10,7 @@ from django.test import Client
 
 from tasks_app.models import Alert, Channel, Provider, Task, Token
 from tasks_app.notify.alerts.evaluator import Evaluator
-from tasks_app.review import runs, words
+from tasks_app.review import changes, runs
 from tasks_app.rules.roles import Action
 from tasks_app.support import notes
 from tasks_app.tasks import bulk
@@ -132,7 +132,7 @@ class Scene:
         admin = person("admin").actor
         self.review = runs.start(Provider.objects.get(name="acme"))
         runs.save(admin, self.review, self.text("title"), self.text("note"), 0)
-        self.change = words.map_word(admin, Provider.objects.get(name="whole"), self.text("word"), "running")
+        self.change = changes.map_word(admin, Provider.objects.get(name="whole"), self.text("word"), "running")
 
     def send(self, caller, method, path, body=None, **headers):
         """The answer, with all of its text in `said`."""

@@ -6,7 +6,7 @@ from datetime import timedelta
 import pytest
 
 from tasks_app.models import Call, CallTally, Task
-from tasks_app.review import words
+from tasks_app.review import changes
 from tasks_app.review.questions import incidents
 from tasks_app.rules.roles import COMMAND_LINE
 from tests.review.clinic import changed
@@ -101,7 +101,7 @@ def test_1_a_word_mapped_late_does_not_count_as_a_long_task(world, clinic):
     world.define()
     clinic.submit(says("running"), succeeds("Delivered"))
     world.run(100)
-    words.map_word(COMMAND_LINE, clinic.provider, "Delivered", "succeeded")
+    changes.map_word(COMMAND_LINE, clinic.provider, "Delivered", "succeeded")
     report = clinic.review()
     assert report.answers[0].verdict == "fixed"
     assert report.answers[6].figures[-1].note == "between 1 s and 2.5 s by the reads"

@@ -1,9 +1,10 @@
 import pytest
 
+from tasks_app.config import words
 from tasks_app.config.samples import samples_of
 from tasks_app.models import Change, Provider
 from tasks_app.providers.account import account_of
-from tasks_app.review import changes, words
+from tasks_app.review import changes
 from tasks_app.rules.roles import COMMAND_LINE
 from tests.support.caller import DEFINITION, SECRET
 from tests.support.script import RESULT, says, succeeds
@@ -35,7 +36,7 @@ def test_mapping_previews_then_settles_and_keeps_the_default_words_and_the_secre
 def test_mapping_to_failed_sets_off_no_automatic_retry(world):
     task = world.play(says("oops", error={"code": "BUSY"}), profile={"auto_retry": True})
     world.run(5)
-    words.map_word(COMMAND_LINE, Provider.objects.get(), "oops", "failed")
+    changes.map_word(COMMAND_LINE, Provider.objects.get(), "oops", "failed")
     world.run(120)
     assert (world.state(task), len(world.script.submits)) == ("failed", 1)
 
@@ -43,8 +44,8 @@ def test_mapping_to_failed_sets_off_no_automatic_retry(world):
 def test_undo_takes_out_only_its_own_word_and_leaves_the_tasks_settled(world):
     task = world.play(succeeds("Delivered"))
     world.run(5)
-    first = words.map_word(COMMAND_LINE, Provider.objects.get(), "Delivered", "succeeded")
-    words.map_word(COMMAND_LINE, Provider.objects.get(), "shipped", "succeeded")
+    first = changes.map_word(COMMAND_LINE, Provider.objects.get(), "Delivered", "succeeded")
+    changes.map_word(COMMAND_LINE, Provider.objects.get(), "shipped", "succeeded")
     changes.undo(COMMAND_LINE, first)
     assert account_of(Provider.objects.get()).definition.statuses.succeeded == ["succeeded", "completed", "shipped"]
     assert world.state(task) == "succeeded"
@@ -91,7 +92,7 @@ def test_an_expression_that_always_gives_something_suggests_no_ending(world, key
 
 def test_a_sample_of_the_word_follows_the_mapping_and_its_undo(world):
     world.define(samples={"odd": {"expect": "unknown", "body": '{"status": "baked", "result": 1}'}})
-    change = words.map_word(COMMAND_LINE, Provider.objects.get(), "baked", "succeeded")
+    change = changes.map_word(COMMAND_LINE, Provider.objects.get(), "baked", "succeeded")
     assert samples_of(Provider.objects.get())["odd"].expect == "succeeded"
     changes.undo(COMMAND_LINE, change)
     assert samples_of(Provider.objects.get())["odd"].expect == "unknown"

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tasks_app.common.durations import spoken
-from tasks_app.review import words
+from tasks_app.config import words
 from tasks_app.review.analysis.case import Case, Target
 from tasks_app.review.analysis.history import History, Mask
 from tasks_app.review.phrases import share, some

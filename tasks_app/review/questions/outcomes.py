@@ -6,8 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from tasks_app.common.durations import spoken
+from tasks_app.config import words
 from tasks_app.models import Change
-from tasks_app.review import changes, runs, words
+from tasks_app.review import changes, runs
 from tasks_app.review.analysis.durations import Durations
 from tasks_app.review.analysis.history import History
 from tasks_app.review.phrases import share, some

@@ -1,9 +1,6 @@
 from django.urls import path
 
-from tasks_app.accounts import logins
 from tasks_app.web.access import audit, tokens, users
-
-logins.start_recording()
 
 urlpatterns = [
     path("users/", users.listing, name="users"),

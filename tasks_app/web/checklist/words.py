@@ -1,7 +1,6 @@
 """Mapping an unknown word: /checklist/words/PROVIDER/?word=WORD&next=PATH."""
 
 from django.contrib import messages
-from django.db.models import Q
 from django.http import HttpRequest, HttpResponse, QueryDict
 from django.shortcuts import redirect, render
 from django.urls import path, reverse
@@ -11,22 +10,14 @@ from django.views.decorators.http import require_http_methods
 from tasks_app.common.errors import Invalid, Problem
 from tasks_app.common.limits import MAX_WORD_LENGTH
 from tasks_app.common.text import typed
+from tasks_app.config import words
 from tasks_app.providers.names import provider_named
-from tasks_app.review import words
+from tasks_app.review import changes
 from tasks_app.rules.roles import Actor, Role
 from tasks_app.web.guard import requires
-from tasks_app.web.tasklist.filters import SELECTIONS, Selection
 from tasks_app.web.tasklist.links import tasks_url
 
 _TASKS_SHOWN = 8
-
-
-def _under_word(argument: str) -> Selection:
-    name, _, word = argument.partition(":")
-    return Selection(f"under the unknown word “{word}”", Q(pk__in=words.tasks_under(provider_named(name), word)))
-
-
-SELECTIONS["word"] = _under_word
 
 
 def way_back(sent: QueryDict, otherwise: str) -> str:
@@ -51,7 +42,7 @@ def map_word(request: HttpRequest, actor: Actor, name: str) -> HttpResponse:
     if request.method == "POST":
         actor.require(Role.ADMIN)
         try:
-            words.map_word(actor, provider, word, meaning := request.POST.get("meaning", ""))
+            changes.map_word(actor, provider, word, meaning := request.POST.get("meaning", ""))
         except Problem as refusal:
             problem = refusal
         else:

@@ -8,8 +8,8 @@ from django.core.cache import cache
 from django.db.models import Min
 from django.db.models.functions import Left
 
+from tasks_app.config import words
 from tasks_app.models import Call, Provider, Task
-from tasks_app.review import words
 from tasks_app.rules.statuses import Flag, Outcome
 from tasks_app.web.checklist.words import map_word_url
 from tasks_app.web.tasklist.links import tasks_url

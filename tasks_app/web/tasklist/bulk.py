@@ -1,6 +1,5 @@
 """A bulk action's pages: the preview, which becomes its progress, and the list of past ones."""
 
-import re
 from collections import Counter
 from dataclasses import dataclass
 from datetime import datetime
@@ -20,7 +19,7 @@ from tasks_app.tasks import bulk, bulk_job
 from tasks_app.web.fields import LengthField
 from tasks_app.web.guard import requires
 from tasks_app.web.problems import add_to_form
-from tasks_app.web.tasklist.filters import SELECTIONS, Selection, TaskFilter
+from tasks_app.web.tasklist.filters import TaskFilter
 from tasks_app.web.tasklist.links import tasks_url
 from tasks_app.web.tasklist.paging import page_of
 from tasks_app.web.ui.labels import ACTION_ICONS, HOLD_LABELS, action_label
@@ -63,21 +62,6 @@ class StartForm(forms.Form):
     )
     doubtful = forms.BooleanField(required=False)
     reason = forms.CharField(required=False, help_text="Kept with this bulk action, and in the audit log.")
-
-
-def _selection(argument: str) -> Selection:
-    """RUN, RUN:STATE,STATE or RUN:STATE:CODE"""
-    if not (match := re.fullmatch(r"([0-9]{1,18})(?::([a-z,]+)(?::([a-z_]*))?)?", argument)):
-        raise NotFound("There is no such part of a bulk action.")
-    run, states, code = match.groups()
-    items = BulkItem.objects.filter(run_id=int(run))
-    items = items.filter(state__in=states.split(",")) if states else items
-    items = items if code is None else items.filter(code=code)
-    label = " ".join(filter(None, [f"bulk action {run}", states and f"({states})", code]))
-    return Selection(label, Q(pk__in=items.values("task_id")))
-
-
-SELECTIONS["bulk"] = _selection
 
 
 @requires(Role.OPERATOR)

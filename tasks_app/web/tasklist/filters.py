@@ -1,8 +1,7 @@
 """Which tasks an address means. The list, the exports and bulk actions all read it here."""
 
-from collections.abc import Callable
 from datetime import timedelta
-from typing import Any, NamedTuple
+from typing import Any
 
 import django_filters as filters
 from django import forms
@@ -17,18 +16,10 @@ from tasks_app.rules.statuses import FLAGS_BY_NAME, bit_patterns_with
 from tasks_app.support.lookup import matching
 from tasks_app.web.fields import LengthField, MomentField, TextField
 from tasks_app.web.tasklist import conditions
+from tasks_app.web.tasklist.selections import SELECTIONS, Selection
 from tasks_app.web.ui.labels import FLAG_LOOKS, STATUS_LOOKS
 
 Tasks = QuerySet[Task]
-
-
-class Selection(NamedTuple):
-    label: str
-    condition: Q
-
-
-# `?only=NAME:ARGUMENT` lists exactly the tasks that another page has counted. A function may raise a Problem.
-SELECTIONS: dict[str, Callable[[str], Selection]] = {}
 
 
 class NamesField(forms.MultipleChoiceField):

@@ -1,4 +1,7 @@
-"""Mapping a provider's unknown word. A meaning is suggested, but only a person chooses it."""
+"""Mapping a provider's unknown word. A meaning is suggested, but only a person chooses it.
+
+`review.changes.map_word` saves the choice, as a change that can be undone.
+"""
 
 import re
 from collections import Counter
@@ -10,13 +13,10 @@ from django.db.models import Count, QuerySet
 from tasks_app.common.errors import Invalid, Refused
 from tasks_app.common.limits import MAX_WORD_LENGTH
 from tasks_app.common.text import folded, typed
-from tasks_app.models import Call, Change, Provider, Task
+from tasks_app.models import Call, Provider, Task
 from tasks_app.models.tasks import TaskQuerySet
 from tasks_app.providers.account import definition_of
 from tasks_app.providers.expressions import value_or_none
-from tasks_app.review import changes
-from tasks_app.review.report import Edit, Forecast, Measure, Proposal
-from tasks_app.rules.roles import Actor
 from tasks_app.rules.statuses import ENDINGS, Flag, Outcome
 
 # Each meaning, and what choosing it does to the tasks under the word.
@@ -53,7 +53,7 @@ class Suggestion:
 
 
 def unknown_words(tasks: TaskQuerySet) -> Counter[str]:
-    """How many of these tasks stand under each unknown word. Spellings of one word count together."""
+    """Counts the tasks that have each unknown word. Spellings of one word count together."""
     counted = tasks.flagged(Flag.UNKNOWN_STATUS).values_list("raw_status").annotate(count=Count("pk"))
     spellings: dict[str, str] = {}
     found: Counter[str] = Counter()
@@ -63,24 +63,25 @@ def unknown_words(tasks: TaskQuerySet) -> Counter[str]:
 
 
 def tasks_under(provider: Provider, word: str) -> QuerySet[Task]:
-    """All that mapping the word would settle."""
+    """Returns the tasks that mapping the word would settle."""
     flagged = Task.objects.filter(provider=provider).flagged(Flag.UNKNOWN_STATUS)
     spellings = flagged.order_by().values_list("raw_status", flat=True).distinct()
     return flagged.filter(raw_status__in=[each for each in spellings if folded(each or "") == folded(word)])
 
 
 def replies_with(provider: Provider, word: str) -> list[Call]:
-    """The last reply with the word, for each of the newest tasks under it."""
+    """Returns the last reply with the word, for each of the newest tasks that have it."""
     tasks = tasks_under(provider, word).order_by("-pk")[:REPLIES_LOOKED_AT]
     calls = (task.calls.filter(outcome=Outcome.UNKNOWN_WORD).order_by("-pk").first() for task in tasks)
     return [call for call in calls if call]
 
 
 def suggest(provider: Provider, word: str) -> Suggestion:
-    """From the word itself and from what its replies hold. Where the two disagree, nothing is suggested."""
-    spaced = re.sub(r"[\W_]+", " ", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", word)).casefold()
+    """Suggests a meaning, from the word itself and from what its replies hold. Where the two disagree, it has none."""
+    spaced = _as_plain_words(word)
     sound = next((meaning for meaning, pattern in _SOUNDS_LIKE.items() if re.search(pattern, spaced)), None)
-    read, replies, results, errors = definition_of(provider).read, 0, 0, 0
+    read = definition_of(provider).read
+    replies = results = errors = 0
     for call in replies_with(provider, word):
         body = call.body.value if call.body else None
         replies += 1
@@ -99,9 +100,19 @@ def suggest(provider: Provider, word: str) -> Suggestion:
     return Suggestion(None, "neither the word nor its replies say what it means")
 
 
+def _as_plain_words(word: str) -> str:
+    """Turns "inProgress" or "IN_PROGRESS" into "in progress"."""
+    split_at_capitals = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", word)
+    return re.sub(r"[\W_]+", " ", split_at_capitals).casefold()
+
+
 def _holds(expression: str | None, body: Any) -> bool:
-    """An expression that gives something for any reply, as `{url: body.url}` does, says nothing of this one."""
-    in_this, in_any = (value_or_none(expression, {"body": it}) for it in (body, {"": {"": 0}}))
+    """Whether the expression finds something in this reply.
+
+    One that gives something for any reply, as `{url: body.url}` does, says nothing of this one.
+    """
+    in_this = value_or_none(expression, {"body": body})
+    in_any = value_or_none(expression, {"body": {"": {"": 0}}})
     return bool(in_this) and not in_any
 
 
@@ -109,22 +120,13 @@ def known_as(provider: Provider, word: str) -> Outcome | None:
     return definition_of(provider).statuses.meanings.get(folded(word))
 
 
-def map_word(actor: Actor, provider: Provider, word: str, meaning: str) -> Change:
-    """The engine settles the tasks from their stored replies, and retries none of them."""
-    if not (word := typed("word", word, MAX_WORD_LENGTH)):
+def check_mapping(provider: Provider, word: str, meaning: str) -> str:
+    """Returns the word as it is to be stored, or raises a Problem if it cannot be given this meaning."""
+    word = typed("word", word, MAX_WORD_LENGTH)
+    if not word:
         raise Invalid({"word": "is required"})
     if meaning not in MEANINGS:
         raise Invalid({"meaning": f"must be one of {', '.join(MEANINGS)}"})
     if known := known_as(provider, word):
         raise Refused("already_mapped", f"That word is already mapped, to {known}.")
-    words, waiting = getattr(definition_of(provider).statuses, meaning), tasks_under(provider, word).count()
-    proposal = Proposal(
-        title=f"Map “{word}” to {meaning}",
-        finding=f"Tasks under that unknown word: {waiting:,}.",
-        of="provider",
-        edits=[Edit(key=f"statuses.{meaning}", before=words, after=[*words, word])],
-        replay="The tasks under the word were settled from their stored replies.",
-        caution="Undo takes the word out of the definition. The tasks that it settled stay as they are.",
-        forecasts=[Forecast(measure=Measure.UNKNOWN_WORDS, before=waiting, after=0)],
-    )
-    return changes.apply(actor, provider, proposal)
+    return word

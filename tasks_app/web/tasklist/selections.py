@@ -1,0 +1,66 @@
+"""`?only=NAME:ARGUMENT`, which lists exactly the tasks that another page has counted."""
+
+import re
+from collections.abc import Callable
+from typing import NamedTuple
+
+from django.db.models import Q
+
+from tasks_app.common.errors import NotFound
+from tasks_app.config import words
+from tasks_app.models import BulkItem, Exhibit, HandOver
+from tasks_app.providers.names import provider_named
+from tasks_app.review import runs
+from tasks_app.web.checklist.stored import REVIEW_IS_GONE
+
+
+class Selection(NamedTuple):
+    label: str
+    condition: Q
+
+
+def _in_bulk_action(argument: str) -> Selection:
+    """Selects the tasks of a bulk action. The argument is RUN, RUN:STATE,STATE or RUN:STATE:CODE."""
+    match = re.fullmatch(r"([0-9]{1,18})(?::([a-z,]+)(?::([a-z_]*))?)?", argument)
+    if not match:
+        raise NotFound("There is no such part of a bulk action.")
+    run, states, code = match.groups()
+    items = BulkItem.objects.filter(run_id=int(run))
+    if states:
+        items = items.filter(state__in=states.split(","))
+    if code is not None:
+        items = items.filter(code=code)
+    label = " ".join(filter(None, [f"bulk action {run}", states and f"({states})", code]))
+    return Selection(label, Q(pk__in=items.values("task_id")))
+
+
+def _behind_finding(argument: str) -> Selection:
+    """Selects the tasks behind one of a review's figures. The argument is REVIEW.NUMBER."""
+    review, _, number = argument.partition(".")
+    if not all(part.isdecimal() and len(part) < 10 for part in (review, number)):
+        raise NotFound(REVIEW_IS_GONE)
+    exhibit = Exhibit.objects.filter(review_id=int(review), number=int(number)).first()
+    if exhibit is None:
+        raise NotFound(REVIEW_IS_GONE)
+    return Selection(f"{exhibit.label} (review {review})", runs.tasks_in(exhibit))
+
+
+def _handed_over(argument: str) -> Selection:
+    """Selects the tasks that support has handed to the operators. It takes no argument."""
+    return Selection("handed to the operators", Q(pk__in=HandOver.objects.values("task_id")))
+
+
+def _under_word(argument: str) -> Selection:
+    """Selects the tasks whose status is an unknown word. The argument is PROVIDER:WORD."""
+    name, _, word = argument.partition(":")
+    tasks = words.tasks_under(provider_named(name), word)
+    return Selection(f"under the unknown word “{word}”", Q(pk__in=tasks))
+
+
+# Each is given the argument, and raises a Problem if it names nothing.
+SELECTIONS: dict[str, Callable[[str], Selection]] = {
+    "bulk": _in_bulk_action,
+    "finding": _behind_finding,
+    "handed_over": _handed_over,
+    "word": _under_word,
+}
