@@ -48,10 +48,10 @@ def prepare_demo() -> Callable[[], "Child"]:
     return partial(Child, "demo", "dashboard.processes.demo", str(descriptor), str(until), descriptors=[descriptor])
 
 
-def rest_demo() -> None:
+def pause_demo() -> None:
     from tasks_app.sandbox import setup
 
-    setup.rest()
+    setup.pause()
 
 
 def _listen(preferred_port: int) -> socket.socket:

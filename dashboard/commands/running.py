@@ -14,7 +14,7 @@ from django.conf import settings
 
 from dashboard import addresses, logs
 from dashboard.commands.check import WRONG_KEY, key_is_wrong
-from dashboard.commands.demo import prepare_demo, rest_demo
+from dashboard.commands.demo import pause_demo, prepare_demo
 from dashboard.commands.startup import open_installation, plain_errors
 from dashboard.commands.upkeep import finish_erasures
 from tasks_app.common.errors import Problem
@@ -65,7 +65,7 @@ def serve(host: str, port: int, demo: bool) -> None:
     if demo:
         _supervise([web_server, prepare_demo()], with_worker=True)
     else:
-        rest_demo()
+        pause_demo()
         _supervise([web_server], with_worker=True)
 
 
@@ -82,7 +82,7 @@ def worker() -> None:
     _open_for_work()
     if key_is_wrong():  # it would take tasks from the workers that can call their providers
         raise click.ClickException(WRONG_KEY)
-    rest_demo()
+    pause_demo()
     logs.announce("worker_started", "The Longwatch worker is running. Ctrl-C stops it.")
     _supervise([], with_worker=True)
 

@@ -1,4 +1,4 @@
-"""Logins on the record."""
+"""Records logins, logouts and failed logins in the audit log."""
 
 from typing import Any
 
@@ -9,17 +9,18 @@ from django.http import HttpRequest
 from tasks_app.models import AuditEntry, User, clock
 from tasks_app.rules.roles import Actor, Role
 
-STRANGER = Actor("not logged in", Role.CLIENT)
+ANONYMOUS = Actor("not logged in", Role.CLIENT)
 
 
 def start_recording() -> None:
+    """Connects to Django's login signals. The app calls this once it is ready."""
     user_logged_in.connect(_logged_in)
     user_logged_out.connect(_logged_out)
     user_login_failed.connect(_failed)  # after django-axes's own receiver, which decides on the lock-out
 
 
 def _logged_in(request: HttpRequest, user: User, **_: Any) -> None:
-    AuditEntry.record(user.actor, "login.succeeded", user.username, _origin(request))
+    AuditEntry.record(user.actor, "login.succeeded", user.username, _from_address(request))
 
 
 def _logged_out(request: HttpRequest, user: User | None, **_: Any) -> None:
@@ -28,22 +29,25 @@ def _logged_out(request: HttpRequest, user: User | None, **_: Any) -> None:
 
 
 def _failed(credentials: dict[str, Any], request: HttpRequest | None = None, **_: Any) -> None:
-    """A name that is no account's is left out: it may be a password typed in the wrong field."""
+    """Records a failed login to an account that exists.
+
+    Any other name is left out, since it may be a password typed in the wrong field.
+    """
     name = User.normalize_username(credentials.get("username", ""))
     if request is None or not User.objects.filter(username=name).exists():
         return
-    actor = request.user.actor if isinstance(request.user, User) else STRANGER
+    actor = request.user.actor if isinstance(request.user, User) else ANONYMOUS
     locked_out = getattr(request, "axes_locked_out", False)
     entry = {
         "action": "login.locked_out" if locked_out else "login.failed",
         "subject": name,
-        "detail": _origin(request),
+        "detail": _from_address(request),
     }
     recent = AuditEntry.objects.filter(**entry, at__gt=clock.now() - settings.AXES_COOLOFF_TIME)
     if not (locked_out and recent.exists()):  # or each try during a lock-out would add a row
         AuditEntry.record(actor, **entry)
 
 
-def _origin(request: HttpRequest) -> str:
+def _from_address(request: HttpRequest) -> str:
     address = request.META.get("REMOTE_ADDR")
     return f"From {address}." if address else ""

@@ -20,7 +20,7 @@ def token_named(name: str) -> Token:
 
 
 def create_token(actor: Actor, name: str, role: str, days: int = 0) -> tuple[Token, str]:
-    """Returns the token and its secret, which is not stored. With 0 `days` it never expires."""
+    """Adds a token, and returns it with its secret, which is not stored. With 0 `days` it never expires."""
     actor.require(Role.ADMIN)
     name = " ".join(typed("name", name, _LONGEST_NAME).split())
     if not name or not name.isprintable():
@@ -40,9 +40,10 @@ def create_token(actor: Actor, name: str, role: str, days: int = 0) -> tuple[Tok
 
 @transaction.atomic
 def replace_secret(actor: Actor, token: Token, days: int | None = None, *, issued_at: datetime | None = None) -> str:
-    """Works on a revoked or expired token too. With no `days`, the new secret lasts as long as the last did.
+    """Gives a token a new secret and returns it, even if the token is revoked or has expired.
 
-    `issued_at` is that of the secret which the admin means to replace, so that a form sent twice replaces it once.
+    With no `days`, the new secret lasts as long as the last did. `issued_at` is that of the secret which the admin
+    means to replace, so that a form sent twice replaces it once.
     """
     _lock(actor, token)
     if issued_at and issued_at != token.issued_at:
@@ -70,9 +71,12 @@ def _lock(actor: Actor, token: Token) -> None:
 
 
 def _issue(token: Token, days: int) -> str:
+    """Gives the token a new secret and lifetime, without saving it. Returns the secret."""
     if not 0 <= days <= LONGEST_LIFE:
         raise Invalid({"days": f"must be from 1 to {LONGEST_LIFE}, or 0 for no expiry"})
-    token.issued_at, token.revoked_at, token.last_used_at = clock.now(), None, None
+    token.issued_at = clock.now()
+    token.revoked_at = None
+    token.last_used_at = None
     token.expires_at = token.issued_at + timedelta(days=days) if days else None
     return token.new_secret()
 

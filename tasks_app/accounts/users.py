@@ -1,4 +1,4 @@
-"""People's accounts. Pages and commands both come here, and each change is on the record."""
+"""People's accounts. Pages and commands both come here, and each change is in the audit log."""
 
 import secrets
 from collections.abc import Iterator
@@ -41,7 +41,7 @@ def create_user(actor: Actor, name: str, role: str, password: str) -> User:
 
 
 def create_first_admin() -> str:
-    """Returns the password, or "" if there are users already."""
+    """Adds the user "admin" and returns its password. If there are users already, it returns ""."""
     if User.objects.exists():
         return ""
     password = secrets.token_urlsafe(12)
@@ -69,7 +69,7 @@ def set_active(actor: Actor, user: User, active: bool) -> None:
 
 
 def set_password(actor: Actor, user: User, password: str) -> None:
-    """Ends the user's sessions, and any lock-out. Anyone may set their own."""
+    """Sets a password, which ends the user's sessions and any lock-out. Anyone may set their own."""
     own = actor.name == user.username
     if not own:
         actor.require(Role.ADMIN)
@@ -84,13 +84,16 @@ def is_last_admin(user: User) -> bool:
     return list(User.objects.filter(_ACTIVE_ADMIN).values_list("pk", flat=True)[:2]) == [user.pk]
 
 
-def last_admin(user: User) -> Refused:
+def last_admin_refusal(user: User) -> Refused:
     return Refused("last_admin", f"{user.username} is the only admin. Make someone else an admin first.")
 
 
 @contextmanager
 def _keeping_an_admin(actor: Actor, user: User) -> Iterator[None]:
-    """Locks every admin's row, so that of two admins who demote each other at once, the second sees the first."""
+    """Runs a change to a user in a transaction, and refuses it if no active admin would be left.
+
+    It locks every admin's row, so that of two admins who demote each other at once, the second sees the first.
+    """
     actor.require(Role.ADMIN)
     with transaction.atomic():
         list(User.objects.select_for_update().filter(_ACTIVE_ADMIN | Q(pk=user.pk)).order_by("pk"))
@@ -98,7 +101,7 @@ def _keeping_an_admin(actor: Actor, user: User) -> Iterator[None]:
         was_admin = user.is_active and user.role == Role.ADMIN
         yield
         if was_admin and not User.objects.filter(_ACTIVE_ADMIN).exists():
-            raise last_admin(user)
+            raise last_admin_refusal(user)
     user.refresh_from_db()
 
 
@@ -120,7 +123,7 @@ def _staff_role(role: str) -> Role:
 
 
 def _hash_password(user: User, password: str) -> None:
-    """Slow on purpose, so do it outside a transaction."""
+    """Checks a password and sets its hash, without saving. Hashing is slow, so call it outside a transaction."""
     if len(password) > _LONGEST_PASSWORD:
         raise Invalid({"password": f"is longer than {_LONGEST_PASSWORD} characters"})
     if password != storable(password):

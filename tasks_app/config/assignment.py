@@ -17,6 +17,8 @@ from tasks_app.rules.statuses import UNFINISHED
 
 
 class Use(NamedTuple):
+    """A provider or a workload that a profile is assigned to."""
+
     provider: str
     workload: str  # blank for the provider's default; `*` is a wildcard
 
@@ -29,19 +31,19 @@ def profile_name(definition: Definition, workload: str) -> str:
 
 
 def version_for(provider: Provider, workload: str) -> ProfileVersion:
-    """What a new task would get."""
+    """Returns the version of the profile that a new task would get."""
     return profile_named(profile_name(definition_of(provider), workload)).current()
 
 
 def assigned(definition: Definition, workload: str) -> str:
-    """The profile set for exactly this workload, or for the provider; blank if it is inherited."""
+    """Returns the profile set for exactly this workload, or for the provider. It is blank if that is inherited."""
     if not workload:
         return definition.profile or ""
     return next((name for key, name in definition.workload_profiles.items() if folded(key) == folded(workload)), "")
 
 
 def uses() -> dict[str, list[Use]]:
-    """By the profile's name."""
+    """Returns where each profile is assigned, by the profile's name."""
     found: dict[str, list[Use]] = {}
     for provider in Provider.objects.order_by("name"):
         definition = definition_of(provider)
@@ -51,7 +53,7 @@ def uses() -> dict[str, list[Use]]:
 
 
 def assign(actor: Actor, provider: Provider, workload: str, name: str, note: str) -> None:
-    """A blank name takes the assignment away. The stored secret stays, since no origin is added."""
+    """Assigns a profile to a provider or one of its workloads. A blank name takes the assignment away."""
     definition = definition_of(provider)
     data = definition.as_written()
     if workload:
@@ -72,8 +74,9 @@ def unassign(actor: Actor, provider: Provider, workload: str, name: str) -> None
 
 
 def in_flight_under(provider: Provider, workload: str, name: str) -> QuerySet[Task]:
-    """The unfinished tasks that would get this profile through this assignment, if they were new."""
-    definition, tasks = definition_of(provider), provider.tasks.filter(status__in=UNFINISHED, named_profile=False)
+    """Returns the unfinished tasks that would get this profile through this assignment, if they were new."""
+    definition = definition_of(provider)
+    tasks = provider.tasks.filter(status__in=UNFINISHED, named_profile=False)
     reached = [
         each
         for each in tasks.order_by().values_list("workload", flat=True).distinct()

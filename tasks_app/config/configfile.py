@@ -19,9 +19,10 @@ from tasks_app.rules.roles import Actor, Role
 
 @transaction.atomic
 def import_config(actor: Actor, text: str, note: str = "", *, dry_run: bool = False) -> list[tuple[str, Saved]]:
-    """All or nothing. Returns each table's section with what became of it."""
+    """Saves all of a file's tables or none. Returns each table's section with what became of it."""
     actor.require(Role.ADMIN)
-    file, results = tomlfile.parse(text), []
+    file = tomlfile.parse(text)
+    results = []
     # In the order that the poller locks them, so that the two cannot deadlock.
     list(ProviderState.objects.select_for_update(of=["self"]).filter(provider__name__in=file.providers).order_by("pk"))
     for name, values in file.profiles.items():  # first, since providers name them
@@ -36,7 +37,11 @@ def import_config(actor: Actor, text: str, note: str = "", *, dry_run: bool = Fa
 
 @transaction.atomic
 def add_from_preset(actor: Actor, preset: Preset, name: str, values: Mapping[str, str], **keys: str) -> Saved:
-    """`keys` replace the preset's own. A profile that exists is left alone, since someone may have tuned it."""
+    """Adds a provider from a preset, with the profiles that it names.
+
+    `values` fill the preset's blanks, and `keys` replace its own. A profile that exists is left alone, since someone
+    may have tuned it.
+    """
     name = plain_name(name)
     tables = preset.tables(values, name)
     note = f"From the preset {preset.name}."
@@ -54,11 +59,16 @@ def preset_of(provider: Provider) -> Preset | None:
 
 
 def export_config(only: Provider | None = None) -> str:
-    """Never holds a secret. Each provider comes with the profiles that it names, so the file stands alone."""
+    """Writes one provider, or all that an admin has in use, as TOML without secrets.
+
+    Each provider comes with the profiles that it names, so that the file stands alone.
+    """
     in_use = Provider.objects.filter(managed_by="", archived_at=None).prefetch_related("samples")
     providers = [only] if only else sorted(in_use, key=str)
     named = {name for provider in providers for name in profiles_named(definition_of(provider)).values()}
-    profiles = [it for it in PollingProfile.objects.all() if it.name in named or not (only or it.managed_by)]
+    profiles = PollingProfile.objects.filter(name__in=named)
+    if only is None:
+        profiles |= PollingProfile.objects.filter(managed_by="")
     sections = {
         "profiles": {profile.name: profile.current().values.model_dump() for profile in sorted(profiles, key=str)},
         "providers": {provider.name: _table_of(provider) for provider in providers},

@@ -32,7 +32,7 @@ class Probed:
 
 
 def draft_account(provider: Provider | None, definition: Definition, secret: str) -> Account:
-    """For a definition that is not saved. The stored key goes only where saving would let it go."""
+    """Returns an account for a definition that is not saved. The stored key goes only where saving would let it."""
     encrypted = encrypt(tidy_secret(secret, definition) or "")
     if provider is None:
         return Account(_UNSAVED, 0, definition, encrypted)
@@ -42,7 +42,7 @@ def draft_account(provider: Provider | None, definition: Definition, secret: str
 
 
 def probe(actor: Actor, name: str, account: Account, provider_task_id: str, workload: str = "") -> list[Probed]:
-    """The read, then its fetch if it calls for one. Call it outside any transaction."""
+    """Reads an id, and then fetches its result if the reply calls for that. Call it outside any transaction."""
     actor.require(Role.ADMIN)
     if not (provider_task_id := typed_id(provider_task_id)):
         raise Invalid({"provider_task_id": "is required"})

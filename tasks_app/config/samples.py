@@ -11,7 +11,8 @@ from tasks_app.common.errors import NotFound, Refused
 from tasks_app.common.jsontext import compact, parse_reply
 from tasks_app.common.masking import mask_of
 from tasks_app.common.text import storable
-from tasks_app.models import AuditEntry, Call, Payload, Provider, ProviderState, StoredSample, clock
+from tasks_app.config.locking import lock_provider
+from tasks_app.models import AuditEntry, Call, Payload, Provider, clock
 from tasks_app.providers.account import account_of, definition_of
 from tasks_app.providers.branches import BRANCHES
 from tasks_app.providers.replies import Reply, Scope
@@ -23,23 +24,15 @@ _LONGEST_HEADER = 2000
 
 
 def samples_of(provider: Provider) -> dict[str, Sample]:
-    return {row.name: Sample.model_validate_json(row.document) for row in sorted(provider.samples.all(), key=_name)}
-
-
-def _name(row: StoredSample) -> str:
-    return row.name  # sorted here, since databases differ in how they order punctuation
-
-
-def lock(provider: Provider) -> None:
-    """Inside a transaction: waits for the provider's lock, and reloads it."""
-    if not ProviderState.objects.select_for_update().filter(provider=provider).first():
-        raise NotFound(f"{provider.name} has been deleted.")
-    provider.refresh_from_db()
+    """Returns the provider's samples by name. They are sorted here, since databases order punctuation differently."""
+    rows = sorted(provider.samples.all(), key=lambda row: row.name)
+    return {row.name: Sample.model_validate_json(row.document) for row in rows}
 
 
 def store(actor: Actor, provider: Provider, wanted: Mapping[str, Sample]) -> list[str]:
-    """With the lock held, makes these the provider's samples, or raises Invalid. Returns what changed."""
-    stored, wanted = samples_of(provider), {name: _masked(provider, sample) for name, sample in wanted.items()}
+    """Makes these the provider's samples, or raises Invalid. Returns what changed. Call it with the lock held."""
+    stored = samples_of(provider)
+    wanted = {name: _masked(provider, sample) for name, sample in wanted.items()}
     require_passing(definition_of(provider), wanted)
     changes = {name: "removed" for name in stored if name not in wanted}
     provider.samples.filter(name__in=changes).delete()
@@ -55,7 +48,7 @@ def store(actor: Actor, provider: Provider, wanted: Mapping[str, Sample]) -> lis
 
 
 def _masked(provider: Provider, sample: Sample) -> Sample:
-    """A pasted reply may echo the key, and samples are exported."""
+    """Masks the provider's key in a sample, since a pasted reply may echo it, and samples are exported."""
     try:
         mask = mask_of(decrypt(provider.encrypted_secret))
     except CannotDecrypt:
@@ -68,7 +61,7 @@ def _masked(provider: Provider, sample: Sample) -> Sample:
 def keep(actor: Actor, provider: Provider, specimen: Specimen, note: str = "") -> tuple[str, Sample]:
     """Keeps a reply with the branch that it takes now. Keeping the same one again changes nothing."""
     actor.require(Role.ADMIN)
-    lock(provider)
+    lock_provider(provider)
     if (verdict := specimen.verdict(definition_of(provider))) is None:
         raise Refused("no_such_call", f"{provider.name} has no {specimen.call} call.")
     samples = samples_of(provider)
@@ -79,18 +72,20 @@ def keep(actor: Actor, provider: Provider, specimen: Specimen, note: str = "") -
 
 
 def name_for(sample: Sample, others: Mapping[str, Sample]) -> str:
-    """The name that the same reply already has, else the first free one of "failed", "failed-2" and so on."""
+    """Returns the name that this reply already has, or else the first free one of "failed", "failed-2" and so on."""
     reply = (sample.call, sample.code, sample.body, sample.headers)
-    same = (name for name, other in others.items() if (other.call, other.code, other.body, other.headers) == reply)
+    for name, other in others.items():
+        if (other.call, other.code, other.body, other.headers) == reply:
+            return name
     stem = sample.expect.value if sample.call == "read" else f"{sample.call}-{sample.expect}"
     numbered = itertools.chain([stem], (f"{stem}-{number}" for number in itertools.count(2)))
-    return next(itertools.chain(same, (name for name in numbered if name not in others)))
+    return next(name for name in numbered if name not in others)
 
 
 @transaction.atomic
 def remove(actor: Actor, provider: Provider, name: str) -> None:
     actor.require(Role.ADMIN)
-    lock(provider)
+    lock_provider(provider)
     if name not in samples_of(provider):
         raise NotFound(f"{provider.name} has no sample named {name!r}.")
     provider.samples.filter(name=name).delete()
@@ -102,14 +97,15 @@ def can_keep(call: Call) -> bool:
 
 
 def keep_call(actor: Actor, call: Call) -> tuple[str, Sample]:
-    """A real call becomes a sample."""
+    """Keeps the stored reply of a real call as a sample."""
     actor.require(Role.ADMIN)
     task, body = call.task, call.body
     if not can_keep(call):
         raise Refused("no_reply", "Only a reply to a read, a fetch or a submit can be a sample.")
     if (body is None and call.body_id) or (body and body.form == Payload.Form.CUT):
         raise Refused("not_whole", "This reply is not stored whole, so it cannot be a sample. Choose another.")
-    definition, scope = definition_of(task.provider), account_of(task.provider).scope(task)
+    definition = definition_of(task.provider)
+    scope = account_of(task.provider).scope(task)
     specimen = specimen_of(call.kind, Reply(call.http_status or 0, {}, body.text if body else ""), scope)
     verdict = specimen.verdict(definition)
     if verdict and call.raw_status is not None and verdict.parsed.word is None:
@@ -119,6 +115,7 @@ def keep_call(actor: Actor, call: Call) -> tuple[str, Sample]:
 
 
 def specimen_of(kind: str, reply: Reply, scope: Scope) -> Specimen:
+    """Turns a reply into a sample that expects nothing yet, shortened to what can be stored."""
     kept = {name: value for name, value in scope["kept"].items() if isinstance(value, str | int | float)}
     headers = {name: storable(value) for name, value in reply.headers.items() if len(value) <= _LONGEST_HEADER}
     about_task = {"id": scope["id"], "workload": scope["workload"], "kept": kept}
@@ -128,7 +125,7 @@ def specimen_of(kind: str, reply: Reply, scope: Scope) -> Specimen:
 
 
 def _shortened(text: str) -> str:
-    """A reply that is too long for a sample keeps its shape, with long texts and lists cut."""
+    """Cuts the long texts and lists of a reply that is too long for a sample, and keeps its shape."""
     if len(text) > MAX_BODY_CHARACTERS:
         value = _cut(parse_reply(text))
         text = value if isinstance(value, str) else compact(value)

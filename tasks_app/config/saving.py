@@ -13,6 +13,7 @@ from tasks_app.common.errors import Invalid, NotFound, Refused
 from tasks_app.common.limits import MAX_REASON_LENGTH
 from tasks_app.common.text import plain_name, typed
 from tasks_app.config import samples
+from tasks_app.config.locking import lock_provider
 from tasks_app.models import AuditEntry, PollingProfile, ProfileVersion, Provider, ProviderState, ProviderVersion, clock
 from tasks_app.providers.account import definition_of
 from tasks_app.providers.definition import Definition
@@ -26,6 +27,8 @@ from tasks_app.tasks import controls, mapped_words
 
 @dataclass(frozen=True)
 class Saved:
+    """What came of saving a profile or a provider."""
+
     name: str
     version: int
     created: bool
@@ -38,7 +41,9 @@ class Saved:
     def summary(self) -> str:
         if self.created:
             return "added"
-        return f"now version {self.version}" if self.new_version else "changed" if self.changed else "unchanged"
+        if self.new_version:
+            return f"now version {self.version}"
+        return "changed" if self.changed else "unchanged"
 
 
 def add_built_in_profiles() -> None:
@@ -50,13 +55,18 @@ def add_built_in_profiles() -> None:
 
 @transaction.atomic
 def save_profile(actor: Actor, name: str, data: Any, *, note: str = "", based_on: int | None = None) -> Saved:
-    """`based_on` is the version that the author was editing; 0 if they meant to create the profile."""
+    """Stores a new version of a profile, unless nothing has changed.
+
+    `based_on` is the version that the author was editing, or 0 if they meant to create the profile.
+    """
     actor.require(Role.ADMIN)
-    name, values, note = plain_name(name), Profile.parse(data), typed("note", note, MAX_REASON_LENGTH)
+    name = plain_name(name)
+    values = Profile.parse(data)
+    note = typed("note", note, MAX_REASON_LENGTH)
     profile, created = PollingProfile.objects.select_for_update().get_or_create(name=name)
     current = None if created else profile.current()
     number = current.number if current else 0
-    _check_not_overtaken(based_on, number)
+    _check_no_conflict(based_on, number)
     if current and current.values == values:
         return Saved(name, number, created=False, changed=False)
     profile.versions.create(number=number + 1, document=values.model_dump_json(), author=actor.name, note=note)
@@ -66,55 +76,78 @@ def save_profile(actor: Actor, name: str, data: Any, *, note: str = "", based_on
 
 
 def save_provider(actor: Actor, name: str, data: Any, *, note: str = "", based_on: int | None = None) -> Saved:
-    """`data` may hold a `secret` and `samples`. A definition that breaks a sample, given or stored, is Invalid."""
+    """Parses a provider's table and saves it.
+
+    `data` may hold a `secret` and `samples`. A definition that breaks a sample, given or stored, is Invalid.
+    """
     actor.require(Role.ADMIN)
     return save_table(actor, name, ProviderTable.parse(data), note=note, based_on=based_on)
 
 
 @transaction.atomic
 def save_table(actor: Actor, name: str, table: ProviderTable, *, note: str = "", based_on: int | None = None) -> Saved:
-    """The one way in for a definition. With no secret the stored one stays, unless the definition adds an origin."""
+    """Saves a provider's definition, secret and samples. Every change of a definition comes through here.
+
+    With no secret the stored one stays, unless the definition would send it somewhere new.
+    """
     actor.require(Role.ADMIN)
-    name, note, definition = plain_name(name), typed("note", note, MAX_REASON_LENGTH), table.definition
+    name = plain_name(name)
+    note = typed("note", note, MAX_REASON_LENGTH)
+    definition = table.definition
     check_profiles_exist(definition)
     document = definition.model_dump_json(exclude_none=True)
 
     provider, created = Provider.objects.get_or_create(name=name, defaults={"version": 0, "document": document})
     ProviderState.objects.get_or_create(provider=provider)
-    samples.lock(provider)
-    _check_not_overtaken(based_on, provider.version)
-    redefinitions = changes(definition_of(provider).model_dump(), definition.model_dump())
+    lock_provider(provider)
+    _check_no_conflict(based_on, provider.version)
+    definition_changes = changes(definition_of(provider).model_dump(), definition.model_dump())
     warnings = risks(provider, definition, with_secret=table.secret is not None)
     dropped = table.secret is None and would_drop_secret(provider, definition)
-    rekeyed = _set_secret(actor, provider, "" if dropped else table.secret)
-    if redefined := created or bool(redefinitions):
-        provider.version, provider.document = provider.version + 1, document
+    secret_changed = _set_secret(actor, provider, "" if dropped else table.secret)
+    new_version = created or bool(definition_changes)
+    if new_version:
+        provider.version += 1
+        provider.document = document
         ProviderVersion.objects.create(
             provider=provider, number=provider.version, document=document, author=actor.name, note=note
         )
         AuditEntry.record(actor, "provider.saved", name, f"Version {provider.version}. {note}".strip())
     provider.save()
-    resampled = samples.store(actor, provider, table.samples_with(samples.samples_of(provider)))
-    if not created and (rekeyed or redefined):
+    sample_changes = samples.store(actor, provider, table.samples_with(samples.samples_of(provider)))
+    if not created and (secret_changed or new_version):
         controls.try_again_now(provider)
-    if redefined and not created:
-        # Now for the usual few, and as a job too, so that neither a crowd nor a crash leaves any unsettled.
+    if new_version and not created:
+        # A word may have been mapped. The first of its tasks are settled at once, and a background job does the
+        # rest, so that neither their number nor a crash leaves any behind.
         jobs.enqueue(mapped_words.settle, provider.pk)
         transaction.on_commit(lambda: mapped_words.settle(provider.pk), robust=True)
     if provider.archived_at:
         warnings.append("It is archived, and takes no new tasks until it is restored on its page.")
-    rekeying = [f"secret: {'stored' if provider.encrypted_secret else 'removed'}"] if rekeyed else []
-    changed = (*redefinitions, *rekeying, *resampled)
-    return Saved(name, provider.version, created, created or bool(changed), redefined, changed, tuple(warnings))
+    all_changes = list(definition_changes)
+    if secret_changed:
+        all_changes.append("secret: stored" if provider.encrypted_secret else "secret: removed")
+    all_changes += sample_changes
+    return Saved(
+        name,
+        provider.version,
+        created=created,
+        changed=created or bool(all_changes),
+        new_version=new_version,
+        changes=tuple(all_changes),
+        warnings=tuple(warnings),
+    )
 
 
 def would_drop_secret(provider: Provider, definition: Definition) -> bool:
+    """Whether saving this definition drops the stored key, which is never sent anywhere new unasked."""
     return bool(provider.encrypted_secret) and not definition.inherits_secret_of(definition_of(provider))
 
 
 def risks(provider: Provider, definition: Definition, *, with_secret: bool = False) -> list[str]:
-    """What a person should know before this definition replaces the provider's."""
-    before, found = definition_of(provider), []
+    """Returns what a person should know before this definition replaces the provider's."""
+    before = definition_of(provider)
+    found = []
     moved = definition.base_url != before.base_url or _read_address(definition) != _read_address(before)
     if moved and (count := provider.tasks.filter(status__in=UNFINISHED).count()):
         found.append(
@@ -141,16 +174,16 @@ def version_of(provider: Provider, number: int) -> ProviderVersion:
 def roll_back(
     actor: Actor, provider: Provider, number: int, *, secret: str | None = None, based_on: int | None = None
 ) -> Saved:
-    """An old version's definition becomes the newest, so history is only ever added to."""
+    """Saves an old version's definition as the newest, so that history is only ever added to."""
     data = json.loads(version_of(provider, number).document) | {"secret": secret}
     return save_provider(actor, provider.name, data, note=f"Rolled back to version {number}.", based_on=based_on)
 
 
 @transaction.atomic
 def replace_secret(actor: Actor, provider: Provider, secret: str) -> bool:
-    """Returns whether it differs from the stored one."""
+    """Stores a new key, and has held calls tried again. Returns whether it differs from the old one."""
     actor.require(Role.ADMIN)
-    samples.lock(provider)
+    lock_provider(provider)
     if not (tidied := tidy_secret(secret, definition_of(provider))):
         raise Invalid({"secret": "is empty"})
     if replaced := _set_secret(actor, provider, tidied):
@@ -161,9 +194,9 @@ def replace_secret(actor: Actor, provider: Provider, secret: str) -> bool:
 
 @transaction.atomic
 def set_archived(actor: Actor, provider: Provider, archived: bool) -> None:
-    """An archived provider takes no new tasks. Those that it has are still read."""
+    """Archives or restores a provider. An archived one takes no new tasks, but those that it has are still read."""
     actor.require(Role.ADMIN)
-    samples.lock(provider)
+    lock_provider(provider)
     if archived != bool(provider.archived_at):
         provider.archived_at = clock.now() if archived else None
         provider.save()
@@ -173,15 +206,16 @@ def set_archived(actor: Actor, provider: Provider, archived: bool) -> None:
 @transaction.atomic
 def delete_provider(actor: Actor, provider: Provider) -> None:
     actor.require(Role.ADMIN)
-    samples.lock(provider)
+    lock_provider(provider)
     if provider.tasks.exists():
         raise Refused("has_tasks", f"{provider.name} has tasks, whose records need it. Archive it instead.")
     AuditEntry.record(actor, "provider.deleted", provider.name)
     provider.delete()
 
 
-def _check_not_overtaken(based_on: int | None, current: int) -> None:
-    if based_on == 0 != current:
+def _check_no_conflict(based_on: int | None, current: int) -> None:
+    """Refuses a save if someone else has saved since its author began."""
+    if based_on == 0 and current != 0:
         raise Refused("name_taken", "That name is already in use.")
     if based_on is not None and based_on != current:
         raise Refused("edited_meanwhile", f"Someone else has saved version {current} since you opened {based_on}.")
@@ -196,6 +230,7 @@ def check_profiles_exist(definition: Definition) -> None:
 
 
 def _set_secret(actor: Actor, provider: Provider, secret: str | None) -> bool:
+    """Sets the key without saving the row, and says whether it changed. None keeps it, and "" removes it."""
     try:
         if secret is None or secret == decrypt(provider.encrypted_secret):
             return False

@@ -12,6 +12,7 @@ from tasks_app.common.errors import Refused
 from tasks_app.common.limits import MAX_REASON_LENGTH
 from tasks_app.common.text import folded
 from tasks_app.config import assignment, samples, words
+from tasks_app.config.locking import lock_provider
 from tasks_app.config.saving import save_profile, save_table
 from tasks_app.models import AuditEntry, Change, PollingProfile, ProfileVersion, Provider, Review, Task, clock
 from tasks_app.providers.account import definition_of
@@ -28,7 +29,10 @@ def proposal_of(change: Change) -> Proposal:
 
 
 def recorded(proposal: Proposal) -> str:
-    """Without the remark that may quote a reply, since a change outlives its review and its tasks."""
+    """Returns the proposal as it is stored with a change.
+
+    That is without the remark that may quote a reply, since a change outlives its review and its tasks.
+    """
     return proposal.model_dump_json(exclude={"sureness"})
 
 
@@ -39,7 +43,7 @@ def version_for(provider: Provider, proposal: Proposal) -> ProfileVersion:
 
 
 def obstacle(provider: Provider, proposal: Proposal) -> str:
-    """Why the change could not be kept to the reviewed provider or workload; blank if it can."""
+    """Says why the change could not be kept to the reviewed provider or workload. It is blank if it can."""
     if not (name := proposal.named):
         wildcard = proposal.of == "profile" and "*" in proposal.workload
         return "A profile for this workload would reach others too, since its name has a *." if wildcard else ""
@@ -76,7 +80,7 @@ def is_current(provider: Provider, proposal: Proposal) -> bool:
 @transaction.atomic
 def apply(actor: Actor, provider: Provider, proposal: Proposal, review: Review | None = None) -> Change:
     actor.require(Role.ADMIN)
-    samples.lock(provider)
+    lock_provider(provider)
     if not is_current(provider, proposal):
         raise Refused("settings_changed", "The settings have changed since this was proposed. Run the checklist again.")
     if reason := obstacle(provider, proposal):
@@ -112,7 +116,8 @@ def map_word(actor: Actor, provider: Provider, word: str, meaning: str) -> Chang
 @transaction.atomic
 def undo(actor: Actor, change: Change) -> None:
     actor.require(Role.ADMIN)
-    samples.lock(provider := change.provider)
+    provider = change.provider
+    lock_provider(provider)
     proposal = proposal_of(change)
     if not Change.objects.filter(pk=change.pk, undone_at=None).update(undone_at=clock.now(), undone_by=actor.name):
         raise Refused("already_undone", "This change has already been undone.")
@@ -131,13 +136,15 @@ def _edited(values: dict[str, Any], edits: Iterable[Edit]) -> bool:
     for edit in edits:
         head, _, key = edit.key.rpartition(".")
         table = values[head] if head else values
-        now, new = table[key], edit.after
+        now = table[key]
+        new = edit.after
         if isinstance(now, list):
             kept = [item for item in now if item in edit.after or item not in edit.before]
             new = kept + [item for item in edit.after if item not in edit.before and item not in kept]
         elif now != edit.before:
             raise Refused("settings_changed", f"{edit.key} has been changed since. Undo or edit that change first.")
-        table[key], changed = new, changed or new != now
+        changed = changed or new != now
+        table[key] = new
     return changed
 
 
@@ -171,7 +178,7 @@ def _apply_to_profile(actor: Actor, change: Change, proposal: Proposal, note: st
 
 
 def _name_for_copy(provider: Provider, workload: str) -> str:
-    """A new name, or that of a copy which an undo has left unused and untouched."""
+    """Returns a new name for a profile, or that of a copy which an undo has left unused and untouched."""
     stem = f"{provider.name[:30]}-{slugify(workload)[:28] or 'workload'}" if workload else provider.name[:58]
     in_use = assignment.uses()
 

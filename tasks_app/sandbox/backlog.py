@@ -36,13 +36,15 @@ def top_up() -> None:
         return
     tasks = Task.objects.filter(provider=provider)
     for caller in CALLERS:
-        for _ in range(caller.most_waiting - tasks.filter(caller=caller.name, queued_at__isnull=False).count()):
+        waiting = tasks.filter(caller=caller.name, queued_at__isnull=False).count()
+        for _ in range(caller.most_waiting - waiting):
             with contextlib.suppress(Problem):  # a person may have archived or changed the provider
                 create.create_task(replace(DEMO, name=caller.name), _order(caller, tasks.count()))
 
 
 def _order(caller: Caller, number: int) -> create.NewTask:
-    random, reference = Random(f"track {number}"), f"track {_FIRST_TRACK + number}"
+    random = Random(f"track {number}")
+    reference = f"track {_FIRST_TRACK + number}"
     request = {
         "model": "chord-2",
         "prompt": f"{random.choice(_MOODS)} {random.choice(_INSTRUMENTS)}",

@@ -17,13 +17,13 @@ from django.utils.crypto import constant_time_compare
 
 from tasks_app.common.limits import MAX_REQUEST_BYTES
 from tasks_app.sandbox.picture import landscape
-from tasks_app.sandbox.stories import SERVICES, Job, Phase, Story, story_of
+from tasks_app.sandbox.stories import SERVICES, Job, JobState, Story, story_of
 
 _LISTED = 50
 
 
 class Sandbox:
-    """Each change to a job is a line in the journal, so a restart forgets none."""
+    """Serves the pretend providers. Each change to a job is a line in a journal, so a restart forgets none."""
 
     def __init__(self, url: str, secret: str, journal: Path) -> None:
         self.url, self.secret, self.journal = url, secret, journal
@@ -49,7 +49,7 @@ class Sandbox:
         return application
 
     async def submit(self, request: web.Request) -> web.Response:
-        await self._admit(request)
+        await self._authenticate(request)
         try:
             order = await request.json()
         except ValueError:
@@ -58,14 +58,16 @@ class Sandbox:
             raise _error(web.HTTPBadRequest, "INVALID_REQUEST", 'Send a JSON object, such as {"prompt": "A red kite"}.')
         service = request.match_info["service"]
         key = request.headers.get("Idempotency-Key", "") if SERVICES[service].honours_keys else ""
-        if earlier := key and next((job for job in self.jobs.values() if job.key == key), None):
+        earlier = next((job for job in self.jobs.values() if job.key == key), None)
+        if key and earlier:
             return web.json_response({"id": earlier.id})
         if self._is_full(service):
             raise _error(web.HTTPTooManyRequests, "TOO_MANY_JOBS", "Your plan allows no more jobs at once.")
         digest = hashlib.sha256(await request.read()).hexdigest()
         story = story_of(order, seen_before=any(job.request_digest == digest for job in self.jobs.values()))
         label = str(order.get("label", ""))[:100].encode(errors="replace").decode()
-        self._store(job := Job(f"job_{secrets.token_hex(8)}", service, story, time.time(), digest, label, key))
+        job = Job(f"job_{secrets.token_hex(8)}", service, story, time.time(), digest, label, key)
+        self._store(job)
         if story is Story.LOST_ANSWER:
             message = f"The gateway gave up waiting. If the job was created, it is listed at {self.url}/"
             raise _error(web.HTTPGatewayTimeout, "GATEWAY_TIMEOUT", message)
@@ -79,7 +81,7 @@ class Sandbox:
 
     async def cancel(self, request: web.Request) -> web.Response:
         job = await self._job(request)
-        if job.phase(time.time()) not in (Phase.QUEUED, Phase.RUNNING):
+        if job.state(time.time()) not in (JobState.QUEUED, JobState.RUNNING):
             raise _error(web.HTTPConflict, "ALREADY_ENDED", "The job has ended.")
         job.cancelled = job.cancelled or time.time()
         self._store(job)
@@ -91,7 +93,7 @@ class Sandbox:
         return web.Response(body=await asyncio.to_thread(landscape, job.id), content_type="image/png")
 
     async def index(self, request: web.Request) -> web.Response:
-        """Stands in for a provider's console, where a person looks for the id of an uncertain submit."""
+        """Lists the jobs, as a provider's console does. A person looks here for the id of an uncertain submit."""
         now = time.time()
         known = [job for job in reversed(self.jobs.values()) if not job.is_forgotten(now)]
         unanswered = [job for job in known if job.story == Story.LOST_ANSWER]
@@ -101,13 +103,13 @@ class Sandbox:
         }
         return web.Response(text=render_to_string("demo/sandbox.html", {"lists": lists}), content_type="text/html")
 
-    async def _admit(self, request: web.Request) -> None:
+    async def _authenticate(self, request: web.Request) -> None:
         await asyncio.sleep(self.random.lognormvariate(-2.7, 0.5))  # about 70 ms, as over a network
         if not constant_time_compare(request.headers.get("Authorization", ""), f"Bearer {self.secret}"):
             raise _error(web.HTTPUnauthorized, "BAD_KEY", "That is not the sandbox's key.")
 
     async def _job(self, request: web.Request) -> Job:
-        await self._admit(request)
+        await self._authenticate(request)
         job = self.jobs.get(request.match_info["id"])
         if job is None or job.service != request.match_info["service"] or job.is_forgotten(time.time()):
             raise _error(web.HTTPNotFound, "NO_SUCH_JOB", "There is no such job.")
@@ -118,7 +120,7 @@ class Sandbox:
             return False
         now = time.time()
         jobs = (job for job in self.jobs.values() if job.service == service and not job.is_forgotten(now))
-        return sum(job.phase(now) in (Phase.QUEUED, Phase.RUNNING) for job in jobs) >= most
+        return sum(job.state(now) in (JobState.QUEUED, JobState.RUNNING) for job in jobs) >= most
 
     def _store(self, job: Job) -> None:
         self.jobs[job.id] = job

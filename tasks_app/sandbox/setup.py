@@ -1,4 +1,4 @@
-"""Adding the demo's providers and profiles, resting them while there is no sandbox, and removing all of it."""
+"""Adding the demo's providers and profiles, pausing them while there is no sandbox, and removing all of it."""
 
 import contextlib
 import json
@@ -28,13 +28,19 @@ MANAGER = "demo"  # the `managed_by` of its providers and profiles, which pages 
 PROVIDER_COLUMNS = {"managed_by": MANAGER, "muted": True, "sandboxed": True}
 
 _SAMPLE_ID = "job_5f2c9a41d07e83b6"
-_BRISK = {"max_delay": 5, "read_timeout": 5, "not_found_grace": 10, "follow_up_interval": 60, "follow_up_for": 3600}
+_FAST_POLLING = {
+    "max_delay": 5,
+    "read_timeout": 5,
+    "not_found_grace": 10,
+    "follow_up_interval": 60,
+    "follow_up_for": 3600,
+}
 _PROFILES = {
-    "demo-images": _BRISK,
+    "demo-images": _FAST_POLLING,
     # Too short on purpose: about a third of the videos take longer, which the checklist should find.
-    "demo-video": _BRISK | {"max_delay": 3, "deadline": 19, "follow_up_interval": 5, "follow_up_for": 600},
-    "demo-speech": _BRISK | {"max_delay": 10},
-    "demo-music": _BRISK | {"max_delay": 3},
+    "demo-video": _FAST_POLLING | {"max_delay": 3, "deadline": 19, "follow_up_interval": 5, "follow_up_for": 600},
+    "demo-speech": _FAST_POLLING | {"max_delay": 10},
+    "demo-music": _FAST_POLLING | {"max_delay": 3},
 }
 
 
@@ -51,14 +57,17 @@ def demo_providers() -> QuerySet[Provider]:
 
 
 def last_port() -> int:
-    """Where the sandbox listened before, so that links to its pictures can go on working; or 0."""
+    """Returns the port that the sandbox had before, or 0. Taking it again keeps links to its pictures working."""
     provider = demo_providers().first()
     return (urlsplit(definition_of(provider).base_url).port or 0) if provider else 0
 
 
 @transaction.atomic
 def install(url: str) -> None:
-    """Adds what is missing. Of what exists, only the sandbox's address is changed: the rest may be a person's work."""
+    """Adds the demo's providers and profiles that are missing, and points the others at the sandbox.
+
+    Nothing else is changed in those that exist, since it may be a person's work.
+    """
     for name, values in _PROFILES.items():
         if not PollingProfile.objects.filter(name=name).exists():
             save_profile(DEMO, name, values, note="Added by the demo.")
@@ -72,7 +81,7 @@ def install(url: str) -> None:
         elif provider.managed_by != MANAGER:
             raise Refused("name_taken", f"The demo needs the name {name}, but one of your own providers has it.")
         else:
-            _wake(provider, base_url)
+            _resume(provider, base_url)
 
 
 def _definition(service: str, base_url: str) -> dict[str, Any]:
@@ -92,14 +101,14 @@ def _definition(service: str, base_url: str) -> dict[str, Any]:
             "error_code": "body.error.code",
         },
         "cancel": {"url": "/v1/jobs/{id}/cancel"},
-        "statuses": {phase.value: [word] for phase, word in SERVICES[service].words.items()},
+        "statuses": {state.value: [word] for state, word in SERVICES[service].words.items()},
         "errors": {"transient": ["GPU_PREEMPTED", "MODEL_UNAVAILABLE"], "permanent": ["PROMPT_REJECTED"]},
         "samples": _samples(service),
     }
 
 
 def _samples(service: str) -> dict[str, dict[str, Any]]:
-    """What the sandbox itself answers, at moments of a job's life that bring each branch about."""
+    """Returns a sample for each branch: what the sandbox itself answers at that moment of a job's life."""
 
     def read(story: Story, age: float, cancelled: float | None = None) -> dict[str, Any]:
         job = Job(_SAMPLE_ID, service, story, created=0, request_digest="", cancelled=cancelled)
@@ -117,32 +126,36 @@ def _samples(service: str) -> dict[str, dict[str, Any]]:
     return {branch: {"expect": branch, **reply} for branch, reply in replies.items()}
 
 
-def _wake(provider: Provider, base_url: str) -> None:
+def _resume(provider: Provider, base_url: str) -> None:
+    """Moves a provider to the sandbox's address, and ends the pauses that the demo itself began."""
     secret = sandbox_secret()
     with contextlib.suppress(CannotDecrypt):
         secret = account_of(provider).secret or secret  # given again, since a new origin would drop it
     moved = definition_of(provider).as_written() | {"base_url": base_url, "secret": secret}
     save_provider(DEMO, provider.name, moved, note="The sandbox has a new port.")
-    pauses = AuditEntry.objects.filter(subject=provider.name).order_by("-pk").values_list("actor", flat=True)
-    ours = [
-        calls for calls in ("submits", "reads") if pauses.filter(action=f"provider.{calls}_paused").first() == DEMO.name
-    ]
+    ours = [calls for calls in ("submits", "reads") if _last_paused_by(provider, calls) == DEMO.name]
     controls.set_paused(DEMO, provider, **dict.fromkeys(ours, False))
 
 
-def rest() -> None:
-    """With no sandbox the demo's calls are never sent. Pausing them keeps that from looking like an outage."""
+def _last_paused_by(provider: Provider, calls: str) -> str | None:
+    pauses = AuditEntry.objects.filter(subject=provider.name, action=f"provider.{calls}_paused")
+    return pauses.order_by("-pk").values_list("actor", flat=True).first()
+
+
+def pause() -> None:
+    """Pauses the demo's providers, so that having no sandbox does not look like an outage."""
     for provider in demo_providers():
         controls.set_paused(DEMO, provider, submits=True, reads=True)
 
 
 def remove(actor: Actor) -> int:
-    """Returns how many tasks went. The stream stops when it finds its providers gone."""
+    """Deletes the demo's data, and returns how many tasks it had. The stream stops when its providers are gone."""
     actor.require(Role.ADMIN)
     with open_transaction(list(demo_providers().values_list("pk", flat=True))) as tx:
         if not tx.states:
             return 0
-        removed = Task.objects.filter(provider_id__in=tx.states).delete()[1].get(Task._meta.label, 0)
+        _, deleted = Task.objects.filter(provider_id__in=tx.states).delete()
+        removed = deleted.get(Task._meta.label, 0)
         Provider.objects.filter(pk__in=tx.states).delete()
         _remove_profiles()
         AuditEntry.objects.filter(actor=DEMO.name).delete()
@@ -152,7 +165,7 @@ def remove(actor: Actor) -> int:
 
 
 def _remove_profiles() -> None:
-    """One that real work has come to use is kept, as an ordinary profile."""
+    """Deletes the demo's profiles. One that real work has come to use is kept, as an ordinary profile."""
     definitions = [definition_of(provider) for provider in Provider.objects.all()]
     named = {name for each in definitions for name in (each.profile, *each.workload_profiles.values())}
     profiles = PollingProfile.objects.filter(managed_by=MANAGER)

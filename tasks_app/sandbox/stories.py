@@ -14,7 +14,7 @@ _READS_FAIL_FOR = 150
 
 
 class Story(StrEnum):
-    """A prompt asks for one by naming it in square brackets: "A red kite [long-queue]"."""
+    """What happens to a job. A prompt asks for one by naming it in square brackets: "A red kite [long-queue]"."""
 
     SUCCESS = "quick-success"
     LONG_QUEUE = "long-queue"
@@ -43,7 +43,7 @@ _FAILURES = {
 }
 
 
-class Phase(StrEnum):
+class JobState(StrEnum):
     QUEUED = auto()
     RUNNING = auto()
     SUCCEEDED = auto()
@@ -53,14 +53,16 @@ class Phase(StrEnum):
 
 @dataclass(frozen=True)
 class Service:
-    words: dict[Phase, str]
+    """One pretend provider: its status words, its speed and its limits."""
+
+    words: dict[JobState, str]
     usual_seconds: float
     honours_keys: bool
     most_running: int | None = None  # it answers 429 to more
 
 
-def _words(*words: str) -> dict[Phase, str]:
-    return dict(zip(Phase, words, strict=True))
+def _words(*words: str) -> dict[JobState, str]:
+    return dict(zip(JobState, words, strict=True))
 
 
 SERVICES = {
@@ -72,6 +74,7 @@ SERVICES = {
 
 
 def story_of(request: dict[str, Any], *, seen_before: bool) -> Story:
+    """Returns the story that a request asks for. One that is only bad luck does not happen to it twice."""
     if request.get("model") == RETIRED_MODEL:
         return Story.RETIRED
     named = re.findall(r"\[\s*([\w-]{1,30})\s*\]", str(request.get("prompt", "")).lower())
@@ -96,28 +99,28 @@ class Job:
     def is_unreadable(self, now: float) -> bool:
         return self.story == Story.FAILING_READS and 2 < now - self.created < _READS_FAIL_FOR
 
-    def phase(self, now: float) -> Phase:
+    def state(self, now: float) -> JobState:
         starts, ends = self._times()
         if self.cancelled and self.cancelled + _CANCEL_TAKES < min(now, ends):
-            return Phase.CANCELLED
+            return JobState.CANCELLED
         if now < ends:
-            return Phase.QUEUED if now < starts else Phase.RUNNING
-        return Phase.FAILED if self.story in _FAILURES else Phase.SUCCEEDED
+            return JobState.QUEUED if now < starts else JobState.RUNNING
+        return JobState.FAILED if self.story in _FAILURES else JobState.SUCCEEDED
 
     def word(self, now: float) -> str:
-        phase = self.phase(now)
-        unlisted = phase is Phase.SUCCEEDED and self.story == Story.UNKNOWN_WORD
-        return UNLISTED_WORD if unlisted else SERVICES[self.service].words[phase]
+        state = self.state(now)
+        unlisted = state is JobState.SUCCEEDED and self.story == Story.UNKNOWN_WORD
+        return UNLISTED_WORD if unlisted else SERVICES[self.service].words[state]
 
     def reply(self, now: float, base_url: str) -> dict[str, Any]:
         starts, ends = self._times()
-        details: dict[Phase, dict[str, Any]] = {
-            Phase.QUEUED: {"queue_position": math.ceil((starts - now) / 3)},
-            Phase.RUNNING: {"progress": int(100 * (now - starts) / (ends - starts))},
-            Phase.SUCCEEDED: {"progress": 100, "output": self._output(base_url)},
-            Phase.FAILED: _FAILURES.get(Story(self.story), {}),
+        details: dict[JobState, dict[str, Any]] = {
+            JobState.QUEUED: {"queue_position": math.ceil((starts - now) / 3)},
+            JobState.RUNNING: {"progress": int(100 * (now - starts) / (ends - starts))},
+            JobState.SUCCEEDED: {"progress": 100, "output": self._output(base_url)},
+            JobState.FAILED: _FAILURES.get(Story(self.story), {}),
         }
-        return {"id": self.id, "status": self.word(now), **details.get(self.phase(now), {})}
+        return {"id": self.id, "status": self.word(now), **details.get(self.state(now), {})}
 
     def _output(self, base_url: str) -> dict[str, Any]:
         picture = f"{base_url}/files/{self.id}.png"
@@ -130,9 +133,10 @@ class Job:
         return {"language": "en", "text": "Thank you for calling. Your parcel left our warehouse this morning."}
 
     def _times(self) -> tuple[float, float]:
-        """When it starts, and when it ends."""
+        """Returns when the job starts, and when it ends."""
         random = Random(self.id)
-        queue, work = random.uniform(0.3, 1.5), SERVICES[self.service].usual_seconds * random.lognormvariate(0, 0.25)
+        queue = random.uniform(0.3, 1.5)
+        work = SERVICES[self.service].usual_seconds * random.lognormvariate(0, 0.25)
         if self.story == Story.LONG_QUEUE:
             queue = random.uniform(70, 110)
         work = {Story.LONG_RUN: 240, Story.LATE: 32}.get(Story(self.story), work)

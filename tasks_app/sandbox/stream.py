@@ -118,12 +118,14 @@ _ROUND: list[tuple[Workload, str]] = [
 
 
 def order_number(number: int) -> create.NewTask:
+    """Returns the stream's task of this number, which is the same in every run."""
     if number < len(_OPENING):
         workload, story = _OPENING[number]
     else:
         deal, place = divmod(number - len(_OPENING), len(_ROUND))
         workload, story = Random(deal).sample(_ROUND, len(_ROUND))[place]
-    random, reference = Random(f"order {number}"), f"order {_FIRST_ORDER + number}"
+    random = Random(f"order {number}")
+    reference = f"order {_FIRST_ORDER + number}"
     request = {name: random.choice(values) for name, values in workload.parameters.items()}
     if story == Story.RETIRED:
         request["model"] = RETIRED_MODEL
@@ -135,7 +137,10 @@ def order_number(number: int) -> create.NewTask:
 
 
 def _prompt(random: Random, workload: Workload, ending: str) -> str:
-    """Its length is drawn first, or the checklist would rightly find that the longer prompts are those that fail."""
+    """Makes up a prompt.
+
+    Its length is drawn first, or the checklist would rightly find that the longer prompts are those that fail.
+    """
     length = random.randint(100, 190)
     text = workload.prompt.format(subject=random.choice(_SUBJECTS), setting=random.choice(_SETTINGS))
     for detail in random.sample(workload.details, len(workload.details)):
@@ -145,7 +150,10 @@ def _prompt(random: Random, workload: Workload, ending: str) -> str:
 
 
 def seconds_after(number: int) -> float:
-    return 0.1 if number < len(_OPENING) else 0.7 if number < _BRISK_TASKS else 5
+    """Returns how long the stream waits after sending this task."""
+    if number < len(_OPENING):
+        return 0.1
+    return 0.7 if number < _BRISK_TASKS else 5
 
 
 def tasks_sent() -> int:
@@ -153,7 +161,7 @@ def tasks_sent() -> int:
 
 
 def send(number: int) -> bool:
-    """Returns False once the demo has been removed."""
+    """Creates the task of this number. Returns False once the demo has been removed."""
     if not (names := set(demo_providers().values_list("name", flat=True))):
         return False
     # A person may have archived the provider, changed it so that it takes no such task, or cancelled the task first.
@@ -168,7 +176,7 @@ def send(number: int) -> bool:
 
 
 def run(until: int, stop: threading.Event) -> None:
-    """Goes on from where the last run ended. `until` is the number at which it stops."""
+    """Sends tasks, from where the last run ended up to the number `until`."""
     for number in range(tasks_sent(), until):
         try:
             if not send(number):

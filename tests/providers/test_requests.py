@@ -166,4 +166,4 @@ def test_a_request_that_cannot_be_built_is_blamed_on_the_field_that_it_uses(worl
     world.define(**keys | {"submit": keys["submit"] | {"id": "body.id"}})
     with pytest.raises(Invalid) as caught:
         create_task(COMMAND_LINE, NewTask("acme", {"prompt": "a kite"}, workload=workload))
-    assert list(caught.value.fields) == [field]
+    assert list(caught.value.faults) == [field]

@@ -15,7 +15,7 @@ from tasks_app.providers.account import account_of, definition_of
 from tasks_app.providers.names import profile_named, provider_named
 from tasks_app.rules.roles import COMMAND_LINE
 from tasks_app.sandbox import backlog, setup, stream
-from tasks_app.sandbox.stories import Job, Phase, story_of
+from tasks_app.sandbox.stories import Job, JobState, story_of
 from tasks_app.tasks import controls
 from tests.access.people import browser_of
 from tests.access.scene import Scene
@@ -40,16 +40,16 @@ def test_the_first_three_minutes_give_the_checklist_enough_and_most_tasks_succee
         order = stream.order_number(number)
         story = story_of(order.input, seen_before=False)
         job = Job(f"job_{number}", order.provider.removeprefix("demo-"), story, at, "")
-        ended = job.phase(180)
-        counts.update([story, ended] if ended in (Phase.SUCCEEDED, Phase.FAILED) else [])
-        if job.service == "video" and ended is Phase.SUCCEEDED:
-            counts.update(["video", *(["late"] if job.phase(at + 19) is Phase.RUNNING else [])])
+        ended = job.state(180)
+        counts.update([story, ended] if ended in (JobState.SUCCEEDED, JobState.FAILED) else [])
+        if job.service == "video" and ended is JobState.SUCCEEDED:
+            counts.update(["video", *(["late"] if job.state(at + 19) is JobState.RUNNING else [])])
         at += stream.seconds_after(number)
     assert counts["video"] >= 45
     assert counts["late"] >= 10
     assert counts["retired-model"] >= 10
     assert counts["missed-error"] >= 5
-    assert counts[Phase.SUCCEEDED] > 6 * counts[Phase.FAILED]
+    assert counts[JobState.SUCCEEDED] > 6 * counts[JobState.FAILED]
 
 
 def test_the_backlog_is_topped_up_as_it_moves_and_never_grows(world, settings):
@@ -69,7 +69,7 @@ def test_a_restart_on_another_port_keeps_the_secret_and_what_people_changed(demo
     save_provider(COMMAND_LINE, "demo-video", changed)
     save_profile(COMMAND_LINE, "demo-video", {"deadline": 90})
     controls.set_paused(COMMAND_LINE, provider_named("demo-video"), submits=True)
-    setup.rest()
+    setup.pause()
     setup.install(MOVED)
     provider = provider_named("demo-video")
     account = account_of(provider)

@@ -47,7 +47,7 @@ def detail(request: HttpRequest, actor: Actor, pk: int) -> HttpResponse:
         "person": person,
         "role_form": role_form,
         "password_form": password_form,
-        "last_admin": users.last_admin(person).message if users.is_last_admin(person) else "",
+        "last_admin": users.last_admin_refusal(person).message if users.is_last_admin(person) else "",
     }
     return render(request, "access/user.html", context, status=422 if role_form.errors or password_form.errors else 200)
 
