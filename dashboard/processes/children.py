@@ -13,6 +13,7 @@ import psutil
 from django.db import connection
 from django.db.models import F
 
+from tasks_app.db import backend
 from tasks_app.models import DATABASE_TROUBLE, Worker
 
 LOOK_EVERY = 0.2
@@ -111,9 +112,7 @@ class ClusterChild(Child):
         self._poller = self._poller or next((member for member in self.members if member.pid == pid), None)
 
     def _try_a_write(self) -> None:
-        if connection.vendor == "sqlite":
-            with connection.cursor() as cursor:
-                cursor.execute("PRAGMA busy_timeout=1000")  # Ctrl-C waits for this
+        backend().limit_lock_wait(1)  # Ctrl-C waits for this
         self._row.update(lag=F("lag") + 1)
 
 

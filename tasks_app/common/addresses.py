@@ -20,7 +20,9 @@ _NAT64 = ipaddress.ip_network("64:ff9b::/96")
 class BadAddress(ValueError):
     """A URL that cannot be called. The message follows its name, as in "base_url is not a valid URL"."""
 
-    pass
+
+class HoldsCredentials(BadAddress):
+    """A URL with a user name or a password in it."""
 
 
 class BadPlaceholder(BadAddress):
@@ -44,7 +46,7 @@ def parse_url(text: str) -> httpx.URL:
     if "%" in host or (port is not None and not 0 < port < 65536):
         raise BadAddress("has a host or a port that is not valid")
     if url.userinfo:
-        raise BadAddress("must not hold a user name or password: give those as the secret")
+        raise HoldsCredentials("must not hold a user name or password: give those as the secret")
     return url
 
 

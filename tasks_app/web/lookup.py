@@ -20,7 +20,7 @@ from tasks_app.support import inquiry, lookup, pasted
 from tasks_app.tasks import describe
 from tasks_app.web.guard import requires
 from tasks_app.web.problems import add_to_form
-from tasks_app.web.ui.labels import STATUS_LOOKS
+from tasks_app.web.ui.labels import STATUS_STYLES
 
 _PLAIN = {"class": "mono", "spellcheck": "false", "autocapitalize": "off", "autocomplete": "off"}
 _LONGEST_IN_AN_ADDRESS = 1000
@@ -138,7 +138,7 @@ def ask(request: HttpRequest, actor: Actor) -> HttpResponse:
             context |= {
                 "parsed": parsed,
                 "answered": parsed.outcome in ANSWERS,
-                "status": parsed.outcome if parsed.outcome in STATUS_LOOKS else "",
+                "status": parsed.outcome if parsed.outcome in STATUS_STYLES else "",
                 "watch_url": reverse("new_task", query=asked) if actor.may_submit else "",
             }
     return render(request, "lookup/page.html", context, status=422 if form.errors else 200)

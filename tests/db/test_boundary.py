@@ -39,7 +39,6 @@ def lines_that_belong_in_db(source):
 def test_no_other_package_goes_around_the_orm():
     files = [*ROOT.glob("dashboard/**/*.py"), *ROOT.glob("tasks_app/**/*.py")]
     outside = [file for file in files if file.parent.name not in ("db", "migrations")]
-    outside.remove(ROOT / "dashboard/processes/children.py")  # until it calls `limit_lock_wait`
     found = [
         f"{file.relative_to(ROOT)}:{line}" for file in outside for line in lines_that_belong_in_db(file.read_text())
     ]

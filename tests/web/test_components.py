@@ -8,7 +8,7 @@ from django.utils import timezone
 from tasks_app.common.errors import Invalid
 from tasks_app.rules.statuses import FLAGS_BY_NAME, Status
 from tasks_app.web.problems import add_to_form
-from tasks_app.web.ui.labels import FLAG_LOOKS, STATUS_LOOKS
+from tasks_app.web.ui.labels import FLAG_STYLES, STATUS_STYLES
 from tasks_app.web.ui.values import SHOWN_CHARACTERS, ago, duration, percent
 
 
@@ -17,8 +17,8 @@ def rendered(source, **values):
 
 
 def test_every_status_and_flag_has_a_look():
-    assert set(STATUS_LOOKS) == set(Status)
-    assert set(FLAG_LOOKS) == set(FLAGS_BY_NAME)
+    assert set(STATUS_STYLES) == set(Status)
+    assert set(FLAG_STYLES) == set(FLAGS_BY_NAME)
 
 
 @pytest.mark.parametrize(

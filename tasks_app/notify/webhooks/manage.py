@@ -71,8 +71,10 @@ def save(
 def _url(text: str) -> str:
     try:
         return str(addresses.parse_allowed_url(typed("url", text, MAX_ID_LENGTH)))
+    except addresses.HoldsCredentials:  # the usual advice, to give them as the secret, is for providers
+        raise Invalid({"url": "must not hold a user name or password"}) from None
     except addresses.BadAddress as error:
-        raise Invalid({"url": str(error).partition(": give")[0]}) from None
+        raise Invalid({"url": str(error)}) from None
 
 
 def _client(name: str) -> Token | None:

@@ -13,7 +13,7 @@ from tasks_app.rules.statuses import ErrorKind, Status, flag_names
 from tasks_app.web.overview.health import ProviderRow
 from tasks_app.web.tasklist.conditions import comparable
 from tasks_app.web.tasklist.links import tasks_url
-from tasks_app.web.ui.labels import FLAG_LOOKS
+from tasks_app.web.ui.labels import FLAG_STYLES
 
 SHOWN_GROUPS = 12
 _STALLED = "Do not resubmit. They go on by themselves once the trouble above is over."
@@ -86,7 +86,7 @@ def _stalled_group(row: ProviderRow, now: datetime) -> Group:
 
 
 def _group(row: dict[str, Any]) -> Group:
-    flags = tuple(name for name in FLAG_LOOKS if name in flag_names(row["flags"]))
+    flags = tuple(name for name in FLAG_STYLES if name in flag_names(row["flags"]))
     word, code = row["word"] and row["shown_word"], row["code"] and row["shown_code"]
     url = tasks_url(
         attention="yes",

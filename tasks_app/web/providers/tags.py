@@ -12,7 +12,7 @@ from tasks_app.models import Task, clock
 from tasks_app.providers.account import definition_of
 from tasks_app.providers.branches import Branch
 from tasks_app.providers.links import Link, links_in
-from tasks_app.web.ui.labels import FLAG_LOOKS, STATUS_LOOKS, Look, badge
+from tasks_app.web.ui.labels import FLAG_STYLES, STATUS_STYLES, Style, badge
 
 register = template.Library()
 register.filter("can_be_sample", can_keep)
@@ -21,40 +21,40 @@ register.filter("parsed_reply", parse_reply)
 _GLIMPSE = 140
 
 
-def _as(look: Look, leads_to: str) -> Look:
-    return look._replace(meaning=leads_to)
+def _as(style: Style, leads_to: str) -> Style:
+    return style._replace(meaning=leads_to)
 
 
-_LOOKS = {
-    Branch.QUEUED: _as(STATUS_LOOKS["queued"], "Reads go on."),
-    Branch.RUNNING: _as(STATUS_LOOKS["running"], "Reads go on."),
-    Branch.NEEDS_INPUT: _as(FLAG_LOOKS["needs_input"], "The task is flagged, and reads go on."),
-    Branch.SUCCEEDED: _as(STATUS_LOOKS["succeeded"], "The task ends, for good."),
-    Branch.RESULT_MISSING: _as(FLAG_LOOKS["result_missing"], "It says success, but the result's path gives null."),
-    Branch.FAILED: _as(STATUS_LOOKS["failed"], "The task ends."),
-    Branch.CANCELLED: _as(STATUS_LOOKS["cancelled"], "The task ends, and can be resubmitted."),
-    Branch.EXPIRED: _as(STATUS_LOOKS["expired"], "The task ends, and can be resubmitted."),
-    Branch.NOT_FOUND: _as(FLAG_LOOKS["not_found"], "The provider does not know the id. Reads go on."),
-    Branch.UNKNOWN: _as(FLAG_LOOKS["unknown_status"], "The word is not mapped. The task is flagged, and reads go on."),
-    Branch.FAILED_READ: Look("Failed read", "warn", "pulse", "It says nothing of the task. The read is repeated."),
-    Branch.ACCEPTED: Look("Accepted", "good", "check-circle", "The task is queued, and reads begin."),
-    Branch.RESENT: Look(
+_STYLES = {
+    Branch.QUEUED: _as(STATUS_STYLES["queued"], "Reads go on."),
+    Branch.RUNNING: _as(STATUS_STYLES["running"], "Reads go on."),
+    Branch.NEEDS_INPUT: _as(FLAG_STYLES["needs_input"], "The task is flagged, and reads go on."),
+    Branch.SUCCEEDED: _as(STATUS_STYLES["succeeded"], "The task ends, for good."),
+    Branch.RESULT_MISSING: _as(FLAG_STYLES["result_missing"], "It says success, but the result's path gives null."),
+    Branch.FAILED: _as(STATUS_STYLES["failed"], "The task ends."),
+    Branch.CANCELLED: _as(STATUS_STYLES["cancelled"], "The task ends, and can be resubmitted."),
+    Branch.EXPIRED: _as(STATUS_STYLES["expired"], "The task ends, and can be resubmitted."),
+    Branch.NOT_FOUND: _as(FLAG_STYLES["not_found"], "The provider does not know the id. Reads go on."),
+    Branch.UNKNOWN: _as(FLAG_STYLES["unknown_status"], "The word is not mapped. The task is flagged, and reads go on."),
+    Branch.FAILED_READ: Style("Failed read", "warn", "pulse", "It says nothing of the task. The read is repeated."),
+    Branch.ACCEPTED: Style("Accepted", "good", "check-circle", "The task is queued, and reads begin."),
+    Branch.RESENT: Style(
         "Sent again", "warn", "refresh", "Nothing was accepted, so the task keeps its turn in the queue."
     ),
-    Branch.REFUSED: Look("Refused", "bad", "x-circle", "The task fails, permanently."),
-    Branch.UNCERTAIN: _as(FLAG_LOOKS["submit_uncertain"], "It may have been accepted, and we have no id to read."),
+    Branch.REFUSED: Style("Refused", "bad", "x-circle", "The task fails, permanently."),
+    Branch.UNCERTAIN: _as(FLAG_STYLES["submit_uncertain"], "It may have been accepted, and we have no id to read."),
 }
 
 
 @register.simple_tag
 def branch_badge(branch: Branch) -> str:
-    look = _LOOKS[branch]
-    return badge(look.label, look.tone, look.icon)
+    style = _STYLES[branch]
+    return badge(style.label, style.tone, style.icon)
 
 
 @register.filter
 def leads_to(branch: Branch) -> str:
-    return _LOOKS[branch].meaning
+    return _STYLES[branch].meaning
 
 
 @register.filter

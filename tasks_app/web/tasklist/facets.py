@@ -11,7 +11,7 @@ from tasks_app.db.queries import is_filtered
 from tasks_app.models import Provider, Task
 from tasks_app.rules.statuses import flag_names
 from tasks_app.web.tasklist.filters import TaskFilter
-from tasks_app.web.ui.labels import FLAG_LOOKS, STATUS_LOOKS, WAITING_LOOK, Look
+from tasks_app.web.ui.labels import FLAG_STYLES, STATUS_STYLES, WAITING_STYLE, Style
 
 _FACETED = ("status", "flag", "provider")
 MOST_COUNTED = 50_000  # under any other filter, since each of its tasks has to be visited
@@ -20,7 +20,7 @@ MOST_COUNTED = 50_000  # under any other filter, since each of its tasks has to 
 @dataclass(frozen=True)
 class Facet:
     name: str
-    look: Look
+    style: Style
     count: int
     chosen: bool
     query: str
@@ -54,11 +54,11 @@ def count_facets(chosen: TaskFilter, query: QueryDict) -> Counts:
                 counts[name].update(dict.fromkeys(has[name], count))
 
     in_use = [name for name in providers.values() if partial or counts["provider"][name] or name in wanted["provider"]]
-    looks = {"status": STATUS_LOOKS, "flag": FLAG_LOOKS, "provider": {it: Look(it, "", "", "") for it in in_use}}
+    styles = {"status": STATUS_STYLES, "flag": FLAG_STYLES, "provider": {it: Style(it, "", "", "") for it in in_use}}
     facets = {
         name: [
-            Facet(value, look, counts[name][value], value in wanted[name], _toggled(query, name, value, wanted[name]))
-            for value, look in looks[name].items()
+            Facet(value, style, counts[name][value], value in wanted[name], _toggled(query, name, value, wanted[name]))
+            for value, style in styles[name].items()
         ]
         for name in _FACETED
     }
@@ -72,7 +72,7 @@ def _waiting(chosen: TaskFilter, query: QueryDict) -> Facet:
     if is_filtered(others):
         waiting = others.filter(pk__in=waiting.values("pk"))
     count = waiting.count()
-    return Facet("waiting", WAITING_LOOK, count, bool(wanted), _toggled(query, "waiting", "yes", wanted))
+    return Facet("waiting", WAITING_STYLE, count, bool(wanted), _toggled(query, "waiting", "yes", wanted))
 
 
 def _toggled(query: QueryDict, name: str, value: str, wanted: set[str]) -> str:

@@ -17,7 +17,7 @@ from tasks_app.support.lookup import matching
 from tasks_app.web.fields import LengthField, MomentField, TextField
 from tasks_app.web.tasklist import conditions
 from tasks_app.web.tasklist.selections import SELECTIONS, Selection
-from tasks_app.web.ui.labels import FLAG_LOOKS, STATUS_LOOKS
+from tasks_app.web.ui.labels import FLAG_STYLES, STATUS_STYLES
 
 Tasks = QuerySet[Task]
 
@@ -48,7 +48,7 @@ class Names(filters.Filter):
     field_class = NamesField
 
 
-_FLAGS = [(name, look.label) for name, look in FLAG_LOOKS.items()]
+_FLAGS = [(name, style.label) for name, style in FLAG_STYLES.items()]
 
 
 class TaskForm(forms.Form):
@@ -69,7 +69,7 @@ class TaskFilter(filters.FilterSet):
         label="Only", method="by_attention", choices=[("yes", "needing attention"), ("stalled", "stalled")]
     )
     waiting = Names(label="Only", method="by_waiting", choices=[("yes", "waiting in a queue")])
-    status = Names(label="Status", lookup_expr="in", choices=[(name, it.label) for name, it in STATUS_LOOKS.items()])
+    status = Names(label="Status", lookup_expr="in", choices=[(name, it.label) for name, it in STATUS_STYLES.items()])
     flag = Names(label="Flag", method="by_any_flag", choices=_FLAGS)
     exact_flags = Names(label="Flags exactly", method="by_exact_flags", choices=[*_FLAGS, ("none", "none")])
     provider = Text(label="Provider", method="by_provider")

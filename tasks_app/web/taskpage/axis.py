@@ -9,7 +9,7 @@ from tasks_app.models import Event, Task
 from tasks_app.rules.statuses import POLL_KINDS, TERMINAL
 from tasks_app.tasks.orders import Try
 from tasks_app.web.taskpage.history import History
-from tasks_app.web.ui.labels import STATUS_LOOKS
+from tasks_app.web.ui.labels import STATUS_STYLES
 from tasks_app.web.ui.values import duration
 
 _COLUMNS = 500  # reads closer together than this are drawn as one
@@ -112,9 +112,9 @@ def draw(task: Task, history: History, tries: list[Try], now: datetime) -> Axis:
     edges = pairwise([*(event.at for event in changes), end])
     phases, endings, spent = [], [], dict[str, timedelta]()
     for event, (begins, ends) in zip(changes, edges, strict=False):
-        look = STATUS_LOOKS[event.status]
+        style = STATUS_STYLES[event.status]
         if event.status in TERMINAL:
-            endings.append(Mark(x(begins), look.label, look.tone))
+            endings.append(Mark(x(begins), style.label, style.tone))
         else:
             spent[event.status] = spent.get(event.status, timedelta()) + (ends - begins)
             width = round(max(x(ends) - x(begins), _THINNEST), 2)
@@ -153,8 +153,8 @@ def draw(task: Task, history: History, tries: list[Try], now: datetime) -> Axis:
 
 
 def _segment(status: str, length: timedelta, x: float = 0, width: float = 0) -> Segment:
-    look = STATUS_LOOKS[status]
-    return Segment(x, width, status, f"{look.label} {duration(max(length, timedelta()))}", look.tone)
+    style = STATUS_STYLES[status]
+    return Segment(x, width, status, f"{style.label} {duration(max(length, timedelta()))}", style.tone)
 
 
 def _columns(times: list[datetime], scale: Scale, span: timedelta) -> set[int]:

@@ -47,6 +47,7 @@ def payload(request: HttpRequest, actor: Actor, uid: str, key: uuid.UUID) -> Htt
         "value": _permitted(task, actor, key).value,
         "download": reverse("task_download", args=[task.uid, key]),
         "name": {task.input_id: "Request", task.result_id: "Result"}.get(key, "Error"),
+        "is_result": key == task.result_id,
     }
     return over_page(request, actor, task, "task/payload.html", context)
 

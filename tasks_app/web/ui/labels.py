@@ -17,7 +17,7 @@ from tasks_app.web.ui.icons import icon as draw
 register = template.Library()
 
 
-class Look(NamedTuple):
+class Style(NamedTuple):
     """How a status or a flag is shown."""
 
     label: str
@@ -26,27 +26,27 @@ class Look(NamedTuple):
     meaning: str
 
 
-STATUS_LOOKS: dict[str, Look] = {
-    Status.PENDING: Look("Pending", "neutral", "dots", "In line here, or sent and not yet confirmed."),
-    Status.QUEUED: Look("Queued", "neutral", "clock", "Accepted, and waiting its turn at the provider."),
-    Status.RUNNING: Look("Running", "info", "running", "The provider is working on it."),
-    Status.SUCCEEDED: Look("Succeeded", "good", "check-circle", "The provider says that it succeeded."),
-    Status.FAILED: Look("Failed", "bad", "x-circle", "The provider says that it failed, or refused the submit."),
-    Status.CANCELLED: Look("Cancelled", "neutral", "ban", "It was cancelled."),
-    Status.EXPIRED: Look("Expired", "warn", "hourglass", "Its time ran out, in the queue or at the provider."),
-    Status.ABANDONED: Look("Abandoned", "neutral", "minus-circle", "An admin closed it, with a reason."),
+STATUS_STYLES: dict[str, Style] = {
+    Status.PENDING: Style("Pending", "neutral", "dots", "In line here, or sent and not yet confirmed."),
+    Status.QUEUED: Style("Queued", "neutral", "clock", "Accepted, and waiting its turn at the provider."),
+    Status.RUNNING: Style("Running", "info", "running", "The provider is working on it."),
+    Status.SUCCEEDED: Style("Succeeded", "good", "check-circle", "The provider says that it succeeded."),
+    Status.FAILED: Style("Failed", "bad", "x-circle", "The provider says that it failed, or refused the submit."),
+    Status.CANCELLED: Style("Cancelled", "neutral", "ban", "It was cancelled."),
+    Status.EXPIRED: Style("Expired", "warn", "hourglass", "Its time ran out, in the queue or at the provider."),
+    Status.ABANDONED: Style("Abandoned", "neutral", "minus-circle", "An admin closed it, with a reason."),
 }
-WAITING_LOOK = Look("Waiting", "neutral", "list", "Pending, and in line to be sent to its provider.")
+WAITING_STYLE = Style("Waiting", "neutral", "list", "Pending, and in line to be sent to its provider.")
 # The most urgent first.
-FLAG_LOOKS = {
-    "submit_uncertain": Look("Submit uncertain", "bad", "alert", "The submit may or may not have been accepted."),
-    "unknown_status": Look("Unknown status", "warn", "question", "The provider used a word that is not mapped."),
-    "not_found": Look("Not found", "warn", "search", "The provider does not know this id."),
-    "needs_input": Look("Needs input", "warn", "user", "The provider is waiting for a person."),
-    "result_missing": Look("Result missing", "warn", "inbox", "The provider says success, but gives no result."),
-    "read_failing": Look("Reads failing", "warn", "pulse", "Three or more reads in a row have failed."),
-    "client_deadline_exceeded": Look("Past deadline", "warn", "clock", "No ending yet. It has not failed."),
-    "start_delayed": Look("Start delayed", "neutral", "hourglass", "It is still in the queue after its deadline."),
+FLAG_STYLES = {
+    "submit_uncertain": Style("Submit uncertain", "bad", "alert", "The submit may or may not have been accepted."),
+    "unknown_status": Style("Unknown status", "warn", "question", "The provider used a word that is not mapped."),
+    "not_found": Style("Not found", "warn", "search", "The provider does not know this id."),
+    "needs_input": Style("Needs input", "warn", "user", "The provider is waiting for a person."),
+    "result_missing": Style("Result missing", "warn", "inbox", "The provider says success, but gives no result."),
+    "read_failing": Style("Reads failing", "warn", "pulse", "Three or more reads in a row have failed."),
+    "client_deadline_exceeded": Style("Past deadline", "warn", "clock", "No ending yet. It has not failed."),
+    "start_delayed": Style("Start delayed", "neutral", "hourglass", "It is still in the queue after its deadline."),
 }
 ACTION_ICONS = {
     Action.RECHECK: "refresh",
@@ -96,9 +96,9 @@ def manager_badge(provider_or_profile: object) -> str:
 
 @register.simple_tag
 def status_badge(status: str) -> str:
-    look = STATUS_LOOKS[status]
+    style = STATUS_STYLES[status]
     return format_html(
-        '<span class="badge {}" data-status="{}">{}{}</span>', look.tone, status, draw(look.icon), look.label
+        '<span class="badge {}" data-status="{}">{}{}</span>', style.tone, status, draw(style.icon), style.label
     )
 
 
@@ -108,5 +108,5 @@ def flag_chips(names: str | Iterable[str]) -> str:
     return format_html_join(
         " ",
         '<span class="chip {}" data-flag="{}" title="{}">{}{}</span>',
-        ((it.tone, name, it.meaning, draw(it.icon), it.label) for name, it in FLAG_LOOKS.items() if name in raised),
+        ((it.tone, name, it.meaning, draw(it.icon), it.label) for name, it in FLAG_STYLES.items() if name in raised),
     )
