@@ -34,7 +34,7 @@ from tasks_app.tasks.transaction import TaskTransaction, open_transaction
 MOST_CALLS = 2500  # in flight, in one poller
 _RESERVED_CALLS = 200  # for providers that have few calls in flight, so that slow ones cannot take them all
 _FEW = 10
-_LARGEST_BATCH = 600  # larger ones keep calls waiting for their tick, which uses up `max_concurrency`
+_LARGEST_BATCH = 1000  # larger ones keep calls waiting for their tick, which uses up `max_concurrency`
 _PATIENCE_WITH_LIMITS = timedelta(seconds=2)  # the last read before a deadline's flag waits this long for its turn
 _SHARE_OF_FOLLOW_UPS = 1 / 3  # of the calls, when there are too few for all
 _SHARE_OF_CONTROLS = 0.25  # of the checks in an outage
@@ -199,6 +199,7 @@ class _ProviderTick:
         short_of = Blocker.RATE_LIMIT if self.paced <= self.started else Blocker.CONCURRENCY
         for pick in TaskPicker(self.tx, self.state).pick(self.spare, short_of):
             self._take([pick.task_id], partial(self._send, out_of_turn=pick.out_of_turn))
+        self.tx.write_tasks()  # picking changes tasks too
         self._note_if_full(left_over=self.state.admission.limited_by is Blocker.CONCURRENCY)
 
     def _take_while_spare(self, task_ids: Sequence[int], take: Callable[[TaskTransaction, Task], object]) -> None:
@@ -211,6 +212,8 @@ class _ProviderTick:
         tasks = _load(self.tx, task_ids)
         for pk in task_ids:
             take(self.tx, tasks[pk])
+        if task_ids:
+            self.tx.write_tasks()  # for the queries that follow
 
     def _read(self, tx: TaskTransaction, task: Task, *, checks_outage: bool = False) -> None:
         late = (self.now - (task.due_at or self.now)).total_seconds()
@@ -249,7 +252,6 @@ class _ProviderTick:
 
     def _due_ids(self, phases: Collection[Phase], count: int) -> list[int]:
         """Finds the tasks in these phases whose call is due, the longest overdue first."""
-        self.tx.write_tasks()
         # A query for each phase, since only within one does the index give them in order.
         queries = [_due(self.tasks, [phase], self.now).order_by("due_at") for phase in phases]
         found = sorted(row for query in queries for row in query.values_list("due_at", "pk")[:count])
@@ -278,7 +280,6 @@ class _ProviderTick:
 
     def _ringing_alarms(self) -> list[int]:
         """Finds the alarms that are due. A deadline waits for its last read, unless that is being held back."""
-        self.tx.write_tasks()
         ringing = _alarms(self.tasks, self.now)
         if not self.state.stop(self.now, submits=False):
             no_read_is_coming = Q(phase__in=UNACCEPTED) | Q(due_at=None) | Q(due_at__gt=self.now)
