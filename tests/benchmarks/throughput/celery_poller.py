@@ -46,12 +46,15 @@ class Sqlite:
 
 class Postgres:
     def __init__(self, url):
-        self.pool = ConnectionPool(url, min_size=1, max_size=20, open=True)
+        size = int(os.environ["BENCHMARK_CONNECTIONS"])
+        self.pool = ConnectionPool(url, min_size=size, max_size=size, kwargs={"autocommit": True}, open=True)
 
     def write(self, statements):
+        """As one statement, so in one round trip."""
+        *earlier, last = (sql.replace("?", "%s") for sql, _ in statements)
+        clauses = ", ".join(f"step{number} AS ({sql})" for number, sql in enumerate(earlier))
         with self.pool.connection() as connection:
-            for sql, values in statements:
-                connection.execute(sql.replace("?", "%s"), values)
+            connection.execute(f"WITH {clauses} {last}", [value for _, values in statements for value in values])
 
 
 @cache

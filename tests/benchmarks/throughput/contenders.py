@@ -80,11 +80,13 @@ def celery(delay, seconds, pool, concurrency, processes):
         with Celery(broker=broker) as queue:
             for task_id, provider_task_id in app.query("SELECT id, provider_task_id FROM tasks_app_task"):
                 queue.send_task("poll", [task_id, f"{provider.url}/v1/tasks/{provider_task_id}"])
+        settings = {"BENCHMARK_BROKER": broker, "BENCHMARK_DATABASE": database}
+        settings["BENCHMARK_CONNECTIONS"] = "1" if pool == "prefork" else "20"
         for number in range(processes):
             worker = [sys.executable, "-m", "celery", "--app", f"{__package__}.celery_poller", "worker"]
             worker += ["--pool", pool, "--concurrency", concurrency, "--hostname", f"worker{number}"]
             worker += ["--without-gossip", "--without-mingle", "--without-heartbeat"]
-            stack.enter_context(running(*worker, BENCHMARK_BROKER=broker, BENCHMARK_DATABASE=database))
+            stack.enter_context(running(*worker, **settings))
         rate = steady_rate(provider, seconds)
         stored = app.query("SELECT count(*) FROM tasks_app_call WHERE kind = 'read'")[0][0]
     assert stored >= rate * seconds, f"only {stored} polls are stored"
