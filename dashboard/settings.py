@@ -134,6 +134,7 @@ TEMPLATES = [
                 "tasks_app.web.navigation",
                 "tasks_app.web.providers.tags",
                 "tasks_app.web.queue.tags",
+                "tasks_app.web.stamps",
                 "tasks_app.web.tasklist.links",
                 "tasks_app.web.taskpage.tags",
                 "tasks_app.web.ui.blocks",
