@@ -22,6 +22,7 @@ _LEASE_SECONDS = 9
 
 def due_jobs() -> QuerySet[Job]:
     """The jobs whose time has come, or whose lease has run out."""
+    clock.synchronise()  # or a machine whose clock is ahead would take jobs that are running elsewhere
     return Job.objects.filter(due_at__lte=clock.now()).order_by("due_at")
 
 

@@ -60,6 +60,10 @@ class Backend(ABC):
     def set_last_id(self, table: str, column: str, last_id: int) -> None:
         """Has the table's next id follow this one."""
 
+    @abstractmethod
+    def stop_deferring_constraints(self) -> None:
+        """Has foreign keys checked at once for the rest of the transaction, so that its tables can be altered."""
+
     # The search index
 
     @abstractmethod

@@ -77,6 +77,9 @@ class PostgreSQL(Backend):
     def set_last_id(self, table: str, column: str, last_id: int) -> None:
         execute("SELECT setval(pg_get_serial_sequence(%s, %s), %s)", [quoted(table), column, last_id])
 
+    def stop_deferring_constraints(self) -> None:
+        execute("SET CONSTRAINTS ALL IMMEDIATE")
+
     # The search index
 
     def missing_search_index(self, table: str) -> list[str]:

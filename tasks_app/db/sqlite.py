@@ -78,6 +78,9 @@ class SQLite(Backend):
         execute("DELETE FROM sqlite_sequence WHERE name = %s", [table])
         execute("INSERT INTO sqlite_sequence (name, seq) VALUES (%s, %s)", [table, last_id])
 
+    def stop_deferring_constraints(self) -> None:
+        pass  # a pending check does not lock its table
+
     # The search index
 
     def missing_search_index(self, table: str) -> list[str]:

@@ -65,6 +65,7 @@ class Migration(migrations.Migration):
 
     operations = [
         migrations.RenameModel("Traffic", "ProviderState"),
+        migrations.AlterModelTable("station", "tasks_app_station"),
         migrations.RenameModel("Station", "Worker"),
         migrations.RenameModel("Turn", "CallSlot"),
         migrations.RenameModel("IntakeKey", "IdempotencyKey"),

@@ -8,6 +8,7 @@ import time
 from datetime import datetime, timedelta
 from typing import Any
 
+from django.db import Error
 from django.utils import timezone
 
 from tasks_app.db import backend
@@ -25,11 +26,15 @@ def now() -> datetime:
 def synchronise(**signal: Any) -> None:
     """Corrects our clock by the database's, at most once a second.
 
-    It is called as a connection opens, and as a `TaskTransaction` does.
+    It is called as a connection opens, and before a lease is compared with the time.
     """
     global _offset, _checked_at
     if time.monotonic() - _checked_at < _CHECK_EVERY:
         return
     _checked_at = time.monotonic()
-    correction = backend().clock_correction(now)
+    try:
+        correction = backend().clock_correction(now)
+    except Error:
+        _checked_at -= _CHECK_EVERY  # so that the first use after an outage is corrected
+        raise
     _offset += correction  # not in one line with the call, during which another thread may correct it

@@ -29,6 +29,10 @@ class Worker(models.Model):
 
     objects = WorkerQuerySet.as_manager()
 
+    class Meta:
+        # An upgrade looks here for running pollers before it migrates, so this name, `host`, `pid` and `beat_at` stay.
+        db_table = "tasks_app_station"
+
 
 class Job(models.Model):
     """A background job: work of our own that must outlive a crash. See `background.jobs`."""

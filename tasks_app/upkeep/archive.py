@@ -15,6 +15,7 @@ from pydantic import BaseModel, Field
 
 from tasks_app.common.errors import Refused
 from tasks_app.common.limits import MIB
+from tasks_app.db import backend
 from tasks_app.db.schema import MigrationName, Migrations, apply_only
 from tasks_app.db.tables import Table, Tally, filling, snapshot
 from tasks_app.models import Task, clock
@@ -121,6 +122,7 @@ def load(path: Path, manifest: Manifest) -> None:
         found, expected = table.tally(), manifest.tables[table.name]
         if (found.rows, found.digest) != (expected.rows, expected.digest):
             raise Refused("differs", f"The copy of {table.name} differs from the original, so it was discarded.")
+    backend().stop_deferring_constraints()  # on PostgreSQL, a restore and its migrations are one transaction
     call_command("migrate", interactive=False, verbosity=0)
 
 

@@ -47,7 +47,7 @@ def cluster(tmp_path_factory):
 @pytest.fixture
 def stage(cluster, server):
     web = cluster.webs[0]
-    alive = "SELECT count(*) FROM tasks_app_worker WHERE beat_at BETWEEN now() - interval '3 s' AND clock_timestamp()"
+    alive = "SELECT count(*) FROM tasks_app_station WHERE beat_at BETWEEN now() - interval '3 s' AND clock_timestamp()"
     wait_for(lambda: web.query(alive) == [(3,)], "three pollers", 90)
     mine = Stage(web, server)
     yield mine
@@ -56,7 +56,7 @@ def stage(cluster, server):
 
 def holders(stage):
     mine = f"provider_id = (SELECT id FROM tasks_app_provider WHERE name = '{stage.name}')"
-    sql = f"SELECT pid FROM tasks_app_worker JOIN tasks_app_task ON lease_holder = name WHERE {mine}"
+    sql = f"SELECT pid FROM tasks_app_station JOIN tasks_app_task ON lease_holder = name WHERE {mine}"
     return {pid for (pid,) in stage.installation.query(sql)}
 
 

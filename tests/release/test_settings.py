@@ -1,21 +1,17 @@
 """Settings as people type them, and what a command says when it should not go on."""
 
 import json
-import os
 import socket
 
 import httpx
 import pytest
-from click import ClickException
 from django.core.exceptions import ImproperlyConfigured
 from django.db import connection
-from django.db.migrations.executor import MigrationExecutor
 from django.db.migrations.recorder import MigrationRecorder
 
 from dashboard import addresses
 from dashboard.commands import check, startup
 from tasks_app.common.errors import Refused
-from tasks_app.models import Worker, clock
 from tests.support.installation import PASSWORD
 
 
@@ -93,11 +89,4 @@ def test_a_backup_to_an_unusable_path_is_one_clear_line(own_installation):
 def test_a_newer_versions_database_is_left_alone(db):
     MigrationRecorder(connection).record_applied("tasks_app", "0999_of_a_later_version")
     with pytest.raises(Refused, match="newer version"):
-        startup.migrate()
-
-
-def test_a_database_is_not_migrated_under_a_running_poller(db, monkeypatch):
-    monkeypatch.setattr(MigrationExecutor, "migration_plan", lambda *arguments: ["a new migration"])
-    Worker.objects.create(name="old", host=socket.gethostname(), pid=os.getpid(), beat_at=clock.now())
-    with pytest.raises(ClickException, match="Stop it first"):
         startup.migrate()

@@ -3,15 +3,17 @@
 import gzip
 import json
 import os
+import socket
 import sqlite3
-from contextlib import closing
+from contextlib import closing, nullcontext
 from datetime import datetime
 
 import environ
 import pytest
+from click import ClickException
 from django.apps import apps
 from django.conf import global_settings
-from django.db import connection, connections
+from django.db import connection, connections, transaction
 from django.utils.module_loading import import_string
 
 from dashboard.commands.startup import migrate
@@ -21,7 +23,7 @@ from tasks_app.background import runner
 from tasks_app.common.encryption import decrypt
 from tasks_app.config.configfile import preset_of
 from tasks_app.config.samples import samples_of
-from tasks_app.db.schema import use_database
+from tasks_app.db.schema import Migrations, apply_only, use_database
 from tasks_app.providers.definition import Definition
 from tasks_app.review.report import Proposal
 from tasks_app.review.runs import report_of
@@ -36,7 +38,6 @@ from tests.support.script import Answer, succeeds
 
 RENAMED = {
     "tasks_app_traffic": "tasks_app_providerstate",
-    "tasks_app_station": "tasks_app_worker",
     "tasks_app_turn": "tasks_app_callslot",
     "tasks_app_intakekey": "tasks_app_idempotencykey",
 }
@@ -109,10 +110,20 @@ def test_a_recheck_that_failed_is_marked_for_erasure(release, empty_database):
     assert marks == {"The read failed: HTTP 503.": True, "Nothing has changed.": False}
 
 
+def test_the_first_releases_database_is_not_migrated_under_its_running_poller(world, empty_database):
+    apply_only(archive.check(STORED / "0.1.0" / "backup.zip").migrations)
+    migrations = Migrations()
+    (station,) = [model for model in migrations.models_after(migrations.applied) if model.__name__ == "Station"]
+    station.objects.create(name="old", host=socket.gethostname(), pid=os.getpid(), beat_at=models.clock.now())
+    with pytest.raises(ClickException, match="Stop it first"):
+        migrate()
+
+
 def test_the_backup_is_restored_whole(release, facts, world, empty_database, caplog):
     manifest = archive.check(release / "backup.zip")
     assert manifest.secret_key == facts["key"]
-    archive.load(release / "backup.zip", manifest)
+    with nullcontext() if connection.vendor == "sqlite" else transaction.atomic():  # as the command does
+        archive.load(release / "backup.zip", manifest)
     assert_whole(facts, world)
     assert_a_repeat_is_known(world)
     assert_work_goes_on(facts, world, caplog)

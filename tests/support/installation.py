@@ -125,7 +125,7 @@ class Installation:
 
     def worker(self):
         """The newest cluster that is polling: its name, and the pid of its poller."""
-        rows = self.query("SELECT name, pid FROM tasks_app_worker WHERE beat_at IS NOT NULL ORDER BY id DESC")
+        rows = self.query("SELECT name, pid FROM tasks_app_station WHERE beat_at IS NOT NULL ORDER BY id DESC")
         return tuple(rows[0]) if rows else (None, None)
 
     def log(self):

@@ -2,11 +2,14 @@
 
 import contextlib
 from collections import Counter
+from datetime import timedelta
 
 import pytest
+from django.utils import timezone
 
 from tasks_app.background import jobs, runner
-from tasks_app.models import Job
+from tasks_app.db import backend
+from tasks_app.models import Job, clock
 from tasks_app.notify.upkeep import tidy
 
 runs, told = Counter(), []
@@ -80,3 +83,12 @@ def test_a_job_that_was_given_up_can_be_enqueued_again_and_is_forgotten_after_a_
     world.skip(86400)
     tidy()
     assert not Job.objects.exists()
+
+
+def test_a_runner_whose_clock_is_ahead_leaves_a_running_job_alone(world, monkeypatch):
+    jobs.enqueue(count, "once", 1)
+    assert runner.claim()
+    monkeypatch.setattr(clock, "_offset", timedelta(minutes=1))
+    monkeypatch.setattr(clock, "_CHECK_EVERY", 0)
+    monkeypatch.setattr(type(backend()), "clock_correction", lambda self, now: timezone.now() - now())
+    assert runner.claim() is None

@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 from django.db import connection
 
-from tasks_app.models import DATABASE_TROUBLE
+from tasks_app.models import DATABASE_TROUBLE, clock
 from tasks_app.notify.alerts import outbox
 from tasks_app.notify.alerts.evaluator import Evaluator
 
@@ -32,6 +32,7 @@ def _run() -> None:
         nonlocal evaluated_at
         if not 0 <= time.time() - evaluated_at <= _GAP:
             evaluator.reset()
+        clock.synchronise()
         evaluator.evaluate()
         evaluated_at = time.time()
 
