@@ -39,6 +39,12 @@ def earlier_task(actor: Actor, key: str, digest: str) -> Task | None:
     return earlier.task
 
 
+def task_under(actor: Actor, key: str) -> Task | None:
+    """The task that was made under this key, whatever the request was."""
+    used = IdempotencyKey.objects.filter(caller=_owner(actor), key=key).select_related("task").first()
+    return used.task if used else None
+
+
 def remember(actor: Actor, key: str, digest: str, task: Task) -> None:
     """Stores the key, in the transaction that stores its task."""
     if not key:

@@ -14,7 +14,7 @@ def send(world, person):
 
 def test_a_form_sent_twice_is_one_task(world, send):
     typed = {"input": '\ufeff{\r\n"prompt": "a kite"}', "tags": "b, a,", "reference": " order 7 "}
-    assert send(**typed).url == send(**typed).url == f"/tasks/{Task.objects.get().uid}/"
+    assert f'href="{send(**typed).url}"' in send(**typed).text
     world.run()
     assert [request.json for request in world.script.submits] == [{"prompt": "a kite"}]
     task = world.get(Task.objects.get().uid)
@@ -28,12 +28,13 @@ def test_a_task_can_have_a_priority_and_an_expiry(world, send):
     assert (task.priority, (task.expires_at - task.created_at).total_seconds()) == (7, 7200)
 
 
-def test_a_used_form_with_other_contents_asks_before_a_second_task(send):
+@pytest.mark.parametrize("reference", ["", "second"])
+def test_a_used_form_asks_before_a_second_task(send, reference):
     send()
-    asked = send(reference="second")
+    asked = send(reference=reference)
     assert "already started a task" in asked.text
     assert Task.objects.count() == 1
-    send(reference="second", key=asked.context["form"]["key"].value())
+    send(reference=reference, key=asked.context["form"]["key"].value())
     assert Task.objects.count() == 2
 
 

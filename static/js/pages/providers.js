@@ -41,7 +41,7 @@ function updated({ detail }) {
 
 if (editor) {
   editor.addEventListener("input", (event) => {
-    if (event.isTrusted) event.target.dataset.touched = "yes";
+    if (event.isTrusted || event.detail === "restored") event.target.dataset.touched = "yes";
     document.getElementById("refusal").replaceChildren();
     if (event.target.type !== "checkbox") edited();
   });

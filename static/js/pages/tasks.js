@@ -43,4 +43,4 @@ on("click", "[name=task]", (box, event) => {
 });
 on("change", "#pick-page", (page) => pick(boxes(), page.checked));
 on("click", "#pick-none", () => pick(boxes(), false));
-addEventListener("pageshow", showSelection); // going back restores the ticks
+addEventListener("pageshow", showSelection); // drafts.js may have restored ticks

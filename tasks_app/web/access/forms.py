@@ -7,6 +7,7 @@ from django import forms
 
 from tasks_app.accounts.tokens import LONGEST_LIFE
 from tasks_app.rules.roles import STAFF_ROLES, Role
+from tasks_app.web.stamps import StampInput
 
 _POWERS = {
     Role.CLIENT: "An application, which submits tasks and sees only its own",
@@ -67,4 +68,4 @@ class NewTokenForm(forms.Form):
 
 class ReplaceSecretForm(forms.Form):
     days = _days_field()
-    issued_at = forms.DateTimeField(widget=forms.HiddenInput)
+    issued_at = forms.DateTimeField(widget=StampInput)

@@ -21,6 +21,7 @@ from tasks_app.web.checklist.stored import finished_report, review_numbered
 from tasks_app.web.checklist.words import way_back
 from tasks_app.web.guard import requires
 from tasks_app.web.problems import add_to_form
+from tasks_app.web.stamps import StampInput
 from tasks_app.web.tasklist.links import tasks_url
 
 _CHANGES_SHOWN = 3
@@ -29,7 +30,7 @@ _CHANGES_SHOWN = 3
 class NotesForm(forms.Form):
     title = forms.CharField(required=False, max_length=runs.LONGEST_TITLE)
     notes = forms.CharField(required=False, max_length=runs.LONGEST_NOTES, widget=forms.Textarea({"rows": 4}))
-    edits = forms.IntegerField(widget=forms.HiddenInput, min_value=0, max_value=10**9)
+    edits = forms.IntegerField(widget=StampInput, min_value=0, max_value=10**9)
 
 
 @requires(Role.OPERATOR)

@@ -24,7 +24,7 @@ class ChannelForm(forms.Form):
     url = forms.CharField(
         label="Apprise URL",
         help_text="It is stored encrypted, and never shown again.",
-        widget=forms.TextInput({"class": "mono", "autocomplete": "off", "spellcheck": "false"}),
+        widget=forms.TextInput({"class": "mono", "autocomplete": "off", "spellcheck": "false", "data-secret": True}),
     )
     least_level = forms.TypedChoiceField(
         label="Send it", coerce=lambda level: Level(int(level)), choices=list(_GETS.items()), initial=Level.PERSON

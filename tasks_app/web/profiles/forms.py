@@ -13,6 +13,7 @@ from tasks_app.common.text import folded, trimmed
 from tasks_app.models import Provider
 from tasks_app.review.spelling import TIMES, spelled
 from tasks_app.rules.profile import Profile
+from tasks_app.web.stamps import StampInput
 
 GROUPS = {
     "Schedule": {
@@ -121,7 +122,7 @@ def _reason(name: str, detail: dict[str, Any], fault: str) -> str:
 class EditForm(ValuesForm):
     name = forms.CharField(max_length=200, help_text="Letters, digits, dots, dashes and underscores.")
     note = forms.CharField(label="Why (optional)", required=False, max_length=MAX_REASON_LENGTH)
-    based_on = forms.IntegerField(widget=forms.HiddenInput, min_value=0, max_value=10**9)
+    based_on = forms.IntegerField(widget=StampInput, min_value=0, max_value=10**9)
     move = forms.BooleanField(required=False)
 
 

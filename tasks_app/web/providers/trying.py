@@ -28,6 +28,7 @@ from tasks_app.tasks import create
 from tasks_app.web.guard import requires
 from tasks_app.web.problems import shown_on
 from tasks_app.web.providers.fields import code_field
+from tasks_app.web.stamps import StampInput
 
 _ADVICE = {
     Outcome.NOT_FOUND: "Check the id, the status URL, and that the key is of the account that started the job.",
@@ -63,7 +64,7 @@ class ProbeForm(_AboutAProvider):
 
 class PaidTestForm(_AboutAProvider):
     input = code_field("Input, as JSON", "", '{"prompt": "A red kite"}', rows=5, required=True)
-    once = forms.CharField(widget=forms.HiddenInput, initial=uuid.uuid4)  # two clicks make one task
+    once = forms.CharField(widget=StampInput, initial=uuid.uuid4)  # two clicks make one task
 
     def __init__(self, provider: Provider, preset: Preset | None, data: QueryDict | None = None) -> None:
         super().__init__(provider, preset, data)

@@ -22,6 +22,7 @@ from tasks_app.web.guard import requires
 from tasks_app.web.problems import shown_on
 from tasks_app.web.providers.fields import about_key, key_field
 from tasks_app.web.providers.page import frame
+from tasks_app.web.stamps import StampInput
 
 _A_PAGE = 20
 
@@ -47,7 +48,7 @@ def history(request: HttpRequest, actor: Actor, name: str) -> HttpResponse:
 
 
 class RollBackForm(forms.Form):
-    based_on = forms.IntegerField(widget=forms.HiddenInput)
+    based_on = forms.IntegerField(widget=StampInput)
 
 
 @requires(Role.ADMIN)

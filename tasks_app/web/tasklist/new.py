@@ -12,20 +12,21 @@ from django.views.decorators.http import require_http_methods
 from tasks_app.common.errors import Invalid, Problem
 from tasks_app.common.jsontext import parse_typed
 from tasks_app.common.text import trimmed
-from tasks_app.models import PollingProfile, Provider
+from tasks_app.models import PollingProfile, Provider, Task
 from tasks_app.rules.queue import HIGHEST_PRIORITY, LOWEST_PRIORITY
 from tasks_app.rules.roles import Actor, Role
-from tasks_app.tasks import create
+from tasks_app.tasks import create, repeats
 from tasks_app.web.fields import LengthField
 from tasks_app.web.guard import requires
-from tasks_app.web.problems import add_to_form
+from tasks_app.web.problems import shown_on
+from tasks_app.web.stamps import StampInput
 
 _PLAIN = {"spellcheck": "false", "autocapitalize": "off"}
 _QUEUEING = ("priority", "expires_in")
 
 
 class NewTaskForm(forms.Form):
-    key = forms.CharField(widget=forms.HiddenInput)  # so that a double click, or a resent form, is one task
+    key = forms.CharField(widget=StampInput)  # so that a form sent again, as after Back, is still one task
     mode = forms.ChoiceField(choices=[("submit", "Submit a task"), ("watch", "Watch an id")])
     provider = forms.ChoiceField()
     input = forms.CharField(
@@ -107,16 +108,28 @@ def new_task(request: HttpRequest, actor: Actor) -> HttpResponse:
 
     typed = request.POST.copy()
     form = NewTaskForm(typed)
+    context: dict[str, Any] = {"form": form, "has_providers": True}
     if form.is_valid():
-        try:
-            task, is_new = create.create_task(actor, form.order(), form.cleaned_data["key"])
-        except Problem as problem:
-            if problem.code == "idempotency_key_reused":
-                typed["key"] = uuid.uuid4().hex
-                problem.message = "This form has already started a task. Send it again only if you want a second one."
-            add_to_form(form, problem)
-        else:
-            if not is_new:
-                messages.info(request, "Longwatch already has this task, so no second one was started.")
-            return redirect("task", uid=task.uid)
-    return render(request, "tasks/new.html", {"form": form, "has_providers": True}, status=Invalid.http_status)
+        key = form.cleaned_data["key"]
+        with shown_on(form):
+            if task := _created(request, actor, form.order(), key):
+                return redirect("task", uid=task.uid)
+            context |= {"was_used": True, "earlier": repeats.task_under(actor, key)}
+            typed["key"] = uuid.uuid4().hex  # having been told, they may send it again
+    return render(request, "tasks/new.html", context, status=Invalid.http_status)
+
+
+def _created(request: HttpRequest, actor: Actor, order: create.NewTask, key: str) -> Task | None:
+    """The task to go on to, or None if this form has started one before. Watching costs nothing, so it never asks."""
+    if order.provider_task_id:
+        task, is_new = create.create_task(actor, order)
+        if not is_new:
+            messages.info(request, "Longwatch already has this task, so no second one was started.")
+        return task
+    try:
+        task, is_new = create.create_task(actor, order, key)
+    except Problem as problem:
+        if problem.code in ("idempotency_key_reused", "task_deleted"):
+            return None
+        raise
+    return task if is_new else None

@@ -13,6 +13,7 @@ from tasks_app.rules.roles import Action
 from tasks_app.tasks.actions import ActionRequest
 from tasks_app.tasks.taskobject import with_payloads
 from tasks_app.web.fields import LengthField
+from tasks_app.web.stamps import StampInput
 
 LARGEST_TO_EDIT = 500_000  # bytes; a browser's text box crawls with more
 
@@ -34,7 +35,7 @@ class HandledForm(forms.Form):
 class ActionForm(forms.Form):
     """The fields that every action has: the attempt that was on screen, and a reason."""
 
-    attempt = forms.IntegerField(widget=forms.HiddenInput, min_value=1)
+    attempt = forms.IntegerField(widget=StampInput, min_value=1)
     reason = forms.CharField(required=False, widget=forms.Textarea({"rows": 2}))
 
     def __init__(self, task: Task, asks_reason: str, data: Any = None, attempt: int | None = None) -> None:
