@@ -28,9 +28,18 @@ class Facts:
     retries_in_place: bool  # the provider has a retry call, and there is an id to give it
     cancellable_while: frozenset[Status] | None  # None: the provider has no cancel call
     in_queue: bool = False
+    seen_unfinished: bool = False  # the newest answered read found its job queued or running
     id_reused: bool = False  # the provider has given its id to another task, so it is never called again
     archived: bool = False
     erased: bool = False
+
+
+@dataclass(frozen=True)
+class Doubt:
+    """What a person has to explain before the gate lets an action through."""
+
+    code: str
+    question: str
 
 
 def refusal(action: Action, facts: Facts) -> Refused | None:
@@ -83,15 +92,26 @@ def read_failed(why: str) -> Refused:
     return Refused("read_failed", f"The provider could not be asked first ({why}), so nothing was done.")
 
 
-def reason_needed(action: Action, facts: Facts, *, input_changed: bool) -> str:
-    """Says what the person has to explain, or gives "" if nothing."""
+def doubt(action: Action, facts: Facts, *, input_changed: bool) -> Doubt | None:
+    """Gives the gravest doubt about an allowed action, if there is one. Ask again after the fresh read."""
     if action is Action.ABANDON:
-        return "Say why this task is abandoned."
-    if action is Action.RESUBMIT and Flag.NOT_FOUND in facts.flags:
-        return "The provider no longer knows this id, but may have done the work. Say why it should run again."
-    if action is Action.RESUBMIT and facts.error_kind is ErrorKind.PERMANENT and not input_changed:
-        return "This input failed permanently. Change it, or say why it will work now."
-    return ""
+        return Doubt("abandoning", "Say why this task is abandoned.")
+    if action is not Action.RESUBMIT:
+        return None
+    if facts.status is Status.ABANDONED and facts.seen_unfinished and not facts.id_reused:
+        return Doubt(
+            "still_running",
+            "The first job was still running at the provider's last answer, so both may be billed."
+            " Say why a second should start.",
+        )
+    if Flag.NOT_FOUND in facts.flags:
+        return Doubt(
+            "not_found",
+            "The provider no longer knows this id, but may have done the work. Say why it should run again.",
+        )
+    if facts.error_kind is ErrorKind.PERMANENT and not input_changed:
+        return Doubt("permanent_failure", "This input failed permanently. Change it, or say why it will work now.")
+    return None
 
 
 def no_request() -> Refused:

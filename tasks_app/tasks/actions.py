@@ -5,7 +5,7 @@ An action first reads the provider if it must. It then decides under the lock, a
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import Any
 
@@ -18,8 +18,9 @@ from tasks_app.providers.account import account_of
 from tasks_app.rules import gate
 from tasks_app.rules.profile import LONGEST_SPAN
 from tasks_app.rules.roles import LEAST_ROLE, Action, Actor, too_low
-from tasks_app.rules.statuses import ANSWERS, CallKind, Cause, Outcome
+from tasks_app.rules.statuses import ANSWERS, IN_PROGRESS, CallKind, Cause, Outcome
 from tasks_app.tasks import attempt_keys, attempts, create, evidence, manual, read, submit
+from tasks_app.tasks.action_stamps import refusal_if_changed, stamp_for
 from tasks_app.tasks.call_slots import call_slot
 from tasks_app.tasks.calls import CallResult, PlannedCall, perform_now
 from tasks_app.tasks.create import Input
@@ -39,6 +40,8 @@ class ActionRequest:
     provider_task_id: str = ""  # attach
     seconds: float | None = None  # extend; None means the profile's deadline
     attempt: int | None = None  # the attempt that the person was looking at, so that a stale click does nothing
+    stamp: str | None = None  # of what a form showed; see `action_stamps`
+    doubt: str | None = None  # the code of the doubt that was shown, or ""; with None, a reason answers any
     at: datetime | None = None  # prioritize; tasks that are moved at one time keep their order
 
 
@@ -116,7 +119,8 @@ class _ActionRun:
         with self._lock() as (tx, task):
             refused = self._pass_gate(tx, task, fresh)
             in_place = facts_of(task, tx.now).retries_in_place
-            self._decide(tx, task, refused, "Through the provider's retry call." if in_place else "Billed anew.")
+            how = "for the provider's retry call" if in_place else "to be billed anew once it is sent"
+            self._decide(tx, task, refused, f"Queued, {how}.")
             if not refused:
                 attempts.start_next(tx, task, in_place=in_place)
         return refused or ActionResult(task)
@@ -132,7 +136,7 @@ class _ActionRun:
             refused = self._pass_gate(tx, task, fresh)
             if refused or successor is None:
                 return self._refuse(tx, task, refused or gate.no_request())
-            if refused := self._unexplained(tx, task, input_changed=not same(value, original)):
+            if refused := self._unexplained(tx, task, fresh, input_changed=not same(value, original)):
                 return self._refuse(tx, task, refused)
             create.store(tx, successor, task_input, tags)
             self._decide(tx, task, None, f"Resubmitted as {successor.uid}.")
@@ -179,7 +183,7 @@ class _ActionRun:
 
     def abandon(self) -> ActionResult | Refused:
         with self._lock() as (tx, task):
-            refused = self._pass_gate(tx, task, FreshRead()) or self._unexplained(tx, task)
+            refused = self._pass_gate(tx, task, FreshRead()) or self._unexplained(tx, task, FreshRead())
             self._decide(tx, task, refused)
             if not refused:
                 manual.abandon(tx, task)
@@ -201,12 +205,26 @@ class _ActionRun:
         fresh.record(tx, task)
         action, facts = self.request.action, facts_of(task, tx.now)
         problem = fresh.problem or "the task changed in the meantime"
-        return self._gate_refusal(tx, task) or gate.unconfirmed(action, facts, fresh.outcome, problem)
+        return (
+            self._gate_refusal(tx, task)
+            or gate.unconfirmed(action, facts, fresh.outcome, problem)
+            or refusal_if_changed(self.request.stamp, stamp_for(action, task))
+        )
 
-    def _unexplained(self, tx: TaskTransaction, task: Task, *, input_changed: bool = False) -> Refused | None:
-        """Refuses for want of a reason. It is asked last, so that nobody writes one in vain."""
-        needed = gate.reason_needed(self.request.action, facts_of(task, tx.now), input_changed=input_changed)
-        return Refused("reason_required", needed) if needed and not self.reason else None
+    def _unexplained(
+        self, tx: TaskTransaction, task: Task, fresh: FreshRead, *, input_changed: bool = False
+    ) -> Refused | None:
+        """Refuses for want of a reason that answers the present doubt.
+
+        It is asked last, so that nobody writes one in vain.
+        """
+        facts = facts_of(task, tx.now)
+        if self.request.doubt is None:  # a program was shown no earlier read, so only the fresh one counts
+            facts = replace(facts, seen_unfinished=fresh.outcome in IN_PROGRESS)
+        doubt = gate.doubt(self.request.action, facts, input_changed=input_changed)
+        if doubt is None or (self.reason and self.request.doubt in (None, doubt.code)):
+            return None
+        return Refused("reason_required", doubt.question)
 
     def _gate_refusal(self, tx: TaskTransaction, task: Task) -> Refused | None:
         if refused := gate.refusal(self.request.action, facts_of(task, tx.now)):

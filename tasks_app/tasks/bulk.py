@@ -13,7 +13,6 @@ from tasks_app.models import AuditEntry, BulkItem, BulkRun, Task, User, clock
 from tasks_app.rules import gate
 from tasks_app.rules.profile import LONGEST_SPAN
 from tasks_app.rules.roles import Action, Actor, Role
-from tasks_app.rules.statuses import Flag
 from tasks_app.tasks import bulk_job, describe
 
 State = BulkItem.State
@@ -55,7 +54,7 @@ def _judged(task: Task, action: Action, actor: Actor) -> BulkItem:
         item.code, item.message = gate.no_request().code, gate.no_request().message
     elif action is Action.RESUBMIT and button.asks_reason:
         item.state, item.billed, item.doubted, item.message = State.DOUBTFUL, True, True, button.asks_reason
-        item.code = "not_found" if task.has(Flag.NOT_FOUND) else "permanent_failure"
+        item.code = button.doubt
     else:
         item.state, item.billed = State.WAITING, button.billed
     return item

@@ -21,6 +21,7 @@ class Button:
     reason: str = ""  # why it is not allowed
     billed: bool = False  # the provider charges for it anew
     asks_reason: str = ""  # what the person must explain if the input is unchanged
+    doubt: str = ""  # the code of that
     asks_input: bool = False
 
 
@@ -45,6 +46,7 @@ def facts_of(task: Task, now: datetime) -> gate.Facts:
         ),
         cancellable_while=_cancellable_while(definition),
         in_queue=task.queued_at is not None,
+        seen_unfinished=task.heard_at is not None and task.unfinished_at == task.heard_at,
         id_reused=task.id_reused_at is not None,
         archived=task.provider.archived_at is not None,
         erased=task.erased_at is not None,
@@ -71,10 +73,12 @@ def _button(action: Action, facts: gate.Facts, actor: Actor) -> Button:
     forbidden = None if actor.may(action) else too_low(LEAST_ROLE[action])
     if refused := gate.refusal(action, facts) or forbidden:
         return Button(allowed=False, code=refused.code, reason=refused.message)
+    doubt = gate.doubt(action, facts, input_changed=False)
     return Button(
         allowed=True,
         billed=action is Action.RESUBMIT or (action is Action.RETRY and not facts.retries_in_place),
-        asks_reason=gate.reason_needed(action, facts, input_changed=False),
+        asks_reason=doubt.question if doubt else "",
+        doubt=doubt.code if doubt else "",
         asks_input=action is Action.RESUBMIT and not facts.has_input,
     )
 

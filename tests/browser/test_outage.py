@@ -121,7 +121,7 @@ def test_uncertain_submits_are_settled_from_their_queue(stage, visit):
     first.get_by_label("The provider's id").fill("job-1")
     page.keyboard.press("Enter")
     expect(first).to_have_count(0)
-    expect(page.locator("#messages")).to_contain_text("attached, and now succeeded")
+    expect(page.locator("#messages")).to_contain_text("Attached. The task is succeeded.")
 
     second.get_by_role("button", name="Abandon").click()
     page.get_by_role("button", name="Go back").click()

@@ -1,14 +1,14 @@
 import pytest
 
-from tasks_app.models import HandOver, Task
-from tests.desk.pages import HTMX, words
+from tasks_app.models import HandOver, ProviderState, Task
+from tests.desk.pages import HTMX, confirm, hidden_fields, words
 from tests.support.script import HANG_UP, Answer, fails, says, succeeds
 
 
 @pytest.fixture
 def press(person):
     def post(task, action, role="operator", **fields):
-        return person(role).post(f"/tasks/{task}/{action}/", {"attempt": 1} | fields, headers=HTMX)
+        return confirm(person(role), f"/tasks/{task}/{action}/", fields, headers=HTMX)
 
     return post
 
@@ -95,6 +95,68 @@ def test_attach_keeps_a_wrong_id_in_the_form_and_takes_the_right_one(world, pres
     refused = press(task, "attach", provider_task_id="job-9")
     assert 'value="job-9"' in refused.text and "does not know that id" in words(refused)
     assert "Attached. The task is succeeded." in words(press(task, "attach", provider_task_id=" job-1 "))
+
+
+def test_a_reason_for_another_doubt_does_not_start_a_second_job_beside_a_running_one(world, person):
+    task = world.play(fails("BAD_INPUT"), says("running"))
+    world.run(2)
+    world.act(task, "abandon", reason="stuck")
+    client, url = person("operator"), f"/tasks/{task}/resubmit/"
+    typed = {"input": '{"prompt": "a red kite"}', "reason": "the filter is fixed"}
+    refused = confirm(client, url, typed, headers=HTMX)
+    assert (refused.status_code, Task.objects.count()) == (409, 1)
+    assert "still running" in words(refused) and "the filter is fixed" in words(refused)
+    assert client.post(url, hidden_fields(refused) | typed | {"reason": ""}).status_code == 409
+    assert client.post(url, hidden_fields(refused) | typed).status_code == 302
+
+
+@pytest.mark.parametrize("action", ["cancel", "abandon"])
+def test_what_was_shown_as_unsent_is_not_ended_once_it_is_running(world, person, action):
+    task = world.play(says("running"), cancel={"url": "/jobs/{id}/cancel"})
+    world.script.on("POST /jobs/job-1/cancel", Answer(200))
+    client, url = person("admin"), f"/tasks/{task}/{action}/"
+    form = hidden_fields(client.get(url, headers=HTMX)) | {"reason": "not wanted"}
+    world.run(2)
+    refused = client.post(url, form, headers=HTMX)
+    assert (refused.status_code, world.state(task), world.row(task).cancel_requested_at) == (409, "running", None)
+    assert "be billed" in words(refused) and "not wanted" in words(refused)
+    assert client.post(url, form | hidden_fields(refused), headers=HTMX).status_code == 200
+
+
+def test_two_people_who_extend_one_deadline_add_to_it_once(world, person):
+    task = world.play(says("running"))
+    world.run(2)
+    url = f"/tasks/{task}/extend/"
+    form = hidden_fields(person("operator").get(url, headers=HTMX)) | {"seconds": "1h"}
+    codes = [person(role).post(url, form, headers=HTMX).status_code for role in ("admin", "operator")]
+    assert (codes, world.get(task)["deadline_at"]) == ([200, 409], "2030-01-07T10:10:00Z")
+
+
+def test_a_retry_that_was_shown_as_free_is_not_billed(world, person):
+    task = world.play(fails(), retry={"url": "/jobs/{id}/retry"})
+    world.run(2)
+    client, url = person("operator"), f"/tasks/{task}/retry/"
+    form = hidden_fields(client.get(url, headers=HTMX))
+    world.define()
+    refused = client.post(url, form, headers=HTMX)
+    assert (refused.status_code, "billed anew" in words(refused), world.state(task)) == (409, True, "failed")
+
+
+def test_a_pause_that_holds_an_action_is_said_before_and_after(world, person, press):
+    task = world.play(fails())
+    world.run(2)
+    ProviderState.objects.update(submits_paused=True)
+    held = "Sending is held back: an operator has paused these calls."
+    assert held in words(person("operator").get(f"/tasks/{task}/retry/", headers=HTMX))
+    assert held in words(press(task, "retry")) and held in words(press(task, "prioritize"))
+
+
+def test_abandoning_leads_on_to_a_resubmit_and_to_the_other_uncertain_submits(world, press):
+    world.script.on("POST /jobs", HANG_UP)
+    task, _ = world.play(succeeds()), world.submit()
+    world.run(2)
+    said = press(task, "abandon", "admin", reason="not there").text
+    assert f'href="/tasks/{task}/resubmit/?attempt=1"' in said and 'href="/tasks/uncertain/"' in said
 
 
 def test_watching_resumes_for_the_time_given(world, person, press):

@@ -10,7 +10,7 @@ from tasks_app.models import Task
 from tasks_app.rules.messages import Situation
 from tasks_app.rules.roles import Action
 from tasks_app.web.taskpage import advice
-from tests.desk.pages import HTMX, downloaded, words
+from tests.desk.pages import HTMX, confirm, downloaded, words
 from tests.support.caller import KEYED_SUBMIT
 from tests.support.script import GONE, HANG_UP, Answer, fails, says, succeeds
 
@@ -161,7 +161,7 @@ def test_the_evidence_has_every_reply_and_nothing_internal(world, person):
     world.run(10)
     client = person("operator", "the-operator")
     client.post(f"/tasks/{task}/note/", {"text": "they are angry"})
-    client.post(f"/tasks/{task}/retry/", {"attempt": 1, "reason": "their fault"})
+    confirm(client, f"/tasks/{task}/retry/", {"reason": "their fault"})
     text = downloaded(client.get(f"/tasks/{task}/evidence/"))
     evidence = json.loads(text)
     assert [call["kind"] for call in evidence["calls"]] == ["submit", "read", "read", "read", "read"]

@@ -4,7 +4,7 @@ import pytest
 from django.utils import timezone
 
 from tasks_app.tasks import restores
-from tests.desk.pages import words
+from tests.desk.pages import confirm, words
 from tests.queue.backlog import pause, queue_up
 from tests.support.caller import KEYED_SUBMIT
 from tests.support.limited import NO_CREDIT
@@ -71,7 +71,7 @@ def test_a_retry_joins_the_queue_and_only_that_attempt_is_unbilled(world, person
     task = world.play(fails())
     world.run(2)
     pause(world)
-    after = person("operator").post(f"/tasks/{task}/retry/", {"attempt": 1}, follow=True)
+    after = confirm(person("operator"), f"/tasks/{task}/retry/", follow=True)
     assert "Attempt 2 has joined the queue." in words(after)
     assert page(task).advice.headline == "Attempt 2 is in line"
     assert "This attempt is not yet billed." in page(task).advice.diagnosis

@@ -268,14 +268,22 @@ def test_abandon_needs_a_reason_and_yields_only_to_success(world):
 
 
 @pytest.mark.parametrize(
-    ("fresh", "allowed"),
-    [(says("running"), True), (Answer(500), True), (succeeds(), False), (says("succeeded"), False)],
+    ("fresh", "without_a_reason", "with_one"),
+    [
+        (says("running"), "reason_required", None),
+        (says("queued"), "reason_required", None),
+        (fails(), None, "already_resubmitted"),
+        (Answer(500), None, "already_resubmitted"),
+        (succeeds(), "succeeded", "succeeded"),
+        (says("succeeded"), "succeeded", "succeeded"),
+    ],
 )
-def test_an_abandoned_task_is_refused_only_by_success(world, fresh, allowed):
+def test_resubmitting_an_abandoned_task_goes_by_the_fresh_read(world, fresh, without_a_reason, with_one):
     task = world.play(says("running"), fresh)
     world.run(1)
     world.act(task, "abandon", reason="stuck")
-    assert world.api("POST", f"/tasks/{task}/resubmit").status_code == (201 if allowed else 409)
+    answers = [world.api("POST", f"/tasks/{task}/resubmit", body) for body in ({}, {"reason": "it will never end"})]
+    assert [answer.json().get("code") for answer in answers] == [without_a_reason, with_one]
 
 
 @pytest.mark.parametrize(

@@ -5,6 +5,7 @@ from django.db.models import OuterRef, Subquery
 from django.db.models.functions import Left
 from django.http import HttpRequest, HttpResponse, QueryDict
 from django.shortcuts import render
+from django.utils.html import format_html
 from django.views.decorators.http import require_POST, require_safe
 from django_htmx.http import reswap, retarget
 
@@ -17,6 +18,7 @@ from tasks_app.rules.statuses import CallKind, Flag
 from tasks_app.tasks import actions
 from tasks_app.web.guard import requires
 from tasks_app.web.tasklist.paging import page_of
+from tasks_app.web.taskpage.outcomes import link_to, what_was_done
 
 EXCERPT = 600  # characters
 
@@ -63,6 +65,6 @@ def settle(request: HttpRequest, actor: Actor, uid: str, action: Action) -> Http
         task = actions.act(actor, task, asked).task
     except (Invalid, Refused) as problem:
         return render(request, "tasks/uncertain_answer.html", {"problem": problem}, status=problem.http_status)
-    messages.success(request, f"{uid} is {'attached, and ' if action is Action.ATTACH else ''}now {task.status}.")
+    messages.success(request, format_html("{}: {}", link_to(task), what_was_done(action, task, actor)))
     response = render(request, "tasks/uncertain_answer.html")
     return reswap(retarget(response, f"#entry-{uid}"), "delete")

@@ -11,12 +11,12 @@ from django_htmx.middleware import HtmxDetails
 from tasks_app.common.errors import Problem, Refused
 from tasks_app.models import Task, clock
 from tasks_app.rules.roles import LEAST_ROLE, Action, Actor
-from tasks_app.rules.statuses import Status
 from tasks_app.tasks import actions
 from tasks_app.web.guard import View, requires
 from tasks_app.web.problems import add_to_form
 from tasks_app.web.taskpage.controls import controls
 from tasks_app.web.taskpage.forms import FORMS, ActionForm
+from tasks_app.web.taskpage.outcomes import what_was_done, why_it_waits
 from tasks_app.web.taskpage.page import back_to_page, find, number_in, over_page
 from tasks_app.web.ui.values import duration
 
@@ -59,35 +59,35 @@ def _status_text(task: Task) -> str:
 
 def _confirm_first(request: HttpRequest, actor: Actor, task: Task, action: Action) -> HttpResponse:
     """Shows an action's dialog, and carries the action out once its form is posted and valid."""
-    control = controls(task, actor)[action]
-    data = request.POST if request.method == "POST" else None
-    form_class = FORMS.get(action, ActionForm)
-    form = form_class(task, control.button.asks_reason, data, number_in(request, "attempt"))
-    status = 200
-    if form.is_valid():
-        try:
-            done = actions.act(actor, task, form.asked(action))
-            return _report_done(request, action, done.task)
-        except Problem as problem:
-            add_to_form(form, problem)
-            status = 409 if isinstance(problem, Refused) else 422
-    elif form.is_bound:
-        status = 422
-    return over_page(request, actor, task, f"task/actions/{action}.html", {"form": form, "control": control}, status)
-
-
-def _report_done(request: HttpRequest, action: Action, task: Task) -> HttpResponse:
-    said = {
-        Action.RETRY: f"Attempt {task.attempt} has joined the queue.",
-        Action.RESUBMIT: "Resubmitted. This is the new task, which has joined the queue.",
-        Action.CANCEL: "Cancelled." if task.status == Status.CANCELLED else "The provider was asked to cancel.",
-        Action.ATTACH: f"Attached. The task is {task.status}.",
-        Action.EXTEND: "The deadline has moved, and the task is watched closely again.",
-        Action.ABANDON: "Abandoned.",
-        Action.PRIORITIZE: "Moved to the front of the queue.",
-    }
-    messages.success(request, said[action])
+    if request.method != "POST":
+        return _dialog(request, actor, task, action)
+    form = FORMS.get(action, ActionForm)(task, controls(task, actor)[action], request.POST)
+    if not form.is_valid():
+        return _dialog(request, actor, task, action)
+    try:
+        done = actions.act(actor, task, form.asked())
+    except Problem as problem:
+        return _dialog(request, actor, find(task.uid), action, problem)
+    messages.success(request, what_was_done(action, done.task, actor))
     if action is not Action.RESUBMIT:
         return back_to_page(request, task)
-    url = reverse("task", args=[task.uid])
+    url = reverse("task", args=[done.task.uid])
     return HttpResponseClientRedirect(url) if HtmxDetails(request) else redirect(url)
+
+
+def _dialog(
+    request: HttpRequest, actor: Actor, task: Task, action: Action, problem: Problem | None = None
+) -> HttpResponse:
+    """Shows the task as it now is, with whatever was typed. So a refused form, sent again, agrees to that."""
+    control = controls(task, actor)[action]
+    data = request.POST.dict() if request.method == "POST" else None
+    if data and isinstance(problem, Refused):
+        data |= ActionForm.shown(task, control)
+    form = FORMS.get(action, ActionForm)(task, control, data, number_in(request, "attempt"))
+    if problem:
+        add_to_form(form, problem)
+        if problem.message == control.button.asks_reason:
+            form.fields["reason"].help_text = ""  # it has just been said
+    status = 409 if isinstance(problem, Refused) else 422 if form.errors else 200
+    context = {"form": form, "control": control, "waits": why_it_waits(action, task)}
+    return over_page(request, actor, task, f"task/actions/{action}.html", context, status)

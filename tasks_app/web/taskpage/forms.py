@@ -10,10 +10,12 @@ from tasks_app.common.jsontext import parse_typed
 from tasks_app.common.text import storable, trimmed
 from tasks_app.models import Task
 from tasks_app.rules.roles import Action
+from tasks_app.tasks.action_stamps import stamp_for
 from tasks_app.tasks.actions import ActionRequest
 from tasks_app.tasks.taskobject import with_payloads
 from tasks_app.web.fields import LengthField
 from tasks_app.web.stamps import StampInput
+from tasks_app.web.taskpage.controls import Control
 
 LARGEST_TO_EDIT = 500_000  # bytes; a browser's text box crawls with more
 
@@ -33,23 +35,30 @@ class HandledForm(forms.Form):
 
 
 class ActionForm(forms.Form):
-    """The fields that every action has: the attempt that was on screen, and a reason."""
+    """The fields that every action has: a reason, and the attempt, the stamp and the doubt that were on screen."""
 
     attempt = forms.IntegerField(widget=StampInput, min_value=1)
+    stamp = forms.CharField(widget=StampInput, required=False)
+    doubt = forms.CharField(widget=StampInput, required=False)
     reason = forms.CharField(required=False, widget=forms.Textarea({"rows": 2}))
 
-    def __init__(self, task: Task, asks_reason: str, data: Any = None, attempt: int | None = None) -> None:
-        super().__init__(data, initial={"attempt": attempt or task.attempt})
-        self.task = task
-        self.fields["reason"].help_text = asks_reason or "Optional. It goes on the task's record."
+    def __init__(self, task: Task, control: Control, data: Any = None, attempt: int | None = None) -> None:
+        super().__init__(data, initial={"attempt": attempt or task.attempt} | self.shown(task, control))
+        self.task, self.action = task, control.action
+        self.fields["reason"].help_text = control.button.asks_reason or "Optional. It goes on the task's record."
         self.order_fields([name for name in self.fields if name != "reason"])
         self.prepare()
+
+    @staticmethod
+    def shown(task: Task, control: Control) -> dict[str, str]:
+        """The hidden fields that say what a dialog shows of the task as it now is."""
+        return {"stamp": stamp_for(control.action, task), "doubt": control.button.doubt}
 
     def prepare(self) -> None:
         """Fills in what depends on the task."""
 
-    def asked(self, action: Action) -> ActionRequest:
-        return ActionRequest(action, **self.cleaned_data)
+    def asked(self) -> ActionRequest:
+        return ActionRequest(self.action, **self.cleaned_data)
 
 
 class ResubmitForm(ActionForm):

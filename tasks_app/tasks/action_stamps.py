@@ -1,0 +1,30 @@
+"""What each action's effect depends on, as the stamp that its form carries (see `common.stamps`)."""
+
+from tasks_app.common.stamps import ChangedMeanwhile, require_unchanged, stamp_of
+from tasks_app.models import Task, clock
+from tasks_app.rules.roles import Action
+from tasks_app.tasks.describe import facts_of
+
+
+def stamp_for(action: Action, task: Task) -> str:
+    """Sums up what the action's dialog says of the task. It is "" where the attempt and the gate say it all."""
+    match action:
+        case Action.RETRY:  # whether it is billed
+            return stamp_of(facts_of(task, clock.now()).retries_in_place)
+        case Action.CANCEL:  # whether there is a job to stop
+            return stamp_of("" if task.retry_due else task.provider_task_id)
+        case Action.EXTEND:  # two people would each add their time
+            return stamp_of(task.deadline_at)
+        case Action.ABANDON:  # whether paid work may go on
+            return stamp_of(task.provider_task_id, task.may_be_accepted or task.sending)
+        case _:
+            return ""
+
+
+def refusal_if_changed(shown: str | None, current: str) -> ChangedMeanwhile | None:
+    """Gives the refusal rather than raising it, so that it is recorded like any other."""
+    try:
+        require_unchanged(shown, current, "The task")
+    except ChangedMeanwhile as refused:
+        return refused
+    return None
