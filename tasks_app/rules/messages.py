@@ -58,13 +58,11 @@ SENTENCES = {
     Situation.RETRY_IN_LINE: gettext_noop("Task %(id)s is in line for another try, which is not yet billed."),
     Situation.QUEUED: gettext_noop("Task %(id)s has been accepted and is waiting its turn."),
     Situation.RUNNING: gettext_noop("Task %(id)s is being worked on."),
-    Situation.PAST_DEADLINE: gettext_noop("Task %(id)s is still processing, check later or contact support."),
+    Situation.PAST_DEADLINE: gettext_noop("Task %(id)s is still processing, and is taking longer than usual."),
     Situation.UNKNOWN_STATUS: gettext_noop(
         "Task %(id)s: status unknown, the raw value is recorded, do not submit again."
     ),
-    Situation.NOT_FOUND: gettext_noop(
-        "The provider cannot find task %(id)s at the moment, so contact support before submitting it again."
-    ),
+    Situation.NOT_FOUND: gettext_noop("The provider cannot find task %(id)s at the moment."),
     Situation.READ_FAILING: gettext_noop(
         "We cannot get an update on task %(id)s right now and will keep asking, so do not submit it again."
     ),
@@ -74,9 +72,7 @@ SENTENCES = {
     Situation.NEEDS_INPUT: gettext_noop("Task %(id)s is waiting for someone to respond at the provider."),
     Situation.AWAITING_RESULT: gettext_noop("Task %(id)s is done and we are waiting for its result."),
     Situation.SUCCEEDED: gettext_noop("Task %(id)s has succeeded."),
-    Situation.SUCCEEDED_WITHOUT_RESULT: gettext_noop(
-        "Task %(id)s has finished but the provider gave no result, so contact support."
-    ),
+    Situation.SUCCEEDED_WITHOUT_RESULT: gettext_noop("Task %(id)s has finished but the provider gave no result."),
     Situation.FAILED: gettext_noop("Task %(id)s has failed."),
     Situation.CANCELLED: gettext_noop("Task %(id)s was cancelled."),
     Situation.EXPIRED: gettext_noop("Task %(id)s expired at the provider before it was finished."),
@@ -85,6 +81,15 @@ SENTENCES = {
         "Another try of task %(id)s could not be started in time, and nothing was billed for that try."
     ),
     Situation.ABANDONED: gettext_noop("Task %(id)s was closed by our staff without a result."),
+}
+
+# An application shows `message` to a customer who has not yet written in. Support's own reply never refers to support.
+_REFERRING_TO_SUPPORT = {
+    Situation.PAST_DEADLINE: "Task %(id)s is still processing, check later or contact support.",
+    Situation.NOT_FOUND: (
+        "The provider cannot find task %(id)s at the moment, so contact support before submitting it again."
+    ),
+    Situation.SUCCEEDED_WITHOUT_RESULT: "Task %(id)s has finished but the provider gave no result, so contact support.",
 }
 
 # In order of precedence.
@@ -129,4 +134,5 @@ def expired_unsent(attempt: int) -> Situation:
 
 
 def message(task_id: str, current: Situation) -> str:
-    return SENTENCES[current] % {"id": task_id}
+    """The API's sentence, which is in English only."""
+    return _REFERRING_TO_SUPPORT.get(current, SENTENCES[current]) % {"id": task_id}

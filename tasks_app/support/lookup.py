@@ -93,11 +93,6 @@ def look_up(text: str) -> Answer:
     return Answer(_find_each(column.entries), column)
 
 
-def others_with_reference(task: Task, besides: Iterable[Task]) -> int:
-    keys = SearchKey.objects.filter(text=folded(task.reference)).exclude(task__in=list(besides))
-    return keys.values("task_id").distinct().count() if task.reference else 0
-
-
 def _find(text: str) -> Found:
     if in_url := _whole(pasted.ids_in_url(text), _CANDIDATES):
         return _found(text, [(key, key.text) for keys in in_url.values() for key in keys])

@@ -1,5 +1,6 @@
 """The answer for a customer, in each language that support can copy. The catalogues are in tasks_app/locale."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from enum import StrEnum, auto
@@ -9,10 +10,10 @@ from django.utils.translation import gettext, gettext_noop, ngettext
 
 from tasks_app.health.backlog import Spot
 from tasks_app.models import Task
-from tasks_app.rules.messages import SENTENCES
+from tasks_app.rules.messages import SENTENCES, Situation
 from tasks_app.rules.statuses import ErrorKind, Flag, Status
 from tasks_app.tasks import describe
-from tasks_app.tasks.orders import Chain
+from tasks_app.tasks.orders import Chain, Order, orders_of
 
 LANGUAGES = {"en": "English", "es": "Español", "zh-hans": "中文"}
 
@@ -23,7 +24,9 @@ class Again(StrEnum):
     NO_NEED = auto()
     NO = auto()
     ASK_FIRST = auto()
+    CHECK_THE_OTHER = auto()  # another task of the order has succeeded, and may or may not be the same work
     CHANGED = auto()
+    UNLESS_DONE = auto()  # too many tasks have its reference to tell whether they already have
     YES = auto()
 
 
@@ -32,6 +35,8 @@ _AGAIN = {
     Again.NO: gettext_noop("Please do not order again, as the work could be done and charged twice."),
     Again.ASK_FIRST: gettext_noop("Please wait to hear from us before you order again."),
     Again.CHANGED: gettext_noop("The same request would fail again, so please change it before you order again."),
+    Again.CHECK_THE_OTHER: gettext_noop("Please check what you have already received before you order again."),
+    Again.UNLESS_DONE: gettext_noop("If you have not already placed this order again, you can do so now."),
     Again.YES: gettext_noop("You can order again."),
 }
 
@@ -47,41 +52,94 @@ class Reply:
         return "\n\n".join(self.paragraphs)
 
 
-def order_again(chain: Chain, *, handed_over: bool) -> Again:
-    """Decides whether the customer should order again."""
-    task, linked = chain.deciding_task, [link.task for link in chain.links]
+def order_again(order: Order, *, handed_over: bool) -> Again:
+    """Decides whether the customer should order again. `handed_over`: a task of the order waits for an operator."""
+    task = order.chain.deciding_task
     if task.status == Status.SUCCEEDED:
         return Again.ASK_FIRST if task.has(Flag.RESULT_MISSING) else Again.NO_NEED
-    if not task.terminal:
+    if not task.terminal or order.others_unfinished:
         return Again.NO
-    # An operator may be about to run it again, or a job that the provider never ended may still deliver.
-    unsettled = any(not it.terminal or (it.status == Status.ABANDONED and it.provider_task_id) for it in linked)
-    if handed_over or unsettled or chain.uncertain:
+    if handed_over or any(map(_may_still_deliver, order.chains)):  # an operator may be about to run it again
         return Again.ASK_FIRST
-    return Again.CHANGED if task.status == Status.FAILED and task.error_kind == ErrorKind.PERMANENT else Again.YES
+    if order.others_succeeded:
+        return Again.CHECK_THE_OTHER
+    if task.status == Status.FAILED and task.error_kind == ErrorKind.PERMANENT:
+        return Again.CHANGED
+    return Again.UNLESS_DONE if order.too_many else Again.YES
 
 
-def replies(task: Task, chain: Chain, again: Again, spots: dict[int, Spot], now: datetime) -> list[Reply]:
+def _may_still_deliver(chain: Chain) -> bool:
+    """Says whether a result may yet come of a chain that seems to have ended without one."""
+    if chain.deciding_task.status == Status.SUCCEEDED:
+        return chain.deciding_task.has(Flag.RESULT_MISSING)
+    never_ended = (not it.terminal or (it.status == Status.ABANDONED and it.provider_task_id) for it in chain.tasks)
+    return any(never_ended) or chain.has_uncertain_submit
+
+
+def replies(task: Task, order: Order, again: Again, spots: dict[int, Spot], now: datetime) -> list[Reply]:
     """Writes the reply in each language."""
-    subject = chain.deciding_task
+    subject = order.chain.deciding_task
     found = []
     for code, name in LANGUAGES.items():
         with translation.override(code):
             outlook = _in_line(subject, spots.get(subject.pk)) if subject.queued_at else _checks(subject, now)
-            paragraphs = [[*_situation(task, subject), *outlook], [gettext(_AGAIN[again])], _counts(chain)]
+            situation = [*_situation(task, subject), *outlook, *_other_tasks(order)]
+            paragraphs = [situation, [gettext(_AGAIN[again])], _counts(order)]
         space = "" if code.startswith("zh") else " "
         found.append(Reply(code, name, [space.join(sentences) for sentences in paragraphs]))
     return found
 
 
+def standing(task: Task, order: Order) -> str:
+    """Says in English where a task's order stands, in the reply's own words."""
+    with translation.override("en"):
+        return " ".join([*_situation(task, order.chain.deciding_task), *_other_tasks(order)])
+
+
+def standings(tasks: Collection[Task]) -> dict[int, str]:
+    """Gives the `standing` of each task, by its id. Load the tasks `with_context()`."""
+    orders = orders_of(tasks)
+    return {task.pk: standing(task, orders[task.pk]) for task in tasks}
+
+
 def _situation(task: Task, subject: Task) -> list[str]:
-    said = [gettext(SENTENCES[describe.situation_of(subject)]) % {"id": subject.uid}]
-    if subject.pk > task.pk:
-        if subject.first_sent_at or subject.attempt > 1:
+    said = [_sentence(subject) % {"id": subject.uid}]
+    if subject != task:
+        old, new = sorted((task, subject), key=lambda it: it.pk)
+        if new.first_sent_at or new.attempt > 1:
             link = gettext("We sent task %(old)s again, as task %(new)s.")
         else:
             link = gettext("We replaced task %(old)s with task %(new)s.")
-        said.insert(0, link % {"old": task.uid, "new": subject.uid})
+        said.insert(0, link % {"old": old.uid, "new": new.uid})
+    return said
+
+
+def _sentence(task: Task) -> str:
+    """Words a task's situation. It is "still processing" only while the provider is heard to say so."""
+    situation = describe.situation_of(task)
+    if situation in (Situation.PAST_DEADLINE, Situation.READ_FAILING) and not (task.due_at or task.lease_until):
+        return gettext("Task %(id)s had not finished when we last heard from the provider.")
+    if situation is Situation.PAST_DEADLINE and (describe.in_an_outage(task) or task.has(Flag.READ_FAILING)):
+        situation = Situation.READ_FAILING
+    return gettext(SENTENCES[situation])
+
+
+def _other_tasks(order: Order) -> list[str]:
+    said = []
+    if count := order.others_succeeded:
+        succeeded = ngettext(
+            "%(count)d other task for this order has succeeded.",
+            "%(count)d other tasks for this order have succeeded.",
+            count,
+        )
+        said.append(succeeded % {"count": count})
+    if count := order.others_unfinished:
+        unfinished = ngettext(
+            "%(count)d other task for this order has not ended yet.",
+            "%(count)d other tasks for this order have not ended yet.",
+            count,
+        )
+        said.append(unfinished % {"count": count})
     return said
 
 
@@ -121,31 +179,33 @@ def _written(moment: datetime) -> dict[str, str]:
     return {"date": formats.date_format(moment), "time": f"{moment:%H:%M}"}
 
 
-def _counts(chain: Chain) -> list[str]:
+def _counts(order: Order) -> list[str]:
     said = []
-    if count := chain.accepted:
+    if count := order.accepted:
         accepted = ngettext(
             "The provider accepted %(count)d submission for this order.",
             "The provider accepted %(count)d submissions for this order.",
             count,
         )
         said.append(accepted % {"count": count})
-    elif chain.uncertain:
+    elif order.uncertain:
         said.append(gettext("The provider has not confirmed any submission for this order."))
     else:
         said.append(gettext("The provider has not accepted any submission for this order."))
-    if count := chain.uncertain:
+    if count := order.uncertain:
         uncertain = ngettext(
             "We do not know whether it accepted %(count)d unconfirmed submission.",
             "We do not know whether it accepted %(count)d unconfirmed submissions.",
             count,
         )
         said.append(uncertain % {"count": count})
-    if count := chain.in_place:
+    if count := order.in_place:
         again = ngettext(
             "It also ran the same job again %(count)d time, without a new submission.",
             "It also ran the same job again %(count)d times, without a new submission.",
             count,
         )
         said.append(again % {"count": count})
+    if order.too_many:
+        said.append(gettext("That leaves out the many other tasks that have the same reference."))
     return said

@@ -1,15 +1,25 @@
-"""A task with those that it was resubmitted from and as, and how often the provider took the work on."""
+"""What an order is, and how often providers took its work on.
+
+A *chain* is a task with those that it was resubmitted from and as. An *order* is a chain with its caller's other chains
+under the same reference, in any letter case and at any provider.
+"""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from enum import StrEnum, auto
-from typing import Self
+from functools import cached_property
 
-from tasks_app.db.queries import chain_ids
-from tasks_app.models import Attempt, Task
+from django.db.models import F, TextField, Value, Window
+from django.db.models.functions import Coalesce, NullIf, RowNumber
+
+from tasks_app.common.text import folded
+from tasks_app.db.queries import among, chain_ids
+from tasks_app.models import Attempt, Payload, SearchKey, Task
 from tasks_app.models.tasks import AttemptState
 from tasks_app.rules.statuses import Flag, Status
+
+MOST_TASKS = 50  # a reference under which one caller has more is a label, and names no single order
 
 
 def linked_ids(task_id: int) -> set[int]:
@@ -18,7 +28,7 @@ def linked_ids(task_id: int) -> set[int]:
 
 
 def deciding_task(linked: Sequence[Task]) -> Task:
-    """Chooses the task that stands for an order, from its linked tasks, oldest first.
+    """Chooses the task that stands for a chain, from its tasks, oldest first.
 
     That is the newest, unless one has succeeded. Of several successes it is the first that has its result, so that a
     caller who has acted on one result is not handed another.
@@ -65,28 +75,60 @@ class Link:
 class Chain:
     links: list[Link]  # oldest first
 
-    @classmethod
-    def of(cls, task: Task) -> Self:
-        """Loads the chain that the task is in. It takes three queries at most, however long the chain is."""
-        tasks = [task]
-        if task.resubmitted_as_id or hasattr(task, "resubmitted_from"):
-            others = linked_ids(task.pk) - {task.pk}
-            tasks = sorted([task, *Task.objects.with_context().filter(pk__in=others)], key=lambda linked: linked.pk)
-        stored: dict[int, list[Try]] = defaultdict(list)
-        for attempt in Attempt.objects.filter(task__in=tasks).order_by("number"):
-            stored[attempt.task_id].append(Try(attempt.number, attempt))
-        return cls([Link(it, [*stored[it.pk][: it.attempt - 1], Try(it.attempt, it)]) for it in tasks])
+    @property
+    def tasks(self) -> list[Task]:
+        return [link.task for link in self.links]
 
     @property
     def deciding_task(self) -> Task:
-        return deciding_task([link.task for link in self.links])
+        return deciding_task(self.tasks)
+
+    @property
+    def has_uncertain_submit(self) -> bool:
+        return any(one.submission is Submission.UNCERTAIN for link in self.links for one in link.tries)
 
     def tries_of(self, task: Task) -> list[Try]:
         return next(link.tries for link in self.links if link.task == task)
 
+
+@dataclass(frozen=True)
+class Order:
+    """An order as seen from one of its tasks. Whether its other chains were meant or are repeats is never known."""
+
+    chain: Chain  # that task's own
+    others: list[Chain]  # oldest first
+    too_many: bool  # the caller has over MOST_TASKS under the reference, so `others` is left empty
+    shared_with_other_callers: bool
+
+    @property
+    def chains(self) -> list[Chain]:
+        return [self.chain, *self.others]
+
+    @property
+    def tasks(self) -> list[Task]:
+        return [task for chain in self.chains for task in chain.tasks]
+
+    @property
+    def others_succeeded(self) -> int:
+        return sum(chain.deciding_task.status == Status.SUCCEEDED for chain in self.others)
+
+    @property
+    def others_unfinished(self) -> int:
+        return sum(not chain.deciding_task.terminal for chain in self.others)
+
+    @property
+    def repeats_a_request(self) -> bool:
+        """Says whether two chains had the very same input for one workload, as after a double click."""
+        requests = Counter(
+            request
+            for chain in self.chains
+            for request in {(it.workload, Payload.digest_in(it.input_id)) for it in chain.tasks if it.input_id}
+        )
+        return any(count > 1 for count in requests.values())
+
     @property
     def accepted(self) -> int:
-        """Jobs that the provider is known to have taken on, each of which it may bill."""
+        """Jobs that a provider is known to have taken on, each of which it may bill."""
         return self._count[Submission.ACCEPTED] + self._count[Submission.WATCHED]
 
     @property
@@ -102,9 +144,97 @@ class Chain:
         return self._count[Submission.UNCERTAIN]
 
     @property
+    def unsent(self) -> int:
+        """Submissions that wait in a queue, and may be billed once they are sent."""
+        return sum(
+            bool(link.task.queued_at and not link.task.terminal and not link.task.retries_id)
+            for chain in self.chains
+            for link in chain.links
+            if link.tries[-1].submission is Submission.NOT_ACCEPTED
+        )
+
+    @property
     def may_be_twice(self) -> bool:
         return self.accepted + self.uncertain > 1
 
     @property
+    def may_become_twice(self) -> bool:
+        return self.accepted + self.uncertain + self.unsent > 1
+
+    @cached_property
     def _count(self) -> Counter[Submission]:
-        return Counter(one.submission for link in self.links for one in link.tries)
+        return Counter(one.submission for chain in self.chains for link in chain.links for one in link.tries)
+
+
+def chain_of(task: Task) -> Chain:
+    """Loads the chain of a task that was loaded `with_context()`."""
+    return _chains([task], linked_ids(task.pk) if _neighbours(task) else set())[task.pk]
+
+
+def order_of(task: Task) -> Order:
+    return orders_of([task])[task.pk]
+
+
+def orders_of(tasks: Collection[Task]) -> dict[int, Order]:
+    """Loads the order of each task, by its id, in a few queries for them all. Load the tasks `with_context()`."""
+    by_reference = _ids_by_reference_and_caller({folded(task.reference) for task in tasks} - {""})
+    # Chains come first, since an order's caller is that of the task with which its chain began.
+    own = _chains(tasks, set())
+    namesakes = {task.pk: by_reference[folded(task.reference)].get(_caller_of(own[task.pk]), []) for task in tasks}
+    known = {task.pk: task for chain in own.values() for task in chain.tasks}
+    chains = _chains(known.values(), {pk for ids in namesakes.values() if len(ids) <= MOST_TASKS for pk in ids})
+
+    orders = {}
+    for task in tasks:
+        chain, too_many = chains[task.pk], len(namesakes[task.pk]) > MOST_TASKS
+        found = [] if too_many else [chains[pk] for pk in sorted(namesakes[task.pk]) if pk in chains]
+        distinct = {it.tasks[0].pk: it for it in found if it is not chain and _caller_of(it) == _caller_of(chain)}
+        counted = {it.pk for one in (chain, *distinct.values()) for it in one.tasks}.union(namesakes[task.pk])
+        shared = any(pk not in counted for ids in by_reference[folded(task.reference)].values() for pk in ids)
+        orders[task.pk] = Order(chain, list(distinct.values()), too_many, shared)
+    return orders
+
+
+def _caller_of(chain: Chain) -> str:
+    """Tasks stored by 0.1.0 have no `caller`, so a resubmit among them knows only who pressed the button."""
+    first = chain.tasks[0]
+    return first.caller or first.created_by
+
+
+def _ids_by_reference_and_caller(references: set[str]) -> dict[str, dict[str, list[int]]]:
+    """Finds the newest tasks of each caller under these folded references, up to one more than MOST_TASKS."""
+    caller = Coalesce(NullIf("task__caller", Value("")), "task__created_by", output_field=TextField())
+    keys = SearchKey.objects.filter(text__in=references).annotate(caller=caller)
+    numbered = keys.alias(place=Window(RowNumber(), partition_by=[F("text"), F("caller")], order_by="-id"))
+    rows = numbered.filter(place__lte=MOST_TASKS + 1).values_list("text", "caller", "task_id", "task__reference")
+    found: dict[str, dict[str, list[int]]] = defaultdict(dict)
+    for text, name, pk, reference in rows:
+        if folded(reference) == text:  # a key may also be a provider's id that happens to be spelled the same
+            found[text].setdefault(name, []).append(pk)
+    return found
+
+
+def _chains(tasks: Iterable[Task], more_ids: set[int]) -> dict[int, Chain]:
+    """Loads the chains of these tasks and ids, and returns them by the id of each task in them."""
+    loaded = {task.pk: task for task in tasks}
+    wanted = more_ids.union(*map(_neighbours, loaded.values())) - loaded.keys()
+    while found := wanted and list(Task.objects.with_context().filter(pk__in=among(wanted))):
+        loaded |= {task.pk: task for task in found}
+        wanted = {pk for task in found for pk in _neighbours(task)} - loaded.keys()
+
+    earlier: dict[int, list[Try]] = defaultdict(list)
+    if retried := [task.pk for task in loaded.values() if task.attempt > 1]:
+        for attempt in Attempt.objects.filter(task__in=among(retried)).order_by("number"):
+            earlier[attempt.task_id].append(Try(attempt.number, attempt))
+
+    chains: dict[int, Chain] = {}
+    for pk, task in sorted(loaded.items()):  # a resubmit is always newer than its original
+        original = getattr(task, "resubmitted_from", None)
+        chains[pk] = chains[original.pk] if original and original.pk in chains else Chain([])
+        chains[pk].links.append(Link(task, [*earlier[pk][: task.attempt - 1], Try(task.attempt, task)]))
+    return chains
+
+
+def _neighbours(task: Task) -> set[int]:
+    linked = (getattr(task, "resubmitted_from", None), task.resubmitted_as)
+    return {it.pk for it in linked if it}

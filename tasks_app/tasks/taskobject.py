@@ -8,6 +8,7 @@ from django.db import models
 from pydantic import BaseModel, Field
 
 from tasks_app.common.limits import MAX_PAGE_CHARACTERS
+from tasks_app.common.quotations import InputMask
 from tasks_app.db.instances import set_related
 from tasks_app.models import Payload, Task
 from tasks_app.rules.ratelimit import Hold
@@ -76,6 +77,7 @@ def task_object(task: Task, actor: Actor, positions: Positions | None = None) ->
     """
     predecessor = getattr(task, "resubmitted_from", None)
     has_error = task.terminal and bool(task.error_kind)
+    detail = shown_error(task, task.error, actor) if has_error else None
     return TaskObject(
         id=task.uid,
         provider=task.provider.name,
@@ -94,7 +96,7 @@ def task_object(task: Task, actor: Actor, positions: Positions | None = None) ->
         attempt=task.attempt,
         progress=1 if task.status == Status.SUCCEEDED else task.progress,
         result=shown(task.result, actor),
-        error=ErrorObject(kind=ErrorKind(task.error_kind), detail=shown(task.error, actor)) if has_error else None,
+        error=ErrorObject(kind=ErrorKind(task.error_kind), detail=detail) if has_error else None,
         error_code=(task.error_code or None) if has_error else None,
         input=shown(task.input, actor),
         input_size=task.input_size,
@@ -123,6 +125,14 @@ def task_object(task: Task, actor: Actor, positions: Positions | None = None) ->
 def shown(payload: Payload | None, actor: Actor) -> Any:
     """A payload's value, or None if this actor may not see it."""
     return payload.value if payload and (actor.sees_bodies or not payload.private) else None
+
+
+def shown_error(task: Task, error: Payload | None, actor: Actor) -> Any:
+    """Does as `shown` for one of a task's errors. For support, it masks what the error quotes of the input."""
+    value = shown(error, actor)
+    if value is None or actor.sees_bodies or task.input_id is None:
+        return value
+    return InputMask(task.input.value).value(value) if task.input else None
 
 
 def with_payloads(rows: Sequence[Row], fields: Iterable[str] = ("input", "result", "error")) -> list[Row]:

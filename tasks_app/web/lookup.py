@@ -16,8 +16,7 @@ from tasks_app.models import Provider
 from tasks_app.providers.account import definition_of
 from tasks_app.rules.roles import Actor, Role
 from tasks_app.rules.statuses import ANSWERS
-from tasks_app.support import inquiry, lookup, pasted
-from tasks_app.tasks import describe
+from tasks_app.support import inquiry, lookup, pasted, replies
 from tasks_app.web.guard import requires
 from tasks_app.web.problems import add_to_form
 from tasks_app.web.ui.labels import STATUS_STYLES
@@ -66,13 +65,14 @@ def look_up(request: HttpRequest, actor: Actor) -> HttpResponse:
         return render(request, "lookup/page.html", context, status=problem.http_status)
     if answer and answer.column:
         missing = [found.asked for found in answer.rows if not found.hits]
-        rows = [(found, _described(found)) for found in answer.rows if found.hits]
+        standings = replies.standings([hit.task for found in answer.rows for hit in found.hits])
+        rows = [(found, _described(found, standings)) for found in answer.rows if found.hits]
         context |= {"column": answer.column, "rows": rows, "missing": missing, "missing_text": "\n".join(missing)}
     elif answer:
         found = answer.rows[0]
         if len(found.hits) == 1:
             return _open(request, found)
-        context |= {"found": found, "hits": _described(found)}
+        context |= {"found": found, "hits": _described(found, {})}
         if not found.hits:
             context["ask_form"] = AskForm(initial={"provider_task_id": pasted.likely_id(text)})
     return render(request, "lookup/page.html", context)
@@ -97,14 +97,14 @@ def _matched_field(hit: lookup.Hit) -> str:
     return fields.get(hit.key, "an earlier attempt's id")
 
 
-def _described(found: lookup.Found) -> list[dict[str, Any]]:
+def _described(found: lookup.Found, standings: dict[int, str]) -> list[dict[str, Any]]:
     return [
         {
             "hit": hit,
             "task": hit.task,
             "place": _matched_field(hit),
             "marked": _marked(hit),
-            "message": describe.message_of(hit.task),
+            "message": standings.get(hit.task.pk),
         }
         for hit in found.hits
     ]

@@ -188,7 +188,7 @@ def test_a_task_handed_over_waits_on_the_overview_and_in_the_list_until_it_is_ha
     listed = operator.get("/tasks/?only=handed_over").text
     assert task in listed and other not in listed
     assert press(task, "handled", "support").status_code == 403
-    press(task, "handled", text="done")
+    press(task, "handled", text="done", stamp=operator.get(f"/tasks/{task}/handled/").context["asked_stamp"])
     assert "not waiting for an operator" in words(press(task, "handled"))
     assert not HandOver.objects.exists()
     assert [note.text for note in world.row(task).notes.order_by("id")] == ["<b>please</b> retry", "any news?", "done"]

@@ -8,7 +8,6 @@ from django.utils import translation
 
 import tasks_app
 from tasks_app.rules.messages import SENTENCES, Situation
-from tests.desk.pages import words
 from tests.support.script import GONE, HANG_UP, Answer, fails, says, succeeds
 
 APP = Path(tasks_app.__file__).parent
@@ -18,15 +17,6 @@ PHRASES = {
     "es": ("sigue en proceso", "estado desconocido", "no la envíe de nuevo", r"fall[aoó]|error|fracas|agot"),
     "zh-hans": ("仍在处理中", "状态未知", "请勿重复提交", "失败|错误|出错|超时"),
 }
-
-
-@pytest.fixture
-def answer(person):
-    def of(task):
-        page = person("support").get(f"/tasks/{task}/")
-        return {reply.code: reply.text for reply in page.context["replies"]} | {"page": words(page)}
-
-    return of
 
 
 def marked_sentences():
@@ -64,21 +54,40 @@ def test_each_situation_has_its_own_sentence_and_only_a_failure_reads_as_one(lan
     assert [it for it in said if re.search(failure, said[it])] == [Situation.FAILED]
 
 
-@pytest.mark.parametrize("read", [says("running"), Answer(delay=60)], ids=["deadline", "reads time out"])
-def test_a_timeout_never_reads_as_a_failure(world, answer, read):
-    task = world.play(read, profile={"deadline": 60})
-    world.run(120)
+@pytest.mark.parametrize(
+    ("read", "seconds", "said"),
+    [
+        (says("running"), 120, "is still processing"),
+        (Answer(delay=60), 400, "We cannot get an update"),
+        (Answer(503), 120, "We cannot get an update"),
+        (says("running"), 900, "had not finished when we last heard"),
+    ],
+    ids=["deadline", "reads time out", "outage", "no longer read"],
+)
+def test_past_the_deadline_a_reply_says_what_is_known_and_never_failure(world, answer, read, seconds, said):
+    task = world.play(read, profile={"deadline": 60, "follow_up_for": 600})
+    world.run(seconds)
     replies = answer(task)
+    assert said in replies["en"]
     for language, (processing, _, _, failure) in PHRASES.items():
-        assert processing in replies[language] and task in replies[language]
-        assert not re.search(failure, replies[language])
+        assert (processing in replies[language]) == (said == "is still processing")
+        assert task in replies[language] and not re.search(failure, replies[language])
+
+
+def test_only_the_api_tells_a_customer_to_contact_support(world):
+    for language, support in {"en": "support", "es": "soporte", "zh-hans": "客服"}.items():
+        with translation.override(language):
+            assert [it for it in marked_sentences() if support in translation.gettext(it)] == []
+    task = world.play(says("running"), profile={"deadline": 60})
+    world.run(120)
+    assert world.get(task)["message"] == f"Task {task} is still processing, check later or contact support."
 
 
 def test_the_reply_says_when_we_last_and_next_check(world, answer):
     task = world.play(says("running"), profile={"deadline": 60, "follow_up_for": 600})
     world.run(120)
     assert answer(task)["en"] == (
-        f"Task {task} is still processing, check later or contact support."
+        f"Task {task} is still processing, and is taking longer than usual."
         " We last checked on Jan. 7, 2030 at 09:01 UTC. We will check again by 09:07 UTC on Jan. 7, 2030.\n\n"
         "Please do not order again, as the work could be done and charged twice.\n\n"
         "The provider accepted 1 submission for this order."
@@ -154,9 +163,3 @@ def test_the_providers_own_retry_is_no_second_submission(world, answer):
     world.act(task, "retry")
     world.run(2)
     assert "accepted 1 submission for this order. It also ran the same job again 1 time" in answer(task)["en"]
-
-
-def test_another_task_with_the_same_reference_is_pointed_out(world, answer):
-    world.define()
-    task, _, _ = (world.submit(reference=reference) for reference in ("Order 7", "order 7", "order 70"))
-    assert "1 other task has the same reference" in answer(task)["page"]

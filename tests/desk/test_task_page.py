@@ -42,7 +42,8 @@ def test_it_opens_with_a_diagnosis_and_one_step_that_the_gate_allows(world, pers
     world.run(seconds)
     page = person("operator").get(f"/tasks/{task}/")
     assert diagnosis in words(page)
-    assert world.get(task)["message"] in words(page)
+    assert page.context["replies"][0].text.startswith(page.context["message"])
+    assert page.context["message"] in words(page)
     assert page.context["advice"].action == step
     assert step is None or world.get(task)["actions"][step]["allowed"]
 

@@ -14,6 +14,7 @@ from tasks_app.models import Payload, Task
 from tasks_app.rules.roles import Actor, Role, too_low
 from tasks_app.web.guard import requires
 from tasks_app.web.taskpage.page import find, number_in, over_page
+from tasks_app.web.taskpage.payloads import value_for
 from tasks_app.web.ui.values import SHOWN_CHARACTERS
 
 CALLS_A_PAGE = 50
@@ -44,7 +45,7 @@ def call(request: HttpRequest, actor: Actor, uid: str, number: int) -> HttpRespo
 def payload(request: HttpRequest, actor: Actor, uid: str, key: uuid.UUID) -> HttpResponse:
     task = find(uid)
     context = {
-        "value": _permitted(task, actor, key).value,
+        "value": value_for(task, _permitted(task, actor, key), actor),
         "download": reverse("task_download", args=[task.uid, key]),
         "name": {task.input_id: "Request", task.result_id: "Result"}.get(key, "Error"),
         "is_result": key == task.result_id,
@@ -56,7 +57,8 @@ def payload(request: HttpRequest, actor: Actor, uid: str, key: uuid.UUID) -> Htt
 def download(request: HttpRequest, actor: Actor, uid: str, key: uuid.UUID) -> HttpResponse:
     task = find(uid)
     stored = _permitted(task, actor, key)
-    text = compact(stored.value) if stored.form == Payload.Form.PART else stored.text
+    is_verbatim = actor.sees_bodies and stored.form != Payload.Form.PART
+    text = stored.text if is_verbatim else compact(value_for(task, stored, actor))
     role = {task.input_id: "input", task.result_id: "result", task.error_id: "error"}.get(key, "reply")
     extension = "json" if stored.form in (Payload.Form.JSON, Payload.Form.PART) else "txt"
     headers = {"Content-Disposition": content_disposition_header(True, f"{task.uid}-{role}.{extension}")}

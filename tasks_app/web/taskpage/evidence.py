@@ -15,8 +15,8 @@ from tasks_app.common.text import storable
 from tasks_app.models import Call, Payload, Task, clock
 from tasks_app.providers.account import definition_of
 from tasks_app.rules.roles import Actor, Role
-from tasks_app.tasks.orders import Chain, Try
-from tasks_app.tasks.taskobject import shown, with_payloads
+from tasks_app.tasks.orders import Try, chain_of
+from tasks_app.tasks.taskobject import shown, shown_error, with_payloads
 from tasks_app.web.downloads import streamed_file
 from tasks_app.web.guard import requires
 from tasks_app.web.taskpage.page import find
@@ -36,7 +36,7 @@ def download(request: HttpRequest, actor: Actor, uid: str) -> StreamingHttpRespo
 def _document(task: Task, actor: Actor) -> Iterator[str]:
     """Yields the file in pieces: the task first, and then its calls, a batch at a time."""
     with_payloads([task])
-    chain = Chain.of(task)
+    chain = chain_of(task)
     head = {
         "about": _ABOUT + (_REPEATS if actor.sees_bodies else _WITHHELD),
         "written_at": clock.now(),
@@ -57,7 +57,7 @@ def _document(task: Task, actor: Actor) -> Iterator[str]:
         "decisions": list(task.decisions.order_by("id").values("at", "action", "allowed", "code", "status", "attempt")),
         "request": shown(task.input, actor),
         "result": shown(task.result, actor),
-        "error": shown(task.error, actor),
+        "error": shown_error(task, task.error, actor),
     }
     # The object is left open, so that the calls can be streamed into it.
     yield _json(head, indent=2).removesuffix("\n}") + ',\n  "calls": ['

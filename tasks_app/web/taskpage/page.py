@@ -17,9 +17,9 @@ from tasks_app.health.backlog import Spot, spots_of
 from tasks_app.models import HandOver, Parameters, Task, clock
 from tasks_app.providers.account import definition_of
 from tasks_app.rules.roles import Actor, Role
-from tasks_app.support import lookup, replies
+from tasks_app.support import replies
 from tasks_app.tasks import describe
-from tasks_app.tasks.orders import Chain
+from tasks_app.tasks.orders import MOST_TASKS, Order, order_of
 from tasks_app.web.guard import requires
 from tasks_app.web.taskpage import axis, usual
 from tasks_app.web.taskpage.advice import advise
@@ -67,57 +67,55 @@ def back_to_page(request: HttpRequest, task: Task, template: str = "task/acted.h
 
 
 def _context(request: HttpRequest, actor: Actor, task: Task) -> dict[str, Any]:
-    now, history, chain = clock.now(), History.of(task), Chain.of(task)
-    spots = spots_of([link.task for link in chain.links], now)
+    now, history, order = clock.now(), History.of(task), order_of(task)
+    spots = spots_of(order.chain.tasks, now)
     advice = advise(task, history.last_error(task.attempt), spots.get(task.pk))
     buttons = controls(task, actor)
     hold = describe.hold_of(task)
     payloads = for_showing(task, actor, [task.input_id, task.result_id, task.error_id])
     end = min(number_in(request, "before") or len(history.entries), len(history.entries))
     start = max(end - ENTRIES_A_PAGE, 0)
-    return (
-        {
-            "task": task,
-            "actor": actor,
-            "is_operator": actor.at_least(Role.OPERATOR),
-            "definition": definition_of(task.provider),
-            "message": describe.message_of(task),
-            "now": now,
-            "hold": HOLD_LABELS[hold] if hold else "",
-            "advice": advice,
-            "next_control": advice.action and buttons[advice.action],
-            "controls": listed(task, buttons),
-            "spot": spots.get(task.pk),
-            "blocked": describe.blocked(task),
-            "reply_every": 5 if spots else None,  # a place in line changes with no event of the task's own
-            "waited": usual.waited(task, now),
-            "usual": usual.compare(task, now),
-            "chain": chain,
-            "axis": axis.draw(task, history, chain.tries_of(task), now),
-            "entries": with_newest_calls(history.entries[start:end])[::-1],
-            "older": start,
-            "newer": len(history.entries) - end,
-            "calls": sum(len(run.times) for run in history.runs),
-            "input": payloads.get(task.input_id),
-            "result": payloads.get(task.result_id),
-            "error": payloads.get(task.error_id),
-            "parameters": Parameters.objects.filter(task=task).first() if actor.sees_bodies else None,
-            "tags": task.tags.order_by("name"),
-            "notes": task.notes.order_by("id"),
-            "note_form": NoteForm(),
-        }
-        | _for_the_customer(task, chain, spots, now)
-    )
+    return {
+        "task": task,
+        "actor": actor,
+        "is_operator": actor.at_least(Role.OPERATOR),
+        "definition": definition_of(task.provider),
+        "now": now,
+        "hold": HOLD_LABELS[hold] if hold else "",
+        "advice": advice,
+        "next_control": advice.action and buttons[advice.action],
+        "controls": listed(task, buttons),
+        "spot": spots.get(task.pk),
+        "blocked": describe.blocked(task),
+        "at_rest": all(it.terminal for it in order.tasks),
+        "waited": usual.waited(task, now),
+        "usual": usual.compare(task, now),
+        "order": order,
+        "chain": order.chain,
+        "axis": axis.draw(task, history, order.chain.tries_of(task), now),
+        "entries": with_newest_calls(history.entries[start:end])[::-1],
+        "older": start,
+        "newer": len(history.entries) - end,
+        "calls": sum(len(run.times) for run in history.runs),
+        "input": payloads.get(task.input_id),
+        "result": payloads.get(task.result_id),
+        "error": payloads.get(task.error_id),
+        "parameters": Parameters.objects.filter(task=task).first() if actor.sees_bodies else None,
+        "tags": task.tags.order_by("name"),
+        "notes": task.notes.order_by("id"),
+        "note_form": NoteForm(),
+    } | _for_the_customer(task, order, spots, now)
 
 
-def _for_the_customer(task: Task, chain: Chain, spots: dict[int, Spot], now: datetime) -> dict[str, Any]:
-    linked = [link.task for link in chain.links]
-    waiting = HandOver.objects.select_related("note").in_bulk([it.pk for it in linked])
-    again = replies.order_again(chain, handed_over=bool(waiting))
+def _for_the_customer(task: Task, order: Order, spots: dict[int, Spot], now: datetime) -> dict[str, Any]:
+    waiting = HandOver.objects.select_related("note", "task").in_bulk([it.pk for it in order.tasks])
+    again = replies.order_again(order, handed_over=bool(waiting))
     return {
         "hand_over": waiting.get(task.pk),
-        "subject": chain.deciding_task,
+        "other_hand_overs": [it for pk, it in waiting.items() if pk != task.pk],
+        "message": replies.standing(task, order),
+        "subject": order.chain.deciding_task,
         "again": again,
-        "replies": replies.replies(task, chain, again, spots, now),
-        "namesakes": lookup.others_with_reference(task, besides=linked),
+        "replies": replies.replies(task, order, again, spots, now),
+        "most_tasks": MOST_TASKS,
     }

@@ -9,7 +9,7 @@ from django.urls import reverse
 
 from tasks_app.models import Payload, Task
 from tasks_app.rules.roles import Actor
-from tasks_app.tasks.taskobject import shown
+from tasks_app.tasks.taskobject import shown, shown_error
 from tasks_app.web.ui.values import SHOWN_CHARACTERS
 
 
@@ -21,6 +21,12 @@ class Shown:
     withheld: bool
     large: bool  # loaded only when asked for
     value: Any
+
+
+def value_for(task: Task, payload: Payload | None, actor: Actor) -> Any:
+    """A payload's value as this actor may see it. All but the result may be an error, of this attempt or an earlier."""
+    is_the_result = payload and payload.pk == task.result_id
+    return shown(payload, actor) if is_the_result else shown_error(task, payload, actor)
 
 
 def for_showing(task: Task, actor: Actor, keys: Iterable[uuid.UUID | None]) -> dict[uuid.UUID | None, Shown]:
@@ -35,7 +41,7 @@ def for_showing(task: Task, actor: Actor, keys: Iterable[uuid.UUID | None]) -> d
             download=reverse("task_download", args=[task.uid, pk]),
             withheld=private and not actor.sees_bodies,
             large=pk not in small,
-            value=shown(loaded.get(pk), actor),
+            value=value_for(task, loaded.get(pk), actor),
         )
         for pk, size, private in stored
     }

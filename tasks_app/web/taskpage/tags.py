@@ -7,19 +7,22 @@ from django.utils.html import format_html
 
 register = template.Library()
 
+_SECONDS_AT_REST = 15
+
 
 @register.simple_block_tag(takes_context=True)
 def region(context: template.Context, content: str, name: str, classes: str = "", every: int | None = None) -> str:
     """Wraps a part of the page that is fetched again when the task changes.
 
-    `every` also refreshes it after that many seconds, for a part that time alone changes, until the order has ended.
+    `every` also refreshes it after that many seconds, for a part that changes with no event of the task's own: by time,
+    by a note, or by another task of its order. Once the whole order has ended, that is done less often.
     """
     task = context["task"]
     attributes = {
         "id": name,
         "class": classes or None,
         "data-live": f"task:{task.uid}",
-        "data-live-every": None if task.terminal and not context.get("reply_every") else every,
+        "data-live-every": every and (_SECONDS_AT_REST if context.get("at_rest") else every),
         # The page can also be the answer at a dialog's own address.
         "data-live-url": reverse("task", args=[task.uid]) if context.get("dialog_template") else None,
         "hidden": not content.strip(),
