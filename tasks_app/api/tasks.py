@@ -13,7 +13,7 @@ from tasks_app.api.base import ERRORS, ApiRequest, Page, Paging, Strict
 from tasks_app.api.waiting import Waiting, task_topic, wait_for
 from tasks_app.common.errors import Invalid, NotFound
 from tasks_app.common.numbers import NotABoolean
-from tasks_app.common.text import folded, storable
+from tasks_app.common.text import folded, folded_names, storable, trimmed
 from tasks_app.models import Call, Decision, Task
 from tasks_app.notify import events
 from tasks_app.rules.roles import Action, Actor
@@ -120,13 +120,16 @@ def create_task(
 
 @router.get("/tasks", response={200: Page[TaskObject], **ERRORS}, summary="List tasks, newest first")
 def list_tasks(request: ApiRequest, filters: Query[TaskFilter]) -> Page[TaskObject]:
+    """`status`, `flag` and `provider` take several names, repeated or separated by commas. A task needs any one."""
+    if len({trimmed(text) for text in request.GET.getlist("q")} - {""}) > 1:
+        raise Invalid({"q": "is given more than once, and takes one value"})
     tasks = lookup.matching(_visible(request.auth), filters.q)
-    if status := _one_of("status", filters.status, list(Status)):
-        tasks = tasks.filter(status=status)
-    if flag := _one_of("flag", filters.flag, list(FLAGS_BY_NAME)):
-        tasks &= Task.objects.flagged(FLAGS_BY_NAME[flag])
-    if provider := storable(folded(filters.provider)):
-        tasks = tasks.filter(provider__name=provider)
+    if statuses := _some_of("status", filters.status, list(Status)):
+        tasks = tasks.filter(status__in=statuses)
+    if flags := _some_of("flag", filters.flag, list(FLAGS_BY_NAME)):
+        tasks &= Task.objects.flagged(*(FLAGS_BY_NAME[flag] for flag in flags))
+    if providers := folded_names([storable(filters.provider)]):
+        tasks = tasks.filter(provider__name__in=providers)
     shown_as = partial(task_object, actor=request.auth, positions=Positions())
     return filters.of(tasks, shown_as, newest_first=True, fit=with_payloads)
 
@@ -134,7 +137,7 @@ def list_tasks(request: ApiRequest, filters: Query[TaskFilter]) -> Page[TaskObje
 @router.get("/tasks/{id}", response={200: FollowedTask, **ERRORS}, summary="Get a task, or wait for it")
 def get_task(request: ApiRequest, id: str, query: Query[TaskWait]) -> FollowedTask:
     """With `wait`, answers as soon as the task (or its `latest`) has ended or has a flag, else when the time is up."""
-    ignored = {_one_of("ignore", name, list(FLAGS_BY_NAME)) for name in query.ignore.split(",")}
+    ignored = _some_of("ignore", query.ignore, list(FLAGS_BY_NAME))
     newest = events.newest_id() if query.wait else 0
     lineage = _lineage(request.auth, id)
     deciding = deciding_task(lineage)
@@ -232,7 +235,7 @@ def _act(actor: Actor, uid: str, action: Action, body: ActionBody) -> actions.Ac
     return actions.act(actor, _find(actor, uid), asked)
 
 
-def _one_of(key: str, text: str, choices: list[Any]) -> str:
-    if (choice := folded(text)) and choice not in choices:
+def _some_of(key: str, text: str, choices: list[Any]) -> set[str]:
+    if not (chosen := set(folded_names([text]))).issubset(choices):
         raise Invalid({key: f"must be one of {', '.join(choices)}"})
-    return choice
+    return chosen

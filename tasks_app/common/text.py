@@ -28,6 +28,11 @@ def folded(text: str) -> str:
     return unicodedata.normalize("NFKC", trimmed(text)).casefold()
 
 
+def folded_names(texts: Iterable[str]) -> list[str]:
+    """The names in texts that separate them by commas."""
+    return [name for text in texts for part in text.split(",") if (name := folded(part))]
+
+
 def typed(key: str, text: str, limit: int) -> str:
     """A person's or a caller's text, trimmed, or an error that names its key."""
     text = storable(trimmed(text))

@@ -117,9 +117,10 @@ class TaskQuerySet(models.QuerySet["Task"]):
     def visible_to(self, actor: Actor) -> Self:
         return self.filter(owner_id=actor.client_id) if actor.client_id else self
 
-    def flagged(self, flag: Flag) -> Self:
+    def flagged(self, *any_of: Flag) -> Self:
+        patterns = sorted({bits for flag in any_of for bits in bit_patterns_with(flag)})
         # As a subquery, or SQLite would rather go through all of a provider's tasks than the few that are flagged.
-        return self.filter(pk__in=Task.objects.filter(flags__in=bit_patterns_with(flag)).values("pk"))
+        return self.filter(pk__in=Task.objects.filter(flags__in=patterns).values("pk"))
 
     def holding(self, provider_id: int, provider_task_id: str) -> Self:
         """Tasks that have this id in any of their attempts."""

@@ -1,4 +1,4 @@
-"""Form fields that several pages share: a line of text, a length of time and an instant."""
+"""Form fields that several pages share: a line of text or several, a length of time and an instant."""
 
 import contextlib
 from datetime import timedelta
@@ -19,6 +19,24 @@ class TextField(forms.CharField):
 
     def to_python(self, value: Any) -> str:
         return trimmed(super().to_python(value) or "")
+
+
+class _FirstOfMany(forms.TextInput):
+    def value_from_datadict(self, data: Any, files: Any, name: str) -> list[str]:
+        return data.getlist(name)
+
+    def format_value(self, value: Any) -> str | None:
+        return super().format_value(value[0] if value else None)
+
+
+class TextsField(forms.Field):
+    """A parameter that may be repeated. Its box shows the first text, and the page must carry the others."""
+
+    widget = _FirstOfMany
+
+    def clean(self, value: Any) -> list[str]:
+        texts = map(TextField(required=False).clean, value)
+        return [text for text in dict.fromkeys(texts) if text]
 
 
 class LengthField(TextField):

@@ -66,6 +66,9 @@ def test_each_filter(tasks, person):
         "raw_status=finito": "odd",
         "error_code=busy": "busy",
         "tag=spring": "done",
+        "tag=spring&tag=autumn": "done",
+        "workload=flux&workload=VEO&older_than=1s&older_than=": "going busy done",
+        "provider=acme&provider=other&raw_status=finito&raw_status=running": "going odd",
         "q=%22order%2010442%22": "done",
         "q=JOB-2": "busy",
         "older_than=2.5%20min": "busy done",
@@ -78,13 +81,65 @@ def test_each_filter(tasks, person):
         assert " ".join(tasks[uid] for uid in listed(client, f"/tasks/?{query}")) == names, query
 
 
+def test_text_filters_fold_every_alphabet(world, person):
+    world.define()
+    world.script.job(1, says("Échec"))
+    world.script.job(2, fails("ОШИБКА"))
+    first = world.submit(tags=["Équipe"], workload="VIDÉO")
+    world.run(5)
+    second = world.submit(tags=["E\u0301QUIPE", "equipe"])
+    world.run(5)
+    Task.objects.filter(uid=first).update(caller="Émile")
+    client = person("support")
+    for query, found in {
+        "tag=équipe": [second, first],
+        "tag=equipe": [second],
+        "workload=vidéo": [first],
+        "caller=émile": [first],
+        "raw_status=échec": [first],
+        "error_code=ошибка": [second],
+    }.items():
+        assert listed(client, f"/tasks/?{query}") == found, query
+
+
+def test_the_filter_form_keeps_each_value_of_a_repeated_filter(tasks, person):
+    page = person("support").get("/tasks/?tag=a&tag=b").text
+    assert all(part in page for part in ('"text" name="tag" value="a"', '"hidden" name="tag" value="b"', "a or b"))
+
+
+def test_the_api_takes_repeated_filters_too(world, tasks):
+    for query, names in {
+        "status=failed&status=succeeded": "busy done",
+        "provider=acme&provider=other&flag=unknown_status,not_found": "odd",
+    }.items():
+        assert " ".join(tasks[task["id"]] for task in world.ok("GET", f"/tasks?{query}")["items"]) == names
+    assert world.api("GET", "/tasks?q=a&q=b").status_code == 422
+
+
 def test_a_filter_that_cannot_be_read_lists_nothing(tasks, person):
     client = person("operator")
-    for query in ("status=faild", "older_than=soon", "since=0001-01-01T00:00%2B10", "only=x:1", "tag=%00", "before=x"):
+    for query in (
+        "status=faild",
+        "older_than=soon",
+        "since=0001-01-01T00:00%2B10",
+        "only=x:1",
+        "tag=%00",
+        "before=x",
+        "state=failed",
+        "%00=1",
+        "q=a&q=b",
+        "older_than=1h&older_than=2h",
+        "q=%22%22",
+    ):
         response = client.get(f"/tasks/?{query}")
         assert response.status_code == 422, query
         assert "could not be read" in response.text
-        assert not any(uid in response.text for uid in tasks)
+        assert not any(part in response.text for part in (*tasks, "export.csv", "bulk/preview"))
+    misnamed = client.get("/tasks/?state=failed&tag=a")
+    assert "Did you mean “status”?" in misnamed.text and 'href="?tag=a"' in misnamed.text
+    assert client.get("/tasks/export.csv?state=failed").status_code == 422
+    bulk = {"action": "retry", "scope": "matching", "filters": "state=failed"}
+    assert client.post("/tasks/bulk/preview/", bulk).status_code == 422
     assert 'value="soon"' in client.get("/tasks/?older_than=soon").text
     assert client.get("/tasks/export.csv?status=faild").status_code == 422
 
@@ -189,7 +244,9 @@ def test_support_exports_no_input_and_no_whole_reply(world, person):
 
 
 @pytest.mark.skipif(connection.vendor != "sqlite", reason="PostgreSQL scans a table this small whatever its indexes")
-@pytest.mark.parametrize("query", ["error_code=busy", "raw_status=odd", "workload=veo", "attention=yes"])
+@pytest.mark.parametrize(
+    "query", ["error_code=busy", "raw_status=odd", "workload=veo", "workload=é&workload=a", "attention=yes"]
+)
 def test_filters_do_not_scan_the_tasks(tasks, query):
     ProviderState.objects.update(reads_paused=True)
     plan = TaskFilter(QueryDict(query)).tasks().order_by("-pk").values("pk").explain()

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from django.db.models import Count, QuerySet
 from django.http import QueryDict
 
-from tasks_app.common.text import folded
+from tasks_app.common.text import folded_names
 from tasks_app.db.queries import is_filtered
 from tasks_app.models import Provider, Task
 from tasks_app.rules.statuses import flag_names
@@ -42,7 +42,7 @@ def count_facets(chosen: TaskFilter, query: QueryDict) -> Counts:
     partial = narrowed and sum(count for *_, count in cells) == MOST_COUNTED
     providers = dict(Provider.objects.order_by("name").values_list("pk", "name"))
     data = chosen.form.cleaned_data
-    wanted = {"status": set(data["status"]), "flag": set(data["flag"]), "provider": {folded(data["provider"])} - {""}}
+    wanted = {"status": set(data["status"]), "flag": set(data["flag"]), "provider": set(folded_names(data["provider"]))}
     counts = {name: Counter[str]() for name in _FACETED}
     total = 0
     for flags, status, provider_id, count in cells:

@@ -1,7 +1,10 @@
 """Which tasks an address means. The list, the exports and bulk actions all read it here."""
 
+from collections.abc import Callable
 from datetime import timedelta
-from typing import Any
+from difflib import get_close_matches
+from functools import partial
+from typing import Any, cast
 
 import django_filters as filters
 from django import forms
@@ -9,13 +12,15 @@ from django.db.models import Q, QuerySet
 from django.http import QueryDict
 
 from tasks_app.common.errors import Invalid, Problem
-from tasks_app.common.text import folded
+from tasks_app.common.text import folded_names, storable
 from tasks_app.health.attention import all_stalled, among, needing_attention
-from tasks_app.models import Tag, Task, clock
+from tasks_app.models import Task, clock
 from tasks_app.rules.statuses import FLAGS_BY_NAME, bit_patterns_with
+from tasks_app.support import pasted
 from tasks_app.support.lookup import matching
-from tasks_app.web.fields import LengthField, MomentField, TextField
+from tasks_app.web.fields import LengthField, MomentField, TextField, TextsField
 from tasks_app.web.tasklist import conditions
+from tasks_app.web.tasklist.paging import POSITIONS
 from tasks_app.web.tasklist.selections import SELECTIONS, Selection
 from tasks_app.web.ui.labels import FLAG_STYLES, STATUS_STYLES
 
@@ -26,11 +31,32 @@ class NamesField(forms.MultipleChoiceField):
     """Repeated, or separated by commas."""
 
     def to_python(self, value: Any) -> list[str]:
-        return [folded(name) for names in super().to_python(value) or [] for name in names.split(",") if name.strip()]
+        return folded_names(super().to_python(value) or [])
 
 
 class Text(filters.Filter):
     field_class = TextField
+
+
+class AnyText(filters.Filter):
+    """May be repeated, and a task then needs any one of the texts."""
+
+    field_class = TextsField
+
+    def __init__(self, label: str, condition: Callable[[list[str]], Q]) -> None:
+        super().__init__(label=label)
+        self._condition_of = condition
+        self._condition: Q | None = None  # it can cost a query, and each count beside the list asks again
+
+    def filter(self, tasks: Tasks, texts: list[str]) -> Tasks:
+        if not texts:
+            return tasks
+        self._condition = self._condition or self._condition_of(texts)
+        return tasks.filter(self._condition)
+
+
+def _named(field: str, texts: list[str]) -> Q:
+    return Q(**{f"{field}__in": folded_names(texts)})
 
 
 class Age(filters.Filter):
@@ -52,6 +78,18 @@ _FLAGS = [(name, style.label) for name, style in FLAG_STYLES.items()]
 
 
 class TaskForm(forms.Form):
+    def clean(self) -> None:
+        """Refuses a second value where only one can apply."""
+        for name, field in self.fields.items():
+            given = {value.strip() for value in cast(QueryDict, self.data).getlist(name)} - {""}
+            if len(given) > 1 and not isinstance(field, NamesField | TextsField):
+                self.add_error(name, "It is given more than once, and takes one value.")
+
+    def clean_q(self) -> str:
+        if (text := self.cleaned_data["q"]) and not pasted.spellings(text):
+            raise forms.ValidationError("That holds no part of an id or a reference.")
+        return text
+
     def clean_only(self) -> Selection | None:
         name, _, argument = self.cleaned_data["only"].partition(":")
         if name and name not in SELECTIONS:
@@ -72,13 +110,13 @@ class TaskFilter(filters.FilterSet):
     status = Names(label="Status", lookup_expr="in", choices=[(name, it.label) for name, it in STATUS_STYLES.items()])
     flag = Names(label="Flag", method="by_any_flag", choices=_FLAGS)
     exact_flags = Names(label="Flags exactly", method="by_exact_flags", choices=[*_FLAGS, ("none", "none")])
-    provider = Text(label="Provider", method="by_provider")
-    profile = Text(label="Profile", field_name="profile_version__profile__name", lookup_expr="iexact")
-    workload = Text(label="Workload", method="by_workload")
-    caller = Text(label="Caller", lookup_expr="iexact")
-    raw_status = Text(label="Raw word", method="by_raw_status")
-    error_code = Text(label="Error code", method="by_error_code")
-    tag = Text(label="Tag", method="by_tag")
+    provider = AnyText("Provider", partial(_named, "provider__name"))
+    profile = AnyText("Profile", partial(_named, "profile_version__profile__name"))
+    workload = AnyText("Workload", partial(conditions.with_text, "workload"))
+    caller = AnyText("Caller", partial(conditions.with_text, "caller"))
+    raw_status = AnyText("Raw word", conditions.with_raw_status)
+    error_code = AnyText("Error code", conditions.with_error_code)
+    tag = AnyText("Tag", conditions.with_tag)
     without = Names(
         label="Without",
         method="by_blank",
@@ -95,12 +133,27 @@ class TaskFilter(filters.FilterSet):
         form = TaskForm
 
     def __init__(self, query: QueryDict) -> None:
-        super().__init__(query, Task.objects.all())
+        given = QueryDict(mutable=True)
+        for name, values in query.lists():
+            if name not in POSITIONS and (filled := [value for value in values if value.strip()]):
+                given.setlist(name, filled)
+        self.query = QueryDict(given.urlencode())  # without the position in the list, and without blanks
+        super().__init__(self.query, Task.objects.all())
+
+    def faults(self) -> dict[str, str]:
+        """What is wrong with each parameter that cannot be read."""
+        unknown = {name: self._no_such_filter(name) for name in self.query if name not in self.filters}
+        return unknown | {name: " ".join(faults) for name, faults in self.errors.items()}
+
+    def _no_such_filter(self, name: str) -> str:
+        if close := get_close_matches(name.lower(), self.filters, n=1):
+            return f"There is no such filter. Did you mean “{close[0]}”?"
+        return f"There is no such filter. There are {', '.join(self.filters)}."
 
     def tasks(self, ignoring: tuple[str, ...] = ()) -> Tasks:
         """A filter that cannot be read is an error. Left out, it would widen a bulk action."""
-        if not self.is_valid():
-            raise Invalid({self.filters[name].label: " ".join(faults) for name, faults in self.errors.items()})
+        if faults := self.faults():
+            raise Invalid({storable(name): fault for name, fault in faults.items()})
         tasks = self.queryset
         for name, value in self.form.cleaned_data.items():
             if name not in ignoring:
@@ -109,14 +162,16 @@ class TaskFilter(filters.FilterSet):
 
     def described(self) -> dict[str, tuple[str, Any]]:
         """The label and the value of each filter in force."""
-        described = {}
+        described, is_readable = {}, not self.faults()
         for name, field in self.form.fields.items():
-            value = self.form.cleaned_data.get(name) if self.is_valid() else None
+            value = self.form.cleaned_data.get(name) if is_readable else None
             if value in field.empty_values:
                 continue
             if isinstance(field, NamesField):
                 labels = dict(self.filters[name].extra["choices"])
                 value = ", ".join(labels[each] for each in value or ())
+            elif isinstance(field, TextsField):
+                value = " or ".join(value or ())
             elif isinstance(field, LengthField):
                 value = self.data[name]
             described[name] = (str(field.label), value.label if isinstance(value, Selection) else value)
@@ -141,22 +196,7 @@ class TaskFilter(filters.FilterSet):
     def by_exact_flags(self, tasks: Tasks, name: str, flags: list[str]) -> Tasks:
         return tasks.filter(flags=sum(FLAGS_BY_NAME.get(flag, 0) for flag in set(flags)))
 
-    def by_provider(self, tasks: Tasks, name: str, provider: str) -> Tasks:
-        return tasks.filter(provider__name=folded(provider))
-
-    def by_workload(self, tasks: Tasks, name: str, workload: str) -> Tasks:
-        return tasks.filter(conditions.saying(name, workload))
-
-    def by_raw_status(self, tasks: Tasks, name: str, word: str) -> Tasks:
-        return tasks.filter(conditions.with_raw_status(word))
-
-    def by_error_code(self, tasks: Tasks, name: str, code: str) -> Tasks:
-        return tasks.filter(conditions.with_error_code(code))
-
-    def by_tag(self, tasks: Tasks, name: str, tag: str) -> Tasks:
-        return tasks.filter(pk__in=Tag.objects.filter(conditions.saying("name", tag)).values("task_id"))
-
     def by_blank(self, tasks: Tasks, name: str, fields: list[str]) -> Tasks:
         for field in fields:
-            tasks = tasks.filter(conditions.saying(field, "") | Q(**{f"{field}__isnull": True}))
+            tasks = tasks.filter(conditions.with_text(field, [""]) | Q(**{f"{field}__isnull": True}))
         return tasks

@@ -20,23 +20,14 @@ from tasks_app.web.tasklist.paging import page_of
 
 _TYPED = ("workload", "raw_status", "error_code", "tag", "older_than", "newer_than")
 _MOMENTS = ("since", "until")
-
-
-def filters_in(query: QueryDict) -> QueryDict:
-    """The filters of a query, without its position in the list and without blanks."""
-    kept = QueryDict(mutable=True)
-    for name in TaskFilter.base_filters:
-        kept.setlist(name, [value for value in query.getlist(name) if value.strip()])
-    return QueryDict(kept.urlencode())
+_IN_BOXES = ("q", *_TYPED, *_MOMENTS)
 
 
 @requires(Role.SUPPORT)
 @require_safe
 def task_list(request: HttpRequest, actor: Actor) -> HttpResponse:
-    query = filters_in(request.GET)
-    chosen = TaskFilter(query)
-    chosen.form.full_clean()
-    editable = ("q", *_TYPED, *_MOMENTS)
+    chosen = TaskFilter(request.GET)
+    query, unread = chosen.query, chosen.faults()
     context: dict[str, Any] = {
         "query": query,
         "form": chosen.form,
@@ -45,8 +36,8 @@ def task_list(request: HttpRequest, actor: Actor) -> HttpResponse:
         "carried": [
             (name, value)
             for name, values in query.lists()
-            for value in values
-            if name not in editable and name not in chosen.errors
+            for value in (values[1:] if name in _IN_BOXES else values)
+            if name not in unread
         ],
         "chips": [_chip(query, name, *described) for name, described in chosen.described().items()],
         "offers": {action: offer for action, offer in OFFERS.items() if actor.may(Action(action))},
@@ -55,7 +46,8 @@ def task_list(request: HttpRequest, actor: Actor) -> HttpResponse:
     try:
         context["page"] = page = page_of(chosen.tasks(), request.GET, Task.objects.select_related("provider__state"))
     except Invalid as problem:
-        return render(request, "tasks/list.html", context | {"faults": problem.faults}, status=422)
+        context |= {"faults": problem.faults, "readable": _without(query, *unread)}
+        return render(request, "tasks/list.html", context, status=problem.http_status)
     if wanted(request, "total", "facets"):
         context |= vars(count_facets(chosen, query))
     if wanted(request, "rows"):
@@ -66,6 +58,11 @@ def task_list(request: HttpRequest, actor: Actor) -> HttpResponse:
 
 
 def _chip(query: QueryDict, name: str, label: str, value: object) -> dict[str, object]:
-    without = query.copy()
-    del without[name]
-    return {"label": label, "value": value, "is_moment": isinstance(value, datetime), "without": without.urlencode()}
+    return {"label": label, "value": value, "is_moment": isinstance(value, datetime), "without": _without(query, name)}
+
+
+def _without(query: QueryDict, *names: str) -> str:
+    rest = query.copy()
+    for name in names:
+        del rest[name]
+    return rest.urlencode()

@@ -9,6 +9,7 @@ from django.http import QueryDict
 from tasks_app.common.errors import Invalid
 
 PAGE_SIZE = 50
+POSITIONS = ("before", "after")  # the parameters that say which page
 Row = TypeVar("Row", bound=Model)
 
 
@@ -24,7 +25,7 @@ def page_of(rows: QuerySet[Row], query: QueryDict, loading: QuerySet[Row] | None
 
     Keys are chosen from `rows`, which is cheap to sort. The page itself is then read through `loading`.
     """
-    before, after = _key(query, "before"), _key(query, "after")
+    before, after = (_key(query, name) for name in POSITIONS)
     keys = rows.values_list("pk", flat=True)
     if after is not None:
         above = list(keys.filter(pk__gt=after).order_by("pk")[: PAGE_SIZE + 1])
