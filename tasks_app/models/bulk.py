@@ -46,7 +46,8 @@ class BulkItem(models.Model):
     provider_id = models.BigIntegerField()
     attempt = models.PositiveIntegerField()
     billed = models.BooleanField(default=False)
-    doubted = models.BooleanField(default=False)
+    doubted = models.BooleanField(default=False)  # until its turn, `code` then says which doubt was shown
+    stamp = models.CharField(max_length=24, blank=True)  # see `tasks.action_stamps`
     state = models.CharField(max_length=8, choices=State)
     code = models.CharField(max_length=32, blank=True)
     message = models.TextField(blank=True)

@@ -1,5 +1,6 @@
 """Previewing, starting and stopping a bulk action. A preview fixes the tasks and their attempts; `bulk_job` runs it."""
 
+from collections.abc import Collection
 from datetime import timedelta
 
 from django.db import transaction
@@ -8,12 +9,13 @@ from django.db.models import QuerySet
 from tasks_app.background import jobs
 from tasks_app.common.errors import Forbidden, Invalid, Refused
 from tasks_app.common.limits import MAX_REASON_LENGTH
-from tasks_app.common.text import typed
+from tasks_app.common.text import storable, typed
 from tasks_app.models import AuditEntry, BulkItem, BulkRun, Task, User, clock
 from tasks_app.rules import gate
 from tasks_app.rules.profile import LONGEST_SPAN
 from tasks_app.rules.roles import Action, Actor, Role
 from tasks_app.tasks import bulk_job, describe
+from tasks_app.tasks.action_stamps import stamp_for
 
 State = BulkItem.State
 
@@ -21,6 +23,8 @@ ACTIONS = tuple(action for action in Action if action is not Action.ATTACH)
 MAX_TASKS = 50_000
 PREVIEW_LASTS = timedelta(hours=1)
 _BATCH = 1000
+# A retry's price is kept in `billed`, and a cancel is wanted whether or not the task has been sent since.
+_STAMPED = (Action.ABANDON, Action.EXTEND)
 
 
 def preview(user: User, action: Action, tasks: QuerySet[Task], description: str) -> BulkRun:
@@ -57,27 +61,33 @@ def _judged(task: Task, action: Action, actor: Actor) -> BulkItem:
         item.code = button.doubt
     else:
         item.state, item.billed = State.WAITING, button.billed
+        item.stamp = stamp_for(action, task) if action in _STAMPED else ""
     return item
 
 
-def start(user: User, run: BulkRun, reason: str = "", seconds: float | None = None, *, doubtful: bool = False) -> None:
-    """Starts a previewed run, once. `doubtful` includes the tasks that the gate passes only with a reason."""
+def start(
+    user: User, run: BulkRun, reason: str = "", seconds: float | None = None, *, doubts: Collection[str] = ()
+) -> bool:
+    """Starts a previewed run, and returns False if it had been started before.
+
+    `doubts` are the codes of those that the reason answers. The tasks that were previewed with them are included.
+    """
     bulk_job.check_role(user.actor, Action(run.action))
     if run.user_id != user.pk:
         raise Forbidden("forbidden", "This preview is someone else's. Make your own.")
     reason, now = typed("reason", reason, MAX_REASON_LENGTH), clock.now()
-    if not reason and (doubtful or run.action == Action.ABANDON):
+    if not reason and (doubts or run.action == Action.ABANDON):
         raise Invalid({"reason": "is needed for these tasks, and is recorded on each"})
     if seconds is not None and not 0 < seconds <= LONGEST_SPAN:
         raise Invalid({"seconds": "must be more than 0 and at most a year"})
     with transaction.atomic():
         unstarted = BulkRun.objects.filter(pk=run.pk, started_at=None)
         if not unstarted.update(started_at=now, advanced_at=now, reason=reason, seconds=seconds):
-            return
+            return False
         if run.created_at < now - PREVIEW_LASTS:
             raise Refused("stale_preview", "This preview is over an hour old. Make a new one.")
-        if doubtful:
-            run.items.filter(state=State.DOUBTFUL).update(state=State.WAITING, code="", message="")
+        included = run.items.filter(state=State.DOUBTFUL, code__in=[storable(code) for code in doubts])
+        included.update(state=State.WAITING)
         waiting = run.items.filter(state=State.WAITING)
         if not (count := waiting.count()):
             raise Refused("nothing_eligible", "No task here is eligible.")
@@ -85,6 +95,7 @@ def start(user: User, run: BulkRun, reason: str = "", seconds: float | None = No
             jobs.enqueue(bulk_job.work, run.pk, provider_id)
         detail = f"{run.action} on {count} of: {run.description}. {reason}"
         AuditEntry.record(user.actor, "bulk.started", f"bulk action {run.pk}", detail.strip())
+    return True
 
 
 def stop(actor: Actor, run: BulkRun) -> None:

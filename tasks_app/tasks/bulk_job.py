@@ -180,11 +180,17 @@ def _act(
         return Refused("deleted", "The task has been deleted.")
     if describe.button(task, actor, action).billed and not item.billed:
         return Refused("now_billed", "This would now be billed, which the preview did not say.")
-    # A reason opens the gate to a doubtful resubmit, so it is given only for the tasks that were shown as doubtful.
-    reason = "" if action is Action.RESUBMIT and not item.doubted else run.reason
-    return act(
-        actor, task, actions.ActionRequest(action, reason, seconds=run.seconds, attempt=item.attempt, at=run.started_at)
+    shown_doubt = item.code if item.doubted else ""  # the run's reason answers no other
+    request = actions.ActionRequest(
+        action,
+        run.reason,
+        seconds=run.seconds,
+        attempt=item.attempt,
+        stamp=item.stamp or None,
+        doubt=shown_doubt if action is Action.RESUBMIT else None,
+        at=run.started_at,
     )
+    return act(actor, task, request)
 
 
 def _note(item: BulkItem, outcome: actions.ActionResult | Problem) -> None:

@@ -114,7 +114,7 @@ class Scene:
         notes.add_note(operator.actor, world.row(self.tasks["failed"]), text("note"))
         notes.hand_over(person("support").actor, world.row(self.tasks["failed"]), text("hand-over"))
         self.bulk = bulk.preview(operator, Action.RECHECK, Task.objects.all(), text("selection"))
-        bulk.start(operator, self.bulk, text("reason"), None, doubtful=False)
+        bulk.start(operator, self.bulk, text("reason"))
         world.run(2)
 
     def _add_alerts_and_a_webhook(self):

@@ -83,8 +83,8 @@ def test_an_outage_from_first_sign_to_bulk_retry(stage, visit):
     page.get_by_role("button", name="Retry").click()
     expect(page.get_by_role("row", name="would fail again")).to_contain_text(f"{billed} tasks")
     assert_accessible(page)
-    page.get_by_role("button", name=f"Retry {billed} tasks ({billed} billed)").click()
-    expect(page.locator("#progress")).to_contain_text(f"Finished {billed} of {billed}", **LONG)
+    page.get_by_role("button", name=f"Retry {billed} tasks ({billed} to be billed)").click()
+    expect(page.locator("#progress")).to_contain_text(f"Waiting to be sent 0 of {billed}", **LONG)
     assert_accessible(page)
     assert len(stage.script.submits) == TASKS  # submits are still paused
     page.goto("/")

@@ -7,6 +7,7 @@ from django.test.utils import CaptureQueriesContext
 
 from tasks_app.models import BulkItem, BulkRun, Decision, Job, User
 from tasks_app.tasks import actions, bulk, bulk_job
+from tasks_app.web.tasklist import bulk_figures
 from tests.support.script import GONE, Answer, fails, says, succeeds
 
 
@@ -89,15 +90,84 @@ def test_tasks_that_match_only_later_are_left_alone(world, operator):
     assert (world.state(later), len(world.script.submits)) == ("failed", 3)
 
 
-@pytest.mark.parametrize("include", [False, True])
+@pytest.mark.parametrize("include", [[], ["not_found"], ["not_found", "permanent_failure"]])
 def test_a_reason_alone_does_not_resubmit_doubtful_tasks(world, operator, include):
     started(world, fails(), fails("BAD_INPUT"), GONE)
     world.run(60)
     url = preview(operator, "resubmit")
-    assert operator.post(url, {"doubtful": "on"}).status_code == 422
-    operator.post(url, {"reason": "the outage"} | ({"doubtful": "on"} if include else {}))
+    assert operator.post(url, {"doubt": "not_found"}).status_code == 422
+    operator.post(url, {"reason": "the outage", "doubt": include})
     world.run(5)
-    assert len(world.script.submits) == (6 if include else 4)
+    assert len(world.script.submits) == 4 + len(include)
+
+
+@pytest.mark.parametrize("first_says", [fails(), fails("BAD_INPUT")])
+def test_a_job_found_running_is_doubled_only_after_a_preview_has_said_so(world, operator, first_says):
+    [task] = started(world, first_says)
+    world.act(task, "abandon", reason="stuck")
+    url = preview(operator, "resubmit")
+    world.script.job(1, says("running"))
+    everything = {"reason": "the outage", "doubt": ["permanent_failure", "still_running"]}
+    operator.post(url, everything)
+    world.run(5)
+    assert (outcomes(), len(world.script.submits)) == ({"refused reason_required": 1}, 1)
+    assert "still running" in operator.get(url).text
+    url = preview(operator, "resubmit")
+    assert "still running" in operator.get(url).text
+    operator.post(url, everything)
+    world.run(5)
+    assert len(world.script.submits) == 2
+
+
+def test_the_preview_lists_every_task_with_the_eligible_first(world, operator, monkeypatch):
+    monkeypatch.setattr(bulk_figures, "LISTED_AT_ONCE", 2)
+    tasks = started(world, fails(), fails(), succeeds())
+    url = preview(operator, "retry")
+    pages = [operator.get(f"{url}?page={number}").text for number in (1, 2)]
+    assert [[task in page for task in tasks] for page in pages] == [[True, True, False], [False, False, True]]
+
+
+@pytest.mark.parametrize("action", ["retry", "resubmit"])
+def test_nothing_is_called_finished_or_billed_until_it_is_accepted(world, operator, action):
+    def standing():
+        sends = operator.get(url).context["sends"]
+        listed = {stage: operator.get(sends["urls"][stage]).context["page"].rows for stage in sends["count"]}
+        assert {stage: len(rows) for stage, rows in listed.items()} == sends["count"]
+        return dict(sends["count"]), sends["billed"], listed
+
+    started(world, fails(), fails(), fails())
+    operator.post("/providers/acme/pause/", {"submits": "paused"})
+    url = preview(operator, action)
+    assert "Submits are paused" in operator.get(url).text
+    operator.post(url)
+    world.run(5)
+    count, billed, listed = standing()
+    assert (count, billed) == ({"queued": 3}, 0)
+    assert "Submits are paused" in operator.get(url).text
+    assert "Finished" not in operator.get(url).text + operator.get("/tasks/bulk/").text
+
+    world.act(listed["queued"][0].uid, "cancel")
+    world.script.on("POST /jobs", Answer(body={"id": "job-4"}), Answer(502))
+    world.script.job(4, fails())
+    operator.post("/providers/acme/pause/", {"submits": "resumed"})
+    world.run(10)
+    count, billed, listed = standing()
+    assert (count, billed) == ({"accepted": 1, "uncertain": 1, "unaccepted": 1}, 1)
+
+    operator.post("/providers/acme/pause/", {"submits": "paused"})
+    world.act(listed["accepted"][0].uid, "retry")  # a later attempt is not this run's
+    assert standing()[:2] == (count, billed)
+    assert "not yet sent" not in operator.get("/tasks/bulk/").text
+
+
+def test_a_task_that_got_its_id_after_the_preview_is_not_abandoned(world, person):
+    world.script.on("POST /jobs", Answer(502))
+    [task], admin = started(world, says("running")), person("admin")
+    url = preview(admin, "abandon", "flag=submit_uncertain")
+    world.act(task, "attach", provider_task_id="job-1")
+    admin.post(url, {"reason": "not in their console"})
+    world.run(5)
+    assert (outcomes(), world.state(task)) == ({"refused edited_meanwhile": 1}, "running")
 
 
 def test_a_retry_previewed_as_free_is_never_billed(world, operator):

@@ -3,28 +3,27 @@
 from collections import Counter
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any, cast
+from typing import cast
 
 from django import forms
-from django.db.models import Count, Max, Min, Q
+from django.contrib import messages
+from django.db.models import Count
 from django.http import HttpRequest, HttpResponse, QueryDict
 from django.shortcuts import redirect, render
 from django.template.defaultfilters import pluralize
 from django.views.decorators.http import require_http_methods, require_POST, require_safe
 
 from tasks_app.common.errors import Invalid, NotFound, Refused
-from tasks_app.models import BulkItem, BulkRun, Provider, Task, User
+from tasks_app.models import BulkItem, BulkRun, Task, User
 from tasks_app.rules.roles import Action, Actor, Role
-from tasks_app.tasks import bulk, bulk_job
+from tasks_app.tasks import bulk, bulk_sends
 from tasks_app.web.fields import LengthField
 from tasks_app.web.guard import requires
 from tasks_app.web.problems import add_to_form
+from tasks_app.web.tasklist import bulk_figures
 from tasks_app.web.tasklist.filters import TaskFilter
-from tasks_app.web.tasklist.links import tasks_url
 from tasks_app.web.tasklist.paging import page_of
-from tasks_app.web.ui.labels import ACTION_ICONS, HOLD_LABELS, action_label
-
-State = BulkItem.State
+from tasks_app.web.ui.labels import ACTION_ICONS, action_label
 
 
 @dataclass(frozen=True)
@@ -33,6 +32,7 @@ class Offer:
     verb: str
     icon: str
     does: str
+    done: str
 
     def applied_to(self, count: int) -> str:
         """Such as "Retry 3 tasks" or "Move 3 tasks to front"."""
@@ -49,9 +49,24 @@ _DOES = {
     Action.ABANDON: "Ends each task on your word. The provider may still finish and bill it.",
     Action.PRIORITIZE: "Moves each waiting task to the front of its queue, ahead of every caller's turn.",
 }
+_DONE = {
+    Action.RECHECK: "Read",
+    Action.RETRY: "Retried",
+    Action.RESUBMIT: "Resubmitted",
+    Action.CANCEL: "Told to cancel",
+    Action.EXTEND: "Extended",
+    Action.ABANDON: "Abandoned",
+    Action.PRIORITIZE: "Moved to front",
+}
 _LABELS = {Action.EXTEND: "Extend the deadline or resume watching"}
 OFFERS: dict[str, Offer] = {
-    action: Offer(_LABELS.get(action, action_label(action)), action_label(action), ACTION_ICONS[action], _DOES[action])
+    action: Offer(
+        _LABELS.get(action, action_label(action)),
+        action_label(action),
+        ACTION_ICONS[action],
+        _DOES[action],
+        _DONE[action],
+    )
     for action in bulk.ACTIONS
 }
 
@@ -60,7 +75,6 @@ class StartForm(forms.Form):
     seconds = LengthField(
         label="Extend by", required=False, help_text="Such as 30m or 2h. Left empty, each gets its profile's deadline."
     )
-    doubtful = forms.BooleanField(required=False)
     reason = forms.CharField(required=False, help_text="Kept with this bulk action, and in the audit log.")
 
 
@@ -94,57 +108,26 @@ def _find(number: int) -> BulkRun:
 @require_http_methods(["GET", "HEAD", "POST"])
 def run_page(request: HttpRequest, actor: Actor, number: int) -> HttpResponse:
     run, form, status = _find(number), StartForm(request.POST if request.method == "POST" else None), 200
+    doubts = request.POST.getlist("doubt")
     if form.is_valid():
-        reason, length, doubtful = (form.cleaned_data[name] for name in ("reason", "seconds", "doubtful"))
+        reason, length = form.cleaned_data["reason"], form.cleaned_data["seconds"]
         try:
             seconds = None if length is None else length.total_seconds()
-            bulk.start(cast(User, request.user), run, reason, seconds, doubtful=doubtful)
+            if not bulk.start(cast(User, request.user), run, reason, seconds, doubts=doubts):
+                messages.info(request, "This bulk action had already been started, as it is shown here.")
             return redirect("bulk_run", run.pk)
         except (Invalid, Refused) as problem:
             add_to_form(form, problem)
     if form.errors:
         status = Invalid.http_status
     context = {"run": run, "offer": OFFERS[run.action], "form": form, "own": run.user_id == request.user.pk}
-    template = "bulk/progress.html" if run.started_at else "bulk/preview.html"
-    return render(request, template, context | _tally(run), status=status)
-
-
-def _tally(run: BulkRun) -> dict[str, Any]:
-    def url(part: str) -> str:
-        return tasks_url(only=f"bulk:{run.pk}{part}")
-
-    cells = run.items.values("state", "code").annotate(
-        count=Count("*"), bills=Count("pk", filter=Q(billed=True)), why=Min("message"), last_why=Max("message")
-    )
-    groups: dict[str, list[dict[str, Any]]] = {state: [] for state in State.values}
-    count, billed = Counter[str](), Counter[str]()
-    for group in cells.order_by("-count"):
-        state = group["state"]
-        groups[state].append({**group, "url": url(f":{state}:{group['code']}")})
-        count[state] += group["count"]
-        billed[state] += group["bills"]
-    waiting = run.items.filter(state=State.WAITING).values("provider_id")
-    providers = Provider.objects.filter(pk__in=waiting).select_related("state").order_by("name")
-    left, taken = count[State.WAITING] + count[State.ACTING], count[State.DONE] + count[State.REFUSED]
-    return {
-        "groups": groups,
-        "count": count,
-        "billed": billed,
-        "left": left,
-        "taken": taken,
-        "eligible": left + taken,
-        "summary": OFFERS[run.action].applied_to(left + taken),
-        "matched": count.total(),
-        "skipped": count[State.SKIPPED] + count[State.DOUBTFUL],
-        "holds": [(it.name, HOLD_LABELS[hold]) for it in providers if (hold := bulk_job.hold_on(run, it))],
-        "urls": {
-            "matched": url(""),
-            "left": url(":waiting,acting"),
-            "skipped": url(":skipped,doubtful"),
-            "done": url(":done"),
-            "refused": url(":refused"),
-        },
-    }
+    context |= (tally := bulk_figures.tally(run)) | {"summary": OFFERS[run.action].applied_to(tally["eligible"])}
+    if run.started_at:
+        sends = bulk_figures.of_sends(run)
+        context |= sends | {"settled": max(tally["taken"] - sends["unanswered"], 0)}
+        return render(request, "bulk/progress.html", context, status=status)
+    context |= bulk_figures.of_preview(run, request.GET.get("page")) | {"doubts": doubts}
+    return render(request, "bulk/preview.html", context, status=status)
 
 
 @requires(Role.OPERATOR)
@@ -162,5 +145,6 @@ def run_list(request: HttpRequest, actor: Actor) -> HttpResponse:
     cells = BulkItem.objects.filter(run__in=list(counts)).values_list("run_id", "state").annotate(n=Count("*"))
     for run_id, state, count in cells:
         counts[run_id][state] = count
-    runs = [(run, OFFERS[run.action], counts[run.pk]) for run in page.rows]
+    queued = bulk_sends.count_queued(list(counts))
+    runs = [(run, OFFERS[run.action], counts[run.pk], queued[run.pk]) for run in page.rows]
     return render(request, "bulk/list.html", {"page": page, "runs": runs, "query": QueryDict()})

@@ -11,6 +11,7 @@ from tasks_app.config import words
 from tasks_app.models import BulkItem, Exhibit, HandOver
 from tasks_app.providers.names import provider_named
 from tasks_app.review import runs
+from tasks_app.tasks.bulk_sends import Stage, at_stage
 from tasks_app.web.checklist.stored import REVIEW_IS_GONE
 
 
@@ -32,6 +33,14 @@ def _in_bulk_action(argument: str) -> Selection:
         items = items.filter(code=code)
     label = " ".join(filter(None, [f"bulk action {run}", states and f"({states})", code]))
     return Selection(label, Q(pk__in=items.values("task_id")))
+
+
+def _queued_by(argument: str) -> Selection:
+    """Selects what a bulk retry or resubmit queued, by how far it has come. The argument is RUN:STAGE."""
+    if not (match := re.fullmatch(rf"([0-9]{{1,18}}):({'|'.join(Stage)})", argument)):
+        raise NotFound("There is no such part of a bulk action.")
+    run, stage = match.groups()
+    return Selection(f"from bulk action {run} ({stage})", at_stage(int(run), Stage(stage)))
 
 
 def _behind_finding(argument: str) -> Selection:
@@ -62,5 +71,6 @@ SELECTIONS: dict[str, Callable[[str], Selection]] = {
     "bulk": _in_bulk_action,
     "finding": _behind_finding,
     "handed_over": _handed_over,
+    "queued_by": _queued_by,
     "word": _under_word,
 }
