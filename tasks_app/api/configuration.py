@@ -1,5 +1,6 @@
 """The API's calls that store profiles and providers, and that pause a provider."""
 
+from dataclasses import asdict
 from typing import Annotated, Any, Literal
 
 import ninja
@@ -20,7 +21,7 @@ from tasks_app.tasks import controls
 router = Router(tags=["configuration"], auth=TokenAuth(Role.ADMIN))
 
 _STORED = {200: dict[str, Any], **ERRORS}
-_READ_ONLY = {"name", "version", "hook_url", "has_secret", "warnings"}
+_READ_ONLY = {"name", "version", "hook_url", "has_secret", "warnings", "recovery"}
 
 
 class ProviderBody(Definition):
@@ -49,7 +50,8 @@ def put_provider(
 ) -> ninja.Status:
     saved = saving.save_provider(request.auth, name, _settings_in(body))
     warnings = {"warnings": saved.warnings} if saved.warnings else {}
-    return ninja.Status(201 if saved.created else 200, get_provider(request, saved.name) | warnings)
+    recovery = {"recovery": asdict(saved.recovery)} if saved.recovery.looked_at else {}
+    return ninja.Status(201 if saved.created else 200, get_provider(request, saved.name) | warnings | recovery)
 
 
 @router.get("/providers/{name}", response=_STORED, summary="Get a provider")

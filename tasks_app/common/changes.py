@@ -11,10 +11,9 @@ def changes(before: Mapping[str, Any], after: Mapping[str, Any], prefix: str = "
     for key in {**before, **after}:
         old, new = before.get(key), after.get(key)
         if isinstance(old, dict) and isinstance(new, dict):
-            if old == new and list(old) != list(new):
+            if [name for name in old if name in new] != [name for name in new if name in old]:
                 lines.append(f"{prefix}{key}: reordered")
-            else:
-                lines += changes(old, new, f"{prefix}{key}.")
+            lines += changes(old, new, f"{prefix}{key}.")
         elif old != new:
             lines.append(f"{prefix}{key}: {_spelled(old)} -> {_spelled(new)}")
     return lines

@@ -4,16 +4,18 @@ from typing import NamedTuple
 
 from django.db.models import QuerySet
 
-from tasks_app.common.errors import Refused
-from tasks_app.common.text import folded, matches_any
+from tasks_app.common.stamps import ChangedMeanwhile
+from tasks_app.common.text import folded
 from tasks_app.config.saving import save_provider
-from tasks_app.models import ProfileVersion, Provider, Task
+from tasks_app.models import PollingProfile, ProfileVersion, Provider, Task
 from tasks_app.providers.account import definition_of
 from tasks_app.providers.definition import Definition
 from tasks_app.providers.names import profile_named
+from tasks_app.providers.patterns import covers, hidden_patterns, overlap, with_assignment
 from tasks_app.rules.profile import DEFAULT_PROFILE
 from tasks_app.rules.roles import Actor
 from tasks_app.rules.statuses import UNFINISHED
+from tasks_app.tasks import controls
 
 
 class Use(NamedTuple):
@@ -21,6 +23,7 @@ class Use(NamedTuple):
 
     provider: str
     workload: str  # blank for the provider's default; `*` is a wildcard
+    hidden_by: str = ""  # an earlier pattern that takes all its workloads, so that it has no effect
 
     def __str__(self) -> str:
         return f"{self.provider} / {self.workload}" if self.workload else self.provider
@@ -47,8 +50,9 @@ def uses() -> dict[str, list[Use]]:
     found: dict[str, list[Use]] = {}
     for provider in Provider.objects.order_by("name"):
         definition = definition_of(provider)
+        hidden = hidden_patterns(definition.workload_profiles)
         for workload, name in {"": profile_name(definition, ""), **definition.workload_profiles}.items():
-            found.setdefault(name, []).append(Use(provider.name, workload))
+            found.setdefault(name, []).append(Use(provider.name, workload, hidden.get(workload, "")))
     return found
 
 
@@ -56,20 +60,33 @@ def assign(actor: Actor, provider: Provider, workload: str, name: str, note: str
     """Assigns a profile to a provider or one of its workloads. A blank name takes the assignment away."""
     definition = definition_of(provider)
     data = definition.as_written()
-    if workload:
-        others = {key: it for key, it in definition.workload_profiles.items() if folded(key) != folded(workload)}
-        if assigned(definition, workload) and name:  # keeps its place, since the first wildcard that fits wins
-            data["workload_profiles"] = {key: others.get(key, name) for key in definition.workload_profiles}
-        else:
-            data["workload_profiles"] = others | ({workload: name} if name else {})
+    if workload and name:
+        data["workload_profiles"] = with_assignment(definition.workload_profiles, workload, name)
+    elif workload:
+        table = definition.workload_profiles
+        data["workload_profiles"] = {key: it for key, it in table.items() if folded(key) != folded(workload)}
     else:
         data["profile"] = name or None
     save_provider(actor, provider.name, data, note=note, based_on=provider.version)
 
 
+def exceptions_to(definition: Definition, workload: str) -> list[str]:
+    """Returns the assignments of other profiles that win over this one for some of its workloads."""
+    if workload and "*" not in workload:
+        return []
+    table, name = definition.workload_profiles, assigned(definition, workload)
+    keys = [key for key in table if key not in hidden_patterns(table)]
+    own = next((position for position, key in enumerate(keys) if folded(key) == folded(workload)), len(keys))
+    return [
+        key
+        for position, key in enumerate(keys)
+        if table[key] != name and overlap(workload or "*", key) and (position < own or "*" not in key)
+    ]
+
+
 def unassign(actor: Actor, provider: Provider, workload: str, name: str) -> None:
     if assigned(definition_of(provider), workload) != name:
-        raise Refused("edited_meanwhile", f"The profile {name} is no longer assigned there.")
+        raise ChangedMeanwhile(f"The profile {name} is no longer assigned there.")
     assign(actor, provider, workload, "", f"No longer assigned the profile {name}.")
 
 
@@ -80,6 +97,24 @@ def in_flight_under(provider: Provider, workload: str, name: str) -> QuerySet[Ta
     reached = [
         each
         for each in tasks.order_by().values_list("workload", flat=True).distinct()
-        if profile_name(definition, each) == name and matches_any([folded(workload) or "*"], folded(each))
+        if profile_name(definition, each) == name and covers(workload or "*", definition.workload_key(each))
     ]
     return tasks.filter(workload__in=reached)
+
+
+def in_flight_with(profile: PollingProfile) -> QuerySet[Task]:
+    return Task.objects.filter(status__in=UNFINISHED, profile_version__profile=profile)
+
+
+def behind(version: ProfileVersion) -> QuerySet[Task]:
+    """Returns the unfinished tasks that have an older version of the profile."""
+    return in_flight_with(version.profile).filter(profile_version__number__lt=version.number)
+
+
+def catch_up(actor: Actor, version: ProfileVersion, shown_count: int) -> int:
+    """Moves the tasks that are behind to the newest version, and returns how many. Some may have ended meanwhile."""
+    if (newest := version.profile.current()) != version:
+        raise ChangedMeanwhile(f"No task was moved, since {newest.author} has saved version {newest.number} meanwhile.")
+    if (count := behind(version).count()) > shown_count:
+        raise ChangedMeanwhile(f"No task was moved, since there are now {count:,} and the page showed {shown_count:,}.")
+    return controls.move_tasks(actor, behind(version), version)

@@ -6,6 +6,7 @@ from typing import Any
 from django.db import transaction
 
 from tasks_app.common.errors import Faults
+from tasks_app.common.stamps import require_unchanged, stamp_of
 from tasks_app.common.text import plain_name
 from tasks_app.config.samples import samples_of
 from tasks_app.config.saving import Saved, save_profile, save_provider, save_table
@@ -18,8 +19,13 @@ from tasks_app.rules.roles import Actor, Role
 
 
 @transaction.atomic
-def import_config(actor: Actor, text: str, note: str = "", *, dry_run: bool = False) -> list[tuple[str, Saved]]:
-    """Saves all of a file's tables or none. Returns each table's section with what became of it."""
+def import_config(
+    actor: Actor, text: str, note: str = "", *, dry_run: bool = False, shown: str | None = None
+) -> list[tuple[str, Saved]]:
+    """Saves all of a file's tables or none. Returns each table's section with what became of it.
+
+    `shown` is the `import_stamp` of a dry run. Nothing is saved if the import would now do anything else.
+    """
     actor.require(Role.ADMIN)
     file = tomlfile.parse(text)
     results = []
@@ -31,8 +37,14 @@ def import_config(actor: Actor, text: str, note: str = "", *, dry_run: bool = Fa
         for name, table in file.providers.items():
             with faults.under(f"providers.{name}"):
                 results.append(("providers", save_table(actor, name, table, note=note)))
+    require_unchanged(shown, import_stamp(text, results), "What this import would do")
     transaction.set_rollback(dry_run)
     return results
+
+
+def import_stamp(text: str, results: list[tuple[str, Saved]]) -> str:
+    """Sums up what an import does. It leaves out the numbers of tasks, which change all the time."""
+    return stamp_of(text, [(it.name, it.created, it.changes, len(it.warnings)) for _, it in results])
 
 
 @transaction.atomic

@@ -10,6 +10,7 @@ from tasks_app.common.encryption import CannotDecrypt, decrypt
 from tasks_app.common.errors import NotFound, Refused
 from tasks_app.common.jsontext import compact, parse_reply
 from tasks_app.common.masking import mask_of
+from tasks_app.common.stamps import require_unchanged, stamp_of
 from tasks_app.common.text import storable
 from tasks_app.config.locking import lock_provider
 from tasks_app.models import AuditEntry, Call, Payload, Provider, clock
@@ -82,12 +83,18 @@ def name_for(sample: Sample, others: Mapping[str, Sample]) -> str:
     return next(name for name in numbered if name not in others)
 
 
+def sample_stamp(sample: Sample) -> str:
+    """Sums up a sample's reply, since a removed sample's name is given to the next."""
+    return stamp_of(sample.call, sample.code, sample.body)
+
+
 @transaction.atomic
-def remove(actor: Actor, provider: Provider, name: str) -> None:
+def remove(actor: Actor, provider: Provider, name: str, shown: str | None = None) -> None:
     actor.require(Role.ADMIN)
     lock_provider(provider)
-    if name not in samples_of(provider):
+    if not (sample := samples_of(provider).get(name)):
         raise NotFound(f"{provider.name} has no sample named {name!r}.")
+    require_unchanged(shown, sample_stamp(sample), f"The sample {name}")
     provider.samples.filter(name=name).delete()
     AuditEntry.record(actor, "provider.samples_changed", provider.name, f"samples.{name}: removed")
 

@@ -1,7 +1,7 @@
 """Saving profiles and providers. Each change is a new version, with its author."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from django.db import transaction
@@ -11,11 +11,13 @@ from tasks_app.common.changes import changes
 from tasks_app.common.encryption import CannotDecrypt, decrypt, encrypt
 from tasks_app.common.errors import Invalid, NotFound, Refused
 from tasks_app.common.limits import MAX_REASON_LENGTH
+from tasks_app.common.stamps import ChangedMeanwhile, require_unchanged, stamp_of
 from tasks_app.common.text import plain_name, typed
 from tasks_app.config import samples
 from tasks_app.config.locking import lock_provider
 from tasks_app.models import AuditEntry, PollingProfile, ProfileVersion, Provider, ProviderState, ProviderVersion, clock
 from tasks_app.providers.account import definition_of
+from tasks_app.providers.cautions import cautions
 from tasks_app.providers.definition import Definition
 from tasks_app.providers.names import profile_named
 from tasks_app.providers.tables import ProviderTable, profiles_named, tidy_secret
@@ -23,6 +25,7 @@ from tasks_app.rules.profile import BUILT_IN_PROFILES, Profile
 from tasks_app.rules.roles import Actor, Role
 from tasks_app.rules.statuses import UNFINISHED
 from tasks_app.tasks import controls, mapped_words
+from tasks_app.tasks.stored_results import Recovery, recover_batch
 
 
 @dataclass(frozen=True)
@@ -36,6 +39,7 @@ class Saved:
     new_version: bool = False  # a key or a sample can change without one
     changes: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
+    recovery: Recovery = field(default_factory=Recovery)
 
     @property
     def summary(self) -> str:
@@ -101,8 +105,10 @@ def save_table(actor: Actor, name: str, table: ProviderTable, *, note: str = "",
     ProviderState.objects.get_or_create(provider=provider)
     lock_provider(provider)
     _check_no_conflict(based_on, provider.version)
-    definition_changes = changes(definition_of(provider).model_dump(), definition.model_dump())
+    before = definition_of(provider)
+    definition_changes = changes(before.model_dump(), definition.model_dump())
     warnings = risks(provider, definition, with_secret=table.secret is not None)
+    warnings += [caution for key, caution in cautions(definition).items() if created or key not in cautions(before)]
     dropped = table.secret is None and would_drop_secret(provider, definition)
     secret_changed = _set_secret(actor, provider, "" if dropped else table.secret)
     new_version = created or bool(definition_changes)
@@ -136,7 +142,14 @@ def save_table(actor: Actor, name: str, table: ProviderTable, *, note: str = "",
         new_version=new_version,
         changes=tuple(all_changes),
         warnings=tuple(warnings),
+        recovery=recover_batch(provider.pk) if moves_result(before, definition) else Recovery(),
     )
+
+
+def moves_result(before: Definition, after: Definition) -> bool:
+    """Whether the result is now looked for somewhere else, so that a stored reply may turn out to hold it."""
+    same_call = (before.fetch is None) == (after.fetch is None)
+    return after.result_path is not None and not (same_call and after.result_path == before.result_path)
 
 
 def would_drop_secret(provider: Provider, definition: Definition) -> bool:
@@ -179,11 +192,18 @@ def roll_back(
     return save_provider(actor, provider.name, data, note=f"Rolled back to version {number}.", based_on=based_on)
 
 
+def key_stamp(provider: Provider) -> str:
+    """Sums up where a key would be sent, and as what."""
+    definition = definition_of(provider)
+    return stamp_of(sorted(definition.origins_of_secret), definition.auth.kind)
+
+
 @transaction.atomic
-def replace_secret(actor: Actor, provider: Provider, secret: str) -> bool:
+def replace_secret(actor: Actor, provider: Provider, secret: str, shown: str | None = None) -> bool:
     """Stores a new key, and has held calls tried again. Returns whether it differs from the old one."""
     actor.require(Role.ADMIN)
     lock_provider(provider)
+    require_unchanged(shown, key_stamp(provider), f"Where the key goes (now {definition_of(provider).base_url})")
     if not (tidied := tidy_secret(secret, definition_of(provider))):
         raise Invalid({"secret": "is empty"})
     if replaced := _set_secret(actor, provider, tidied):
@@ -203,12 +223,17 @@ def set_archived(actor: Actor, provider: Provider, archived: bool) -> None:
         AuditEntry.record(actor, "provider.archived" if archived else "provider.restored", provider.name)
 
 
+def deletion_stamp(provider: Provider) -> str:
+    return stamp_of(provider.pk, provider.version)
+
+
 @transaction.atomic
-def delete_provider(actor: Actor, provider: Provider) -> None:
+def delete_provider(actor: Actor, provider: Provider, shown: str | None = None) -> None:
     actor.require(Role.ADMIN)
     lock_provider(provider)
     if provider.tasks.exists():
         raise Refused("has_tasks", f"{provider.name} has tasks, whose records need it. Archive it instead.")
+    require_unchanged(shown, deletion_stamp(provider), "The provider")
     AuditEntry.record(actor, "provider.deleted", provider.name)
     provider.delete()
 
@@ -218,7 +243,7 @@ def _check_no_conflict(based_on: int | None, current: int) -> None:
     if based_on == 0 and current != 0:
         raise Refused("name_taken", "That name is already in use.")
     if based_on is not None and based_on != current:
-        raise Refused("edited_meanwhile", f"Someone else has saved version {current} since you opened {based_on}.")
+        raise ChangedMeanwhile(f"Someone else has saved version {current} since you opened {based_on}.")
 
 
 def check_profiles_exist(definition: Definition) -> None:

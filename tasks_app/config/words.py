@@ -5,6 +5,7 @@
 
 import re
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,12 +13,14 @@ from django.db.models import Count, QuerySet
 
 from tasks_app.common.errors import Invalid, Refused
 from tasks_app.common.limits import MAX_WORD_LENGTH
+from tasks_app.common.stamps import stamp_of
 from tasks_app.common.text import folded, typed
 from tasks_app.models import Call, Provider, Task
 from tasks_app.models.tasks import TaskQuerySet
-from tasks_app.providers.account import definition_of
+from tasks_app.providers.account import account_of, definition_of
 from tasks_app.providers.expressions import value_or_none
-from tasks_app.rules.statuses import ENDINGS, Flag, Outcome
+from tasks_app.providers.suggest import likeliest_result
+from tasks_app.rules.statuses import ENDINGS, Flag, Outcome, Status
 
 # Each meaning, and what choosing it does to the tasks under the word.
 MEANINGS = {
@@ -44,12 +47,33 @@ _SOUNDS_LIKE = {
     Outcome.SUCCEEDED: r"succe|complete|finish|\b(done|ready|ok)\b",
 }
 REPLIES_LOOKED_AT = 20
+_IDS_A_QUERY = 900
 
 
 @dataclass(frozen=True)
 class Suggestion:
     meaning: Outcome | None
     why: str
+
+
+@dataclass(frozen=True)
+class MissingResults:
+    """The replies with a word that would give no result, if it meant success."""
+
+    count: int
+    looked_at: int
+    likely_path: str  # where they seem to have it instead
+
+
+@dataclass(frozen=True)
+class Aftermath:
+    """Where the tasks that had a word stand, now that it is mapped."""
+
+    ended: int = 0
+    ended_without_result: int = 0
+    awaiting_result: int = 0  # the reply says success, and has nothing at the result's path
+    unfinished: int = 0
+    not_yet_judged: int = 0  # a background job is getting to them
 
 
 def unknown_words(tasks: TaskQuerySet) -> Counter[str]:
@@ -74,6 +98,40 @@ def replies_with(provider: Provider, word: str) -> list[Call]:
     tasks = tasks_under(provider, word).order_by("-pk")[:REPLIES_LOOKED_AT]
     calls = (task.calls.filter(outcome=Outcome.UNKNOWN_WORD).order_by("-pk").first() for task in tasks)
     return [call for call in calls if call]
+
+
+def missing_results(provider: Provider, word: str) -> MissingResults | None:
+    """Tries the result's path on the newest replies with the word. None if each has one, or a fetch would get it."""
+    account = account_of(provider)
+    if account.definition.fetch:
+        return None
+    calls, lacking = replies_with(provider, word), []
+    for call in calls:
+        body = call.body.value if call.body else None
+        if value_or_none(account.definition.result_path, account.scope(call.task) | {"body": body}) is None:
+            lacking.append(body)
+    return MissingResults(len(lacking), len(calls), likeliest_result(lacking[0])) if lacking else None
+
+
+def mapping_stamp(provider: Provider) -> str:
+    """Sums up how a reply with the word would be read. More tasks may get the word, which is no reason to refuse."""
+    definition = definition_of(provider)
+    return stamp_of(definition.read.status, definition.result_path, definition.fetch is None)
+
+
+def aftermath(task_ids: Sequence[int]) -> Aftermath:
+    counts: Counter[str] = Counter()
+    for start in range(0, len(task_ids), _IDS_A_QUERY):
+        batch = task_ids[start : start + _IDS_A_QUERY]
+        for task in Task.objects.filter(pk__in=batch).only("status", "flags", "result"):
+            if task.has(Flag.UNKNOWN_STATUS):
+                counts["not_yet_judged"] += 1
+            elif not task.terminal:
+                counts["awaiting_result" if task.has(Flag.RESULT_MISSING) else "unfinished"] += 1
+            else:
+                is_empty = task.status == Status.SUCCEEDED and task.result_id is None
+                counts["ended_without_result" if is_empty else "ended"] += 1
+    return Aftermath(**counts)
 
 
 def suggest(provider: Provider, word: str) -> Suggestion:

@@ -360,6 +360,11 @@ class Definition(Table):
         return same_use and self.origins_of_secret <= before.origins_of_secret
 
     @property
+    def result_path(self) -> str | None:
+        """The expression that gives a task's result: the fetch's if there is one, and else the read's."""
+        return (self.fetch or self.read).result
+
+    @property
     def workload_is_in_a_url(self) -> bool:
         names = {"workload", *(name for name, value in self.url_values.items() if "workload" in names_used(value))}
         return any(names & spec.names_in_address for spec in self.calls.values())

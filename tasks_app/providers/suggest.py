@@ -60,6 +60,20 @@ def paths(body: Any, role: str) -> list[Suggestion]:
     return [Suggestion(node.expression, node.value, score >= _SURE) for score, node in best]
 
 
+def likeliest_result(body: Any) -> str:
+    """The likeliest expression that gives a result in this reply. Empty if there is none."""
+    return next((found.expression for found in paths(body, "result") if found.value), "")
+
+
+def progress_scale(expression: str, value: Any) -> int | None:
+    """What a progress seems to be out of: 1 for 0.45, and 100 for 45. None where the value could be either."""
+    if not is_number(value) or not 0 < value <= 100:
+        return None
+    if value > 1 or "percent" in expression.lower():
+        return 100
+    return 1 if isinstance(value, float) else None
+
+
 def _nodes(body: Any) -> Iterator[_Node]:
     """Walks a reply, outer values first. Of a list, only the first item is visited."""
     waiting = deque([_Node("body", body, (), frozenset(), 0)])

@@ -10,6 +10,7 @@ from django.utils.text import slugify
 
 from tasks_app.common.errors import Refused
 from tasks_app.common.limits import MAX_REASON_LENGTH
+from tasks_app.common.stamps import require_unchanged
 from tasks_app.common.text import folded
 from tasks_app.config import assignment, samples, words
 from tasks_app.config.locking import lock_provider
@@ -96,9 +97,12 @@ def apply(actor: Actor, provider: Provider, proposal: Proposal, review: Review |
     return change
 
 
-def map_word(actor: Actor, provider: Provider, word: str, meaning: str) -> Change:
+@transaction.atomic
+def map_word(actor: Actor, provider: Provider, word: str, meaning: str, shown: str | None = None) -> Change:
     """Gives an unknown word a meaning. Its tasks are then settled from their stored replies, and none is retried."""
+    lock_provider(provider)
     word = words.check_mapping(provider, word, meaning)
+    require_unchanged(shown, words.mapping_stamp(provider), "How its replies are read")
     mapped = getattr(definition_of(provider).statuses, meaning)
     waiting = words.tasks_under(provider, word).count()
     proposal = Proposal(
@@ -106,7 +110,7 @@ def map_word(actor: Actor, provider: Provider, word: str, meaning: str) -> Chang
         finding=f"Tasks under that unknown word: {waiting:,}.",
         of="provider",
         edits=[Edit(key=f"statuses.{meaning}", before=mapped, after=[*mapped, word])],
-        replay="The tasks under the word were settled from their stored replies.",
+        replay="The tasks under the word were judged again from their stored replies.",
         caution="Undo takes the word out of the definition. The tasks that it settled stay as they are.",
         forecasts=[Forecast(measure=Measure.UNKNOWN_WORDS, before=waiting, after=0)],
     )

@@ -71,15 +71,19 @@ def try_one_now(actor: Actor, provider: Provider, planned_at: datetime) -> None:
 
 
 def move_tasks(actor: Actor, tasks: QuerySet[Task], version: ProfileVersion) -> int:
-    """Moves the unfinished ones among `tasks` to a profile's version, and returns how many that was."""
+    """Moves the unfinished ones among `tasks` to a profile's version, and returns how many that was.
+
+    One that has a later version of that profile stays.
+    """
     actor.require(Role.ADMIN)
-    waiting = tasks.filter(status__in=UNFINISHED).exclude(profile_version=version)
+    as_new = version.profile.versions.filter(number__gte=version.number)
+    waiting = tasks.filter(status__in=UNFINISHED).exclude(profile_version__in=as_new)
     moved = 0
     for provider_id in list(waiting.order_by().values_list("provider_id", flat=True).distinct()):
         ids = list(waiting.filter(provider_id=provider_id).values_list("pk", flat=True))
         for start in range(0, len(ids), _BATCH):
             with open_transaction([provider_id]) as tx:
-                for task in tx.load(Task.objects.filter(pk__in=ids[start : start + _BATCH], status__in=UNFINISHED)):
+                for task in tx.load(waiting.filter(pk__in=ids[start : start + _BATCH])):
                     manual.move_to_profile(tx, task, version)
                     moved += 1
     AuditEntry.record(actor, "profile.tasks_moved", version.profile.name, f"{moved} to version {version.number}.")

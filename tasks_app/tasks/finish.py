@@ -171,7 +171,7 @@ def _keep_result(tx: TaskTransaction, task: Task, answer: ProviderAnswer) -> Non
     would_wipe = task.result_id and result in ("", [], {})
     if result is None or answer.leaves_result_to_fetch or would_wipe:
         return
-    expression = (answer.definition.fetch or answer.definition.read).result
+    expression = answer.definition.result_path
     task.result_id = evidence.store_extract(tx, task, result, expression, answer.parsed, answer.body)
     task.set_flag(Flag.RESULT_MISSING, False)
 

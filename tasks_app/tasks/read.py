@@ -22,7 +22,7 @@ from tasks_app.rules.statuses import (
     Outcome,
     Status,
 )
-from tasks_app.tasks import evidence, finish, retry, timers
+from tasks_app.tasks import evidence, finish, retry, stored_results, timers
 from tasks_app.tasks.calls import Observation, PlannedCall
 from tasks_app.tasks.finish import ProviderAnswer
 from tasks_app.tasks.transaction import TaskTransaction
@@ -113,6 +113,8 @@ def record_read(tx: TaskTransaction, task: Task, observation: Observation) -> No
         tx.copy_to_attempt(task)
     if observation.parsed.outcome is Outcome.UNKNOWN_WORD and observation.call.account.version != task.provider.version:
         judge_stored_word(tx, task, body)  # the word may have been mapped while this read was in flight
+    elif observation.call.account.definition.result_path != tx.account_of(task).definition.result_path:
+        stored_results.recover_from_late_reply(tx, task, observation, body)
 
 
 def _is_newest(task: Task, observation: Observation, now: datetime) -> bool:

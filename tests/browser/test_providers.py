@@ -132,6 +132,34 @@ def test_from_a_preset_to_a_probe_and_back_a_version(stage, visit):
         assert_accessible(page)
 
 
+def test_an_admins_edits_outlast_another_admins_save_and_an_assignment(stage, visit):
+    stage.define()
+    page = visit("admin", f"/providers/{stage.name}/edit/")
+    page.get_by_label("Calls at once").fill("3")
+    stage.ok("PUT", f"/profiles/{stage.name}-new", {})
+    theirs = stage.ok("GET", f"/providers/{stage.name}") | {"profile": f"{stage.name}-new"}
+    stage.ok("PUT", f"/providers/{stage.name}", theirs)
+    click(page, "Save")
+    expect(page.locator("#conflict .notice")).to_be_in_viewport(ratio=1)
+    click(page, "Save")
+    expect(page.locator("#glance")).to_contain_text(f"{stage.name}-new")
+    assert stage.ok("GET", f"/providers/{stage.name}")["max_concurrency"] == 3
+
+    page.goto(f"/profiles/{stage.name}/")
+    page.locator("[name=deadline]").fill("77m")
+    page.locator("#assign_provider").select_option(stage.name)
+    click(page, "Assign")
+    expect(page.locator("#uses")).to_contain_text("get this profile")
+    expect(page.locator("[name=deadline]")).to_have_value("77m")
+
+    page.goto("/providers/-/import/")
+    table = f'base_url = "{stage.script.url}"\nsecret = "{SECRET}"\nread = {{url = "/{{id}}", status = "body.status"}}'
+    page.get_by_label("Or paste it").fill(f"[providers.{stage.name}]\n{table}")
+    click(page, "Show what would change")
+    click(page, "Import")
+    expect(page.get_by_label("Or paste it")).to_have_value("")
+
+
 def test_media_loads_only_on_a_click_and_tells_its_host_nothing(stage, visit):
     with wave.open(sound := io.BytesIO(), "wb") as writer:
         writer.setparams((1, 1, 8000, 0, "NONE", ""))

@@ -1,11 +1,14 @@
 import html
 import json
+import re
 
 import pytest
 from django.core.files.uploadedfile import SimpleUploadedFile
 from django.test import Client
 
-from tasks_app.config.samples import samples_of
+from tasks_app.config import saving
+from tasks_app.config.merging import merge
+from tasks_app.config.samples import sample_stamp, samples_of
 from tasks_app.models import PollingProfile, Provider, Task, User
 from tasks_app.providers.account import account_of, definition_of
 from tasks_app.providers.definition import Definition
@@ -50,6 +53,10 @@ def admin(world):
 
 def acme():
     return Provider.objects.get(name="acme")
+
+
+def value_of(name, page):
+    return re.search(f'name="{name}" value="(.*?)"', page)[1]
 
 
 def preset_definitions():
@@ -141,7 +148,8 @@ def test_a_new_address_needs_a_confirmation_and_a_rollback_takes_a_key(world, ad
     said = admin.edit(422, base_url=ELSEWHERE)
     assert "1 task is in flight" in said
     assert "The stored key is dropped" in said
-    admin.edit(base_url=ELSEWHERE, secret=NEW_KEY, understood="on")
+    said = admin.edit(422, base_url=ELSEWHERE, secret=NEW_KEY, understood=value_of("understood", said))
+    admin.edit(base_url=ELSEWHERE, secret=NEW_KEY, understood=value_of("understood", said))
     assert account_of(acme()).secret == NEW_KEY
     assert "1 task is in flight" in admin.get("/providers/acme/versions/1/")
     admin.post("/providers/acme/versions/1/", based_on=2, secret=SECRET)
@@ -149,10 +157,84 @@ def test_a_new_address_needs_a_confirmation_and_a_rollback_takes_a_key(world, ad
     assert (account.version, account.definition.base_url, account.secret) == (3, world.script.url, SECRET)
 
 
-def test_an_edit_does_not_overwrite_another_unseen(world, admin):
+def test_saving_again_keeps_the_other_admins_word_and_assignment(world, admin):
+    world.define(workload_profiles={"video-*": "runbook"})
+    form = initial_values(definition_of(acme())) | {"based_on": 1, "max_concurrency": "3", "max_running": "4"}
+    form["statuses_succeeded"] += ", mine"
+    theirs = {"video-hd-*": "vertex-deploy", "video-*": "runbook"}
+    words = definition_of(acme()).statuses.model_dump() | {"succeeded": ["succeeded", "theirs"]}
+    world.define(workload_profiles=theirs, statuses=words, max_running=9)
+
+    answer = admin.client.post("/providers/acme/edit/", form)
+    assert "saved version 2 while you were editing" in answer.text and "You both changed max_running," in answer.text
+    assert acme().version == 2
+    admin.post("/providers/acme/edit/", **form | answer.context["new_values"])
+    saved = definition_of(acme())
+    assert (saved.max_concurrency, saved.max_running) == (3, 4)
+    assert saved.statuses.succeeded == ["succeeded", "theirs", "mine"]
+    assert list(saved.workload_profiles.items()) == list(theirs.items())
+
+
+def test_a_word_that_two_admins_map_differently_is_a_fault_to_settle(world, admin):
     world.define()
-    world.define(requests_per_minute=5)
-    assert "Someone else has saved version 2" in admin.edit(422, based_on=1, max_concurrency="3")
+    form = initial_values(definition_of(acme())) | {"based_on": 1, "statuses_failed": "baked"}
+    world.define(statuses={"succeeded": ["baked"]})
+    assert "also under succeeded" in admin.post("/providers/acme/edit/", 422, **form)
+
+
+@pytest.mark.parametrize(
+    ("opened", "mine", "theirs", "both"),
+    [
+        ({"t": {"a": 1}}, {}, {"t": {"a": 1}, "b": 0}, {"b": 0}),
+        ({"l": [1, 2]}, {}, {"l": [1, 2, 3]}, {"l": [3]}),
+        ({}, {"t": {"a": 1}}, {"t": {"b": 2}}, {"t": {"b": 2, "a": 1}}),
+        ({"a": 1, "b": 1}, {"b": 1, "a": 1}, {"c": 1, "a": 1, "b": 2}, {"b": 2, "c": 1, "a": 1}),
+        ({"t": {}}, {"t": {}}, {"t": {}}, {"t": {}}),
+    ],
+)
+def test_edits_are_merged_by_key_by_item_and_in_order(opened, mine, theirs, both):
+    assert json.dumps(merge(opened, mine, theirs).values) == json.dumps(both)
+
+
+def test_an_import_does_only_what_its_preview_showed(world, admin):
+    world.define()
+    text = admin.get("/providers/acme/export/").replace("[providers.acme]", "[providers.acme]\nmax_running = 2")
+    preview = admin.post("/providers/-/import/", text=text)
+    world.ok("PUT", "/profiles/acme", {"deadline": 77, "jitter": 0})
+    preview = admin.post("/providers/-/import/", 409, text=text, store="yes", stamp=value_of("stamp", preview))
+    assert "deadline: 77 -> 600" in preview
+    assert (PollingProfile.objects.get(name="acme").current().number, acme().version) == (2, 1)
+    admin.post("/providers/-/import/", text=text, store="yes", stamp=value_of("stamp", preview))
+    assert acme().version == 2
+
+
+def test_a_stale_page_stores_no_key_and_deletes_nothing(world, admin):
+    world.define(samples={"done": DONE})
+    key, deletion = saving.key_stamp(acme()), saving.deletion_stamp(acme())
+    sample = sample_stamp(samples_of(acme())["done"])
+    world.define(base_url=ELSEWHERE, samples={"done": DONE | {"body": '{"status": "succeeded", "result": 2}'}})
+    assert ELSEWHERE in admin.post("/providers/acme/key/", 422, secret=NEW_KEY, stamp=key)
+    assert "has changed" in admin.post("/providers/acme/retire/", 400, how="delete", stamp=deletion)
+    assert "has changed" in admin.post("/providers/acme/samples/", 400, remove="done", stamp=sample)
+    assert (account_of(acme()).secret, list(samples_of(acme()))) == (SECRET, ["done"])
+
+
+def test_a_missing_result_path_is_named_by_the_probe_the_editor_and_the_api(world, admin):
+    assert "no result path" in world.define(read={"url": "/jobs/{id}", "status": "body.status"})["warnings"][0]
+    world.script.job(7, succeeds())
+    page = admin.post("/providers/acme/probe/", provider_task_id="job-7")
+    assert "It works." not in page and "no result path" in page and "<code>body.result</code>" in page
+    assert "no result path" in admin.edit(step="preview")
+
+
+@pytest.mark.parametrize(
+    ("progress", "out_of", "offered"), [(0.45, "", "1"), (45, "1", "100"), (45, "", ""), (1, "", "")]
+)
+def test_the_scale_of_a_progress_is_suggested_with_it(world, admin, progress, out_of, offered):
+    world.define()
+    reply = json.dumps({"status": "running", "progress": progress})
+    page = admin.edit(step="preview", read_reply=reply, read_progress="body.progress", read_progress_max=out_of)
+    assert re.findall(r'data-suggest="(\d+)" data-fill="sure"', page) == ([offered] if offered else [])
 
 
 def test_a_draft_is_probed_with_the_stored_key_only_where_that_already_goes(world, admin):
@@ -210,8 +292,9 @@ def test_a_paid_test_sent_twice_is_one_task(world, admin):
 def test_a_new_key_repeats_the_failing_reads_at_once(world, admin):
     task = world.play(lambda request: succeeds() if NEW_KEY in request.headers["authorization"] else Answer(401))
     world.run(120)
-    assert "ASCII" in admin.post("/providers/acme/key/", 422, secret=f"{NEW_KEY}é")
-    admin.post("/providers/acme/key/", secret=f" {NEW_KEY} ")
+    stamp = value_of("stamp", admin.get("/providers/acme/"))
+    assert "ASCII" in admin.post("/providers/acme/key/", 422, secret=f"{NEW_KEY}é", stamp=stamp)
+    admin.post("/providers/acme/key/", secret=f" {NEW_KEY} ", stamp=stamp)
     world.run(1)
     assert (world.state(task), acme().version) == ("succeeded", 1)
 
@@ -230,7 +313,7 @@ def test_a_provider_with_tasks_is_archived_and_its_tasks_are_still_read(world, a
 
 def test_a_provider_without_tasks_is_deleted(world, admin):
     world.define(samples={"done": DONE})
-    admin.post("/providers/acme/retire/", 302, how="delete")
+    admin.post("/providers/acme/retire/", 302, how="delete", stamp=saving.deletion_stamp(acme()))
     assert not Provider.objects.exists()
 
 
@@ -253,9 +336,10 @@ def test_a_file_is_previewed_before_it_is_imported(world, admin):
     world.define()
     text = admin.get("/providers/acme/export/").replace("[providers.acme]", f'[providers.acme]\nsecret = "{NEW_KEY}"')
     upload = SimpleUploadedFile("mine.toml", text.encode("utf-8-sig"))
-    assert "secret: stored" in admin.post("/providers/-/import/", file=upload)
+    preview = admin.post("/providers/-/import/", file=upload)
+    assert "secret: stored" in preview
     assert account_of(acme()).secret == SECRET
-    admin.post("/providers/-/import/", text=text, store="yes")
+    admin.post("/providers/-/import/", text=text, store="yes", stamp=value_of("stamp", preview))
     assert account_of(acme()).secret == NEW_KEY
     assert "line 1" in admin.post("/providers/-/import/", 422, text=f"secret = {NEW_KEY}")
 

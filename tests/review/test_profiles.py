@@ -1,12 +1,18 @@
+import itertools
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from tasks_app.common.durations import seconds_in, written
-from tasks_app.models import PollingProfile
+from tasks_app.config.configfile import export_config, import_config
+from tasks_app.models import PollingProfile, Task
 from tasks_app.providers.account import account_of
+from tasks_app.providers.patterns import with_assignment
 from tasks_app.rules.profile import LONGEST_SPAN, Profile
+from tasks_app.rules.roles import COMMAND_LINE
 from tasks_app.rules.schedule import most_reads
+from tasks_app.tasks import controls
 from tasks_app.web.profiles.forms import LABELS, as_typed
 from tests.support.caller import SECRET
 from tests.support.script import says
@@ -135,5 +141,48 @@ def test_assigning_moves_tasks_in_flight_only_if_asked_and_only_that_workloads(w
 
     admin.post("/profiles/acme/", TYPED | {"deadline": "1h"})
     assert world.row(image).profile.deadline == 600
-    admin.post("/profiles/acme/move/", {"version": 2})
+    admin.post("/profiles/acme/move/", {"version": 2, "count": 1})
     assert world.row(image).profile.deadline == 3600
+
+
+def test_a_stale_move_moves_nothing_backwards_and_no_more_than_it_showed(world, clinic, person):
+    world.define()
+    tasks = [*clinic.submit(says("running")), *clinic.submit(says("running"))]
+    admin = person("admin")
+
+    def move(version, count):
+        said = admin.post("/profiles/acme/move/", {"version": version, "count": count}, follow=True).text
+        return said, [world.row(task).profile_version.number for task in tasks]
+
+    admin.post("/profiles/acme/", TYPED | {"deadline": "1h"})
+    said, versions = move(2, count=1)
+    assert "there are now 2 and the page showed 1" in said and versions == [1, 1]
+    person("admin", "bo").post("/profiles/acme/", TYPED | {"deadline": "2h", "based_on": 2, "move": "on"})
+    said, versions = move(2, count=2)
+    assert "bo has saved version 3" in said and versions == [3, 3]
+    assert controls.move_tasks(COMMAND_LINE, Task.objects.all(), current().profile.versions.get(number=2)) == 0
+
+
+@pytest.mark.parametrize("order", list(itertools.permutations(range(3))))
+def test_the_narrowest_pattern_takes_effect_in_whatever_order_they_are_assigned(order):
+    patterns, table = ["*", "video-*", "video-hd-*"], {}
+    for position in order:
+        table = with_assignment(table, patterns[position], str(position))
+    assert list(table) == ["video-hd-*", "video-*", "*"]
+
+
+def test_a_stored_order_keeps_its_meaning_until_the_hidden_pattern_is_assigned_again(world, person):
+    saved = world.define(workload_profiles={"video-*": "runbook", "video-hd-*": "vertex-deploy"})
+    assert saved["warnings"] == ["The assignment of video-hd-* has no effect, since video-* comes first."]
+    admin = person("admin")
+
+    def assign(name, workload):
+        return admin.post(f"/profiles/{name}/assign/", {"provider": "acme", "workload": workload}, follow=True).text
+
+    assign("dataproc-cluster", "audio-*")
+    assert not any(saved.changed for _, saved in import_config(COMMAND_LINE, export_config()))
+    assert world.get(world.submit(workload="video-hd-1"))["profile"] == "runbook"
+    assert "No effect, since <code>video-*" in admin.get("/profiles/vertex-deploy/").text
+    assert "No effect" not in assign("vertex-deploy", "video-hd-*")
+    assert world.get(world.submit(workload="video-hd-1"))["profile"] == "vertex-deploy"
+    assert "in place of runbook. Those of video-hd-* keep their own." in assign("acme", "video-*")

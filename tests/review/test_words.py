@@ -12,6 +12,29 @@ from tests.support.script import RESULT, says, succeeds
 PAGE = "/checklist/words/acme/?word=Delivered"
 
 
+def meaning(chosen):
+    return {"meaning": chosen, "stamp": words.mapping_stamp(Provider.objects.get())}
+
+
+def test_mapping_says_what_became_of_the_tasks_and_warns_of_a_missing_result(world, person):
+    task = world.play(says("Delivered", output=RESULT))
+    world.script.job(2, says("Baking"))
+    world.submit()
+    world.run(5)
+    admin = person("admin")
+    page = admin.get(PAGE).text
+    assert "1 of the 1 reply looked at would give no result" in page and "<code>body.output</code>" in page
+    assert "1 task had no result at the present path" in admin.post(PAGE, meaning("succeeded"), follow=True).text
+    assert world.state(task) == "running result_missing"
+
+    baking, stale = "/checklist/words/acme/?word=Baking", meaning("running")
+    world.define(read=DEFINITION["read"] | {"result": "body.output"}, statuses={"succeeded": ["Delivered"]})
+    assert (world.state(task), world.get(task)["result"]) == ("succeeded", RESULT)
+    refused = admin.post(baking, stale)
+    assert refused.status_code == 409 and 'value="running" required checked' in refused.text
+    assert "now means running. 1 task will be read on." in admin.post(baking, meaning("running"), follow=True).text
+
+
 def test_mapping_previews_then_settles_and_keeps_the_default_words_and_the_secret(world, person):
     task = world.play(succeeds("Delivered"), profile={"deadline": 20, "follow_up_for": 0})
     world.script.job(2, succeeds(" DELIVERED "))
@@ -20,11 +43,11 @@ def test_mapping_previews_then_settles_and_keeps_the_default_words_and_the_secre
     admin = person("admin")
 
     page = admin.get(PAGE).text
-    assert "This settles 2 tasks" in page and task in page and "2 no longer watched" in page
+    assert "2 tasks have this word" in page and task in page and "2 no longer watched" in page
     assert "cannot be undone" in page and "Suggested: <strong>succeeded" in page and " checked" not in page
     assert "unknown_status" in world.state(task)
 
-    assert admin.post(f"{PAGE}&next=/tasks/", {"meaning": "succeeded"}).url == "/tasks/"
+    assert admin.post(f"{PAGE}&next=/tasks/", meaning("succeeded")).url == "/tasks/"
     assert [world.state(task), world.state(other), world.get(task)["result"]] == ["succeeded", "succeeded", RESULT]
     account = account_of(Provider.objects.get())
     assert account.secret == SECRET
@@ -59,7 +82,7 @@ def test_only_an_admin_maps_and_only_to_a_meaning(world, person):
     assert person("operator").post(PAGE, {"meaning": "succeeded"}).status_code == 403
     assert person("admin").post(PAGE, {"meaning": "otherwise"}).status_code == 422
     assert not Change.objects.exists()
-    assert person("admin").post(f"{PAGE}&next=//example.com/", {"meaning": "running"}).url.startswith("/tasks/")
+    assert person("admin").post(f"{PAGE}&next=//example.com/", meaning("running")).url.startswith("/tasks/")
 
 
 @pytest.mark.parametrize(

@@ -7,8 +7,11 @@ const fieldOf = (element) => editor.elements.namedItem(element.closest("[data-no
 let timer;
 
 function edited() {
-  const { secret, has_secret: hasSecret, auth_kind: kind, read_url: url, rest } = editor.elements;
+  const { secret, has_secret: hasSecret, auth_kind: kind, auth_header: header, read_url: url, rest } = editor.elements;
   hasSecret.value = secret.value && "yes"; // the key itself goes only with a probe or a save
+  // A key pasted into the wrong field must not be kept in the tab's history either.
+  rest.toggleAttribute("data-secret", /\bsecret\s*=/.test(rest.value));
+  header.toggleAttribute("data-secret", !header.value.includes("<key>"));
   for (const part of editor.querySelectorAll("[data-for-auth]")) part.hidden = !part.dataset.forAuth.split(" ").includes(kind.value);
   document.getElementById("workload").hidden = !/\bworkload\b/.test(`${url.value} ${rest.value}`);
   clearTimeout(timer);
@@ -16,6 +19,8 @@ function edited() {
 }
 
 function set(field, value) {
+  // Someone else may have chosen a profile that was made after this page.
+  if (field.options && ![...field.options].some((option) => option.value === value)) field.add(new Option(value, value));
   field.value = value;
   field.dispatchEvent(new Event("input", { bubbles: true }));
 }
@@ -31,12 +36,15 @@ function fillUntouched() {
 }
 
 function updated({ detail }) {
-  const fetched = editor.querySelector("[data-fetched]");
-  if (fetched) set(editor.elements.read_reply, fetched.dataset.fetched);
-  fetched?.remove();
+  for (const given of editor.querySelectorAll("[data-set]")) {
+    set(editor.elements.namedItem(given.dataset.set), given.dataset.value);
+    given.remove();
+  }
   fillUntouched();
   for (const notes of editor.querySelectorAll("[data-notes]")) fieldOf(notes).ariaInvalid = String(!!notes.querySelector(".errorlist"));
-  if (detail.elt === editor) editor.querySelector("[aria-invalid=true]")?.focus();
+  if (detail.elt !== editor) return;
+  document.getElementById("saving").scrollIntoView({ block: "nearest" });
+  editor.querySelector("[aria-invalid=true]")?.focus();
 }
 
 if (editor) {
@@ -59,8 +67,24 @@ if (editor) {
     event.preventDefault();
     document.getElementById("fetch-reply").click();
   });
+  const column = editor.querySelector(".outlook");
+  new ResizeObserver(() => column.style.setProperty("--height", `${column.offsetHeight}px`)).observe(column);
   edited();
 }
+
+// A key stays on the page no longer than it is needed: not once it is stored, and not for Back to bring up again.
+const importForm = document.getElementById("import");
+const importHoldsKey = () => /\bsecret\b/.test(importForm?.elements.text.value ?? "");
+importForm?.addEventListener("htmx:afterSwap", () => {
+  const outcome = importForm.querySelector("[data-outcome]")?.dataset.outcome;
+  if (outcome === "imported" || (outcome === "unchanged" && importHoldsKey())) importForm.reset();
+});
+addEventListener("pagehide", () => {
+  for (const field of document.querySelectorAll("[type=password]")) field.value = "";
+  if (!importHoldsKey()) return;
+  importForm.reset();
+  document.getElementById("outcome").replaceChildren();
+});
 
 // What was shown is no longer what would be imported.
 on("input", "#import", () => document.getElementById("outcome").replaceChildren());

@@ -11,10 +11,13 @@ from tasks_app.common.errors import Invalid, Problem
 from tasks_app.common.limits import MAX_WORD_LENGTH
 from tasks_app.common.text import typed
 from tasks_app.config import words
+from tasks_app.providers.account import definition_of
 from tasks_app.providers.names import provider_named
 from tasks_app.review import changes
+from tasks_app.review.phrases import some
 from tasks_app.rules.roles import Actor, Role
 from tasks_app.web.guard import requires
+from tasks_app.web.stamps import stamp_in
 from tasks_app.web.tasklist.links import tasks_url
 
 _TASKS_SHOWN = 8
@@ -38,15 +41,16 @@ def map_word(request: HttpRequest, actor: Actor, name: str) -> HttpResponse:
         raise Invalid({"word": "is missing from the address"})
     back = way_back(request.GET, tasks_url(provider=provider.name, raw_status=word))
     tasks, problem = words.tasks_under(provider, word), None
-    count = tasks.count()
+    meaning = request.POST.get("meaning", "")
     if request.method == "POST":
         actor.require(Role.ADMIN)
+        task_ids = list(tasks.values_list("pk", flat=True))
         try:
-            changes.map_word(actor, provider, word, meaning := request.POST.get("meaning", ""))
+            changes.map_word(actor, provider, word, meaning, stamp_in(request))
         except Problem as refusal:
             problem = refusal
         else:
-            messages.success(request, f"“{word}” now means {meaning}. Tasks settled by it: {count:,}.")
+            _report(request, f"“{word}” now means {meaning}.", words.aftermath(task_ids))
             return redirect(back)
     context = {
         "provider": provider,
@@ -54,7 +58,11 @@ def map_word(request: HttpRequest, actor: Actor, name: str) -> HttpResponse:
         "known_as": words.known_as(provider, word),
         "meanings": words.MEANINGS,
         "suggestion": words.suggest(provider, word),
-        "count": count,
+        "chosen": meaning,
+        "result_path": definition_of(provider).result_path,
+        "missing": words.missing_results(provider, word),
+        "shown": words.mapping_stamp(provider),
+        "count": tasks.count(),
         "unwatched": tasks.filter(due_at=None).count(),
         "tasks": tasks.order_by("-pk")[:_TASKS_SHOWN],
         "all_tasks": tasks_url(only=f"word:{provider.name}:{word}"),
@@ -64,6 +72,22 @@ def map_word(request: HttpRequest, actor: Actor, name: str) -> HttpResponse:
         "back": back,
     }
     return render(request, "checklist/word.html", context, status=problem.http_status if problem else 200)
+
+
+def _report(request: HttpRequest, mapped: str, after: words.Aftermath) -> None:
+    """Says what became of the word's tasks."""
+    sentences = (
+        (after.ended, "{} ended."),
+        (after.ended_without_result, "{} succeeded with no result."),
+        (after.awaiting_result, "{} had no result at the present path, and will be read a little longer."),
+        (after.unfinished, "{} will be read on."),
+        (after.not_yet_judged, "{} will be judged in the background."),
+    )
+    said = " ".join([mapped, *(text.format(some(count, "task")) for count, text in sentences if count)])
+    if after.ended_without_result or after.awaiting_result:
+        messages.warning(request, f"{said} Correcting the result’s path recovers results from the stored replies.")
+    else:
+        messages.success(request, said)
 
 
 def map_word_url(provider: str, word: str, back: str = "") -> str:

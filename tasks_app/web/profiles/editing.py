@@ -8,18 +8,21 @@ from django.shortcuts import redirect, render
 from django.views.decorators.http import require_POST
 
 from tasks_app.common.errors import Invalid, Problem
+from tasks_app.common.stamps import ChangedMeanwhile
 from tasks_app.common.text import storable
+from tasks_app.config.assignment import in_flight_with
+from tasks_app.config.merging import merge
 from tasks_app.config.saving import save_profile
 from tasks_app.models import PollingProfile, Provider
 from tasks_app.providers.names import profile_named
 from tasks_app.review import spelling
 from tasks_app.rules import schedule
-from tasks_app.rules.profile import DEFAULT_PROFILE
+from tasks_app.rules.profile import DEFAULT_PROFILE, Profile
 from tasks_app.rules.roles import Actor, Role
 from tasks_app.web.guard import requires
 from tasks_app.web.problems import add_to_form
 from tasks_app.web.profiles.forms import EditForm, ValuesForm, as_typed
-from tasks_app.web.profiles.page import editor_page, in_flight_with, move_and_say, untouched_form, version_of
+from tasks_app.web.profiles.page import editor_page, move_and_say, untouched_form, version_of
 
 
 @requires(Role.ADMIN)
@@ -53,7 +56,7 @@ def _save(
             actor, data["name"], form.profile.model_dump(), note=data["note"], based_on=data["based_on"]
         )
     except Problem as problem:
-        if profile and problem.code == "edited_meanwhile":
+        if profile and isinstance(problem, ChangedMeanwhile):
             return _merge(request, actor, profile, form)
         add_to_form(form, Invalid({"name": "is already in use"}) if problem.code == "name_taken" else problem)
         return editor_page(request, actor, profile, form, source, status=problem.http_status)
@@ -72,15 +75,10 @@ def _merge(request: HttpRequest, actor: Actor, profile: PollingProfile, form: Ed
     Nothing is stored: the form comes back with both people's changes, to look over.
     """
     opened, current = version_of(profile, str(form.cleaned_data["based_on"])).values, profile.current()
-    mine = {edit.key for edit in spelling.between(opened, form.profile or opened)}
-    theirs = spelling.between(opened, current.values)
-    taken = {key: value for key, value in as_typed(current.values).items() if key not in mine}
-    merged = EditForm({**form.data, **taken, "based_on": current.number})
-    conflict = {
-        "version": current,
-        "lines": spelling.lines(theirs),
-        "both": [it.key for it in theirs if it.key in mine],
-    }
+    both = merge(opened.model_dump(), (form.profile or opened).model_dump(), current.values.model_dump())
+    merged = EditForm({**form.data, **as_typed(Profile.model_construct(**both.values)), "based_on": current.number})
+    lines = spelling.lines(spelling.between(opened, current.values))
+    conflict = {"version": current, "lines": lines, "contested": both.contested}
     return editor_page(request, actor, profile, merged, profile, status=409, conflict=conflict)
 
 

@@ -15,7 +15,6 @@ from tasks_app.review import runs, spelling
 from tasks_app.review.phrases import some
 from tasks_app.rules.profile import DEFAULT_PROFILE
 from tasks_app.rules.roles import Actor, Role
-from tasks_app.rules.statuses import UNFINISHED
 from tasks_app.tasks import controls
 from tasks_app.web.profiles.forms import AssignForm, EditForm, as_typed
 
@@ -54,14 +53,14 @@ def editor_page(
         "refused": "" if actor.at_least(Role.ADMIN) else "Only an admin can change a profile.",
     }
     if profile:
-        current, in_flight = profile.current(), in_flight_with(profile)
+        current = profile.current()
         page = Paginator(profile.versions.order_by("-number"), _VERSIONS_A_PAGE).get_page(request.GET.get("page"))
         context |= {
             "current": current,
             "uses": uses,
             "is_fallback": profile.name == DEFAULT_PROFILE,
-            "in_flight": in_flight.count(),
-            "behind": in_flight.exclude(profile_version=current).count(),
+            "in_flight": assignment.in_flight_with(profile).count(),
+            "behind": assignment.behind(current).count(),
             "page": page,
             "history": [_entry(version, current) for version in page],
             "assign": AssignForm(),
@@ -85,10 +84,6 @@ def version_of(profile: PollingProfile, number: str) -> ProfileVersion:
     if wanted and (version := profile.versions.filter(number=wanted).first()):
         return version
     raise NotFound(f"The profile {profile.name} has no such version.")
-
-
-def in_flight_with(profile: PollingProfile) -> QuerySet[Task]:
-    return Task.objects.filter(status__in=UNFINISHED, profile_version__profile=profile)
 
 
 def move_and_say(actor: Actor, tasks: QuerySet[Task], version: ProfileVersion) -> str:

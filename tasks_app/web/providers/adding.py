@@ -9,8 +9,9 @@ from django.views.decorators.http import require_http_methods
 from django_htmx.http import HttpResponseClientRedirect
 
 from tasks_app.common.errors import Invalid, Problem, Refused
+from tasks_app.common.stamps import ChangedMeanwhile
 from tasks_app.common.text import storable
-from tasks_app.config.configfile import add_from_preset, import_config
+from tasks_app.config.configfile import add_from_preset, import_config, import_stamp
 from tasks_app.models import Provider
 from tasks_app.providers import tomlfile
 from tasks_app.providers.presets import ADDRESS, Preset, all_presets, preset_named
@@ -18,6 +19,7 @@ from tasks_app.rules.roles import Actor, Role
 from tasks_app.web.guard import requires
 from tasks_app.web.problems import add_to_form
 from tasks_app.web.providers.fields import code_field, key_field, name_field
+from tasks_app.web.stamps import stamp_in
 
 
 @requires(Role.ADMIN)
@@ -76,17 +78,28 @@ def import_file(request: HttpRequest, actor: Actor) -> HttpResponse:
     if request.method != "POST":
         return render(request, "providers/import.html", {"form": ImportForm()})
     upload, text = request.FILES.get("file"), request.POST.get("text", "")
-    dry_run = "store" not in request.POST
+    dry_run, is_stale = "store" not in request.POST, False
     try:
         if bool(upload) == bool(text.strip()):
             raise Invalid({"": "Choose a file or paste its text, one of the two."})
         text = tomlfile.decode(upload.read(tomlfile.MAX_FILE_BYTES + 1)) if upload else text
-        results = import_config(actor, text, "Imported.", dry_run=dry_run)
+        try:
+            shown = None if dry_run else stamp_in(request)
+            results = import_config(actor, text, "Imported.", dry_run=dry_run, shown=shown)
+        except ChangedMeanwhile:
+            dry_run = is_stale = True
+            results = import_config(actor, text, dry_run=True)
     except Invalid as error:
         source = f"{upload.name}: " if upload else ""
         faults = [
             storable(f"{source}{key}: {fault}" if key else f"{source}{fault}") for key, fault in error.faults.items()
         ]
         return render(request, "providers/import_outcome.html", {"faults": faults}, status=422)
-    context = {"results": results, "dry_run": dry_run, "changes": any(saved.changed for _, saved in results)}
-    return render(request, "providers/import_outcome.html", context)
+    context = {
+        "results": results,
+        "dry_run": dry_run,
+        "is_stale": is_stale,
+        "changes": any(saved.changed for _, saved in results),
+        "shown": import_stamp(text, results),
+    }
+    return render(request, "providers/import_outcome.html", context, status=409 if is_stale else 200)

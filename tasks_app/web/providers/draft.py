@@ -28,7 +28,7 @@ _AUTH_KINDS = {
 }
 _TEXTS = (
     *("base_url", "auth.kind", "profile", "requests_per_minute", "max_concurrency", "max_running", "cancel.url"),
-    *(f"read.{key}" for key in ("url", "status", "result", "error", "error_code", "progress")),
+    *(f"read.{key}" for key in ("url", "status", "result", "error", "error_code", "progress", "progress_max")),
     *(f"submit.{key}" for key in ("url", "id", "idempotency_header")),
 )
 _LISTS = (*(f"statuses.{meaning}" for meaning in MEANINGS), "errors.transient", "errors.permanent")
@@ -66,6 +66,7 @@ class DraftForm(forms.Form):
     read_error = code_field("Error", "", "such as body.error")
     read_error_code = code_field("Error code", "", "such as body.error.code")
     read_progress = code_field("Progress", "", "such as body.progress")
+    read_progress_max = code_field("Progress is out of", "", "100")
 
     errors_transient = code_field("Transient error codes", "A retry may work. * is a wildcard.")
     errors_permanent = code_field("Permanent error codes", "The same input would fail again.")
@@ -188,16 +189,24 @@ def field_at_fault(key: str) -> tuple[str, str]:
     return (key, "") if key in DraftForm.base_fields else ("rest", key.removeprefix("rest."))
 
 
-def initial_values(definition: Definition | None) -> dict[str, str]:
-    """Spreads a definition over the form's fields. A value that its field could not give back stays in the TOML."""
+def editable(definition: Definition | None) -> dict[str, Any]:
+    """The definition's table, with the defaults that the form spells out."""
     table = definition.as_written() if definition else {}
     table["statuses"] = (definition.statuses if definition else DEFAULT_STATUSES).model_dump(exclude_defaults=True)
-    auth = definition.auth if definition else Auth()
-    table["auth"] = table.get("auth", {}) | {"kind": auth.kind}
-    values = {}
-    if not auth.prefix.startswith(" "):
-        values["auth_header"] = f"{auth.name}: {auth.prefix}<key>"
-        table["auth"] = {key: value for key, value in table["auth"].items() if key not in ("name", "prefix")}
+    table["auth"] = (definition.auth if definition else Auth()).model_dump(exclude_none=True)
+    return table
+
+
+def initial_values(definition: Definition | None) -> dict[str, str]:
+    return spread(editable(definition))
+
+
+def spread(table: dict[str, Any]) -> dict[str, str]:
+    """Spreads an `editable` table over the form's fields. A value that its field could not give back stays in TOML."""
+    table = copy.deepcopy(table)
+    values = dict.fromkeys((*FIELD_OF.values(), _CAPS, "auth_header"), "")
+    if not table["auth"]["prefix"].startswith(" "):
+        values["auth_header"] = f"{table['auth'].pop('name')}: {table['auth'].pop('prefix')}<key>"
     for key, name in FIELD_OF.items():
         value = _get(table, key)
         text = ", ".join(value) if isinstance(value, list) else (as_text(value) or "")

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Annotated
+from typing import Annotated, Any
 
 from django.http import QueryDict
 from pydantic import AfterValidator, TypeAdapter, ValidationError
@@ -13,14 +13,17 @@ from pydantic import AfterValidator, TypeAdapter, ValidationError
 from tasks_app.common.changes import changes
 from tasks_app.common.errors import Invalid, Problem
 from tasks_app.common.jsontext import parse_reply
+from tasks_app.common.numbers import whole_number
+from tasks_app.common.stamps import stamp_of
 from tasks_app.common.text import plain_name
-from tasks_app.config import samples, saving
+from tasks_app.config import recovering, samples, saving
 from tasks_app.models import Provider
 from tasks_app.providers import suggest
-from tasks_app.providers.account import definition_of
+from tasks_app.providers.account import parsed_definition
 from tasks_app.providers.branches import Branch, Verdict
+from tasks_app.providers.cautions import cautions
 from tasks_app.providers.definition import Definition
-from tasks_app.providers.expressions import names_used
+from tasks_app.providers.expressions import names_used, value_or_none
 from tasks_app.providers.replies import Scope
 from tasks_app.providers.samples import Sample, Specimen, Trial, following_new_words, trials, why_not_json
 from tasks_app.providers.tables import parse_definition
@@ -46,6 +49,7 @@ class Editing:
     def __init__(self, provider: Provider | None, data: QueryDict) -> None:
         self.provider = provider
         self.form = DraftForm(data, is_new=provider is None)
+        self.based_on = (provider and whole_number(self.form.text("based_on"), most_digits=9)) or 0
         self.accepted = data.getlist("accept")  # the broken samples whose new branch is right
         self.notes: dict[str, Notes] = defaultdict(Notes)
         try:
@@ -132,6 +136,15 @@ class Editing:
         return sorted(tried, key=lambda trial: not trial.fault)
 
     @property
+    def trials_to_show(self) -> list[Trial]:
+        """Those that the person may want to act on. The rest are only counted."""
+        return [trial for trial in self.trials if trial.fault or trial.name in self.new_samples]
+
+    @property
+    def passing(self) -> int:
+        return sum(not trial.fault for trial in self.trials)
+
+    @property
     def broken(self) -> list[Trial]:
         return [trial for trial in self.trials if trial.fault and trial.name not in self.accepted]
 
@@ -143,18 +156,47 @@ class Editing:
                 changed[trial.name] = trial.sample.expecting(trial.verdict) if trial.verdict else None
         return changed
 
+    @cached_property
+    def opened(self) -> Definition | None:
+        """The stored definition that the form is an edit of. Someone else may have saved a newer one."""
+        if self.provider is None:
+            return None
+        return parsed_definition(saving.version_of(self.provider, self.based_on).document)
+
+    @property
+    def is_stale(self) -> bool:
+        return self.provider is not None and self.provider.version != self.based_on
+
     @property
     def changes(self) -> list[str]:
-        if not (self.provider and self.definition):
+        if not (self.opened and self.definition):
             return []
-        return changes(definition_of(self.provider).model_dump(), self.definition.model_dump())
+        return changes(self.opened.model_dump(), self.definition.model_dump())
 
     @cached_property
     def risks(self) -> list[str]:
-        if not (self.provider and self.definition):
+        if not (self.provider and self.definition) or self.is_stale:
             return []
         has_key = bool(self.form.text("secret" if "secret" in self.form.data else "has_secret"))
         return saving.risks(self.provider, self.definition, with_secret=has_key)
+
+    @property
+    def risks_stamp(self) -> str:
+        """The value of the box that confirms the risks, so that a tick does not carry over to other ones."""
+        addresses = [self.form.text(name) for name in ("base_url", "read_url", "auth_kind")]
+        origins = self.definition and sorted(self.definition.origins_of_secret)
+        return stamp_of(self.based_on, len(self.risks), addresses, origins)
+
+    @property
+    def is_confirmed(self) -> bool:
+        return not self.risks or self.form.text("understood") == self.risks_stamp
+
+    @cached_property
+    def recoverable(self) -> recovering.Recoverable | None:
+        """What a new result path finds for the tasks that have no result."""
+        if self.provider and self.opened and self.definition and saving.moves_result(self.opened, self.definition):
+            return recovering.preview(self.provider, self.definition)
+        return None
 
     def annotate(self) -> None:
         """Adds suggestions and cautions to the fields' notes."""
@@ -174,6 +216,23 @@ class Editing:
             self.notes["submit_id"].caution = "A submit's reply may differ from a read's. Paste one to be sure."
         if self.definition and _reads_one_address(self.definition):
             self.notes["read_url"].caution = "Nothing here names the task, so every task would get the same reply."
+        for key, caution in (cautions(self.definition) if self.definition else {}).items():
+            notes = self.notes[field_at_fault(key)[0]]
+            notes.caution = f"{notes.caution} {caution}".strip()
+        self._annotate_progress(bodies.get("read"))
+
+    def _annotate_progress(self, body: Any) -> None:
+        """Offers the scale that the reply's progress seems to have, where the form has another."""
+        read = self.so_far.read if self.so_far else None
+        if not read or not read.progress or read.progress_total:
+            return
+        value = value_or_none(read.progress, {"body": body})
+        scale = suggest.progress_scale(read.progress, value)
+        if scale and scale != read.progress_max and read.progress_max in (1, 100):
+            notes = self.notes["read_progress_max"]
+            notes.caution = f"{value:g} is read as {min(value / read.progress_max, 1):.2%}."
+            notes.suggestions = [suggest.Suggestion(str(scale), f"makes it {value / scale:.0%}", sure=True)]
+            notes.fill = not self.opened or self.opened.read.progress != read.progress
 
     @property
     def unmapped_word(self) -> str:

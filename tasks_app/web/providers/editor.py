@@ -1,4 +1,4 @@
-"""The editor. Its fields are rendered once and never sent back, so nothing typed is lost, and no key is echoed."""
+"""The editor. Its fields are rendered once, so nothing typed is lost, and no key is echoed."""
 
 from typing import Any
 
@@ -9,10 +9,13 @@ from django.urls import reverse
 from django.views.decorators.http import require_http_methods
 from django_htmx.http import HttpResponseClientRedirect
 
+from tasks_app.common.changes import changes
 from tasks_app.common.errors import Invalid, Refused
 from tasks_app.common.limits import MAX_LABEL_LENGTH
+from tasks_app.common.stamps import ChangedMeanwhile
 from tasks_app.common.text import plain_name, typed
 from tasks_app.config import probing, samples, saving
+from tasks_app.config.merging import merge
 from tasks_app.models import Provider
 from tasks_app.providers import names
 from tasks_app.providers.account import definition_of, parsed_definition
@@ -20,7 +23,7 @@ from tasks_app.providers.tables import ProviderTable, tidy_secret
 from tasks_app.rules.roles import Actor, Role
 from tasks_app.web.guard import requires
 from tasks_app.web.providers import pasted
-from tasks_app.web.providers.draft import DraftForm
+from tasks_app.web.providers.draft import DraftForm, editable, spread
 from tasks_app.web.providers.editing import NEW_SAMPLES, Editing
 from tasks_app.web.providers.page import frame
 
@@ -34,26 +37,29 @@ def edit(request: HttpRequest, actor: Actor, name: str = "") -> HttpResponse:
         return _open(request, actor, provider)
     editing = Editing(provider, request.POST)
     step, _, argument = request.POST.get("step", "save").partition(":")
-    context: dict[str, Any] = {"editing": editing, "provider": provider, "step": step, "fetched": None}
+    context: dict[str, Any] = {"provider": provider, "step": step}
     if step == "save":
         with editing.noting_faults():
             try:
-                if saved := _save(request, actor, editing):
-                    return _leave(request, saved)
+                if saved := _save(actor, editing):
+                    return _leave(request, saved, editing)
+            except ChangedMeanwhile:
+                editing, merged = _merge(request, names.provider_named(name), editing)
+                context |= merged
             except Refused as refusal:
                 context["refusal"] = refusal
     elif step == "probe":
         with editing.noting_faults():
-            context["fetched"] = _probe(actor, editing)
+            context["new_values"] = {"read_reply": _probe(actor, editing)}
     elif step == "keep":
         editing.keep(argument)
     elif step == "drop":
         editing.new_samples.pop(argument, None)
     editing.annotate()
     context |= {
+        "editing": editing,
         "notes": _notes_to_show(editing, step),
         "new_samples": NEW_SAMPLES.dump_json(editing.new_samples).decode(),
-        "understood": "understood" in request.POST,
     }
     return render(request, "providers/editor_update.html", context, status=422 if step == "save" else 200)
 
@@ -72,7 +78,7 @@ def _open(request: HttpRequest, actor: Actor, provider: Provider | None) -> Http
     return render(request, "providers/editor.html", context | {"form": form, "tab": "edit"})
 
 
-def _save(request: HttpRequest, actor: Actor, editing: Editing) -> saving.Saved | None:
+def _save(actor: Actor, editing: Editing) -> saving.Saved | None:
     """Stores the draft. Returns None if the definition has faults, which are then in the notes."""
     form, provider, definition = editing.form, editing.provider, editing.definition
     name = provider.name if provider else plain_name(form.text("name"))
@@ -81,27 +87,50 @@ def _save(request: HttpRequest, actor: Actor, editing: Editing) -> saving.Saved 
     if definition is None:
         return None
     table = ProviderTable(definition, tidy_secret(form.text("secret") or None, definition), editing.samples_to_save())
+    if editing.is_stale:  # before the samples and the risks, which are to be judged with both people's changes
+        raise ChangedMeanwhile("Someone else has saved a newer version.")
     if broken := [trial.name for trial in editing.broken]:
         raise Refused("breaks_samples", f"This definition breaks {len(broken)} of the samples: {', '.join(broken)}.")
-    if editing.risks and "understood" not in request.POST:
+    if not editing.is_confirmed:
         raise Refused("not_confirmed", "Read the warning, and confirm it.")
-    number = form.text("based_on")
-    based_on = int(number[:9]) if provider and number.isdecimal() else 0
-    return saving.save_table(actor, name, table, note=form.text("note"), based_on=based_on)
+    return saving.save_table(actor, name, table, note=form.text("note"), based_on=editing.based_on)
 
 
-def _leave(request: HttpRequest, saved: saving.Saved) -> HttpResponse:
+def _merge(request: HttpRequest, provider: Provider, editing: Editing) -> tuple[Editing, dict[str, Any]]:
+    """Answers a save that someone else's came before.
+
+    Nothing is stored: the form gets both people's changes, to look over. Returns that form, and what to tell the page.
+    """
+    opened, current = editable(editing.opened), editable(definition_of(provider))
+    both = merge(opened, editable(editing.definition), current)
+    values = spread(both.values) | {"based_on": str(provider.version)}
+    data = request.POST.copy()
+    for name, value in values.items():
+        data[name] = value
+    conflict = {
+        "version": saving.version_of(provider, provider.version),
+        "changes": changes(opened, current),
+        "contested": both.contested,
+    }
+    new_values = {name: value for name, value in values.items() if value != editing.form.text(name)}
+    return Editing(provider, data), {"conflict": conflict, "new_values": new_values}
+
+
+def _leave(request: HttpRequest, saved: saving.Saved, editing: Editing) -> HttpResponse:
     if saved.created:
         said = f"Added {saved.name}."
     elif saved.changed:
         said = f"Saved as version {saved.version}." if saved.new_version else "Saved."
     else:
         said = "Nothing changed."
-    messages.success(request, said)
+    messages.success(request, f"{said} {saved.recovery.summary}".strip())
+    for warning in saved.warnings:
+        if warning not in editing.risks:  # which have been confirmed
+            messages.warning(request, warning)
     return HttpResponseClientRedirect(reverse("provider", args=[saved.name]))
 
 
-def _probe(actor: Actor, editing: Editing) -> str | None:
+def _probe(actor: Actor, editing: Editing) -> str:
     """Reads the typed id with the draft, and returns the reply as text for the form."""
     form, provider = editing.form, editing.provider
     definition = form.part("base_url", "read.url")

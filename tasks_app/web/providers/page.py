@@ -29,12 +29,14 @@ from tasks_app.web.problems import shown_on
 from tasks_app.web.providers.fields import about_key, key_field
 from tasks_app.web.providers.inbox import inbox
 from tasks_app.web.providers.trying import PaidTestForm, ProbeForm
+from tasks_app.web.stamps import stamp_in
 
 
 class KeyForm(forms.Form):
     def __init__(self, provider: Provider, *args: Any) -> None:
         super().__init__(*args)
         self.fields["secret"] = key_field("New key", about_key(definition_of(provider)), required=True)
+        self.stamp = saving.key_stamp(provider)
 
 
 def frame(actor: Actor, provider: Provider) -> dict[str, Any]:
@@ -64,6 +66,7 @@ def overview(request: HttpRequest, actor: Actor, name: str) -> HttpResponse:
             "hook_is_public": bool(settings.PUBLIC_URL),
             "key_set": AuditEntry.objects.filter(action="provider.secret_set", subject=provider.name).last(),
             "key_form": KeyForm(provider),
+            "deletion_stamp": saving.deletion_stamp(provider),
             "probe_form": ProbeForm(provider, preset),
             "test_form": PaidTestForm(provider, preset),
         }
@@ -76,7 +79,7 @@ def replace_key(request: HttpRequest, actor: Actor, name: str) -> HttpResponse:
     provider = names.provider_named(name)
     if (form := KeyForm(provider, request.POST)).is_valid():
         with shown_on(form):
-            replaced = saving.replace_secret(actor, provider, form.cleaned_data["secret"])
+            replaced = saving.replace_secret(actor, provider, form.cleaned_data["secret"], stamp_in(request))
             said = "The key is stored." if replaced else "That is the key that it already had."
             messages.success(request, f"{said} Calls that were failing are repeated now.")
             return HttpResponseClientRedirect(reverse("provider", args=[provider.name]))
@@ -88,7 +91,7 @@ def replace_key(request: HttpRequest, actor: Actor, name: str) -> HttpResponse:
 def retire(request: HttpRequest, actor: Actor, name: str) -> HttpResponse:
     provider, how = names.provider_named(name), request.POST.get("how")
     if how == "delete":
-        saving.delete_provider(actor, provider)
+        saving.delete_provider(actor, provider, stamp_in(request))
         messages.success(request, f"Deleted {provider.name}.")
         return redirect("providers")
     if how not in ("archive", "restore"):
@@ -104,12 +107,12 @@ def change_samples(request: HttpRequest, actor: Actor, name: str) -> HttpRespons
     """Removes a sample, or keeps as one the reply that a probe showed."""
     provider = names.provider_named(name)
     if unwanted := request.POST.get("remove"):
-        samples.remove(actor, provider, unwanted)
+        samples.remove(actor, provider, unwanted, stamp_in(request))
         messages.success(request, f"Removed the sample {unwanted}.")
     else:
         specimen = Specimen.parse(parse_reply(request.POST.get("specimen", "")))
-        kept_as, _ = samples.keep(actor, provider, specimen, "From a probe.")
-        messages.success(request, f"Kept as the sample {kept_as}.")
+        kept_as, sample = samples.keep(actor, provider, specimen, "From a probe.")
+        messages.success(request, f"Kept as the sample {kept_as}, which expects {sample.expect}.")
     return redirect("provider", provider.name)
 
 

@@ -7,7 +7,7 @@ from django import template
 
 from tasks_app.common.jsontext import as_text, parse_reply
 from tasks_app.common.text import storable
-from tasks_app.config.samples import can_keep
+from tasks_app.config.samples import can_keep, sample_stamp
 from tasks_app.models import Task, clock
 from tasks_app.providers.account import definition_of
 from tasks_app.providers.branches import Branch
@@ -16,6 +16,7 @@ from tasks_app.web.ui.labels import FLAG_STYLES, STATUS_STYLES, Style, badge
 
 register = template.Library()
 register.filter("can_be_sample", can_keep)
+register.filter("sample_stamp", sample_stamp)
 register.filter("parsed_reply", parse_reply)
 
 _GLIMPSE = 140
@@ -69,7 +70,9 @@ def result_links(task: Task, result: Any) -> list[Link]:
     rules, received_at = definition_of(task.provider).links, task.ended_at
     if rules.lifetime:  # a recheck may have brought a newer link
         first = task.events.filter(result_id=task.result_id).order_by("pk").first()
-        received_at = first.at if first else received_at
+        # The call that brought it, which is older than the event if the result was recovered from a stored reply.
+        call = first and task.calls.filter(returned_at__lte=first.at).order_by("pk").last()
+        received_at = call.returned_at if call else received_at
     return links_in(result, rules, received_at)
 
 

@@ -16,6 +16,7 @@ from tasks_app.common.jsontext import parse_typed
 from tasks_app.config import probing, samples
 from tasks_app.config.configfile import preset_of
 from tasks_app.models import Provider
+from tasks_app.providers import suggest
 from tasks_app.providers.account import account_of, definition_of
 from tasks_app.providers.branches import Branch
 from tasks_app.providers.definition import Definition
@@ -96,7 +97,16 @@ def _shown(probed: probing.Probed, definition: Definition) -> dict[str, Any]:
     advice = _ADVICE.get(parsed.outcome, "")
     if probed.verdict.branch is Branch.RESULT_MISSING:
         advice = "The address and the key work. Check the result's path, unless the job's output has been wiped."
-    shown = {"call": probed, "works": parsed.outcome in ANSWERS and not advice, "advice": advice}
+    elif parsed.outcome in ANSWERS and not advice and not definition.result_path:
+        advice = "The address and the key work, but the definition has no result path: tasks succeed with no result."
+    shown = {
+        "call": probed,
+        "works": parsed.outcome in ANSWERS and not advice,
+        "advice": advice,
+        "has_result": parsed.result is not None,
+    }
+    if advice and parsed.outcome is Outcome.SUCCEEDED and parsed.reply:
+        shown["likely_path"] = suggest.likeliest_result(parsed.reply.body)
     if parsed.reply:
         with suppress(Problem):  # too long to be a sample
             specimen = samples.specimen_of(call.kind, parsed.reply, call.scope)

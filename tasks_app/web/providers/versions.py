@@ -65,6 +65,8 @@ def roll_back(request: HttpRequest, actor: Actor, name: str, number: int) -> Htt
         with shown_on(form):
             saved = saving.roll_back(actor, provider, number, secret=secret, based_on=based_on)
             messages.success(request, f"Version {saved.version} has the definition of version {number}.")
+            if saved.recovery.summary:
+                messages.success(request, saved.recovery.summary)
             return HttpResponseClientRedirect(reverse("provider_versions", args=[provider.name]))
     tried = trials(definition, following_new_words(definition, samples_of(provider)))
     context: dict[str, Any] = frame(actor, provider) | {
