@@ -83,10 +83,10 @@ def replies(task: Task, order: Order, again: Again, spots: dict[int, Spot], now:
     for code, name in LANGUAGES.items():
         with translation.override(code):
             outlook = _in_line(subject, spots.get(subject.pk)) if subject.queued_at else _checks(subject, now)
-            situation = [*_situation(task, subject), *outlook, *_other_tasks(order)]
-            paragraphs = [situation, [gettext(_AGAIN[again])], _counts(order)]
+            situation = [*_situation(task, subject), *outlook]
+            paragraphs = [situation, _other_tasks(order), [gettext(_AGAIN[again])], _counts(order)]
         space = "" if code.startswith("zh") else " "
-        found.append(Reply(code, name, [space.join(sentences) for sentences in paragraphs]))
+        found.append(Reply(code, name, [space.join(sentences) for sentences in paragraphs if sentences]))
     return found
 
 

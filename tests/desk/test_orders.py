@@ -6,7 +6,7 @@ from django.test.utils import CaptureQueriesContext
 
 from tasks_app.models import Task
 from tasks_app.tasks import orders
-from tests.desk.pages import words
+from tests.desk.pages import HTMX, words
 from tests.support.script import fails, says, succeeds
 
 
@@ -50,6 +50,14 @@ def test_two_accepted_tasks_under_one_reference_may_both_be_billed(two_tasks, an
 )
 def test_whether_to_order_a_failed_task_again_depends_on_the_others(two_tasks, answer, second, advice):
     assert advice in answer(two_tasks(fails(), second)[0])["en"]
+
+
+@pytest.mark.parametrize(("second", "warned"), [(says("running"), True), (succeeds(), True), (fails(), False)])
+def test_an_operator_is_warned_before_running_again_what_another_task_does(two_tasks, person, second, warned):
+    first, _ = two_tasks(fails(), second)
+    for path in ("", "retry/", "resubmit/"):
+        shown = words(person("operator").get(f"/tasks/{first}/{path}", headers=HTMX))
+        assert ("may be paid for twice" in shown) == warned
 
 
 def test_a_hand_over_of_any_task_holds_the_order(two_tasks, person, answer):

@@ -1,9 +1,13 @@
 """Template tags of the task's page."""
 
+from typing import Any
+
 from django import template
 from django.forms.utils import flatatt
 from django.urls import reverse
 from django.utils.html import format_html
+
+from tasks_app.tasks.orders import order_of
 
 register = template.Library()
 
@@ -34,3 +38,9 @@ def region(context: template.Context, content: str, name: str, classes: str = ""
 def in_dialog(url: str) -> str:
     """The attributes of a link or button that opens this address over the page."""
     return format_html('hx-get="{}" hx-target="#task-dialog"', url)
+
+
+@register.inclusion_tag("task/done_elsewhere.html", takes_context=True)
+def done_elsewhere(context: template.Context) -> dict[str, Any]:
+    """Warns, before a task is run again, that another task of its order is doing or has done the work."""
+    return {"order": context.get("order") or order_of(context["task"])}
