@@ -51,7 +51,8 @@ class NewTask(Strict):
 class ActionBody(Strict):
     reason: str | None = None
     input: Any = Field(None, description="For resubmit; without it, the task's own.")
-    provider_task_id: Text = Field(None, description="For attach.")
+    provider_task_id: Text = Field(None, description="For attach. For detach, refuse unless this is the task's id.")
+    reused: bool | None = Field(None, description="For attach: the provider has handed out an older task's id again.")
     seconds: float | None = Field(None, description="For extend; without it, the profile's deadline.")
     attempt: int | None = Field(None, description="Refuse if the task is no longer on this attempt.")
 
@@ -90,7 +91,7 @@ class PollObject(BaseModel):
     outcome: str
     error: str | None
     body: Any
-    body_dropped: bool = Field(description="It had a body, which retention or an erasure has removed.")
+    body_dropped: bool = Field(description="It had a body, which retention, an erasure or a detach has removed.")
 
 
 class DecisionObject(BaseModel):
@@ -191,6 +192,7 @@ _add_action(Action.RETRY, "Run a failed task again, with the same request")
 _add_action(Action.RESUBMIT, "Start a new, linked task")
 _add_action(Action.CANCEL, "Ask the provider to cancel")
 _add_action(Action.ATTACH, "Give an uncertain submit its id")
+_add_action(Action.DETACH, "Undo a wrong attach")
 _add_action(Action.EXTEND, "Extend the deadline, and watch closely again")
 _add_action(Action.ABANDON, "End a task on an admin's word")
 _add_action(Action.PRIORITIZE, "Move a waiting task to the front of its provider's queue")

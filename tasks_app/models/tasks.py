@@ -99,6 +99,7 @@ class AttemptProgress(AttemptState):
     success_seen_at = models.DateTimeField(null=True)
     ending_stands_at = models.DateTimeField(null=True)  # an ending that may be stale is believed from then on
     accepted_send = models.BigIntegerField(null=True)  # the number, among the provider's sends, that got the id
+    attached_at = models.DateTimeField(null=True)  # a person gave it its id
     id_reused_at = models.DateTimeField(null=True)  # the provider gave its id to another request
 
     retry_due = models.BooleanField(default=False)  # the attempt has failed, and the task is pending its retry

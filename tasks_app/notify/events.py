@@ -15,7 +15,7 @@ from tasks_app.rules.statuses import Status
 from tasks_app.tasks.positions import Positions
 from tasks_app.tasks.taskobject import TaskObject, task_object, with_payloads
 
-TYPES = [f"task.{name}" for name in ("created", *Status, "flagged", "unflagged", "updated", "resubmitted")]
+TYPES = [f"task.{name}" for name in ("created", *Status, "flagged", "unflagged", "updated", "resubmitted", "detached")]
 
 
 class EventObject(BaseModel):

@@ -30,6 +30,7 @@ class Facts:
     in_queue: bool = False
     seen_unfinished: bool = False  # the newest answered read found its job queued or running
     id_reused: bool = False  # the provider has given its id to another task, so it is never called again
+    attached: bool = False  # its id came from a person
     archived: bool = False
     erased: bool = False
 
@@ -96,6 +97,8 @@ def doubt(action: Action, facts: Facts, *, input_changed: bool) -> Doubt | None:
     """Gives the gravest doubt about an allowed action, if there is one. Ask again after the fresh read."""
     if action is Action.ABANDON:
         return Doubt("abandoning", "Say why this task is abandoned.")
+    if action is Action.DETACH:
+        return Doubt("detaching", "Say why this is not the task's job.")
     if action is not Action.RESUBMIT:
         return None
     if facts.status is Status.ABANDONED and facts.seen_unfinished and not facts.id_reused:
@@ -209,6 +212,12 @@ def _attach(facts: Facts) -> Refused | None:
     return Refused("not_uncertain", "An id is attached only when the submit is uncertain.")
 
 
+def _detach(facts: Facts) -> Refused | None:
+    if facts.attached:
+        return None
+    return Refused("not_attached", "Only an id that a person attached to the present attempt is detached.")
+
+
 def _extend(facts: Facts) -> Refused | None:
     if facts.status in TERMINAL:
         return _ended(facts)
@@ -231,6 +240,7 @@ _RULES: dict[Action, Callable[[Facts], Refused | None]] = {
     Action.RESUBMIT: _resubmit,
     Action.CANCEL: _cancel,
     Action.ATTACH: _attach,
+    Action.DETACH: _detach,
     Action.EXTEND: _extend,
     Action.ABANDON: _abandon,
     Action.PRIORITIZE: _prioritize,

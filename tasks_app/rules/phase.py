@@ -21,7 +21,7 @@ READ_FIRST = (Phase.FETCHING, Phase.WATCHING, Phase.AWAITING_RETRY)
 
 _ACCEPTED_OR_ENDED = {Phase.WATCHING, Phase.AWAITING_RETRY, Phase.FOLLOWING_UP, Phase.DONE}
 _AFTER_A_READ = _ACCEPTED_OR_ENDED | {Phase.FETCHING}
-_NEXT_ATTEMPT = {Phase.WAITING, Phase.IN_DOUBT}  # in doubt only after a restore
+_NEXT_ATTEMPT = {Phase.WAITING, Phase.IN_DOUBT}  # in doubt only after a restore or a detach
 
 # A person can have any task with an id read, and a read can contradict any ending but success.
 MOVES: dict[Phase, set[Phase]] = {
@@ -32,5 +32,5 @@ MOVES: dict[Phase, set[Phase]] = {
     Phase.FETCHING: _AFTER_A_READ | _NEXT_ATTEMPT,
     Phase.AWAITING_RETRY: _AFTER_A_READ | _NEXT_ATTEMPT,
     Phase.FOLLOWING_UP: _AFTER_A_READ | _NEXT_ATTEMPT,
-    Phase.DONE: _AFTER_A_READ | {Phase.WAITING},
+    Phase.DONE: _AFTER_A_READ | _NEXT_ATTEMPT,
 }

@@ -22,6 +22,7 @@ class Action(StrEnum):
     RESUBMIT = auto()
     CANCEL = auto()
     ATTACH = auto()
+    DETACH = auto()
     EXTEND = auto()
     ABANDON = auto()
     PRIORITIZE = auto()  # to the front of the queue

@@ -70,6 +70,7 @@ class Cause(StrEnum):
     OUTAGE_CHECK = "probe"  # of a provider that we are backing off from
     RECHECK = auto()
     GATE = auto()  # the fresh read before an action
+    LOOK = auto()  # at a job whose id a person may attach, and which may be another task's
     AUTO_RETRY = auto()  # the fresh read before an automatic retry
 
 

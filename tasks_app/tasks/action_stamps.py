@@ -7,7 +7,10 @@ from tasks_app.tasks.describe import facts_of
 
 
 def stamp_for(action: Action, task: Task) -> str:
-    """Sums up what the action's dialog says of the task. It is "" where the attempt and the gate say it all."""
+    """Sums up what the action's dialog says of the task. It is "" where the attempt and the gate say it all.
+
+    Attach's stamp is of the job that was shown, and comes from `claims`.
+    """
     match action:
         case Action.RETRY:  # whether it is billed
             return stamp_of(facts_of(task, clock.now()).retries_in_place)
@@ -17,14 +20,16 @@ def stamp_for(action: Action, task: Task) -> str:
             return stamp_of(task.deadline_at)
         case Action.ABANDON:  # whether paid work may go on
             return stamp_of(task.provider_task_id, task.may_be_accepted or task.sending)
+        case Action.DETACH:
+            return stamp_of(task.provider_task_id)
         case _:
             return ""
 
 
-def refusal_if_changed(shown: str | None, current: str) -> ChangedMeanwhile | None:
+def refusal_if_changed(shown: str | None, current: str, what: str = "The task") -> ChangedMeanwhile | None:
     """Gives the refusal rather than raising it, so that it is recorded like any other."""
     try:
-        require_unchanged(shown, current, "The task")
+        require_unchanged(shown, current, what)
     except ChangedMeanwhile as refused:
         return refused
     return None

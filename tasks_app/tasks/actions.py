@@ -15,14 +15,16 @@ from tasks_app.common.limits import MAX_REASON_LENGTH
 from tasks_app.common.text import typed, typed_id
 from tasks_app.models import Task, clock
 from tasks_app.providers.account import account_of
+from tasks_app.providers.replies import ParsedReply
 from tasks_app.rules import gate
 from tasks_app.rules.profile import LONGEST_SPAN
 from tasks_app.rules.roles import LEAST_ROLE, Action, Actor, too_low
 from tasks_app.rules.statuses import ANSWERS, IN_PROGRESS, CallKind, Cause, Outcome
-from tasks_app.tasks import attempt_keys, attempts, create, evidence, manual, read, submit
+from tasks_app.tasks import attaching, attempt_keys, attempts, create, evidence, manual, read
 from tasks_app.tasks.action_stamps import refusal_if_changed, stamp_for
 from tasks_app.tasks.call_slots import call_slot
 from tasks_app.tasks.calls import CallResult, PlannedCall, perform_now
+from tasks_app.tasks.claims import Claims
 from tasks_app.tasks.create import Input
 from tasks_app.tasks.describe import facts_of
 from tasks_app.tasks.transaction import TaskTransaction, locked
@@ -37,7 +39,8 @@ class ActionRequest:
     action: Action
     reason: str = ""
     input: Any = None  # resubmit; None keeps the task's own
-    provider_task_id: str = ""  # attach
+    provider_task_id: str = ""  # attach; for detach, the id that is meant
+    reused: bool = False  # attach: the provider has handed the id out again, after an older task had it
     seconds: float | None = None  # extend; None means the profile's deadline
     attempt: int | None = None  # the attempt that the person was looking at, so that a stale click does nothing
     stamp: str | None = None  # of what a form showed; see `action_stamps`
@@ -72,17 +75,37 @@ class FreshRead:
             read.record_read(tx, task, evidence.count_call(tx, task, result))
 
 
+@dataclass(frozen=True)
+class FoundJob:
+    """A job as the provider has it now, for a person to judge before its id is attached."""
+
+    claims: Claims
+    replies: list[ParsedReply]  # to the read, and to the fetch if there was one
+
+
 def act(actor: Actor, task: Task, request: ActionRequest) -> ActionResult:
     """Carries the action out, or records the refusal and raises it. Call it outside any transaction."""
+    outcome = _ACTIONS[request.action](_begin(actor, task, request))
+    if isinstance(outcome, Refused):
+        raise outcome
+    return outcome
+
+
+def look_at_job(actor: Actor, task: Task, request: ActionRequest) -> FoundJob:
+    """Reads the id of a request to attach. The call and any refusal are recorded, but nothing of the job is kept."""
+    outcome = _begin(actor, task, request).look()
+    if isinstance(outcome, Refused):
+        raise outcome
+    return outcome
+
+
+def _begin(actor: Actor, task: Task, request: ActionRequest) -> "_ActionRun":
     if not actor.may(request.action):
         raise too_low(LEAST_ROLE[request.action])
     current = Task.objects.visible_to(actor).with_context().filter(pk=task.pk).first()
     if current is None:
         raise NotFound("There is no such task.")
-    outcome = _ACTIONS[request.action](_ActionRun(actor, current, request))
-    if isinstance(outcome, Refused):
-        raise outcome
-    return outcome
+    return _ActionRun(actor, current, request)
 
 
 def act_within(tx: TaskTransaction, actor: Actor, task: Task, request: ActionRequest) -> ActionResult | Refused:
@@ -155,19 +178,41 @@ class _ActionRun:
             self._decide(tx, task, None, "The provider is asked to cancel.")
         return self._ask_to_cancel(task)
 
-    def attach(self) -> ActionResult | Refused:
-        if not (candidate := typed_id(self.request.provider_task_id)):
-            raise Invalid({"provider_task_id": "is required"})
-        self.account.definition.check_typed_id(candidate)
-        worth_reading = not (gate.refusal(Action.ATTACH, self.facts) or _taken(self.seen, candidate))
-        fresh = self._read_afresh(Cause.GATE, candidate) if worth_reading else FreshRead()
+    def look(self) -> FoundJob | Refused:
+        candidate, fresh = self._read_candidate(Cause.LOOK, reused=True)
         with self._lock() as (tx, task):
-            refused = self._gate_refusal(tx, task) or _taken(task, candidate) or _not_there(fresh)
-            self._decide(tx, task, refused, f"Attached {candidate}.")
+            for result in fresh.results:
+                evidence.store_observation(tx, task, evidence.count_call(tx, task, result))
+            claims = Claims.on(task, candidate)
+            if refused := self._cannot_attach(tx, claims, fresh, reused=True):
+                return self._refuse(tx, task, refused)
+        return FoundJob(claims, [result.parsed for result in fresh.results])
+
+    def attach(self) -> ActionResult | Refused:
+        candidate, fresh = self._read_candidate(Cause.GATE, reused=self.request.reused)
+        with self._lock() as (tx, task):
+            claims = Claims.on(task, candidate)
+            refused = self._cannot_attach(tx, claims, fresh, reused=self.request.reused)
+            refused = refused or refusal_if_changed(self.request.stamp, claims.stamp, "Who else has that id")
+            if not refused and claims.older and not self.reason:
+                refused = Refused("reason_required", "Say how you know that the provider handed this id out again.")
+            again = ", as an id that was handed out again" if claims.older else ""
+            self._decide(tx, task, refused, f"Attached {candidate}{again}.")
             if not refused:
-                submit.accept(tx, task, candidate, {}, tx.now)
-                tx.announce(task)
+                attaching.attach(tx, task, candidate)
             fresh.record(tx, task)
+        return refused or ActionResult(task)
+
+    def detach(self) -> ActionResult | Refused:
+        meant = typed_id(self.request.provider_task_id)
+        with self._lock() as (tx, task):
+            refused = self._pass_gate(tx, task, FreshRead())
+            if not refused and meant not in ("", task.provider_task_id):
+                refused = _has_another_id()
+            refused = refused or self._unexplained(tx, task, FreshRead())
+            self._decide(tx, task, refused, f"Detached {task.provider_task_id}.")
+            if not refused:
+                attaching.detach(tx, task)
         return refused or ActionResult(task)
 
     def extend(self) -> ActionResult | Refused:
@@ -229,9 +274,24 @@ class _ActionRun:
     def _gate_refusal(self, tx: TaskTransaction, task: Task) -> Refused | None:
         if refused := gate.refusal(self.request.action, facts_of(task, tx.now)):
             return refused
-        has_moved_on = self.seen.attempt != task.attempt
         was_shown_another = self.request.attempt and self.request.attempt != task.attempt
-        return _superseded(task) if has_moved_on or was_shown_another else None
+        return _superseded(task) if was_shown_another else _moved_on(self.seen, task)
+
+    def _read_candidate(self, cause: Cause, *, reused: bool) -> tuple[str, FreshRead]:
+        """Checks the id that is to be attached, and reads it unless no reply could let it through."""
+        if not (candidate := typed_id(self.request.provider_task_id)):
+            raise Invalid({"provider_task_id": "is required"})
+        self.account.definition.check_typed_id(candidate)
+        if gate.refusal(Action.ATTACH, self.facts) or Claims.on(self.seen, candidate).refusal(reused=reused):
+            return candidate, FreshRead(held_back="the task changed in the meantime")  # said only if it has
+        return candidate, self._read_afresh(cause, candidate)
+
+    def _cannot_attach(self, tx: TaskTransaction, claims: Claims, fresh: FreshRead, *, reused: bool) -> Refused | None:
+        return (
+            self._gate_refusal(tx, claims.task)
+            or claims.refusal(reused=reused, fresh=fresh.outcome)
+            or _not_there(fresh)
+        )
 
     def _decide(
         self,
@@ -272,8 +332,11 @@ class _ActionRun:
         # A Retry-After on a good reply is advice on polling; after a failed read it is a request to stay away.
         not_before = self.seen.quiet_until if self.seen.failed_reads else None
         with call_slot(self.account, call.timeout, not_before, background=self.actor.in_background):
-            if Task.objects.filter(pk=self.seen.pk, id_reused_at__isnull=False).exists():  # while it waited
+            current = Task.objects.filter(pk=self.seen.pk).first() or self.seen  # it may have waited for seconds
+            if current.id_reused_at:
                 raise gate.id_reused()
+            if current.attempt == self.seen.attempt and _moved_on(self.seen, current):
+                raise Refused("held_back", "its id was detached in the meantime")
             return perform_now(call)
 
     def _ask_to_cancel(self, seen: Task) -> ActionResult | Refused:
@@ -286,8 +349,8 @@ class _ActionRun:
             if result:
                 evidence.store_observation(tx, task, evidence.count_call(tx, task, result))
                 manual.heed_retry_after(task, result.retry_after)
-            if task.attempt != seen.attempt:
-                return self._refuse(tx, task, _superseded(task))
+            if refused := _moved_on(seen, task):
+                return self._refuse(tx, task, refused)
             if task.retry_due:  # it failed while the call was in flight, so the retry is all that is left to cancel
                 manual.cancel_unsent(tx, task)
                 return ActionResult(task)
@@ -320,12 +383,15 @@ def _superseded(task: Task) -> Refused:
     return Refused("superseded", f"The task has moved on to attempt {task.attempt}. Look at it again first.")
 
 
-def _taken(task: Task, candidate: str) -> Refused | None:
-    """Refuses an id that any attempt has. An earlier one's failure would be read as this one's, and paid for again."""
-    holder = Task.objects.holding(task.provider_id, candidate).first()
-    if holder is None or candidate == task.retries_id:
-        return None
-    return Refused("id_taken", f"That id belongs to {'an earlier attempt' if holder == task else holder.uid}.")
+def _has_another_id() -> Refused:
+    return Refused("superseded", "The task no longer has that id. Look at it again first.")
+
+
+def _moved_on(seen: Task, task: Task) -> Refused | None:
+    """Refuses if the task is no longer on the attempt, or the job, that it was on when the action began."""
+    if task.attempt != seen.attempt:
+        return _superseded(task)
+    return _has_another_id() if seen.provider_task_id not in ("", task.provider_task_id) else None
 
 
 def _not_there(fresh: FreshRead) -> Refused | None:
@@ -341,6 +407,7 @@ _ACTIONS: dict[Action, Callable[[_ActionRun], ActionResult | Refused]] = {
     Action.RESUBMIT: _ActionRun.resubmit,
     Action.CANCEL: _ActionRun.cancel,
     Action.ATTACH: _ActionRun.attach,
+    Action.DETACH: _ActionRun.detach,
     Action.EXTEND: _ActionRun.extend,
     Action.ABANDON: _ActionRun.abandon,
     Action.PRIORITIZE: _ActionRun.prioritize,

@@ -19,7 +19,7 @@ from tasks_app.tasks.action_stamps import stamp_for
 
 State = BulkItem.State
 
-ACTIONS = tuple(action for action in Action if action is not Action.ATTACH)
+ACTIONS = tuple(action for action in Action if action not in (Action.ATTACH, Action.DETACH))
 MAX_TASKS = 50_000
 PREVIEW_LASTS = timedelta(hours=1)
 _BATCH = 1000

@@ -48,6 +48,7 @@ def facts_of(task: Task, now: datetime) -> gate.Facts:
         in_queue=task.queued_at is not None,
         seen_unfinished=task.heard_at is not None and task.unfinished_at == task.heard_at,
         id_reused=task.id_reused_at is not None,
+        attached=task.attached_at is not None,
         archived=task.provider.archived_at is not None,
         erased=task.erased_at is not None,
     )

@@ -37,7 +37,8 @@ def count_call(tx: TaskTransaction, task: Task, result: CallResult) -> Observati
 def store_observation(tx: TaskTransaction, task: Task, observation: Observation) -> Payload | None:
     """Adds a row to the task's timeline, and returns the stored reply."""
     call, parsed = observation.call, observation.parsed
-    body = _body(task, parsed, whole=call.kind not in POLL_KINDS or parsed.outcome in _KEPT_WHOLE)
+    whole = call.kind not in POLL_KINDS or parsed.outcome in _KEPT_WHOLE
+    body = None if _is_of_another_job(task, observation) else _body(task, parsed, whole=whole)
     if body and body.id != task.last_body_id:
         tx.add(body)
         task.last_body_id = body.id
@@ -87,10 +88,19 @@ def judge_unknown_word_again(account: Account, task: Task, body: Payload | None)
     return judge_again(account.definition, task.raw_status or "", reply, account.scope(task)), body
 
 
+def _is_of_another_job(task: Task, observation: Observation) -> bool:
+    """Whether the reply may be another customer's, which this task's caller must not see."""
+    if task.id_reused_at or observation.call.cause is Cause.LOOK:
+        return True
+    subject = observation.subject
+    if observation.call.costs_money or subject.attempt != task.attempt:
+        return False
+    return subject.provider_task_id != task.provider_task_id  # it was never attached, or has been detached since
+
+
 def _body(task: Task, parsed: ParsedReply, *, whole: bool) -> Payload | None:
-    is_anothers = task.id_reused_at is not None  # the call was in flight when its id went to another task
     text = parsed.reply.text if parsed.reply else ""
-    if task.erased_at or is_anothers or not text:
+    if task.erased_at or not text:
         return None
     if whole or len(text) <= ROUTINE_BODY_CHARACTERS:
         return Payload.of(task.id, Payload.Form.REPLY, storable(text), private=True)

@@ -6,6 +6,7 @@ from django.db.models import Q
 
 from tasks_app.common.jsontext import same
 from tasks_app.models import Call, Payload, Task
+from tasks_app.providers.account import definition_of
 from tasks_app.rules.statuses import POLL_KINDS, Flag, Status
 from tasks_app.tasks import timers
 from tasks_app.tasks.calls import Observation
@@ -18,7 +19,7 @@ def settle_id(tx: TaskTransaction, task: Task, observation: Observation) -> None
     if task.provider_task_id == task.retries_id:
         return
     for other in _others_with_its_id(tx, task):
-        if _are_one_job(tx, task, other):
+        if are_one_job(task, other):
             continue
         if (other.accepted_send or 0) > observation.call.send:  # this answer came late
             _give_up_id(tx, task)
@@ -27,25 +28,64 @@ def settle_id(tx: TaskTransaction, task: Task, observation: Observation) -> None
             _give_up_id(tx, other)
 
 
+def settle_attached_id(tx: TaskTransaction, task: Task) -> None:
+    """Does the same for an id that a person has attached, once `claims` has found no newer owner."""
+    if task.provider_task_id == task.retries_id:
+        return
+    for other in _others_with_its_id(tx, task):
+        if not are_one_job(task, other):
+            _withdraw_what_was_read_since(tx, other, task.first_sent_at or tx.now)
+            _give_up_id(tx, other)
+
+
+def give_back_attached_id(tx: TaskTransaction, task: Task) -> None:
+    """Has the tasks that lost their id to this task's attach read under it again. Call it before the detach."""
+    if task.id_reused_at:  # a third task has it by now
+        return
+    holders = Task.objects.holding(task.provider_id, task.provider_task_id)
+    for other in tx.load(holders.filter(id_reused_at=task.attached_at)):
+        other.id_reused_at = None
+        if other.provider_task_id and not other.erased_at:
+            _watch_again(tx, other)
+        tx.announce(other)
+
+
+def _watch_again(tx: TaskTransaction, task: Task) -> None:
+    if task.status == Status.ABANDONED:
+        timers.follow_up_only(task, tx.now)
+        timers.set_due(task, tx.now)
+    elif not task.attempt_has_ended:
+        task.set_flag(Flag.NOT_FOUND, False)
+        task.alarm_at = task.deadline_at
+        timers.watch_closely(task, tx.now, task.profile.deadline)
+        timers.set_due(task, tx.now)
+
+
+def uses(task: Task, provider_task_id: str) -> bool:
+    """Whether the task's present attempt is read, or is to be retried, under this id."""
+    return provider_task_id == (task.provider_task_id or task.retries_id) and not task.id_reused_at
+
+
+def has_ended_since(task: Task, moment: datetime) -> bool:
+    """Whether the task has an ending from a read that was made after this moment."""
+    was_read_since = task.heard_at and task.heard_at > moment
+    return bool(was_read_since and task.ended_at and task.ended_at > moment and task.status != Status.ABANDONED)
+
+
 def _others_with_its_id(tx: TaskTransaction, task: Task) -> list[Task]:
     """Finds them among the stored tasks, and among those whose attempts this transaction has yet to write."""
     job = task.provider_task_id
     stored = Task.objects.holding(task.provider_id, job).filter(Q(provider_task_id=job) | Q(retries_id=job))
     tx.load(stored)
     return [
-        other
-        for other in tx.tasks
-        if other is not task
-        and other.provider_id == task.provider_id
-        and job == (other.provider_task_id or other.retries_id)
-        and not other.id_reused_at
+        other for other in tx.tasks if other is not task and other.provider_id == task.provider_id and uses(other, job)
     ]
 
 
-def _are_one_job(tx: TaskTransaction, task: Task, other: Task) -> bool:
+def are_one_job(task: Task, other: Task) -> bool:
     if other.input_id is None:  # it is only watched: the same job if it was named after this was sent
         return task.first_sent_at is not None and other.created_at >= task.first_sent_at
-    definition = tx.account_of(task).definition
+    definition = definition_of(task.provider)
     if definition.workload_key(task.workload) != definition.workload_key(other.workload):
         return False
     inputs = [payload.value for payload in Payload.objects.filter(Q(pk=task.input_id) | Q(pk=other.input_id))]
@@ -61,7 +101,7 @@ def _withdraw_what_was_read_since(tx: TaskTransaction, task: Task, sent_at: date
     earlier = reads.filter(sent_at__lte=sent_at).exclude(body_id=None).values("body_id")
     Payload.objects.filter(pk__in=bodies).exclude(pk__in=earlier).delete()
     task.last_body_id = None
-    if task.ended_at and task.ended_at > sent_at and task.status != Status.ABANDONED:
+    if has_ended_since(task, sent_at):
         Payload.objects.filter(Q(pk=task.result_id) | Q(pk=task.error_id)).delete()
         task.result_id = None
         task.clear_error()

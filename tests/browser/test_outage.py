@@ -120,6 +120,7 @@ def test_uncertain_submits_are_settled_from_their_queue(stage, visit):
     assert_accessible(page)
     first.get_by_label("The provider's id").fill("job-1")
     page.keyboard.press("Enter")
+    first.get_by_role("button", name="Attach this job").click()
     expect(first).to_have_count(0)
     expect(page.locator("#messages")).to_contain_text("Attached. The task is succeeded.")
 

@@ -84,7 +84,10 @@ def test_attach_extend_cancel_and_abandon(stage, visit):
     expect(page.locator("#task-outcome")).to_contain_text("Find the job at the provider")
     page.locator("#do-attach").click()
     page.get_by_role("textbox", name="The provider's id").fill("job-1")
-    confirm(page, "Attach")
+    confirm(page, "Show the job")
+    expect(page.locator("#action")).to_contain_text("What the provider has")
+    assert_accessible(page)
+    confirm(page, "Attach this job")
     expect(status(page)).to_have_text("Running")
 
     deadline = stage.get(task)["deadline_at"]

@@ -88,13 +88,44 @@ def test_an_input_left_alone_is_resubmitted_unchanged(world, person, press, prom
     assert world.script.submits[1].content == world.script.submits[0].content
 
 
-def test_attach_keeps_a_wrong_id_in_the_form_and_takes_the_right_one(world, press):
+@pytest.fixture
+def lost(world):
+    """A task whose submit is uncertain, and whose job is job-1."""
     task = world.play(succeeds())
     world.script.on("POST /jobs", HANG_UP)
     world.run(2)
-    refused = press(task, "attach", provider_task_id="job-9")
+    return task
+
+
+def test_attach_shows_the_job_and_takes_only_the_one_that_was_shown(world, person, press, lost):
+    refused = press(lost, "attach", provider_task_id="job-9")
     assert 'value="job-9"' in refused.text and "does not know that id" in words(refused)
-    assert "Attached. The task is succeeded." in words(press(task, "attach", provider_task_id=" job-1 "))
+    world.script.job(2, says("running", prompt="a green frog"))
+    shown = press(lost, "attach", provider_task_id=" job-2 ")
+    assert "a green frog" in words(shown) and "a red kite" in words(shown)
+    assert world.state(lost) == "pending submit_uncertain" and "frog" not in str(world.rows(lost, "polls"))
+
+    client, url = person("operator"), f"/tasks/{lost}/attach/"
+    swapped = client.post(url, hidden_fields(shown) | {"provider_task_id": "job-1", "reason": "seen"}, headers=HTMX)
+    assert (swapped.status_code, world.state(lost), "seen" in words(swapped)) == (409, "pending submit_uncertain", True)
+    assert "Attached. The task is succeeded." in words(client.post(url, hidden_fields(swapped), headers=HTMX))
+
+
+def test_attach_says_what_becomes_of_a_watcher_that_came_after_the_job_was_shown(world, person, press, lost):
+    shown = press(lost, "attach", provider_task_id="job-1")
+    watcher = world.watch("job-1")
+    again = person("operator").post(f"/tasks/{lost}/attach/", hidden_fields(shown), headers=HTMX)
+    assert again.status_code == 409 and watcher in words(again) and "both tasks get the result" in words(again)
+
+
+def test_a_stale_detach_leaves_the_id_that_a_colleague_has_put_right(world, person, press, lost):
+    world.script.job(2, says("running"))
+    world.act(lost, "attach", provider_task_id="job-2")
+    client, url = person("operator"), f"/tasks/{lost}/detach/"
+    stale = hidden_fields(client.get(url, headers=HTMX)) | {"reason": "not theirs"}
+    assert "uncertain again" in words(press(lost, "detach", "admin", reason="a frog"))
+    world.act(lost, "attach", provider_task_id="job-1")
+    assert (client.post(url, stale, headers=HTMX).status_code, world.state(lost)) == (409, "succeeded")
 
 
 def test_a_reason_for_another_doubt_does_not_start_a_second_job_beside_a_running_one(world, person):
@@ -157,6 +188,19 @@ def test_abandoning_leads_on_to_a_resubmit_and_to_the_other_uncertain_submits(wo
     world.run(2)
     said = press(task, "abandon", "admin", reason="not there").text
     assert f'href="/tasks/{task}/resubmit/?attempt=1"' in said and 'href="/tasks/uncertain/"' in said
+
+
+@pytest.mark.parametrize(
+    ("answer", "abandons", "advised", "action"),
+    [(fails(), False, "cannot be retried", "resubmit"), (says("running"), True, "still running", "recheck")],
+)
+def test_the_advice_follows_the_gate(world, person, answer, abandons, advised, action):
+    task = world.play(answer, profile={"max_attempts": 1})
+    world.run(2)
+    if abandons:
+        world.act(task, "abandon", reason="stuck")
+    advice = person("operator").get(f"/tasks/{task}/").context["advice"]
+    assert (advised in advice.diagnosis, advice.action) == (True, action)
 
 
 def test_watching_resumes_for_the_time_given(world, person, press):

@@ -291,8 +291,8 @@ def test_resubmitting_an_abandoned_task_goes_by_the_fresh_read(world, fresh, wit
     [
         ("support", "recheck"),
         ("client", "recheck retry resubmit cancel"),
-        ("operator", "recheck retry resubmit cancel attach extend prioritize"),
-        ("admin", "recheck retry resubmit cancel attach extend abandon prioritize"),
+        ("operator", "recheck retry resubmit cancel attach detach extend prioritize"),
+        ("admin", "recheck retry resubmit cancel attach detach extend abandon prioritize"),
     ],
 )
 def test_each_action_has_its_least_role(world, role, may):

@@ -10,6 +10,7 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, ru
 
 from tasks_app.models import Call, Decision, Task
 from tasks_app.rules import schedule
+from tasks_app.rules.statuses import Flag
 from tasks_app.tasks.calls import perform_now
 from tests.support.caller import DEFINITION, KEYED_SUBMIT
 from tests.support.script import GONE, HANG_UP, Answer, Script, fails, says, succeeds
@@ -76,6 +77,7 @@ class HonestProvider(Script):
     def __init__(self, honours_keys):
         super().__init__()
         self.honours_keys, self.jobs, self.faults, self.next_truth = honours_keys, {}, [], "transient"
+        self.strangers = {}  # jobs of the same account that are no task's
 
     def answer(self, request):
         self.seen.append(request)
@@ -96,7 +98,7 @@ class HonestProvider(Script):
         return Answer(202, {"id": job.id})
 
     def _about_a_job(self, request, fault):
-        job = self.jobs[request.route.split("/")[2]]
+        job = (self.jobs | self.strangers)[request.route.split("/")[2]]
         if request.route.endswith("/cancel"):
             job.truth = "cancelled" if job.truth in UNFINISHED else job.truth
             return Answer(200)
@@ -170,6 +172,10 @@ def machine_in(world):
         @rule(pick=picks, action=st.sampled_from(ACTIONS))
         def click(self, pick, action):
             task = Task.objects.order_by("pk")[pick % Task.objects.count()]
+            if task.provider_task_id.startswith("stranger") or (task.attached_at and action == "attach"):
+                if task.status != "abandoned" and not task.resubmitted_as_id:
+                    self._detach(task)
+                return
             jobs = [job for job in self.provider.jobs.values() if job.key == task.key]
             body = {"reason": "checked", "provider_task_id": jobs[0].id if jobs else "job-0"}
             if action == "attach" and not jobs:
@@ -182,9 +188,30 @@ def machine_in(world):
                 assert len(self.provider.seen) > calls or not task.provider_task_id, "rule 6: the gate looks first"
                 assert all(job.truth not in (*UNFINISHED, "succeeded", "empty") for job in jobs), "rule 5"
 
+        @rule(pick=picks)
+        def a_strangers_job_is_attached(self, pick):
+            if tasks := list(Task.objects.flagged(Flag.SUBMIT_UNCERTAIN)):
+                task, truth = tasks[pick % len(tasks)], list(TRUTHS)[pick % len(TRUTHS)]
+                if truth != "transient":  # its automatic retry would end the attempt, and with it the mistake
+                    name = f"stranger-{len(self.provider.strangers)}"
+                    self.provider.strangers[name] = Job(name, "", b"", 0, truth)
+                    world.api("POST", f"/tasks/{task.uid}/attach", {"provider_task_id": name})
+
+        @rule()
+        def mistakes_are_undone(self):
+            for task in Task.objects.filter(provider_task_id__startswith="stranger"):
+                self._detach(task)
+
+        def _detach(self, task):
+            shown = world.act(task.uid, "detach", reason="not ours")
+            assert (shown["flags"], shown["result"], shown["error"]) == (["submit_uncertain"], None, None)
+            self.succeeded.discard(task.pk)
+            self.deadlines.pop(task.key, None)
+
         @rule()
         def everything_comes_to_rest(self):
             self.provider.faults = []
+            self.mistakes_are_undone()
             world.run(700)
             assert not Task.objects.exclude(due_at=None, alarm_at=None).exists(), "rule 3: every loop is bounded"
             assert not Task.objects.waiting().exists(), "rule 8: the queue empties"
@@ -203,6 +230,11 @@ def machine_in(world):
 
         def _check(self, task, jobs):
             allowed = list(task.decisions.filter(allowed=True).values_list("action", flat=True))
+            if task.provider_task_id in self.provider.strangers:
+                jobs = [self.provider.strangers[task.provider_task_id]]
+            elif not task.provider_task_id and task.attempt == 1:
+                assert not task.result_id, "a detached job leaves nothing"
+                assert not task.payloads.filter(text__contains='"succeeded"').exists(), "nor does its late read"
             if task.status == "abandoned":
                 assert "abandon" in allowed
             elif task.terminal and jobs:

@@ -1,5 +1,6 @@
 import pytest
 
+from tests.desk.pages import hidden_fields
 from tests.support.script import Answer, says
 
 
@@ -24,14 +25,20 @@ def test_only_an_id_that_the_provider_knows_is_attached(world, task, person):
     refused = client.post(url, {"provider_task_id": "job-5", "attempt": 1})
     assert (refused.status_code, world.state(task)) == (409, "pending submit_uncertain")
     assert "does not know that id" in refused.text
-    assert client.post(url, {"provider_task_id": " job-1 ", "attempt": 1})["HX-Reswap"] == "delete"
+    shown = client.post(url, {"provider_task_id": " job-1 ", "attempt": 1})
+    assert ("What the provider has" in shown.text, world.state(task)) == (True, "pending submit_uncertain")
+    assert client.post(url, hidden_fields(shown))["HX-Reswap"] == "delete"
     assert world.state(task) == "running"
     assert "No submit is in doubt" in client.get("/tasks/uncertain/").text
 
 
-def test_an_admin_abandons_only_what_is_still_uncertain(world, task, person):
-    url, form = f"/tasks/uncertain/{task}/abandon/", {"reason": "not in their console"}
+@pytest.mark.parametrize(("is_attached_meanwhile", "state"), [(False, "abandoned"), (True, "running")])
+def test_an_admin_abandons_only_what_is_still_uncertain(world, task, person, is_attached_meanwhile, state):
+    url = f"/tasks/uncertain/{task}/abandon/"
+    form = hidden_fields(person("admin").get("/tasks/uncertain/")) | {"reason": "not in their console"}
     assert person("operator").post(url, form).status_code == 403
-    assert person("admin").post(url, form).status_code == 200
-    assert world.state(task) == "abandoned"
-    assert person("admin").post(url, form).status_code == 404
+    if is_attached_meanwhile:
+        world.act(task, "attach", provider_task_id="job-1")
+    assert person("admin").post(url, form).status_code == (409 if is_attached_meanwhile else 200)
+    assert world.state(task) == state
+    assert person("admin").post(url, form).status_code == 409

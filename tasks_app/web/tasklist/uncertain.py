@@ -1,5 +1,7 @@
 """The submits that may or may not have been accepted, with what it takes to find each at its provider."""
 
+from typing import Any
+
 from django.contrib import messages
 from django.db.models import OuterRef, Subquery
 from django.db.models.functions import Left
@@ -9,16 +11,20 @@ from django.utils.html import format_html
 from django.views.decorators.http import require_POST, require_safe
 from django_htmx.http import reswap, retarget
 
-from tasks_app.common.errors import Invalid, NotFound, Refused
+from tasks_app.common.errors import Invalid, Refused
 from tasks_app.common.numbers import whole_number
 from tasks_app.models import Call, Task
 from tasks_app.providers.account import definition_of
 from tasks_app.rules.roles import Action, Actor, Role
 from tasks_app.rules.statuses import CallKind, Flag
 from tasks_app.tasks import actions
+from tasks_app.tasks.action_stamps import stamp_for
 from tasks_app.web.guard import requires
+from tasks_app.web.stamps import stamp_in
 from tasks_app.web.tasklist.paging import page_of
+from tasks_app.web.taskpage import attaching
 from tasks_app.web.taskpage.outcomes import link_to, what_was_done
+from tasks_app.web.taskpage.page import find
 
 EXCERPT = 600  # characters
 
@@ -40,7 +46,7 @@ def queue(request: HttpRequest, actor: Actor) -> HttpResponse:
     page = page_of(uncertain, request.GET, loading)
     context = {
         "page": page,
-        "entries": [(task, definition_of(task.provider)) for task in page.rows],
+        "entries": [(task, definition_of(task.provider), stamp_for(Action.ABANDON, task)) for task in page.rows],
         "total": uncertain.count(),
         "excerpt": EXCERPT,
         "query": QueryDict(),
@@ -51,20 +57,37 @@ def queue(request: HttpRequest, actor: Actor) -> HttpResponse:
 
 @requires(Role.OPERATOR)
 @require_POST
-def settle(request: HttpRequest, actor: Actor, uid: str, action: Action) -> HttpResponse:
-    """Attaches or abandons one submit. Only its entry is answered, so that what is typed into the others stays."""
-    if not (task := Task.objects.flagged(Flag.SUBMIT_UNCERTAIN).filter(uid=uid).first()):
-        raise NotFound("That submit is no longer uncertain. Open the task to see where it stands.")
+def attach(request: HttpRequest, actor: Actor, uid: str) -> HttpResponse:
+    """Shows one submit's job, and attaches it once that is confirmed."""
+    task = find(uid)
+    step = attaching.advance(actor, task, request.POST.dict())
+    if step.attached:
+        return _settled(request, actor, step.attached, Action.ATTACH)
+    faults = [fault for of_a_field in step.form.errors.values() for fault in of_a_field]
+    return _answer(request, {"task": task, "form": step.form, "job": step.job, "faults": faults}, step.http_status)
+
+
+@requires(Role.ADMIN)
+@require_POST
+def abandon(request: HttpRequest, actor: Actor, uid: str) -> HttpResponse:
+    task = find(uid)
     asked = actions.ActionRequest(
-        action,
+        Action.ABANDON,
         reason=request.POST.get("reason", ""),
-        provider_task_id=request.POST.get("provider_task_id", ""),
         attempt=whole_number(request.POST.get("attempt", ""), most_digits=9),
+        stamp=stamp_in(request),
     )
     try:
-        task = actions.act(actor, task, asked).task
+        return _settled(request, actor, actions.act(actor, task, asked).task, Action.ABANDON)
     except (Invalid, Refused) as problem:
-        return render(request, "tasks/uncertain_answer.html", {"problem": problem}, status=problem.http_status)
+        return _answer(request, {"task": task, "faults": [problem.message]}, problem.http_status)
+
+
+def _answer(request: HttpRequest, context: dict[str, Any], status: int = 200) -> HttpResponse:
+    """Answers one entry only, so that what is typed into the others stays."""
+    return render(request, "tasks/uncertain_answer.html", context, status=status)
+
+
+def _settled(request: HttpRequest, actor: Actor, task: Task, action: Action) -> HttpResponse:
     messages.success(request, format_html("{}: {}", link_to(task), what_was_done(action, task, actor)))
-    response = render(request, "tasks/uncertain_answer.html")
-    return reswap(retarget(response, f"#entry-{uid}"), "delete")
+    return reswap(retarget(_answer(request, {}), f"#entry-{task.uid}"), "delete")

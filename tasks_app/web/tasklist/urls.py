@@ -1,6 +1,5 @@
 from django.urls import path
 
-from tasks_app.rules.roles import Action
 from tasks_app.web.tasklist import bulk, exports, listing, new, uncertain
 
 urlpatterns = [
@@ -9,8 +8,8 @@ urlpatterns = [
     path("tasks/export.jsonl", exports.export, {"extension": "jsonl"}, name="export_jsonl"),
     path("tasks/new/", new.new_task, name="new_task"),
     path("tasks/uncertain/", uncertain.queue, name="uncertain"),
-    path("tasks/uncertain/<slug:uid>/attach/", uncertain.settle, {"action": Action.ATTACH}, name="uncertain_attach"),
-    path("tasks/uncertain/<slug:uid>/abandon/", uncertain.settle, {"action": Action.ABANDON}, name="uncertain_abandon"),
+    path("tasks/uncertain/<slug:uid>/attach/", uncertain.attach, name="uncertain_attach"),
+    path("tasks/uncertain/<slug:uid>/abandon/", uncertain.abandon, name="uncertain_abandon"),
     path("tasks/bulk/", bulk.run_list, name="bulk_runs"),
     path("tasks/bulk/preview/", bulk.preview, name="bulk_preview"),
     path("tasks/bulk/<int:number>/", bulk.run_page, name="bulk_run"),

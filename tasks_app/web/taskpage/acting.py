@@ -14,10 +14,12 @@ from tasks_app.rules.roles import LEAST_ROLE, Action, Actor
 from tasks_app.tasks import actions
 from tasks_app.web.guard import View, requires
 from tasks_app.web.problems import add_to_form
+from tasks_app.web.taskpage import attaching
 from tasks_app.web.taskpage.controls import controls
-from tasks_app.web.taskpage.forms import FORMS, ActionForm
+from tasks_app.web.taskpage.forms import FORMS, ActionForm, AttachForm
 from tasks_app.web.taskpage.outcomes import what_was_done, why_it_waits
 from tasks_app.web.taskpage.page import back_to_page, find, number_in, over_page
+from tasks_app.web.taskpage.payloads import for_showing
 from tasks_app.web.ui.values import duration
 
 
@@ -26,6 +28,8 @@ def view_of(action: Action) -> View:
 
     @require_http_methods(["GET", "HEAD", "POST"])
     def confirm_first(request: HttpRequest, actor: Actor, uid: str) -> HttpResponse:
+        if action is Action.ATTACH:
+            return _attach(request, actor, find(uid))
         return _confirm_first(request, actor, find(uid), action)
 
     return requires(LEAST_ROLE[action])(_recheck if action is Action.RECHECK else confirm_first)
@@ -55,6 +59,25 @@ def _recheck(request: HttpRequest, actor: Actor, uid: str) -> HttpResponse:
 def _status_text(task: Task) -> str:
     """The status, with the provider's own word where that differs."""
     return f"{task.status} (“{task.raw_status}”)" if task.raw_status not in (None, task.status) else task.status
+
+
+def _attach(request: HttpRequest, actor: Actor, task: Task) -> HttpResponse:
+    """Asks for the id, shows its job, and attaches that once it is confirmed."""
+    if request.method == "POST":
+        step = attaching.advance(actor, task, request.POST.dict())
+    else:
+        step = attaching.Step(AttachForm(initial={"attempt": number_in(request, "attempt") or task.attempt}))
+    if step.attached:
+        messages.success(request, what_was_done(Action.ATTACH, step.attached, actor))
+        return back_to_page(request, task)
+    task = find(task.uid)
+    context = {
+        "form": step.form,
+        "job": step.job,
+        "control": controls(task, actor)[Action.ATTACH],
+        "request_sent": step.job and for_showing(task, actor, [task.input_id]).get(task.input_id),
+    }
+    return over_page(request, actor, task, "task/actions/attach.html", context, step.http_status)
 
 
 def _confirm_first(request: HttpRequest, actor: Actor, task: Task, action: Action) -> HttpResponse:

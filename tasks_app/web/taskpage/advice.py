@@ -16,6 +16,7 @@ from tasks_app.tasks import describe
 from tasks_app.web.checklist.words import map_word_url
 from tasks_app.web.queue.words import reason_in
 from tasks_app.web.tasklist.links import tasks_url
+from tasks_app.web.ui.labels import action_label
 from tasks_app.web.ui.values import duration
 
 WAIT = "Nothing to do."
@@ -49,7 +50,14 @@ def advise(task: Task, last_error: str, spot: Spot | None) -> Advice:
         return Advice("info", f"Attempt {task.attempt} failed, and an automatic retry is due", diagnosis, WAIT)
     if spot:
         return _to_resend(task, spot) if task.may_be_accepted else _in_line(task, last_error, spot)
-    return _ADVISERS[describe.situation_of(task)](task, last_error)
+    return _within_the_gate(task, _ADVISERS[describe.situation_of(task)](task, last_error))
+
+
+def _within_the_gate(task: Task, advice: Advice) -> Advice:
+    """Replaces a step that the gate would refuse with the reason why."""
+    if advice.action is None or (button := describe.button(task, COMMAND_LINE, advice.action)).allowed:
+        return advice
+    return replace(advice, step=f"{action_label(advice.action)} is not possible. {button.reason}", action=None)
 
 
 def _allowed(task: Task, action: Action) -> bool:
@@ -69,7 +77,9 @@ def _error(task: Task) -> str:
 def _resubmitted(task: Task, successor: Task) -> Advice:
     link = ("Open the new task", reverse("task", args=[successor.uid]))
     if task.status == Status.SUCCEEDED:
-        step = "Use either result." if successor.terminal else "Cancel the new task if this result will do."
+        step = "Use either result." if successor.status == Status.SUCCEEDED else "Use this result."
+        if _allowed(successor, Action.CANCEL):
+            step = "Cancel the new task if this result will do."
         diagnosis = f"It was resubmitted before that was known, and the new task is {successor.status}."
         return Advice("warn", "Succeeded after all", diagnosis, step, link=link)
     diagnosis = f"The work goes on as {successor.uid}, which is {successor.status}."
@@ -200,6 +210,8 @@ def _not_found(task: Task, last_error: str) -> Advice:
     diagnosis = "The id may have expired, or belong to another account or region. The work may still have been done."
     step = "Look for the job in the provider's own console. Resubmit only if it is really gone."
     action = Action.RESUBMIT if _allowed(task, Action.RESUBMIT) else None
+    if action is None:
+        step = "Look for the job in the provider's own console. It cannot be run again from here."
     headline = "The provider does not know this id"
     if task.id_reused_at:
         headline = "The provider gave its id to another task"
@@ -271,8 +283,10 @@ def _failed(task: Task, last_error: str) -> Advice:
         return Advice("bad", headline, _error(task), step, Action.RETRY, for_operators=True)
     if task.error_kind == ErrorKind.PERMANENT:
         return _run_again(task, "bad", headline, _error(task), "Correct the input, and resubmit.")
-    spent = " Its attempts are used up." if task.attempt >= task.profile.max_attempts else ""
-    return _run_again(task, "bad", headline, _error(task) + spent, "Resubmit once the cause has passed.")
+    diagnosis = _error(task)
+    if task.attempt >= task.profile.max_attempts:
+        diagnosis = f"Its attempts ({task.profile.max_attempts}) are used up, so it cannot be retried."
+    return _run_again(task, "bad", headline, diagnosis, "Read the error, and resubmit once its cause has passed.")
 
 
 def _expired_unsent(task: Task, last_error: str) -> Advice:
@@ -298,6 +312,10 @@ def _ended(task: Task, last_error: str) -> Advice:
         diagnosis += " Follow-up reads still look for a late success."
     elif task.may_be_accepted:
         diagnosis += " Its submit may have been accepted."
+    if describe.button(task, COMMAND_LINE, Action.RESUBMIT).doubt == "still_running":
+        diagnosis += " Its job was still running at the provider's last answer."
+        step = "Recheck before you resubmit: a second job beside it may mean paying twice."
+        return Advice("warn", "Abandoned", diagnosis, step, Action.RECHECK, for_operators=True)
     return _run_again(task, "neutral", "Abandoned", diagnosis)
 
 

@@ -15,6 +15,7 @@ _PURPOSES = {
     Action.RESUBMIT: "A new task with an input that you can edit, billed anew.",
     Action.CANCEL: "Stops the work.",
     Action.ATTACH: "Gives it the id that you found at the provider.",
+    Action.DETACH: "Undoes the attach, if this is another customer's job.",
     Action.EXTEND: "Moves the deadline, and watches closely until then.",
     Action.ABANDON: "Closes it here, on the record.",
     Action.PRIORITIZE: "It goes next, ahead of every caller's turn.",
@@ -48,6 +49,10 @@ def controls(task: Task, actor: Actor) -> dict[Action, Control]:
 
 
 def listed(task: Task, found: dict[Action, Control]) -> list[Control]:
-    """The controls in the page's order. Move to front is first while the task is in the queue, and absent after."""
-    others = [control for action, control in found.items() if action is not Action.PRIORITIZE]
+    """The controls in the page's order.
+
+    Move to front is first while the task is in the queue, and absent after. Detach takes Attach's place after one.
+    """
+    left_out = (Action.PRIORITIZE, Action.ATTACH if task.attached_at else Action.DETACH)
+    others = [control for action, control in found.items() if action not in left_out]
     return [found[Action.PRIORITIZE], *others] if task.queued_at else others

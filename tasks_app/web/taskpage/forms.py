@@ -1,7 +1,8 @@
 """What each action asks of a person. These forms only read the values, which `tasks.actions` checks."""
 
 import json
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, Self
 
 from django import forms
 
@@ -11,13 +12,14 @@ from tasks_app.common.text import storable, trimmed
 from tasks_app.models import Task
 from tasks_app.rules.roles import Action
 from tasks_app.tasks.action_stamps import stamp_for
-from tasks_app.tasks.actions import ActionRequest
+from tasks_app.tasks.actions import ActionRequest, FoundJob
 from tasks_app.tasks.taskobject import with_payloads
 from tasks_app.web.fields import LengthField
 from tasks_app.web.stamps import StampInput
 from tasks_app.web.taskpage.controls import Control
 
 LARGEST_TO_EDIT = 500_000  # bytes; a browser's text box crawls with more
+_OPTIONAL = "Optional. It goes on the task's record."
 
 
 class NoteForm(forms.Form):
@@ -45,7 +47,7 @@ class ActionForm(forms.Form):
     def __init__(self, task: Task, control: Control, data: Any = None, attempt: int | None = None) -> None:
         super().__init__(data, initial={"attempt": attempt or task.attempt} | self.shown(task, control))
         self.task, self.action = task, control.action
-        self.fields["reason"].help_text = control.button.asks_reason or "Optional. It goes on the task's record."
+        self.fields["reason"].help_text = control.button.asks_reason or _OPTIONAL
         self.order_fields([name for name in self.fields if name != "reason"])
         self.prepare()
 
@@ -87,10 +89,42 @@ class ResubmitForm(ActionForm):
         return value
 
 
-class AttachForm(ActionForm):
+class AttachForm(forms.Form):
+    """Attach's first step: the id of the job to show."""
+
+    attempt = forms.IntegerField(widget=StampInput, min_value=1)
     provider_task_id = forms.CharField(
         label="The provider's id", widget=forms.TextInput({"class": "mono", "autocomplete": "off"})
     )
+    reason = forms.CharField(required=False, widget=forms.HiddenInput)  # kept through a refusal of the second step
+
+    def asked(self) -> ActionRequest:
+        return ActionRequest(Action.ATTACH, **self.cleaned_data)
+
+
+class ConfirmAttachForm(AttachForm):
+    """Attach's second step, which takes the id that was shown."""
+
+    provider_task_id = forms.CharField(widget=forms.HiddenInput)
+    stamp = forms.CharField(widget=StampInput, required=False)
+    reused = forms.BooleanField(label="The provider handed this id out again, for this submit", required=False)
+    reason = forms.CharField(required=False, widget=forms.Textarea({"rows": 2}), help_text=_OPTIONAL)
+
+    field_order = ["reused", "reason"]
+
+    @classmethod
+    def of(cls, job: FoundJob, posted: Mapping[str, Any]) -> Self:
+        """The form for this job, with what was typed. A tick that was given for other claims is not kept."""
+        claims = job.claims
+        shown = {"provider_task_id": claims.provider_task_id, "stamp": claims.stamp}
+        ticked = posted.get("stamp") == claims.stamp and posted.get("reused")
+        form = cls({**posted, **shown, "reused": ticked}, auto_id=f"{claims.task.uid}-%s")
+        if claims.older:
+            form.fields["reused"].widget.attrs["required"] = True
+            form.fields["reason"].help_text = "Say how you know. It goes on the task's record."
+        else:
+            del form.fields["reused"]
+        return form
 
 
 class ExtendForm(ActionForm):
@@ -103,4 +137,4 @@ class ExtendForm(ActionForm):
         return float(self.cleaned_data["seconds"].total_seconds())
 
 
-FORMS = {Action.RESUBMIT: ResubmitForm, Action.ATTACH: AttachForm, Action.EXTEND: ExtendForm}
+FORMS = {Action.RESUBMIT: ResubmitForm, Action.EXTEND: ExtendForm}

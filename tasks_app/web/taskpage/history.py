@@ -22,6 +22,7 @@ _CAUSES = {
     Cause.OUTAGE_CHECK: "as a probe",
     Cause.RECHECK: "for a recheck",
     Cause.GATE: "for an action",
+    Cause.LOOK: "of an id to attach",
     Cause.AUTO_RETRY: "before an automatic retry",
 }
 _TONES = {
@@ -131,7 +132,13 @@ class History:
 
     def last_error(self, attempt: int) -> str:
         """Why the newest of an attempt's own calls failed. The read that tries out an id for Attach is not one."""
-        own = [run.like for run in self.runs if run.like.attempt == attempt and run.like.cause != Cause.GATE]
+        own = [
+            run.like
+            for run in self.runs
+            if run.like.attempt == attempt and run.like.cause not in (Cause.GATE, Cause.LOOK)
+        ]
+        if self.events and not self.events[-1].provider_task_id:  # any reads were of a job that has been detached
+            own = [like for like in own if like.kind in (CallKind.SUBMIT, CallKind.RETRY)]
         return own[-1].error if own else ""
 
 

@@ -22,6 +22,7 @@ def what_was_done(action: Action, task: Task, actor: Actor) -> str:
         Action.RESUBMIT: "Resubmitted. This is the new task, which has joined the queue.",
         Action.CANCEL: "Cancelled." if task.status == Status.CANCELLED else "The provider was asked to cancel.",
         Action.ATTACH: f"Attached. The task is {task.status}.",
+        Action.DETACH: "Detached." if task.terminal else "Detached. The submit is uncertain again.",
         Action.EXTEND: "The deadline has moved.",
         Action.ABANDON: "Abandoned.",
         Action.PRIORITIZE: "Moved to the front of the queue.",

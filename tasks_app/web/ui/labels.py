@@ -54,6 +54,7 @@ ACTION_ICONS = {
     Action.RESUBMIT: "send",
     Action.CANCEL: "ban",
     Action.ATTACH: "link",
+    Action.DETACH: "x-circle",
     Action.EXTEND: "clock",
     Action.ABANDON: "minus-circle",
     Action.PRIORITIZE: "to-front",
