@@ -108,6 +108,8 @@ def revoke(name: str) -> None:
     found = tokens.token_named(name)
     tokens.revoke(COMMAND_LINE, found)
     click.echo(f"Revoked {found.name}.")
+    for webhook in found.webhooks.order_by("name"):
+        click.echo(f"Its webhook {webhook.name} gets no more events.")
 
 
 @token.command("list")

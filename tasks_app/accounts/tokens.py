@@ -1,10 +1,11 @@
 """Tokens for the API. A token's row is a client's identity, so it outlives each of its secrets."""
 
-from datetime import datetime, timedelta
+from datetime import timedelta
 
 from django.db import IntegrityError, transaction
 
-from tasks_app.common.errors import Invalid, NotFound, Refused
+from tasks_app.common.errors import Invalid, NotFound
+from tasks_app.common.stamps import require_unchanged, stamp_of
 from tasks_app.common.text import folded, storable, typed
 from tasks_app.models import AuditEntry, Token, clock
 from tasks_app.rules.roles import Actor, Role
@@ -38,18 +39,20 @@ def create_token(actor: Actor, name: str, role: str, days: int = 0) -> tuple[Tok
     return token, secret
 
 
+def stamp(token: Token) -> str:
+    """Sums up which secret the token has, and whether that is revoked."""
+    return stamp_of(token.digest, token.revoked_at)
+
+
 @transaction.atomic
-def replace_secret(actor: Actor, token: Token, days: int | None = None, *, issued_at: datetime | None = None) -> str:
+def replace_secret(actor: Actor, token: Token, days: int | None = None, *, shown: str | None = None) -> str:
     """Gives a token a new secret and returns it, even if the token is revoked or has expired.
 
-    With no `days`, the new secret lasts as long as the last did. `issued_at` is that of the secret which the admin
-    means to replace, so that a form sent twice replaces it once.
+    With no `days`, the new secret lasts as long as the last did. With the stamp that was `shown`, a form sent twice
+    replaces it once, and an old page does not undo a revocation.
     """
     _lock(actor, token)
-    if issued_at and issued_at != token.issued_at:
-        raise Refused(
-            "replaced_meanwhile", "The secret has been replaced since that page was opened, and stays as it is."
-        )
+    require_unchanged(shown, stamp(token), "The token")
     secret = _issue(token, token.lifetime_days if days is None else days)
     token.save()
     AuditEntry.record(actor, "token.secret_replaced", token.name, _expiry(token))
@@ -57,9 +60,10 @@ def replace_secret(actor: Actor, token: Token, days: int | None = None, *, issue
 
 
 @transaction.atomic
-def revoke(actor: Actor, token: Token) -> None:
+def revoke(actor: Actor, token: Token, shown: str | None = None) -> None:
     _lock(actor, token)
     if not token.revoked_at:
+        require_unchanged(shown, stamp(token), "The token")
         token.revoked_at = clock.now()
         token.save(update_fields=["revoked_at"])
         AuditEntry.record(actor, "token.revoked", token.name)

@@ -11,6 +11,7 @@ from django.db import IntegrityError, transaction
 from django.db.models import Q
 
 from tasks_app.common.errors import Invalid, NotFound, Refused
+from tasks_app.common.stamps import require_unchanged, stamp_of
 from tasks_app.common.text import storable, typed
 from tasks_app.models import AuditEntry, User, clock
 from tasks_app.rules.roles import AUTOMATIC, COMMAND_LINE, STAFF_ROLES, Actor, Role
@@ -52,17 +53,25 @@ def create_first_admin() -> str:
     return password
 
 
-def set_role(actor: Actor, user: User, role: str) -> None:
+def stamp(user: User) -> str:
+    """Sums up what the person may do."""
+    return stamp_of(user.role, user.is_active, user.deactivated_at)
+
+
+def set_role(actor: Actor, user: User, role: str, shown: str | None = None) -> None:
     role = _staff_role(role)
     with _keeping_an_admin(actor, user):
         if user.role != role:
+            require_unchanged(shown, stamp(user), "The account")
             AuditEntry.record(actor, "user.role_changed", user.username, f"From {user.role} to {role}.")
             User.objects.filter(pk=user.pk).update(role=role)
 
 
-def set_active(actor: Actor, user: User, active: bool) -> None:
+def set_active(actor: Actor, user: User, active: bool, shown: str | None = None) -> None:
     with _keeping_an_admin(actor, user):
         if user.is_active != active:
+            if active:  # shutting someone out is as right whatever else has changed
+                require_unchanged(shown, stamp(user), "The account")
             AuditEntry.record(actor, "user.reactivated" if active else "user.deactivated", user.username)
             since = user.deactivated_at if active else clock.now()
             User.objects.filter(pk=user.pk).update(is_active=active, deactivated_at=since)

@@ -40,6 +40,7 @@ class TokenAuth(HttpBearer):
     def authenticate(self, request: HttpRequest, token: str) -> Actor | None:
         if (found := Token.authenticate(token)) is None:
             return None
+        request.auth = found.actor  # type: ignore[attr-defined]  # so that a refusal is recorded under its name
         if self.least_role:
             found.actor.require(self.least_role)
         return found.actor

@@ -9,7 +9,8 @@ from django.core.exceptions import RequestDataTooBig
 from django.http import HttpRequest, HttpResponse, JsonResponse
 from ninja.errors import AuthenticationError, HttpError, ValidationError
 
-from tasks_app.common.errors import Invalid, Problem, TooLarge
+from tasks_app.accounts import refusals
+from tasks_app.common.errors import Forbidden, Invalid, Problem, TooLarge
 from tasks_app.models import DATABASE_TROUBLE
 
 logger = logging.getLogger("longwatch")
@@ -29,6 +30,8 @@ def answer_error(request: HttpRequest, error: Any) -> HttpResponse:
         error = Invalid({_key_at_fault(fault["loc"]): _plain(fault) for fault in error.errors})
     if isinstance(error, RequestDataTooBig):
         error = TooLarge.request()
+    if isinstance(error, Forbidden) and (actor := getattr(request, "auth", None)):
+        refusals.record(actor, request, error)
     if isinstance(error, Problem):
         return error_response(error.http_status, error.code, error.message)
     if isinstance(error, AuthenticationError):

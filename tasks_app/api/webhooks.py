@@ -28,6 +28,7 @@ class WebhookSettings(BaseModel):
 
 class WebhookObject(WebhookSettings):
     name: str
+    suspended: bool = Field(description="Its token is revoked or has expired, so events wait until that is renewed.")
     delivered_at: datetime | None
     failing_since: datetime | None
 

@@ -47,6 +47,8 @@ class Erasure(models.Model):
 
     started_by = models.CharField(max_length=200, blank=True)
     started_at = models.DateTimeField(null=True)
+    task_ids = models.TextField(blank=True)  # a JSON array: those that the preview showed when it was started
+    followed = models.PositiveIntegerField(default=0)  # further tasks, which resubmits made of those afterwards
     listed_through = models.BigIntegerField(default=0)  # the tasks up to this one have had their ErasureItem
     erased = models.PositiveIntegerField(default=0)
     # How many had been erased when the database's log was last emptied, and its file last rewritten.

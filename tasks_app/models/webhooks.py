@@ -1,5 +1,7 @@
 """Where events are pushed to, and what came of each push."""
 
+from typing import Self
+
 from django.db import models
 from django.db.models import Q
 
@@ -28,6 +30,19 @@ class Webhook(models.Model):
 
     def __str__(self) -> str:
         return self.name
+
+    @property
+    def suspended(self) -> bool:
+        """Whether its token is revoked or has expired. It then gets nothing, like the token itself."""
+        return self.token is not None and not self.token.usable
+
+    @property
+    def is_sending(self) -> bool:
+        return not self.paused and not self.suspended
+
+    @classmethod
+    def sending(cls, **conditions: object) -> list[Self]:
+        return [webhook for webhook in cls.objects.select_related("token").filter(**conditions) if webhook.is_sending]
 
 
 class Delivery(models.Model):

@@ -147,12 +147,12 @@ def _deliveries() -> Iterator[Metric]:
     given_up = _counter("webhook_deliveries_given_up", "Deliveries that ran out of tries.", ["webhook"])
     waiting = _gauge("webhook_deliveries_pending", "Deliveries that wait for a first or a further try.", ["webhook"])
     failing = _gauge("webhook_failing_seconds", "For how long every try has failed.", ["webhook"])
-    for webhook in Webhook.objects.order_by("name"):
+    for webhook in Webhook.objects.select_related("token").order_by("name"):
         tries.add_metric([webhook.name, "delivered"], webhook.delivered)
         tries.add_metric([webhook.name, "failed"], webhook.failed_tries)
         given_up.add_metric([webhook.name], webhook.given_up)
         waiting.add_metric([webhook.name], undelivered(webhook)["pending"])
-        since = now if webhook.paused else webhook.failing_since or now
+        since = (webhook.is_sending and webhook.failing_since) or now
         failing.add_metric([webhook.name], (now - since).total_seconds())
     yield from (tries, given_up, waiting, failing)
 

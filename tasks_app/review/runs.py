@@ -10,9 +10,10 @@ from django.db.models import F, Q
 from tasks_app.background import jobs
 from tasks_app.common.errors import Refused
 from tasks_app.common.limits import MAX_REASON_LENGTH
+from tasks_app.common.stamps import require_unchanged, stamp_of
 from tasks_app.common.text import typed
 from tasks_app.db.queries import among_json
-from tasks_app.models import Exhibit, Provider, Review, Task, clock
+from tasks_app.models import AuditEntry, Exhibit, Provider, Review, Task, clock
 from tasks_app.models.tasks import TaskQuerySet
 from tasks_app.review.report import Report
 from tasks_app.rules.roles import Actor, Role
@@ -115,6 +116,20 @@ def save(actor: Actor, review: Review, title: str, notes: str, edits_seen: int) 
         raise Refused(
             "edited_meanwhile", "Someone else has saved notes since you opened this. Look at theirs, then save again."
         )
+
+
+@transaction.atomic
+def delete(actor: Actor, review: Review, shown: str | None = None) -> None:
+    actor.require(Role.ADMIN)
+    if current := Review.objects.select_for_update().filter(pk=review.pk).first():
+        require_unchanged(shown, stamp(current), "The review")
+        AuditEntry.record(actor, "checklist.review_deleted", review.provider.name, current.title)
+        current.delete()
+
+
+def stamp(review: Review) -> str:
+    """Sums up the review's title and notes."""
+    return stamp_of(review.edits)
 
 
 def recent_workloads(provider: Provider) -> list[str]:

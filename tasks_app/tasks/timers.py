@@ -71,6 +71,10 @@ def follow_up_only(task: Task, now: datetime) -> None:
     task.reads_left = schedule.most_follow_up_reads(task.profile)
 
 
+def stop_following_up(task: Task) -> None:
+    task.due_at = task.alarm_at = None
+
+
 def give_back_lost_time(task: Task, since: datetime, until: datetime) -> None:
     """Lengthens the follow-up by whatever part of it fell in this time, when the task could not be read."""
     if task.close_until is None:

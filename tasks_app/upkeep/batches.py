@@ -18,7 +18,11 @@ _REST = 2  # times the length of a batch, which leaves the database to others tw
 
 def at_rest() -> Q:
     """Matches the tasks that have ended, with no follow-up read to come and no call in flight."""
-    return ended_as(TERMINAL) & Q(due_at=None) & (Q(lease_until=None) | Q(lease_until__lt=clock.now()))
+    return ended_as(TERMINAL) & Q(due_at=None) & no_call_in_flight()
+
+
+def no_call_in_flight() -> Q:
+    return Q(lease_until=None) | Q(lease_until__lt=clock.now())
 
 
 def ended_as(statuses: Collection[str]) -> Q:

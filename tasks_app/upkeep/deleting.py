@@ -4,18 +4,23 @@ Tasks linked by resubmits go together or not at all. Without its successor a tas
 without its original a successor would be lost to the caller who holds the first id.
 """
 
+import json
+from dataclasses import dataclass
 from datetime import timedelta
+from typing import Any, Self
 
-from django.db.models import Exists, Min, OuterRef, Q, QuerySet
+from django.db.models import Case, Exists, OuterRef, Q, QuerySet, Value, When
 
+from tasks_app.db.queries import among_json
 from tasks_app.models import Delivery, ErasureItem, Event, IdempotencyKey, Retention, Sweep, Task, Webhook, clock
 from tasks_app.rules.statuses import TERMINAL, Status
-from tasks_app.tasks.orders import linked_ids
 from tasks_app.tasks.transaction import open_transaction
 from tasks_app.upkeep import batches
+from tasks_app.upkeep.chains import chains_of
 
 ENDINGS = {"succeeded": {Status.SUCCEEDED}, "unsuccessful": set(TERMINAL) - {Status.SUCCEEDED}}
 _LOOK_AT_THE_KEPT_AGAIN = timedelta(days=1)
+_LINKED = "A resubmit links it to a task that stays"
 
 
 def _past_their_time(policy: Retention, kind: str) -> Q:
@@ -46,25 +51,64 @@ def delete_some(kind: str) -> bool:
 
 def _delete(seen: list[Task]) -> None:
     with open_transaction({task.provider_id for task in seen}):
-        ids = [task.pk for task in seen]
-        linked = Task.objects.filter(Q(resubmitted_as__isnull=False) | Q(resubmitted_from__isnull=False), pk__in=ids)
-        chains = {pk: linked_ids(pk) for pk in linked.values_list("pk", flat=True)}
-        groups = [chains.get(pk, {pk}) for pk in ids]
-        unneeded = _unneeded(Retention.current()).filter(pk__in=set().union(*groups))
-        free = set(unneeded.values_list("pk", flat=True))
-        going = {pk for group in groups if group <= free for pk in group}
+        batch = Task.objects.filter(pk__in=[task.pk for task in seen])
+        with_links = Task.objects.filter(pk__in={task.pk for task in seen}.union(*chains_of(batch)))
+        going = list(Plan.of(Retention.current(), with_links).going.values_list("pk", flat=True))
         IdempotencyKey.objects.filter(task_id__in=going).update(task=None)
         Task.objects.filter(pk__in=going).delete()
 
 
-def _unneeded(policy: Retention) -> QuerySet[Task]:
-    """Returns the tasks that are old enough, and awaited by no follow-up read, operator, erasure or webhook."""
-    old = _past_their_time(policy, "succeeded") | _past_their_time(policy, "unsuccessful")
-    tasks = Task.objects.filter(old, batches.at_rest(), hand_over=None)
-    awaited: list[QuerySet] = [
-        ErasureItem.objects.filter(task=OuterRef("pk")),
-        Delivery.objects.filter(event__task=OuterRef("pk"), state=Delivery.State.PENDING),
+@dataclass(frozen=True)
+class Plan:
+    """Which old tasks go, and what holds the rest. The preview and the job both ask here."""
+
+    old: QuerySet[Task]  # each with `hold`: why it stays, or ""
+
+    @classmethod
+    def of(cls, policy: Retention, tasks: QuerySet[Task]) -> Self:
+        is_old = _past_their_time(policy, "succeeded") | _past_their_time(policy, "unsuccessful")
+        holds = _holds()
+        chains = chains_of(tasks.filter(is_old))
+        linked = Task.objects.filter(is_old, _among(set().union(*chains)))
+        free = set(_with_hold(linked, holds).filter(hold="").values_list("pk", flat=True))
+        tied = {pk for chain in chains if not chain <= free for pk in chain}
+        return cls(_with_hold(tasks.filter(is_old), [*holds, (_among(tied), _LINKED)]))
+
+    @property
+    def going(self) -> QuerySet[Task]:
+        return self.old.filter(hold="")  # type: ignore[misc]
+
+    @property
+    def held(self) -> QuerySet[Task]:
+        return self.old.exclude(hold="")  # type: ignore[misc]
+
+
+def _among(ids: set[int]) -> Q:
+    return Q(pk__in=among_json(json.dumps(list(ids))))
+
+
+def _with_hold(tasks: QuerySet[Task], holds: list[tuple[Q, str]]) -> QuerySet[Any]:
+    return tasks.annotate(hold=Case(*(When(applies, then=Value(why)) for applies, why in holds), default=Value("")))
+
+
+def _holds() -> list[tuple[Q, str]]:
+    """Lists what can keep a task past its time: the condition, and how to say it."""
+    webhooks = Webhook.objects.select_related("token").order_by("name")
+    return [
+        (~batches.at_rest(), "It is still followed up"),
+        (Q(hand_over__isnull=False), "It is handed over to an operator"),
+        (Q(Exists(ErasureItem.objects.filter(task=OuterRef("pk")))), "It waits for an erasure"),
+        # A suspended one holds nothing, or a client who has left would keep its tasks for ever.
+        *(_held_by(webhook) for webhook in webhooks if not webhook.suspended),
     ]
-    if (slowest := Webhook.objects.aggregate(cursor=Min("cursor"))["cursor"]) is not None:
-        awaited.append(Event.objects.filter(task=OuterRef("pk"), pk__gt=slowest))
-    return tasks.filter(*(~Exists(rows) for rows in awaited))
+
+
+def _held_by(webhook: Webhook) -> tuple[Q, str]:
+    pending = Delivery.objects.filter(webhook=webhook, event__task=OuterRef("pk"), state=Delivery.State.PENDING)
+    unqueued = Event.objects.filter(task=OuterRef("pk"), pk__gt=webhook.cursor)
+    if webhook.types:
+        unqueued = unqueued.filter(type__in=webhook.types)
+    is_for_it = Q(owner=webhook.token) if webhook.token else Q()
+    paused = "paused " if webhook.paused else ""
+    why = f"The {paused}webhook {webhook.name} has yet to hear of it"
+    return Q(Exists(pending)) | (is_for_it & Q(Exists(unqueued))), why

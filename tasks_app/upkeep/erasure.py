@@ -1,28 +1,31 @@
 """Erases one customer's inputs, replies and results. The tasks stay, as the record of what was paid for.
 
-An unfinished task needs its input and its kept values, so it is erased once it has come to rest.
+An unfinished task needs its input and its kept values, so it is erased once it has ended. Follow-up reads
+stop then, since whatever they brought would only be erased.
 """
 
+import bisect
+import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 from functools import partial
 
 from django.db import transaction
-from django.db.models import Count, F, Max, Q, QuerySet
+from django.db.models import Count, F, Max, QuerySet
 
 from tasks_app.background import jobs
 from tasks_app.common.errors import Invalid, Refused
 from tasks_app.common.limits import MAX_ID_LENGTH, MAX_REASON_LENGTH, MIB
-from tasks_app.common.text import folded, typed
+from tasks_app.common.stamps import require_unchanged
+from tasks_app.common.text import typed
 from tasks_app.db import backend, sqlite
-from tasks_app.models import Attempt, AuditEntry, Erasure, ErasureItem, SearchKey, Tag, Task, Token, clock
+from tasks_app.models import AuditEntry, Erasure, ErasureItem, Task, clock
 from tasks_app.rules.roles import Actor, Role
-from tasks_app.tasks.orders import linked_ids
+from tasks_app.rules.statuses import TERMINAL
 from tasks_app.tasks.transaction import open_transaction
-from tasks_app.upkeep import batches, copies, forgetting
-
-By = Erasure.By
+from tasks_app.upkeep import batches, copies, forgetting, selection
+from tasks_app.upkeep.selection import Selection
 
 MOST_VALUES = 1000
 PREVIEW_LASTS = timedelta(hours=1)
@@ -47,7 +50,7 @@ def preview(actor: Actor, by: str, values: Sequence[str], *, with_notes: bool = 
     values = list(dict.fromkeys(value for value in cleaned if value))
     if not 0 < len(values) <= MOST_VALUES:
         raise Invalid({"values": f"must have 1 to {MOST_VALUES:,} lines"})
-    if unknown := _unknown(by, values):
+    if unknown := selection.unknown(by, values):
         more = f" and {len(unknown) - 5} more" if unknown[5:] else ""
         listed = ", ".join(f"“{value}”" for value in unknown[:5])
         raise Invalid({"values": f"no task has the {by} {listed}{more}"})
@@ -55,64 +58,43 @@ def preview(actor: Actor, by: str, values: Sequence[str], *, with_notes: bool = 
     return Erasure.objects.create(by=by, values=values, with_notes=with_notes, through=newest, created_by=actor.name)
 
 
-def _unknown(by: str, values: Sequence[str]) -> list[str]:
-    if by == By.TAG:
-        known = set(map(folded, _tags_among(values)))
-        return [value for value in values if folded(value) not in known]
-    return [value for value in values if not _named(by, [value]).exists()]
-
-
-def _tags_among(values: Sequence[str]) -> list[str]:
-    wanted = set(map(folded, values))
-    return [name for name in Tag.objects.values_list("name", flat=True).distinct() if folded(name) in wanted]
-
-
-def chosen(erasure: Erasure) -> QuerySet[Task]:
-    return _named(erasure.by, erasure.values).filter(pk__lte=erasure.through)
-
-
-def _named(by: str, values: Sequence[str]) -> QuerySet[Task]:
-    """Returns the tasks that have one of these values, whole and in any letter case.
-
-    A resubmit keeps the reference, the tags and the token, but not the ids, so an id names its linked tasks too.
-    """
-    wanted = {folded(value) for value in values}
-    if by == By.TAG:
-        return Task.objects.filter(pk__in=Tag.objects.filter(name__in=_tags_among(values)).values("task_id"))
-    if by == By.TOKEN:
-        tokens = list(Token.objects.filter(folded_name__in=wanted))
-        return Task.objects.filter(Q(owner__in=tokens) | Q(created_by__in=[token.actor.name for token in tokens]))
-    found = Task.objects.filter(pk__in=SearchKey.objects.filter(text__in=wanted).values("task_id"))
-    if by == By.REFERENCE:
-        spellings = found.values_list("reference", flat=True).distinct()
-        return found.filter(reference__in=[text for text in spellings if folded(text) in wanted])
-    ids = Attempt.objects.filter(task__in=found).values_list("task_id", "task__uid", "provider_task_id")
-    named = {pk for pk, *known_as in ids if wanted & set(map(folded, known_as))}
-    return Task.objects.filter(pk__in={linked for pk in named for linked in linked_ids(pk)})
-
-
-def extent(erasure: Erasure) -> Extent:
-    counts = chosen(erasure).aggregate(
-        tasks=Count("*"), unfinished=Count("pk", filter=~batches.at_rest()), erased_before=Count("erased_at")
+def extent(chosen: Selection) -> Extent:
+    counts = chosen.tasks.aggregate(
+        tasks=Count("*"), unfinished=Count("pk", filter=~batches.ended_as(TERMINAL)), erased_before=Count("erased_at")
     )
     return Extent(**counts)
 
 
-def start(actor: Actor, erasure: Erasure, reason: str) -> None:
-    """Starts a previewed erasure in the background. A second click does nothing."""
+def start(actor: Actor, erasure: Erasure, reason: str, shown: str | None = None) -> bool:
+    """Starts erasing the tasks that the preview showed, in the background. Returns False if it had been started.
+
+    `shown` is the stamp of their selection. Their ids are stored, so nothing that happens later changes the choice.
+    """
     actor.require(Role.ADMIN)
     if not (reason := typed("reason", reason, MAX_REASON_LENGTH)):
         raise Invalid({"reason": "is needed for the audit log"})
-    count, now = chosen(erasure).count(), clock.now()
+    chosen, now = Selection.of(erasure), clock.now()
+    started = {"started_at": now, "started_by": actor.name, "reason": reason, "task_ids": json.dumps(chosen.ids)}
     with transaction.atomic():
-        unstarted = Erasure.objects.filter(pk=erasure.pk, started_at=None)
-        if not unstarted.update(started_at=now, started_by=actor.name, reason=reason):
-            return
-        if erasure.created_at < now - PREVIEW_LASTS:
+        if not Erasure.objects.filter(pk=erasure.pk, started_at=None).update(**started):
+            return False
+        if has_lapsed(erasure):
             raise Refused("stale_preview", "This preview is over an hour old. Make a new one.")
+        require_unchanged(shown, chosen.stamp, "The list of tasks")
         notes = ", with their notes" if erasure.with_notes else ""
-        AuditEntry.record(actor, "erasure.started", _subject(erasure), f"{count} by {erasure.by}{notes}. {reason}")
+        detail = f"{len(chosen.ids)} by {erasure.by}{notes}. {reason}"
+        AuditEntry.record(actor, "erasure.started", _subject(erasure), detail)
         jobs.enqueue(work, erasure.pk)
+    return True
+
+
+def has_lapsed(erasure: Erasure) -> bool:
+    return erasure.created_at < clock.now() - PREVIEW_LASTS
+
+
+def awaited(erasure: Erasure) -> QuerySet[Task]:
+    """Returns the tasks whose end a started erasure waits for."""
+    return Task.objects.filter(erasure_items__erasure=erasure).exclude(batches.ended_as(TERMINAL))
 
 
 def _subject(erasure: Erasure) -> str:
@@ -137,11 +119,11 @@ def revive() -> None:
 
 @jobs.job("Erasure {0}", "/erasures/{0}/")
 def work(erasure_id: int) -> float | None:
-    """Takes an erasure a step further: lists its tasks, erases those at rest, and scrubs the database's files."""
+    """Takes an erasure a step further: lists its tasks, erases the ended ones, and scrubs the database's files."""
     running = Erasure.objects.filter(pk=erasure_id, started_at__isnull=False, ended_at=None)
-    if (erasure := running.first()) is None:
+    if (erasure := running.defer("task_ids").first()) is None:
         return None
-    if batches.repeat(partial(_list_some, erasure)) or batches.repeat(partial(_erase_some, erasure)):
+    if _list_tasks(erasure) or batches.repeat(partial(_erase_some, erasure)):
         return 0
     erasure.refresh_from_db()
     waiting = erasure.items.exists()
@@ -155,21 +137,29 @@ def work(erasure_id: int) -> float | None:
     with transaction.atomic():
         if running.update(ended_at=clock.now()):
             asker = Actor(erasure.started_by, Role.ADMIN)
-            AuditEntry.record(asker, "erasure.finished", _subject(erasure), f"{erasure.erased} erased.")
+            later = f", {erasure.followed} of them resubmitted after the start" if erasure.followed else ""
+            AuditEntry.record(asker, "erasure.finished", _subject(erasure), f"{erasure.erased} erased{later}.")
     return None
 
 
-def _list_some(erasure: Erasure) -> bool:
-    """Notes the next batch of tasks to erase. Returns False once all are noted."""
-    if erasure.listed_through >= erasure.through:
+def _list_tasks(erasure: Erasure) -> bool:
+    """Notes the tasks to erase, for a few seconds. Returns whether there are more."""
+    if erasure.erased:  # which begins only once all are noted
         return False
-    unlisted = chosen(erasure).filter(pk__gt=erasure.listed_through).order_by("pk")
-    ids = list(unlisted.values_list("pk", flat=True)[: batches.ROWS])
-    erasure.listed_through = ids[-1] if len(ids) == batches.ROWS else erasure.through
+    # One that 0.1.0 started has no ids.
+    ids = json.loads(erasure.task_ids) if erasure.task_ids else Selection.of(erasure).ids
+    return batches.repeat(partial(_list_some, erasure, ids))
+
+
+def _list_some(erasure: Erasure, ids: Sequence[int]) -> bool:
+    first = bisect.bisect_right(ids, erasure.listed_through)
+    if not (batch := ids[first : first + batches.ROWS]):
+        return False
+    erasure.listed_through = batch[-1]
     with transaction.atomic():
-        _add_items(erasure, ids)
+        _add_items(erasure, list(Task.objects.filter(pk__in=batch).values_list("pk", flat=True)))
         erasure.save(update_fields=["listed_through"])
-    return True
+    return batch[-1] < ids[-1]
 
 
 def _add_items(erasure: Erasure, ids: Sequence[int]) -> None:
@@ -177,8 +167,8 @@ def _add_items(erasure: Erasure, ids: Sequence[int]) -> None:
 
 
 def _erase_some(erasure: Erasure) -> bool:
-    """Erases the next batch of noted tasks that are at rest. Returns False if there are none."""
-    ready = Task.objects.filter(batches.at_rest(), erasure_items__erasure=erasure)
+    """Erases the next batch of noted tasks that have ended. Returns False if there are none."""
+    ready = Task.objects.filter(batches.ended_as(TERMINAL), batches.no_call_in_flight(), erasure_items__erasure=erasure)
     seen = batches.light(ready.order_by("erasure_items__task_id"))
     if not seen:
         return False
@@ -188,11 +178,13 @@ def _erase_some(erasure: Erasure) -> bool:
         for task in tasks:
             forgetting.erase(tx, task)
         erasure.items.filter(task__in=tasks).delete()
-        # A resubmit hands the input on, even after the preview, or when someone other than the token asked for it.
+        # A resubmit since the start has handed the input on. The preview says that such a task is erased too.
         handed_to = [task.resubmitted_as_id for task in tasks if task.resubmitted_as_id]
-        successors = Task.objects.filter(pk__in=handed_to, erased_at=None)
-        _add_items(erasure, [successor.pk for successor in successors.only("pk") if successor not in tasks])
-        Erasure.objects.filter(pk=erasure.pk).update(erased=F("erased") + len(tasks))
+        unlisted = Task.objects.filter(pk__in=handed_to, erased_at=None).exclude(erasure_items__erasure=erasure)
+        successors = [successor.pk for successor in unlisted.only("pk") if successor not in tasks]
+        _add_items(erasure, successors)
+        counts = {"erased": F("erased") + len(tasks), "followed": F("followed") + len(successors)}
+        Erasure.objects.filter(pk=erasure.pk).update(**counts)
     return True
 
 

@@ -13,7 +13,7 @@ from tasks_app.upkeep import batches
 
 _SEASON = timedelta(days=90)
 _YEAR = timedelta(days=365)
-_LOGINS = ("login.succeeded", "login.ended", "login.failed", "login.locked_out")
+_LOGINS_AND_REFUSALS = ("login.succeeded", "login.ended", "login.failed", "login.locked_out", "access.refused")
 
 
 def tidy_some() -> bool:
@@ -37,5 +37,5 @@ def _stale() -> list[QuerySet[Any]]:
         BulkItem.objects.filter(run__in=runs),  # before their runs, which would take 50,000 with them at once
         runs,
         Erasure.objects.filter(started_at=None, created_at__lt=now - timedelta(days=1)),
-        AuditEntry.objects.filter(action__in=_LOGINS, at__lt=now - _YEAR),
+        AuditEntry.objects.filter(action__in=_LOGINS_AND_REFUSALS, at__lt=now - _YEAR),
     ]

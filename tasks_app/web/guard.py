@@ -10,6 +10,7 @@ from django.views.decorators.cache import never_cache
 from django_htmx.http import HttpResponseClientRedirect
 from django_htmx.middleware import HtmxDetails
 
+from tasks_app.accounts import refusals
 from tasks_app.common.errors import Forbidden, Problem
 from tasks_app.models import User
 from tasks_app.rules.roles import Actor, Role
@@ -31,6 +32,8 @@ def requires(role: Role) -> Callable[[Callable[Concatenate[HttpRequest, Actor, .
                 request.user.actor.require(role)
                 return view(request, request.user.actor, *args, **kwargs)
             except Problem as problem:
+                if isinstance(problem, Forbidden):
+                    refusals.record(request.user.actor, request, problem)
                 return problem_page(request, problem)
 
         guarded.least_role = role  # type: ignore[attr-defined]

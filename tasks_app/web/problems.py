@@ -3,14 +3,16 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from django.core.exceptions import DisallowedHost, RequestDataTooBig
-from django.forms import BaseForm
+from django.contrib import messages
+from django.core.exceptions import NON_FIELD_ERRORS, DisallowedHost, RequestDataTooBig, ValidationError
+from django.forms import BaseForm, BoundField
 from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.shortcuts import render
 from django.template.loader import render_to_string
 
-from tasks_app.common.errors import Invalid, Problem
+from tasks_app.common.errors import Invalid, Problem, Refused
 from tasks_app.common.limits import MAX_INPUT_BYTES, MIB
+from tasks_app.common.stamps import ChangedMeanwhile
 from tasks_app.common.text import storable
 
 _TITLES = {403: "Not allowed", 404: "Not found", 409: "Refused", 413: "Too large", 500: "Something broke"}
@@ -19,7 +21,7 @@ _TITLES = {403: "Not allowed", 404: "Not found", 409: "Refused", 413: "Too large
 def add_to_form(form: BaseForm, problem: Problem) -> None:
     """Puts each fault beside the field of the same name, and the rest above the form."""
     if not isinstance(problem, Invalid):
-        form.add_error(None, storable(problem.message))
+        form.add_error(None, ValidationError(storable(problem.message), problem.code))
         return
     for key, fault in problem.faults.items():
         name = key if key in form.fields else key.partition(".")[0]
@@ -36,6 +38,56 @@ def shown_on(form: BaseForm) -> Iterator[None]:
         yield
     except Problem as problem:
         add_to_form(form, problem)
+
+
+@contextmanager
+def shown_with_what_is_saved(form: BaseForm) -> Iterator[None]:
+    """Like `shown_on`, for a form whose `initial` is what is saved now.
+
+    If that has changed meanwhile, each field says what saving again would replace.
+    """
+    with shown_on(form):
+        try:
+            yield
+        except ChangedMeanwhile:
+            for name in form.initial.keys() & form.changed_data:
+                form.add_error(name, f"Saved now: {_saved_value(form[name])}. Saving again replaces that.")
+            raise
+
+
+def _saved_value(bound: BoundField) -> str:
+    value = bound.initial
+    if isinstance(value, bool):
+        return "ticked" if value else "not ticked"
+    if isinstance(value, list):
+        return ", ".join(value) or "none"
+    is_menu = bound.widget_type == "select"
+    labels = dict(getattr(bound.field, "choices", ())) if is_menu else {}
+    return str(labels.get(value, value) or bound.field.widget.attrs.get("placeholder", "nothing"))
+
+
+@contextmanager
+def refusal_as_message(request: HttpRequest) -> Iterator[None]:
+    """Catches a refusal of a button with nothing typed, so that the next page shows it above the present state."""
+    try:
+        yield
+    except Refused as refused:
+        messages.error(request, refused.message)
+
+
+def was_stale(form: BaseForm) -> bool:
+    return form.has_error(NON_FIELD_ERRORS, "edited_meanwhile")
+
+
+def stamp_for(form: BaseForm, current: str) -> str:
+    """The stamp to show a form with. One that comes back for a typing error keeps its own, and so stays stale."""
+    return form.data.get("stamp", "") if form.is_bound and not was_stale(form) else current
+
+
+def status_of(*forms: BaseForm) -> int:
+    if any(map(was_stale, forms)):
+        return ChangedMeanwhile.http_status
+    return Invalid.http_status if any(form.errors for form in forms) else 200
 
 
 def problem_page(request: HttpRequest, problem: Problem) -> HttpResponse:

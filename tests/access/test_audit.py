@@ -4,8 +4,10 @@ import pytest
 from django.test import Client
 from django.utils import timezone
 
+from tasks_app.accounts import refusals
 from tasks_app.models import AuditEntry, Decision
-from tests.access.people import PASSWORD, log_in, person
+from tasks_app.rules.roles import COMMAND_LINE
+from tests.access.people import PASSWORD, browser_of, log_in, person
 
 
 def lines(admin, **filters):
@@ -60,3 +62,42 @@ def test_logins_are_recorded_but_no_flood_and_no_unknown_name(admin):
 @pytest.mark.parametrize("query", ["before=x", "before=1-2-3", "since=soon", "until=0001-01-01", "who=%00", "kind=x"])
 def test_a_bad_filter_is_named(admin, query):
     assert admin.get(f"/audit/?{query}").status_code == 422
+
+
+def test_what_a_role_does_not_allow_is_listed(world, admin):
+    world.define()
+    task, token = world.submit(), world.token("support", "Desk")
+    assert browser_of("support").post(f"/tasks/{task}/cancel/").status_code == 403
+    for method, path in [("POST", f"/tasks/{task}/retry"), ("DELETE", "/webhooks/ours")]:
+        assert world.api(method, path, {}, token=token).status_code == 403
+    assert (
+        lines(admin, refused="on")
+        == lines(admin, kind="access")
+        == [
+            ("token:Desk", "Not allowed", "DELETE /api/v1/webhooks/ours"),
+            ("token:Desk", "Not allowed", f"POST /api/v1/tasks/{task}/retry"),
+            ("support", "Not allowed", f"POST /tasks/{task}/cancel/"),
+        ]
+    )
+
+
+def test_a_client_in_a_loop_does_not_flood_the_log(world):
+    token, listed = world.token("client"), AuditEntry.objects.filter(action=refusals.ACTION)
+    for _ in range(3):
+        world.api("GET", "/webhooks", token=token)
+    assert listed.count() == 1
+    for number in range(30):
+        world.api("GET", f"/webhooks/{number}", token=token)
+    assert listed.count() == refusals.MOST_AN_HOUR
+    assert "no more than that are listed" in listed.latest("pk").detail
+    world.skip(3601)
+    world.api("GET", "/webhooks", token=token)
+    assert listed.count() == refusals.MOST_AN_HOUR + 1
+
+
+def test_an_entry_about_a_task_links_to_it_and_is_found_by_its_reference(world, admin):
+    world.define()
+    task = world.submit(reference="Order 7")
+    AuditEntry.record(COMMAND_LINE, "task.handed_over", task)
+    assert lines(admin, kind="task", about="order 7") == [("command line", "Task handed over", task)]
+    assert f'href="/tasks/{task}/"' in admin.get("/audit/").text

@@ -12,6 +12,7 @@ from django.test.utils import CaptureQueriesContext
 from django.urls import get_resolver, resolve
 
 from dashboard import asgi
+from tasks_app.accounts import refusals
 from tests.access import table
 from tests.access.scene import Scene, undone
 
@@ -51,7 +52,7 @@ def fault(scene, example, method, caller, allowed):
     with undone(), CaptureQueriesContext(connection) as queries:
         response = scene.send(caller, method, path, table.BODIES.get(example))
     status = "login" if response.get("Location", "").startswith("/login/?") else response.status_code
-    wrote = any(_WRITE.match(query["sql"]) for query in queries)
+    wrote = any(_WRITE.match(query["sql"]) and f"'{refusals.ACTION}'" not in query["sql"] for query in queries)
     if method in allowed and caller in allowed[method]:
         # An empty form may be invalid (400, 422) or refused by the gate (409), and no poller is running (503).
         return "" if status in (200, 201, 204, 302, 400, 409, 422, 503) else f"is allowed, but gave {status}"

@@ -6,6 +6,7 @@ from django.contrib.sessions.models import Session
 
 from dashboard.cli import main
 from tasks_app.models import Token
+from tests.support.stamps import stamp_beside
 
 DAY = 86400
 
@@ -20,8 +21,12 @@ def make(admin, name="Shop", **fields):
 
 def replacing(admin, **fields):
     path = f"/tokens/{Token.objects.get(name='Shop').pk}/"
-    issued_at = re.search(r'name="issued_at" value="([^"]+)"', admin.get(path).text)[1]
-    return path, {"do": "replace", "issued_at": issued_at} | fields
+    return path, {"do": "replace"} | stamp_beside(admin.get(path), "Replace secret") | fields
+
+
+def revoking(admin):
+    path = f"/tokens/{Token.objects.get(name='Shop').pk}/"
+    return path, {"do": "revoke"} | stamp_beside(admin.get(path), 'value="revoke"')
 
 
 def works(world, secret):
@@ -71,7 +76,7 @@ def test_a_revoked_client_gets_its_tasks_and_keys_back_with_a_new_secret(world, 
     old = secret_in(make(admin))
     order = ("POST", "/tasks", {"provider": "acme", "input": {"prompt": "a kite"}})
     task = world.ok(*order, token=old, headers={"Idempotency-Key": "k"})["id"]
-    admin.post(f"/tokens/{Token.objects.get(name='Shop').pk}/", {"do": "revoke"})
+    admin.post(*revoking(admin))
     assert not works(world, old)
     new = secret_in(admin.post(*replacing(admin)))
     assert not works(world, old)
@@ -98,3 +103,15 @@ def test_the_commands_renew_a_token_for_as_long_again_and_revoke_it(world):
     assert (works(world, old), works(world, new), Token.objects.get().lifetime_days) == (False, True, 3)
     run("revoke", " SHOP")
     assert not works(world, new)
+
+
+def test_an_old_page_neither_undoes_a_revocation_nor_revokes_a_newer_secret(world, admin):
+    make(admin)
+    replace, revoke = replacing(admin, days=9), revoking(admin)
+    admin.post(*revoke)
+    refused = admin.post(*replace)
+    assert (refused.status_code, Token.objects.get().usable) == (409, False)
+    assert "Revoked" in refused.text and 'value="9"' in refused.text
+    secret = secret_in(admin.post(*replacing(admin)))
+    assert "has changed since" in admin.post(*revoke, follow=True).text
+    assert works(world, secret)

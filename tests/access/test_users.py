@@ -11,6 +11,7 @@ from tasks_app.common.errors import Forbidden, Refused
 from tasks_app.models import AuditEntry, User
 from tasks_app.rules.roles import COMMAND_LINE
 from tests.access.people import PASSWORD, browser_of, log_in, person
+from tests.support.stamps import stamp_beside
 
 NEW = "another long passphrase"
 
@@ -19,8 +20,9 @@ def add(admin, name, role="operator", password=PASSWORD, **more):
     return admin.post("/users/", {"name": name, "role": role, "password": password, "again": password} | more)
 
 
-def change(admin, user, do, **fields):
-    return admin.post(f"/users/{user.pk}/", {"do": do, **fields})
+def change(admin, user, do, follow=False, **fields):
+    shown = users.stamp(User.objects.get(pk=user.pk))
+    return admin.post(f"/users/{user.pk}/", {"do": do, "stamp": shown, **fields}, follow=follow)
 
 
 @pytest.mark.parametrize("spelling", ["Émile", " ÉMILE ", "\ufeffémile\u00a0", "e\u0301mile"])
@@ -72,9 +74,9 @@ def test_deactivating_ends_sessions_for_good_and_reactivating_allows_a_new_login
 def test_the_last_admin_stays_and_a_deactivated_one_does_not_count(admin):
     users.set_active(COMMAND_LINE, person("admin", "former"), False)
     entries = AuditEntry.objects.count()
-    for page in (change(admin, person("admin"), "role", role="operator"), change(admin, person("admin"), "deactivate")):
-        assert "admin is the only admin" in page.text
-        assert page.status_code in (409, 422)
+    assert change(admin, person("admin"), "role", role="operator").status_code == 422
+    [refusal] = change(admin, person("admin"), "deactivate", follow=True).context["messages"]
+    assert "admin is the only admin" in refusal.message
     assert admin.get("/users/").status_code == 200
     assert AuditEntry.objects.count() == entries
 
@@ -150,3 +152,33 @@ def test_the_commands_name_the_cause(admin):
     assert "no user named 'nobody'" in missing.output
     assert "already a user named admin" in taken.output
     assert CliRunner().invoke(main, ["user", "list"]).output == "admin\tadmin\tactive\n"
+
+
+def test_an_old_page_does_not_undo_another_admins_change(admin):
+    user = person("admin", "kim")
+    old = stamp_beside(admin.get(f"/users/{user.pk}/"), "Change role")
+    users.set_role(COMMAND_LINE, user, "support")
+    refused = change(admin, user, "role", role="operator", **old)
+    assert (refused.status_code, User.objects.get(pk=user.pk).role) == (409, "support")
+    assert "Saved now: support." in refused.text
+    assert change(admin, user, "role", role="operator", **stamp_beside(refused, "Change role")).status_code == 302
+
+    change(admin, user, "deactivate", **old)
+    old = stamp_beside(admin.get(f"/users/{user.pk}/"), "Reactivate")
+    users.set_role(COMMAND_LINE, user, "admin")
+    change(admin, user, "reactivate", **old)
+    assert not User.objects.get(pk=user.pk).is_active
+
+
+def test_an_admin_sees_a_lock_out_and_lifts_it(admin):
+    user = person("support")
+    for _ in range(5):
+        assert "Locked out" not in admin.get("/users/").text
+        log_in("Support", "a guess")
+    assert log_in("support") == 429
+    assert "Locked out" in admin.get("/users/").text
+    page = admin.get(f"/users/{user.pk}/")
+    assert "127.0.0.1" in page.text
+    change(admin, user, "unlock", **stamp_beside(page, "Lift the lock-out"))
+    assert log_in("support") == 302
+    assert AuditEntry.objects.get(action="user.lockout_lifted").subject == "support"

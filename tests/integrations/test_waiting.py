@@ -94,3 +94,15 @@ def test_hundreds_of_waits_hold_no_threads_and_no_connections(stage):
 @pytest.mark.parametrize(("query", "code"), [("wait=120", 404), ("wait=soon", 422), ("wait=120&ignore=late", 422)])
 def test_errors_do_not_wait(stage, query, code):
     assert stage.api("GET", f"/tasks/lw_0?{query}").status_code == code
+
+
+def test_an_open_wait_gets_no_result_once_its_token_is_revoked(stage):
+    stage.define()
+    stage.script.job(1, says("running"))
+    secret = stage.installation.token("client", stage.name)
+    task = stage.ok("POST", "/tasks", {"provider": stage.name, "input": {}}, token=secret)["id"]
+    poll = Poll(stage.installation, f"/tasks/{task}?wait=120", "client", stage.name)
+    assert poll.is_waiting()
+    stage.installation.cli("token", "revoke", stage.name)
+    stage.script.job(1, succeeds())
+    assert poll.answer()["code"] == "unauthorized"

@@ -6,9 +6,11 @@ import threading
 import pytest
 from standardwebhooks import Webhook as Verifier
 
+from tasks_app.accounts import tokens
 from tasks_app.models import AuditEntry, Delivery, Provider, Webhook
 from tasks_app.notify import upkeep
 from tasks_app.notify.webhooks import message, queue
+from tasks_app.rules.roles import COMMAND_LINE
 from tests.integrations.receiver import deliver, post, subscribe
 from tests.support.installation import Stage
 from tests.support.machine import wait_for
@@ -206,3 +208,25 @@ def test_a_crash_loses_no_delivery_and_two_workers_repeat_none(ready_installatio
     assert all(event["task"]["result"] == RESULT for event in events)
     assert cut_short.headers["webhook-id"] in {request.headers["webhook-id"] for request in requests}
     assert secret not in ready_installation.log()
+
+
+@pytest.mark.parametrize("ending", ["revoked", "expired"])
+def test_a_clients_webhook_gets_nothing_without_a_usable_token_and_catches_up_when_renewed(world, person, ending):
+    token, secret = tokens.create_token(COMMAND_LINE, "shop", "client", days=1)
+    subscribe(world, Answer(503), Answer(), token="shop", types=["created", "succeeded"])
+    world.define()
+    world.script.otherwise = succeeds()
+    world.ok("POST", "/tasks", {"provider": "acme", "input": {}}, token=secret)
+    deliver()  # which fails, and so stays queued
+    world.run(5)
+    if ending == "revoked":
+        tokens.revoke(COMMAND_LINE, token)
+    world.skip(60 if ending == "revoked" else DAY)
+    assert world.api("POST", "/webhooks/ours/replay").json()["code"] == "suspended"
+    deliver()
+    assert received(world.script) == ["task.created"]
+    assert world.ok("GET", "/webhooks/ours")["suspended"]
+    assert all("Suspended" in person("admin").get(path).text for path in ("/webhooks/ours/", f"/tokens/{token.pk}/"))
+    tokens.replace_secret(COMMAND_LINE, token)
+    deliver()
+    assert received(world.script) == ["task.created", "task.created", "task.succeeded"]

@@ -7,6 +7,7 @@ import pytest
 
 from tasks_app.models import Change, Job, Review, Task
 from tasks_app.review import runs
+from tests.support.stamps import stamp_beside
 
 PAGE = "/checklist/?provider=acme"
 MARKUP = "<b>|[x](y)"
@@ -67,6 +68,18 @@ def test_a_saved_review_outlives_its_tasks_and_exports_as_markdown(world, troubl
     assert text.startswith("# Friday\n") and "> \\# Mine  \n> \\*now\\*" in text
     assert len(re.findall(r"^## \d\. ", text, re.M)) == 7 and "| deadline | 25s |" in text
     assert "| model = \\<b\\>\\|\\[x\\](y)" in text
+
+
+def test_a_review_is_not_deleted_with_notes_that_the_page_did_not_show(troubled, person):
+    admin = person("admin")
+    admin.get(PAGE)
+    address = f"/checklist/reviews/{Review.objects.get().pk}/"
+    old = stamp_beside(admin.post(address, {"title": "Friday", "edits": 0}, follow=True), "Delete")
+    person("operator").post(address, {"notes": "The cause", "edits": 1})
+    refused = admin.post(f"{address}delete/", old, follow=True)
+    assert "has changed since" in refused.text and "The cause" in refused.text
+    admin.post(f"{address}delete/", stamp_beside(refused, "Delete"))
+    assert not Review.objects.exists()
 
 
 def test_many_tasks_are_reviewed_once_in_the_background_with_progress(world, troubled, person, monkeypatch):

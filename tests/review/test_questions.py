@@ -4,10 +4,13 @@ import math
 from datetime import timedelta
 
 import pytest
+from django.db.models import F
 
 from tasks_app.models import Call, CallTally, Task
 from tasks_app.review import changes
-from tasks_app.review.questions import incidents
+from tasks_app.review.analysis.history import History
+from tasks_app.review.questions import incidents, outcomes
+from tasks_app.review.report import Measure
 from tasks_app.rules.roles import COMMAND_LINE
 from tests.review.clinic import changed
 from tests.support.caller import DEFINITION
@@ -314,6 +317,46 @@ def test_6_a_workload_that_hangs_gets_a_profile_of_its_own(world, clinic):
     assert (proposal.workload, changed(proposal)) == ("video", {"deadline": 90})
     clinic.apply(proposal)
     assert [world.row(world.submit(workload=name)).profile.deadline for name in ("video", "image")] == [90, 20]
+    answers = clinic.review().answers
+    assert [answers[number - 1].verdict for number in (1, 6, 7)] == ["fixed"] * 3
+    assert not answers[5].letter
+
+
+def test_6_hangs_that_the_longer_deadline_does_not_cure_stay_a_finding(world, clinic):
+    world.define(SHORT)
+    clinic.plant(200, 5, workload="image")
+    clinic.plant(20, 30, workload="video")
+    clinic.plant(20, 300, workload="music")
+    world.define(SHORT | {"deadline": 90})
+    answer = clinic.ask(6)
+    assert (answer.verdict, answer.summary) == ("finding", "Hangs follow workload = music.")
+    assert "music" in answer.letter and "video" not in answer.letter
+
+
+def test_7_a_task_that_an_unmapped_word_held_up_is_no_false_timeout(world, clinic):
+    world.define(SHORT)
+    held = clinic.submit(says("running"), succeeds("Delivered"), count=7)
+    clinic.submit(succeeds(), count=5)
+    world.run(30)
+    changes.map_word(COMMAND_LINE, clinic.provider, "Delivered", "succeeded")
+    answer = clinic.ask(7)
+    figures = {figure.label: figure for figure in answer.figures}
+    assert (answer.verdict, figures["False timeouts"].value) == ("clean", "0")
+    assert clinic.behind(figures["Held up by a word"]) == set(held)
+    assert outcomes.GAUGES[Measure.FALSE_TIMEOUTS].read(History(Task.objects.all(), 100)) == (0, 12)
+
+
+def test_7_many_late_successes_are_never_called_too_few(world, clinic):
+    world.define(SHORT)
+    clinic.plant(10, 5)
+    clinic.submit(clinic.takes(3), count=14)
+    world.run(2)
+    world.skip(600)  # Longwatch is down
+    world.run(30)
+    Task.objects.exclude(input=None).update(deadline_fired_at=F("deadline_at"))
+    answer = clinic.ask(7)
+    assert answer.figures[0].value == "14"
+    assert "too few" not in answer.summary
 
 
 def test_7_a_short_deadline_is_raised_and_the_replay_counts_the_false_timeouts(world, clinic):

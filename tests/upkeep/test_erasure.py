@@ -23,6 +23,7 @@ from tasks_app.models import (
     Provider,
     Review,
     StoredSample,
+    Tag,
     Task,
 )
 from tasks_app.providers.account import account_of
@@ -33,10 +34,13 @@ from tasks_app.rules.statuses import CallKind, Cause
 from tasks_app.support import notes
 from tasks_app.tasks import controls
 from tasks_app.tasks.calls import PlannedCall, perform_now
-from tasks_app.upkeep import erasure, retention
+from tasks_app.upkeep import batches, erasure, retention
+from tasks_app.upkeep.selection import Selection
+from tasks_app.web.upkeep import paging
 from tests.integrations.test_webhooks import deliver, subscribe
 from tests.support.caller import DEFINITION
 from tests.support.script import Answer, fails, says, succeeds
+from tests.support.stamps import stamp_beside
 
 PRIVATE = "portrait-of-my-grandmother"
 KEEPING = DEFINITION["read"] | {"keep": {"echo": "body.echo"}}
@@ -199,7 +203,7 @@ def test_only_whole_values_of_the_chosen_kind_match(world):
     world.run(5)
     provider_task_id = world.get(mine)["provider_task_id"]
     for by, value in [("reference", "Anna"), ("tag", "ärzte"), ("token", "CLIENT"), ("id", provider_task_id)]:
-        assert [task.uid for task in erasure.chosen(erasure.preview(COMMAND_LINE, by, [value]))] == [mine]
+        assert [task.uid for task in Selection.of(erasure.preview(COMMAND_LINE, by, [value])).tasks] == [mine]
     with pytest.raises(Invalid, match=r"no task has the reference “ann”$"):
         erasure.preview(COMMAND_LINE, "reference", ["anna", "ann"])
 
@@ -211,7 +215,7 @@ def test_it_follows_resubmits_even_after_the_preview_but_takes_no_other_new_task
     world.run(5)
     second = world.act(first, "resubmit")["id"]
     world.run(5)
-    assert erasure.chosen(erasure.preview(COMMAND_LINE, "id", [second])).count() == 2
+    assert len(Selection.of(erasure.preview(COMMAND_LINE, "id", [second])).ids) == 2
     asked = erasure.preview(COMMAND_LINE, "reference", ["anna"])
     third = world.act(second, "resubmit")["id"]
     world.submit(reference="anna")
@@ -220,14 +224,20 @@ def test_it_follows_resubmits_even_after_the_preview_but_takes_no_other_new_task
     assert erased() == {first, second, third}
 
 
-def test_a_tokens_task_that_someone_else_resubmitted_takes_its_successor_along(world):
+def test_a_tokens_task_that_someone_else_resubmitted_takes_its_successor_along(world, person):
     world.define()
     world.script.otherwise = fails()
     first = world.submit(role="operator")
     world.run(5)
     second = world.act(first, "resubmit")["id"]
     world.run(5)
-    assert erase(world, "token", "operator").erased == 2
+    admin = person("admin")
+    preview = admin.post("/erasures/", {"by": "token", "values": "operator"}, follow=True)
+    assert "Erase 2 tasks for good" in preview.text and "token:operator" in preview.text
+    why = [(task.uid, reason) for task, reason in preview.context["rows"]]
+    assert why == [(second, f"A resubmit of {first}"), (first, "Belongs to the token")]
+    admin.post(preview.request["PATH_INFO"], {"reason": "request 12"} | stamp_beside(preview, "for good"))
+    world.run(1)
     assert erased() == {first, second}
 
 
@@ -254,3 +264,55 @@ def test_the_preview_erases_nothing_and_needs_a_reason_and_goes_stale(world, per
     assert "over an hour old" in admin.post(preview, {"reason": "request 12"}).text
     world.run(20)
     assert not erased()
+
+
+def test_a_resubmit_since_the_page_was_opened_is_shown_before_anything_is_erased(world, person):
+    first, admin = world.play(fails()), person("admin")
+    world.run(5)
+    preview = admin.post("/erasures/", {"by": "id", "values": first}).url
+    form = {"reason": "request 12"} | stamp_beside(admin.get(preview), "for good")
+    world.act(first, "resubmit")
+    refused = admin.post(preview, form)
+    assert (refused.status_code, Erasure.objects.get().started_at) == (409, None)
+    assert "Erase 2 tasks for good" in refused.text and "request 12" in refused.text
+    assert admin.post(preview, form | stamp_beside(refused, "for good")).status_code == 302
+    assert "already been started" in person("admin", "kim").post(preview, form, follow=True).text
+
+
+def test_after_the_start_only_a_resubmit_adds_a_task_and_is_counted_apart(world, monkeypatch):
+    monkeypatch.setattr(batches, "ROWS", 2)
+    world.define()
+    world.script.otherwise = fails()
+    bystander, *tagged = [world.submit(tags=tags) for tags in ([], ["anna"], ["anna"], ["anna"])]
+    world.run(5)
+    erasure.start(COMMAND_LINE, erasure.preview(COMMAND_LINE, "tag", ["anna"]), "request 12")
+    Tag.objects.filter(task__uid=tagged[0]).update(task=world.row(bystander))
+    later = world.act(tagged[1], "resubmit")["id"]
+    world.run(30)
+    assert erased() == {*tagged, later}
+    assert (
+        AuditEntry.objects.get(action="erasure.finished").detail == "4 erased, 1 of them resubmitted after the start."
+    )
+
+
+def test_every_task_of_a_preview_can_be_reached_and_newer_ones_are_pointed_out(world, person, monkeypatch):
+    monkeypatch.setattr(paging, "PAGE_SIZE", 2)
+    world.define()
+    tasks, admin = [world.submit(reference="anna") for _ in range(3)], person("admin")
+    preview = admin.post("/erasures/", {"by": "reference", "values": "anna"}).url
+    world.submit(reference="anna")
+    pages = [admin.get(preview, {"page": number}) for number in (1, 2)]
+    assert [task.uid for page in pages for task, _ in page.context["rows"]] == tasks[::-1]
+    assert "?page=2" in pages[0].text and "1 more task came after this preview" in pages[0].text
+
+
+def test_a_task_that_is_abandoned_as_advised_is_erased_at_once_and_no_longer_read(world):
+    task = world.play(says("running"))
+    world.run(5)
+    erase(world, "id", task)
+    world.act(task, "abandon", reason="To be erased")
+    world.run(12)
+    assert erased() == {task} and Erasure.objects.get().ended_at
+    seen = len(world.script.seen)
+    world.run(900)
+    assert len(world.script.seen) == seen

@@ -8,6 +8,7 @@ from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
 from django_q.models import Task as ClusterFailure
 
+from tasks_app.accounts import tokens
 from tasks_app.models import AuditEntry, BulkItem, BulkRun, Call, CallTally, Payload, Retention, Task
 from tasks_app.rules.roles import COMMAND_LINE
 from tasks_app.support import notes
@@ -15,6 +16,7 @@ from tasks_app.upkeep import batches, retention, thinning
 from tests.integrations.test_webhooks import deliver, subscribe
 from tests.support.caller import INPUT
 from tests.support.script import RESULT, Answer, fails, says, succeeds
+from tests.support.stamps import stamp_beside
 
 DAY = 86400
 
@@ -233,13 +235,14 @@ def test_a_shorter_policy_is_previewed_and_only_those_numbers_can_be_confirmed(w
     world.play(succeeds())
     world.run(5)
     world.skip(10 * DAY)
-    admin, asked = person("admin"), {"routine_days": 30, "succeeded_days": 7}
-    preview = admin.post("/retention/", asked).context
-    assert preview["due"] == retention.Preview(thinned=0, succeeded=1, unsuccessful=0)
+    admin = person("admin")
+    asked = {"routine_days": 30, "succeeded_days": 7} | stamp_beside(admin.get("/retention/"), "Days to keep")
+    preview = admin.post("/retention/", asked, follow=True).context
+    assert (preview["due"].thinned, preview["due"].succeeded, preview["due"].unsuccessful) == (0, 1, 0)
     confirmed = asked | {"confirmed": preview["to_confirm"]}
-    assert admin.post("/retention/", confirmed | {"succeeded_days": 1}).status_code == 200
+    assert "Nothing is saved yet" in admin.post("/retention/", confirmed | {"succeeded_days": 1}, follow=True).text
     assert Retention.current().succeeded_days is None
-    assert admin.post("/retention/", confirmed).status_code == 302
+    assert admin.post("/retention/", confirmed).url == "/retention/"
     world.run(1)
     assert not left()
     assert AuditEntry.objects.get(action="retention.changed").detail == "succeeded tasks: for ever to 7 days"
@@ -248,3 +251,38 @@ def test_a_shorter_policy_is_previewed_and_only_those_numbers_can_be_confirmed(w
 @pytest.mark.parametrize("days", ["0", "-1", "1.5", "soon", "9" * 30])
 def test_a_wrong_number_of_days_is_refused(person, days):
     assert person("admin").post("/retention/", {"succeeded_days": days}).status_code == 422
+
+
+def test_the_preview_counts_what_is_deleted_and_says_what_holds_the_rest(world, person):
+    world.define()
+    world.script.otherwise = fails()
+    clients = world.submit(role="client")
+    subscribe(world, token="client", paused=True, types=["failed"])
+    _, handed_over, original = [world.submit() for _ in range(3)]
+    world.run(5)
+    notes.hand_over(COMMAND_LINE, world.row(handed_over), "Please look.")
+    world.skip(10 * DAY)
+    successor = world.act(original, "resubmit")["id"]
+    preview = person("admin").get("/retention/", {"unsuccessful_days": 7}).context
+    held = {task.uid: why for task, why in preview["rows"]}
+    assert held == {
+        clients: "The paused webhook ours has yet to hear of it",
+        handed_over: "It is handed over to an operator",
+        original: "A resubmit links it to a task that stays",
+    }
+    assert preview["due"].unsuccessful == 1
+    prune(world, unsuccessful_days=7)
+    assert left() == {*held, successor}
+    tokens.revoke(COMMAND_LINE, tokens.token_named("client"))
+    prune(world, 2)
+    assert clients not in left()
+
+
+def test_an_old_page_does_not_undo_another_admins_policy(world, person):
+    admin = person("admin")
+    form = {"routine_days": 60} | stamp_beside(admin.get("/retention/"), "Days to keep")
+    retention.set_policy(COMMAND_LINE, Retention(succeeded_days=90))
+    mistyped = admin.post("/retention/", form | {"routine_days": "6o"})
+    refused = admin.post("/retention/", form | stamp_beside(mistyped, "Days to keep"))
+    assert (refused.status_code, Retention.current().succeeded_days) == (409, 90)
+    assert "Saved now: 90." in refused.text and 'value="60"' in refused.text

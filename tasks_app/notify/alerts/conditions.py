@@ -156,7 +156,7 @@ def _unknown_words(provider: Provider) -> str:
 
 
 def _webhooks(now: datetime) -> Iterator[Condition]:
-    for webhook in Webhook.objects.filter(paused=False, failing_since__lte=now - _WEBHOOK_FAILS_FOR):
+    for webhook in Webhook.sending(failing_since__lte=now - _WEBHOOK_FAILS_FOR):
         yield Condition(f"webhook:{webhook.pk}", WEBHOOK_FAILING, subject=webhook.name)
 
 

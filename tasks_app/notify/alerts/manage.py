@@ -8,6 +8,7 @@ from django.db.models import F
 from tasks_app.common.encryption import encrypt
 from tasks_app.common.errors import Invalid, NotFound
 from tasks_app.common.limits import MAX_ID_LENGTH, MAX_REASON_LENGTH
+from tasks_app.common.stamps import require_unchanged, stamp_of
 from tasks_app.common.text import folded, plain_name, storable, typed
 from tasks_app.models import Alert, AuditEntry, Channel, Level, Silence, clock
 from tasks_app.notify.alerts import channels, outbox, wording
@@ -18,8 +19,13 @@ from tasks_app.rules.roles import Actor, Role
 LONGEST_SILENCE = timedelta(days=30)
 
 
+def alert_stamp(alert: Alert) -> str:
+    """Sums up what the trouble is, which can change while its alert stays open."""
+    return stamp_of(alert.kind, alert.variant)
+
+
 @transaction.atomic
-def acknowledge(actor: Actor, alert_id: int) -> Alert:
+def acknowledge(actor: Actor, alert_id: int, shown: str | None = None) -> Alert:
     """Marks an alert as being dealt with. If several people do so, it keeps the name of the first."""
     actor.require(Role.OPERATOR)
     row = Alert.objects.filter(pk=alert_id)
@@ -29,6 +35,7 @@ def acknowledge(actor: Actor, alert_id: int) -> Alert:
     if (alert := row.first()) is None:
         raise NotFound("There is no such alert.")
     if taken:
+        require_unchanged(shown, alert_stamp(alert), "The alert")
         AuditEntry.record(actor, "alert.acknowledged", alert.subject or "poller", f"{title_of(alert)}.")
     return alert
 
@@ -63,12 +70,19 @@ def scope_of(silence: Silence) -> str:
 
 
 @transaction.atomic
-def end_silence(actor: Actor, silence_id: int) -> None:
+def end_silence(actor: Actor, silence_id: int) -> Silence:
     actor.require(Role.OPERATOR)
     if (found := Silence.objects.filter(pk=silence_id).first()) is None:
         raise NotFound("There is no such silence.")
     AuditEntry.record(actor, "alert.silence_ended", scope_of(found))
     found.delete()
+    return found
+
+
+def covering(ended: Silence) -> list[Silence]:
+    """Returns the silences in force that cover all that this one did."""
+    alike = Alert(kind=ended.kind, provider_id=ended.provider_id)
+    return [other for other in Silence.objects.in_force() if other.covers(alike)]
 
 
 def channel_named(actor: Actor, name: str) -> Channel:
@@ -78,8 +92,17 @@ def channel_named(actor: Actor, name: str) -> Channel:
     raise NotFound(f"There is no channel named {name!r}.")
 
 
+def channel_stamp(channel: Channel) -> str:
+    return stamp_of(channel.pk, channel.encrypted_url, channel.least_level)
+
+
+def _require_as_shown(name: str, shown: str | None) -> None:
+    channel = Channel.objects.select_for_update().filter(name=name).first()
+    require_unchanged(shown, channel_stamp(channel) if channel else "deleted", "The channel")
+
+
 def save_channel(
-    actor: Actor, name: str, url: str, least_level: Level, *, only_new: bool = False
+    actor: Actor, name: str, url: str, least_level: Level, *, only_new: bool = False, shown: str | None = None
 ) -> tuple[Channel, bool]:
     """Adds or changes a channel, and says whether it is new. With no `url`, it keeps the one that it has."""
     actor.require(Role.ADMIN)
@@ -95,6 +118,7 @@ def save_channel(
             "error": "",
         }
     with transaction.atomic():
+        _require_as_shown(name, shown)
         if not url and not Channel.objects.filter(name=name).exists():
             raise Invalid({"url": "is required"})
         channel, created = Channel.objects.update_or_create(name=name, defaults=values)
@@ -110,8 +134,9 @@ def save_channel(
 
 
 @transaction.atomic
-def delete_channel(actor: Actor, name: str) -> None:
+def delete_channel(actor: Actor, name: str, shown: str | None = None) -> None:
     channel = channel_named(actor, name)
+    _require_as_shown(channel.name, shown)
     AuditEntry.record(actor, "channel.deleted", channel.name)
     channel.delete()
 

@@ -11,8 +11,9 @@ from django.db.models import Count, QuerySet
 
 from tasks_app.common import addresses
 from tasks_app.common.encryption import CannotDecrypt, decrypt, encrypt
-from tasks_app.common.errors import Invalid, NotFound
+from tasks_app.common.errors import Invalid, NotFound, Refused
 from tasks_app.common.limits import MAX_ID_LENGTH
+from tasks_app.common.stamps import require_unchanged, stamp_of
 from tasks_app.common.text import folded, plain_name, storable, typed
 from tasks_app.models import AuditEntry, Delivery, Token, Webhook, clock
 from tasks_app.net.client import HttpClient
@@ -28,6 +29,20 @@ def named(actor: Actor, name: str) -> Webhook:
     raise NotFound(f"There is no webhook named {name!r}.")
 
 
+def _locked(actor: Actor, name: str) -> Webhook:
+    """The webhook as it is under its lock, which keeps workers from queueing more meanwhile."""
+    list(Webhook.objects.select_for_update().filter(pk=named(actor, name).pk))
+    return named(actor, name)
+
+
+def settings_stamp(webhook: Webhook) -> str:
+    return stamp_of(webhook.pk, webhook.url, webhook.types, webhook.token_id, webhook.paused)
+
+
+def secret_stamp(webhook: Webhook) -> str:
+    return stamp_of(webhook.pk, webhook.rotated_at)
+
+
 @transaction.atomic
 def save(
     actor: Actor,
@@ -38,6 +53,7 @@ def save(
     *,
     paused: bool = False,
     only_new: bool = False,
+    shown: str | None = None,
 ) -> tuple[Webhook, bool]:
     """Adds or changes a webhook, and says whether it is new.
 
@@ -53,6 +69,7 @@ def save(
     webhook, created = Webhook.objects.select_for_update().get_or_create(name=name, defaults=first)
     if only_new and not created:
         raise Invalid({"name": "is taken"})
+    require_unchanged(shown, settings_stamp(webhook), "The webhook")
     if not _secret_can_be_read(webhook):
         values |= {"encrypted_secret": first["encrypted_secret"], "encrypted_old_secret": "", "rotated_at": None}
     changed = {key: value for key, value in values.items() if getattr(webhook, key) != value}
@@ -104,20 +121,21 @@ def _described(webhook: Webhook) -> str:
 
 
 @transaction.atomic
-def delete(actor: Actor, name: str) -> None:
-    webhook = named(actor, name)
-    list(Webhook.objects.select_for_update().filter(pk=webhook.pk))  # so that no worker queues more meanwhile
+def delete(actor: Actor, name: str, shown: str | None = None) -> None:
+    webhook = _locked(actor, name)
+    require_unchanged(shown, settings_stamp(webhook), "The webhook")
     AuditEntry.record(actor, "webhook.deleted", webhook.name)
     webhook.delete()
 
 
 @transaction.atomic
-def rotate_secret(actor: Actor, name: str) -> Webhook:
+def rotate_secret(actor: Actor, name: str, shown: str | None = None) -> Webhook:
     """Gives the webhook a new secret.
 
     Deliveries are signed with both for a day, so that the receiver can change over without a gap.
     """
-    webhook = named(actor, name)
+    webhook = _locked(actor, name)
+    require_unchanged(shown, secret_stamp(webhook), "The secret")
     webhook.encrypted_old_secret = webhook.encrypted_secret if _secret_can_be_read(webhook) else ""
     webhook.encrypted_secret = encrypt(message.new_secret())
     webhook.rotated_at = clock.now()
@@ -129,8 +147,9 @@ def rotate_secret(actor: Actor, name: str) -> Webhook:
 @transaction.atomic
 def replay(actor: Actor, name: str, delivery_id: int | None = None) -> int:
     """Sends one delivery again, or else all that have not arrived. Returns how many, less those now in flight."""
-    webhook, now = named(actor, name), clock.now()
-    list(Webhook.objects.select_for_update().filter(pk=webhook.pk))
+    webhook, now = _locked(actor, name), clock.now()
+    if webhook.suspended:
+        raise Refused("suspended", f"The token {webhook.token} is revoked or has expired, so its webhook gets nothing.")
     if delivery_id is None:
         chosen = webhook.deliveries.filter(state__in=[Delivery.State.PENDING, Delivery.State.GIVEN_UP])
     else:

@@ -42,13 +42,14 @@ class LeasedDelivery:
 
 def collect(full: Sequence[int] = ()) -> Iterator[LeasedDelivery]:
     """Queues new events and leases what is due, except for the `full` webhooks. With no work, it takes no lock."""
-    webhooks = list(Webhook.objects.filter(paused=False))
+    webhooks = Webhook.sending()
     newest = events.newest_id() if webhooks else 0
     for seen in webhooks:
         if seen.cursor >= newest and (seen.pk in full or not _ready(seen)):
             continue
         with transaction.atomic():
-            if (webhook := Webhook.objects.select_for_update().filter(pk=seen.pk, paused=False).first()) is None:
+            webhook = Webhook.objects.select_for_update().filter(pk=seen.pk).first()
+            if webhook is None or not webhook.is_sending:
                 continue
             _queue_new_events(webhook, newest)
             ready = [] if webhook.pk in full else _ready(webhook)
@@ -176,7 +177,7 @@ def tidy() -> bool:
     now = clock.now()
     more = False
     # A receiver that never answers takes the whole timeout each time, so its backlog would outgrow the tries.
-    for webhook in Webhook.objects.filter(paused=False, failing_since__lt=now - _BACKLOG_LASTS):
+    for webhook in Webhook.sending(failing_since__lt=now - _BACKLOG_LASTS):
         stale = webhook.deliveries.filter(state=Delivery.State.PENDING, queued_at__lt=now - _BACKLOG_LASTS)
         with transaction.atomic():
             row = Webhook.objects.select_for_update().filter(pk=webhook.pk)

@@ -39,7 +39,7 @@ class History:
             tasks.order_by("-pk")[:most],
             **{name: name for name in (*plain, "profile_version_id")},
             **{name: Epoch(name) for name in times},
-            fired=Q(deadline_fired_at__isnull=False),
+            fired_at=Epoch("deadline_fired_at"),
             watched=Q(key=""),
             still_read=Q(due_at__isnull=False),
             cancel_asked=Q(cancel_requested_at__isnull=False),
@@ -53,7 +53,8 @@ class History:
         self.workload, self.status = column("workload", object), column("status", str)
         self.version_id, self.named_profile = column("profile_version_id", int), column("named_profile", bool)
         self.input_size, self.watched = column("input_size", float), column("watched", bool)
-        self.fired, self.still_read = column("fired", bool), column("still_read", bool)
+        fired_at = column("fired_at", float)
+        self.fired, self.still_read = ~np.isnan(fired_at), column("still_read", bool)
         self.cancel_asked = column("cancel_asked", bool)
         self.created, self.accepted, unfinished, ended, success_seen, deadline = (column(n, float) for n in times)
         self.size = len(self.ids)
@@ -68,6 +69,9 @@ class History:
         cut_short = (self.status == Status.ABANDONED) | (self.cancel_asked & (self.status == Status.CANCELLED))
         self.open = np.isnan(ended)
         self.finished = self.started & ~self.open & ~cut_short
+        # These had ended in time, under a word that was mapped only later. No deadline would have helped them.
+        self.held_by_word = self.finished & (self.last_word_first_seen <= fired_at)
+        self.false_timeout = self.fired & self.succeeded & ~self.held_by_word
         self.age, self.deadline = self.now - self.accepted, deadline - self.accepted
         # The task took more than `low` seconds and at most `high`, which is infinite if no finish was seen.
         noticed = np.fmin(np.fmin(ended, success_seen), self.last_word_first_seen) - self.accepted

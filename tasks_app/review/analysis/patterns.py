@@ -16,7 +16,7 @@ from tasks_app.review.analysis.statistics import Fisher
 
 FALSE_ALARMS = 0.05  # the chance of any pattern at all, where there is none
 SMALLEST_GROUP = 5
-_FEWEST_HITS = 5  # fewer can be one person's bad minute
+FEWEST_HITS = 5  # fewer can be one person's bad minute
 _LEAST_ODDS_RATIO = 2  # among very many tasks, a difference can be certain and still not matter
 _RATE_THAT_MATTERS = 0.1  # or twice the rate of all tasks
 _MOST_PATTERNS = 30
@@ -92,7 +92,7 @@ def _standing_out(
     while len(found) < _MOST_PATTERNS:
         other_hits, other_sizes = all_hits - hits, everyone - sizes
         matters = hits * (other_sizes - other_hits) > _LEAST_ODDS_RATIO * other_hits * (sizes - hits)
-        matters &= hits >= np.maximum(least_rate * sizes, _FEWEST_HITS)
+        matters &= hits >= np.maximum(least_rate * sizes, FEWEST_HITS)
         codes = np.flatnonzero(matters & _testable(sizes, everyone))
         # The tail's first term is cheap, and rules most groups out.
         codes = codes[fisher.exactly(hits[codes], sizes[codes], all_hits, everyone) < log_threshold]

@@ -1,4 +1,4 @@
-"""7. Was the deadline realistic? A false timeout is a task that passes its deadline and then succeeds."""
+"""7. Was the deadline realistic? A false timeout is a task that is unfinished at its deadline and then succeeds."""
 
 import bisect
 
@@ -28,13 +28,13 @@ def false_timeouts(history: History, tasks: Mask, durations: Durations, deadline
     """How many of these tasks' successes would have come after this deadline."""
     successes = tasks & history.succeeded & history.finished
     # The read at the deadline leaves a moment after it. What that read found is what counted.
-    high = np.where(history.fired, history.high, np.minimum(history.high, history.deadline - 0.01))
+    high = np.where(history.false_timeout, history.high, np.minimum(history.high, history.deadline - 0.01))
     return durations.longer_than(deadline, np.minimum(history.low, high)[successes], high[successes])
 
 
 def answer(case: Case) -> Answer:
     history, result = case.history, Answer(number=7)
-    late, successes = history.fired & history.succeeded, int(history.succeeded.sum())
+    late, successes = history.false_timeout, int(history.succeeded.sum())
     overdue = history.fired & history.open
     result.figures = [
         Figure(
@@ -50,6 +50,10 @@ def answer(case: Case) -> Answer:
             exhibit=case.exhibit("Past the deadline, with no ending seen", overdue),
         ),
     ]
+    if held := int(history.held_by_word.sum()):
+        label, note = "Held up by a word", "ended in time, under a word that was mapped later"
+        exhibit = case.exhibit(label, history.held_by_word)
+        result.figures.append(Figure(label=label, value=f"{held:,}", note=note, exhibit=exhibit))
     shown, proposed = case.targets[0], None
     for target in case.targets:
         if proposal := propose_longer(case, target) or _propose_shorter(case, target):
@@ -80,11 +84,22 @@ def answer(case: Case) -> Answer:
         sentence = f"{some(cured.sum(), 'task')} timed out falsely, under a shorter deadline than the present one."
         return result.conclude(Verdict.FIXED, sentence)
     if late.sum() > _TOLERABLE * successes:
-        return result.conclude(
-            Verdict.THIN, f"{some(late.sum(), 'success', 'successes')} came late: too few to set a deadline by."
-        )
+        return result.conclude(Verdict.THIN, _why_no_proposal(case, late & ~cured))
     in_time = share(1 - late.sum() / successes)
     return result.conclude(Verdict.CLEAN, f"{in_time} of the successes came within the deadline of {spoken(deadline)}.")
+
+
+def _why_no_proposal(case: Case, late: Mask) -> str:
+    """Says what is missing, where successes came late and yet no longer deadline is proposed."""
+    counted = f"{some(late.sum(), 'success', 'successes')} came late"
+    if late.sum() < _FEWEST_LATE:
+        return f"{counted}: too few to set a deadline by."
+    for target in case.targets:
+        successes = (target.tasks & case.history.succeeded).sum()
+        if successes >= _FEWEST_SUCCESSES and (target.tasks & late).sum() >= _FEWEST_LATE:
+            return f"{counted}, but the reads do not show that the work took longer than the present deadline."
+    needed = f"{_FEWEST_SUCCESSES} successes with {_FEWEST_LATE} late ones"
+    return f"{counted}, but no one profile has the {needed} that are needed to set a deadline."
 
 
 def longer_deadline(case: Case, target: Target) -> float | None:

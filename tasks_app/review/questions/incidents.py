@@ -96,7 +96,7 @@ def _causes(history: History, ending_words: Mask, settled: Mask, gap: Mask) -> d
             "ended under a word that was mapped only later": settled,
             "ended during a gap in polling, with no answered read for over twice the scheduled wait": gap,
         },
-        EARLY: {"passed the deadline and then succeeded": history.fired & history.succeeded},
+        EARLY: {"passed the deadline and then succeeded": history.false_timeout},
         PLATFORM: {"ran long and then ended badly, on the provider’s word": history.finished & ~history.succeeded},
         RUNNING: {
             "waiting for a person, by the latest read": heard_lately & history.flagged(Flag.NEEDS_INPUT),

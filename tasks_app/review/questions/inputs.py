@@ -18,6 +18,7 @@ from tasks_app.review.analysis.history import History, Mask
 from tasks_app.review.analysis.patterns import Pattern
 from tasks_app.review.phrases import listed, share, some
 from tasks_app.review.questions import deadline
+from tasks_app.review.questions.incidents import within_a_newer_deadline
 from tasks_app.review.report import Answer, Figure, Row, Table, Verdict
 
 _FEWEST_ENDED = 30
@@ -25,6 +26,7 @@ _NAMED_IN_SUMMARY, _SHOWN_AT_ONCE = 4, 8
 _EXAMPLES = 5
 _VALUES_IN_RATES, _MOST_RATES = 7, 120
 _ONE_DAY = 0.8  # the share of a pattern's tasks on one date that makes it an episode
+_FIXED = "Fixed since, by a longer deadline or a mapped word."
 
 
 class Trouble(NamedTuple):
@@ -87,14 +89,22 @@ def answer(case: Case) -> Answer:
 def _report(case: Case, found: list[tuple[Trouble, Pattern]], tests: int, result: Answer) -> None:
     rows, paragraphs = [], []
     found = sorted(found, key=lambda pair: -_rate(*pair))
+    cured = case.history.held_by_word | within_a_newer_deadline(case)
+    standing: dict[str, list[Pattern]] = {}
+    fixed: list[Pattern] = []
     for number, (trouble, pattern) in enumerate(found, 1):
         group = pattern.members & trouble.among
         hits, rate = group & trouble.bad, _rate(trouble, pattern)
         counted, elsewhere = f"{hits.sum():,} of {group.sum():,}", share(pattern.rate_elsewhere)
-        note = " ".join(filter(None, [_episode(case.history, hits), _companions(pattern)]))
+        is_fixed = trouble.is_hang and _is_fixed(pattern, group, hits, cured)
+        note = " ".join(filter(None, [_FIXED if is_fixed else "", _episode(case.history, hits), _companions(pattern)]))
         cells = [str(pattern), f"{counted} {trouble.verb}", share(rate), elsewhere, _chance(pattern, tests)]
         exhibit = case.exhibit(f"Pattern {number}: {trouble.verb}", hits)
-        rows.append(Row(cells=cells, note=note, exhibit=exhibit, tone="bad" if rate > 0.5 else ""))
+        rows.append(Row(cells=cells, note=note, exhibit=exhibit, tone="bad" if rate > 0.5 and not is_fixed else ""))
+        if is_fixed:  # by our own settings, so there is nothing to ask of the provider
+            fixed.append(pattern)
+            continue
+        standing.setdefault(trouble.noun, []).append(pattern)
         paragraphs.append(
             f"With {pattern}, {counted} tasks {trouble.verb} ({share(rate)}), against {elsewhere} of the others.\n"
             + _examples(case.history, hits)
@@ -109,16 +119,26 @@ def _report(case: Case, found: list[tuple[Trouble, Pattern]], tests: int, result
     columns = ["Group", "Tasks", "Rate", "Elsewhere", "By chance"]
     result.tables.append(Table(title="Groups that stand out", columns=columns, rows=rows[:_SHOWN_AT_ONCE]))
     result.tables.append(Table(title="More that stand out", columns=columns, rows=rows[_SHOWN_AT_ONCE:], folded=True))
-    by_noun: dict[str, list[Pattern]] = {}
-    for trouble, pattern in found:
-        by_noun.setdefault(trouble.noun, []).append(pattern)
-    for noun, its_patterns in by_noun.items():
+    for noun, its_patterns in standing.items():
         result.add_finding(f"{noun.capitalize()}s follow {_named(its_patterns)}.")
-    sent = case.history.sent[case.history.started | case.history.failed | (case.history.attempt > 1)]
+    if standing:
+        result.letter = _letter(case.history, paragraphs)
+    else:
+        result.conclude(Verdict.FIXED, f"Hangs followed {_named(fixed)}, under settings that have since been changed.")
+
+
+def _is_fixed(pattern: Pattern, group: Mask, hits: Mask, cured: Mask) -> bool:
+    """Whether the group would no longer stand out, without the hangs that today's settings would have spared it."""
+    left = (hits & ~cured).sum()
+    return bool(left < max(patterns.FEWEST_HITS, pattern.rate_elsewhere * group.sum()))
+
+
+def _letter(history: History, paragraphs: list[str]) -> str:
+    sent = history.sent[history.started | history.failed | (history.attempt > 1)]
     first, last = _date(sent.min()), _date(sent.max())
     opening = f"Of the {some(len(sent), 'task')} that we sent from {first} to {last} (UTC), these stand out."
     closing = "Could you look at these tasks, and tell us whether the requests or the service are at fault?"
-    result.letter = "\n\n".join([opening, *paragraphs, closing])
+    return "\n\n".join([opening, *paragraphs, closing])
 
 
 def _rate(trouble: Trouble, pattern: Pattern) -> float:

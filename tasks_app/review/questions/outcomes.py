@@ -47,7 +47,7 @@ class Gauge:
 
 GAUGES = {
     Measure.FALSE_TIMEOUTS: Gauge(
-        "False timeouts", "successful task", lambda it: ((it.fired & it.succeeded).sum(), it.succeeded.sum())
+        "False timeouts", "successful task", lambda it: (it.false_timeout.sum(), it.succeeded.sum())
     ),
     Measure.READS: Gauge(
         "Reads a task", "finished task", lambda it: (it.reads[it.finished].sum(), it.finished.sum()), "{:.1f}".format

@@ -11,6 +11,7 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 from django.views.decorators.http import require_safe
 
+from tasks_app.accounts import refusals
 from tasks_app.common.errors import Invalid
 from tasks_app.common.text import folded
 from tasks_app.models import AuditEntry, BulkRun, Decision, Task, Token, User
@@ -22,12 +23,14 @@ from tasks_app.web.ui.labels import action_label
 
 PAGE_SIZE = 50
 _TASKS = "task"
-_REFUSED_LOGINS = ("login.failed", "login.locked_out")
+_REFUSALS = ("login.failed", "login.locked_out", refusals.ACTION)
 _WORDING = {
     "login.succeeded": "Logged in",
     "login.ended": "Logged out",
     "login.failed": "Login failed",
     "login.locked_out": "Locked out",
+    refusals.ACTION: "Not allowed",
+    "user.lockout_lifted": "Lock-out lifted",
     "provider.queue_tried": "Tried one now",
 }
 _EPOCH, _MICROSECOND = datetime(1970, 1, 1, tzinfo=UTC), timedelta(microseconds=1)
@@ -70,10 +73,10 @@ class Line:
     task: Task | None = None
 
     @classmethod
-    def of_entry(cls, entry: AuditEntry) -> Self:
+    def of_entry(cls, entry: AuditEntry, task: Task | None) -> Self:
         action = _WORDING.get(entry.action) or re.sub(r"[._]", " ", entry.action).capitalize()
         cursor = Cursor(entry.at, _ENTRIES, entry.pk)
-        return cls(cursor, entry.actor, action, entry.subject, entry.detail, entry.action in _REFUSED_LOGINS)
+        return cls(cursor, entry.actor, action, entry.subject, entry.detail, entry.action in _REFUSALS, task=task)
 
     @classmethod
     def of_decision(cls, decision: Decision) -> Self:
@@ -109,8 +112,10 @@ class Filters(forms.Form):
         if asked["kind"]:
             entries = entries.filter(action__in=[action for action in self.actions if _kind(action) == asked["kind"]])
         if asked["about"]:
-            entries = entries.filter(Q(subject__icontains=asked["about"]) | Q(subject__contains=folded(asked["about"])))
-        return entries.filter(action__in=_REFUSED_LOGINS) if asked["refused"] else entries
+            by_name = Q(subject__icontains=asked["about"]) | Q(subject__contains=folded(asked["about"]))
+            by_task = Q(subject__in=matching(Task.objects.all(), asked["about"]).values("uid"))
+            entries = entries.filter(by_name | by_task)
+        return entries.filter(action__in=_REFUSALS) if asked["refused"] else entries
 
     def decisions(self) -> QuerySet[Decision]:
         asked, decisions = self.cleaned_data, Decision.objects.filter(self._shared())
@@ -144,8 +149,10 @@ def _lines(filters: Filters, before: Cursor | None) -> list[Line]:
     entries, decisions = filters.entries(), filters.decisions().select_related("task__provider")
     if before:
         entries, decisions = entries.filter(before.older(_ENTRIES)), decisions.filter(before.older(_DECISIONS))
+    newest = list(entries.order_by("-at", "-pk")[: PAGE_SIZE + 1])
+    tasks = Task.objects.select_related("provider").in_bulk([entry.subject for entry in newest], field_name="uid")
     lines = [
-        *map(Line.of_entry, entries.order_by("-at", "-pk")[: PAGE_SIZE + 1]),
+        *(Line.of_entry(entry, tasks.get(entry.subject)) for entry in newest),
         *map(Line.of_decision, decisions.order_by("-at", "-pk")[: PAGE_SIZE + 1]),
     ]
     return sorted(lines, key=lambda line: line.cursor, reverse=True)[: PAGE_SIZE + 1]

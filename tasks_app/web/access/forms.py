@@ -7,7 +7,6 @@ from django import forms
 
 from tasks_app.accounts.tokens import LONGEST_LIFE
 from tasks_app.rules.roles import STAFF_ROLES, Role
-from tasks_app.web.stamps import StampInput
 
 _POWERS = {
     Role.CLIENT: "An application, which submits tasks and sees only its own",
@@ -68,4 +67,3 @@ class NewTokenForm(forms.Form):
 
 class ReplaceSecretForm(forms.Form):
     days = _days_field()
-    issued_at = forms.DateTimeField(widget=StampInput)

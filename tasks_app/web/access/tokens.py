@@ -11,7 +11,8 @@ from tasks_app.models import Token
 from tasks_app.rules.roles import Actor, Role
 from tasks_app.web.access.forms import NewTokenForm, ReplaceSecretForm
 from tasks_app.web.guard import requires
-from tasks_app.web.problems import shown_on
+from tasks_app.web.problems import refusal_as_message, shown_on, stamp_for, status_of
+from tasks_app.web.stamps import stamp_in
 
 
 @requires(Role.ADMIN)
@@ -29,16 +30,25 @@ def listing(request: HttpRequest, actor: Actor) -> HttpResponse:
 def detail(request: HttpRequest, actor: Actor, pk: int) -> HttpResponse:
     token, asked = get_object_or_404(Token, pk=pk), request.POST.get("do")
     if asked == "revoke":
-        tokens.revoke(actor, token)
-        messages.success(request, f"{token.name} is revoked.")
-        return redirect("tokens")
-    initial = {"days": token.lifetime_days or None, "issued_at": token.issued_at.isoformat()}
-    form = ReplaceSecretForm(request.POST if asked == "replace" else None, initial=initial)
+        with refusal_as_message(request):
+            tokens.revoke(actor, token, stamp_in(request))
+            messages.success(request, f"{token.name} is revoked.")
+            return redirect("tokens")
+        return redirect("token", pk)
+    form = ReplaceSecretForm(
+        request.POST if asked == "replace" else None, initial={"days": token.lifetime_days or None}
+    )
     if form.is_valid():
-        typed = form.cleaned_data
-        secret = tokens.replace_secret(actor, token, typed["days"] or 0, issued_at=typed["issued_at"])
-        return _show_once(request, token, secret)
-    return render(request, "access/token.html", {"token": token, "form": form}, status=422 if form.errors else 200)
+        with shown_on(form):
+            secret = tokens.replace_secret(actor, token, form.cleaned_data["days"] or 0, shown=stamp_in(request))
+            return _show_once(request, token, secret)
+    context = {
+        "token": token,
+        "form": form,
+        "stamps": {"replace": stamp_for(form, tokens.stamp(token)), "revoke": tokens.stamp(token)},
+        "webhooks": token.webhooks.order_by("name"),
+    }
+    return render(request, "access/token.html", context, status=status_of(form))
 
 
 def _show_once(request: HttpRequest, token: Token, secret: str) -> HttpResponse:

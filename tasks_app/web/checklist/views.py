@@ -11,7 +11,7 @@ from django.views.decorators.http import require_POST, require_safe
 from django_htmx.http import HttpResponseClientRefresh
 
 from tasks_app.common.errors import Problem
-from tasks_app.models import AuditEntry, Review
+from tasks_app.models import Review
 from tasks_app.review import markdown, runs
 from tasks_app.review.report import QUESTIONS
 from tasks_app.rules.roles import Actor, Role
@@ -20,8 +20,8 @@ from tasks_app.web.checklist.scope import ScopeForm
 from tasks_app.web.checklist.stored import finished_report, review_numbered
 from tasks_app.web.checklist.words import way_back
 from tasks_app.web.guard import requires
-from tasks_app.web.problems import add_to_form
-from tasks_app.web.stamps import StampInput
+from tasks_app.web.problems import add_to_form, refusal_as_message
+from tasks_app.web.stamps import StampInput, stamp_in
 from tasks_app.web.tasklist.links import tasks_url
 
 _CHANGES_SHOWN = 3
@@ -82,6 +82,7 @@ def _page(
     context = {
         "scope": scope,
         "review": review,
+        "review_stamp": runs.stamp(review),
         "report": report,
         "given_up": runs.was_given_up(review),
         "answers": [cards.answer_card(actor, review, answer) for answer in report.answers] if report else [],
@@ -137,11 +138,11 @@ def saved_reviews(request: HttpRequest, actor: Actor) -> HttpResponse:
 @requires(Role.ADMIN)
 @require_POST
 def delete(request: HttpRequest, actor: Actor, number: int) -> HttpResponse:
-    review = review_numbered(number)
-    AuditEntry.record(actor, "checklist.review_deleted", review.provider.name, review.title)
-    review.delete()
-    messages.success(request, "The review is deleted.")
-    return redirect("reviews")
+    with refusal_as_message(request):
+        runs.delete(actor, review_numbered(number), stamp_in(request))
+        messages.success(request, "The review is deleted.")
+        return redirect("reviews")
+    return redirect("review", number)
 
 
 urlpatterns = [

@@ -8,13 +8,15 @@ from django.shortcuts import redirect, render
 from django.urls import path, re_path
 from django.views.decorators.http import require_http_methods, require_POST
 
+from tasks_app.common.errors import NotFound
 from tasks_app.models import Alert, Channel, Level, Provider, Silence
 from tasks_app.notify.alerts import manage
 from tasks_app.notify.alerts.evaluator import resolves_at
 from tasks_app.notify.alerts.kinds import ABOUT_WAITING_TASKS, KINDS, kind_of, path_of, title_of
 from tasks_app.rules.roles import Actor, Role
 from tasks_app.web.guard import requires
-from tasks_app.web.problems import shown_on
+from tasks_app.web.problems import refusal_as_message, shown_on
+from tasks_app.web.stamps import stamp_in
 
 _HOUR = 3600
 _RESOLVED_SHOWN = 30
@@ -52,6 +54,7 @@ class Row:
         alert = self.alert
         self.title, self.path, self.advice = title_of(alert), path_of(alert), kind_of(alert).advice
         self.tone, self.icon = _LOOKS[alert.level]
+        self.stamp = manage.alert_stamp(alert)
         self.counts_waiting = alert.kind in ABOUT_WAITING_TASKS
         self.closes_at = alert.clear_since and resolves_at(alert)
 
@@ -97,17 +100,27 @@ def alerts(request: HttpRequest, actor: Actor) -> HttpResponse:
 @requires(Role.OPERATOR)
 @require_POST
 def acknowledge(request: HttpRequest, actor: Actor, number: str) -> HttpResponse:
-    alert = manage.acknowledge(actor, int(number))
-    if alert.acknowledged_by != actor.name:
-        messages.info(request, f"{alert.acknowledged_by} had already acknowledged that alert.")
+    with refusal_as_message(request):
+        alert = manage.acknowledge(actor, int(number), stamp_in(request))
+        if alert.resolved_at:
+            messages.info(request, "That alert had already closed.")
+        elif alert.acknowledged_by != actor.name:
+            messages.info(request, f"{alert.acknowledged_by} had already acknowledged that alert.")
     return redirect("alerts")
 
 
 @requires(Role.OPERATOR)
 @require_POST
 def end_silence(request: HttpRequest, actor: Actor, number: str) -> HttpResponse:
-    manage.end_silence(actor, int(number))
-    messages.success(request, "The silence has ended.")
+    try:
+        ended = manage.end_silence(actor, int(number))
+    except NotFound:
+        messages.info(request, "That silence had already ended.")
+        return redirect("alerts")
+    if manage.covering(ended):
+        messages.warning(request, "The silence has ended, but another one still covers the same alerts.")
+    else:
+        messages.success(request, "The silence has ended.")
     return redirect("alerts")
 
 

@@ -10,7 +10,8 @@ from tasks_app.notify.alerts import manage
 from tasks_app.notify.alerts.kinds import KINDS
 from tasks_app.rules.roles import Actor, Role
 from tasks_app.web.guard import requires
-from tasks_app.web.problems import shown_on
+from tasks_app.web.problems import refusal_as_message, shown_with_what_is_saved, stamp_for, status_of
+from tasks_app.web.stamps import stamp_in
 
 _GETS = {
     Level.URGENT: "Only what is urgent",
@@ -42,17 +43,20 @@ def channels(request: HttpRequest, actor: Actor, name: str = "") -> HttpResponse
         form.fields["name"].disabled, form.fields["name"].help_text = True, ""
         form.fields["url"].required, form.fields["url"].help_text = False, "Leave it empty to keep the stored one."
     if form.is_valid():
-        with shown_on(form):
-            channel, _ = manage.save_channel(actor, **form.cleaned_data, only_new=not editing)
+        with shown_with_what_is_saved(form):
+            shown = stamp_in(request) if editing else None
+            channel, _ = manage.save_channel(actor, **form.cleaned_data, only_new=not editing, shown=shown)
             messages.success(request, f"Saved {channel.name}. Send it a test to see that it arrives.")
             return redirect("channels")
+    stamp = manage.channel_stamp(editing) if editing else ""
     context = {
+        "stamps": {"form": stamp_for(form, stamp), "delete": stamp},
         "form": form,
         "editing": editing,
         "channels": [(channel, _GETS[Level(channel.least_level)]) for channel in Channel.objects.order_by("name")],
         "levels": [(level.label, [kind.label for kind in KINDS.values() if kind.level == level]) for level in _GETS],
     }
-    return render(request, "alerts/channels.html", context, status=422 if form.errors else 200)
+    return render(request, "alerts/channels.html", context, status=status_of(form))
 
 
 @requires(Role.ADMIN)
@@ -68,9 +72,11 @@ def send_test(request: HttpRequest, actor: Actor, name: str) -> HttpResponse:
 @requires(Role.ADMIN)
 @require_POST
 def delete(request: HttpRequest, actor: Actor, name: str) -> HttpResponse:
-    manage.delete_channel(actor, name)
-    messages.success(request, f"Deleted {name}.")
-    return redirect("channels")
+    with refusal_as_message(request):
+        manage.delete_channel(actor, name, stamp_in(request))
+        messages.success(request, f"Deleted {name}.")
+        return redirect("channels")
+    return redirect("channel", name)
 
 
 urlpatterns = [

@@ -14,15 +14,17 @@ from tasks_app.notify import events
 from tasks_app.notify.webhooks import manage, message
 from tasks_app.rules.roles import Actor, Role
 from tasks_app.web.guard import requires
-from tasks_app.web.problems import shown_on
+from tasks_app.web.problems import refusal_as_message, shown_with_what_is_saved, stamp_for, status_of
+from tasks_app.web.stamps import stamp_in
 
 _PAGE = 50
 _NEW_SECRET = "new_webhook_secret"  # in the session: the name of the webhook whose secret is to be shown, once
 
 
 def _clients() -> list[tuple[str, str]]:
-    names = Token.objects.filter(role=Role.CLIENT).order_by("name").values_list("name", flat=True)
-    return [("", "Everyone's"), *((name, f"Only those of {name}") for name in names)]
+    tokens = Token.objects.filter(role=Role.CLIENT).order_by("name")
+    own = [(it.name, f"Only those of {it.name}{'' if it.usable else ' (revoked or expired)'}") for it in tokens]
+    return [("", "Everyone's"), *own]
 
 
 class WebhookForm(forms.Form):
@@ -50,10 +52,10 @@ class LogFilter(forms.Form):
         return self.cleaned_data
 
 
-def _saved(form: WebhookForm, actor: Actor, *, only_new: bool) -> Webhook | None:
+def _saved(form: WebhookForm, actor: Actor, *, only_new: bool = False, shown: str | None = None) -> Webhook | None:
     if form.is_valid():
-        with shown_on(form):
-            return manage.save(actor, **form.cleaned_data, only_new=only_new)[0]
+        with shown_with_what_is_saved(form):
+            return manage.save(actor, **form.cleaned_data, only_new=only_new, shown=shown)[0]
     return None
 
 
@@ -80,7 +82,7 @@ def webhook_page(request: HttpRequest, actor: Actor, name: str) -> HttpResponse:
         initial=stored | {"token": webhook.token.name if webhook.token else ""},
     )
     form.fields["name"].disabled = True
-    if _saved(form, actor, only_new=False):
+    if _saved(form, actor, shown=stamp_in(request)):
         messages.success(request, f"Saved {webhook.name}.")
         return redirect("webhook", webhook.name)
     log = manage.log_of(webhook, wanted["state"]).order_by("-pk")
@@ -88,18 +90,25 @@ def webhook_page(request: HttpRequest, actor: Actor, name: str) -> HttpResponse:
     show_secret = "X-Live" not in request.headers and request.session.get(_NEW_SECRET) == webhook.name
     if show_secret:
         del request.session[_NEW_SECRET]
+    undelivered = manage.undelivered(webhook)
     context = {
         "webhook": webhook,
         "origin": manage.origin(webhook),
         "form": form,
+        "stamps": {
+            "form": stamp_for(form, manage.settings_stamp(webhook)),
+            "settings": manage.settings_stamp(webhook),
+            "secret": manage.secret_stamp(webhook),
+        },
         "secret": decrypt(webhook.encrypted_secret) if show_secret else "",
         "old_secret_until": message.old_secret_until(webhook),
-        "undelivered": manage.undelivered(webhook),
+        "undelivered": undelivered,
+        "can_replay": any(undelivered.values()) and not webhook.suspended,
         "deliveries": [(it, [message.Try(**tried) for tried in reversed(it.log)]) for it in deliveries[:_PAGE]],
         "older": deliveries[_PAGE - 1].pk if len(deliveries) > _PAGE else None,
         "wanted": wanted,
     }
-    return render(request, "webhooks/page.html", context, status=422 if form.errors else 200)
+    return render(request, "webhooks/page.html", context, status=status_of(form))
 
 
 @requires(Role.ADMIN)
@@ -116,25 +125,29 @@ def send_test(request: HttpRequest, actor: Actor, name: str) -> HttpResponse:
 @requires(Role.ADMIN)
 @require_POST
 def replay(request: HttpRequest, actor: Actor, name: str) -> HttpResponse:
-    count = manage.replay(actor, name, LogFilter(request.POST).values()["delivery"])
-    queued = f"{count:,} {'delivery is' if count == 1 else 'deliveries are'} queued again."
-    messages.success(request, queued if count else "That is being sent at this moment, or has just arrived.")
+    with refusal_as_message(request):
+        count = manage.replay(actor, name, LogFilter(request.POST).values()["delivery"])
+        queued = f"{count:,} {'delivery is' if count == 1 else 'deliveries are'} queued again."
+        messages.success(request, queued if count else "That is being sent at this moment, or has just arrived.")
     return redirect("webhook", name)
 
 
 @requires(Role.ADMIN)
 @require_POST
 def rotate(request: HttpRequest, actor: Actor, name: str) -> HttpResponse:
-    request.session[_NEW_SECRET] = manage.rotate_secret(actor, name).name
+    with refusal_as_message(request):
+        request.session[_NEW_SECRET] = manage.rotate_secret(actor, name, stamp_in(request)).name
     return redirect("webhook", name)
 
 
 @requires(Role.ADMIN)
 @require_POST
 def delete(request: HttpRequest, actor: Actor, name: str) -> HttpResponse:
-    manage.delete(actor, name)
-    messages.success(request, f"Deleted {name}.")
-    return redirect("webhooks")
+    with refusal_as_message(request):
+        manage.delete(actor, name, stamp_in(request))
+        messages.success(request, f"Deleted {name}.")
+        return redirect("webhooks")
+    return redirect("webhook", name)
 
 
 urlpatterns = [

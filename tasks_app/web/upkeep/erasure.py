@@ -1,17 +1,19 @@
 """Erasing one customer's data: who, a preview, and how far it has come."""
 
 from django import forms
-from django.db.models import QuerySet
+from django.contrib import messages
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 
-from tasks_app.models import Erasure, Task
+from tasks_app.models import Erasure
 from tasks_app.rules.roles import Actor, Role
-from tasks_app.upkeep import batches, erasure
+from tasks_app.upkeep import erasure
+from tasks_app.upkeep.selection import Selection
 from tasks_app.web.guard import requires
-from tasks_app.web.problems import shown_on
+from tasks_app.web.problems import shown_on, stamp_for, status_of
+from tasks_app.web.stamps import stamp_in
+from tasks_app.web.upkeep.paging import page_of
 
-_SHOWN = 20
 _RECENT = 200
 
 
@@ -44,27 +46,47 @@ def listing(request: HttpRequest, actor: Actor) -> HttpResponse:
             typed = form.cleaned_data
             preview = erasure.preview(actor, typed["by"], typed["values"].splitlines(), with_notes=typed["with_notes"])
             return redirect("erasure", preview.pk)
-    recent = Erasure.objects.exclude(started_at=None).order_by("-pk")[:_RECENT]
+    recent = Erasure.objects.exclude(started_at=None).defer("task_ids").order_by("-pk")[:_RECENT]
     context = {"form": form, "erasures": recent, "given_up": erasure.failing_ids()}
     return render(request, "upkeep/erasures.html", context, status=422 if form.errors else 200)
 
 
 @requires(Role.ADMIN)
 def detail(request: HttpRequest, actor: Actor, pk: int) -> HttpResponse:
-    asked = get_object_or_404(Erasure, pk=pk)
+    asked = get_object_or_404(Erasure.objects.defer("task_ids"), pk=pk)
     form = ReasonForm(request.POST if request.method == "POST" else None)
     if form.is_valid():
         with shown_on(form):
-            erasure.start(actor, asked, form.cleaned_data["reason"])
+            if not erasure.start(actor, asked, form.cleaned_data["reason"], stamp_in(request)):
+                messages.info(request, "This erasure had already been started, with the reason shown here.")
             return redirect("erasure", pk)
-    tasks: QuerySet[Task]
-    if asked.started_at:
-        tasks = Task.objects.filter(erasure_items__erasure=asked).exclude(batches.at_rest())
-        figures = {"left": asked.items.count(), "unfinished": tasks.count()}
-        figures["fragments"] = erasure.awaiting_compaction().filter(pk=pk).exists()
-    else:
-        tasks, figures = erasure.chosen(asked), vars(erasure.extent(asked))
-    shown = tasks.select_related("provider").order_by("-pk")[:_SHOWN]
-    context = {"erasure": asked, "form": form, "figures": figures, "tasks": shown, "given_up": erasure.failing_ids()}
-    template = "upkeep/erasure.html" if asked.started_at else "upkeep/erasure_preview.html"
-    return render(request, template, context, status=422 if form.errors else 200)
+    return _progress(request, asked) if asked.started_at else _preview(request, asked, form)
+
+
+def _preview(request: HttpRequest, asked: Erasure, form: ReasonForm) -> HttpResponse:
+    chosen = Selection.of(asked)
+    page = page_of(request, chosen.tasks)
+    context = {
+        "erasure": asked,
+        "form": form,
+        "stamp": stamp_for(form, chosen.stamp),
+        "figures": erasure.extent(chosen),
+        "newer": chosen.newer,
+        "lapsed": erasure.has_lapsed(asked),
+        "page": page,
+        "rows": chosen.explained(list(page)),
+    }
+    return render(request, "upkeep/erasure_preview.html", context, status=status_of(form))
+
+
+def _progress(request: HttpRequest, asked: Erasure) -> HttpResponse:
+    page = page_of(request, erasure.awaited(asked))
+    context = {
+        "erasure": asked,
+        "left": asked.items.count(),
+        "fragments": erasure.awaiting_compaction().filter(pk=asked.pk).exists(),
+        "given_up": erasure.failing_ids(),
+        "page": page,
+        "rows": [(task, "") for task in page],
+    }
+    return render(request, "upkeep/erasure.html", context)

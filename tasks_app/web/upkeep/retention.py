@@ -4,11 +4,15 @@ from django import forms
 from django.contrib import messages
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
+from django.urls import reverse
 
-from tasks_app.models import Retention, Webhook
+from tasks_app.models import Retention
 from tasks_app.rules.roles import Actor, Role
 from tasks_app.upkeep import retention
 from tasks_app.web.guard import requires
+from tasks_app.web.problems import shown_with_what_is_saved, stamp_for, status_of
+from tasks_app.web.stamps import stamp_in
+from tasks_app.web.upkeep.paging import page_of
 
 
 def _days(label: str, help_text: str) -> forms.IntegerField:
@@ -35,22 +39,36 @@ class PolicyForm(forms.Form):
 
 @requires(Role.ADMIN)
 def policy(request: HttpRequest, actor: Actor) -> HttpResponse:
-    current = Retention.current()
-    initial = {name: getattr(current, name) for name in retention.KINDS}
-    form = PolicyForm(request.POST if request.method == "POST" else None, initial=initial)
+    """Shows the policy in force or, with days in the address, the preview of another."""
+    current, is_post = Retention.current(), request.method == "POST"
+    is_preview = not request.GET.keys().isdisjoint(retention.KINDS)
+    typed = request.POST if is_post else request.GET if is_preview else None
+    form = PolicyForm(typed, initial=retention.days_of(current))
     wanted = Retention(**form.cleaned_data) if form.is_valid() else None
-    # The button names the numbers that were previewed, so it cannot confirm others that were typed afterwards.
-    numbers = wanted and "-".join(str(getattr(wanted, name)) for name in retention.KINDS)
-    if wanted and (request.POST.get("confirmed") == numbers or not retention.shortens(wanted)):
-        retention.set_policy(actor, wanted)
-        messages.success(request, "The retention policy is saved.")
-        return redirect("retention")
+    if wanted and is_post:
+        with shown_with_what_is_saved(form):
+            return _save_or_preview(request, actor, wanted)
+    due = retention.preview(wanted or current)
+    page = page_of(request, due.held)
     context = {
         "form": form,
-        "to_confirm": numbers,
-        "policy": wanted or current,
-        "due": retention.preview(wanted or current),
+        "stamp": stamp_for(form, retention.stamp(current)) if is_post else retention.stamp(current),
+        "to_confirm": retention.stamp(wanted) if wanted and retention.shortens(wanted) else "",
+        "changes": retention.changes(current, wanted) if wanted else [],
+        "due": due,
+        "page": page,
+        "rows": [(task, task.hold) for task in page],  # type: ignore[attr-defined]
         "given_up": retention.prune.was_given_up(),
-        "paused_webhooks": Webhook.objects.filter(paused=True),
     }
-    return render(request, "upkeep/retention.html", context, status=422 if form.errors else 200)
+    return render(request, "upkeep/retention.html", context, status=status_of(form))
+
+
+def _save_or_preview(request: HttpRequest, actor: Actor, wanted: Retention) -> HttpResponse:
+    # The button names the numbers that were previewed, so it cannot confirm others that were typed afterwards.
+    if retention.shortens(wanted) and request.POST.get("confirmed") != retention.stamp(wanted):
+        retention.require_as_shown(stamp_in(request))
+        query = {name: days or "" for name, days in retention.days_of(wanted).items()}
+        return redirect(reverse("retention", query=query))
+    retention.set_policy(actor, wanted, stamp_in(request))
+    messages.success(request, "The retention policy is saved.")
+    return redirect("retention")
