@@ -4,7 +4,7 @@ from tasks_app.models.access import AuditEntry, Token, User
 from tasks_app.models.alerts import Alert, AlertMessage, Channel, Level, Silence
 from tasks_app.models.bulk import BulkItem, BulkRun
 from tasks_app.models.cluster import Job, Worker
-from tasks_app.models.desk import HandOver, Note
+from tasks_app.models.desk import HandOver, Note, Paste
 from tasks_app.models.evidence import Call, CallTally, Decision, Event
 from tasks_app.models.payloads import Payload
 from tasks_app.models.profiles import PollingProfile, ProfileVersion
@@ -43,6 +43,7 @@ __all__ = [
     "Level",
     "Note",
     "Parameters",
+    "Paste",
     "Payload",
     "PollingProfile",
     "ProfileVersion",

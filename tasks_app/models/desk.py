@@ -1,4 +1,7 @@
-"""What staff write to each other about a task. None of it changes the task."""
+"""What staff write to each other about a task, and what they paste to find one. None of it changes the task."""
+
+import uuid
+from datetime import timedelta
 
 from django.db import models
 
@@ -24,3 +27,14 @@ class HandOver(models.Model):
 
     task = models.OneToOneField(Task, models.CASCADE, primary_key=True, related_name="hand_over")
     note = models.OneToOneField(Note, models.CASCADE, related_name="+")
+
+
+class Paste(models.Model):
+    """A text that someone has looked up. See `support.recent_pastes`."""
+
+    LASTS = timedelta(hours=1)
+
+    id = models.UUIDField(primary_key=True, default=uuid.uuid4)
+    user = models.ForeignKey("User", models.CASCADE, related_name="+")
+    encrypted_text = models.TextField()
+    expires_at = models.DateTimeField()

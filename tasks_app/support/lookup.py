@@ -1,9 +1,8 @@
 """Finding tasks from what people paste."""
 
-import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from django.db.models import Exists, F, OuterRef, Q, QuerySet, Window
@@ -15,11 +14,16 @@ from tasks_app.common.text import folded
 from tasks_app.db import queries, searchindex
 from tasks_app.models import SearchKey, Task
 from tasks_app.support import pasted
+from tasks_app.support.rounded import rounded_in
 
 _CANDIDATES = 300
 _MOST_SHOWN = 50
 _MOST_FOR_AN_ENTRY = 5
 _TEXTS_AT_ONCE = 10_000
+_PARTS_AT_ONCE = 500  # SQLite joins no more queries into one
+_MOST_WORDS = 10  # of a message, to look for as parts
+_TELLING_LENGTH = 8  # a part this long is hardly in an id by chance
+_TASKS_SAMPLED, _MOST_LABELS = 1000, 5
 
 index = searchindex.SearchIndex(SearchKey)
 
@@ -27,6 +31,11 @@ index = searchindex.SearchIndex(SearchKey)
 class Key(NamedTuple):
     task_id: int
     text: str
+
+
+class Match(NamedTuple):
+    key: Key
+    sought: str
 
 
 @dataclass(frozen=True)
@@ -39,6 +48,15 @@ class Hit:
     def whole(self) -> bool:
         return self.key == self.sought
 
+    @property
+    def by_number(self) -> bool:
+        """Whether what was sought is the number of the reference, as 10442 is of `order-10442`."""
+        return self.key == folded(self.task.reference) and pasted.label_and_number(self.key)[1] == self.sought
+
+    @property
+    def exact(self) -> bool:
+        return self.whole or self.by_number
+
 
 @dataclass(frozen=True)
 class Found:
@@ -48,6 +66,12 @@ class Found:
     hits: list[Hit] = field(default_factory=list)
     more: bool = False
     guessed: bool = False  # nothing had the text itself, only a word of it
+    rounded: bool = False  # a spreadsheet has lost its last digits, so the hits are only what it may have been
+
+    @property
+    def exact(self) -> bool:
+        """Whether it names its tasks. A short number is a part of some id by chance, which does not count."""
+        return any(hit.exact for hit in self.hits) and not self.guessed and not self.rounded
 
 
 @dataclass(frozen=True)
@@ -74,63 +98,151 @@ def matching(tasks: QuerySet[Task], text: str) -> QuerySet[Task]:
 
 
 def look_up(text: str) -> Answer:
-    """Finds the tasks for one id, a sentence that has one, or a column of them. It is for staff, who see every task."""
-    if len(text) > MAX_LOOKUP_CHARACTERS:
-        raise Invalid({"q": f"is longer than {MAX_LOOKUP_CHARACTERS:,} characters. Paste the ids alone."})
+    """Finds the tasks for one id, a message that has some, or a column of them. It is for staff, who see every task."""
+    check_length(text)
     lines = pasted.lines_of(text)
     if len(lines) == 1 and (found := _find(lines[0])).hits:
         return Answer([found])
     known_lines = _whole((folded(pasted.tidied(line)) for line in lines), 1)
     column = pasted.column(text, known_lines)
+    if len(lines) == 1 and (found := _find_respelled(lines[0])).hits:
+        return Answer([found])  # a space inside an id makes no column
+    if column.is_message:
+        return Answer([_find_in_message(text)])
     if len(column.entries) > MAX_LOOKUP_IDS:
         raise Invalid({"q": f"has {len(column.entries):,} ids, and the limit is {MAX_LOOKUP_IDS}. Paste it in parts."})
-    if len(lines) == 1:
-        guess = _guess(lines[0])
-        has_several_ids = sum(map(pasted.has_digit, column.entries)) > 1
-        is_one_spaced_id = any(hit.sought == pasted.unspaced(lines[0]) for hit in guess.hits)
-        if is_one_spaced_id or not has_several_ids:
-            return Answer([guess])  # a comma in a sentence, or a space inside an id, makes no column
     return Answer(_find_each(column.entries), column)
+
+
+def check_length(text: str) -> None:
+    if len(text) > MAX_LOOKUP_CHARACTERS:
+        raise Invalid({"q": f"is longer than {MAX_LOOKUP_CHARACTERS:,} characters. Paste the ids alone."})
 
 
 def _find(text: str) -> Found:
     if in_url := _whole(pasted.ids_in_url(text), _CANDIDATES):
-        return _found(text, [(key, key.text) for keys in in_url.values() for key in keys])
+        return _found(text, [Match(key, key.text) for keys in in_url.values() for key in keys])
     return _first_found(text, pasted.spellings(text))
 
 
-def _guess(text: str) -> Found:
-    found = _first_found(text, pasted.guesses(text))
-    return Found(found.asked, found.hits, found.more, guessed=bool(found.hits))
+def _find_respelled(text: str) -> Found:
+    """Finds one id that was written another way, such as with a space in it."""
+    exact = _exact({text: pasted.same_ids(text)}, _CANDIDATES)[text]
+    found = _found(text, exact) if exact else _first_found(text, [pasted.unspaced(text)])
+    return replace(found, guessed=True)
 
 
 def _first_found(text: str, spellings: list[str]) -> Found:
     for sought in spellings:
         # A whole match is asked for apart, so that it is not lost among hundreds of newer partial ones.
-        whole = _whole([sought], _CANDIDATES).get(sought, [])
-        partial = _containing([sought], _CANDIDATES)[sought]
-        if keys := [*whole, *partial]:
-            return _found(text, [(key, sought) for key in keys])
+        exact = _exact({text: [sought]}, _CANDIDATES)[text]
+        if matches := exact + _partial({text: [sought]}, _CANDIDATES)[text]:
+            return _found(text, matches)
     return Found(pasted.tidied(text))
 
 
-def _found(text: str, matches: list[tuple[Key, str]]) -> Found:
+def _find_in_message(text: str) -> Found:
+    """Finds the tasks that any of a message's ids lead to. Chance parts of other ids are left out if anything is better."""
+    exact = _exact({text: pasted.ids_in_message(text)[:_TEXTS_AT_ONCE]}, _CANDIDATES)[text]
+    settled = {word for match in exact for word in pasted.id_words(match.key.text)}
+    words = [word for word in pasted.id_words(text) if word not in settled][:_MOST_WORDS]
+    partial = _partial({text: words}, _CANDIDATES)[text]
+    if not exact and rounded_in(text):
+        return replace(_found(text, _before_rounding([text], _CANDIDATES)[text] or partial), rounded=True)
+    telling = [match for match in partial if _is_telling(match, beside_exact=bool(exact))]
+    return replace(_found(text, exact + telling or partial), guessed=True)
+
+
+def _is_telling(match: Match, *, beside_exact: bool) -> bool:
+    """Says whether a part is likely to be meant. Beside a whole id, a short number is rather a year or a postcode."""
+    if len(match.sought) >= _TELLING_LENGTH:
+        return True
+    is_quoted = _is_word(match) or match.key.text.endswith(match.sought)
+    return is_quoted and not (beside_exact and match.sought.isdecimal())
+
+
+def _found(text: str, matches: list[Match]) -> Found:
     return _with_tasks({pasted.tidied(text): matches}, _MOST_SHOWN)[0]
 
 
 def _find_each(entries: list[str]) -> list[Found]:
-    """Finds each entry of a column. A whole match hides partial ones, so "order 104" does not bring "order 1042"."""
-    forms = {entry: [*pasted.spellings(entry), *pasted.ids_in_url(entry)] for entry in entries}
-    whole = _whole((form for each in forms.values() for form in each), _MOST_FOR_AN_ENTRY + 1)
-    matches = {entry: [(key, form) for form in forms[entry] for key in whole.get(form, ())] for entry in entries}
-    parts = {entry: pasted.spellings(entry)[-1] for entry in entries if not matches[entry]}
-    long_enough = [part for part in parts.values() if len(part) >= searchindex.SHORTEST]
-    holding = _containing(long_enough, _CANDIDATES // 10)
-    matches |= {entry: [(key, part) for key in holding.get(part, ())] for entry, part in parts.items()}
-    return _with_tasks(matches, _MOST_FOR_AN_ENTRY)
+    """Finds each entry of a column by the first way that gives anything: whole, as a part, or by its longest word.
+
+    So "order 104" does not bring "order 1042" beside itself.
+    """
+    most = _CANDIDATES // 10
+    matches = _exact({entry: pasted.same_ids(entry) for entry in entries}, _MOST_FOR_AN_ENTRY + 1)
+    rounded = {entry for entry in entries if not matches[entry] and rounded_in(entry)}
+    matches |= _before_rounding(rounded, most)
+
+    parts = {entry: pasted.spellings(entry)[-1] for entry in entries if not matches[entry] and entry not in rounded}
+    matches |= _partial({entry: [part] for entry, part in parts.items() if len(part) >= searchindex.SHORTEST}, most)
+
+    guessed = {entry for entry, part in parts.items() if not matches[entry] and pasted.id_words(entry)[:1] != [part]}
+    words = {entry: pasted.id_words(entry)[:1] for entry in guessed}
+    whole_words, parts_of_ids = _exact(words, most), _partial(words, most)
+    matches |= {entry: whole_words[entry] or parts_of_ids[entry] for entry in guessed}
+
+    rows = _with_tasks(matches, _MOST_FOR_AN_ENTRY)
+    rows = [replace(row, guessed=row.asked in guessed, rounded=row.asked in rounded) for row in rows]
+    return [_without_parts(row) if row.exact else row for row in rows]
 
 
-def _with_tasks(matches: dict[str, list[tuple[Key, str]]], most: int) -> list[Found]:
+def _without_parts(found: Found) -> Found:
+    hits = [hit for hit in found.hits if hit.exact]
+    return replace(found, hits=hits, more=found.more and hits == found.hits)
+
+
+def _exact(forms: dict[str, list[str]], most: int) -> dict[str, list[Match]]:
+    """Finds the keys that equal one of each text's forms. A bare number is also tried as the end of a reference."""
+    numbers = {form for each in forms.values() for form in each if pasted.label_and_number(form) == ("", form)}
+    labels = _labels_in_use() if numbers else []
+    keys_for = {number: [number, *(label + number for label in labels)] for number in numbers}
+    tried = {
+        text: [(key, form) for form in each for key in keys_for.get(form, [form])] for text, each in forms.items()
+    }
+    whole = _whole((key for pairs in tried.values() for key, _ in pairs), most)
+    found = {}
+    for text, pairs in tried.items():
+        matches = [Match(key, form) for wanted, form in pairs for key in whole.get(wanted, ())]
+        found[text] = _without_respellings(matches, text)
+    return found
+
+
+def _without_respellings(matches: list[Match], text: str) -> list[Match]:
+    """Keeps only the keys that are the text as it was written, if there are any."""
+    written = pasted.spellings(text)
+    return [match for match in matches if match.key.text in written] or matches
+
+
+def _labels_in_use() -> list[str]:
+    """Lists what recent references have before their numbers, such as "order-".
+
+    Among a million ids, hundreds hold any four digits. With its label, a number is found through the index of whole keys.
+    """
+    references = Task.objects.order_by("-pk").values_list("reference", flat=True)[:_TASKS_SAMPLED]
+    labels = Counter(pasted.label_and_number(folded(reference))[0] for reference in references)
+    del labels[""]
+    return [label for label, _ in labels.most_common(_MOST_LABELS)]
+
+
+def _partial(parts: dict[str, list[str]], most: int) -> dict[str, list[Match]]:
+    """Finds the newest keys that hold one of each text's parts."""
+    holding: dict[str, list[tuple[int, str]]] = {}
+    distinct = list({part for each in parts.values() for part in each})
+    for start in range(0, len(distinct), _PARTS_AT_ONCE):
+        holding |= index.newest_containing(distinct[start : start + _PARTS_AT_ONCE], most)
+    return {text: [Match(Key(*row), part) for part in each for row in holding[part]] for text, each in parts.items()}
+
+
+def _before_rounding(texts: Iterable[str], most: int) -> dict[str, list[Match]]:
+    """Finds the keys that a spreadsheet would have turned into the number in each text."""
+    numbers = {text: number for text in texts if (number := rounded_in(text))}
+    alike = _partial({text: number.beginnings for text, number in numbers.items()}, most)
+    return {text: [match for match in alike[text] if numbers[text].could_be(match.key.text)] for text in numbers}
+
+
+def _with_tasks(matches: dict[str, list[Match]], most: int) -> list[Found]:
     """Ranks the matches of each text that was asked, and loads the tasks of the best in one query."""
     best: dict[str, dict[int, tuple[str, str]]] = {asked: {} for asked in matches}
     for asked, each in matches.items():
@@ -145,11 +257,16 @@ def _with_tasks(matches: dict[str, list[tuple[Key, str]]], most: int) -> list[Fo
     return found
 
 
-def _rank(match: tuple[Key, str]) -> tuple[bool, bool, bool, int]:
-    """Puts first the whole of a key, then a word of it, then its end, which people quote, and then the newest."""
+def _rank(match: Match) -> tuple[bool, bool, bool, bool, int]:
+    """Puts first the whole of a key, then a word of it, its number, its end, which people quote, and the newest."""
     key, sought = match
-    is_word = re.search(rf"(?<![^\W_]){re.escape(sought)}(?![^\W_])", key.text) is not None
-    return key.text != sought, not is_word, not key.text.endswith(sought), -key.task_id
+    is_its_number = pasted.label_and_number(key.text)[1] == sought
+    return key.text != sought, not _is_word(match), not is_its_number, not key.text.endswith(sought), -key.task_id
+
+
+def _is_word(match: Match) -> bool:
+    before, _, after = match.key.text.rpartition(match.sought)
+    return not before[-1:].isalnum() and not after[:1].isalnum()
 
 
 def _whole(texts: Iterable[str], most: int) -> dict[str, list[Key]]:
@@ -162,8 +279,3 @@ def _whole(texts: Iterable[str], most: int) -> dict[str, list[Key]]:
         for key in map(Key._make, rows.values_list("task_id", "text")):
             found[key.text].append(key)
     return dict(found)
-
-
-def _containing(texts: list[str], most: int) -> dict[str, list[Key]]:
-    found = index.newest_containing(list(set(texts)), most)
-    return {text: [Key(*row) for row in rows] for text, rows in found.items()}

@@ -1,4 +1,4 @@
-"""What people paste when they look for a task: an id with things around it, a sentence, or a column."""
+"""What people paste when they look for a task: an id with things around it, a message, or a column."""
 
 import csv
 import re
@@ -8,13 +8,27 @@ from urllib.parse import unquote
 
 from tasks_app.common.limits import MAX_ID_LENGTH
 from tasks_app.common.text import folded, storable, trimmed
+from tasks_app.support.rounded import SCIENTIFIC
 
 _QUOTES = "\"'`“”„‘’«»‹›「」『』<>"
 _PUNCTUATION = _QUOTES + ".,;:!?¿¡()[]{}#*|…。、，：；！？（）【】 \t"
 _URL = re.compile(r"(?:https?://|^(?:[\w-]+\.)+[a-z]{2,}(?=/)|^(?=/))\S+", re.IGNORECASE)
 _LONGEST_PATH = 16  # segments, counted from the end
 _WORD = re.compile(r"[a-z0-9][a-z0-9_-]{2,}")
-_MOST_WORDS = 5
+_AMOUNT_DATE_OR_TIME = re.compile(
+    r"""(?<![a-z0-9_./-]) (?:
+        [$€£¥]\s?\d[\d.,]{0,15} | \d[\d.,]{0,15}\s?[$€£¥%] | \d[\d.,]{0,15}[.,]\d\d
+        | \d{4}[-/.]\d\d?[-/.]\d\d? | \d\d?[-/.]\d\d?[-/.]\d{2,4} | \d\d?/\d\d? | \d\d?(?::\d\d)+
+    ) (?![a-z0-9_/-])""",
+    re.VERBOSE,
+)
+_GROUPED_NUMBER = re.compile(r"\d\d?(?:[,.' ]\d{3})+")  # 10,442
+_NUMBERED = re.compile(r"(\D*)(\d{3,})")  # order-10442
+# Words or a bullet, and then an id by itself: "order no. 10442", "#10442", "3. 10442".
+_LABELLED = re.compile(r"(?:\d{1,3}[.)] )?(?:\D*[\s#:=\"])?([^\s#:=\"\d]*\d[^\s#:=\"]*)")
+_JOINERS = (" ", "-", "_", "#", " #", "")
+_WORDS_IN_A_SENTENCE = 3
+_CJK_WORD = re.compile(r"[\u3040-\u9fff]{2}")  # these scripts have no spaces
 _SEPARATORS = "\t;,，、"
 _HEADING = re.compile(
     r"(?:^|[\W_])(?:(?:task|job|order|u+)?ids?|refs?|references?|referencias?|orders?|pedidos?|tasks?|jobs?|number)$|[号单]$"
@@ -59,12 +73,48 @@ def unspaced(text: str) -> str:
     return "".join(folded(bare(text)).split())
 
 
-def guesses(text: str) -> list[str]:
-    """Lists what to try when nothing has the text as it is: the text without its spaces, then its id-like words."""
-    if _URL.search(bare(text)):
-        return []
-    words = sorted(filter(has_digit, _WORD.findall(folded(text))), key=len, reverse=True)[:_MOST_WORDS]
-    return [guess for guess in dict.fromkeys([unspaced(text), *words]) if guess and guess not in spellings(text)]
+def is_plain_id(text: str) -> bool:
+    """Says whether the text is one word that could be an id, and so may go in an address. A name or an e-mail is not."""
+    return re.fullmatch(r"[\w./:-]{1,200}", text) is not None and has_digit(text)
+
+
+def label_and_number(text: str) -> tuple[str, str]:
+    """Takes "order-10442" apart. Both are empty if the text is not one number with something, or nothing, before it."""
+    match = _NUMBERED.fullmatch(text)
+    return (match[1], match[2]) if match else ("", "")
+
+
+def same_ids(text: str) -> list[str]:
+    """Lists the whole ids that one entry may stand for: "order 10442" for `order-10442` or `10442`, and so on."""
+    plain = spellings(text)[-1]
+    forms = [*spellings(text), *ids_in_url(text), unspaced(text)]
+    label, number = label_and_number(plain)
+    if word := label.rstrip(" -_#:"):
+        forms += [f"{word}{joiner}{number}" for joiner in _JOINERS]
+    if _GROUPED_NUMBER.fullmatch(plain):
+        forms.append(re.sub(r"\D", "", plain))
+    if labelled := _LABELLED.fullmatch(plain):
+        forms.append(re.sub(r"^(\d+)\.0$", r"\1", labelled[1]))  # a number that was exported as a float
+    return list(dict.fromkeys(forms))
+
+
+def id_words(text: str) -> list[str]:
+    """Lists the words that may be a part of an id, the longest first. Amounts, dates, times and links are not."""
+    rest = _AMOUNT_DATE_OR_TIME.sub(" ", SCIENTIFIC.sub(" ", _URL.sub(" ", folded(storable(text)))))
+    return sorted(dict.fromkeys(filter(has_digit, _WORD.findall(rest))), key=len, reverse=True)
+
+
+def ids_in_message(text: str) -> list[str]:
+    """Lists the whole ids that a message may hold: its id-like words, alone and with the word before, and its links'."""
+    found, words = id_words(text), [bare(word) for word in text.split()]
+    wanted = set(found)
+    for before, word in zip(["", *words], words, strict=False):
+        if folded(word) in wanted:
+            found += same_ids(f"{before} {word}")
+        elif "@" in word or not wanted.isdisjoint(_WORD.findall(folded(word))):
+            found += spellings(word)
+        found += ids_in_url(word)
+    return list(dict.fromkeys(found))
 
 
 @dataclass(frozen=True)
@@ -72,6 +122,7 @@ class Column:
     entries: list[str]
     heading: str = ""  # the first row, if it was taken for one
     repeats: int = 0
+    is_message: bool = False  # the rows are those of a sentence or an e-mail, and no list of ids
 
 
 def lines_of(text: str) -> list[str]:
@@ -94,7 +145,27 @@ def column(text: str, known: Collection[str] = ()) -> Column:
     entries: dict[str, str] = {}
     for cell in cells:
         entries.setdefault(folded(cell), cell)
-    return Column(list(entries.values()), heading, len(cells) - len(entries))
+    return Column(list(entries.values()), heading, len(cells) - len(entries), _is_message(lines, cells, known))
+
+
+def _is_message(lines: list[str], cells: list[str], known: Collection[str]) -> bool:
+    """Says whether the text is running words with an id among them. A table is not, nor a list with a greeting."""
+    if sum("\t" in line.strip() for line in lines) > 1:
+        return False
+    listed = [cell for cell in cells if folded(cell) in known or _is_one_id(cell)]
+    if len(listed) > 1 and len(listed) * 3 >= len(cells):
+        return False
+    has_words = any(" " in cell or _is_sentence(cell) for cell in cells)
+    return len(lines) == 1 or (has_words and any(has_digit(cell) or "@" in cell for cell in cells))
+
+
+def _is_one_id(cell: str) -> bool:
+    return has_digit(_AMOUNT_DATE_OR_TIME.sub("", folded(cell))) and not _is_sentence(cell)
+
+
+def _is_sentence(cell: str) -> bool:
+    words = [word for word in cell.split() if not has_digit(word)] + _CJK_WORD.findall(cell)
+    return len(words) >= _WORDS_IN_A_SENTENCE
 
 
 def _id_columns(headings: list[str]) -> list[int]:
@@ -108,6 +179,8 @@ def _cells_in(row: list[str], columns: list[int]) -> list[str]:
 
 def _cells(line: str) -> list[str]:
     line = line.lstrip("\ufeff").rstrip(",;，、 ")
+    if SCIENTIFIC.fullmatch(trimmed(line)) or _GROUPED_NUMBER.fullmatch(trimmed(line)):
+        return [line]  # its comma is a part of the number
     if separator := next((it for it in _SEPARATORS if it in line), None):
         return next(csv.reader([line], delimiter=separator, skipinitialspace=True))
     words = line.split()

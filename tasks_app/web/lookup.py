@@ -1,6 +1,6 @@
 """The one box that finds a task, and asking a provider about an id that it does not find."""
 
-from typing import Any
+from typing import Any, cast
 
 from django import forms
 from django.contrib import messages
@@ -12,24 +12,23 @@ from django.views.decorators.http import require_http_methods
 from tasks_app.common.errors import Problem
 from tasks_app.common.limits import MAX_LOOKUP_IDS
 from tasks_app.common.text import folded, storable
-from tasks_app.models import Provider
+from tasks_app.models import Provider, User
 from tasks_app.providers.account import definition_of
 from tasks_app.rules.roles import Actor, Role
 from tasks_app.rules.statuses import ANSWERS
-from tasks_app.support import inquiry, lookup, pasted, replies
+from tasks_app.support import inquiry, lookup, pasted, recent_pastes, replies
 from tasks_app.web.guard import requires
 from tasks_app.web.problems import add_to_form
 from tasks_app.web.ui.labels import STATUS_STYLES
 
 _PLAIN = {"class": "mono", "spellcheck": "false", "autocapitalize": "off", "autocomplete": "off"}
-_LONGEST_IN_AN_ADDRESS = 1000
 
 
 class LookupForm(forms.Form):
     q = forms.CharField(
         label="What the customer gave you",
         required=False,
-        help_text=f"Any part of an id or reference, a link that has one, or a column of up to {MAX_LOOKUP_IDS}.",
+        help_text=f"Any part of an id or reference, a link or a message that has one, or a column of up to {MAX_LOOKUP_IDS}.",
         widget=forms.Textarea({"rows": 2, **_PLAIN}),
     )
 
@@ -52,38 +51,75 @@ class AskForm(forms.Form):
 @requires(Role.SUPPORT)
 @require_http_methods(["GET", "HEAD", "POST"])
 def look_up(request: HttpRequest, actor: Actor) -> HttpResponse:
+    user, context = cast(User, request.user), dict[str, Any]()
     text = storable((request.POST if request.method == "POST" else request.GET).get("q", ""))
+    if request.method != "POST" and "paste" in request.GET:
+        recalled = recent_pastes.recall(user, request.GET["paste"])
+        text, context["is_forgotten"] = recalled or "", recalled is None
     form, lines = LookupForm({"q": text}), pasted.lines_of(text)
-    if request.method == "POST" and len(lines) == 1 and len(text) <= _LONGEST_IN_AN_ADDRESS:
-        return redirect(reverse("lookup", query={"q": text.strip()}))  # so that Back works, and it can be shared
     form.fields["q"].widget.attrs |= {"rows": min(max(len(lines), 2), 6), "autofocus": not lines}
-    context: dict[str, Any] = {"form": form}
+    context["form"] = form
     try:
+        lookup.check_length(text)
+        if request.method == "POST":
+            return redirect(_address_for(user, text))
         answer = lookup.look_up(text) if lines else None
     except Problem as problem:
         add_to_form(form, problem)
         return render(request, "lookup/page.html", context, status=problem.http_status)
     if answer and answer.column:
-        missing = [found.asked for found in answer.rows if not found.hits]
-        standings = replies.standings([hit.task for found in answer.rows for hit in found.hits])
-        rows = [(found, _described(found, standings)) for found in answer.rows if found.hits]
-        context |= {"column": answer.column, "rows": rows, "missing": missing, "missing_text": "\n".join(missing)}
+        context |= {"column": answer.column, **_sorted_out(answer.rows)}
     elif answer:
         found = answer.rows[0]
-        if len(found.hits) == 1:
+        if len(found.hits) == 1 and not found.rounded:
             return _open(request, found)
         context |= {"found": found, "hits": _described(found, {})}
-        if not found.hits:
+        if not found.hits and not found.rounded:
             context["ask_form"] = AskForm(initial={"provider_task_id": pasted.likely_id(text)})
     return render(request, "lookup/page.html", context)
+
+
+def _address_for(user: User, text: str) -> str:
+    """The address of the answer, so that Back returns to it. Only a plain id is written in it, and can be shared."""
+    if not text.strip():
+        return reverse("lookup")
+    query = {"q": text.strip()} if pasted.is_plain_id(text.strip()) else {"paste": recent_pastes.keep(user, text)}
+    return reverse("lookup", query=query)
+
+
+def _sorted_out(rows: list[lookup.Found]) -> dict[str, Any]:
+    """Divides a column's entries into those that are found, those that only resemble something, and the missing."""
+    unsure = [found for found in rows if found.hits and not found.exact]
+    missing = [found for found in rows if not found.hits]
+    standings = replies.standings([hit.task for found in rows for hit in found.hits])
+    return {
+        "rows": [(found, _described(found, standings)) for found in rows if found.exact],
+        "unsure": [(found, _described(found, standings)) for found in unsure],
+        "unsure_text": "\n".join(found.asked for found in unsure),
+        "missing": [(found, _asking_url(found)) for found in missing],
+        "missing_text": "\n".join(found.asked for found in missing),
+        "is_rounded": any(found.rounded for found in rows),
+    }
+
+
+def _asking_url(found: lookup.Found) -> str:
+    likely = pasted.likely_id(found.asked)
+    return reverse("lookup_ask", query={"id": likely} if pasted.is_plain_id(likely) else {})
 
 
 def _open(request: HttpRequest, found: lookup.Found) -> HttpResponse:
     hit = found.hits[0]
     if found.guessed or not hit.whole:  # an order number can also be part of another customer's id
-        where = _matched_field(hit) if hit.whole else f"part of {_matched_field(hit)}"
-        messages.info(request, f"Only this task has “{hit.sought[:200]}”, as {where}. Check that it is the one meant.")
+        said = f"Only this task has “{hit.sought[:200]}”, as {_place(hit)}. Check that it is the one meant."
+        messages.info(request, said)
     return redirect("task", hit.task.uid)
+
+
+def _place(hit: lookup.Hit) -> str:
+    """Says where the match is: in which field, and whether it is all of it."""
+    if hit.whole:
+        return _matched_field(hit)
+    return "the reference's number" if hit.by_number else f"part of {_matched_field(hit)}"
 
 
 def _matched_field(hit: lookup.Hit) -> str:
@@ -102,7 +138,7 @@ def _described(found: lookup.Found, standings: dict[int, str]) -> list[dict[str,
         {
             "hit": hit,
             "task": hit.task,
-            "place": _matched_field(hit),
+            "place": _place(hit),
             "marked": _marked(hit),
             "message": standings.get(hit.task.pk),
         }

@@ -64,6 +64,10 @@ def test_a_day_at_the_support_desk(stage, visit):
     page.keyboard.press("ControlOrMeta+V")
     expect(page.locator("#tally")).to_contain_text("2 of 3 found")
     expect(page.locator("#missing")).to_contain_text("nowhere-77")
+    page.locator("#found").get_by_role("link", name="desk order 10443").click()
+    expect(page.locator("h1")).to_have_text("desk order 10443")
+    page.go_back()
+    expect(page.locator("#tally")).to_contain_text("2 of 3 found")
     assert_accessible(page)
 
     stage.script.on("GET /jobs/Foreign-9", says("running", prompt="a red kite"))

@@ -1,3 +1,5 @@
+import re
+
 import pytest
 from django.core.management import call_command
 from django.db import connection
@@ -7,8 +9,9 @@ from hypothesis import strategies as st
 
 from tasks_app.common.limits import MAX_LOOKUP_IDS
 from tasks_app.db import queries
-from tasks_app.models import AuditEntry, SearchKey, Task
+from tasks_app.models import AuditEntry, Paste, SearchKey, Task
 from tasks_app.support import lookup, pasted
+from tasks_app.upkeep import housekeeping
 from tests.desk.pages import words
 from tests.support.script import Answer, fails, says
 
@@ -23,6 +26,15 @@ def matches(text):
 
 def opened(response):
     return response.url.split("/")[2] if response.status_code == 302 else None
+
+
+def paste(client, text):
+    return client.post("/lookup/", {"q": text}, follow=True)
+
+
+def listed(page, part):
+    """The tasks that a part of a column's page lists for each entry."""
+    return {found.asked: [row["task"].uid for row in hits] for found, hits in page.context[part]}
 
 
 @pytest.fixture
@@ -97,9 +109,9 @@ def test_several_hits_put_the_closest_first_even_if_it_is_the_oldest(world, pers
 
 
 def test_a_common_text_filters_to_the_same_tasks_by_the_other_route(task, monkeypatch):
-    listed = matches("lw_")
+    by_index = matches("lw_")
     monkeypatch.setattr(queries, "COMMON", 1)
-    assert len(listed) == 2 and matches("lw_") == listed and matches("q7f3") == {task}
+    assert len(by_index) == 2 and matches("lw_") == by_index and matches("q7f3") == {task}
 
 
 @pytest.mark.parametrize(
@@ -125,18 +137,99 @@ def test_a_column_is_read_as_people_paste_it(text, entries, heading):
 @given(st.text('aid1 \t\r\n,;"/?#=&%.:\0\x85\ufeff'))
 def test_any_text_can_be_taken_apart(text):
     for form in (text, f"http://{text}"):
-        found = [*pasted.column(form).entries, *pasted.spellings(form), *pasted.guesses(form), *pasted.ids_in_url(form)]
+        found = [*pasted.column(form).entries, *pasted.spellings(form), *pasted.ids_in_message(form)]
+        found += [same for entry in pasted.column(form).entries for same in pasted.same_ids(entry)]
         assert all(it and "\0" not in it for it in found)
 
 
 def test_a_column_gives_a_table_and_names_the_missing(world, task, person):
     commas, short, longer = (world.submit(reference=it) for it in ("Roe, J", "order k10", "order k104"))
     text = f"\ufeffid\r\n{ID}\r\nRoe, J\r\norder k10\r\nder k1\r\nnowhere-1\r\nticket q7f3a9\r\nq7f3a9.\r\n"
-    page = person("support").post("/lookup/", {"q": text})
-    rows = [[row["task"].uid for row in hits] for _, hits in page.context["rows"]]
-    assert rows == [[task], [commas], [short], [longer, short], [task]]
-    assert page.context["missing"] == ["nowhere-1", "ticket q7f3a9"]
-    assert "5 of 7 found. The first row, “id”, was taken for a heading." in words(page)
+    page = paste(person("support"), text)
+    assert listed(page, "rows") == {ID: [task], "Roe, J": [commas], "order k10": [short]}
+    assert listed(page, "unsure") == {"der k1": [longer, short], "ticket q7f3a9": [task], "q7f3a9.": [task]}
+    assert page.context["missing_text"] == "nowhere-1"
+    assert "3 of 7 found. 3 more match only in part. The first row, “id”, was taken for a heading." in words(page)
+
+
+@pytest.mark.parametrize("reference", ["1042", "order-1042", "Order #1042"])
+def test_numbers_that_are_in_other_ids_by_chance_are_not_counted_as_found(world, person, monkeypatch, reference):
+    monkeypatch.setattr(lookup, "_CANDIDATES", 10)  # so that newer ids crowd the order out of the partial matches
+    world.define()
+    order = world.submit(reference=reference)
+    for chance in ("a1042f", "b1042f", "c-1100-d", "job-1200"):
+        world.watch(chance)
+    page = paste(person("support"), "\n".join(map(str, range(1000, 1500))))
+    assert listed(page, "rows") == {"1042": [order]} and "1 of 500 found." in words(page)
+    assert {"1100", "1200"} <= set(page.context["unsure_text"].split())
+    assert len(page.context["unsure"]) + len(page.context["missing"]) == 499
+
+
+@pytest.mark.parametrize("reference", ["10442", "order-10442", "Order 10442"])
+def test_an_order_is_found_alone_in_a_column_and_in_a_message(world, person, reference):
+    world.define()
+    order, support = world.submit(reference=reference), person("support")
+    for decoy in ("2500", "1230", "x2026y", "f90210", "2026-12-30"):
+        world.watch(f"decoy-{decoy}")
+    for entry in ("order 10442", "Order #10442", "#10442", "- 10442", "2. 10442", "10442.0", "10,442", '="10442"'):
+        assert paste(support, entry).context["task"].uid == order, entry
+        assert listed(paste(support, f"order 77777\r\n{entry}\r\n"), "rows") == {pasted.tidied(entry): [order]}, entry
+    for message in (
+        "I paid 25.00 on 12/30, order 10442",
+        "Pagué 25,00 € el 30/12/2026, pedido nº 10442.",
+        "Hi,\nmy video for order 10442 never came.\nThanks, Ana",
+        "Hi\norder 10442\nThanks",
+        "About my order\nI paid $2500 on 2026-12-30 at 12:30 (order #10442).\n\nAna Roe\nBeverly Hills, CA 90210",
+        "你好，\n我的订单号是10442，还没有收到。\n谢谢",
+    ):
+        assert paste(support, message).context["task"].uid == order, message
+
+
+def test_a_message_gives_every_task_that_it_names_and_a_list_inside_one_is_a_column(world, task, person):
+    first, second = world.submit(reference="order-20001"), world.submit(reference="ana@example.com")
+    support = person("support")
+    page = paste(support, "Hello,\nI paid for order 20001 as ana@example.com.\nThe other one ends in q7f3a9, I think.")
+    assert {row["task"].uid for row in page.context["hits"]} == {first, second, task}
+    assert paste(support, f"Hello,\nsee https://example.com/jobs/{ID} please\nBye").context["task"].uid == task
+    page = paste(support, "Could you check these for me?\n20001\n20002\ninvoice-20001\nThanks")
+    assert listed(page, "rows") == {"20001": [first]} and "20002" in page.context["missing_text"]
+
+
+@pytest.mark.parametrize("text", ["2.01006E+18", "2,01006E+18", "2.01005712345679e+18", "2010057123456780000"])
+def test_an_id_that_a_spreadsheet_rounded_is_explained_and_never_taken_for_found(world, person, text):
+    world.define()
+    meant, support = world.watch("2010057123456789012"), person("support")
+    for other in ("2010067123456789012", "201005712345678901", "x2010057123456789012"):
+        world.watch(other)
+    alone, column = paste(support, text), paste(support, f"{text}\n9.87654E+18")
+    assert [row["task"].uid for row in alone.context["hits"]] == [meant]
+    assert listed(column, "unsure") == {text: [meant]} and "0 of 2 found" in words(column)
+    for page in (alone, column, paste(support, "9,87654E+18")):
+        assert "A spreadsheet seems to have rounded" in words(page) and "Ask a provider" not in words(page)
+
+
+def test_an_id_that_really_ends_in_zeros_is_found(world, person):
+    world.define()
+    task = world.watch("2010057123456780000")
+    page = paste(person("support"), "2010057123456780000\nother-1")
+    assert listed(page, "rows") == {"2010057123456780000": [task]} and "spreadsheet" not in words(page)
+
+
+def test_pasted_text_has_an_address_that_hides_it_and_works_for_one_person_for_an_hour(world, task, person):
+    support, text = person("support"), f"{ID}\nana@example.com\nnowhere-1"
+    address = support.post("/lookup/", {"q": text}).url
+    assert re.fullmatch(r"/lookup/\?paste=[0-9a-f]{32}", address)
+    assert "example.com" not in Paste.objects.get().encrypted_text
+    assert "1 of 3 found" in words(support.get(address)) and "id=ana" not in support.get(address).text
+    assert "?paste=" in support.post("/lookup/", {"q": "I am Ana Roe, order 10442"}).url
+    assert support.post("/lookup/", {"q": f" {ID} "}).url == f"/lookup/?q={ID}"
+    refused = [person("admin").get(address), support.get("/lookup/?paste=nonsense")]
+    world.skip(3601)
+    for page in (*refused, support.get(address)):
+        assert "Paste it again" in words(page) and "ana@example.com" not in page.text
+    while housekeeping.tidy_some():
+        pass
+    assert not Paste.objects.exists()
 
 
 def test_a_column_at_the_limit_costs_no_more_queries_and_a_longer_one_is_kept_in_the_box(world, person):
@@ -145,10 +238,10 @@ def test_a_column_at_the_limit_costs_no_more_queries_and_a_longer_one_is_kept_in
     absent = [f"absent-{number}" for number in range(MAX_LOOKUP_IDS + 1)]
     for column in ([tasks[0], tasks[1][3:], tasks[2][3:]], [uid[3:] for uid in tasks] + absent[13:]):
         with CaptureQueriesContext(connection) as queries:
-            page = support.post("/lookup/", {"q": "\n".join(column)})
+            page = paste(support, "\n".join(column))
         counts.append(len(queries))
-    assert (counts[0], len(page.context["rows"])) == (counts[1], 12)
-    refused = support.post("/lookup/", {"q": "\n".join(absent)})
+    assert (counts[0], len(page.context["unsure"])) == (counts[1], 12)
+    refused = paste(support, "\n".join(absent))
     assert refused.status_code == 422 and "limit is 500" in refused.text and "absent-500" in refused.text
     assert "longer than 100,000" in support.post("/lookup/", {"q": "x" * 200_000}).text
 
