@@ -132,6 +132,7 @@ TEMPLATES = [
                 "tasks_app.web.demo",
                 "tasks_app.web.handover",
                 "tasks_app.web.navigation",
+                "tasks_app.web.overview.dismissing",
                 "tasks_app.web.providers.tags",
                 "tasks_app.web.queue.tags",
                 "tasks_app.web.stamps",

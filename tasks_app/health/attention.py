@@ -1,12 +1,15 @@
 """Which tasks need a person. The overview counts them, the list filters by them, and alerts are raised about them.
 
 They are of three kinds, and no task is of two. Each query is written so that it uses an index.
+
+A task that has ended can be dismissed, until its status or its word next changes. An unfinished one cannot,
+since it may still be billed.
 """
 
 from collections.abc import Collection
 from datetime import datetime, timedelta
 
-from django.db.models import Q, QuerySet
+from django.db.models import F, Q, QuerySet
 
 from tasks_app.health.diagnosis import health_of
 from tasks_app.models import ProviderState, Task
@@ -20,6 +23,7 @@ ATTENTION_FOR = timedelta(hours=24)  # how long a bad ending counts
 _HARMLESS_FLAGS = (0, Flag.START_DELAYED.value)
 _OTHER_FLAGS = [bits for bits in range(1 << len(Flag)) if bits not in _HARMLESS_FLAGS]
 _NOT_REPLACED = ~Q(resubmitted_as__isnull=False)
+_DISMISSED = Q(dismissed_at__isnull=False, dismissed_at__gte=F("changed_at"))
 
 
 def needing_attention(now: datetime) -> Q:
@@ -28,14 +32,41 @@ def needing_attention(now: datetime) -> Q:
 
 def flagged(now: datetime) -> QuerySet[Task]:
     """Finds the flagged tasks that are unfinished, and the recent successes that have no result."""
-    lately_succeeded = with_status({Status.SUCCEEDED}) & Q(ended_at__gte=now - ATTENTION_FOR)
-    return Task.objects.filter(with_status(UNFINISHED) | lately_succeeded, _NOT_REPLACED, flags__in=_OTHER_FLAGS)
+    still_counts = with_status(UNFINISHED) | (_lately_succeeded(now) & ~_DISMISSED)
+    return Task.objects.filter(still_counts, _NOT_REPLACED, flags__in=_OTHER_FLAGS)
 
 
 def ended_badly(now: datetime) -> QuerySet[Task]:
-    """Finds the tasks that have lately failed or expired, and that nobody has resubmitted."""
-    recent = Task.objects.filter(_NOT_REPLACED, ended_at__gte=now - ATTENTION_FOR)
-    return recent.filter(with_status({Status.FAILED, Status.EXPIRED}))
+    """Finds the tasks that have lately failed or expired, and that nobody has resubmitted or dismissed."""
+    return Task.objects.filter(_lately_failed(now), _NOT_REPLACED, ~_DISMISSED)
+
+
+def dismissible(now: datetime) -> Q:
+    """Matches the tasks that need attention and have ended."""
+    return _troubled_ending(now) & ~_DISMISSED
+
+
+def dismissed(now: datetime) -> Q:
+    """Matches the tasks that would need attention if they had not been dismissed."""
+    lately_dismissed = Task.objects.filter(dismissed_at__gte=now - ATTENTION_FOR).values("pk")  # for its index
+    return Q(pk__in=lately_dismissed) & _troubled_ending(now) & _DISMISSED
+
+
+def _troubled_ending(now: datetime) -> Q:
+    lacks_result = _lately_succeeded(now) & ~Q(flags__in=_HARMLESS_FLAGS)
+    return _lately_ended(now) & (_lately_failed(now) | lacks_result) & _NOT_REPLACED
+
+
+def _lately_failed(now: datetime) -> Q:
+    return _lately_ended(now) & with_status({Status.FAILED, Status.EXPIRED})
+
+
+def _lately_succeeded(now: datetime) -> Q:
+    return _lately_ended(now) & with_status({Status.SUCCEEDED})
+
+
+def _lately_ended(now: datetime) -> Q:
+    return Q(ended_at__gte=now - ATTENTION_FOR)
 
 
 def stalled(state: ProviderState, health: Health, now: datetime) -> list[QuerySet[Task]]:

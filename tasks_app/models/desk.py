@@ -14,6 +14,8 @@ class Note(models.Model):
         NOTE = "note"
         HANDED_OVER = "handed_over"
         HANDLED = "handled"
+        DISMISSED = "dismissed"
+        BROUGHT_BACK = "brought_back"
 
     task = models.ForeignKey(Task, models.CASCADE, related_name="notes")
     at = models.DateTimeField(default=clock.now)

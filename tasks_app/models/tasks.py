@@ -105,6 +105,7 @@ class AttemptProgress(AttemptState):
     retry_due = models.BooleanField(default=False)  # the attempt has failed, and the task is pending its retry
     cancel_requested_at = models.DateTimeField(null=True)
 
+    dismissed_at = models.DateTimeField(null=True)  # see `health.attention`
     thinned_at = models.DateTimeField(null=True)  # the bodies of its routine reads were dropped
     erased_at = models.DateTimeField(null=True)
     # The age of a restored backup, until a read shows that the attempt cannot have been retried since.
@@ -208,6 +209,7 @@ class Task(AttemptProgress):
             models.Index(
                 fields=["ended_at", "status", "provider"], condition=Q(ended_at__isnull=False), name="task_end"
             ),
+            models.Index(fields=["dismissed_at"], condition=Q(dismissed_at__isnull=False), name="task_dismissed"),
             models.Index(fields=["flags", "status", "provider"], name="task_flags"),
             models.Index(
                 fields=["ended_at"], condition=Q(ended_at__isnull=False, thinned_at__isnull=True), name="task_to_thin"

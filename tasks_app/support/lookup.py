@@ -142,7 +142,7 @@ def _first_found(text: str, spellings: list[str]) -> Found:
 
 
 def _find_in_message(text: str) -> Found:
-    """Finds the tasks that any of a message's ids lead to. Chance parts of other ids are left out if anything is better."""
+    """Finds the tasks that a message's ids lead to. Chance parts of other ids are left out if anything is better."""
     exact = _exact({text: pasted.ids_in_message(text)[:_TEXTS_AT_ONCE]}, _CANDIDATES)[text]
     settled = {word for match in exact for word in pasted.id_words(match.key.text)}
     words = [word for word in pasted.id_words(text) if word not in settled][:_MOST_WORDS]
@@ -218,7 +218,7 @@ def _without_respellings(matches: list[Match], text: str) -> list[Match]:
 def _labels_in_use() -> list[str]:
     """Lists what recent references have before their numbers, such as "order-".
 
-    Among a million ids, hundreds hold any four digits. With its label, a number is found through the index of whole keys.
+    Among a million ids, hundreds hold any four digits. With its label, a number is a whole key, and is not lost.
     """
     references = Task.objects.order_by("-pk").values_list("reference", flat=True)[:_TASKS_SAMPLED]
     labels = Counter(pasted.label_and_number(folded(reference))[0] for reference in references)

@@ -74,7 +74,7 @@ def unspaced(text: str) -> str:
 
 
 def is_plain_id(text: str) -> bool:
-    """Says whether the text is one word that could be an id, and so may go in an address. A name or an e-mail is not."""
+    """Says whether the text is one word that could be an id, and so may go in an address."""
     return re.fullmatch(r"[\w./:-]{1,200}", text) is not None and has_digit(text)
 
 
@@ -105,7 +105,7 @@ def id_words(text: str) -> list[str]:
 
 
 def ids_in_message(text: str) -> list[str]:
-    """Lists the whole ids that a message may hold: its id-like words, alone and with the word before, and its links'."""
+    """Lists the whole ids that a message may hold: id-like words, alone or with the word before, and in links."""
     found, words = id_words(text), [bare(word) for word in text.split()]
     wanted = set(found)
     for before, word in zip(["", *words], words, strict=False):

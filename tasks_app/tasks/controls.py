@@ -3,9 +3,10 @@
 import logging
 from datetime import datetime
 
-from django.db.models import QuerySet
+from django.db.models import Max, QuerySet
 
 from tasks_app.common.errors import Refused
+from tasks_app.common.stamps import require_unchanged, stamp_of
 from tasks_app.models import DATABASE_TROUBLE, AuditEntry, ProfileVersion, Provider, ProviderState, Task
 from tasks_app.rules.admission import Blocked
 from tasks_app.rules.roles import Actor, Role
@@ -20,23 +21,36 @@ logger = logging.getLogger("longwatch")
 _BATCH = 200
 
 
-def set_paused(actor: Actor, provider: Provider, *, submits: bool | None = None, reads: bool | None = None) -> None:
-    """Pauses or resumes a provider's submits and reads.
+def set_paused(
+    actor: Actor, provider: Provider, *, submits: bool | None = None, reads: bool | None = None, shown: str | None = None
+) -> list[str]:
+    """Pauses or resumes a provider's submits and reads, and returns which of the two it has changed.
 
-    None leaves that kind of call as it is. A pause holds the poller's calls, not a person's.
+    None leaves that kind of call as it is. A pause holds the poller's calls, not a person's. `shown` is the
+    `pause_stamp` of the pause that a page offered to end, so that a stale page does not end a later one.
     """
     actor.require(Role.OPERATOR)
+    changed = []
     with open_transaction([provider.pk]) as tx:
         state = tx.states[provider.pk]
         for calls, paused in {"submits": submits, "reads": reads}.items():
             if paused is not None and paused != getattr(state, f"{calls}_paused"):
-                setattr(state, f"{calls}_paused", paused)
-                AuditEntry.record(actor, f"provider.{calls}_{'paused' if paused else 'resumed'}", provider.name)
-                state.wake_queue(tx.now)
                 if not paused:
+                    require_unchanged(shown, pause_stamp(provider, calls), f"The pause of {calls} at {provider.name}")
                     state.resumed_at = max(tx.now, state.resumed_at or tx.now)
                     if calls == "submits":
                         provider_health.note_submits_resumed(state, tx.now)
+                setattr(state, f"{calls}_paused", paused)
+                AuditEntry.record(actor, f"provider.{calls}_{'paused' if paused else 'resumed'}", provider.name)
+                state.wake_queue(tx.now)
+                changed.append(calls)
+    return changed
+
+
+def pause_stamp(provider: Provider, calls: str) -> str:
+    """Tells the latest pause of "submits" or "reads" from earlier ones, by its entry in the audit log."""
+    entries = AuditEntry.objects.filter(action=f"provider.{calls}_paused", subject=provider.name)
+    return stamp_of(entries.aggregate(latest=Max("pk"))["latest"])
 
 
 def try_again_now(provider: Provider) -> None:

@@ -28,7 +28,7 @@ class LookupForm(forms.Form):
     q = forms.CharField(
         label="What the customer gave you",
         required=False,
-        help_text=f"Any part of an id or reference, a link or a message that has one, or a column of up to {MAX_LOOKUP_IDS}.",
+        help_text=f"Any part of an id or reference, a link, a message, or a column of up to {MAX_LOOKUP_IDS} ids.",
         widget=forms.Textarea({"rows": 2, **_PLAIN}),
     )
 

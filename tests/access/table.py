@@ -49,6 +49,8 @@ TABLE = {
     "GET /": SUPPORT,
     "GET /live/session/": SUPPORT,
     "POST /providers/acme/pause/": OPERATOR,
+    "POST /providers/acme/dismiss/": OPERATOR,
+    "POST /tasks/{task}/dismiss/": OPERATOR,
     "GET /providers/acme/queue/": SUPPORT,
     "POST /providers/acme/queue/try/": OPERATOR,
     "POST /providers/acme/queue/front/": OPERATOR,

@@ -8,6 +8,7 @@ from django.test.utils import CaptureQueriesContext
 from tasks_app.models import BulkItem, BulkRun, Decision, Job, User
 from tasks_app.tasks import actions, bulk, bulk_job
 from tasks_app.web.tasklist import bulk_figures
+from tests.support.forms import press
 from tests.support.script import GONE, Answer, fails, says, succeeds
 
 
@@ -229,7 +230,7 @@ def test_it_waits_out_a_pause_but_not_for_ever(world, operator):
     world.run(10)
     assert "Waiting for" in operator.get(url).text
     world.skip(3600)
-    operator.post("/providers/acme/pause/", {"reads": "resumed"})
+    press(operator, operator.get("/"), "Resume reads")
     world.run(10)
     assert (outcomes(), BulkRun.objects.get().running) == ({"waiting": 1}, False)
 

@@ -1,6 +1,8 @@
 import pytest
 
 from tasks_app.models import AuditEntry
+from tests.desk.pages import words
+from tests.support.forms import press
 from tests.support.script import HANG_UP, Answer, fails, says, succeeds
 
 
@@ -32,7 +34,7 @@ def test_every_count_opens_exactly_its_tasks(world, person):
     context = client.get("/").context
     groups = context["attention"].groups
     assert groups[0].flags == ("submit_uncertain",)
-    assert all(group.next_step for group in groups)
+    assert all(step for group in groups for step, _ in group.next_steps)
     assert context["attention"].total == sum(group.count for group in groups) == 9
     counted = [(group.url, group.count) for group in groups]
     counted += [(it["url"], it["count"]) for it in (*context["outcomes"]["bars"], *context["outcomes"]["totals"])]
@@ -97,11 +99,28 @@ def test_submits_and_reads_are_paused_separately(world, person):
     assert client.get("/").context["attention"].total == 1  # the one that is not sent
     assert "in line: submits are paused" in client.get("/tasks/").text
 
-    client.post("/providers/acme/pause/", {"submits": "resumed", "reads": "paused"})
+    press(client, client.get("/"), "Resume submits")
+    press(client, client.get("/"), "Pause reads")
     reads = len(world.script.reads())
     world.run(60)
     assert (len(world.script.submits), len(world.script.reads())) == (2, reads)
     assert AuditEntry.objects.filter(actor="operator", subject="acme").count() == 3
+
+
+def test_a_stale_page_does_not_end_a_later_pause_nor_claim_what_another_did(world, person):
+    world.define()
+    first, second = person("operator"), person("admin")
+    running = first.get("/")
+    paused = press(second, running, "Pause submits")
+    assert "were already paused" in words(press(first, running, "Pause submits"))
+    press(second, paused, "Resume submits")
+    again = press(first, paused, "Resume submits")
+    assert "were already resumed" in words(again) and "No task was waiting" not in words(again)
+    press(second, running, "Pause submits")
+    refused = press(first, paused, "Resume submits")
+    assert "nothing was done" in words(refused) and verdict(first) == ("Paused", "us")
+    press(second, running, "Pause reads")  # which has no bearing on the submits
+    assert "Submits at acme are resumed" in words(press(first, refused, "Resume submits"))
 
 
 def test_a_live_refresh_leaves_a_message_for_the_person(world, person):

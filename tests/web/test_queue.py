@@ -8,6 +8,7 @@ from tasks_app.rules.admission import Blocker
 from tasks_app.web.queue.words import reason_of
 from tests.desk.pages import words
 from tests.queue.backlog import pause, queue_up
+from tests.support.forms import press
 from tests.support.limited import NO_CREDIT
 from tests.support.lines import SELDOM, moving_queue
 from tests.support.script import Answer
@@ -107,8 +108,8 @@ def test_resuming_says_how_many_will_go_before_and_after(world, operator):
     world.define()
     pause(world)
     queue_up(world, range(3))
-    assert all("Resume submits (3 will go)" in words(operator.get(page)) for page in ("/", QUEUE))
-    after = operator.post("/providers/acme/pause/", {"submits": "resumed", "back": "queue"}, follow=True)
+    assert all("Resume submits (3 waiting)" in words(operator.get(page)) for page in ("/", QUEUE))
+    after = press(operator, operator.get(QUEUE), "Resume submits")
     assert "resumed. 3 waiting tasks will go" in words(after) and after.redirect_chain == [(QUEUE, 302)]
     world.run(1)
     assert len(world.script.submits) == 3

@@ -1,17 +1,17 @@
 """What is wrong at this moment."""
 
 import re
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
-from functools import cache
 
 from django.db.models import Count
 
 from tasks_app.background.jobs import lately_given_up
 from tasks_app.health import attention
 from tasks_app.health.diagnosis import health_of
+from tasks_app.health.in_flight import InFlight
 from tasks_app.models import Provider, Task, Webhook, Worker
 from tasks_app.notify.alerts.kinds import (
     BACKGROUND_WORK_FAILED,
@@ -28,7 +28,7 @@ from tasks_app.notify.alerts.kinds import (
 from tasks_app.rules import healthwords
 from tasks_app.rules.admission import Blocker
 from tasks_app.rules.health import Fault, Health, Standstill
-from tasks_app.rules.statuses import UNFINISHED, Flag, flag_names
+from tasks_app.rules.statuses import Flag, flag_names
 
 _PENDING_WHILE_CALLS_FAIL = 120  # time for an outage to show itself, and inhibit the alerts about its flags
 _WEBHOOK_FAILS_FOR = timedelta(minutes=10)
@@ -75,13 +75,7 @@ def current_conditions(now: datetime) -> dict[str, Condition]:
 
 def _poller() -> Iterator[Condition]:
     if not Worker.objects.alive().exists():
-        yield Condition("poller", POLLER_STOPPED, tasks=_unfinished().total())
-
-
-def _unfinished() -> Counter[int]:
-    """Counts the unfinished tasks of each provider."""
-    counts = Task.objects.filter(status__in=UNFINISHED).values_list("provider_id").annotate(n=Count("*"))
-    return Counter(dict(counts))
+        yield Condition("poller", POLLER_STOPPED, tasks=InFlight().total())
 
 
 def _providers(healths: dict[Provider, Health], *, has_poller: bool) -> Iterator[Condition]:
@@ -89,17 +83,17 @@ def _providers(healths: dict[Provider, Health], *, has_poller: bool) -> Iterator
 
     Failing calls and a standstill share one key, since the first brings about the second.
     """
-    unfinished = cache(_unfinished)
+    in_flight = InFlight()
     for provider, health in healths.items():
-        if provider.archived_at and not unfinished()[provider.pk]:
+        if not in_flight.is_in_use(provider):
             continue
         unbroken = [fault for fault in health.faults if fault.share is None]
         if health.outage:
-            yield _failing_calls(provider, health, health.outage, unfinished()[provider.pk])
+            yield _failing_calls(provider, health, health.outage, in_flight.at(provider))
         elif health.standstills:
             yield replace(_standing_still(provider, health.standstills), is_confirmed=has_poller)
         elif unbroken:
-            yield replace(_failing_calls(provider, health, unbroken[0], unfinished()[provider.pk]), is_confirmed=False)
+            yield replace(_failing_calls(provider, health, unbroken[0], in_flight.at(provider)), is_confirmed=False)
         if jobs := health.jobs:
             detail = healthwords.sentence(healthwords.of_jobs(jobs))
             yield Condition(f"jobs:{provider.pk}", JOBS_FAILING, provider, provider.name, jobs.failed, detail)

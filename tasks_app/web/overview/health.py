@@ -6,11 +6,12 @@ from datetime import datetime
 from functools import cached_property
 from typing import NamedTuple
 
-from django.db.models import Count, Sum
+from django.db.models import Sum
 
 from tasks_app.common.durations import spoken
 from tasks_app.health.diagnosis import health_of
-from tasks_app.models import CallTally, Provider, Task
+from tasks_app.health.in_flight import InFlight
+from tasks_app.models import CallTally, Provider
 from tasks_app.providers.account import definition_of
 from tasks_app.rules import healthwords
 from tasks_app.rules.admission import Blocker
@@ -162,13 +163,10 @@ def troubles(rows: list[ProviderRow]) -> list[tuple[Provider, Verdict]]:
 
 
 def providers_health(now: datetime) -> list[ProviderRow]:
-    """Makes each provider's row. An archived provider is left out once nothing of its own is in flight."""
-    providers = Provider.objects.select_related("state").order_by("name")
-    healths = {provider.pk: ProviderRow(provider, now) for provider in providers}
-    unfinished = Task.objects.filter(status__in=UNFINISHED).values_list("status", "provider_id")
-    for _, provider_id, count in unfinished.annotate(n=Count("*")):
-        if provider_id in healths:  # unless it was added a moment ago
-            healths[provider_id].in_flight += count
+    """Makes the row of each provider that is in use."""
+    in_flight = InFlight()
+    providers = filter(in_flight.is_in_use, Provider.objects.select_related("state").order_by("name"))
+    healths = {provider.pk: ProviderRow(provider, now, in_flight.at(provider)) for provider in providers}
 
     this_minute = CallTally.minute_of(now)
     window = (this_minute - WINDOW_MINUTES + 1, this_minute)  # later ones are from before the clock stepped back
@@ -182,4 +180,4 @@ def providers_health(now: datetime) -> list[ProviderRow]:
             health.reads += calls
             health.read_seconds += seconds
             health.failed_reads += calls if outcome in CALL_FAILURES else 0
-    return [health for health in healths.values() if health.in_flight or not health.provider.archived_at]
+    return list(healths.values())

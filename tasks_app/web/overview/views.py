@@ -10,6 +10,7 @@ from django.urls import path
 from django.views.decorators.http import require_POST, require_safe
 
 from tasks_app.common.errors import Invalid
+from tasks_app.common.stamps import ChangedMeanwhile
 from tasks_app.models import Task, Worker, clock
 from tasks_app.providers.names import provider_named
 from tasks_app.rules.roles import Actor, Role
@@ -18,9 +19,11 @@ from tasks_app.tasks import controls
 from tasks_app.web.guard import requires
 from tasks_app.web.live.regions import wanted
 from tasks_app.web.overview import charts
-from tasks_app.web.overview.attention import attention
+from tasks_app.web.overview.attention import attention, dismissed_groups
+from tasks_app.web.overview.dismissing import dismiss_group, dismiss_task
 from tasks_app.web.overview.health import WINDOW_MINUTES, providers_health, troubles
 from tasks_app.web.queue.views import back_to, tasks_that_will_go
+from tasks_app.web.stamps import stamp_in
 
 LAGGING = 5  # seconds
 
@@ -33,6 +36,7 @@ def home(request: HttpRequest, actor: Actor) -> HttpResponse:
     lags = list(Worker.objects.alive().values_list("lag", flat=True))
     context: dict[str, Any] = {
         "attention": attention(healths, now),
+        "dismissed": dismissed_groups(now),
         "healths": healths,
         "troubled": troubles(healths),
         "window": WINDOW_MINUTES,
@@ -71,11 +75,24 @@ def pause(request: HttpRequest, actor: Actor, name: str) -> HttpResponse:
     if not states or not set(states.values()) <= {"paused", "resumed"}:
         raise Invalid({"submits": "set this, or reads, to paused or resumed"})
     going = tasks_that_will_go(provider) if states.get("submits") == "resumed" else ""
-    controls.set_paused(actor, provider, **{calls: state == "paused" for calls, state in states.items()})
+    wanted_states = {calls: state == "paused" for calls, state in states.items()}
+    try:
+        changed = controls.set_paused(actor, provider, **wanted_states, shown=stamp_in(request))
+    except ChangedMeanwhile as refused:
+        messages.warning(request, refused.message)
+        return back_to(request, provider)
     for calls, state in states.items():
-        said = f"{calls.capitalize()} at {provider.name} are {state}."
-        messages.success(request, f"{said} {going}" if going and calls == "submits" else said)
+        if calls in changed:
+            said = f"{calls.capitalize()} at {provider.name} are {state}."
+            messages.success(request, f"{said} {going}" if going and calls == "submits" else said)
+        else:
+            messages.info(request, f"{calls.capitalize()} at {provider.name} were already {state}.")
     return back_to(request, provider)
 
 
-urlpatterns = [path("", home, name="home"), path("providers/<str:name>/pause/", pause, name="pause")]
+urlpatterns = [
+    path("", home, name="home"),
+    path("providers/<str:name>/pause/", pause, name="pause"),
+    path("providers/<str:name>/dismiss/", dismiss_group, name="dismiss_group"),
+    path("tasks/<str:uid>/dismiss/", dismiss_task, name="dismiss_task"),
+]

@@ -13,11 +13,12 @@ from tasks_app.models import Provider, Task, clock
 from tasks_app.rules.admission import Blocker
 from tasks_app.rules.roles import Role
 from tasks_app.tasks import describe
-from tasks_app.tasks.controls import can_hurry
+from tasks_app.tasks.controls import can_hurry, pause_stamp
 from tasks_app.web.live.regions import wanted
 from tasks_app.web.queue.words import reason_in, reason_of
 
 register = template.Library()
+register.filter(pause_stamp)
 
 _A_SECOND = timedelta(seconds=1)
 _TIME_TO_PRESS = timedelta(seconds=3)  # a try that is sooner comes before anyone could ask for it

@@ -13,7 +13,7 @@ from django.http import QueryDict
 
 from tasks_app.common.errors import Invalid, Problem
 from tasks_app.common.text import folded_names, storable
-from tasks_app.health.attention import all_stalled, among, needing_attention
+from tasks_app.health.attention import all_stalled, among, dismissed, needing_attention
 from tasks_app.models import Task, clock
 from tasks_app.rules.statuses import FLAGS_BY_NAME, bit_patterns_with
 from tasks_app.support import pasted
@@ -104,7 +104,7 @@ class TaskFilter(filters.FilterSet):
     q = Text(label="Id or reference", method="by_text")
     only = Text(label="Only", method="by_selection")
     attention = Names(
-        label="Only", method="by_attention", choices=[("yes", "needing attention"), ("stalled", "stalled")]
+        label="Only", method="by_attention", choices=[("yes", "needing attention"), ("stalled", "stalled"), ("dismissed", "dismissed")]
     )
     waiting = Names(label="Only", method="by_waiting", choices=[("yes", "waiting in a queue")])
     status = Names(label="Status", lookup_expr="in", choices=[(name, it.label) for name, it in STATUS_STYLES.items()])
@@ -185,7 +185,8 @@ class TaskFilter(filters.FilterSet):
 
     def by_attention(self, tasks: Tasks, name: str, kinds: list[str]) -> Tasks:
         now = clock.now()
-        return tasks.filter(needing_attention(now) if "yes" in kinds else among(all_stalled(now)))
+        rules = {"yes": needing_attention, "stalled": lambda now: among(all_stalled(now)), "dismissed": dismissed}
+        return tasks.filter(Q(*(rules[kind](now) for kind in set(kinds)), _connector=Q.OR))
 
     def by_waiting(self, tasks: Tasks, name: str, _: list[str]) -> Tasks:
         return tasks.filter(pk__in=Task.objects.waiting().values("pk"))  # as a subquery, for the queue's own index
