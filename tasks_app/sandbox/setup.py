@@ -134,7 +134,7 @@ def _resume(provider: Provider, base_url: str) -> None:
     moved = definition_of(provider).as_written() | {"base_url": base_url, "secret": secret}
     save_provider(DEMO, provider.name, moved, note="The sandbox has a new port.")
     ours = [calls for calls in ("submits", "reads") if _last_paused_by(provider, calls) == DEMO.name]
-    controls.set_paused(DEMO, provider, **dict.fromkeys(ours, False))
+    controls.set_paused(DEMO, provider, **dict.fromkeys(ours, False), shown=None)
 
 
 def _last_paused_by(provider: Provider, calls: str) -> str | None:

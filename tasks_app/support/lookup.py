@@ -198,9 +198,7 @@ def _exact(forms: dict[str, list[str]], most: int) -> dict[str, list[Match]]:
     numbers = {form for each in forms.values() for form in each if pasted.label_and_number(form) == ("", form)}
     labels = _labels_in_use() if numbers else []
     keys_for = {number: [number, *(label + number for label in labels)] for number in numbers}
-    tried = {
-        text: [(key, form) for form in each for key in keys_for.get(form, [form])] for text, each in forms.items()
-    }
+    tried = {text: [(key, form) for form in each for key in keys_for.get(form, [form])] for text, each in forms.items()}
     whole = _whole((key for pairs in tried.values() for key, _ in pairs), most)
     found = {}
     for text, pairs in tried.items():

@@ -22,7 +22,12 @@ _BATCH = 200
 
 
 def set_paused(
-    actor: Actor, provider: Provider, *, submits: bool | None = None, reads: bool | None = None, shown: str | None = None
+    actor: Actor,
+    provider: Provider,
+    *,
+    submits: bool | None = None,
+    reads: bool | None = None,
+    shown: str | None = None,
 ) -> list[str]:
     """Pauses or resumes a provider's submits and reads, and returns which of the two it has changed.
 

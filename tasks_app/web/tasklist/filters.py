@@ -104,7 +104,9 @@ class TaskFilter(filters.FilterSet):
     q = Text(label="Id or reference", method="by_text")
     only = Text(label="Only", method="by_selection")
     attention = Names(
-        label="Only", method="by_attention", choices=[("yes", "needing attention"), ("stalled", "stalled"), ("dismissed", "dismissed")]
+        label="Only",
+        method="by_attention",
+        choices=[("yes", "needing attention"), ("stalled", "stalled"), ("dismissed", "dismissed")],
     )
     waiting = Names(label="Only", method="by_waiting", choices=[("yes", "waiting in a queue")])
     status = Names(label="Status", lookup_expr="in", choices=[(name, it.label) for name, it in STATUS_STYLES.items()])
