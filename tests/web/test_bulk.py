@@ -150,7 +150,7 @@ def test_nothing_is_called_finished_or_billed_until_it_is_accepted(world, operat
     world.act(listed["queued"][0].uid, "cancel")
     world.script.on("POST /jobs", Answer(body={"id": "job-4"}), Answer(502))
     world.script.job(4, fails())
-    operator.post("/providers/acme/pause/", {"submits": "resumed"})
+    press(operator, operator.get("/"), "Resume submits")
     world.run(10)
     count, billed, listed = standing()
     assert (count, billed) == ({"accepted": 1, "uncertain": 1, "unaccepted": 1}, 1)
