@@ -9,7 +9,7 @@ from django.db import migrations, models
 class Migration(migrations.Migration):
 
     dependencies = [
-        ('tasks_app', '0006_bulk_stamp'),
+        ('tasks_app', '0007_attached_ids'),
     ]
 
     operations = [
