@@ -8,7 +8,7 @@ STALLED = "Do not resubmit. They go on by themselves once the trouble above is o
 # Each flag's advice, and the action that it depends on.
 _FOR_FLAGS: dict[str, tuple[str, Action | None]] = {
     "submit_uncertain": ("It may be running. Look for the job at the provider.", None),
-    "unknown_status": ("Do not submit again. Map the word to what it means.", None),
+    "unknown_status": ("Do not submit again: the job may be going well.", None),
     "not_found": ("Check at the provider before you resubmit: the work may be done.", Action.RESUBMIT),
     "needs_input": ("Someone has to respond at the provider.", None),
     "result_missing": ("Recheck, or correct the provider's result expression.", Action.RECHECK),
