@@ -6,7 +6,7 @@ from django.db import migrations, models
 class Migration(migrations.Migration):
 
     dependencies = [
-        ('tasks_app', '0008_pastes'),
+        ('tasks_app', '0009_pastes'),
     ]
 
     operations = [

@@ -9,7 +9,7 @@ from django.db import migrations, models
 class Migration(migrations.Migration):
 
     dependencies = [
-        ('tasks_app', '0007_attached_ids'),
+        ('tasks_app', '0008_erasure_selection'),
     ]
 
     operations = [
