@@ -73,7 +73,7 @@ def echoed(world):
     """A task with two attempts, whose input has come back in every way that it can."""
     subscribe(world, Answer(400, f"cannot store {PRIVATE}".encode()))
     world.define(read=KEEPING)
-    failure = says("failed", error={"code": f"no {PRIVATE}", "message": PRIVATE})
+    failure = says("failed", error={"code": f"no:{PRIVATE}", "message": PRIVATE})
     world.script.job(1, says("running", echo=PRIVATE), Answer(302, headers={"Location": f"/{PRIVATE}"}), failure)
     world.script.job(2, says("running", echo=PRIVATE), says("succeeded", result={"of": PRIVATE * 5000}))
     task = world.submit({"prompt": PRIVATE}, reference="Order-7")
