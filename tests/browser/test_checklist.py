@@ -45,7 +45,7 @@ def test_false_timeouts_in_the_sandbox_stop_once_the_finding_is_applied(sandbox,
     page.locator("#uses").get_by_label("Provider").select_option(stage.name)
     page.locator("#uses").get_by_label("Workload").fill("poster")
     page.get_by_role("button", name="Assign", exact=True).click()
-    expect(page.locator("#messages")).to_contain_text(f"{stage.name} / poster get this profile")
+    expect(page.locator("#uses")).to_contain_text(f"{stage.name} / poster get this profile")
 
     def order(count):
         return [stage.submit(workload="poster") for _ in range(count)]

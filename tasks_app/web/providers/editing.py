@@ -50,6 +50,8 @@ class Editing:
         self.provider = provider
         self.form = DraftForm(data, is_new=provider is None)
         self.based_on = (provider and whole_number(self.form.text("based_on"), most_digits=9)) or 0
+        if provider and not self.based_on:
+            raise Invalid({"based_on": "cannot be read: reload the page"})
         self.accepted = data.getlist("accept")  # the broken samples whose new branch is right
         self.notes: dict[str, Notes] = defaultdict(Notes)
         try:
