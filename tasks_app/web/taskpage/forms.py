@@ -120,7 +120,8 @@ class ConfirmAttachForm(AttachForm):
         ticked = posted.get("stamp") == claims.stamp and posted.get("reused")
         form = cls({**posted, **shown, "reused": ticked}, auto_id=f"{claims.task.uid}-%s")
         if claims.older:
-            form.fields["reused"].widget.attrs["required"] = True
+            for name in ("reused", "reason"):  # the browser asks, which saves a read; the action checks anyway
+                form.fields[name].widget.attrs["required"] = True
             form.fields["reason"].help_text = "Say how you know. It goes on the task's record."
         else:
             del form.fields["reused"]
