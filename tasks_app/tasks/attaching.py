@@ -57,6 +57,7 @@ def _delete_what_the_job_said(task: Task) -> None:
     for history in (earlier_attempts, own_events):
         own.update(*history.values_list("result_id", "error_id"))
     Payload.objects.filter(task=task).exclude(pk__in=[pk for pk in own if pk]).delete()
+    Event.objects.filter(task=task, attempt=task.attempt, provider_task_id=task.provider_task_id).update(error_code="")
 
 
 def _make_unfindable(task: Task) -> None:

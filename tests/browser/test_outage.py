@@ -129,5 +129,5 @@ def test_uncertain_submits_are_settled_from_their_queue(stage, visit):
     assert stage.get(lost)["status"] == "pending"
     second.get_by_role("button", name="Abandon").click()
     page.get_by_role("dialog").get_by_role("button", name="Abandon").click()
-    expect(page.locator("#messages")).to_contain_text(re.compile(f"{lost} is now abandoned"))
+    expect(page.locator("#messages")).to_contain_text(re.compile(f"{lost}: Abandoned"))
     assert len(stage.script.submits) == 2

@@ -1,8 +1,11 @@
 """Attaching an id that others have, and detaching a wrong one."""
 
-import pytest
+from importlib import import_module
 
-from tasks_app.models import Payload
+import pytest
+from django.apps import apps
+
+from tasks_app.models import Payload, Task
 from tasks_app.tasks.calls import perform_now
 from tests.support.script import HANG_UP, Answer, fails, says
 
@@ -29,7 +32,7 @@ def all_that_its_caller_sees(world, task):
 
 
 @pytest.mark.parametrize(
-    "wrong", [THEIRS, says("running", prompt="a green frog"), says("failed", error="a green frog")]
+    "wrong", [THEIRS, says("running", prompt="a green frog"), says("failed", error={"code": "frog"})]
 )
 def test_a_detach_leaves_nothing_of_the_wrong_job_and_the_right_one_can_follow(world, lost, wrong):
     world.script.job(7, wrong)
@@ -88,6 +91,14 @@ def test_an_id_that_the_provider_gave_is_not_detached(world):
     task = world.play(OURS)
     world.run(2)
     assert world.refusal(task, "detach", reason="why not") == "not_attached"
+
+
+def test_an_id_that_was_attached_before_the_upgrade_can_be_detached(world, lost):
+    world.script.job(7, THEIRS)
+    world.act(lost, "attach", provider_task_id="job-7")
+    Task.objects.update(attached_at=None)
+    import_module("tasks_app.migrations.0007_attached_ids").mark_attached_ids(apps, None)
+    assert world.act(lost, "detach", reason="not theirs")["flags"] == ["submit_uncertain"]
 
 
 def test_an_id_that_is_only_watched_is_attached_and_both_tasks_get_the_result(world, lost):
