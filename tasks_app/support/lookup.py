@@ -21,6 +21,7 @@ _MOST_SHOWN = 50
 _MOST_FOR_AN_ENTRY = 5
 _TEXTS_AT_ONCE = 10_000
 _PARTS_AT_ONCE = 500  # SQLite joins no more queries into one
+_LONGEST_PART = 100  # characters given to the index, whose work grows with each
 _MOST_WORDS = 10  # of a message, to look for as parts
 _TELLING_LENGTH = 8  # a part this long is hardly in an id by chance
 _TASKS_SAMPLED, _MOST_LABELS = 1000, 5
@@ -227,10 +228,13 @@ def _labels_in_use() -> list[str]:
 def _partial(parts: dict[str, list[str]], most: int) -> dict[str, list[Match]]:
     """Finds the newest keys that hold one of each text's parts."""
     holding: dict[str, list[tuple[int, str]]] = {}
-    distinct = list({part for each in parts.values() for part in each})
+    distinct = list({part[-_LONGEST_PART:] for each in parts.values() for part in each})
     for start in range(0, len(distinct), _PARTS_AT_ONCE):
         holding |= index.newest_containing(distinct[start : start + _PARTS_AT_ONCE], most)
-    return {text: [Match(Key(*row), part) for part in each for row in holding[part]] for text, each in parts.items()}
+    return {
+        text: [Match(Key(pk, key), part) for part in each for pk, key in holding[part[-_LONGEST_PART:]] if part in key]
+        for text, each in parts.items()
+    }
 
 
 def _before_rounding(texts: Iterable[str], most: int) -> dict[str, list[Match]]:

@@ -28,6 +28,7 @@ _NUMBERED = re.compile(r"(\D*)(\d{3,})")  # order-10442
 _LABELLED = re.compile(r"(?:\d{1,3}[.)] )?(?:\D*[\s#:=\"])?([^\s#:=\"\d]*\d[^\s#:=\"]*)")
 _JOINERS = (" ", "-", "_", "#", " #", "")
 _WORDS_IN_A_SENTENCE = 3
+_LONGEST_TITLE = 5  # lines
 _CJK_WORD = re.compile(r"[\u3040-\u9fff]{2}")  # these scripts have no spaces
 _SEPARATORS = "\t;,，、"
 _HEADING = re.compile(
@@ -120,7 +121,7 @@ def ids_in_message(text: str) -> list[str]:
 @dataclass(frozen=True)
 class Column:
     entries: list[str]
-    heading: str = ""  # the first row, if it was taken for one
+    heading: str = ""  # the row that was taken for one
     repeats: int = 0
     is_message: bool = False  # the rows are those of a sentence or an e-mail, and no list of ids
 
@@ -130,11 +131,11 @@ def lines_of(text: str) -> list[str]:
 
 
 def column(text: str, known: Collection[str] = ()) -> Column:
-    """Splits pasted rows into ids, and leaves out a heading and repeats.
+    """Splits pasted rows into ids, and leaves out a title, a heading and repeats.
 
     `known` holds the folded lines that are a whole id or reference, and so neither a heading nor to be split.
     """
-    lines = lines_of(text)
+    lines = _from_heading(lines_of(text), known)
     rows = [[line] if folded(tidied(line)) in known else _cells(line) for line in lines]
     heading = ""
     may_have_heading = len(rows) > 1 and not has_digit(lines[0]) and folded(tidied(lines[0])) not in known
@@ -146,6 +147,18 @@ def column(text: str, known: Collection[str] = ()) -> Column:
     for cell in cells:
         entries.setdefault(folded(cell), cell)
     return Column(list(entries.values()), heading, len(cells) - len(entries), _is_message(lines, cells, known))
+
+
+def _from_heading(lines: list[str], known: Collection[str]) -> list[str]:
+    """Leaves out the title lines that an export puts above a table's heading. A line with an id is never one."""
+    for at, line in enumerate(lines[: _LONGEST_TITLE + 1]):
+        if folded(tidied(line)) in known or _is_one_id(line):
+            break
+        heading, *rows = map(_cells, lines[at : at + 3])
+        is_table = len(heading) > 1 and [len(row) for row in rows] == [len(heading)] * 2
+        if is_table and not has_digit(line) and _id_columns(heading):
+            return lines[at:]
+    return lines
 
 
 def _is_message(lines: list[str], cells: list[str], known: Collection[str]) -> bool:

@@ -82,6 +82,12 @@ def test_an_earlier_attempts_id_and_an_id_with_slashes_are_found(world, person):
     assert "job-1 An earlier attempt's id" in words(person("support").get("/lookup/?q=job-1"))
 
 
+def test_a_long_part_must_match_all_along(world):
+    world.define()
+    meant, _ = (world.watch(f"job-{start}{'x' * 200}") for start in "ab")
+    assert [hit.task.uid for hit in lookup.look_up(f"a{'x' * 200}").rows[0].hits] == [meant]
+
+
 def test_wildcards_and_query_syntax_are_plain_text(task):
     for text in ["q7f%a9", "q7f_a9", "%", 'q7f" OR "job', "q7f*a9", "NEAR(q7f job)", "q7\\f", "q7f\0", "\ud800"]:
         assert matches(text) == set(), text
@@ -124,6 +130,7 @@ def test_a_common_text_filters_to_the_same_tasks_by_the_other_route(task, monkey
         ("order 1\rorder 2", ["order 1", "order 2"], ""),
         ('name,task_id,amount\n"Roe, J",a-1,5\nDoe,b-2,7', ["a-1", "b-2"], "name,task_id,amount"),
         ("cliente\tpedido\nAna\t1\nLuis\t2", ["1", "2"], "cliente\tpedido"),
+        ("Refunds\n# Exported: 2026-12-30\nname,order\nAna,101\nLuis,102", ["101", "102"], "name,order"),
         ("订单号\n1\n2", ["1", "2"], "订单号"),
         ("alpha\nbeta", ["alpha", "beta"], ""),
         ("paid\nbeta", ["paid", "beta"], ""),
@@ -149,7 +156,7 @@ def test_a_column_gives_a_table_and_names_the_missing(world, task, person):
     assert listed(page, "rows") == {ID: [task], "Roe, J": [commas], "order k10": [short]}
     assert listed(page, "unsure") == {"der k1": [longer, short], "ticket q7f3a9": [task], "q7f3a9.": [task]}
     assert page.context["missing_text"] == "nowhere-1"
-    assert "3 of 7 found. 3 more match only in part. The first row, “id”, was taken for a heading." in words(page)
+    assert "3 of 7 found. 3 more match only in part. The row “id” was taken for a heading." in words(page)
 
 
 @pytest.mark.parametrize("reference", ["1042", "order-1042", "Order #1042"])
