@@ -167,7 +167,7 @@ def _found(text: str, matches: list[Match]) -> Found:
 
 
 def _find_each(entries: list[str]) -> list[Found]:
-    """Finds each entry of a column by the first way that gives anything: whole, as a part, or by its longest word.
+    """Finds each entry of a column whole, or else by its longest id-like word.
 
     So "order 104" does not bring "order 1042" beside itself.
     """
@@ -176,13 +176,13 @@ def _find_each(entries: list[str]) -> list[Found]:
     rounded = {entry for entry in entries if not matches[entry] and rounded_in(entry)}
     matches |= _before_rounding(rounded, most)
 
-    parts = {entry: pasted.spellings(entry)[-1] for entry in entries if not matches[entry] and entry not in rounded}
-    matches |= _partial({entry: [part] for entry, part in parts.items() if len(part) >= searchindex.SHORTEST}, most)
-
-    guessed = {entry for entry, part in parts.items() if not matches[entry] and pasted.id_words(entry)[:1] != [part]}
-    words = {entry: pasted.id_words(entry)[:1] for entry in guessed}
-    whole_words, parts_of_ids = _exact(words, most), _partial(words, most)
-    matches |= {entry: whole_words[entry] or parts_of_ids[entry] for entry in guessed}
+    # Only the word goes to the index, which would read through every reference for a label such as "order".
+    written = {entry: pasted.spellings(entry)[-1] for entry in entries if not matches[entry] and entry not in rounded}
+    parts = {entry: (pasted.id_words(entry) or [text])[0] for entry, text in written.items()}
+    guessed = {entry for entry, part in parts.items() if part != written[entry]}
+    matches |= _exact({entry: [parts[entry]] for entry in guessed}, most)
+    left = {entry: [part] for entry, part in parts.items() if not matches[entry] and len(part) >= searchindex.SHORTEST}
+    matches |= _partial(left, most)
 
     rows = _with_tasks(matches, _MOST_FOR_AN_ENTRY)
     rows = [replace(row, guessed=row.asked in guessed, rounded=row.asked in rounded) for row in rows]
