@@ -52,12 +52,15 @@ def fault(scene, example, method, caller, allowed):
     with undone(), CaptureQueriesContext(connection) as queries:
         response = scene.send(caller, method, path, table.BODIES.get(example))
     status = "login" if response.get("Location", "").startswith("/login/?") else response.status_code
-    wrote = any(_WRITE.match(query["sql"]) and f"'{refusals.ACTION}'" not in query["sql"] for query in queries)
+    writes = [query["sql"] for query in queries if _WRITE.match(query["sql"])]
+    audited = [sql for sql in writes if f"'{refusals.ACTION}'" in sql]
     if method in allowed and caller in allowed[method]:
         # An empty form may be invalid (400, 422) or refused by the gate (409), and no poller is running (503).
         return "" if status in (200, 201, 204, 302, 400, 409, 422, 503) else f"is allowed, but gave {status}"
-    if wrote:
+    if writes != audited:
         return "is not allowed, but wrote to the database"
+    if status == 403 and not audited:
+        return "is refused, but not in the audit log"
     acceptable = refusal_due(path, caller)
     if method not in allowed:
         acceptable |= {403, 404, 405}

@@ -11,6 +11,9 @@ PATIENCE_MS = 40_000  # generous, since it is no measure of speed
 PHONE = {"width": 390, "height": 800}
 # Chromium logs every 4xx, and these two are how a form comes back with its errors.
 _FORM_ERRORS = r"responded with a status of (409|422)"
+# htmx logs a request that a newer one replaced, as when a preview is slower than the typing. One that failed still
+# shows, as a sendError or a timeout.
+_REPLACED_REQUEST = r"^htmx:(sendAbort|afterRequest)\b"
 _VIOLATIONS = "axe.run({resultTypes: ['violations']}).then(results => results.violations)"
 _cookies = {}
 
@@ -18,7 +21,7 @@ _cookies = {}
 class Visits:
     def __init__(self, chromium, shared_installation):
         self._chromium, self._shared = chromium, shared_installation
-        self._contexts, self._logged, self._expected = [], [], [_FORM_ERRORS]
+        self._contexts, self._logged, self._expected = [], [], [_FORM_ERRORS, _REPLACED_REQUEST]
 
     def __call__(self, role, path="/", *, at=None, own_session=False, **options):
         """`at` is another installation than the shared one. With no role, nobody is logged in."""
