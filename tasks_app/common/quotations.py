@@ -15,9 +15,11 @@ MASK = "[input]"
 _DISTINCTIVE = 10  # characters; a shorter part of a text could be in any error by chance
 _SHORTEST = 3  # characters; a shorter text, such as "en", tells nothing
 _MOST_WORK = 300_000_000  # an error's words times the input's characters; past that, an error is masked whole
-_LONGEST_ERROR = 100_000
+_LONGEST_ERROR = 100_000  # characters, in all its strings
+_LONGEST_INPUT = 4_000_000  # characters, without its files; comparing takes about 0.1 s for each million
 
-_ENCODED_FILE = re.compile(r"[A-Za-z0-9+/=]{200,}")
+_PLAIN_CODE = re.compile(r"[\w.:/-]{0,80}", re.ASCII)
+_ENCODED_FILE = re.compile(r"[A-Za-z0-9+/=_-]{200,}")
 _ESCAPE = re.compile(
     r"\\{1,8}(?:u(?P<unicode>[0-9a-f]{4})|x(?P<byte>[0-9a-f]{2})|[nrt])"
     r"|(?P<percent>%[c-f][0-9a-f](?:%[89ab][0-9a-f]){1,3}|%[0-9a-f]{2})"
@@ -31,6 +33,11 @@ _WORD = re.compile(rf"[{_UNSPACED}]|[^\W_{_UNSPACED}]+")
 _SETS_APART = re.compile(r"""["'`“”‘’«»「」()\[\]{}<>:;,=、]""")
 
 
+def may_quote(error_code: str) -> bool:
+    """Says whether a code is rather a message, as when a definition points `error_code` at one."""
+    return not _PLAIN_CODE.fullmatch(error_code)
+
+
 class _Word(NamedTuple):
     text: str  # plain
     start: int  # in the error as it is written
@@ -42,10 +49,12 @@ class InputMask:
     """Finds an input's texts in an error: whole, in any distinctive part, or in a short part that is set apart."""
 
     def __init__(self, task_input: Any) -> None:
-        shortened = (_ENCODED_FILE.sub(" ", text) for text in _texts_in(task_input))
-        self._texts = {" ".join(_WORD.findall(_plain(_ESCAPE.sub(_unescaped, text)))) for text in shortened}
+        shortened = [_ENCODED_FILE.sub(" ", text) for text in set(_texts_in(task_input))]
+        self._masks_all = sum(map(len, shortened)) > _LONGEST_INPUT
+        compared = [] if self._masks_all else shortened
+        self._texts = {" ".join(_WORD.findall(_plain(_ESCAPE.sub(_unescaped, text)))) for text in compared}
         self._joined = "".join(f" {text}\n" for text in self._texts)
-        self._work_left = _MOST_WORK
+        self._work_left, self._characters_left = _MOST_WORK, _LONGEST_ERROR
 
     def value(self, value: Any) -> Any:
         """Masks every string of a JSON value, and those keys that are more than a name."""
@@ -60,8 +69,9 @@ class InputMask:
 
     def text(self, text: str) -> str:
         text = _ENCODED_FILE.sub(MASK, text)
-        if len(text) > _LONGEST_ERROR:
+        if self._masks_all or len(text) > self._characters_left:
             return MASK
+        self._characters_left -= len(text)
         words = _words_of(text)
         self._work_left -= len(words) * len(self._joined)
         if self._work_left < 0:

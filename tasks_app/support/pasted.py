@@ -22,6 +22,7 @@ _AMOUNT_DATE_OR_TIME = re.compile(
     ) (?![a-z0-9_/-])""",
     re.VERBOSE,
 )
+_PRICE_WITH_A_COMMA = re.compile(r"\d,\d\d\s?[$€£]|[$€£]\s?\d+,\d\d")  # which would be split into two ids
 _GROUPED_NUMBER = re.compile(r"\d\d?(?:[,.' ]\d{3})+")  # 10,442
 _NUMBERED = re.compile(r"(\D*)(\d{3,})")  # order-10442
 # Words or a bullet, and then an id by itself: "order no. 10442", "#10442", "3. 10442".
@@ -165,6 +166,8 @@ def _is_message(lines: list[str], cells: list[str], known: Collection[str]) -> b
     """Says whether the text is running words with an id among them. A table is not, nor a list with a greeting."""
     if sum("\t" in line.strip() for line in lines) > 1:
         return False
+    if len(lines) == 1 and _PRICE_WITH_A_COMMA.search(lines[0]):
+        return True
     listed = [cell for cell in cells if folded(cell) in known or _is_one_id(cell)]
     if len(listed) > 1 and len(listed) * 3 >= len(cells):
         return False

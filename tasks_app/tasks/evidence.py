@@ -1,12 +1,10 @@
 """Stores what each call brought back: its figures, its row on the task, and the parts of its reply."""
 
-import re
 import uuid
 from typing import Any
 
 from tasks_app.common.jsontext import compact, parse_reply
 from tasks_app.common.limits import ROUTINE_BODY_CHARACTERS
-from tasks_app.common.quotations import InputMask
 from tasks_app.common.text import storable
 from tasks_app.db.instances import row_of
 from tasks_app.models import Call, Payload, Task
@@ -21,7 +19,6 @@ from tasks_app.tasks.transaction import TaskTransaction
 # An unknown word may turn out to be an ending, which is then settled from this very reply.
 _KEPT_WHOLE = ENDINGS | {Outcome.UNKNOWN_WORD}
 _DEEPEST_WRAPPING = 3
-_PLAIN_CODE = re.compile(r"[\w.:/-]{0,80}", re.ASCII)
 
 
 def count_call(tx: TaskTransaction, task: Task, result: CallResult) -> Observation:
@@ -134,18 +131,6 @@ def store_words(tx: TaskTransaction, task: Task, words: str) -> uuid.UUID:
     payload = Payload.of(task.id, Payload.Form.JSON, compact(words), private=False)
     tx.add(payload)
     return payload.pk
-
-
-def code_to_keep(task: Task, parsed: ParsedReply) -> str:
-    """Returns the error's code without anything that it quotes of the input.
-
-    A definition can point `error_code` at a message. Codes are listed, grouped and filtered by for every role alike, so
-    they are masked as they are stored. The error itself stays whole.
-    """
-    if task.input_id is None or _PLAIN_CODE.fullmatch(parsed.error_code):
-        return parsed.error_code
-    stored = Payload.objects.filter(pk=task.input_id).first()
-    return InputMask(stored.value).text(parsed.error_code) if stored else parsed.error_code
 
 
 def _holds(value: Any, whole: Any, depth: int) -> bool:

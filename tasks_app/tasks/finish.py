@@ -206,4 +206,4 @@ def _keep_error(tx: TaskTransaction, task: Task, answer: ProviderAnswer) -> None
     else:
         task.clear_error()
         return
-    task.error_kind, task.error_code = parsed.error_kind, evidence.code_to_keep(task, parsed)
+    task.error_kind, task.error_code = parsed.error_kind, parsed.error_code

@@ -165,6 +165,6 @@ def _keep_error(tx: TaskTransaction, task: Task, observation: Observation, body:
     """Keeps the refusal. The provider's own last words are not replaced by our note that it could not be reached."""
     parsed = observation.parsed
     if body:
-        task.error_id, task.error_code = body.pk, evidence.code_to_keep(task, parsed)
+        task.error_id, task.error_code = body.pk, parsed.error_code
     elif not task.error_id or parsed.reply:
         task.error_id = evidence.store_words(tx, task, parsed.problem)

@@ -8,7 +8,7 @@ from django.db import models
 from pydantic import BaseModel, Field
 
 from tasks_app.common.limits import MAX_PAGE_CHARACTERS
-from tasks_app.common.quotations import InputMask
+from tasks_app.common.quotations import InputMask, may_quote
 from tasks_app.db.instances import set_related
 from tasks_app.models import Payload, Task
 from tasks_app.rules.ratelimit import Hold
@@ -97,7 +97,7 @@ def task_object(task: Task, actor: Actor, positions: Positions | None = None) ->
         progress=1 if task.status == Status.SUCCEEDED else task.progress,
         result=shown(task.result, actor),
         error=ErrorObject(kind=ErrorKind(task.error_kind), detail=detail) if has_error else None,
-        error_code=(task.error_code or None) if has_error else None,
+        error_code=(shown_code(task.error_code, actor) or None) if has_error else None,
         input=shown(task.input, actor),
         input_size=task.input_size,
         profile=task.profile_version.profile.name,
@@ -133,6 +133,11 @@ def shown_error(task: Task, error: Payload | None, actor: Actor) -> Any:
     if value is None or actor.sees_bodies or task.input_id is None:
         return value
     return InputMask(task.input.value).value(value) if task.input else None
+
+
+def shown_code(error_code: str, actor: Actor | None) -> str:
+    """An error's code, or "" if it may quote an input that this actor may not see. None stands for any reader."""
+    return error_code if (actor and actor.sees_bodies) or not may_quote(error_code) else ""
 
 
 def with_payloads(rows: Sequence[Row], fields: Iterable[str] = ("input", "result", "error")) -> list[Row]:

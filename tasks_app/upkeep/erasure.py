@@ -20,7 +20,7 @@ from tasks_app.common.limits import MAX_ID_LENGTH, MAX_REASON_LENGTH, MIB
 from tasks_app.common.stamps import require_unchanged
 from tasks_app.common.text import typed
 from tasks_app.db import backend, sqlite
-from tasks_app.models import AuditEntry, Erasure, ErasureItem, Task, clock
+from tasks_app.models import AuditEntry, Erasure, ErasureItem, Paste, Task, clock
 from tasks_app.rules.roles import Actor, Role
 from tasks_app.rules.statuses import TERMINAL
 from tasks_app.tasks.transaction import open_transaction
@@ -84,6 +84,7 @@ def start(actor: Actor, erasure: Erasure, reason: str, shown: str | None = None)
         notes = ", with their notes" if erasure.with_notes else ""
         detail = f"{len(chosen.ids)} by {erasure.by}{notes}. {reason}"
         AuditEntry.record(actor, "erasure.started", _subject(erasure), detail)
+        Paste.objects.all().delete()  # any of them may be this customer's e-mail
         jobs.enqueue(work, erasure.pk)
     return True
 

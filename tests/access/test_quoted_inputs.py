@@ -53,6 +53,11 @@ def test_a_large_file_in_the_input_does_not_hide_the_error_and_an_enormous_error
     assert (mask.text("It is too large."), mask.text("word " * 30_000)) == ("It is too large.", "[input]")
 
 
+def test_the_work_of_masking_is_bounded_over_all_of_an_errors_strings_and_for_an_enormous_input():
+    assert InputMask(INPUT).value(["x" * 150 + " " * 60_000] * 2 + ["Too late."])[1:] == ["[input]", "Too late."]
+    assert InputMask("word " * 1_000_000).text("It is too large.") == "[input]"
+
+
 @pytest.mark.parametrize("padding", ["", " and so on" * 3000], ids=["small", "large"])
 def test_support_finds_it_nowhere_and_others_get_the_error_whole(world, person, padding):
     error = {"message": f"Blocked: {json.dumps(PROMPT.upper())}", "more": padding}
@@ -72,16 +77,32 @@ def test_support_finds_it_nowhere_and_others_get_the_error_whole(world, person, 
     seen |= {it: world.api("GET", it, role="support").text for it in ("/tasks", f"/tasks/{task}", "/events")}
     seen["socket"] = str(changes_since(0, [task], [task]))
     assert len(errors) == 2
-    assert [it for it, text in seen.items() if "zeppelin" in text.lower() or "[input]" not in text] == []
+    assert [it for it, text in seen.items() if "zeppelin" in text.lower()] == []
+    assert [it for it in (*errors, *downloads, f"{page}evidence/", f"/tasks/{task}") if "[input]" not in seen[it]] == []
+    assert world.get(task, role="client")["error_code"] == error["message"]
+    for path in ("/", "/tasks/", page):
+        assert "Blocked: " in person("operator").get(path).text, path
     assert "zeppelin" not in str(world.rows(task, "decisions", role="support")).lower()
     assert world.get(task, role="client")["error"]["detail"]["message"] == error["message"]
     assert "ZEPPELIN" in person("operator").get(errors[0]).text
 
 
-def test_the_code_of_a_refused_submit_is_masked_too(world):
+def test_the_code_of_a_refused_submit_is_withheld_too(world):
     world.define(read=DEFINITION["read"] | {"error_code": "body.error.message"})
     world.script.on("POST /jobs", Answer(400, {"error": {"message": f"Bad prompt: {PROMPT}"}}))
     task = world.submit(INPUT)
     world.run(2)
     seen = world.get(task, role="support")
-    assert (seen["error_code"], seen["error"]["detail"]) == ("Bad prompt: [input]", None)
+    assert (seen["error_code"], seen["error"]["detail"]) == (None, None)
+
+
+def test_supports_overview_joins_the_groups_whose_codes_it_may_not_see(world, person):
+    world.define(read=DEFINITION["read"] | {"error_code": "body.error.message"})
+    for number, message in enumerate(("BUSY", "No zeppelins", "No nieces"), 1):
+        world.script.job(number, says("failed", error={"message": message}))
+        world.submit(INPUT)
+    world.run(2)
+    support = person("support")
+    (group,) = support.get("/").context["attention"].groups
+    assert (group.count, group.code, support.get(group.url).text.count("<tr data-row")) == (3, "", 3)
+    assert len(person("operator").get("/").context["attention"].groups) == 3

@@ -10,8 +10,9 @@ from hypothesis import strategies as st
 from tasks_app.common.limits import MAX_LOOKUP_IDS
 from tasks_app.db import queries
 from tasks_app.models import AuditEntry, Paste, SearchKey, Task
+from tasks_app.rules.roles import COMMAND_LINE
 from tasks_app.support import lookup, pasted
-from tasks_app.upkeep import housekeeping
+from tasks_app.upkeep import erasure, housekeeping
 from tests.desk.pages import words
 from tests.support.script import Answer, fails, says
 
@@ -185,6 +186,7 @@ def test_an_order_is_found_alone_in_a_column_and_in_a_message(world, person, ref
         "I paid 25.00 on 12/30, order 10442",
         "Pagué 25,00 € el 30/12/2026, pedido nº 10442.",
         "Hi,\nmy video for order 10442 never came.\nThanks, Ana",
+        "pedido 10442, pagué 25,00 €",
         "Hi\norder 10442\nThanks",
         "About my order\nI paid $2500 on 2026-12-30 at 12:30 (order #10442).\n\nAna Roe\nBeverly Hills, CA 90210",
         "你好，\n我的订单号是10442，还没有收到。\n谢谢",
@@ -236,6 +238,14 @@ def test_pasted_text_has_an_address_that_hides_it_and_works_for_one_person_for_a
         assert "Paste it again" in words(page) and "ana@example.com" not in page.text
     while housekeeping.tidy_some():
         pass
+    assert not Paste.objects.exists()
+
+
+def test_an_erasure_deletes_what_was_pasted(task, person):
+    person("support").post("/lookup/", {"q": "I am Ana Roe, order 10442"})
+    asked = erasure.preview(COMMAND_LINE, "id", [task])
+    assert Paste.objects.exists()
+    erasure.start(COMMAND_LINE, asked, "she asked")
     assert not Paste.objects.exists()
 
 

@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from dataclasses import dataclass
 from datetime import datetime
+from operator import itemgetter
 from typing import Any
 
 from django.db.models import F, Min, Q, TextField, Value
@@ -12,8 +13,10 @@ from django.db.models.lookups import Exact, IsNull
 from tasks_app.health.attention import among, dismissed, ended_badly, flagged, stalled
 from tasks_app.health.dismissing import TOTALS, Shown
 from tasks_app.models import Task
+from tasks_app.rules.roles import Actor
 from tasks_app.rules.statuses import TERMINAL, flag_names
 from tasks_app.tasks.describe import facts_of
+from tasks_app.tasks.taskobject import shown_code
 from tasks_app.web.overview import next_steps
 from tasks_app.web.overview.health import ProviderRow
 from tasks_app.web.tasklist.conditions import comparable
@@ -76,13 +79,13 @@ class Attention:
     more_groups: int
 
 
-def attention(providers: list[ProviderRow], now: datetime) -> Attention:
-    groups = _groups(among([flagged(now), ended_badly(now)]), "yes", now)
+def attention(providers: list[ProviderRow], now: datetime, actor: Actor) -> Attention:
+    groups = _groups(among([flagged(now), ended_badly(now)]), "yes", now, actor)
     return _by_need(groups + [group for provider in providers if (group := _stalled_group(provider, now)).count])
 
 
-def dismissed_groups(now: datetime) -> Attention:
-    return _by_need(_groups(dismissed(now), "dismissed", now))
+def dismissed_groups(now: datetime, actor: Actor) -> Attention:
+    return _by_need(_groups(dismissed(now), "dismissed", now, actor))
 
 
 def _by_need(groups: list[Group]) -> Attention:
@@ -90,7 +93,7 @@ def _by_need(groups: list[Group]) -> Attention:
     return Attention(sum(group.count for group in groups), groups[:SHOWN_GROUPS], len(groups[SHOWN_GROUPS:]))
 
 
-def _groups(condition: Q, listed_as: str, now: datetime) -> list[Group]:
+def _groups(condition: Q, listed_as: str, now: datetime, actor: Actor) -> list[Group]:
     """Groups these tasks. `listed_as` is the value of the list's `attention` filter that gives them."""
     rows = (
         Task.objects.filter(condition)
@@ -109,9 +112,16 @@ def _groups(condition: Q, listed_as: str, now: datetime) -> list[Group]:
         )
     )
     by_group: dict[tuple[Any, ...], list[Row]] = defaultdict(list)
-    for row, step in _with_next_steps([dict(row) for row in rows], now):
+    for row, step in _with_next_steps(_without_withheld_codes([dict(row) for row in rows], actor), now):
         by_group[tuple(row[name] for name in _IN_COMMON)].append(row | {"step": step})
     return [_group(kinds, listed_as) for kinds in by_group.values()]
+
+
+def _without_withheld_codes(rows: list[Row], actor: Actor) -> list[Row]:
+    """Sets `code` to None in the rows that differ only by code, if this actor may not see one of those codes."""
+    rest = itemgetter(*(name for name in _IN_COMMON if name != "code"))
+    withheld = {rest(row) for row in rows if row["code"] and not shown_code(row["shown_code"], actor)}
+    return [row | {"code": None} if rest(row) in withheld else row for row in rows]
 
 
 def _with_next_steps(rows: list[Row], now: datetime) -> list[tuple[Row, str]]:
@@ -138,8 +148,8 @@ def _group(kinds: list[Row], listed_as: str) -> Group:
         status=row["status"],
         exact_flags=",".join(flags) or "none",
         raw_status=word,
-        error_code=code,
-        without=",".join(name for name, text in (("raw_status", word), ("error_code", code)) if not text),
+        error_code=code or "",
+        without=",".join(name for name, text in (("raw_status", word), ("error_code", code)) if text == ""),
     )
     steps = Counter[str]()
     for kind in kinds:
@@ -153,7 +163,7 @@ def _group(kinds: list[Row], listed_as: str) -> Group:
         status=row["status"],
         flags=flags,
         word=word,
-        code=code,
+        code=code or "",
         shown=Shown.of_totals(kinds) if row["status"] in TERMINAL else None,
     )
 

@@ -35,8 +35,8 @@ def home(request: HttpRequest, actor: Actor) -> HttpResponse:
     healths = providers_health(now)
     lags = list(Worker.objects.alive().values_list("lag", flat=True))
     context: dict[str, Any] = {
-        "attention": attention(healths, now),
-        "dismissed": dismissed_groups(now),
+        "attention": attention(healths, now, actor),
+        "dismissed": dismissed_groups(now, actor),
         "healths": healths,
         "troubled": troubles(healths),
         "window": WINDOW_MINUTES,

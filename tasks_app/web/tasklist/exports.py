@@ -13,7 +13,7 @@ from tasks_app.common.jsontext import compact
 from tasks_app.models import Task, clock
 from tasks_app.rules.roles import Actor, Role
 from tasks_app.tasks.positions import Positions
-from tasks_app.tasks.taskobject import task_object, with_payloads
+from tasks_app.tasks.taskobject import shown_code, task_object, with_payloads
 from tasks_app.web.downloads import streamed_file
 from tasks_app.web.guard import requires
 from tasks_app.web.tasklist.filters import TaskFilter, Tasks
@@ -73,8 +73,9 @@ def _csv_lines(rows: Iterable[Iterable[object]]) -> str:
 
 def _as_csv(tasks: Tasks, actor: Actor) -> Iterator[str]:
     yield "\ufeff" + _csv_lines([_COLUMNS])  # without the mark, Excel does not take it for UTF-8
+    columns = _COLUMNS | {"error_code": lambda task: shown_code(task.error_code, actor)}
     for batch in _batches(tasks):
-        yield _csv_lines([_written(cell(task)) for cell in _COLUMNS.values()] for task in batch)
+        yield _csv_lines([_written(cell(task)) for cell in columns.values()] for task in batch)
 
 
 def _as_json_lines(tasks: Tasks, actor: Actor) -> Iterator[str]:

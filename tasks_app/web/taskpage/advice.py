@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 from django.urls import reverse
 
+from tasks_app.common.quotations import may_quote
 from tasks_app.health.backlog import Spot
 from tasks_app.health.diagnosis import health_of
 from tasks_app.models import Task, clock
@@ -66,7 +67,7 @@ def _allowed(task: Task, action: Action) -> bool:
 
 
 def _error(task: Task) -> str:
-    named = f"The error {task.error_code[:100]}" if task.error_code else "The error"
+    named = f"The error {task.error_code}" if task.error_code and not may_quote(task.error_code) else "The error"
     if task.error_kind == ErrorKind.TRANSIENT:
         return f"{named} is transient: the same request can work another time."
     if task.error_kind == ErrorKind.PERMANENT:

@@ -16,7 +16,7 @@ from tasks_app.models import Call, Payload, Task, clock
 from tasks_app.providers.account import definition_of
 from tasks_app.rules.roles import Actor, Role
 from tasks_app.tasks.orders import Try, chain_of
-from tasks_app.tasks.taskobject import shown, shown_error, with_payloads
+from tasks_app.tasks.taskobject import shown, shown_code, shown_error, with_payloads
 from tasks_app.web.downloads import streamed_file
 from tasks_app.web.guard import requires
 from tasks_app.web.taskpage.page import find
@@ -48,9 +48,9 @@ def _document(task: Task, actor: Actor) -> Iterator[str]:
         "raw_status": task.raw_status,
         "flags": task.flag_names,
         "created_at": task.created_at,
-        "attempts": [_attempt(one) for one in chain.tries_of(task)],
+        "attempts": [_attempt(one, actor) for one in chain.tries_of(task)],
         "linked_tasks": [
-            {"task": link.task.uid, "attempts": [_attempt(one) for one in link.tries]}
+            {"task": link.task.uid, "attempts": [_attempt(one, actor) for one in link.tries]}
             for link in chain.links
             if link.task != task
         ],
@@ -66,7 +66,7 @@ def _document(task: Task, actor: Actor) -> Iterator[str]:
     yield "\n  ]\n}\n"
 
 
-def _attempt(one: Try) -> dict[str, Any]:
+def _attempt(one: Try, actor: Actor) -> dict[str, Any]:
     state = one.state
     return {
         "number": one.number,
@@ -75,7 +75,7 @@ def _attempt(one: Try) -> dict[str, Any]:
         "key": state.key or None,
         "status": state.status,
         "raw_status": state.raw_status,
-        "error_code": state.error_code or None,
+        "error_code": shown_code(state.error_code, actor) or None,
         "first_sent_at": state.first_sent_at,
         "accepted_at": state.accepted_at,
         "deadline_at": state.deadline_at,

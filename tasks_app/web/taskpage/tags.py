@@ -7,7 +7,9 @@ from django.forms.utils import flatatt
 from django.urls import reverse
 from django.utils.html import format_html
 
+from tasks_app.models.tasks import AttemptState
 from tasks_app.tasks.orders import order_of
+from tasks_app.tasks.taskobject import shown_code
 
 register = template.Library()
 
@@ -38,6 +40,13 @@ def region(context: template.Context, content: str, name: str, classes: str = ""
 def in_dialog(url: str) -> str:
     """The attributes of a link or button that opens this address over the page."""
     return format_html('hx-get="{}" hx-target="#task-dialog"', url)
+
+
+@register.simple_tag(takes_context=True)
+def error_code_of(context: template.Context, state: AttemptState) -> str:
+    """The error code of a task or an attempt, if the reader may see it. What the socket sends is for every role."""
+    user = context.get("user")
+    return shown_code(state.error_code, user.actor if user else None)
 
 
 @register.inclusion_tag("task/done_elsewhere.html", takes_context=True)
