@@ -49,8 +49,8 @@ def import_file(file: BinaryIO, dry_run: bool, note: str) -> None:
         click.echo(f"{section}.{saved.name}: {saved.summary}")
         for line in (*saved.changes, *(f"warning: {warning}" for warning in saved.warnings)):
             click.echo(f"  {line}")
-        if saved.recovery.summary:
-            click.echo(f"  {saved.recovery.summary}")
+        if recovery := saved.recovery.forecast if dry_run else saved.recovery.summary:
+            click.echo(f"  {recovery}")
     if dry_run:
         click.echo("This was a dry run: nothing was changed.")
 

@@ -37,6 +37,14 @@ class Recovery:
         rest = " Older tasks are looked at in the background." if self.goes_on else ""
         return f"Missing results recovered from stored replies: {self.recovered:,} of {self.looked_at:,}.{rest}"
 
+    @property
+    def forecast(self) -> str:
+        """The summary of a dry run."""
+        if not self.looked_at:
+            return ""
+        among = f"{'the newest ' if self.goes_on else ''}{self.looked_at:,}"
+        return f"Missing results that would be recovered from stored replies: {self.recovered:,} of {among}."
+
 
 def lacking_results(provider_id: int) -> QuerySet[Task]:
     """Returns the tasks whose job has succeeded and which have no result, newest first."""

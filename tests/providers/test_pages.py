@@ -208,6 +208,17 @@ def test_an_import_does_only_what_its_preview_showed(world, admin):
     assert acme().version == 2
 
 
+def test_an_imports_preview_speaks_of_what_is_to_come_and_only_names_the_unchanged(world, admin):
+    task = world.play(succeeds(), read=DEFINITION["read"] | {"result": "body.output"})
+    world.run(60)
+    text = admin.get("/providers/acme/export/").replace("body.output", "body.result")
+    preview = admin.post("/providers/-/import/", text=text)
+    assert all(said in preview for said in ("To be changed", "would be recovered", "Unchanged: profiles.acme"))
+    assert world.get(task)["result"] is None
+    done = admin.post("/providers/-/import/", text=text, store="yes", stamp=value_of("stamp", preview))
+    assert all(said in done for said in ("Now version 2", "results recovered from stored replies: 1 of 1"))
+
+
 def test_a_stale_page_stores_no_key_and_deletes_nothing(world, admin):
     world.define(samples={"done": DONE})
     key, deletion = saving.key_stamp(acme()), saving.deletion_stamp(acme())

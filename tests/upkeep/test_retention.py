@@ -1,4 +1,5 @@
 from datetime import timedelta
+from itertools import pairwise
 
 import pytest
 from axes.models import AccessLog
@@ -13,6 +14,7 @@ from tasks_app.models import AuditEntry, BulkItem, BulkRun, Call, CallTally, Pay
 from tasks_app.rules.roles import COMMAND_LINE
 from tasks_app.support import notes
 from tasks_app.upkeep import batches, retention, thinning
+from tasks_app.upkeep.chains import chains_of
 from tests.integrations.test_webhooks import deliver, subscribe
 from tests.support.caller import INPUT
 from tests.support.script import RESULT, Answer, fails, says, succeeds
@@ -137,6 +139,17 @@ def test_failures_can_be_kept_longer_than_successes(world):
     assert world.api("GET", f"/tasks/{good}").status_code == 404
     prune(world, 90)
     assert not (left() or Payload.objects.exists() or Call.objects.exists())
+
+
+def test_whole_chains_of_resubmits_are_found_without_a_query_for_each(world, django_assert_max_num_queries):
+    world.define()
+    chains = [[world.row(world.submit()).pk for _ in range(4)] for _ in range(6)]
+    for chain in chains:
+        for original, successor in pairwise(chain):
+            Task.objects.filter(pk=original).update(resubmitted_as=successor)
+    with django_assert_max_num_queries(4):
+        found = chains_of(Task.objects.filter(pk__in=[chain[1] for chain in chains[:5]]))
+    assert sorted(map(sorted, found)) == chains[:5]
 
 
 def test_a_successor_is_not_deleted_before_its_original_which_would_be_resubmittable_again(world):

@@ -96,7 +96,8 @@ def import_file(request: HttpRequest, actor: Actor) -> HttpResponse:
         ]
         return render(request, "providers/import_outcome.html", {"faults": faults}, status=422)
     context = {
-        "results": results,
+        "changed": [(section, saved) for section, saved in results if saved.changed or saved.warnings],
+        "unchanged": [f"{section}.{saved.name}" for section, saved in results if not (saved.changed or saved.warnings)],
         "dry_run": dry_run,
         "is_stale": is_stale,
         "changes": any(saved.changed for _, saved in results),
