@@ -93,6 +93,13 @@ def has_lapsed(erasure: Erasure) -> bool:
     return erasure.created_at < clock.now() - PREVIEW_LASTS
 
 
+def left_to_erase(erasure: Erasure) -> int:
+    """Counts the tasks that a started erasure has before it, with those that its job has yet to note."""
+    is_noting = not erasure.erased and not erasure.ended_at
+    ids = json.loads(erasure.task_ids or "[]") if is_noting else []
+    return erasure.items.count() + sum(pk > erasure.listed_through for pk in ids)
+
+
 def awaited(erasure: Erasure) -> QuerySet[Task]:
     """Returns the tasks whose end a started erasure waits for."""
     return Task.objects.filter(erasure_items__erasure=erasure).exclude(batches.ended_as(TERMINAL))

@@ -236,9 +236,11 @@ def test_a_tokens_task_that_someone_else_resubmitted_takes_its_successor_along(w
     assert "Erase 2 tasks for good" in preview.text and "token:operator" in preview.text
     why = [(task.uid, reason) for task, reason in preview.context["rows"]]
     assert why == [(second, f"A resubmit of {first}"), (first, "Belongs to the token")]
-    admin.post(preview.request["PATH_INFO"], {"reason": "request 12"} | stamp_beside(preview, "for good"))
+    page = preview.request["PATH_INFO"]
+    started = admin.post(page, {"reason": "request 12"} | stamp_beside(preview, "for good"), follow=True)
+    assert started.context["left"] == 2
     world.run(1)
-    assert erased() == {first, second}
+    assert (erased(), admin.get(page).context["left"]) == ({first, second}, 0)
 
 
 def test_another_tasks_sample_stays(world):

@@ -261,6 +261,15 @@ def test_a_shorter_policy_is_previewed_and_only_those_numbers_can_be_confirmed(w
     assert AuditEntry.objects.get(action="retention.changed").detail == "succeeded tasks: for ever to 7 days"
 
 
+def test_preview_again_saves_nothing_even_if_the_policy_removes_no_more(person):
+    admin = person("admin")
+    preview = admin.get("/retention/", {"routine_days": 7})
+    assert 'name="preview"' in preview.text
+    longer = {"routine_days": 70, "preview": "yes"} | stamp_beside(preview, "Days to keep")
+    assert "Nothing is saved yet" in admin.post("/retention/", longer, follow=True).text
+    assert Retention.current().routine_days == 30
+
+
 @pytest.mark.parametrize("days", ["0", "-1", "1.5", "soon", "9" * 30])
 def test_a_wrong_number_of_days_is_refused(person, days):
     assert person("admin").post("/retention/", {"succeeded_days": days}).status_code == 422

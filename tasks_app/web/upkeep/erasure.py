@@ -83,7 +83,7 @@ def _progress(request: HttpRequest, asked: Erasure) -> HttpResponse:
     page = page_of(request, erasure.awaited(asked))
     context = {
         "erasure": asked,
-        "left": asked.items.count(),
+        "left": erasure.left_to_erase(asked),
         "fragments": erasure.awaiting_compaction().filter(pk=asked.pk).exists(),
         "given_up": erasure.failing_ids(),
         "page": page,

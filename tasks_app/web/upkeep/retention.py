@@ -65,7 +65,8 @@ def policy(request: HttpRequest, actor: Actor) -> HttpResponse:
 
 def _save_or_preview(request: HttpRequest, actor: Actor, wanted: Retention) -> HttpResponse:
     # The button names the numbers that were previewed, so it cannot confirm others that were typed afterwards.
-    if retention.shortens(wanted) and request.POST.get("confirmed") != retention.stamp(wanted):
+    is_unconfirmed = retention.shortens(wanted) and request.POST.get("confirmed") != retention.stamp(wanted)
+    if is_unconfirmed or "preview" in request.POST:
         retention.require_as_shown(stamp_in(request))
         query = {name: days or "" for name, days in retention.days_of(wanted).items()}
         return redirect(reverse("retention", query=query))
