@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from enum import StrEnum, auto
 from functools import cached_property
 
-from django.db.models import F, TextField, Value, Window
+from django.db.models import Count, F, TextField, Value, Window
 from django.db.models.functions import Coalesce, NullIf, RowNumber
 
 from tasks_app.common.text import folded
@@ -20,6 +20,7 @@ from tasks_app.models.tasks import AttemptState
 from tasks_app.rules.statuses import Flag, Status
 
 MOST_TASKS = 50  # a reference under which one caller has more is a label, and names no single order
+MOST_TASKS_OF_ALL_CALLERS = 5000  # beyond this it is a label too, since telling the callers apart would be slow
 
 
 def linked_ids(task_id: int) -> set[int]:
@@ -97,7 +98,7 @@ class Order:
 
     chain: Chain  # that task's own
     others: list[Chain]  # oldest first
-    too_many: bool  # the caller has over MOST_TASKS under the reference, so `others` is left empty
+    too_many: bool  # the reference is a label, so `others` is left empty
     shared_with_other_callers: bool
 
     @property
@@ -177,7 +178,9 @@ def order_of(task: Task) -> Order:
 
 def orders_of(tasks: Collection[Task]) -> dict[int, Order]:
     """Loads the order of each task, by its id, in a few queries for them all. Load the tasks `with_context()`."""
-    by_reference = _ids_by_reference_and_caller({folded(task.reference) for task in tasks} - {""})
+    references = {folded(task.reference) for task in tasks} - {""}
+    common = _too_common(references)
+    by_reference = _ids_by_reference_and_caller(references - common)
     # Chains come first, since an order's caller is that of the task with which its chain began.
     own = _chains(tasks, set())
     namesakes = {task.pk: by_reference[folded(task.reference)].get(_caller_of(own[task.pk]), []) for task in tasks}
@@ -186,7 +189,7 @@ def orders_of(tasks: Collection[Task]) -> dict[int, Order]:
 
     orders = {}
     for task in tasks:
-        chain, too_many = chains[task.pk], len(namesakes[task.pk]) > MOST_TASKS
+        chain, too_many = chains[task.pk], len(namesakes[task.pk]) > MOST_TASKS or folded(task.reference) in common
         found = [] if too_many else [chains[pk] for pk in sorted(namesakes[task.pk]) if pk in chains]
         distinct = {it.tasks[0].pk: it for it in found if it is not chain and _caller_of(it) == _caller_of(chain)}
         counted = {it.pk for one in (chain, *distinct.values()) for it in one.tasks}.union(namesakes[task.pk])
@@ -199,6 +202,11 @@ def _caller_of(chain: Chain) -> str:
     """Tasks stored by 0.1.0 have no `caller`, so a resubmit among them knows only who pressed the button."""
     first = chain.tasks[0]
     return first.caller or first.created_by
+
+
+def _too_common(references: set[str]) -> set[str]:
+    counted = SearchKey.objects.filter(text__in=references).values("text").annotate(count=Count("*"))
+    return {row["text"] for row in counted.filter(count__gt=MOST_TASKS_OF_ALL_CALLERS)}
 
 
 def _ids_by_reference_and_caller(references: set[str]) -> dict[str, dict[str, list[int]]]:

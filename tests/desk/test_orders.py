@@ -117,8 +117,9 @@ def test_the_api_follows_resubmits_only(world, two_tasks):
     assert (world.get(first)["latest"], world.get(first)["message"]) == (None, f"Task {first} has failed.")
 
 
-def test_a_reference_that_very_many_share_names_no_order(world, two_tasks, answer, monkeypatch):
-    monkeypatch.setattr(orders, "MOST_TASKS", 1)
+@pytest.mark.parametrize("limit", ["MOST_TASKS", "MOST_TASKS_OF_ALL_CALLERS"])
+def test_a_reference_that_very_many_share_names_no_order(world, two_tasks, answer, monkeypatch, limit):
+    monkeypatch.setattr(orders, limit, 1)
     said = answer(two_tasks(fails(), says("running"))[0])
     assert "Did they pay twice? We cannot tell." in said["page"]
     assert "If you have not already placed this order again" in said["en"] and "leaves out the many" in said["en"]

@@ -19,7 +19,7 @@ from tasks_app.providers.account import definition_of
 from tasks_app.rules.roles import Actor, Role
 from tasks_app.support import replies
 from tasks_app.tasks import describe
-from tasks_app.tasks.orders import MOST_TASKS, Order, order_of
+from tasks_app.tasks.orders import Order, order_of
 from tasks_app.web.guard import requires
 from tasks_app.web.taskpage import axis, usual
 from tasks_app.web.taskpage.advice import advise
@@ -117,5 +117,4 @@ def _for_the_customer(task: Task, order: Order, spots: dict[int, Spot], now: dat
         "subject": order.chain.deciding_task,
         "again": again,
         "replies": replies.replies(task, order, again, spots, now),
-        "most_tasks": MOST_TASKS,
     }
