@@ -90,16 +90,16 @@ def replies(task: Task, order: Order, again: Again, spots: dict[int, Spot], now:
     return found
 
 
-def standing(task: Task, order: Order) -> str:
+def summary(task: Task, order: Order) -> str:
     """Says in English where a task's order stands, in the reply's own words."""
     with translation.override("en"):
         return " ".join([*_situation(task, order.chain.deciding_task), *_other_tasks(order)])
 
 
-def standings(tasks: Collection[Task]) -> dict[int, str]:
-    """Gives the `standing` of each task, by its id. Load the tasks `with_context()`."""
+def summaries(tasks: Collection[Task]) -> dict[int, str]:
+    """Gives the `summary` of each task, by its id. Load the tasks `with_context()`."""
     orders = orders_of(tasks)
-    return {task.pk: standing(task, orders[task.pk]) for task in tasks}
+    return {task.pk: summary(task, orders[task.pk]) for task in tasks}
 
 
 def _situation(task: Task, subject: Task) -> list[str]:

@@ -91,10 +91,10 @@ def _sorted_out(rows: list[lookup.Found]) -> dict[str, Any]:
     """Divides a column's entries into those that are found, those that only resemble something, and the missing."""
     unsure = [found for found in rows if found.hits and not found.exact]
     missing = [found for found in rows if not found.hits]
-    standings = replies.standings([hit.task for found in rows for hit in found.hits])
+    summaries = replies.summaries([hit.task for found in rows for hit in found.hits])
     return {
-        "rows": [(found, _described(found, standings)) for found in rows if found.exact],
-        "unsure": [(found, _described(found, standings)) for found in unsure],
+        "rows": [(found, _described(found, summaries)) for found in rows if found.exact],
+        "unsure": [(found, _described(found, summaries)) for found in unsure],
         "unsure_text": "\n".join(found.asked for found in unsure),
         "missing": [(found, _asking_url(found)) for found in missing],
         "missing_text": "\n".join(found.asked for found in missing),
@@ -133,14 +133,14 @@ def _matched_field(hit: lookup.Hit) -> str:
     return fields.get(hit.key, "an earlier attempt's id")
 
 
-def _described(found: lookup.Found, standings: dict[int, str]) -> list[dict[str, Any]]:
+def _described(found: lookup.Found, summaries: dict[int, str]) -> list[dict[str, Any]]:
     return [
         {
             "hit": hit,
             "task": hit.task,
             "place": _place(hit),
             "marked": _marked(hit),
-            "message": standings.get(hit.task.pk),
+            "message": summaries.get(hit.task.pk),
         }
         for hit in found.hits
     ]

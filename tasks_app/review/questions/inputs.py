@@ -90,7 +90,7 @@ def _report(case: Case, found: list[tuple[Trouble, Pattern]], tests: int, result
     rows, paragraphs = [], []
     found = sorted(found, key=lambda pair: -_rate(*pair))
     cured = case.history.held_by_word | within_a_newer_deadline(case)
-    standing: dict[str, list[Pattern]] = {}
+    by_noun: dict[str, list[Pattern]] = {}
     fixed: list[Pattern] = []
     for number, (trouble, pattern) in enumerate(found, 1):
         group = pattern.members & trouble.among
@@ -104,7 +104,7 @@ def _report(case: Case, found: list[tuple[Trouble, Pattern]], tests: int, result
         if is_fixed:  # by our own settings, so there is nothing to ask of the provider
             fixed.append(pattern)
             continue
-        standing.setdefault(trouble.noun, []).append(pattern)
+        by_noun.setdefault(trouble.noun, []).append(pattern)
         paragraphs.append(
             f"With {pattern}, {counted} tasks {trouble.verb} ({share(rate)}), against {elsewhere} of the others.\n"
             + _examples(case.history, hits)
@@ -119,9 +119,9 @@ def _report(case: Case, found: list[tuple[Trouble, Pattern]], tests: int, result
     columns = ["Group", "Tasks", "Rate", "Elsewhere", "By chance"]
     result.tables.append(Table(title="Groups that stand out", columns=columns, rows=rows[:_SHOWN_AT_ONCE]))
     result.tables.append(Table(title="More that stand out", columns=columns, rows=rows[_SHOWN_AT_ONCE:], folded=True))
-    for noun, its_patterns in standing.items():
+    for noun, its_patterns in by_noun.items():
         result.add_finding(f"{noun.capitalize()}s follow {_named(its_patterns)}.")
-    if standing:
+    if by_noun:
         result.letter = _letter(case.history, paragraphs)
     else:
         result.conclude(Verdict.FIXED, f"Hangs followed {_named(fixed)}, under settings that have since been changed.")

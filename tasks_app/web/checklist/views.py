@@ -95,10 +95,10 @@ def _page(
 
 
 def _recent_changes(actor: Actor, review: Review) -> list[dict[str, object]]:
-    standing = review.provider.changes.filter(undone_at=None).order_by("-pk")
+    in_effect = review.provider.changes.filter(undone_at=None).order_by("-pk")
     if review.saved_at:
-        standing = standing.filter(review=review)
-    return cards.change_cards(actor, standing[:_CHANGES_SHOWN])
+        in_effect = in_effect.filter(review=review)
+    return cards.change_cards(actor, in_effect[:_CHANGES_SHOWN])
 
 
 @requires(Role.OPERATOR)

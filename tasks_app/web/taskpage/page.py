@@ -113,7 +113,7 @@ def _for_the_customer(task: Task, order: Order, spots: dict[int, Spot], now: dat
     return {
         "hand_over": waiting.get(task.pk),
         "other_hand_overs": [it for pk, it in waiting.items() if pk != task.pk],
-        "message": replies.standing(task, order),
+        "message": replies.summary(task, order),
         "subject": order.chain.deciding_task,
         "again": again,
         "replies": replies.replies(task, order, again, spots, now),
