@@ -9,7 +9,7 @@ from tasks_app.tasks.describe import facts_of
 def stamp_for(action: Action, task: Task) -> str:
     """Sums up what the action's dialog says of the task. It is "" where the attempt and the gate say it all.
 
-    Attach's stamp is of the job that was shown, and comes from `claims`.
+    Attach's stamp is of the job that was shown, and comes from `id_holders`.
     """
     match action:
         case Action.RETRY:  # whether it is billed

@@ -24,7 +24,7 @@ from tasks_app.tasks import attaching, attempt_keys, attempts, create, evidence,
 from tasks_app.tasks.action_stamps import refusal_if_changed, stamp_for
 from tasks_app.tasks.call_slots import call_slot
 from tasks_app.tasks.calls import CallResult, PlannedCall, perform_now
-from tasks_app.tasks.claims import Claims
+from tasks_app.tasks.id_holders import IdHolders
 from tasks_app.tasks.create import Input
 from tasks_app.tasks.describe import facts_of
 from tasks_app.tasks.transaction import TaskTransaction, locked
@@ -79,7 +79,7 @@ class FreshRead:
 class FoundJob:
     """A job as the provider has it now, for a person to judge before its id is attached."""
 
-    claims: Claims
+    holders: IdHolders
     replies: list[ParsedReply]  # to the read, and to the fetch if there was one
 
 
@@ -183,20 +183,20 @@ class _ActionRun:
         with self._lock() as (tx, task):
             for result in fresh.results:
                 evidence.store_observation(tx, task, evidence.count_call(tx, task, result))
-            claims = Claims.on(task, candidate)
-            if refused := self._cannot_attach(tx, claims, fresh, reused=True):
+            holders = IdHolders.of(task, candidate)
+            if refused := self._cannot_attach(tx, holders, fresh, reused=True):
                 return self._refuse(tx, task, refused)
-        return FoundJob(claims, [result.parsed for result in fresh.results])
+        return FoundJob(holders, [result.parsed for result in fresh.results])
 
     def attach(self) -> ActionResult | Refused:
         candidate, fresh = self._read_candidate(Cause.GATE, reused=self.request.reused)
         with self._lock() as (tx, task):
-            claims = Claims.on(task, candidate)
-            refused = self._cannot_attach(tx, claims, fresh, reused=self.request.reused)
-            refused = refused or refusal_if_changed(self.request.stamp, claims.stamp, "Who else has that id")
-            if not refused and claims.older and not self.reason:
+            holders = IdHolders.of(task, candidate)
+            refused = self._cannot_attach(tx, holders, fresh, reused=self.request.reused)
+            refused = refused or refusal_if_changed(self.request.stamp, holders.stamp, "Who else has that id")
+            if not refused and holders.older and not self.reason:
                 refused = Refused("reason_required", "Say how you know that the provider handed this id out again.")
-            again = ", as an id that was handed out again" if claims.older else ""
+            again = ", as an id that was handed out again" if holders.older else ""
             self._decide(tx, task, refused, f"Attached {candidate}{again}.")
             if not refused:
                 attaching.attach(tx, task, candidate)
@@ -282,14 +282,14 @@ class _ActionRun:
         if not (candidate := typed_id(self.request.provider_task_id)):
             raise Invalid({"provider_task_id": "is required"})
         self.account.definition.check_typed_id(candidate)
-        if gate.refusal(Action.ATTACH, self.facts) or Claims.on(self.seen, candidate).refusal(reused=reused):
+        if gate.refusal(Action.ATTACH, self.facts) or IdHolders.of(self.seen, candidate).refusal(reused=reused):
             return candidate, FreshRead(held_back="the task changed in the meantime")  # said only if it has
         return candidate, self._read_afresh(cause, candidate)
 
-    def _cannot_attach(self, tx: TaskTransaction, claims: Claims, fresh: FreshRead, *, reused: bool) -> Refused | None:
+    def _cannot_attach(self, tx: TaskTransaction, holders: IdHolders, fresh: FreshRead, *, reused: bool) -> Refused | None:
         return (
-            self._gate_refusal(tx, claims.task)
-            or claims.refusal(reused=reused, fresh=fresh.outcome)
+            self._gate_refusal(tx, holders.task)
+            or holders.refusal(reused=reused, fresh=fresh.outcome)
             or _not_there(fresh)
         )
 

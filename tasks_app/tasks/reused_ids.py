@@ -29,7 +29,7 @@ def settle_id(tx: TaskTransaction, task: Task, observation: Observation) -> None
 
 
 def settle_attached_id(tx: TaskTransaction, task: Task) -> None:
-    """Does the same for an id that a person has attached, once `claims` has found no newer owner."""
+    """Does the same for an id that a person has attached, once `id_holders` has found no newer owner."""
     if task.provider_task_id == task.retries_id:
         return
     for other in _others_with_its_id(tx, task):

@@ -114,12 +114,12 @@ class ConfirmAttachForm(AttachForm):
 
     @classmethod
     def of(cls, job: FoundJob, posted: Mapping[str, Any]) -> Self:
-        """The form for this job, with what was typed. A tick that was given for other claims is not kept."""
-        claims = job.claims
-        shown = {"provider_task_id": claims.provider_task_id, "stamp": claims.stamp}
-        ticked = posted.get("stamp") == claims.stamp and posted.get("reused")
-        form = cls({**posted, **shown, "reused": ticked}, auto_id=f"{claims.task.uid}-%s")
-        if claims.older:
+        """The form for this job, with what was typed. A tick that was given while other tasks had the id is not kept."""
+        holders = job.holders
+        shown = {"provider_task_id": holders.provider_task_id, "stamp": holders.stamp}
+        ticked = posted.get("stamp") == holders.stamp and posted.get("reused")
+        form = cls({**posted, **shown, "reused": ticked}, auto_id=f"{holders.task.uid}-%s")
+        if holders.older:
             for name in ("reused", "reason"):  # the browser asks, which saves a read; the action checks anyway
                 form.fields[name].widget.attrs["required"] = True
             form.fields["reason"].help_text = "Say how you know. It goes on the task's record."
