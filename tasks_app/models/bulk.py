@@ -4,6 +4,8 @@ from django.db import models
 
 from tasks_app.models import clock
 
+_SAME_ORDER = "same_order"
+
 
 class BulkRun(models.Model):
     """One action over many tasks. It is a preview until it is started."""
@@ -54,3 +56,14 @@ class BulkItem(models.Model):
 
     class Meta:
         indexes = [models.Index(fields=["run", "state", "provider_id"], name="bulk_item_state")]
+
+    def doubt_for_its_order(self, warning: str) -> None:
+        """Leaves it out unless it is included. A doubt of the gate's stays in the code, so each pair is asked apart."""
+        self.state = self.State.DOUBTFUL
+        self.code = f"{self.code}_{_SAME_ORDER}" if self.doubted else _SAME_ORDER
+        self.message = f"{warning} {self.message}".strip()
+
+    @property
+    def shown_doubt(self) -> str:
+        """The code of the gate's doubt that the preview showed. The run's reason answers no other."""
+        return self.code.removesuffix(f"_{_SAME_ORDER}") if self.doubted else ""

@@ -16,6 +16,8 @@ from tasks_app.rules.profile import LONGEST_SPAN
 from tasks_app.rules.roles import Action, Actor, Role
 from tasks_app.tasks import bulk_job, describe
 from tasks_app.tasks.action_stamps import stamp_for
+from tasks_app.tasks.bulk_sends import QUEUEING_ACTIONS
+from tasks_app.tasks.orders import orders_of
 
 State = BulkItem.State
 
@@ -34,11 +36,9 @@ def preview(user: User, action: Action, tasks: QuerySet[Task], description: str)
     if len(ids) > MAX_TASKS:
         raise Refused("too_many", f"One bulk action takes at most {MAX_TASKS:,} tasks. Narrow the filters.")
     items = [
-        _judged(task, action, user.actor)
+        item
         for first in range(0, len(ids), _BATCH)
-        for task in Task.objects.filter(pk__in=ids[first : first + _BATCH])
-        .prefetch_related("provider", "profile_version")
-        .order_by("pk")
+        for item in _judged_batch(ids[first : first + _BATCH], action, user.actor)
     ]
     BulkRun.objects.filter(started_at=None, created_at__lt=clock.now() - PREVIEW_LASTS).delete()
     run = BulkRun.objects.create(action=action, user=user, created_by=user.username, description=description)
@@ -47,6 +47,19 @@ def preview(user: User, action: Action, tasks: QuerySet[Task], description: str)
     for first in range(0, len(items), _BATCH):  # a transaction each, so that the poller is not kept from writing
         BulkItem.objects.bulk_create(items[first : first + _BATCH])
     return run
+
+
+def _judged_batch(ids: list[int], action: Action, actor: Actor) -> list[BulkItem]:
+    tasks = Task.objects.filter(pk__in=ids).prefetch_related("provider", "profile_version").order_by("pk")
+    if action not in QUEUEING_ACTIONS:
+        return [_judged(task, action, actor) for task in tasks]
+    tasks = tasks.prefetch_related("resubmitted_from")
+    items = {task: _judged(task, action, actor) for task in tasks}
+    orders = orders_of([task for task, item in items.items() if item.state != State.SKIPPED])
+    for item in items.values():
+        if item.task_id in orders and (warning := describe.order_warning(orders[item.task_id])):
+            item.doubt_for_its_order(f"{warning} The same work may be paid for twice.")
+    return list(items.values())
 
 
 def _judged(task: Task, action: Action, actor: Actor) -> BulkItem:

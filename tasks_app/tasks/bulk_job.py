@@ -180,14 +180,13 @@ def _act(
         return Refused("deleted", "The task has been deleted.")
     if describe.button(task, actor, action).billed and not item.billed:
         return Refused("now_billed", "This would now be billed, which the preview did not say.")
-    shown_doubt = item.code if item.doubted else ""  # the run's reason answers no other
     request = actions.ActionRequest(
         action,
         run.reason,
         seconds=run.seconds,
         attempt=item.attempt,
         stamp=item.stamp or None,
-        doubt=shown_doubt if action is Action.RESUBMIT else None,
+        doubt=item.shown_doubt if action is Action.RESUBMIT else None,
         at=run.started_at,
     )
     return act(actor, task, request)

@@ -12,6 +12,7 @@ from tasks_app.rules.phase import UNACCEPTED, Phase
 from tasks_app.rules.ratelimit import Hold
 from tasks_app.rules.roles import LEAST_ROLE, Action, Actor, too_low
 from tasks_app.rules.statuses import ErrorKind, Flag, Status
+from tasks_app.tasks.orders import Order
 
 
 @dataclass(frozen=True)
@@ -82,6 +83,13 @@ def _button(action: Action, facts: gate.Facts, actor: Actor) -> Button:
         doubt=doubt.code if doubt else "",
         asks_input=action is Action.RESUBMIT and not facts.has_input,
     )
+
+
+def order_warning(order: Order) -> str:
+    """Warns, before a task that has not succeeded is run again, that its order's work is done or being done."""
+    if any(task.status == Status.SUCCEEDED for task in order.tasks):
+        return "Another task of this order has succeeded."
+    return "Another task of this order has not ended." if order.others_unfinished else ""
 
 
 def is_waiting(task: Task) -> bool:

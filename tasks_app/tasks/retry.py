@@ -78,10 +78,14 @@ def _facts_of_the_failure(tx: TaskTransaction, task: Task) -> gate.Facts:
 
 
 def _refusal(tx: TaskTransaction, task: Task, at: datetime) -> Refused | None:
-    if refused := gate.refusal(Action.RETRY, _facts_of_the_failure(tx, task)):
+    facts = _facts_of_the_failure(tx, task)
+    if refused := gate.refusal(Action.RETRY, facts):
         return refused
     if not _is_automatic(task):
         return Refused("not_automatic", "This failure is no longer one that is retried automatically.")
+    if task.attached_at and task.provider_task_id != task.retries_id and facts.retries_in_place:
+        # After a retry it cannot be detached, so a wrong job's result would stay this caller's.
+        return Refused("attached", "A person attached this job, so only a person has the provider run it again.")
     return _budget_spent() if task.retry_until and at >= task.retry_until else None
 
 

@@ -78,6 +78,16 @@ def test_a_detach_stops_the_retry_of_the_wrong_jobs_failure(world, lost):
     assert (world.state(lost), len(world.script.submits)) == ("pending submit_uncertain", 1)
 
 
+def test_an_attached_job_is_run_again_in_place_only_by_a_person(world):
+    world.define({"auto_retry": True}, retry={"url": "/jobs/{id}/retry"})
+    lost = lose_a_submit(world)
+    world.script.job(7, says("running"), fails())
+    world.act(lost, "attach", provider_task_id="job-7")
+    world.run(900)
+    assert (world.state(lost), world.get(lost)["attempt"]) == ("failed", 1)
+    assert world.act(lost, "detach", reason="not theirs")["flags"] == ["submit_uncertain"]
+
+
 def test_an_abandoned_task_stays_so_and_no_longer_takes_the_wrong_jobs_success(world, lost):
     world.script.job(7, says("running"), THEIRS)
     world.act(lost, "attach", provider_task_id="job-7")

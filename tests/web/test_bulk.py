@@ -120,6 +120,43 @@ def test_a_job_found_running_is_doubled_only_after_a_preview_has_said_so(world, 
     assert len(world.script.submits) == 2
 
 
+@pytest.mark.parametrize(
+    ("action", "own", "other", "code", "warning"),
+    [
+        ("retry", fails(), succeeds(), "same_order", "has succeeded"),
+        ("resubmit", fails(), says("running"), "same_order", "has not ended"),
+        ("resubmit", fails("BAD_INPUT"), succeeds(), "permanent_failure_same_order", "has succeeded"),
+    ],
+)
+def test_work_that_its_order_has_elsewhere_is_run_again_only_if_included(
+    world, operator, action, own, other, code, warning
+):
+    world.define()
+    for number, (answer, reference) in enumerate([(own, "order-1"), (other, "Order-1"), (fails(), "order-2")], 1):
+        world.script.job(number, answer)
+        world.submit(reference=reference)
+        world.run(2)
+    world.script.otherwise = says("running")
+    url = preview(operator, action, "status=failed")
+    assert f"Another task of this order {warning}" in operator.get(url).text
+    assert outcomes() == {"waiting": 1, f"doubtful {code}": 1}
+    operator.post(url, {"reason": "both are wanted", "doubt": code})
+    world.run(5)
+    assert len(world.script.submits) == 5
+
+
+def test_a_late_success_of_the_original_is_a_warning_on_its_resubmit(world, operator):
+    [original] = started(world, says("running"))
+    world.act(original, "abandon", reason="stuck")
+    world.script.job(2, fails())
+    second = world.act(original, "resubmit", reason="stuck")["id"]
+    world.run(5)
+    world.script.job(1, succeeds())
+    world.act(original, "recheck")
+    for url in (f"/tasks/{second}/retry/", preview(operator, "retry")):
+        assert "Another task of this order has succeeded" in operator.get(url).text
+
+
 def test_the_preview_lists_every_task_with_the_eligible_first(world, operator, monkeypatch):
     monkeypatch.setattr(bulk_figures, "LISTED_AT_ONCE", 2)
     tasks = started(world, fails(), fails(), succeeds())

@@ -8,6 +8,8 @@ from django.urls import reverse
 from django.utils.html import format_html
 
 from tasks_app.models.tasks import AttemptState
+from tasks_app.rules.statuses import Status
+from tasks_app.tasks.describe import order_warning
 from tasks_app.tasks.orders import order_of
 from tasks_app.tasks.taskobject import shown_code
 
@@ -52,4 +54,5 @@ def error_code_of(context: template.Context, state: AttemptState) -> str:
 @register.inclusion_tag("task/done_elsewhere.html", takes_context=True)
 def done_elsewhere(context: template.Context) -> dict[str, Any]:
     """Warns, before a task is run again, that another task of its order is doing or has done the work."""
-    return {"order": context.get("order") or order_of(context["task"])}
+    task = context["task"]
+    return {"warning": task.status != Status.SUCCEEDED and order_warning(context.get("order") or order_of(task))}
