@@ -24,9 +24,9 @@ from tasks_app.tasks import attaching, attempt_keys, attempts, create, evidence,
 from tasks_app.tasks.action_stamps import refusal_if_changed, stamp_for
 from tasks_app.tasks.call_slots import call_slot
 from tasks_app.tasks.calls import CallResult, PlannedCall, perform_now
-from tasks_app.tasks.id_holders import IdHolders
 from tasks_app.tasks.create import Input
 from tasks_app.tasks.describe import facts_of
+from tasks_app.tasks.id_holders import IdHolders
 from tasks_app.tasks.transaction import TaskTransaction, locked
 
 _MAY_HAVE_BEEN_TAKEN = (Outcome.ACCEPTED, Outcome.TIMEOUT, Outcome.DROPPED, Outcome.SERVER_ERROR)
@@ -193,7 +193,9 @@ class _ActionRun:
         with self._lock() as (tx, task):
             holders = IdHolders.of(task, candidate)
             refused = self._cannot_attach(tx, holders, fresh, reused=self.request.reused)
-            refused = refused or refusal_if_changed(self.request.stamp, holders.stamp, "Who else has that id")
+            refused = refused or refusal_if_changed(
+                self.request.stamp, holders.stamp, "The list of other tasks with that id"
+            )
             if not refused and holders.older and not self.reason:
                 refused = Refused("reason_required", "Say how you know that the provider handed this id out again.")
             again = ", as an id that was handed out again" if holders.older else ""
@@ -286,7 +288,9 @@ class _ActionRun:
             return candidate, FreshRead(held_back="the task changed in the meantime")  # said only if it has
         return candidate, self._read_afresh(cause, candidate)
 
-    def _cannot_attach(self, tx: TaskTransaction, holders: IdHolders, fresh: FreshRead, *, reused: bool) -> Refused | None:
+    def _cannot_attach(
+        self, tx: TaskTransaction, holders: IdHolders, fresh: FreshRead, *, reused: bool
+    ) -> Refused | None:
         return (
             self._gate_refusal(tx, holders.task)
             or holders.refusal(reused=reused, fresh=fresh.outcome)

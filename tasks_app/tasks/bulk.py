@@ -35,11 +35,7 @@ def preview(user: User, action: Action, tasks: QuerySet[Task], description: str)
     ids = list(tasks.order_by("pk").values_list("pk", flat=True)[: MAX_TASKS + 1])
     if len(ids) > MAX_TASKS:
         raise Refused("too_many", f"One bulk action takes at most {MAX_TASKS:,} tasks. Narrow the filters.")
-    items = [
-        item
-        for first in range(0, len(ids), _BATCH)
-        for item in _judged_batch(ids[first : first + _BATCH], action, user.actor)
-    ]
+    items = _judged_all(ids, action, user.actor)
     BulkRun.objects.filter(started_at=None, created_at__lt=clock.now() - PREVIEW_LASTS).delete()
     run = BulkRun.objects.create(action=action, user=user, created_by=user.username, description=description)
     for item in items:
@@ -49,17 +45,33 @@ def preview(user: User, action: Action, tasks: QuerySet[Task], description: str)
     return run
 
 
-def _judged_batch(ids: list[int], action: Action, actor: Actor) -> list[BulkItem]:
-    tasks = Task.objects.filter(pk__in=ids).prefetch_related("provider", "profile_version").order_by("pk")
-    if action not in QUEUEING_ACTIONS:
-        return [_judged(task, action, actor) for task in tasks]
-    tasks = tasks.prefetch_related("resubmitted_from")
-    items = {task: _judged(task, action, actor) for task in tasks}
-    orders = orders_of([task for task, item in items.items() if item.state != State.SKIPPED])
-    for item in items.values():
-        if item.task_id in orders and (warning := describe.order_warning(orders[item.task_id])):
-            item.doubt_for_its_order(f"{warning} The same work may be paid for twice.")
-    return list(items.values())
+def _judged_all(ids: list[int], action: Action, actor: Actor) -> list[BulkItem]:
+    items: list[BulkItem] = []
+    labels: set[tuple[str, str]] = set()
+    for first in range(0, len(ids), _BATCH):
+        tasks = Task.objects.filter(pk__in=ids[first : first + _BATCH]).order_by("pk")
+        loaded = tasks.prefetch_related("provider", "profile_version", "resubmitted_from")
+        batch = {task: _judged(task, action, actor) for task in loaded}
+        if action in QUEUEING_ACTIONS:
+            _doubt_work_done_elsewhere(batch, labels)
+        items += batch.values()
+    return items
+
+
+def _doubt_work_done_elsewhere(batch: dict[Task, BulkItem], labels: set[tuple[str, str]]) -> None:
+    """`labels` gathers the callers' references that are too common to name an order, and so slow to look up again."""
+    tasks = [
+        task
+        for task, item in batch.items()
+        if item.state != State.SKIPPED
+        and ((task.caller, task.reference) not in labels or hasattr(task, "resubmitted_from"))
+    ]
+    orders = orders_of(tasks)
+    for task in tasks:
+        if orders[task.pk].too_many and task.caller:
+            labels.add((task.caller, task.reference))
+        if warning := describe.order_warning(orders[task.pk]):
+            batch[task].doubt_for_its_order(f"{warning} The same work may be paid for twice.")
 
 
 def _judged(task: Task, action: Action, actor: Actor) -> BulkItem:

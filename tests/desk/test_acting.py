@@ -128,6 +128,21 @@ def test_a_stale_detach_leaves_the_id_that_a_colleague_has_put_right(world, pers
     assert (client.post(url, stale, headers=HTMX).status_code, world.state(lost)) == (409, "succeeded")
 
 
+def test_the_lost_submits_error_is_not_called_a_failed_read_once_its_job_is_attached(world, person, lost):
+    world.script.job(2, says("running"))
+    world.act(lost, "attach", provider_task_id="job-2")
+    assert "within its deadline" in person("operator").get(f"/tasks/{lost}/").context["advice"].diagnosis
+
+
+def test_a_detached_jobs_success_is_not_drawn_as_the_tasks(world, person, lost):
+    world.act(lost, "attach", provider_task_id="job-1")
+    client = person("operator")
+    assert [mark.label for mark in client.get(f"/tasks/{lost}/").context["axis"].endings] == ["Succeeded"]
+    world.act(lost, "detach", reason="not theirs")
+    axis = client.get(f"/tasks/{lost}/").context["axis"]
+    assert (axis.endings, [phase.status for phase in axis.phases]) == ([], ["pending"])
+
+
 def test_a_reason_for_another_doubt_does_not_start_a_second_job_beside_a_running_one(world, person):
     task = world.play(fails("BAD_INPUT"), says("running"))
     world.run(2)
@@ -137,6 +152,7 @@ def test_a_reason_for_another_doubt_does_not_start_a_second_job_beside_a_running
     refused = confirm(client, url, typed, headers=HTMX)
     assert (refused.status_code, Task.objects.count()) == (409, 1)
     assert "still running" in words(refused) and "the filter is fixed" in words(refused)
+    assert words(refused).count("Say why a second should start") == 1
     assert client.post(url, hidden_fields(refused) | typed | {"reason": ""}).status_code == 409
     assert client.post(url, hidden_fields(refused) | typed).status_code == 302
 

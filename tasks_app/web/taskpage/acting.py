@@ -110,7 +110,7 @@ def _dialog(
     if problem:
         add_to_form(form, problem)
         if problem.message == control.button.asks_reason:
-            form.fields["reason"].help_text = ""  # it has just been said
+            form["reason"].help_text = ""  # it has just been said
     status = 409 if isinstance(problem, Refused) else 422 if form.errors else 200
     context = {"form": form, "control": control, "waits": why_it_waits(action, task)}
     return over_page(request, actor, task, f"task/actions/{action}.html", context, status)

@@ -99,7 +99,8 @@ def draw(task: Task, history: History, tries: list[Try], now: datetime) -> Axis:
     last = (task.ended_at or task.changed_at) if task.terminal else now
     end = max(last, start + _SHORTEST)
     # The first event of each status of each attempt.
-    changes = [next(alike) for _, alike in groupby(history.events, lambda event: (event.attempt, event.status))]
+    events = _without_detached_jobs(history.events)
+    changes = [next(alike) for _, alike in groupby(events, lambda event: (event.attempt, event.status))]
     scale = Scale.of(start, end, changes)
     deadlines = [one.state.deadline_fired_at for one in tries]
     coming = task.deadline_at if not task.terminal and task.deadline_at and task.deadline_at > now else None
@@ -130,8 +131,8 @@ def draw(task: Task, history: History, tries: list[Try], now: datetime) -> Axis:
 
     attempts = []
     if len(tries) > 1:
-        for number, events in groupby(changes, lambda event: event.attempt):
-            attempts.append(Mark(x(next(events).at), f"#{number}"))
+        for number, its_changes in groupby(changes, lambda event: event.attempt):
+            attempts.append(Mark(x(next(its_changes).at), f"#{number}"))
 
     return Axis(
         phases=phases,
@@ -152,6 +153,12 @@ def draw(task: Task, history: History, tries: list[Try], now: datetime) -> Axis:
         ],
         far_deadline=None if near else coming,
     )
+
+
+def _without_detached_jobs(events: list[Event]) -> list[Event]:
+    """Leaves out the statuses that came from a job which was then found to be another's."""
+    detached_at = {event.attempt: event.pk for event in events if event.type == "task.detached"}
+    return [event for event in events if not event.provider_task_id or event.pk > detached_at.get(event.attempt, 0)]
 
 
 def _segment(status: str, length: timedelta, x: float = 0, width: float = 0) -> Segment:

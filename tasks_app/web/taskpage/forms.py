@@ -114,7 +114,7 @@ class ConfirmAttachForm(AttachForm):
 
     @classmethod
     def of(cls, job: FoundJob, posted: Mapping[str, Any]) -> Self:
-        """The form for this job, with what was typed. A tick that was given while other tasks had the id is not kept."""
+        """The form for this job, with what was typed. A tick is dropped if the id's holders have changed."""
         holders = job.holders
         shown = {"provider_task_id": holders.provider_task_id, "stamp": holders.stamp}
         ticked = posted.get("stamp") == holders.stamp and posted.get("reused")

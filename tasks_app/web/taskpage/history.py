@@ -137,8 +137,9 @@ class History:
             for run in self.runs
             if run.like.attempt == attempt and run.like.cause not in (Cause.GATE, Cause.LOOK)
         ]
-        if self.events and not self.events[-1].provider_task_id:  # any reads were of a job that has been detached
-            own = [like for like in own if like.kind in (CallKind.SUBMIT, CallKind.RETRY)]
+        # With an id, a failed send has been settled. Without one, any reads were of a job that has been detached.
+        has_id = bool(self.events and self.events[-1].provider_task_id)
+        own = [like for like in own if (like.kind in (CallKind.SUBMIT, CallKind.RETRY)) != has_id]
         return own[-1].error if own else ""
 
 
