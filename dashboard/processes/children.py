@@ -49,8 +49,10 @@ class Child:
         return self.process.poll() == 0
 
     def living(self) -> set[psutil.Process]:
-        self.process.poll()
-        return {member for member in self.members if _status(member) not in (None, psutil.STATUS_ZOMBIE)}
+        """The child itself counts until its exit code is known, which can be a moment after it looks dead."""
+        unreaped = self.process.pid if self.process.poll() is None else None
+        dead = (None, psutil.STATUS_ZOMBIE)
+        return {member for member in self.members if member.pid == unreaped or _status(member) not in dead}
 
     def retire(self) -> None:
         """Cuts the lifeline. Its processes finish what must not be cut short, then leave."""

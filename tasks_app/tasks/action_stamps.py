@@ -3,7 +3,8 @@
 from tasks_app.common.stamps import ChangedMeanwhile, require_unchanged, stamp_of
 from tasks_app.models import Task, clock
 from tasks_app.rules.roles import Action
-from tasks_app.tasks.describe import facts_of
+from tasks_app.tasks.describe import facts_of, order_warning
+from tasks_app.tasks.orders import order_of
 
 
 def stamp_for(action: Action, task: Task) -> str:
@@ -12,8 +13,10 @@ def stamp_for(action: Action, task: Task) -> str:
     Attach's stamp is of the job that was shown, and comes from `id_holders`.
     """
     match action:
-        case Action.RETRY:  # whether it is billed
-            return stamp_of(facts_of(task, clock.now()).retries_in_place)
+        case Action.RETRY:  # whether it is billed, and whether the work may be paid for twice
+            return stamp_of(facts_of(task, clock.now()).retries_in_place, _is_done_elsewhere(task))
+        case Action.RESUBMIT:
+            return stamp_of(_is_done_elsewhere(task))
         case Action.CANCEL:  # whether there is a job to stop
             return stamp_of("" if task.retry_due else task.provider_task_id)
         case Action.EXTEND:  # two people would each add their time
@@ -24,6 +27,10 @@ def stamp_for(action: Action, task: Task) -> str:
             return stamp_of(task.provider_task_id)
         case _:
             return ""
+
+
+def _is_done_elsewhere(task: Task) -> bool:
+    return task.terminal and bool(order_warning(order_of(task)))
 
 
 def refusal_if_changed(shown: str | None, current: str, what: str = "The task") -> ChangedMeanwhile | None:

@@ -252,11 +252,10 @@ class _ActionRun:
         fresh.record(tx, task)
         action, facts = self.request.action, facts_of(task, tx.now)
         problem = fresh.problem or "the task changed in the meantime"
-        return (
-            self._gate_refusal(tx, task)
-            or gate.unconfirmed(action, facts, fresh.outcome, problem)
-            or refusal_if_changed(self.request.stamp, stamp_for(action, task))
-        )
+        refused = self._gate_refusal(tx, task) or gate.unconfirmed(action, facts, fresh.outcome, problem)
+        if refused or self.request.stamp is None:
+            return refused
+        return refusal_if_changed(self.request.stamp, stamp_for(action, task))
 
     def _unexplained(
         self, tx: TaskTransaction, task: Task, fresh: FreshRead, *, input_changed: bool = False

@@ -138,3 +138,19 @@ def test_many_orders_take_no_more_queries_than_one(world):
             assert {len(order.tasks) for order in orders.orders_of(asked).values()} == {4}
         counts.append(len(queries))
     assert counts[1] <= counts[0]
+
+
+@pytest.mark.parametrize("action", ["retry", "resubmit"])
+def test_a_dialog_opened_before_the_order_was_placed_again_pays_for_nothing(world, person, action):
+    world.define()
+    world.script.job(1, fails())
+    world.script.otherwise = says("running")
+    task, operator = world.submit(reference="order-1", role="client"), person("operator")
+    world.run(2)
+    path = f"/tasks/{task}/{action}/"
+    shown = operator.get(path, headers=HTMX).context["form"].initial
+    world.submit(reference="order-1", role="client")
+    refusal = words(operator.post(path, shown, headers=HTMX))
+    assert "has changed since this page was opened" in refusal and "Another task of this order has not" in refusal
+    world.run(2)
+    assert len(world.script.submits) == 2

@@ -22,7 +22,7 @@ def test_an_untidy_address_works_like_the_clean_one(world, path):
         ("/tasks?reference=order-1", "reference: unknown parameter, where this call takes cursor, limit, q,"),
         ("/events?after=7", "after: unknown parameter"),
         ("/tasks/lw_0?timeout=60", "timeout: unknown parameter"),
-        ("/tasks?status=failed&status=running", "status: must be one of"),
+        ("/tasks?status=failed&status=runing", "status: must be one of"),
         ("/tasks?cursor=None", "cursor: must be the `next` of an earlier answer"),
         ("/tasks?limit=0", "limit: must be greater than"),
     ],
