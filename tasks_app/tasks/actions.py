@@ -159,10 +159,11 @@ class _ActionRun:
             refused = self._pass_gate(tx, task, fresh)
             if refused or successor is None:
                 return self._refuse(tx, task, refused or gate.no_request())
-            if refused := self._unexplained(tx, task, fresh, input_changed=not same(value, original)):
+            if refused := self._unexplained(tx, task, input_changed=not same(value, original)):
                 return self._refuse(tx, task, refused)
             create.store(tx, successor, task_input, tags)
-            self._decide(tx, task, None, f"Resubmitted as {successor.uid}.")
+            beside = " Its own job was still running." if fresh.outcome in IN_PROGRESS else ""
+            self._decide(tx, task, None, f"Resubmitted as {successor.uid}.{beside}")
             manual.link_resubmission(tx, task, successor)
         return ActionResult(successor)
 
@@ -211,7 +212,7 @@ class _ActionRun:
             refused = self._pass_gate(tx, task, FreshRead())
             if not refused and meant not in ("", task.provider_task_id):
                 refused = _has_another_id()
-            refused = refused or self._unexplained(tx, task, FreshRead())
+            refused = refused or self._unexplained(tx, task)
             self._decide(tx, task, refused, f"Detached {task.provider_task_id}.")
             if not refused:
                 attaching.detach(tx, task)
@@ -230,7 +231,7 @@ class _ActionRun:
 
     def abandon(self) -> ActionResult | Refused:
         with self._lock() as (tx, task):
-            refused = self._pass_gate(tx, task, FreshRead()) or self._unexplained(tx, task, FreshRead())
+            refused = self._pass_gate(tx, task, FreshRead()) or self._unexplained(tx, task)
             self._decide(tx, task, refused)
             if not refused:
                 manual.abandon(tx, task)
@@ -257,16 +258,14 @@ class _ActionRun:
             return refused
         return refusal_if_changed(self.request.stamp, stamp_for(action, task))
 
-    def _unexplained(
-        self, tx: TaskTransaction, task: Task, fresh: FreshRead, *, input_changed: bool = False
-    ) -> Refused | None:
+    def _unexplained(self, tx: TaskTransaction, task: Task, *, input_changed: bool = False) -> Refused | None:
         """Refuses for want of a reason that answers the present doubt.
 
         It is asked last, so that nobody writes one in vain.
         """
         facts = facts_of(task, tx.now)
-        if self.request.doubt is None:  # a program was shown no earlier read, so only the fresh one counts
-            facts = replace(facts, seen_unfinished=fresh.outcome in IN_PROGRESS)
+        if self.request.doubt is None:  # a program abandons in order to resubmit, and gave its reason then
+            facts = replace(facts, seen_unfinished=False)
         doubt = gate.doubt(self.request.action, facts, input_changed=input_changed)
         if doubt is None or (self.reason and self.request.doubt in (None, doubt.code)):
             return None

@@ -268,22 +268,22 @@ def test_abandon_needs_a_reason_and_yields_only_to_success(world):
 
 
 @pytest.mark.parametrize(
-    ("fresh", "without_a_reason", "with_one"),
-    [
-        (says("running"), "reason_required", None),
-        (says("queued"), "reason_required", None),
-        (fails(), None, "already_resubmitted"),
-        (Answer(500), None, "already_resubmitted"),
-        (succeeds(), "succeeded", "succeeded"),
-        (says("succeeded"), "succeeded", "succeeded"),
-    ],
+    ("fresh", "allowed"),
+    [(says("running"), True), (Answer(500), True), (succeeds(), False), (says("succeeded"), False)],
 )
-def test_resubmitting_an_abandoned_task_goes_by_the_fresh_read(world, fresh, without_a_reason, with_one):
+def test_an_abandoned_task_is_refused_only_by_success(world, fresh, allowed):
     task = world.play(says("running"), fresh)
     world.run(1)
     world.act(task, "abandon", reason="stuck")
-    answers = [world.api("POST", f"/tasks/{task}/resubmit", body) for body in ({}, {"reason": "it will never end"})]
-    assert [answer.json().get("code") for answer in answers] == [without_a_reason, with_one]
+    assert world.api("POST", f"/tasks/{task}/resubmit").status_code == (201 if allowed else 409)
+
+
+def test_a_programs_resubmit_beside_a_running_job_is_on_the_record(world):
+    task = world.play(says("running"))
+    world.run(1)
+    world.act(task, "abandon", reason="stuck")
+    world.act(task, "resubmit")
+    assert world.row(task).decisions.latest("pk").explanation.endswith("Its own job was still running.")
 
 
 @pytest.mark.parametrize(
