@@ -8,9 +8,8 @@ from django.db import transaction
 from django.db.models import F, Q
 
 from tasks_app.background import jobs
-from tasks_app.common.errors import Refused
 from tasks_app.common.limits import MAX_REASON_LENGTH
-from tasks_app.common.stamps import require_unchanged, stamp_of
+from tasks_app.common.stamps import ChangedMeanwhile, require_unchanged, stamp_of
 from tasks_app.common.text import typed
 from tasks_app.db.queries import among_json
 from tasks_app.models import AuditEntry, Exhibit, Provider, Review, Task, clock
@@ -113,9 +112,7 @@ def save(actor: Actor, review: Review, title: str, notes: str, edits_seen: int) 
     values = {"title": typed("title", title, LONGEST_TITLE), "notes": typed("notes", notes, LONGEST_NOTES)}
     unchanged = Review.objects.filter(pk=review.pk, edits=edits_seen)
     if not unchanged.update(saved_at=clock.now(), saved_by=actor.name, edits=F("edits") + 1, **values):
-        raise Refused(
-            "edited_meanwhile", "Someone else has saved notes since you opened this. Look at theirs, then save again."
-        )
+        raise ChangedMeanwhile("Someone else has saved notes since you opened this. Look at theirs, then save again.")
 
 
 @transaction.atomic

@@ -1,6 +1,6 @@
 """What each action's effect depends on, as the stamp that its form carries (see `common.stamps`)."""
 
-from tasks_app.common.stamps import ChangedMeanwhile, require_unchanged, stamp_of
+from tasks_app.common.stamps import stamp_of
 from tasks_app.models import Task, clock
 from tasks_app.rules.roles import Action
 from tasks_app.tasks.describe import facts_of, order_warning
@@ -31,12 +31,3 @@ def stamp_for(action: Action, task: Task) -> str:
 
 def _is_done_elsewhere(task: Task) -> bool:
     return task.terminal and bool(order_warning(order_of(task)))
-
-
-def refusal_if_changed(shown: str | None, current: str, what: str = "The task") -> ChangedMeanwhile | None:
-    """Gives the refusal rather than raising it, so that it is recorded like any other."""
-    try:
-        require_unchanged(shown, current, what)
-    except ChangedMeanwhile as refused:
-        return refused
-    return None

@@ -12,6 +12,7 @@ from typing import Any
 from tasks_app.common.errors import Invalid, NotFound, Refused
 from tasks_app.common.jsontext import same
 from tasks_app.common.limits import MAX_REASON_LENGTH
+from tasks_app.common.stamps import refusal_if_changed
 from tasks_app.common.text import typed, typed_id
 from tasks_app.models import Task, clock
 from tasks_app.providers.account import account_of
@@ -21,7 +22,7 @@ from tasks_app.rules.profile import LONGEST_SPAN
 from tasks_app.rules.roles import LEAST_ROLE, Action, Actor, too_low
 from tasks_app.rules.statuses import ANSWERS, IN_PROGRESS, CallKind, Cause, Outcome
 from tasks_app.tasks import attaching, attempt_keys, attempts, create, evidence, manual, read
-from tasks_app.tasks.action_stamps import refusal_if_changed, stamp_for
+from tasks_app.tasks.action_stamps import stamp_for
 from tasks_app.tasks.call_slots import call_slot
 from tasks_app.tasks.calls import CallResult, PlannedCall, perform_now
 from tasks_app.tasks.create import Input
@@ -256,7 +257,7 @@ class _ActionRun:
         refused = self._gate_refusal(tx, task) or gate.unconfirmed(action, facts, fresh.outcome, problem)
         if refused or self.request.stamp is None:
             return refused
-        return refusal_if_changed(self.request.stamp, stamp_for(action, task))
+        return refusal_if_changed(self.request.stamp, stamp_for(action, task), "The task")
 
     def _unexplained(self, tx: TaskTransaction, task: Task, *, input_changed: bool = False) -> Refused | None:
         """Refuses for want of a reason that answers the present doubt.

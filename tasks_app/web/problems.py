@@ -76,10 +76,10 @@ def refusal_as_message(request: HttpRequest) -> Iterator[None]:
 
 
 def was_stale(form: BaseForm) -> bool:
-    return form.has_error(NON_FIELD_ERRORS, "edited_meanwhile")
+    return form.has_error(NON_FIELD_ERRORS, ChangedMeanwhile.CODE)
 
 
-def stamp_for(form: BaseForm, current: str) -> str:
+def stamp_to_show(form: BaseForm, current: str) -> str:
     """The stamp to show a form with. One that comes back for a typing error keeps its own, and so stays stale."""
     return form.data.get("stamp", "") if form.is_bound and not was_stale(form) else current
 

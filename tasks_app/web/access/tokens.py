@@ -11,7 +11,7 @@ from tasks_app.models import Token
 from tasks_app.rules.roles import Actor, Role
 from tasks_app.web.access.forms import NewTokenForm, ReplaceSecretForm
 from tasks_app.web.guard import requires
-from tasks_app.web.problems import refusal_as_message, shown_on, stamp_for, status_of
+from tasks_app.web.problems import refusal_as_message, shown_on, stamp_to_show, status_of
 from tasks_app.web.stamps import stamp_in
 
 
@@ -45,7 +45,7 @@ def detail(request: HttpRequest, actor: Actor, pk: int) -> HttpResponse:
     context = {
         "token": token,
         "form": form,
-        "stamps": {"replace": stamp_for(form, tokens.stamp(token)), "revoke": tokens.stamp(token)},
+        "stamps": {"replace": stamp_to_show(form, tokens.stamp(token)), "revoke": tokens.stamp(token)},
         "webhooks": token.webhooks.order_by("name"),
     }
     return render(request, "access/token.html", context, status=status_of(form))

@@ -11,7 +11,7 @@ from tasks_app.models import User
 from tasks_app.rules.roles import Actor, Role
 from tasks_app.web.access.forms import NewUserForm, OwnPasswordForm, PasswordForm, RoleForm
 from tasks_app.web.guard import requires
-from tasks_app.web.problems import refusal_as_message, shown_on, shown_with_what_is_saved, stamp_for, status_of
+from tasks_app.web.problems import refusal_as_message, shown_on, shown_with_what_is_saved, stamp_to_show, status_of
 from tasks_app.web.stamps import stamp_in
 
 
@@ -54,7 +54,7 @@ def detail(request: HttpRequest, actor: Actor, pk: int) -> HttpResponse:
         "person": person,
         "lockouts": locked_out,
         "stamps": {
-            "role": stamp_for(role_form, users.stamp(person)),
+            "role": stamp_to_show(role_form, users.stamp(person)),
             "access": users.stamp(person),
             "lockouts": lockouts.stamp(locked_out),
         },

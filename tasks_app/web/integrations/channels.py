@@ -10,7 +10,7 @@ from tasks_app.notify.alerts import manage
 from tasks_app.notify.alerts.kinds import KINDS
 from tasks_app.rules.roles import Actor, Role
 from tasks_app.web.guard import requires
-from tasks_app.web.problems import refusal_as_message, shown_with_what_is_saved, stamp_for, status_of
+from tasks_app.web.problems import refusal_as_message, shown_with_what_is_saved, stamp_to_show, status_of
 from tasks_app.web.stamps import stamp_in
 
 _GETS = {
@@ -50,7 +50,7 @@ def channels(request: HttpRequest, actor: Actor, name: str = "") -> HttpResponse
             return redirect("channels")
     stamp = manage.channel_stamp(editing) if editing else ""
     context = {
-        "stamps": {"form": stamp_for(form, stamp), "delete": stamp},
+        "stamps": {"form": stamp_to_show(form, stamp), "delete": stamp},
         "form": form,
         "editing": editing,
         "channels": [(channel, _GETS[Level(channel.least_level)]) for channel in Channel.objects.order_by("name")],

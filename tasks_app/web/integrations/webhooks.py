@@ -14,7 +14,7 @@ from tasks_app.notify import events
 from tasks_app.notify.webhooks import manage, message
 from tasks_app.rules.roles import Actor, Role
 from tasks_app.web.guard import requires
-from tasks_app.web.problems import refusal_as_message, shown_with_what_is_saved, stamp_for, status_of
+from tasks_app.web.problems import refusal_as_message, shown_with_what_is_saved, stamp_to_show, status_of
 from tasks_app.web.stamps import stamp_in
 
 _PAGE = 50
@@ -96,7 +96,7 @@ def webhook_page(request: HttpRequest, actor: Actor, name: str) -> HttpResponse:
         "origin": manage.origin(webhook),
         "form": form,
         "stamps": {
-            "form": stamp_for(form, manage.settings_stamp(webhook)),
+            "form": stamp_to_show(form, manage.settings_stamp(webhook)),
             "settings": manage.settings_stamp(webhook),
             "secret": manage.secret_stamp(webhook),
         },

@@ -10,7 +10,7 @@ from tasks_app.rules.roles import Actor, Role
 from tasks_app.upkeep import erasure
 from tasks_app.upkeep.selection import Selection
 from tasks_app.web.guard import requires
-from tasks_app.web.problems import shown_on, stamp_for, status_of
+from tasks_app.web.problems import shown_on, stamp_to_show, status_of
 from tasks_app.web.stamps import stamp_in
 from tasks_app.web.upkeep.paging import page_of
 
@@ -69,7 +69,7 @@ def _preview(request: HttpRequest, asked: Erasure, form: ReasonForm) -> HttpResp
     context = {
         "erasure": asked,
         "form": form,
-        "stamp": stamp_for(form, chosen.stamp),
+        "stamp": stamp_to_show(form, chosen.stamp),
         "figures": erasure.extent(chosen),
         "newer": chosen.newer,
         "lapsed": erasure.has_lapsed(asked),

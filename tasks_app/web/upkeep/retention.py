@@ -10,7 +10,7 @@ from tasks_app.models import Retention
 from tasks_app.rules.roles import Actor, Role
 from tasks_app.upkeep import retention
 from tasks_app.web.guard import requires
-from tasks_app.web.problems import shown_with_what_is_saved, stamp_for, status_of
+from tasks_app.web.problems import shown_with_what_is_saved, stamp_to_show, status_of
 from tasks_app.web.stamps import stamp_in
 from tasks_app.web.upkeep.paging import page_of
 
@@ -52,7 +52,7 @@ def policy(request: HttpRequest, actor: Actor) -> HttpResponse:
     page = page_of(request, due.held)
     context = {
         "form": form,
-        "stamp": stamp_for(form, retention.stamp(current)) if is_post else retention.stamp(current),
+        "stamp": stamp_to_show(form, retention.stamp(current)) if is_post else retention.stamp(current),
         "to_confirm": retention.stamp(wanted) if wanted and retention.shortens(wanted) else "",
         "changes": retention.changes(current, wanted) if wanted else [],
         "due": due,
