@@ -5,7 +5,7 @@ An action first reads the provider if it must. It then decides under the lock, a
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any
 
@@ -21,10 +21,10 @@ from tasks_app.rules import gate
 from tasks_app.rules.profile import LONGEST_SPAN
 from tasks_app.rules.roles import LEAST_ROLE, Action, Actor, too_low
 from tasks_app.rules.statuses import ANSWERS, IN_PROGRESS, CallKind, Cause, Outcome
-from tasks_app.tasks import attaching, attempt_keys, attempts, create, evidence, manual, read
+from tasks_app.tasks import attaching, attempt_keys, attempts, create, evidence, manual
+from tasks_app.tasks.action_calls import ActionCalls, FreshRead, has_another_id, moved_on, superseded
 from tasks_app.tasks.action_stamps import stamp_for
-from tasks_app.tasks.call_slots import call_slot
-from tasks_app.tasks.calls import CallResult, PlannedCall, perform_now
+from tasks_app.tasks.calls import PlannedCall
 from tasks_app.tasks.create import Input
 from tasks_app.tasks.describe import facts_of
 from tasks_app.tasks.id_holders import IdHolders
@@ -54,26 +54,6 @@ class ActionResult:
     task: Task  # after a resubmit, the new one
     changed: bool = False  # whether a recheck found another status or word
     read_error: str = ""  # why a recheck's read failed
-
-
-@dataclass
-class FreshRead:
-    """A fresh read, with its fetch if the provider needs one."""
-
-    results: list[CallResult] = field(default_factory=list)
-    held_back: str = ""
-
-    @property
-    def outcome(self) -> Outcome | None:
-        return self.results[-1].parsed.outcome if self.results and not self.held_back else None
-
-    @property
-    def problem(self) -> str:
-        return self.held_back or (self.results[-1].parsed.problem if self.results else "")
-
-    def record(self, tx: TaskTransaction, task: Task) -> None:
-        for result in self.results:
-            read.record_read(tx, task, evidence.count_call(tx, task, result))
 
 
 @dataclass(frozen=True)
@@ -124,9 +104,10 @@ class _ActionRun:
         self.reason = typed("reason", request.reason, MAX_REASON_LENGTH)
         self.account = account_of(seen.provider)
         self.facts = facts_of(seen, clock.now())
+        self.calls = ActionCalls(actor, seen, self.account, in_transaction=held is not None)
 
     def recheck(self) -> ActionResult | Refused:
-        fresh = FreshRead() if gate.refusal(Action.RECHECK, self.facts) else self._read_afresh(Cause.RECHECK)
+        fresh = FreshRead() if gate.refusal(Action.RECHECK, self.facts) else self.calls.read_afresh(Cause.RECHECK)
         with self._lock() as (tx, task):
             fresh.record(tx, task)
             refused = gate.refusal(Action.RECHECK, self.facts)
@@ -212,7 +193,7 @@ class _ActionRun:
         with self._lock() as (tx, task):
             refused = self._pass_gate(tx, task, FreshRead())
             if not refused and meant not in ("", task.provider_task_id):
-                refused = _has_another_id()
+                refused = has_another_id()
             refused = refused or self._unexplained(tx, task)
             self._decide(tx, task, refused, f"Detached {task.provider_task_id}.")
             if not refused:
@@ -276,7 +257,7 @@ class _ActionRun:
         if refused := gate.refusal(self.request.action, facts_of(task, tx.now)):
             return refused
         was_shown_another = self.request.attempt and self.request.attempt != task.attempt
-        return _superseded(task) if was_shown_another else _moved_on(self.seen, task)
+        return superseded(task) if was_shown_another else moved_on(self.seen, task)
 
     def _read_candidate(self, cause: Cause, *, reused: bool) -> tuple[str, FreshRead]:
         """Checks the id that is to be attached, and reads it unless no reply could let it through."""
@@ -285,7 +266,7 @@ class _ActionRun:
         self.account.definition.check_typed_id(candidate)
         if gate.refusal(Action.ATTACH, self.facts) or IdHolders.of(self.seen, candidate).refusal(reused=reused):
             return candidate, FreshRead(held_back="the task changed in the meantime")  # said only if it has
-        return candidate, self._read_afresh(cause, candidate)
+        return candidate, self.calls.read_afresh(cause, candidate)
 
     def _cannot_attach(
         self, tx: TaskTransaction, holders: IdHolders, fresh: FreshRead, *, reused: bool
@@ -315,36 +296,13 @@ class _ActionRun:
         return refused
 
     def _read_first(self) -> FreshRead:
-        return self._read_afresh(Cause.GATE) if gate.needs_fresh_read(self.request.action, self.facts) else FreshRead()
-
-    def _read_afresh(self, cause: Cause, provider_task_id: str = "") -> FreshRead:
-        fresh = FreshRead()
-        call = PlannedCall.about(self.seen, self.account, CallKind.READ, cause, provider_task_id)
-        try:
-            result = self._call(call)
-            fresh.results.append(result)
-            if fetch := result.fetch:
-                fresh.results.append(self._call(fetch))
-        except Refused as refused:
-            fresh.held_back = refused.message
-        return fresh
-
-    def _call(self, call: PlannedCall) -> CallResult:
-        if self.held:
-            raise Refused("held_back", "the task changed in the meantime")  # no call is made inside a transaction
-        # A Retry-After on a good reply is advice on polling; after a failed read it is a request to stay away.
-        not_before = self.seen.quiet_until if self.seen.failed_reads else None
-        with call_slot(self.account, call.timeout, not_before, background=self.actor.in_background):
-            current = Task.objects.filter(pk=self.seen.pk).first() or self.seen  # it may have waited for seconds
-            if current.id_reused_at:
-                raise gate.id_reused()
-            if current.attempt == self.seen.attempt and _moved_on(self.seen, current):
-                raise Refused("held_back", "its id was detached in the meantime")
-            return perform_now(call)
+        if gate.needs_fresh_read(self.request.action, self.facts):
+            return self.calls.read_afresh(Cause.GATE)
+        return FreshRead()
 
     def _ask_to_cancel(self, seen: Task) -> ActionResult | Refused:
         try:
-            result = self._call(PlannedCall.about(seen, self.account, CallKind.CANCEL, Cause.GATE))
+            result = self.calls.make(PlannedCall.about(seen, self.account, CallKind.CANCEL, Cause.GATE))
             problem = result.parsed.problem
         except Refused as held_back:
             result, problem = None, held_back.message
@@ -352,7 +310,7 @@ class _ActionRun:
             if result:
                 evidence.store_observation(tx, task, evidence.count_call(tx, task, result))
                 manual.heed_retry_after(task, result.retry_after)
-            if refused := _moved_on(seen, task):
+            if refused := moved_on(seen, task):
                 return self._refuse(tx, task, refused)
             if task.retry_due:  # it failed while the call was in flight, so the retry is all that is left to cancel
                 manual.cancel_unsent(tx, task)
@@ -380,21 +338,6 @@ class _ActionRun:
         successor = create.draft(self.actor, order, task.provider, key_seed)
         successor.owner_id, successor.caller = task.owner_id, task.caller or task.created_by  # it stays the caller's
         return successor
-
-
-def _superseded(task: Task) -> Refused:
-    return Refused("superseded", f"The task has moved on to attempt {task.attempt}. Look at it again first.")
-
-
-def _has_another_id() -> Refused:
-    return Refused("superseded", "The task no longer has that id. Look at it again first.")
-
-
-def _moved_on(seen: Task, task: Task) -> Refused | None:
-    """Refuses if the task is no longer on the attempt, or the job, that it was on when the action began."""
-    if task.attempt != seen.attempt:
-        return _superseded(task)
-    return _has_another_id() if seen.provider_task_id not in ("", task.provider_task_id) else None
 
 
 def _not_there(fresh: FreshRead) -> Refused | None:

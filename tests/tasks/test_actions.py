@@ -1,7 +1,7 @@
 import pytest
 
 from tasks_app.models import Attempt
-from tasks_app.tasks import actions
+from tasks_app.tasks import action_calls
 from tasks_app.tasks.calls import perform_now
 from tests.support.caller import INPUT
 from tests.support.script import GONE, HANG_UP, Answer, fails, says, succeeds
@@ -360,7 +360,7 @@ def test_a_cancel_that_crosses_a_failure_stops_its_automatic_retry(world, monkey
             world.run(2)
         return perform_now(call)
 
-    monkeypatch.setattr(actions, "perform_now", with_the_poller_first)
+    monkeypatch.setattr(action_calls, "perform_now", with_the_poller_first)
     world.script.on("POST /jobs/job-1/cancel", Answer(409, {"error": "it has already failed"}))
     task = world.play(says("running"), cancel=CANCEL, profile={"auto_retry": True})
     world.run(1)
