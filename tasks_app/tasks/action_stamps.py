@@ -30,4 +30,4 @@ def stamp_for(action: Action, task: Task) -> str:
 
 
 def _is_done_elsewhere(task: Task) -> bool:
-    return task.terminal and bool(order_warning(order_of(task)))
+    return bool(order_warning(order_of(task)))

@@ -7,7 +7,7 @@ from django.test.utils import CaptureQueriesContext
 from tasks_app.models import Task
 from tasks_app.tasks import orders
 from tests.desk.pages import HTMX, words
-from tests.support.script import fails, says, succeeds
+from tests.support.script import GONE, fails, says, succeeds
 
 
 @pytest.fixture
@@ -154,3 +154,16 @@ def test_a_dialog_opened_before_the_order_was_placed_again_pays_for_nothing(worl
     assert "has changed since this page was opened" in refusal and "Another task of this order has not" in refusal
     world.run(2)
     assert len(world.script.submits) == 2
+
+
+def test_a_stale_dialog_does_not_resubmit_a_lost_task_whose_order_was_placed_again(world, person):
+    world.define()
+    world.script.job(1, GONE)
+    world.script.otherwise = says("running")
+    task, operator = world.submit(reference="order-1", role="client"), person("operator")
+    world.run(120)
+    path = f"/tasks/{task}/resubmit/"
+    shown = operator.get(path, headers=HTMX).context["form"].initial
+    world.submit(reference="order-1", role="client")
+    refusal = words(operator.post(path, shown | {"reason": "It is gone."}, headers=HTMX))
+    assert "has changed since this page was opened" in refusal and Task.objects.count() == 2
