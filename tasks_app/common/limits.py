@@ -9,7 +9,8 @@ MAX_JSON_DEPTH = 100
 # What is stored of a reply that neither ends a task nor has a word that we do not know.
 ROUTINE_BODY_CHARACTERS = 16 * 1024
 
-MAX_ID_LENGTH = 2000  # bytes, which PostgreSQL can index; some providers' id is a whole URL
+MAX_ID_LENGTH = 8 * 1024  # bytes; some providers' id is a signed URL
+MAX_ADDRESS_LENGTH = 2000  # of a webhook or a channel
 MAX_WORD_LENGTH = 500
 MAX_KEPT_CHARACTERS = 16 * 1024
 MAX_LABEL_LENGTH = 255  # references, workloads, idempotency keys

@@ -42,9 +42,9 @@ def typed(key: str, text: str, limit: int) -> str:
 
 
 def typed_id(text: str) -> str:
-    text = typed("provider_task_id", text, MAX_ID_LENGTH)
-    if len(text.encode()) > MAX_ID_LENGTH:
-        raise Invalid({"provider_task_id": f"is longer than {MAX_ID_LENGTH} bytes"})
+    text = storable(trimmed(text))
+    if (size := len(text.encode())) > MAX_ID_LENGTH:
+        raise Invalid({"provider_task_id": f"has {size:,} bytes, and an id can have {MAX_ID_LENGTH:,} at most"})
     return text
 
 

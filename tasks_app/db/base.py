@@ -78,6 +78,12 @@ class Backend(ABC):
     def avoiding_scans(self) -> AbstractContextManager[None]:
         """Keeps the planner from walking a whole table for the queries inside."""
 
+    # Errors
+
+    @abstractmethod
+    def is_past_a_limit(self, error: BaseException | None) -> bool:
+        """Says whether the driver's error is about a statement or a value that this database can never take."""
+
     # Locks and time
 
     @abstractmethod

@@ -14,6 +14,7 @@ from tasks_app.db.base import Backend, Values
 from tasks_app.db.statements import execute, fetch_all, fetch_value, quoted
 
 _LONGEST_JSON = 16 * MIB  # a batch of large replies could pass PostgreSQL's limit of 1 GB on a statement
+_PROGRAM_LIMIT_EXCEEDED = "54"  # a class of error codes
 
 # The numbers of our advisory locks.
 _EVENT_ORDER_LOCK = 0x4C57_4556
@@ -103,6 +104,11 @@ class PostgreSQL(Backend):
         with transaction.atomic():
             execute("SET LOCAL enable_seqscan = off; SET LOCAL enable_indexscan = off")
             yield
+
+    # Errors
+
+    def is_past_a_limit(self, error: BaseException | None) -> bool:
+        return (getattr(error, "sqlstate", None) or "").startswith(_PROGRAM_LIMIT_EXCEEDED)
 
     # Locks and time
 

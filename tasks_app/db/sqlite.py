@@ -17,6 +17,8 @@ from tasks_app.db.base import Backend, Values
 from tasks_app.db.statements import execute, execute_for_each, fetch_all, fetch_value, insert_sql, quoted
 
 _CHECKPOINT_WAIT = 0.2  # seconds that a checkpoint waits for readers, during which it keeps writers out
+# These have no code of their own. They share one with the lost savepoint that follows a full disk, which is an outage.
+_LIMIT_MESSAGES = ("too many ", "Expression tree is too large", "LIKE or GLOB pattern too complex")
 
 
 @lru_cache(maxsize=2048)  # a batch has each of its times in several columns
@@ -110,6 +112,11 @@ class SQLite(Backend):
 
     def avoiding_scans(self) -> AbstractContextManager[None]:
         return nullcontext()  # the query names the index
+
+    # Errors
+
+    def is_past_a_limit(self, error: BaseException | None) -> bool:
+        return str(error).startswith(_LIMIT_MESSAGES)
 
     # Locks and time
 

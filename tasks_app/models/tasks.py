@@ -8,6 +8,7 @@ from django.db import models
 from django.db.models import Q
 from django.db.models.functions import Lower, Trim
 
+from tasks_app.db.indexes import LongTextIndex
 from tasks_app.models import clock
 from tasks_app.models.payloads import payload_field
 from tasks_app.rules.phase import Phase
@@ -296,7 +297,7 @@ class Attempt(AttemptState):
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["task", "number"], name="one_attempt_a_number")]
-        indexes = [models.Index(fields=["provider_task_id"], name="attempt_provider_id")]
+        indexes = [LongTextIndex(fields=["provider_task_id"], name="attempt_provider_id")]
 
 
 class Parameters(models.Model):

@@ -135,8 +135,10 @@ def _judge_refusal(definition: Definition, kind: CallKind, code: int, scope: Sco
 def _judge_submit(id_expression: str, keep: dict[str, str], scope: Scope) -> ParsedReply:
     value = value_or_none(id_expression, scope)
     found = "" if isinstance(value, bool | dict | list) else (as_text(value) or "").strip()
-    if not found or found != storable(found) or len(found.encode()) > MAX_ID_LENGTH:
+    if not found or found != storable(found):
         return ParsedReply(Outcome.UNREADABLE, f"`{id_expression}` gives no usable id in this reply")
+    if len(found.encode()) > MAX_ID_LENGTH:
+        return ParsedReply(Outcome.UNREADABLE, f"`{id_expression}` gives an id of more than {MAX_ID_LENGTH:,} bytes")
     return ParsedReply(Outcome.ACCEPTED, provider_task_id=found, kept=_kept(keep, {**scope, "id": found}))
 
 

@@ -70,7 +70,7 @@ def test_treat_as_counts_only_when_it_gives_an_http_code(treated, outcome):
 
 
 @pytest.mark.parametrize(
-    ("value", "taken"), [(0, "0"), (" a ", "a"), (True, ""), ({}, ""), ("a\0", ""), ("a" * 2001, "")]
+    ("value", "taken"), [(0, "0"), (" a ", "a"), (True, ""), ({}, ""), ("a\0", ""), ("a" * 8193, "")]
 )
 def test_an_id_is_text_that_can_be_stored(value, taken):
     parsed = found({"id": value}, kind=CallKind.SUBMIT)

@@ -7,7 +7,7 @@ from django.db.models import F
 
 from tasks_app.common.encryption import encrypt
 from tasks_app.common.errors import Invalid, NotFound
-from tasks_app.common.limits import MAX_ID_LENGTH, MAX_REASON_LENGTH
+from tasks_app.common.limits import MAX_ADDRESS_LENGTH, MAX_REASON_LENGTH
 from tasks_app.common.stamps import require_unchanged, stamp_of
 from tasks_app.common.text import folded, plain_name, storable, typed
 from tasks_app.models import Alert, AuditEntry, Channel, Level, Silence, clock
@@ -107,7 +107,7 @@ def save_channel(
     """Adds or changes a channel, and says whether it is new. With no `url`, it keeps the one that it has."""
     actor.require(Role.ADMIN)
     name = plain_name(name)
-    url = typed("url", url, MAX_ID_LENGTH)
+    url = typed("url", url, MAX_ADDRESS_LENGTH)
     values: dict[str, object] = {"least_level": least_level}
     if url:
         service = channels.service_for(url)

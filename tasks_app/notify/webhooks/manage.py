@@ -12,7 +12,7 @@ from django.db.models import Count, QuerySet
 from tasks_app.common import addresses
 from tasks_app.common.encryption import CannotDecrypt, decrypt, encrypt
 from tasks_app.common.errors import Invalid, NotFound, Refused
-from tasks_app.common.limits import MAX_ID_LENGTH
+from tasks_app.common.limits import MAX_ADDRESS_LENGTH
 from tasks_app.common.stamps import require_unchanged, stamp_of
 from tasks_app.common.text import folded, plain_name, storable, typed
 from tasks_app.models import AuditEntry, Delivery, Token, Webhook, clock
@@ -87,7 +87,7 @@ def save(
 
 def _url(text: str) -> str:
     try:
-        return str(addresses.parse_allowed_url(typed("url", text, MAX_ID_LENGTH)))
+        return str(addresses.parse_allowed_url(typed("url", text, MAX_ADDRESS_LENGTH)))
     except addresses.HoldsCredentials:  # the usual advice, to give them as the secret, is for providers
         raise Invalid({"url": "must not hold a user name or password"}) from None
     except addresses.BadAddress as error:
