@@ -46,6 +46,26 @@ def test_no_version_is_allowed_that_is_older_than_the_tested_one():
         assert ">=" + ".".join(pinned[name].split(".")[:2]) in map(str, requirement.specifier), name
 
 
+INTERNALS_USED = {
+    "aiohttp": "which errors make it send a request again",
+    "apprise": "its debug lines, and how it opens sockets",
+    "django": "a model's state, and the migration executor",
+    "django-axes": "its tables",
+    "django-ninja": "its operations and its OpenAPI schema",
+    "django-q2": "its sentinel and its broker's table",
+    "httpx": "a transport without a client, and its raw stream",
+    "httpx-aiohttp": "how it passes on a request, its timeouts and its errors",
+    "jmespath": "its syntax tree, its interpreter and its table of functions",
+}
+
+
+def test_a_library_whose_internals_are_used_is_held_to_the_tested_minor_version():
+    for name in INTERNALS_USED:
+        bounds = {bound.operator: bound.version for bound in REQUIRED[name].specifier}
+        major, minor = bounds[">="].split(".")
+        assert bounds["<"] == f"{major}.{int(minor) + 1}", name
+
+
 def test_the_manual_lists_every_setting():
     used = {name for path in SOURCE for name in re.findall(r'"(LONGWATCH_\w+)"', path.read_text())}
     assert used == set(re.findall(r"`(LONGWATCH_\w+)", (ROOT / "docs/deployment.md").read_text()))
