@@ -46,7 +46,7 @@ def import_file(file: BinaryIO, dry_run: bool, note: str) -> None:
     with _text_of(file, "Nothing was changed.") as text:
         results = import_config(COMMAND_LINE, text, note, dry_run=dry_run)
     for section, saved in results:
-        click.echo(f"{section}.{saved.name}: {saved.summary}")
+        click.echo(f"{section}.{saved.name}: {saved.forecast if dry_run else saved.summary}")
         for line in (*saved.changes, *(f"warning: {warning}" for warning in saved.warnings)):
             click.echo(f"  {line}")
         if recovery := saved.recovery.forecast if dry_run else saved.recovery.summary:
@@ -72,6 +72,7 @@ def export(name: str | None) -> None:
 def check(file: BinaryIO) -> None:
     """Check FILE and try its samples. Needs no installation, and calls no provider."""
     from tasks_app.providers import matrix, tomlfile
+    from tasks_app.providers.cautions import cautions
     from tasks_app.providers.tables import profiles_named
     from tasks_app.rules.profile import BUILT_IN_PROFILES
 
@@ -86,6 +87,8 @@ def check(file: BinaryIO) -> None:
             untried = "never tried" if row.possible else "does not apply"
             outcome = f"passes: {passing}" if passing else untried
             click.echo(f"  {row.label:<14}{outcome}")
+        for caution in cautions(table.definition).values():
+            click.echo(f"  warning: {caution}")
         named = set(profiles_named(table.definition).values())
         for profile in sorted(named - {*parsed.profiles, *BUILT_IN_PROFILES}):
             click.echo(f"  warning: the profile {profile!r} is not in this file, so the installation must have it")

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from tasks_app.common.limits import MAX_JSON_DEPTH
+from tasks_app.common.lookalikes import hint_for
 
 TOO_DEEP = f"is nested more than {MAX_JSON_DEPTH} deep"
 
@@ -33,7 +34,8 @@ def parse_typed(text: str, envelope: int = 0) -> Any:
     try:
         return _parse(_STRICT, text.removeprefix("\ufeff"), MAX_JSON_DEPTH + envelope)
     except json.JSONDecodeError as error:
-        raise ValueError(f"is not JSON: {error.msg} at line {error.lineno}, column {error.colno}") from None
+        place = f"line {error.lineno}, column {error.colno}"
+        raise ValueError(f"is not JSON: {error.msg} at {place}{hint_for(error.doc, error.lineno)}") from None
 
 
 def parse_reply(text: str) -> Any:

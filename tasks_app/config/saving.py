@@ -49,6 +49,13 @@ class Saved:
             return f"now version {self.version}"
         return "changed" if self.changed else "unchanged"
 
+    @property
+    def forecast(self) -> str:
+        """The summary of a dry run."""
+        if self.created:
+            return "to be added"
+        return "to be changed" if self.changed else "unchanged"
+
 
 def add_built_in_profiles() -> None:
     for name, values in BUILT_IN_PROFILES.items():

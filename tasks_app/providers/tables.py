@@ -1,6 +1,7 @@
 """A provider's table as someone gives it: the definition, and beside it a secret and samples."""
 
 import difflib
+import re
 import typing
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -9,12 +10,19 @@ from typing import Any, Self
 from pydantic import BaseModel
 
 from tasks_app.common.errors import Faults, Invalid
-from tasks_app.common.text import plain_name, typed
+from tasks_app.common.lookalikes import lookalike_in
+from tasks_app.common.text import plain_name, trimmed, typed
 from tasks_app.providers.auth import stored_form
 from tasks_app.providers.definition import Definition
 from tasks_app.providers.samples import Sample, following_new_words
 
 _LONGEST_SECRET = 16 * 1024
+# How shells, Compose, CI systems and template languages name a variable. The forms that a real key or password could
+# hold count only where they are all of it.
+_VARIABLE = re.compile(
+    r"\$\{\{.+\}\}|\$\{[A-Za-z_][\w.]*(:?[-?=:][^}]*)?\}"
+    r"|^(\w+ )?(\$[A-Z][A-Z0-9_]+|\$env:\w+|%[A-Z][A-Z0-9_]+%|\$\(.+\)|\{\{.+\}\})$"
+)
 
 
 @dataclass(frozen=True)
@@ -48,7 +56,19 @@ def parse_definition(data: Any) -> Definition:
     try:
         return Definition.parse(data)
     except Invalid as error:
-        raise with_spelling_hints(error, Definition, "secret", "samples") from None
+        raise _with_lookalikes(with_spelling_hints(error, Definition, "secret", "samples"), data) from None
+
+
+def _with_lookalikes(error: Invalid, data: Any) -> Invalid:
+    """Adds to each fault what its value has that only looks right."""
+    faults = dict(error.faults)
+    for key in faults:
+        value = data
+        for part in key.split("."):
+            value = value.get(part) if isinstance(value, dict) else None
+        if isinstance(value, str) and (what := lookalike_in(value)):
+            faults[key] = f"{faults[key].rstrip('.')}. It has {what}"
+    return Invalid(faults)
 
 
 def profiles_named(definition: Definition) -> dict[str, str]:
@@ -81,10 +101,20 @@ def tidy_secret(secret: Any, definition: Definition) -> str | None:
         return None
     if not isinstance(secret, str):
         raise Invalid({"secret": "must be text"})
+    if names_a_variable(secret):
+        remedy = "Give the key itself, as with `longwatch provider set-secret NAME`, which reads standard input"
+        raise Invalid({"secret": f"names a variable, and Longwatch fills in none. {remedy}"})
     try:
         return stored_form(typed("secret", secret, _LONGEST_SECRET), definition.auth)
     except ValueError as error:
-        raise Invalid({"secret": str(error)}) from None
+        # The fault of a key file already names what its line has.
+        what = "" if definition.auth.kind == "google" else lookalike_in(trimmed(secret))
+        raise Invalid({"secret": f"{error}. It has {what}" if what else str(error)}) from None
+
+
+def names_a_variable(secret: str) -> bool:
+    """Whether this is something like `${API_KEY}`, which its author expected to be replaced."""
+    return len(secret) <= _LONGEST_SECRET and bool(_VARIABLE.search(trimmed(secret).strip("'\"")))
 
 
 def with_spelling_hints(error: Invalid, model: type[BaseModel], *more_keys: str) -> Invalid:

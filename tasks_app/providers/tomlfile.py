@@ -13,18 +13,14 @@ from tomlkit.items import Array, String, Table
 
 from tasks_app.common.errors import Faults, Invalid
 from tasks_app.common.limits import MIB
-from tasks_app.common.text import plain_name
+from tasks_app.common.lookalikes import hint_for
+from tasks_app.common.text import plain_name, trimmed
 from tasks_app.providers.samples import require_passing
 from tasks_app.providers.tables import ProviderTable, with_spelling_hints
 from tasks_app.rules.profile import Profile
 
 MAX_FILE_BYTES = 16 * MIB
 _SECTIONS = "a file holds [profiles.NAME] and [providers.NAME] tables"
-_LOOKALIKES = {
-    "[“”‘’]": "curly quotes: use straight ones",
-    "[\xa0\u200b\ufeff]": "an unusual space: type it again",
-    "^```": "a Markdown fence: leave it out",
-}
 _LONGEST_LINE = 100
 
 
@@ -48,22 +44,21 @@ def loads(text: str) -> dict[str, Any]:
     """An error never quotes its line, which may hold a secret."""
     if len(text) > MAX_FILE_BYTES:
         raise Invalid({"": f"is larger than {MAX_FILE_BYTES // MIB} MiB"})
+    text = text.removeprefix("\ufeff")
     try:
-        return tomllib.loads(text.removeprefix("\ufeff"))
+        return tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
-        raise Invalid({"": f"is not valid TOML: {error}{_lookalike(text, error)}"}) from None
+        place = re.search(r"\(at line (\d+)", str(error))
+        line = int(place[1]) if place else text.rstrip("\n").count("\n") + 1
+        raise Invalid({"": f"is not valid TOML: {error}{hint_for(text, line)}"}) from None
     except (RecursionError, ValueError):
         raise Invalid({"": "is not valid TOML: a value is too long or nested too deep"}) from None
 
 
-def _lookalike(text: str, error: tomllib.TOMLDecodeError) -> str:
-    place = re.search(r"\(at line (\d+)", str(error))
-    line = text.split("\n")[int(place[1]) - 1] if place else ""
-    return next((f". That line has {what}" for pattern, what in _LOOKALIKES.items() if re.search(pattern, line)), "")
-
-
 def parse(text: str) -> ConfigFile:
     """Raises Invalid with every fault that the file has by itself, a broken sample included."""
+    if not trimmed(text):
+        raise Invalid({"": f"is empty: {_SECTIONS}"})
     document, parsed = loads(text), ConfigFile({}, {})
     sections: dict[str, Any] = {"profiles": (parsed.profiles, _profile), "providers": (parsed.providers, _provider)}
     with Faults() as faults:

@@ -12,6 +12,7 @@ from dashboard.commands import config
 from tasks_app.common.encryption import decrypt
 from tasks_app.models import PollingProfile, Provider
 from tasks_app.providers import tomlfile
+from tasks_app.providers.cautions import NO_WORKLOADS
 from tasks_app.providers.presets import all_presets
 from tests.support.caller import SECRET
 from tests.support.installation import COMMAND
@@ -61,11 +62,61 @@ def test_import_says_what_changed(cli):
 
 
 def test_a_dry_run_and_a_fault_store_nothing(cli):
-    assert "providers.acme: added" in cli("config import --dry-run", FILE)
+    assert "providers.acme: to be added" in cli("config import --dry-run", FILE)
     said = cli("config import", FILE.replace('profile = "slow"', 'profile = "fast"'), code=1)
     assert "my.toml: providers.acme.profile: there is no profile named 'fast'" in said
     assert not Provider.objects.exists()
     assert not PollingProfile.objects.filter(name="slow").exists()
+
+
+def test_a_dry_run_claims_no_new_version(cli):
+    cli("config import", FILE)
+    said = cli("config import --dry-run", FILE.replace("900", "1200"))
+    assert said.splitlines()[:3] == [
+        "profiles.slow: to be changed",
+        "  deadline: 900 -> 1200",
+        "providers.acme: unchanged",
+    ]
+
+
+@pytest.mark.parametrize("command", ["config import", "config check"])
+def test_a_workload_that_only_an_admin_could_name_is_warned_of(cli, command):
+    in_url = FILE.replace("/jobs/", "/{workload}/")
+    assert "workloads" not in cli(command, in_url.replace("profile =", 'workloads = ["a"]\nprofile ='))
+    assert f"warning: {NO_WORKLOADS}" in cli(command, in_url)
+
+
+@pytest.mark.parametrize(
+    "secret",
+    [
+        "${KEY}",
+        "Bearer ${KEY:-none}",
+        "me:${password}",
+        " $ACME_KEY\n",
+        '"$KEY"',
+        "${{ secrets.KEY }}",
+        "{{ key }}",
+        "%KEY%",
+    ],
+)
+def test_a_variable_is_no_key(cli, secret):
+    cli("config import", FILE)
+    assert "names a variable" in cli("provider set-secret acme", stdin=secret, code=1)
+    assert not Provider.objects.get().encrypted_secret
+
+
+@pytest.mark.parametrize("secret", ["$2b$12$Ab", "me:$ECRET", "pa$$word", "a%B%c", "x{y}$"])
+def test_a_key_may_hold_dollars_and_braces(cli, secret):
+    cli("config import", FILE)
+    cli("provider set-secret acme", stdin=secret)
+    assert decrypt(Provider.objects.get().encrypted_secret) == secret
+
+
+@pytest.mark.parametrize(("secret", "cause"), [(f"```\n{SECRET}\n```", "fence"), (f"Bearer\xa0{SECRET}", "no-break")])
+def test_what_was_pasted_along_with_a_key_is_named(cli, secret, cause):
+    cli("config import", FILE)
+    said = cli("provider set-secret acme", stdin=secret, code=1)
+    assert cause in said and SECRET not in said
 
 
 @pytest.mark.parametrize(
@@ -91,7 +142,14 @@ def test_files_are_read_as_people_save_them(cli, saved):
         (f"[providers.acme]\nsecret = {SECRET}", ["my.toml: is not valid TOML", "line 2"]),
         (f"```toml\n{FILE}```", ["line 1", "Markdown fence"]),
         (FILE.replace('\n "terminé"', '\xa0"terminé"'), ["its body is not JSON"]),
-        ("", ["defines nothing"]),
+        (f"Here is the file:\n\n  ```toml\n{FILE}```", ["Line 3 has a Markdown fence"]),
+        (f"{FILE}```", ["line 15", "Markdown fence"]),
+        (FILE.replace("deadline =", "deadline\xa0="), ["line 2", "no-break space"]),
+        (FILE.replace("body.status", "body.status\xa0|| body.state"), ["read.status: is not valid", "no-break space"]),
+        ("", ["my.toml: is empty"]),
+        ("\ufeff\r\n\xa0", ["my.toml: is empty"]),
+        ("# To do.\n[providers]", ["defines nothing"]),
+        (FILE.replace("profile =", 'secret = "${ACME_KEY}"\nprofile ='), ["acme.secret: names a", "set-secret"]),
         (FILE + "[profiles.SLOW]", ["profiles.SLOW: is given twice"]),
         (
             FILE.replace("deadline", "dead_line").replace("status =", "Status ="),
@@ -145,6 +203,14 @@ def test_a_key_comes_from_standard_input(cli):
     assert cli("provider set-secret Acme", stdin=f"\ufeffBearer {SECRET}\r\n") == "Stored the key of acme.\n"
     assert "is empty" in cli("provider set-secret acme", stdin="\n", code=1)
     assert decrypt(Provider.objects.get().encrypted_secret) == SECRET
+
+
+def test_a_put_is_told_the_same(world):
+    table = {"base_url": "http://127.0.0.1:9", "read": {"url": "/{workload}/{id}", "status": "body.status"}}
+    assert NO_WORKLOADS in world.ok("PUT", "/providers/acme", table)["warnings"]
+    assert "set-secret" in world.api("PUT", "/providers/acme", table | {"secret": "${KEY}"}).text
+    assert "Markdown fence" in world.api("PUT", "/providers/acme", b"```json\n{}\n```").text
+    assert "no-break space" in world.api("PUT", "/providers/acme", '{\xa0"read": {}}'.encode()).text
 
 
 def test_check_needs_no_installation(tmp_path):

@@ -387,3 +387,26 @@ def test_support_cannot_reach_a_link_in_a_whole_reply(world):
     response = Person("support").client.get(f"/tasks/{task}/media/0/")
     assert (response.status_code, "private.png" in response.text) == (404, False)
     assert json.dumps(world.get(task)).count("private.png") == 1
+
+
+def test_a_variable_is_no_key_on_any_page(admin, world):
+    world.define()
+    stored = acme().encrypted_secret
+    table = 'base_url = "http://127.0.0.1:9"\nread = { url = "/{id}", status = "body.status" }\nsecret = "${KEY}"'
+    answers = [
+        admin.edit(422, secret="${KEY}"),
+        admin.post("/providers/acme/key/", 422, secret="${KEY}", stamp=saving.key_stamp(acme())),
+        admin.post("/providers/-/import/", 422, text=f"[providers.acme]\n{table}"),
+        admin.post("/providers/-/presets/rclone/", 422, name="nas", address=ELSEWHERE, secret="me:${KEY}"),
+    ]
+    assert all("longwatch provider set-secret" in answer for answer in answers)
+    assert acme().encrypted_secret == stored
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"), [("```toml\r\na = 1\r\n```", "Markdown fence"), ("a\xa0= 1", "no-break space")]
+)
+def test_what_was_pasted_along_with_toml_is_named(admin, world, text, cause):
+    world.define()
+    assert cause in admin.post("/providers/-/import/", 422, text=text)
+    assert cause in admin.edit(422, rest=text)

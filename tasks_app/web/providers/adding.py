@@ -61,6 +61,8 @@ def from_preset(request: HttpRequest, actor: Actor, name: str) -> HttpResponse:
             add_to_form(form, problem)
         else:
             messages.success(request, f"Added {saved.name}.")
+            for warning in saved.warnings:
+                messages.warning(request, warning)
             return HttpResponseClientRedirect(reverse("provider", args=[saved.name]))
     context = {"preset": preset, "form": form}
     return render(request, "providers/preset.html", context, status=422 if form.is_bound else 200)
