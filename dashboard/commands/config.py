@@ -151,7 +151,7 @@ def show(preset_name: str, name: str, settings: tuple[str, ...]) -> None:
     remarks = [f"{chosen.title}. {chosen.description}"]
     if chosen.key:
         remarks.append(f"Key: {chosen.key}")
-    remarks += chosen.limits
+    remarks += [chosen.how_far_tested, *chosen.limits]
     comment = "".join(
         f"# {line}\n" for remark in remarks for line in textwrap.wrap(remark, 110, subsequent_indent="  ")
     )

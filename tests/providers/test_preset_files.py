@@ -6,7 +6,7 @@ import pytest
 
 from tasks_app.common.errors import Invalid, NotFound
 from tasks_app.providers import tomlfile
-from tasks_app.providers.presets import all_presets, preset_named
+from tasks_app.providers.presets import TRIED_WITH, all_presets, preset_named
 from tasks_app.providers.replies import Reply, judge
 from tasks_app.providers.requests import build
 from tasks_app.providers.samples import trials
@@ -39,9 +39,11 @@ def test_it_brings_the_profiles_that_it_names_and_changes_no_built_in_one(preset
 
 
 @each_preset
-def test_it_has_a_rate_limit_and_a_line_in_the_manual(preset):
+def test_it_has_a_rate_limit_and_the_manual_says_what_it_has_met(preset):
     assert definition_of(preset).requests_per_minute
-    assert f"[`{preset.name}`]" in (Path(__file__).parents[2] / "docs" / "presets.md").read_text()
+    manual = (Path(__file__).parents[2] / "docs" / "presets.md").read_text().lower()
+    assert preset.tried_with in TRIED_WITH
+    assert f"\n| [`{preset.name}`] | {preset.tried_with} |" in manual
 
 
 @each_preset

@@ -1,29 +1,15 @@
 """Every preset through a real `longwatch serve`. All the tasks start at once, and each test waits for its own."""
 
-import json
 import re
 
 import pytest
 
 from tasks_app.providers.presets import all_presets, preset_named
-from tests.providers.vendors import azure, batches, google, hosted_by_you, media
-from tests.providers.vendors.base import install
+from tests.providers.vendors.catalog import VENDORS
 from tests.support.installation import Stage
 from tests.support.machine import wait_for
 from tests.support.script import Script
 from tests.support.server import ScriptedServer
-
-VENDORS = {
-    vendor.preset: vendor
-    for vendor in (
-        *(media.Replicate, media.Fal, media.Runway, media.DashScope, media.Ark),
-        *(hosted_by_you.Muse2api, hosted_by_you.ComfyUI, hosted_by_you.OlderComfyUI),
-        *(batches.OpenAI, batches.Anthropic),
-        *(google.Operation, google.Vertex, google.Dataproc, google.Compute, google.VeoOnVertex, google.VeoOnGemini),
-        *(azure.OperationLocation, azure.AsyncOperation, azure.Location),
-    )
-}
-KEYED = ("google-dataproc", "google-compute")
 
 
 def _unserved(vendor):
@@ -41,9 +27,8 @@ class Run:
 
     def __init__(self, installation, name):
         self.preset, self.stage = preset_named(name), Stage(installation, ScriptedServer())
-        self.vendor = vendor = VENDORS[name](self.stage.script)
-        token_url = vendor.identity and vendor.identity.url
-        install(self.stage, name, vendor.secret, path=vendor.path, token_url=token_url, profile={"max_delay": 2})
+        self.vendor = VENDORS[name](self.stage.script)
+        self.vendor.install_at(self.stage, max_delay=2)
         self.tasks, self.stories = {}, {}
 
     def start(self):
@@ -59,17 +44,13 @@ class Run:
 
     def add(self, name):
         if name.startswith("watched"):
-            # Only fal needs to be told more than the id.
-            workload = self.preset.example_workload if self.preset.name == "fal" else ""
+            workload = self.preset.example_workload if self.vendor.watching_needs_workload else ""
             self.tasks[name] = self.stage.watch(self.vendor.job_id(name), workload=workload)
         else:
-            self.tasks[name] = self.stage.submit(self.input(name), workload=self.preset.example_workload)
-
-    def input(self, name):
-        return json.loads(self.preset.example_input) | {"story": name}
+            self.tasks[name] = self.stage.submit(self.vendor.input(name), workload=self.preset.example_workload)
 
     def submits(self, name):
-        return [request for request in self.vendor.submits if request.json["story"] == name]
+        return [request for request in self.vendor.submits if self.vendor.story_of(request) == name]
 
     def check(self, name):
         story, wanted = self.stories[name], {}
@@ -98,8 +79,9 @@ def runs(installation):
         run.close()
 
 
-def test_every_preset_has_a_vendor_here_or_a_file_of_its_own():
-    assert set(all_presets()) == {*VENDORS, "hiapi", "rclone"}
+def test_every_preset_has_a_stand_in_or_meets_its_real_server():
+    with_a_server = {name for name, preset in all_presets().items() if preset.tried_with == "server"}
+    assert set(all_presets()) == {*VENDORS, *with_a_server, "hiapi"}
 
 
 @pytest.mark.parametrize(("name", "story"), STORIES)
@@ -107,11 +89,11 @@ def test_a_submitted_task_stands_where_the_vendor_says(runs, name, story):
     run = runs[name]
     run.check(story)
     [submit] = run.submits(story)
-    sent = submit.json
+    sent = run.vendor.input_of(submit)
     for key, pattern in run.vendor.additions.items():
         assert re.fullmatch(pattern, sent.pop(key))
-    assert sent == run.input(story)
-    assert (run.vendor.submit_headers | {"content-type": "application/json"}).items() <= submit.headers.items()
+    assert sent == run.vendor.input(story)
+    assert ({"content-type": "application/json"} | run.vendor.submit_headers).items() <= submit.headers.items()
 
 
 @pytest.mark.parametrize("name", VENDORS)
@@ -134,7 +116,7 @@ def test_a_cancel_is_confirmed_by_a_later_read(runs):
 @pytest.mark.parametrize("name", VENDORS)
 def test_a_lost_answer_is_sent_again_only_under_a_key(runs, name):
     run = runs[name]
-    if name in KEYED:
+    if run.vendor.keyed:
         wait_for(lambda: len(run.submits("lost")) > 1)
         assert len({(request.route, request.content) for request in run.submits("lost")}) == 1
     else:

@@ -18,6 +18,14 @@ from tasks_app.common.text import folded, trimmed
 from tasks_app.providers.definition import tidy_base_url
 
 ADDRESS = "address"  # the blank that is a whole URL
+TRIED_WITH = {
+    "server": "This preset has been run against the real server.",
+    "sdk": (
+        "This preset has been run against a stand-in that the vendor's own SDK accepts, "
+        "but not against the live service, so probe a real id first."
+    ),
+    "documents": "This preset has been run only against replies that its vendor documents, so probe a real id first.",
+}
 _BLANK = re.compile(r"<<(\w+)>>")
 # Safe in a host name, a path, a query and a JMESPath string alike.
 _PLAIN = re.compile(r"[A-Za-z0-9][\w-]*(?:[.:][\w-]+)*", re.ASCII)
@@ -47,7 +55,7 @@ class Preset:
     fill: dict[str, Blank]
     document: dict[str, Any] = field(repr=False)
     example_workload: str = ""
-    tried_for_real: bool = False  # else only against the replies that its vendor documents
+    tried_with: str = "documents"  # a key of TRIED_WITH
 
     def tables(self, values: Mapping[str, str] | None = None, name: str = "") -> dict[str, Any]:
         """The `profiles` and `providers` tables to import, with the provider called `name`."""
@@ -65,6 +73,10 @@ class Preset:
         for key, blank in self.fill.items():
             document["provider"] |= blank.keys_for.get(filled[key], {})
         return {"profiles": document["profiles"], "providers": {name or self.name: document["provider"]}}
+
+    @property
+    def how_far_tested(self) -> str:
+        return TRIED_WITH[self.tried_with]
 
     @property
     def example_values(self) -> dict[str, str]:

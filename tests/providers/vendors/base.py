@@ -9,6 +9,7 @@ from tests.support.script import Answer, Script, Seen
 
 KEY = "sk-vendor-6f20c81d"
 FILE = "https://files.example.com/kite.mp4"
+TROUBLES = ("no_credit", "bad_key", "throttled", "full")
 UUID = r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}"
 
 
@@ -40,6 +41,13 @@ class Story:
     fetched: list = field(default_factory=list)
 
 
+@dataclass
+class Queues:
+    """A full account that refuses nothing: the job is accepted, and reads get this reply until there is room."""
+
+    reply: object
+
+
 class Vendor:
     """Answers only the exact calls that its reference describes. Any other is noted in `strays`."""
 
@@ -51,11 +59,47 @@ class Vendor:
     submit_route = ""  # a pattern
     submit_headers = {}
     additions = {}  # to the input
+    keyed = False  # it honours an idempotency key
+    watching_needs_workload = False
+
+    # The vendor's ways to refuse a submit. Each is an Answer, a function of the request, or a list of those.
+    no_credit = ()
+    bad_key = ()
+    throttled = ()
+    full = ()  # too many jobs; may also be `Queues`
+    bad_input = ()  # above all, errors that quote a prompt which has the words of one of the four above
+    lacks = {}  # for each of the four that the vendor never says, why not
 
     def __init__(self, server):
         self.url, self.strays, self.submits, self.jobs = server.url, [], [], Script()
+        self.refusal = None  # while this is set, it answers every submit
+        self.files = {}  # by route, those that need no key
         self.jobs.otherwise = self._stray
         server.otherwise = self._answer
+
+    @classmethod
+    def ways_to_say(cls, trouble):
+        ways = getattr(cls, trouble)
+        return list(ways) if isinstance(ways, list | tuple) else [ways]
+
+    def serve(self, path, content=b"a red kite", content_type="video/mp4", *, needs_key=False):
+        """Serves a result's file, and returns its link."""
+        answer = Answer(body=content, headers={"Content-Type": content_type})
+        if needs_key:
+            self.jobs.on(f"GET {path}", answer)
+        else:
+            self.files[f"GET {path}"] = answer
+        return self.url + path
+
+    def input(self, story):
+        """A task's input, which tells the stand-in what is to become of the job."""
+        return json.loads(preset_named(self.preset).example_input) | {"story": story}
+
+    def input_of(self, submit):
+        return submit.json
+
+    def story_of(self, submit):
+        return self.input_of(submit)["story"]
 
     def job_id(self, name):
         return f"job-{name}"
@@ -86,13 +130,24 @@ class Vendor:
         self.jobs.on(self.read(job), as_answer(before))
         self.jobs.on(route, cancelled)
 
-    def _answer(self, request):
+    def is_authorized(self, request):
         token = request.headers.get("authorization", "").removeprefix("Bearer ")
-        if not self.headers.items() <= request.headers.items() or (self.identity and token not in self.identity.issued):
+        return self.headers.items() <= request.headers.items() and (not self.identity or token in self.identity.issued)
+
+    def install_at(self, stage, **profile):
+        token_url = self.identity and self.identity.url
+        return install(stage, self.preset, self.secret, path=self.path, token_url=token_url, profile=profile)
+
+    def _answer(self, request):
+        if request.route in self.files:
+            return self.files[request.route]
+        if not self.is_authorized(request):
             return self._stray(request)
         if re.fullmatch(self.submit_route, request.route):
+            if self.refusal:
+                return self.refusal(request) if callable(self.refusal) else self.refusal
             self.submits.append(request)
-            story = request.json["story"]
+            story = self.story_of(request)
             return Answer(hang_up=True) if story == "lost" else self.accepted(self.job_id(story))
         if set(self.submit_headers) & set(request.headers):
             return self._stray(request)

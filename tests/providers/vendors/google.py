@@ -62,6 +62,7 @@ class Vertex(Operation):
 
 
 class Dataproc(Operation):
+    keyed = True
     preset, parent = "google-dataproc", "projects/acme-prod/regions/us-central1"
     submit_route = rf"POST /v1/{parent}/clusters\?requestId={UUID}"
     response = result = {"clusterName": "nightly"}
@@ -96,6 +97,7 @@ class VeoOnGemini(VeoOnVertex):
 
 
 class Compute(Operation):
+    keyed = True
     preset, path, parent = "google-compute", "/compute/v1", "zones/us-central1-a"
     submit_route = rf"POST /compute/v1/projects/acme-prod/{parent}/instances\?requestId={UUID}"
 

@@ -1,6 +1,6 @@
 """Hosted APIs that make videos and images."""
 
-from tests.providers.vendors.base import FILE, KEY, Story, Vendor
+from tests.providers.vendors.base import FILE, KEY, Queues, Story, Vendor
 from tests.support.script import Answer
 
 GONE = Answer(404, {"detail": "Not found."})
@@ -9,6 +9,7 @@ GONE = Answer(404, {"detail": "Not found."})
 class Replicate(Vendor):
     preset, path = "replicate", "/v1"
     submit_route = "POST /v1/models/OWNER/MODEL/predictions"
+    no_credit = Answer(402, {"title": "Insufficient credit", "status": 402})
 
     def accepted(self, job):
         return Answer(201, {"id": job, "status": "starting"})
@@ -37,7 +38,7 @@ class Replicate(Vendor):
 
 
 class Fal(Vendor):
-    preset = "fal"
+    preset, watching_needs_workload = "fal", True
     headers = {"authorization": f"Key {KEY}"}
     submit_route = "POST /fal-ai/flux/dev"
 
@@ -92,6 +93,10 @@ class Runway(Vendor):
     preset = "runway"
     headers = Vendor.headers | {"x-runway-version": "2024-11-06"}
     submit_route = "POST /v1/text_to_video"
+    bad_key = Answer(401, {"error": "The provided API key is not valid."})
+    throttled = Answer(429, {"error": "You have reached your daily task limit."})
+    full = Queues({"status": "THROTTLED"})
+    bad_input = Answer(400, {"error": "Validation of body failed"})
 
     def read(self, job):
         return f"GET /v1/tasks/{job}"
