@@ -5,7 +5,7 @@ import ipaddress
 import re
 from collections.abc import Mapping
 from typing import Any
-from urllib.parse import quote, urljoin
+from urllib.parse import quote, urljoin, urlsplit
 
 import httpx
 
@@ -116,6 +116,11 @@ def fill(template: str, values: Mapping[str, str | None]) -> str:
     return _PLACEHOLDER.sub(encoded, template)
 
 
+def resolved(url: str, base_url: str) -> str:
+    """Resolves a relative URL against `base_url`. A whole one is left letter for letter, since it may be signed."""
+    return url if urlsplit(url).scheme else urljoin(f"{base_url}/", url)
+
+
 def with_whole_urls(value: Any, base_url: str, key: str = "") -> Any:
     """Resolves each relative `url` in a result against `base_url`, which the caller does not know."""
     if isinstance(value, dict):
@@ -124,5 +129,5 @@ def with_whole_urls(value: Any, base_url: str, key: str = "") -> Any:
         return [with_whole_urls(child, base_url, key) for child in value]
     if isinstance(value, str) and value and re.search(r"(^|_)urls?$", key):
         with contextlib.suppress(ValueError):
-            return urljoin(f"{base_url}/", value)
+            return resolved(value, base_url)
     return value

@@ -1,8 +1,11 @@
-"""The JMESPath that definitions are written in: the standard's functions, and two for working with URLs."""
+"""The JMESPath that definitions are written in: the standard's functions, and three of our own."""
 
+from typing import Any
 from urllib.parse import quote
 
 from jmespath import Options, functions
+
+from tasks_app.common.jsontext import parse_or
 
 
 class Functions(functions.Functions):
@@ -13,6 +16,10 @@ class Functions(functions.Functions):
     @functions.signature({"types": ["string"]})
     def _func_url_encode(self, text: str) -> str:
         return quote(text, safe="", errors="backslashreplace")
+
+    @functions.signature({"types": ["string", "null"]})
+    def _func_from_json(self, text: str | None) -> Any:
+        return parse_or(text or "", None)
 
 
 OPTIONS = Options(custom_functions=Functions())

@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from tasks_app.common.limits import MAX_JSON_DEPTH
@@ -43,10 +43,15 @@ def parse_reply(text: str) -> Any:
 
     A stray NaN becomes text, so that it cannot hide the status beside it.
     """
+    return parse_or(text, text or None)
+
+
+def parse_or(text: str, otherwise: Any) -> Any:
+    """Parses JSON from a provider, and gives `otherwise` for any other text."""
     try:
         return _parse(_FORGIVING, text, MAX_JSON_DEPTH)
     except ValueError:
-        return text or None
+        return otherwise
 
 
 def compact(value: Any) -> str:
@@ -80,6 +85,15 @@ def deeper_than(value: Any, depth: int) -> bool:
 
 def _children(parent: dict[str, Any] | list[Any]) -> Iterable[Any]:
     return parent.values() if isinstance(parent, dict) else parent
+
+
+def map_text(value: Any, change: Callable[[str], Any]) -> Any:
+    """Copies a JSON value, with each string in it changed. Keys stay as they are."""
+    if isinstance(value, dict):
+        return {key: map_text(child, change) for key, child in value.items()}
+    if isinstance(value, list):
+        return [map_text(child, change) for child in value]
+    return change(value) if isinstance(value, str) else value
 
 
 def is_number(value: Any) -> bool:

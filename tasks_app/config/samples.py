@@ -108,7 +108,9 @@ def keep_call(actor: Actor, call: Call) -> tuple[str, Sample]:
     actor.require(Role.ADMIN)
     task, body = call.task, call.body
     if not can_keep(call):
-        raise Refused("no_reply", "Only a reply to a read, a fetch or a submit can be a sample.")
+        raise Refused(
+            "no_reply", "A reply to a cancel or a retry call cannot be a sample, nor can a call that had no reply."
+        )
     if (body is None and call.body_id) or (body and body.form == Payload.Form.CUT):
         raise Refused("not_whole", "This reply is not stored whole, so it cannot be a sample. Choose another.")
     definition = definition_of(task.provider)

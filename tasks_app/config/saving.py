@@ -176,7 +176,9 @@ def risks(provider: Provider, definition: Definition, *, with_secret: bool = Fal
         )
     if not with_secret and would_drop_secret(provider, definition):
         new_origins = ", ".join(sorted(definition.origins_of_secret - before.origins_of_secret))
+        new_uses = ", ".join(definition.new_uses_of_secret(before))
         use = f"sent to {new_origins}" if new_origins else "used for another kind of auth"
+        use = f"sent in {new_uses}" if new_uses and not new_origins else use
         found.append(f"The stored key is dropped, so that it is not {use} unasked. Enter it again.")
     return found
 

@@ -31,7 +31,7 @@ def needing_attention(now: datetime) -> Q:
 
 
 def flagged(now: datetime) -> QuerySet[Task]:
-    """Finds the flagged tasks that are unfinished, and the recent successes that have no result."""
+    """Finds the flagged tasks that are unfinished, and the recent successes whose result is not whole."""
     still_counts = with_status(UNFINISHED) | (_lately_succeeded(now) & ~_DISMISSED)
     return Task.objects.filter(still_counts, _NOT_REPLACED, flags__in=_OTHER_FLAGS)
 

@@ -97,6 +97,7 @@ class AttemptProgress(AttemptState):
     failing_since = models.DateTimeField(null=True)
     missing_since = models.DateTimeField(null=True)
     awaiting_result = models.BooleanField(default=False)
+    awaiting_error = models.BooleanField(default=False)  # the job has failed, and the `failure` call is next
     success_seen_at = models.DateTimeField(null=True)
     ending_stands_at = models.DateTimeField(null=True)  # an ending that may be stale is believed from then on
     accepted_send = models.BigIntegerField(null=True)  # the number, among the provider's sends, that got the id
@@ -252,7 +253,7 @@ class Task(AttemptProgress):
             return Phase.WAITING if self.queued_at else Phase.IN_DOUBT
         if self.due_at is None and self.lease_until is None:
             return Phase.DONE
-        if self.awaiting_result and self.failed_reads < FAILED_READS_TO_FLAG:
+        if (self.awaiting_result or self.awaiting_error) and self.failed_reads < FAILED_READS_TO_FLAG:
             return Phase.FETCHING
         return Phase.WATCHING if self.alarm_at else Phase.FOLLOWING_UP
 

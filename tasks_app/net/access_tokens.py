@@ -12,7 +12,8 @@ from tasks_app.common.masking import Mask
 from tasks_app.models import clock
 from tasks_app.net.client import HttpClient, NoReply
 from tasks_app.providers.auth import token_request
-from tasks_app.providers.definition import Auth, header_value
+from tasks_app.providers.definition import Auth
+from tasks_app.providers.fields import header_value
 from tasks_app.providers.replies import Reply
 from tasks_app.rules.statuses import Outcome
 
@@ -46,6 +47,7 @@ class _TokenCache:
     """The latest token call for one secret, whether it has returned or not."""
 
     latest: Future[AccessToken] | None = None
+    as_basic: bool = False  # how the secret goes first: the way that last got a token
 
 
 @lru_cache(maxsize=1024)
@@ -72,7 +74,7 @@ async def access_token_for(
         now = clock.now()
         access_token = AccessToken(asked_at=now, reuse_until=now, problem="the token call was interrupted")
         try:
-            access_token = await _fetch_token(auth, secret, client, seconds)
+            access_token = await _fetch_token(cache, auth, secret, client, seconds)
         finally:
             future.set_result(access_token)
     elif not future.done():
@@ -86,7 +88,20 @@ async def access_token_for(
     return access_token
 
 
-async def _fetch_token(auth: Auth, secret: str, client: HttpClient, seconds: float) -> AccessToken:
+async def _fetch_token(cache: _TokenCache, auth: Auth, secret: str, client: HttpClient, seconds: float) -> AccessToken:
+    """Asks for a token. An OAuth2 server need take the secret in only one of two ways, so a refusal tries the other."""
+    first = await _ask(auth, secret, client, seconds, as_basic=cache.as_basic)
+    seconds_left = seconds - (clock.now() - first.asked_at).total_seconds()
+    if auth.kind != "oauth2" or first.outcome is not Outcome.KEY_REJECTED or seconds_left <= 0:
+        return first
+    second = await _ask(auth, secret, client, seconds_left, as_basic=not cache.as_basic)
+    if not second.token:
+        return first
+    cache.as_basic = not cache.as_basic
+    return second
+
+
+async def _ask(auth: Auth, secret: str, client: HttpClient, seconds: float, *, as_basic: bool) -> AccessToken:
     asked_at = clock.now()
 
     def failure(outcome: Outcome, problem: str, wait: float | None = None) -> AccessToken:
@@ -94,7 +109,7 @@ async def _fetch_token(auth: Auth, secret: str, client: HttpClient, seconds: flo
         return AccessToken(asked_at, until, outcome=outcome, problem=problem)
 
     try:
-        request, proof = token_request(auth, secret, asked_at)
+        request, proofs = token_request(auth, secret, asked_at, as_basic=as_basic)
     except ValueError as error:
         return failure(Outcome.KEY_REJECTED, f"the secret {error}")
     try:
@@ -106,7 +121,7 @@ async def _fetch_token(auth: Auth, secret: str, client: HttpClient, seconds: flo
         margin = min(_RENEW_EARLY, lifetime / 2)
         return AccessToken(asked_at, asked_at + timedelta(seconds=lifetime - margin), token)
     outcome = Outcome.KEY_REJECTED if reply.code in (400, 401, 403) else Outcome.NO_CONNECTION
-    problem = f"the token call gave HTTP {reply.code}: {_explanation(reply, Mask(proof))}"
+    problem = f"the token call gave HTTP {reply.code}: {_explanation(reply, Mask(*proofs))}"
     return failure(outcome, problem, reply.retry_after(clock.now()))
 
 

@@ -96,7 +96,7 @@ class HttpClient:
     async def _receive(self, response: httpx.Response) -> Reply:
         reply = Reply(response.status_code, _headers(response), "")
         try:
-            reply.text = (await self._content(response, reply)).decode("utf-8-sig", errors="replace")
+            reply.decode(await self._content(response, reply))
         except BaseException:
             self._large.pop(reply, None)  # the traceback could keep it alive
             raise

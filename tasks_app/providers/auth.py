@@ -1,14 +1,16 @@
 """What each kind of auth takes as its secret, and the request that trades a secret for a token."""
 
+import base64
 import json
 from datetime import datetime
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
-from urllib.parse import urlencode
+from urllib.parse import quote_plus, urlencode
 
 from tasks_app.common import addresses
 from tasks_app.common.jsontext import parse_typed
-from tasks_app.providers.definition import Auth, header_value
+from tasks_app.providers.definition import Auth, Definition
+from tasks_app.providers.fields import header_value
 from tasks_app.providers.requests import Request
 
 if TYPE_CHECKING:
@@ -19,13 +21,16 @@ _GOOGLE_AUDIENCE = "https://oauth2.googleapis.com/token"  # whichever address th
 _ASSERTION_SECONDS = 3600
 
 
-def stored_form(secret: str, auth: Auth) -> str:
+def stored_form(secret: str, definition: Definition) -> str:
     """Checks a pasted secret against its kind of auth, and returns it as it is stored.
 
     Raises ValueError with the cause, which never quotes the secret.
     """
     if not secret:
         return secret
+    auth = definition.auth
+    if definition.headers_with_secret and not auth.uses_tokens:
+        header_value(secret)
     if auth.kind == "header":
         header_value(secret)
         if auth.prefix.endswith(" ") and secret.lower().startswith(auth.prefix.lower()):
@@ -39,8 +44,12 @@ def stored_form(secret: str, auth: Auth) -> str:
     return secret
 
 
-def token_request(auth: Auth, secret: str, now: datetime) -> tuple[Request, str]:
-    """Builds the request that trades a secret for a token. Also returns its secret part, for masking."""
+def token_request(auth: Auth, secret: str, now: datetime, *, as_basic: bool = False) -> tuple[Request, list[str]]:
+    """Builds the request that trades a secret for a token. Also returns its secret parts, for masking.
+
+    With `as_basic`, an OAuth2 client's id and secret go as HTTP Basic, and else in the form.
+    """
+    headers = {"accept": "application/json", "content-type": "application/x-www-form-urlencoded"}
     if auth.kind == "google":
         from google.auth import jwt
 
@@ -48,14 +57,17 @@ def token_request(auth: Auth, secret: str, now: datetime) -> tuple[Request, str]
         claims = {"iss": account.service_account_email, "aud": _GOOGLE_AUDIENCE, "scope": auth.scope or _GOOGLE_SCOPE}
         proof = jwt.encode(account.signer, claims | {"iat": issued, "exp": issued + _ASSERTION_SECONDS}).decode()
         url = auth.token_url or _key_file(secret)["token_uri"]
-        form = {"grant_type": "urn:ietf:params:oauth:grant-type:jwt-bearer", "assertion": proof}
+        form, proofs = {"grant_type": "urn:ietf:params:oauth:grant-type:jwt-bearer", "assertion": proof}, [proof]
     else:
-        url, proof = auth.token_url, secret
-        form = {"grant_type": "client_credentials", "client_id": auth.client_id or "", "client_secret": secret}
-        if auth.scope:
-            form["scope"] = auth.scope
-    headers = {"accept": "application/json", "content-type": "application/x-www-form-urlencoded"}
-    return Request("POST", addresses.parse_url(url or ""), headers, urlencode(form).encode()), proof
+        url, client_id = auth.token_url, auth.client_id or ""
+        pair = base64.b64encode(f"{quote_plus(client_id)}:{quote_plus(secret)}".encode()).decode()
+        form, proofs = {"grant_type": "client_credentials"}, [secret, pair]
+        if as_basic:
+            headers["authorization"] = f"Basic {pair}"
+        else:
+            form |= {"client_id": client_id, "client_secret": secret}
+        form |= {name: value for name, value in (("scope", auth.scope), ("audience", auth.audience)) if value}
+    return Request("POST", addresses.parse_url(url or ""), headers, urlencode(form).encode()), proofs
 
 
 def _key_file(secret: str) -> dict[str, Any]:

@@ -17,6 +17,7 @@ class Branch(StrEnum):
     NEEDS_INPUT = auto()
     SUCCEEDED = auto()
     RESULT_MISSING = auto()
+    RESULT_PARTIAL = auto()
     FAILED = auto()
     CANCELLED = auto()
     EXPIRED = auto()
@@ -30,23 +31,25 @@ class Branch(StrEnum):
     UNCERTAIN = auto()
 
 
-_SUBMIT_BRANCHES = {
+SUBMIT_BRANCHES = {
     SubmitOutcome.ACCEPTED: Branch.ACCEPTED,
     SubmitOutcome.NOT_ACCEPTED: Branch.RESENT,
     SubmitOutcome.REFUSED: Branch.REFUSED,
     SubmitOutcome.UNKNOWN: Branch.UNCERTAIN,
 }
+_ENDINGS = (
+    Branch.SUCCEEDED,
+    Branch.RESULT_MISSING,
+    Branch.RESULT_PARTIAL,
+    Branch.FAILED,
+    Branch.CANCELLED,
+    Branch.EXPIRED,
+)
 BRANCHES = {
-    "read": [branch for branch in Branch if branch not in _SUBMIT_BRANCHES.values()],
-    "submit": list(_SUBMIT_BRANCHES.values()),
-    "fetch": [
-        Branch.SUCCEEDED,
-        Branch.RESULT_MISSING,
-        Branch.FAILED,
-        Branch.CANCELLED,
-        Branch.EXPIRED,
-        Branch.FAILED_READ,
-    ],
+    "read": [branch for branch in Branch if branch not in SUBMIT_BRANCHES.values()],
+    "submit": [*SUBMIT_BRANCHES.values(), *_ENDINGS],
+    "fetch": [Branch.RUNNING, *_ENDINGS, Branch.FAILED_READ],
+    "failure": [Branch.FAILED, Branch.FAILED_READ],
 }
 
 
@@ -59,12 +62,16 @@ class Verdict:
 
 
 def verdict_of(definition: Definition, kind: CallKind, parsed: ParsedReply) -> Verdict:
+    if parsed.ending:
+        return verdict_of(definition, CallKind.READ, parsed.ending)
     outcome = parsed.outcome
     if kind is CallKind.SUBMIT:
         submitted = submit_outcome(outcome, parsed.code, definition.resend_on, repeating_key=False)
-        return Verdict(_SUBMIT_BRANCHES[submitted], parsed)
+        return Verdict(SUBMIT_BRANCHES[submitted], parsed)
     if outcome in CALL_FAILURES:
         return Verdict(Branch.FAILED_READ, parsed)
     if is_missing_its_result(definition, kind, parsed):
         return Verdict(Branch.RESULT_MISSING, parsed)
+    if parsed.is_partial:
+        return Verdict(Branch.RESULT_PARTIAL, parsed)
     return Verdict(Branch.UNKNOWN if outcome is Outcome.UNKNOWN_WORD else Branch(outcome), parsed)

@@ -5,172 +5,31 @@ from functools import cached_property
 from typing import Annotated, Any, Literal, Self
 from urllib.parse import unquote
 
-from pydantic import (
-    AfterValidator,
-    BaseModel,
-    BeforeValidator,
-    ConfigDict,
-    Field,
-    ValidationError,
-    model_validator,
-)
+from pydantic import Field, model_validator
 
 from tasks_app.common import addresses
 from tasks_app.common.errors import FaultAt, Invalid
-from tasks_app.common.jsontext import as_text
-from tasks_app.common.numbers import NotABoolean
-from tasks_app.common.text import folded, matches_any, trimmed
-from tasks_app.providers.expressions import InputExpression, ReplyExpression, TaskExpression, names_used
+from tasks_app.common.text import folded, matches_any
+from tasks_app.providers.expressions import SECRET, ReplyExpression, TaskExpression, names_used
+from tasks_app.providers.fields import (
+    BaseUrl,
+    HeaderName,
+    Headers,
+    HeaderValue,
+    JobCount,
+    Lower,
+    Origin,
+    ProfileName,
+    Table,
+    TokenUrl,
+    ValueName,
+    Word,
+)
+from tasks_app.providers.specs import CallSpec, CancelSpec, FailureSpec, FetchSpec, ReadSpec, RetrySpec, SubmitSpec
 from tasks_app.rules.statuses import CallKind, ErrorKind, Outcome
 
 TEMPLATE_NAMES = frozenset({"id", "workload", "key"})
-_OUR_HEADERS = {"host", "content-length", "transfer-encoding", "connection", "accept-encoding"}
 _KEY_HEADER = re.compile(r"authorization|.*(api|subscription)[-_]?key", re.IGNORECASE)
-
-
-def tidy_base_url(text: str) -> str:
-    text = trimmed(text)
-    url = addresses.parse_url(text)
-    if url.query or url.fragment or re.search(r"[{}?#]", text):
-        raise ValueError("must have no query, fragment or braces")
-    return text.rstrip("/")
-
-
-def _origin(text: str) -> str:
-    url = addresses.parse_url(trimmed(text))
-    if url.raw_path != b"/":
-        raise ValueError("must be a scheme and a host, with no path")
-    return addresses.origin_of(url)
-
-
-def _token_url(text: str) -> str:
-    text = trimmed(text)
-    addresses.parse_allowed_url(text)
-    return text
-
-
-def _template(text: str) -> str:
-    text = trimmed(text)
-    addresses.placeholders(text)  # refuses a stray brace
-    if "://" in text.partition("?")[0]:
-        raise ValueError("is appended to base_url, so give only the path")
-    return text if not text or text[0] in "/?:{" else f"/{text}"
-
-
-def _header_name(name: str) -> str:
-    name = trimmed(name)
-    if not re.fullmatch(r"[\w!#$%&'*+.^`|~-]+", name, re.ASCII):
-        raise ValueError("is not a header's name")
-    if name.lower() in _OUR_HEADERS:
-        raise ValueError("is a header that Longwatch sets itself")
-    return name
-
-
-def header_value(text: str) -> str:
-    if not (text.isascii() and text.isprintable()):
-        raise ValueError("must be one line of ASCII text, since it goes in a header")
-    return text
-
-
-def _word(value: Any) -> Any:
-    return trimmed(as_text(value) or "") if isinstance(value, str | int | float) else value
-
-
-Upper = BeforeValidator(lambda value: trimmed(value).upper() if isinstance(value, str) else value)
-Lower = BeforeValidator(lambda value: folded(value) if isinstance(value, str) else value)
-Method = Annotated[Literal["GET", "POST", "PUT", "PATCH", "DELETE"], Upper]
-HeaderName = Annotated[str, AfterValidator(_header_name)]
-HeaderValue = Annotated[str, AfterValidator(header_value)]
-Headers = dict[HeaderName, Annotated[HeaderValue, AfterValidator(str.strip)]]
-Word = Annotated[str, Field(min_length=1), BeforeValidator(_word)]
-ProfileName = Annotated[str, Lower]
-ValueName = Annotated[str, Field(pattern=r"^\w{1,64}$")]
-Keep = dict[ValueName, ReplyExpression]
-JobCount = Annotated[int, Field(ge=1, le=1_000_000), NotABoolean]
-Template = Annotated[str, AfterValidator(_template)]
-
-
-class Table(BaseModel):
-    """A table of a TOML file: immutable, and with no unknown keys."""
-
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, str_max_length=2000)
-
-    @classmethod
-    def parse(cls, data: Any) -> Self:
-        try:
-            return cls.model_validate(data)
-        except ValidationError as error:
-            raise Invalid.from_validation(error) from None
-
-
-class CallSpec(Table):
-    """How the request of one kind of call is built."""
-
-    method: Method = "POST"
-    url: Template | None = None
-    url_from: TaskExpression | None = None
-    fallback_url: Template | None = None  # for when url_from gives null, as it does for an id with nothing kept
-    headers: Headers = {}
-    body: TaskExpression | None = None
-
-    @model_validator(mode="after")
-    def _has_one_address(self) -> Self:
-        if (self.url is None) == (self.url_from is None):
-            raise FaultAt("url", "give either url or url_from")
-        if self.fallback_url is not None and self.url_from is None:
-            raise FaultAt("fallback_url", "goes with url_from")
-        return self
-
-    @property
-    def template(self) -> str | None:
-        return self.fallback_url if self.url is None else self.url
-
-    @property
-    def names_in_address(self) -> set[str]:
-        return addresses.placeholders(self.template or "") | (names_used(self.url_from) if self.url_from else set())
-
-
-class SubmitSpec(CallSpec):
-    """The call that starts a job, and where its reply has the id."""
-
-    body: InputExpression = "input"
-    id: ReplyExpression
-    keep: Keep = {}
-    idempotency_header: HeaderName | None = None
-    idempotency_query: Word | None = None
-    idempotency_ttl: Annotated[float, Field(gt=0, le=366 * 86400)] = 3600
-    hook_query: Word | None = None  # the parameter that takes hook_url, where there is one
-
-    @property
-    def is_keyed(self) -> bool:
-        return bool(self.idempotency_header or self.idempotency_query)
-
-
-class ReadSpec(CallSpec):
-    """The call that asks how a job is doing, and where its reply has the status, result and error."""
-
-    method: Method = "GET"
-    status: ReplyExpression
-    result: ReplyExpression | None = None
-    error: ReplyExpression | None = None
-    error_code: ReplyExpression | None = None
-    progress: ReplyExpression | None = None
-    progress_max: Annotated[float, Field(gt=0)] = 100
-    progress_total: ReplyExpression | None = None  # in place of progress_max, where each task has its own
-    keep: Keep = {}
-
-
-class FetchSpec(CallSpec):
-    """The call that gets the result, at providers whose read does not hold it."""
-
-    method: Method = "GET"
-    result: ReplyExpression = "body"
-    ending: ReplyExpression | None = None  # a status word, where an HTTP error is the task's own outcome
-
-
-class CancelSpec(CallSpec):
-    only_while: list[Annotated[Literal["pending", "queued", "running"], Lower]] | None = None
-    erases: bool = False  # once the provider has taken a cancel, an unknown id is its confirmation
 
 
 class Statuses(Table):
@@ -243,18 +102,19 @@ class Auth(Table):
     kind: Annotated[Literal["none", "header", "basic", "oauth2", "google"], Lower] = "header"
     name: HeaderName = "Authorization"
     prefix: HeaderValue = "Bearer "
-    token_url: Annotated[str, AfterValidator(_token_url)] | None = None
+    token_url: TokenUrl | None = None
     client_id: Word | None = None
     scope: Word | None = None
+    audience: Word | None = None
 
     @model_validator(mode="after")
     def _has_the_keys_of_its_kind(self) -> Self:
-        keys_by_kind = {"oauth2": {"token_url", "client_id", "scope"}, "google": {"token_url", "scope"}}
+        keys_by_kind = {"oauth2": {"token_url", "client_id", "scope", "audience"}, "google": {"token_url", "scope"}}
         allowed = keys_by_kind.get(self.kind, set())
-        for key in ("token_url", "client_id", "scope"):
+        for key in ("token_url", "client_id", "scope", "audience"):
             if getattr(self, key) and key not in allowed:
                 raise FaultAt(key, f"has no use with the kind {self.kind}")
-            if self.kind == "oauth2" and key != "scope" and not getattr(self, key):
+            if self.kind == "oauth2" and key in ("token_url", "client_id") and not getattr(self, key):
                 raise FaultAt(key, "is required for oauth2")
         return self
 
@@ -280,8 +140,8 @@ class Links(Table):
 class Definition(Table):
     """All that Longwatch knows of a provider's API: its address, limits, calls and words."""
 
-    base_url: Annotated[str, AfterValidator(tidy_base_url)]
-    other_origins: list[Annotated[str, AfterValidator(_origin)]] = []
+    base_url: BaseUrl
+    other_origins: list[Origin] = []
     auth: Auth = Auth()
     headers: Headers = {}
 
@@ -302,8 +162,9 @@ class Definition(Table):
     submit: SubmitSpec | None = None
     read: ReadSpec
     fetch: FetchSpec | None = None
+    failure: FailureSpec | None = None
     cancel: CancelSpec | None = None
-    retry: CallSpec | None = None
+    retry: RetrySpec | None = None
     hook: Hook | None = None
 
     treat_as: ReplyExpression | None = None
@@ -313,7 +174,7 @@ class Definition(Table):
 
     @model_validator(mode="after")
     def _urls_name_what_exists(self) -> Self:
-        kept = {*self.read.keep, *(self.submit.keep if self.submit else ())}
+        kept = {name for spec in (self.submit, self.read, self.retry) if spec for name in spec.keep}
         for kind, spec in self.calls.items():
             # Before its submit, a task has no id and nothing kept.
             of_the_task = TEMPLATE_NAMES - {"id"} if kind is CallKind.SUBMIT else TEMPLATE_NAMES | kept
@@ -328,11 +189,42 @@ class Definition(Table):
     @model_validator(mode="after")
     def _headers_hold_no_key(self) -> Self:
         """Refuses a header that carries an API key, since a definition is stored in the clear, shown and exported."""
+        for place, name, value in self._all_headers:
+            is_the_auths = name.lower() == self.auth.name.lower()
+            names_the_secret = SECRET in value and not self.auth.uses_tokens
+            if names_the_secret and is_the_auths and self.auth.kind != "none":
+                raise FaultAt(place, 'is the header that auth sets: give it once, or set auth.kind to "none"')
+            if not names_the_secret and (is_the_auths or _KEY_HEADER.fullmatch(name)):
+                raise FaultAt(place, "would expose a key: use secret and auth.name instead")
+        return self
+
+    @property
+    def _all_headers(self) -> list[tuple[str, str, str]]:
+        """Each header's place in the definition, its name and its value."""
         tables = {"": self.headers} | {f"{kind}.": spec.headers for kind, spec in self.calls.items()}
-        for place, headers in tables.items():
-            for name in headers:
-                if _KEY_HEADER.fullmatch(name) or name.lower() == self.auth.name.lower():
-                    raise FaultAt(f"{place}headers.{name}", "would expose a key: use secret and auth.name instead")
+        return [(f"{at}headers.{name}", name, value) for at, table in tables.items() for name, value in table.items()]
+
+    @property
+    def headers_with_secret(self) -> dict[str, str]:
+        """The headers that have `{secret}`, by their place in the definition."""
+        return {place: value for place, _, value in self._all_headers if SECRET in value}
+
+    @property
+    def uses_of_secret(self) -> dict[str, str]:
+        """The headers and the bodies that have `{secret}`, by their place in the definition."""
+        bodies = {f"{kind}.body": spec.body for kind, spec in self.calls.items() if spec.body and SECRET in spec.body}
+        return self.headers_with_secret | bodies
+
+    def new_uses_of_secret(self, before: "Definition") -> list[str]:
+        """The places where `{secret}` is new, or has other text around it, which could have the provider echo it."""
+        if self.auth.uses_tokens:
+            return []
+        return [place for place, text in self.uses_of_secret.items() if before.uses_of_secret.get(place) != text]
+
+    @model_validator(mode="after")
+    def _partial_goes_with_the_result(self) -> Self:
+        if self.fetch and self.read.partial:
+            raise FaultAt("read.partial", "goes with the result, so write it as fetch.partial, over `kept` if need be")
         return self
 
     @cached_property
@@ -353,11 +245,12 @@ class Definition(Table):
     def inherits_secret_of(self, before: "Definition") -> bool:
         """Whether the secret stored for `before` may be used with this definition without being entered again.
 
-        It must reach no new origin. One that only bought tokens must not start going to the API itself, nor the other
-        way round.
+        It must reach no new origin, header or body. One that only bought tokens must not start going to the API itself,
+        nor the other way round.
         """
         same_use = self.auth.kind == before.auth.kind or not (self.auth.uses_tokens or before.auth.uses_tokens)
-        return same_use and self.origins_of_secret <= before.origins_of_secret
+        goes_further = self.origins_of_secret - before.origins_of_secret or self.new_uses_of_secret(before)
+        return same_use and not goes_further
 
     @property
     def result_path(self) -> str | None:

@@ -10,9 +10,11 @@ from jmespath.visitor import TreeInterpreter
 from pydantic import AfterValidator, Field
 
 from tasks_app.common.jmes import OPTIONS, Functions
+from tasks_app.common.jsontext import map_text
 
 TASK_NAMES = frozenset({"key", "id", "workload", "kept", "hook_url"})
 REPLY_NAMES = TASK_NAMES | {"code", "headers", "body"}
+SECRET = "{secret}"
 
 # Nodes whose later children are evaluated on the value of the first.
 _CHAINS = {"subexpression", "index_expression", "projection", "value_projection", "filter_projection", "flatten"}
@@ -30,13 +32,29 @@ def _tree(expression: str) -> Any:
     return jmespath.compile(expression).parsed
 
 
-def evaluate(expression: str, scope: dict[str, Any]) -> Any:
+def evaluate(expression: str, scope: dict[str, Any], secret: str | None = None) -> Any:
+    """Evaluates an expression. A `secret` goes into its own literals only, so no value in the scope can ask for it."""
+    tree = _tree(expression)
+    if secret is not None and SECRET in expression:
+        tree = _with_secret(tree, secret)
     try:
-        return _INTERPRETER.visit(_tree(expression), scope)
+        return _INTERPRETER.visit(tree, scope)
     except (JMESPathError, TypeError, ValueError, ArithmeticError) as error:
         function = getattr(error, "function_name", None)
         cause = f"{function}() was given the wrong type" if function else "its values have the wrong types"
         raise ExpressionFailed(f"`{expression}` cannot be worked out: {cause}") from None
+
+
+def _with_secret(node: Node, secret: str) -> Node:
+    if node["type"] == "literal":
+        return node | {"value": map_text(node["value"], lambda text: text.replace(SECRET, secret))}
+    children = [_with_secret(child, secret) if isinstance(child, dict) else child for child in node["children"]]
+    return node | {"children": children}
+
+
+def is_true(expression: str | None, scope: dict[str, Any]) -> bool:
+    """Whether an optional expression gives something that is not null, false, zero or empty."""
+    return bool(value_or_none(expression, scope))
 
 
 def value_or_none(expression: str | None, scope: dict[str, Any]) -> Any:

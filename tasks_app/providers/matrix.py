@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from tasks_app.common.text import folded
-from tasks_app.providers.branches import BRANCHES, Branch
+from tasks_app.providers.branches import SUBMIT_BRANCHES, Branch
 from tasks_app.providers.definition import Definition
 from tasks_app.providers.samples import Sample, Trial, trials
 
@@ -21,8 +21,9 @@ _SOMETIMES = {
     "Expiry": [Branch.EXPIRED],
     "Not found": [Branch.NOT_FOUND],
     "No result": [Branch.RESULT_MISSING],
+    "Partial result": [Branch.RESULT_PARTIAL],
     "Failed read": [Branch.FAILED_READ],
-    "Submit": BRANCHES["submit"],
+    "Submit": list(SUBMIT_BRANCHES.values()),
 }
 
 

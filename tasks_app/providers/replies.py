@@ -1,23 +1,29 @@
 """What a provider's reply means. Nothing here stores anything, so samples and previews are judged the same way."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
 from functools import cached_property
 from typing import Any
 
+import httpx
+import webencodings
+
 from tasks_app.common.addresses import with_whole_urls
-from tasks_app.common.jsontext import as_text, compact, is_number, parse_reply
+from tasks_app.common.jsontext import as_text, compact, is_number, parse_or, parse_reply
 from tasks_app.common.limits import MAX_ID_LENGTH, MAX_KEPT_CHARACTERS, MAX_WORD_LENGTH
 from tasks_app.common.masking import Mask
 from tasks_app.common.text import storable
-from tasks_app.providers.definition import Definition, ReadSpec
-from tasks_app.providers.expressions import ExpressionFailed, evaluate, value_or_none
+from tasks_app.providers.definition import Definition
+from tasks_app.providers.expressions import ExpressionFailed, evaluate, is_true, value_or_none
+from tasks_app.providers.specs import FailureSpec, FetchSpec, ReadSpec, RetrySpec, SubmitSpec
 from tasks_app.rules.schedule import LONGEST_RETRY_AFTER
-from tasks_app.rules.statuses import CallKind, ErrorKind, Outcome, failure_of
+from tasks_app.rules.statuses import ENDINGS, CallKind, ErrorKind, Outcome, failure_of
 
 Scope = dict[str, Any]
 _BAD_ENDINGS = (Outcome.FAILED, Outcome.CANCELLED, Outcome.EXPIRED)
+_NOT_FROM_THE_JOB = (401, 402, 403, 408, 429, 502, 503, 504)  # a gateway's or the account's
+_REPLACEMENT = "\N{REPLACEMENT CHARACTER}"
 
 
 @dataclass(eq=False)
@@ -27,23 +33,51 @@ class Reply:
     code: int
     headers: dict[str, str]  # lower-case names
     text: str
+    is_garbled: bool = False  # some of its bytes are not text in its charset
+
+    def decode(self, content: bytes | bytearray) -> None:
+        """Sets the text from the reply's bytes, which are in the charset that it declares, or else UTF-8."""
+        declared = httpx.Response(self.code, headers=[(b"content-type", self.content_type.encode())]).charset_encoding
+        charset = webencodings.lookup(declared or "") or webencodings.UTF8
+        self.text = webencodings.decode(content, charset)[0]
+        # A model's own text may hold that character too.
+        self.is_garbled = _REPLACEMENT in self.text and webencodings.decode(content, charset, "ignore")[0] != self.text
+
+    @property
+    def content_type(self) -> str:
+        return self.headers.get("content-type", "")
+
+    @property
+    def is_broken_json(self) -> bool:
+        """Whether it is declared as JSON and starts as JSON, but is neither that nor JSON Lines."""
+        text = self.text.strip()
+        if not (isinstance(self.body, str) and "json" in self.content_type.lower() and text[:1] in ("{", "[")):
+            return False
+        return parse_or(text.rpartition("\n")[2], None) is None or parse_or(text.partition("\n")[0], None) is None
 
     @cached_property
     def body(self) -> Any:
         return parse_reply(self.text)
 
     def retry_after(self, now: datetime, longest: float = LONGEST_RETRY_AFTER) -> float | None:
-        """The seconds that Retry-After asks us to wait, whether it is a number or a date."""
+        """The seconds that Retry-After asks us to wait, whether it is a number or a date, or in milliseconds."""
+        for name, milliseconds in self.headers.items():
+            if name.endswith("retry-after-ms") and _is_decimal(milliseconds.strip()):
+                return min(float(milliseconds) / 1000, longest)
         value = self.headers.get("retry-after", "").strip()
         if not value:
             return None
-        if value.replace(".", "", 1).isdecimal():
+        if _is_decimal(value):
             return min(float(value), longest)
         if (until := _http_date(value)) is None:
             return None
         # Counted on the provider's own clock where it tells us that, since ours may differ.
         sent = _http_date(self.headers.get("date", "")) or now
         return min(max((until - sent).total_seconds(), 0), longest)
+
+
+def _is_decimal(text: str) -> bool:
+    return text.replace(".", "", 1).isdecimal()
 
 
 def _http_date(text: str) -> datetime | None:
@@ -65,11 +99,13 @@ class ParsedReply:
     word: str | None = None
     provider_task_id: str = ""
     result: Any = None
+    is_partial: bool = False
     error: Any = None  # what `read.error` gives; with None, the error is the whole body
     error_code: str = ""
     error_kind: ErrorKind = ErrorKind.UNCLASSIFIED
     progress: float | None = None
     kept: dict[str, Any] = field(default_factory=dict)
+    ending: "ParsedReply | None" = None  # of a submit that was answered at once: the same reply, as a read
 
 
 def judge(definition: Definition, kind: CallKind, reply: Reply, task_scope: Scope) -> ParsedReply:
@@ -78,19 +114,26 @@ def judge(definition: Definition, kind: CallKind, reply: Reply, task_scope: Scop
     treated = value_or_none(definition.treat_as, scope)
     code = int(treated) if is_number(treated) and 100 <= treated <= 599 else reply.code
     scope["code"] = code
-    if not 200 <= code < 300:
+    spec = definition.calls.get(kind)
+    if isinstance(spec, FailureSpec) and code not in _NOT_FROM_THE_JOB:
+        parsed = _judge_failure(definition, spec, scope)
+    elif not 200 <= code < 300:
         parsed = _judge_refusal(definition, kind, code, scope)
         if parsed.problem and code != reply.code:
             parsed.problem = f"HTTP {reply.code}, treated as {code}"
-    elif kind is CallKind.READ:
+    elif isinstance(spec, ReadSpec):
         parsed = _judge_read(definition, scope)
-    elif kind is CallKind.FETCH and definition.fetch:
-        parsed = ParsedReply(Outcome.SUCCEEDED, result=_result(definition, definition.fetch.result, scope))
-    elif kind is CallKind.SUBMIT and definition.submit:
-        parsed = _judge_submit(definition.submit.id, definition.submit.keep, scope)
+    elif isinstance(spec, FetchSpec):
+        parsed = _judge_fetch(definition, spec, reply, scope)
+    elif isinstance(spec, SubmitSpec):
+        parsed = _judge_submit(definition, spec, scope)
+    elif isinstance(spec, RetrySpec):
+        parsed = _judge_acceptance(spec.id or "id", spec.keep, scope)
     else:
         parsed = ParsedReply(Outcome.ACCEPTED, provider_task_id=scope["id"] or "")
-    parsed.reply, parsed.code = reply, code
+    for each in filter(None, (parsed, parsed.ending)):
+        each.reply, each.code = reply, code
+        each.is_partial |= reply.is_garbled and _REPLACEMENT in compact(each.result)
     return parsed
 
 
@@ -132,7 +175,34 @@ def _judge_refusal(definition: Definition, kind: CallKind, code: int, scope: Sco
     return ParsedReply(failure_of(code), f"HTTP {code}{redirect}", error_code=error_code)
 
 
-def _judge_submit(id_expression: str, keep: dict[str, str], scope: Scope) -> ParsedReply:
+def _judge_fetch(definition: Definition, fetch: FetchSpec, reply: Reply, scope: Scope) -> ParsedReply:
+    if scope["code"] == 202:  # the result is still being made
+        return ParsedReply(Outcome.RUNNING)
+    if reply.is_broken_json:
+        return ParsedReply(Outcome.UNREADABLE, "the reply is JSON that is cut short or damaged")
+    is_partial = scope["code"] == 206 or is_true(fetch.partial, scope)
+    return ParsedReply(Outcome.SUCCEEDED, result=_result(definition, fetch.result, scope), is_partial=is_partial)
+
+
+def _judge_failure(definition: Definition, failure: FailureSpec, scope: Scope) -> ParsedReply:
+    """Takes the error from a reply, whatever its HTTP status: many APIs give the job's own."""
+    error_code = _label(value_or_none(failure.error_code, scope))
+    error = value_or_none(failure.error, scope)
+    return ParsedReply(
+        Outcome.FAILED, error=error, error_code=error_code, error_kind=definition.errors.kind(error_code)
+    )
+
+
+def _judge_submit(definition: Definition, submit: SubmitSpec, scope: Scope) -> ParsedReply:
+    parsed = _judge_acceptance(submit.id, submit.keep, scope)
+    if submit.may_end:
+        as_a_read = _judge_read(definition, scope | {"id": parsed.provider_task_id or None, "kept": parsed.kept})
+        if as_a_read.outcome in ENDINGS:
+            return replace(parsed, outcome=Outcome.ACCEPTED, problem="", ending=as_a_read)
+    return parsed
+
+
+def _judge_acceptance(id_expression: str, keep: dict[str, str], scope: Scope) -> ParsedReply:
     value = value_or_none(id_expression, scope)
     found = "" if isinstance(value, bool | dict | list) else (as_text(value) or "").strip()
     if not found or found != storable(found):
@@ -160,6 +230,7 @@ def _describe(definition: Definition, word: str, scope: Scope) -> ParsedReply:
     parsed = ParsedReply(definition.statuses.meaning(word), word=word, kept=_kept(read.keep, scope))
     if parsed.outcome is Outcome.SUCCEEDED:
         parsed.result = _result(definition, read.result, scope)
+        parsed.is_partial = is_true(read.partial, scope | {"kept": scope["kept"] | parsed.kept})
     elif parsed.outcome in _BAD_ENDINGS:
         parsed.error = value_or_none(read.error, scope)
         parsed.error_code = _label(value_or_none(read.error_code, scope))
@@ -182,6 +253,8 @@ def _progress(read: ReadSpec, scope: Scope) -> float | None:
 
 def _result(definition: Definition, expression: str | None, scope: Scope) -> Any:
     result = value_or_none(expression, scope)
+    if isinstance(result, str) and not result.strip():
+        return None
     return with_whole_urls(result, definition.base_url) if definition.links.relative else result
 
 
@@ -221,7 +294,8 @@ def masked(parsed: ParsedReply, mask: Mask) -> ParsedReply:
     elif not mask.found_in("\n".join(reply.headers.values())):
         return parsed
     reply.headers = {name: mask.text(value, even_short=False) for name, value in reply.headers.items()}
-    parsed.result, parsed.error, parsed.kept = mask.value([parsed.result, parsed.error, parsed.kept])
-    parsed.word, parsed.error_code = mask.value([parsed.word, parsed.error_code])
+    for each in filter(None, (parsed, parsed.ending)):
+        each.result, each.error, each.kept = mask.value([each.result, each.error, each.kept])
+        each.word, each.error_code = mask.value([each.word, each.error_code])
     parsed.provider_task_id = mask.text(parsed.provider_task_id, even_short=False)
     return parsed

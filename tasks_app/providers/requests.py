@@ -1,16 +1,18 @@
-"""From a definition and a task to the exact request, less its credentials."""
+"""From a definition and a task to the exact request, less the header that `auth` adds."""
 
 from collections.abc import Set
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any
 
 import httpx
 
 from tasks_app.common import addresses
-from tasks_app.common.jsontext import as_text, compact
-from tasks_app.providers.definition import TEMPLATE_NAMES, CallSpec, Definition, SubmitSpec
-from tasks_app.providers.expressions import ExpressionFailed, evaluate, names_used, value_or_none
+from tasks_app.common.jsontext import as_text
+from tasks_app.providers import bodies
+from tasks_app.providers.definition import TEMPLATE_NAMES, Definition
+from tasks_app.providers.expressions import SECRET, ExpressionFailed, evaluate, names_used, value_or_none
+from tasks_app.providers.specs import CallSpec, SubmitSpec
 from tasks_app.rules.statuses import CallKind
 
 
@@ -29,41 +31,59 @@ class CannotBuild(Exception):
 class Request:
     method: str
     url: httpx.URL
-    headers: dict[str, str]  # lower-case names
-    body: bytes = b""
+    headers: dict[str, str] = field(repr=False)  # lower-case names
+    body: bytes = field(default=b"", repr=False)
 
 
-def build(definition: Definition, kind: CallKind, scope: dict[str, Any]) -> Request:
-    """Builds the request of one kind of call. `scope` has the task's values that expressions may use."""
+def build(definition: Definition, kind: CallKind, scope: dict[str, Any], secret: str | None = None) -> Request:
+    """Builds the request of one kind of call.
+
+    `scope` has the task's values that expressions may use. `secret` is what `{secret}` stands for, if anything.
+    """
     spec = definition.calls.get(kind)
     if spec is None:
         raise CannotBuild(f"the provider has no {kind} call")
     url = _checked_url(definition, kind, spec, scope)
-    body = _body(spec, scope)
-    headers = {"accept": "application/json"}
-    if body:
-        headers["content-type"] = "application/json"
-    headers |= {name.lower(): value for name, value in (*definition.headers.items(), *spec.headers.items())}
+    body, content_type = _body(spec, scope, secret)
+    headers = headers_of(definition, spec.headers, secret)
+    if spec.encoding != "json" and content_type:  # one written for all calls would mislabel this one
+        headers["content-type"] = content_type
+    elif content_type:
+        headers.setdefault("content-type", content_type)
     if isinstance(spec, SubmitSpec):
         if spec.idempotency_header:
             headers[spec.idempotency_header.lower()] = scope["key"]
         for name, value in ((spec.idempotency_query, scope["key"]), (spec.hook_query, scope["hook_url"])):
             if name and value:
                 url = url.copy_set_param(name, value)
-    return Request(spec.method, url, headers, body)
+    return Request(spec.method, url, {"accept": "application/json"} | headers, body)
 
 
-def _body(spec: CallSpec, scope: dict[str, Any]) -> bytes:
+def headers_of(definition: Definition, own: dict[str, str], secret: str | None) -> dict[str, str]:
+    """The definition's headers and then a call's own, by their lower-case names."""
+    written = (*definition.headers.items(), *own.items())
+    return {name.lower(): value if secret is None else value.replace(SECRET, secret) for name, value in written}
+
+
+def _body(spec: CallSpec, scope: dict[str, Any], secret: str | None) -> tuple[bytes, str]:
+    """The body and its Content-Type, which are both empty for a call that has none."""
     try:
-        value = evaluate(spec.body, scope) if spec.body else None
-        body = b"" if value is None else compact(value).encode()
-    except ExpressionFailed as error:
+        value = evaluate(spec.body, scope, secret) if spec.body else None
+        if isinstance(spec, SubmitSpec):
+            value = _submitted(spec, value, scope["key"])
+        return (b"", "") if value is None else bodies.encode(value, spec.encoding)
+    except (ExpressionFailed, ValueError) as error:
         raise CannotBuild(str(error), _names_in(spec.body)) from None
-    except ValueError as error:
-        raise CannotBuild(str(error)) from None
-    if isinstance(spec, SubmitSpec) and not body:
-        raise CannotBuild(f"`{spec.body}` gives null for this input", _names_in(spec.body))
-    return body
+
+
+def _submitted(spec: SubmitSpec, value: Any, key: str) -> Any:
+    if value is None:
+        raise ValueError(f"`{spec.body}` gives null for this input")
+    if spec.idempotency_field is None:
+        return value
+    if not isinstance(value, dict):
+        raise ValueError(f"the body must be an object, since it takes the field {spec.idempotency_field}")
+    return value | {spec.idempotency_field: key}
 
 
 def _checked_url(definition: Definition, kind: CallKind, spec: CallSpec, scope: dict[str, Any]) -> httpx.URL:
@@ -93,15 +113,15 @@ def _url(definition: Definition, kind: CallKind, spec: CallSpec, scope: dict[str
         values = scope["kept"] | values | {name: scope[name] for name in TEMPLATE_NAMES}
         path = addresses.fill(spec.template, {name: as_text(value) for name, value in values.items()})
         text = definition.base_url + (path if not path or path[0] in "/?:" else f"/{path}")
-    if not isinstance(text, str):
+    if not (text and isinstance(text, str)):
         raise CannotBuild(f"the {kind} URL is not known: `{spec.url_from}` gives no text", _names_in(spec.url_from))
-    url, origin = _parsed(text)
+    url, origin = _parsed(text, definition.base_url)
     if origin not in definition.origins:
         raise addresses.BadAddress(f"is on {origin}, which is not one of this provider's origins")
     return url
 
 
 @lru_cache(maxsize=20_000)  # a task is read at one URL throughout, and parsing it is a sixth of a read's call
-def _parsed(text: str) -> tuple[httpx.URL, str]:
-    url = addresses.parse_url(text)
+def _parsed(text: str, base_url: str) -> tuple[httpx.URL, str]:
+    url = addresses.parse_url(addresses.resolved(text, base_url))
     return url, addresses.origin_of(url)

@@ -10,7 +10,8 @@ from tasks_app.common.errors import FaultAt, Invalid
 from tasks_app.common.jsontext import parse_typed
 from tasks_app.common.text import folded
 from tasks_app.providers.branches import BRANCHES, Branch, Verdict, verdict_of
-from tasks_app.providers.definition import Definition, Lower, Table
+from tasks_app.providers.definition import Definition
+from tasks_app.providers.fields import Lower, Table
 from tasks_app.providers.replies import Reply, judge
 from tasks_app.rules.statuses import CallKind, ErrorKind, Outcome
 
@@ -21,7 +22,7 @@ MAX_BODY_CHARACTERS = 64 * 1024
 class Specimen(Table):
     """A reply, with what its expressions may need to know of the task."""
 
-    call: Annotated[Literal["read", "submit", "fetch"], Lower] = "read"
+    call: Annotated[Literal["read", "submit", "fetch", "failure"], Lower] = "read"
     code: Annotated[int, Field(ge=100, le=599)] = 200
     id: str | None = None
     workload: str | None = None

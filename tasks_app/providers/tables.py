@@ -105,7 +105,7 @@ def tidy_secret(secret: Any, definition: Definition) -> str | None:
         remedy = "Give the key itself, as with `longwatch provider set-secret NAME`, which reads standard input"
         raise Invalid({"secret": f"names a variable, and Longwatch fills in none. {remedy}"})
     try:
-        return stored_form(typed("secret", secret, _LONGEST_SECRET), definition.auth)
+        return stored_form(typed("secret", secret, _LONGEST_SECRET), definition)
     except ValueError as error:
         # The fault of a key file already names what its line has.
         what = "" if definition.auth.kind == "google" else lookalike_in(trimmed(secret))

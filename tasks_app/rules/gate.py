@@ -27,6 +27,7 @@ class Facts:
     can_submit: bool
     retries_in_place: bool  # the provider has a retry call, and there is an id to give it
     cancellable_while: frozenset[Status] | None  # None: the provider has no cancel call
+    retry_makes_a_job: bool = False  # that call gives a new id
     in_queue: bool = False
     seen_unfinished: bool = False  # the newest answered read found its job queued or running
     id_reused: bool = False  # the provider has given its id to another task, so it is never called again
@@ -76,6 +77,8 @@ def unconfirmed(action: Action, facts: Facts, fresh: Outcome | None, why_unread:
     if action is Action.CANCEL:
         if fresh in IN_PROGRESS:
             return None
+        if fresh in ENDINGS:
+            return Refused("already_ended", f"The provider says that the job has already ended: {fresh}.")
         if fresh is Outcome.UNKNOWN_WORD and facts.cancellable_while == frozenset(Status):
             return None
     elif fresh in ENDINGS or fresh is Outcome.NOT_FOUND:

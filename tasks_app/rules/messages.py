@@ -32,6 +32,7 @@ class Situation(StrEnum):
     AWAITING_RESULT = auto()
     SUCCEEDED = auto()
     SUCCEEDED_WITHOUT_RESULT = auto()
+    SUCCEEDED_IN_PART = auto()
     FAILED = auto()
     CANCELLED = auto()
     EXPIRED = auto()
@@ -73,6 +74,7 @@ SENTENCES = {
     Situation.AWAITING_RESULT: gettext_noop("Task %(id)s is done and we are waiting for its result."),
     Situation.SUCCEEDED: gettext_noop("Task %(id)s has succeeded."),
     Situation.SUCCEEDED_WITHOUT_RESULT: gettext_noop("Task %(id)s has finished but the provider gave no result."),
+    Situation.SUCCEEDED_IN_PART: gettext_noop("Task %(id)s has finished, but only a part of its result came."),
     Situation.FAILED: gettext_noop("Task %(id)s has failed."),
     Situation.CANCELLED: gettext_noop("Task %(id)s was cancelled."),
     Situation.EXPIRED: gettext_noop("Task %(id)s expired at the provider before it was finished."),
@@ -102,6 +104,10 @@ _BY_FLAG = {
     Flag.CLIENT_DEADLINE_EXCEEDED: Situation.PAST_DEADLINE,
     Flag.READ_FAILING: Situation.READ_FAILING,
 }
+_SUCCESS_BY_FLAG = {
+    Flag.RESULT_MISSING: Situation.SUCCEEDED_WITHOUT_RESULT,
+    Flag.RESULT_PARTIAL: Situation.SUCCEEDED_IN_PART,
+}
 _BY_HOLD = {
     Hold.PAUSED: Situation.PAUSED,
     Hold.RETRY_AFTER: Situation.PROVIDER_UNAVAILABLE,
@@ -113,7 +119,7 @@ _BY_HOLD = {
 def situation(status: Status, flags: Flag) -> Situation:
     """Names the situation of a task that has left the queue for the provider."""
     if status is Status.SUCCEEDED:
-        return Situation.SUCCEEDED_WITHOUT_RESULT if Flag.RESULT_MISSING in flags else Situation.SUCCEEDED
+        return next((flagged for flag, flagged in _SUCCESS_BY_FLAG.items() if flag in flags), Situation.SUCCEEDED)
     for flag, flagged in _BY_FLAG.items():
         if flag in flags:
             return flagged

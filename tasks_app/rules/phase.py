@@ -8,7 +8,7 @@ class Phase(StrEnum):
     SENDING = auto()  # a submit has left, and what came of it is not yet recorded
     IN_DOUBT = auto()  # it may have been accepted: it is resent under its key, or waits for a person
     WATCHING = auto()  # read on the profile's schedule, until its deadline
-    FETCHING = auto()  # the provider has said success, and the result is still to come
+    FETCHING = auto()  # the job has ended, and its result or its error is still to come
     AWAITING_RETRY = auto()  # the attempt has failed, and an automatic retry is due
     FOLLOWING_UP = auto()  # read now and then for a late finish
     DONE = auto()  # no call is planned
@@ -26,7 +26,7 @@ _NEXT_ATTEMPT = {Phase.WAITING, Phase.IN_DOUBT}  # in doubt only after a restore
 # A person can have any task with an id read, and a read can contradict any ending but success.
 MOVES: dict[Phase, set[Phase]] = {
     Phase.WAITING: _ACCEPTED_OR_ENDED | {Phase.SENDING, Phase.IN_DOUBT},
-    Phase.SENDING: _ACCEPTED_OR_ENDED | {Phase.WAITING, Phase.IN_DOUBT},
+    Phase.SENDING: _AFTER_A_READ | {Phase.WAITING, Phase.IN_DOUBT},
     Phase.IN_DOUBT: {Phase.SENDING, Phase.WAITING} | _AFTER_A_READ,
     Phase.WATCHING: _AFTER_A_READ | _NEXT_ATTEMPT,
     Phase.FETCHING: _AFTER_A_READ | _NEXT_ATTEMPT,

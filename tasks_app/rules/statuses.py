@@ -29,6 +29,7 @@ class Flag(IntFlag):
     NEEDS_INPUT = 32
     RESULT_MISSING = 64
     START_DELAYED = 128
+    RESULT_PARTIAL = 256
 
 
 FLAGS_BY_NAME = {name.lower(): flag for name, flag in Flag.__members__.items()}
@@ -55,10 +56,11 @@ class CallKind(StrEnum):
     RETRY = auto()
     READ = auto()
     FETCH = auto()
+    FAILURE = auto()  # asks for the error of a job that has failed
     CANCEL = auto()
 
 
-POLL_KINDS = (CallKind.READ, CallKind.FETCH)
+POLL_KINDS = (CallKind.READ, CallKind.FETCH, CallKind.FAILURE)
 
 
 class Cause(StrEnum):

@@ -56,7 +56,7 @@ def order_again(order: Order, *, handed_over: bool) -> Again:
     """Decides whether the customer should order again. `handed_over`: a task of the order waits for an operator."""
     task = order.chain.deciding_task
     if task.status == Status.SUCCEEDED:
-        return Again.ASK_FIRST if task.has(Flag.RESULT_MISSING) else Again.NO_NEED
+        return Again.ASK_FIRST if task.flags else Again.NO_NEED
     if not task.terminal or order.others_unfinished:
         return Again.NO
     if handed_over or any(map(_may_still_deliver, order.chains)):  # an operator may be about to run it again

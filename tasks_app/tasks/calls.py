@@ -89,6 +89,13 @@ class Observation:
     retry_after: datetime | None
 
     @property
+    def as_a_read(self) -> "Observation | None":
+        """What a submit that was answered at once says of its job."""
+        if self.parsed.ending is None:
+            return None
+        return replace(self, parsed=self.parsed.ending, call=replace(self.call, kind=CallKind.READ))
+
+    @property
     def needs_a_fetch(self) -> bool:
         """A read has said success, and the result takes a call of its own."""
         has_fetch = self.call.account.definition.fetch is not None
@@ -185,7 +192,8 @@ def _request_of(call: PlannedCall, secret: str) -> Request:
     kept = {name: it.replace(MASK, secret) if isinstance(it, str) else it for name, it in call.scope["kept"].items()}
     try:
         task_input = json.loads(call.input_text) if call.input_text else None
-        return build(call.account.definition, call.kind, call.scope | {"kept": kept, "input": task_input})
+        definition, scope = call.account.definition, call.scope | {"kept": kept, "input": task_input}
+        return build(definition, call.kind, scope, None if definition.auth.uses_tokens else secret)
     except CannotBuild:
         raise
     except Exception:  # nothing has left, so this must not put a submit in doubt

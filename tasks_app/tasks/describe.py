@@ -45,6 +45,7 @@ def facts_of(task: Task, now: datetime) -> gate.Facts:
         retries_in_place=bool(
             definition.retry and (task.provider_task_id or task.retries_id) and not task.id_reused_at
         ),
+        retry_makes_a_job=bool(definition.retry and definition.retry.id),
         cancellable_while=_cancellable_while(definition),
         in_queue=task.queued_at is not None,
         seen_unfinished=task.heard_at is not None and task.unfinished_at == task.heard_at,
@@ -76,9 +77,10 @@ def _button(action: Action, facts: gate.Facts, actor: Actor) -> Button:
     if refused := gate.refusal(action, facts) or forbidden:
         return Button(allowed=False, code=refused.code, reason=refused.message)
     doubt = gate.doubt(action, facts, input_changed=False)
+    retry_is_billed = facts.retry_makes_a_job or not facts.retries_in_place
     return Button(
         allowed=True,
-        billed=action is Action.RESUBMIT or (action is Action.RETRY and not facts.retries_in_place),
+        billed=action is Action.RESUBMIT or (action is Action.RETRY and retry_is_billed),
         asks_reason=doubt.question if doubt else "",
         doubt=doubt.code if doubt else "",
         asks_input=action is Action.RESUBMIT and not facts.has_input,
@@ -159,7 +161,7 @@ def situation_of(task: Task) -> messages.Situation:
 
 def expired_unsent(task: Task) -> bool:
     """Says whether the task expired in the queue. A retry call that was never accepted leaves the earlier id."""
-    never_accepted = not task.provider_task_id or (task.retries_id and not task.accepted_at)
+    never_accepted = not task.accepted_at and (task.retries_id or not task.provider_task_id)
     return task.status == Status.EXPIRED and bool(never_accepted)
 
 

@@ -44,11 +44,13 @@ def apply_ending(tx: TaskTransaction, task: Task, answer: ProviderAnswer) -> Non
         return
     if answer.parsed.outcome is not Outcome.SUCCEEDED:
         _apply_bad_ending(tx, task, answer)
+    elif answer.lacks_its_result and not task.provider_task_id:  # there is nothing to ask again under
+        _succeed_without_a_result(tx, task, answer.at)
     elif answer.lacks_its_result:
         _await_result(tx, task, answer)
     else:
-        _keep_result(tx, task, answer)
         _succeed(tx, task, answer.at)
+        _keep_result(tx, task, answer)
 
 
 def end(tx: TaskTransaction, task: Task, status: Status, at: datetime) -> None:
@@ -61,7 +63,9 @@ def end(tx: TaskTransaction, task: Task, status: Status, at: datetime) -> None:
         task.ended_at = at
     task.status = status
     timers.stop(task)
-    if task.retries_id and not task.provider_task_id and not task.sending:
+    retry_call = tx.account_of(task).definition.retry
+    may_run_under_a_new_id = task.may_be_accepted and retry_call and retry_call.id
+    if task.retries_id and not (task.provider_task_id or task.sending or may_run_under_a_new_id):
         # The retry call was never confirmed, but its job is still there, to be read before it is paid for again.
         task.provider_task_id = task.retries_id
     tx.log("attempt", task, status)
@@ -100,7 +104,8 @@ def _note_job_ended(tx: TaskTransaction, task: Task) -> None:
 
 def _must_stand_longer(task: Task, answer: ProviderAnswer) -> bool:
     """Starts, or goes on with, the wait for an ending that may be stale."""
-    if task.attempt_has_ended or answer.is_stored or not _may_be_stale(task, answer):
+    is_final = task.attempt_has_ended or answer.is_stored or not task.provider_task_id
+    if is_final or not _may_be_stale(task, answer):
         return False
     if task.ending_stands_at is None:
         seconds = min(LONGEST_STALE_ENDING, task.profile.result_grace)
@@ -141,8 +146,12 @@ def stop_waiting_for_a_result_if_due(tx: TaskTransaction, task: Task, at: dateti
     # A failed read may be the first after a long stop, so it takes several to give up.
     has_tried_enough = task.failed_reads == 0 or task.failed_reads >= FAILED_READS_TO_FLAG
     if grace_ends and at >= grace_ends and has_tried_enough:
-        _succeed(tx, task, at)
-        task.set_flag(Flag.RESULT_MISSING)
+        _succeed_without_a_result(tx, task, at)
+
+
+def _succeed_without_a_result(tx: TaskTransaction, task: Task, at: datetime) -> None:
+    _succeed(tx, task, at)
+    task.set_flag(Flag.RESULT_MISSING)
 
 
 def _succeed(tx: TaskTransaction, task: Task, at: datetime) -> None:
@@ -158,7 +167,7 @@ def _await_result(tx: TaskTransaction, task: Task, answer: ProviderAnswer) -> No
         reopen_if_ended(task, answer.at)
         task.status = Status.RUNNING
     _note_job_ended(tx, task)
-    task.awaiting_result = True
+    task.awaiting_result, task.awaiting_error = True, False
     task.set_flag(Flag.RESULT_MISSING, not answer.leaves_result_to_fetch)
     if task.success_seen_at is None:
         task.success_seen_at = answer.at
@@ -168,12 +177,13 @@ def _await_result(tx: TaskTransaction, task: Task, answer: ProviderAnswer) -> No
 def _keep_result(tx: TaskTransaction, task: Task, answer: ProviderAnswer) -> None:
     """Stores the result, but never replaces one with nothing: providers wipe their outputs after a while."""
     result = answer.parsed.result
-    would_wipe = task.result_id and result in ("", [], {})
+    would_wipe = task.result_id and result in ([], {})
     if result is None or answer.leaves_result_to_fetch or would_wipe:
         return
     expression = answer.definition.result_path
     task.result_id = evidence.store_extract(tx, task, result, expression, answer.parsed, answer.body)
     task.set_flag(Flag.RESULT_MISSING, False)
+    task.set_flag(Flag.RESULT_PARTIAL, answer.parsed.is_partial)
 
 
 # Failure, cancellation and expiry
@@ -187,20 +197,36 @@ def _apply_bad_ending(tx: TaskTransaction, task: Task, answer: ProviderAnswer) -
         return
     status, had_ended = Status(answer.parsed.outcome), task.attempt_has_ended
     is_repeated = status == (Status.FAILED if task.retry_due else task.status)
-    if answer.parsed.error is not None or not is_repeated:
+    has_own_call = status is Status.FAILED and answer.definition.failure is not None and bool(task.provider_task_id)
+    is_the_error = answer.kind is CallKind.FAILURE
+    if is_the_error:
+        if answer.parsed.error is not None or answer.parsed.error_code:  # or the read's own error stays
+            _keep_error(tx, task, answer)
+    elif not is_repeated or (answer.parsed.error is not None and not has_own_call):
         _keep_error(tx, task, answer)
     if is_repeated:
         return
-    if status is Status.FAILED:
+    if has_own_call and answer.kind is CallKind.READ and not had_ended:
+        task.awaiting_error = True
+        timers.watch_closely(task, answer.at, task.profile.result_grace)
+    elif status is Status.FAILED:
         fail(tx, task, answer.at, may_retry=answer.may_retry and not had_ended)
     else:
         end(tx, task, status, answer.at)
 
 
+def stop_waiting_for_an_error_if_due(tx: TaskTransaction, task: Task, at: datetime) -> None:
+    """Lets a task fail with what its read said, once the `failure` call has gone unanswered several times."""
+    if task.awaiting_error and task.failed_reads >= FAILED_READS_TO_FLAG:
+        fail(tx, task, at, may_retry=True)
+
+
 def _keep_error(tx: TaskTransaction, task: Task, answer: ProviderAnswer) -> None:
     parsed, body = answer.parsed, answer.body
     if parsed.error is not None:
-        task.error_id = evidence.store_extract(tx, task, parsed.error, answer.definition.read.error, parsed, body)
+        failure = answer.definition.failure if answer.kind is CallKind.FAILURE else None
+        expression = (failure or answer.definition.read).error
+        task.error_id = evidence.store_extract(tx, task, parsed.error, expression, parsed, body)
     elif parsed.outcome is Outcome.FAILED:
         task.error_id = body.pk if body else evidence.store_words(tx, task, "The provider gave no reason.")
     else:

@@ -58,6 +58,8 @@ class Try:
     @property
     def submission(self) -> Submission:
         state = self.state
+        if not state.provider_task_id and state.accepted_at:  # it was answered at once
+            return Submission.ACCEPTED
         if not state.provider_task_id:
             in_doubt = state.may_be_accepted or (isinstance(state, Task) and state.sending)
             return Submission.UNCERTAIN if in_doubt else Submission.NOT_ACCEPTED

@@ -64,8 +64,10 @@ def give_up_for_lost(tx: TaskTransaction, task: Task) -> None:
 
 
 def _kind(tx: TaskTransaction, task: Task) -> CallKind:
-    has_fetch = tx.account_of(task).definition.fetch is not None
-    return CallKind.FETCH if task.awaiting_result and has_fetch else CallKind.READ
+    definition = tx.account_of(task).definition
+    if task.awaiting_error and definition.failure:
+        return CallKind.FAILURE
+    return CallKind.FETCH if task.awaiting_result and definition.fetch else CallKind.READ
 
 
 def _cause(task: Task, now: datetime, checks_outage: bool) -> Cause:
@@ -117,6 +119,12 @@ def record_read(tx: TaskTransaction, task: Task, observation: Observation) -> No
         stored_results.recover_from_late_reply(tx, task, observation, body)
 
 
+def record_ending_at_once(tx: TaskTransaction, task: Task, observation: Observation, body: Payload | None) -> None:
+    """Acts on a submit's reply that already has the job's ending."""
+    _apply(tx, task, observation, body)
+    _plan_next(tx, task, observation, is_newest=True)
+
+
 def _is_newest(task: Task, observation: Observation, now: datetime) -> bool:
     """Whether no read that left later has been answered. A time still to come is from before the clock stepped back."""
     return task.heard_at is None or observation.sent_at >= task.heard_at or task.heard_at > now
@@ -134,7 +142,9 @@ def _take_from_the_watch(
         timers.give_back_lost_time(task, read_before or task.due_at, observation.returned_at)
     else:
         timers.give_back_lost_time(task, max(task.due_at, read_before or task.due_at), observation.sent_at)
-        if observation.call.cause in _ON_SCHEDULE:
+        # Each such fetch follows a read, and the watch was measured out for one call a wait.
+        is_early_fetch = observation.call.kind is CallKind.FETCH and observation.parsed.outcome in IN_PROGRESS
+        if observation.call.cause in _ON_SCHEDULE and not is_early_fetch:
             task.reads_left = max(task.reads_left - 1, 0)
     if observation.call.cause is Cause.HINT and not task.retry_due:
         task.due_at = None  # the callback's time has been served
@@ -156,6 +166,7 @@ def _apply(tx: TaskTransaction, task: Task, observation: Observation, body: Payl
         task.failing_since = task.failing_since or at
     task.set_flag(Flag.READ_FAILING, task.failed_reads >= FAILED_READS_TO_FLAG and not task.terminal)
     finish.stop_waiting_for_a_result_if_due(tx, task, at)
+    finish.stop_waiting_for_an_error_if_due(tx, task, at)
 
 
 def _apply_answer(tx: TaskTransaction, task: Task, answer: ProviderAnswer) -> None:
@@ -177,7 +188,9 @@ def _apply_answer(tx: TaskTransaction, task: Task, answer: ProviderAnswer) -> No
 
 
 def _note_unfinished(task: Task, answer: ProviderAnswer) -> None:
-    task.awaiting_result = False
+    if task.awaiting_error:
+        task.clear_error()
+    task.awaiting_result = task.awaiting_error = False
     if task.status == Status.ABANDONED:  # which yields only to success
         return
     task.ending_stands_at = None
@@ -241,7 +254,8 @@ def plan_first_read(tx: TaskTransaction, task: Task, accepted_at: datetime) -> N
 
 def _plan_next(tx: TaskTransaction, task: Task, observation: Observation, is_newest: bool) -> None:
     cause, at = observation.call.cause, observation.returned_at
-    fetch_is_next = task.awaiting_result and observation.needs_a_fetch
+    error_is_next = task.awaiting_error and observation.call.kind is CallKind.READ
+    fetch_is_next = (task.awaiting_result and observation.needs_a_fetch) or error_is_next
     if task.retry_due:
         if cause is Cause.AUTO_RETRY and fetch_is_next:
             timers.set_due(task, at)
@@ -306,6 +320,6 @@ def pass_deadline(task: Task, now: datetime) -> None:
     """Flags a task whose ending is not known at its deadline. From here on it gets follow-up reads."""
     task.alarm_at = None
     result_is_coming = task.has(Flag.RESULT_MISSING) or (task.awaiting_result and not task.failed_reads)
-    if not (task.attempt_has_ended or result_is_coming):
+    if not (task.attempt_has_ended or result_is_coming or task.awaiting_error):
         task.set_flag(Flag.CLIENT_DEADLINE_EXCEEDED)
         task.deadline_fired_at = task.deadline_fired_at or now

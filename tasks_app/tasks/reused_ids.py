@@ -16,7 +16,7 @@ from tasks_app.tasks.transaction import TaskTransaction
 def settle_id(tx: TaskTransaction, task: Task, observation: Observation) -> None:
     """Decides who has the id that a submit has just given: of two different requests, the newer."""
     task.accepted_send = observation.call.send
-    if task.provider_task_id == task.retries_id:
+    if task.provider_task_id in ("", task.retries_id):
         return
     for other in _others_with_its_id(tx, task):
         if are_one_job(task, other):

@@ -108,7 +108,7 @@ def _answer_with_result(account: Account, task: Task, calls: list[Call], now: da
             parsed = judge(definition, kind, reply, scope)
         else:
             parsed = judge_again(definition, call.raw_status or "", reply, scope)
-        if parsed.outcome is Outcome.SUCCEEDED and parsed.result not in (None, "", [], {}):
+        if parsed.outcome is Outcome.SUCCEEDED and parsed.result not in (None, [], {}):
             return ProviderAnswer(definition, kind, parsed, call.body, now, may_retry=False, is_stored=True)
     return None
 

@@ -63,7 +63,7 @@ def record_send(tx: TaskTransaction, task: Task, observation: Observation) -> No
     holds_the_lease = subject.lease == task.lease_until
     if holds_the_lease:
         timers.release(task)
-    if subject.attempt != task.attempt or task.provider_task_id or task.erased_at:
+    if subject.attempt != task.attempt or task.provider_task_id or task.accepted_at or task.erased_at:
         return
 
     resend_on = observation.call.account.definition.resend_on
@@ -73,6 +73,8 @@ def record_send(tx: TaskTransaction, task: Task, observation: Observation) -> No
         waiting.note_accepted(tx, task, observation)
         accept(tx, task, parsed.provider_task_id, parsed.kept, observation.returned_at)
         reused_ids.settle_id(tx, task, observation)
+        if (ending := observation.as_a_read) and not task.id_reused_at:
+            read.record_ending_at_once(tx, task, ending, body)
     elif holds_the_lease:
         task.may_be_accepted |= outcome is SubmitOutcome.UNKNOWN
         if task.status != Status.ABANDONED:
@@ -84,6 +86,8 @@ def record_send(tx: TaskTransaction, task: Task, observation: Observation) -> No
 
 def accept(tx: TaskTransaction, task: Task, provider_task_id: str, kept: dict[str, Any], at: datetime) -> None:
     """Gives the attempt its id, from the provider's answer or from a person, and starts watching it."""
+    if task.retries_id and provider_task_id != task.retries_id:  # what names the old job would lead back to it
+        task.kept = {name: value for name, value in task.kept.items() if task.retries_id not in str(value)}
     task.provider_task_id, task.kept = provider_task_id, task.kept | kept
     task.flags, task.may_be_accepted = 0, False
     task.clear_error()

@@ -77,7 +77,6 @@ def test_a_value_right_after_the_host_cannot_change_it(value):
         "https://api.example.com.other.example/x",
         "https://api.example.com@other.example.com/x",
         "https://login.example.com/token",
-        "/v1/x",
         7,
     ],
 )

@@ -12,7 +12,7 @@ from tasks_app.models import Payload
 from tasks_app.net import access_tokens
 from tasks_app.net.client import HttpClient, NoReply
 from tasks_app.providers.auth import stored_form
-from tasks_app.providers.definition import Auth
+from tasks_app.providers.definition import Auth, Definition
 from tasks_app.rules.statuses import Outcome
 from tasks_app.tasks.calls import perform_now
 from tests.providers.vendors.identity import CLIENT_SECRET, EMAIL, Identity, key_file, pem_of, rsa_key
@@ -21,6 +21,7 @@ from tests.support.machine import wait_for
 from tests.support.script import HANG_UP, Answer, says, succeeds
 
 LOOPBACK = "http://127.0.0.1:9"
+GOOGLE = Definition(base_url=LOOPBACK, auth=Auth(kind="google"), read=DEFINITION["read"])
 
 
 @pytest.fixture(autouse=True)
@@ -189,12 +190,14 @@ def test_a_bad_key_file_is_refused_at_save(world):
 def test_what_is_wrong_with_a_key_file_is_named(changes, cause):
     text = json.dumps(json.loads(key_file(LOOPBACK)) | changes)
     with pytest.raises(ValueError, match=cause):
-        stored_form(text, Auth(kind="google"))
+        stored_form(text, GOOGLE)
 
 
 def test_a_key_file_is_the_same_key_however_it_was_saved():
-    text, auth = key_file(LOOPBACK), Auth(kind="google")
-    assert stored_form("\ufeff" + text.replace("\n", "\r\n"), auth) == stored_form(json.dumps(json.loads(text)), auth)
+    text = key_file(LOOPBACK)
+    assert stored_form("\ufeff" + text.replace("\n", "\r\n"), GOOGLE) == stored_form(
+        json.dumps(json.loads(text)), GOOGLE
+    )
 
 
 async def ask(server, seconds=30):

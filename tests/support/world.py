@@ -136,4 +136,6 @@ class World(Caller):
         if answer.hang_up:
             raise NoReply(Outcome.DROPPED, "dropped")
         headers = {name.lower(): str(value) for name, value in answer.headers.items()}
-        return Reply(answer.code, headers, answer.content.decode("utf-8-sig", errors="replace"))
+        reply = Reply(answer.code, headers, "")
+        reply.decode(answer.content)
+        return reply

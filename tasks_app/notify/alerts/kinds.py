@@ -111,6 +111,14 @@ KINDS = {
         "Recheck, and compare the provider's last reply with its definition.",
         "No result from {subject} has been missing for a day",
     ),
+    "result_partial": Kind(
+        "Partial result",
+        Level.PERSON,
+        60,
+        "{subject} gave only a part of the result for {tasks}",
+        "Read each result, and order only what is lacking.",
+        "No result from {subject} has been partial for a day",
+    ),
     WEBHOOK_FAILING: Kind(
         "Webhook failing",
         Level.PERSON,

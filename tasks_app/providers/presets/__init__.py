@@ -15,7 +15,7 @@ from pydantic import BaseModel, ConfigDict
 
 from tasks_app.common.errors import Invalid, NotFound
 from tasks_app.common.text import folded, trimmed
-from tasks_app.providers.definition import tidy_base_url
+from tasks_app.providers.fields import tidy_base_url
 
 ADDRESS = "address"  # the blank that is a whole URL
 TRIED_WITH = {

@@ -31,6 +31,7 @@ _BY_NEED = (
     "not_found",
     "needs_input",
     "result_missing",
+    "result_partial",
     "stalled",
     "read_failing",
     "client_deadline_exceeded",

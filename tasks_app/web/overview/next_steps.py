@@ -12,6 +12,7 @@ _FOR_FLAGS: dict[str, tuple[str, Action | None]] = {
     "not_found": ("Check at the provider before you resubmit: the work may be done.", Action.RESUBMIT),
     "needs_input": ("Someone has to respond at the provider.", None),
     "result_missing": ("Recheck, or correct the provider's result expression.", Action.RECHECK),
+    "result_partial": ("Read each result, and order only what is lacking.", None),
     "read_failing": ("Reads are repeated by themselves. See the provider's health.", None),
     "client_deadline_exceeded": ("Not failed. Recheck, or extend the deadline.", Action.EXTEND),
 }

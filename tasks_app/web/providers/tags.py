@@ -32,6 +32,7 @@ _STYLES = {
     Branch.NEEDS_INPUT: _as(FLAG_STYLES["needs_input"], "The task is flagged, and reads go on."),
     Branch.SUCCEEDED: _as(STATUS_STYLES["succeeded"], "The task ends, for good."),
     Branch.RESULT_MISSING: _as(FLAG_STYLES["result_missing"], "It says success, but the result's path gives null."),
+    Branch.RESULT_PARTIAL: _as(FLAG_STYLES["result_partial"], "The task succeeds, and is flagged."),
     Branch.FAILED: _as(STATUS_STYLES["failed"], "The task ends."),
     Branch.CANCELLED: _as(STATUS_STYLES["cancelled"], "The task ends, and can be resubmitted."),
     Branch.EXPIRED: _as(STATUS_STYLES["expired"], "The task ends, and can be resubmitted."),

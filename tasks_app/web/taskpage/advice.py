@@ -277,8 +277,16 @@ def _without_result(task: Task, last_error: str) -> Advice:
     return Advice("warn", "Succeeded, but with no result", diagnosis, step, Action.RECHECK, for_operators=True)
 
 
+def _in_part(task: Task, last_error: str) -> Advice:
+    diagnosis = "The provider says success, but its reply shows that a part of the result is missing or damaged."
+    step = "Read the result to see what is lacking. Order only that again, since the rest has been paid for."
+    return Advice("warn", "Succeeded, but only in part", diagnosis, step, for_operators=True)
+
+
 def _failed(task: Task, last_error: str) -> Advice:
-    headline = "Failed at the provider" if task.provider_task_id else "The provider never accepted it"
+    headline = (
+        "Failed at the provider" if task.provider_task_id or task.accepted_at else "The provider never accepted it"
+    )
     if _allowed(task, Action.RETRY):
         step = "Retry it." if task.error_kind == ErrorKind.TRANSIENT else "Read the error, and retry if it can pass."
         return Advice("bad", headline, _error(task), step, Action.RETRY, for_operators=True)
@@ -305,7 +313,7 @@ def _ended(task: Task, last_error: str) -> Advice:
         return _run_again(task, "warn", "Expired at the provider", "The provider dropped it before it was finished.")
     if task.status == Status.CANCELLED:
         by = "It was cancelled from here." if task.cancel_requested_at else "It was cancelled at the provider."
-        if task.attempt == 1 and not task.provider_task_id and not task.may_be_accepted:
+        if task.attempt == 1 and not (task.provider_task_id or task.accepted_at or task.may_be_accepted):
             by = "It was cancelled from here before the provider had accepted it, so nothing was billed."
         return _run_again(task, "neutral", "Cancelled", by)
     diagnosis = "An admin closed it, so the provider has reported no ending."
@@ -350,6 +358,7 @@ _ADVISERS: dict[Situation, Callable[[Task, str], Advice]] = {
     Situation.AWAITING_RESULT: _awaiting_result,
     Situation.SUCCEEDED: _succeeded,
     Situation.SUCCEEDED_WITHOUT_RESULT: _without_result,
+    Situation.SUCCEEDED_IN_PART: _in_part,
     Situation.FAILED: _failed,
     Situation.CANCELLED: _ended,
     Situation.EXPIRED: _ended,

@@ -14,6 +14,7 @@ _CALLS = {
     CallKind.RETRY: ("Retry call", "retry calls"),
     CallKind.READ: ("Read", "reads"),
     CallKind.FETCH: ("Fetch", "fetches"),
+    CallKind.FAILURE: ("Call for the error", "calls for the error"),
     CallKind.CANCEL: ("Cancel call", "cancel calls"),
 }
 _CAUSES = {

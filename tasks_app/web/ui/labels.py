@@ -44,6 +44,7 @@ FLAG_STYLES = {
     "not_found": Style("Not found", "warn", "search", "The provider does not know this id."),
     "needs_input": Style("Needs input", "warn", "user", "The provider is waiting for a person."),
     "result_missing": Style("Result missing", "warn", "inbox", "The provider says success, but gives no result."),
+    "result_partial": Style("Partial result", "warn", "inbox", "It succeeded, but a part of the result is lacking."),
     "read_failing": Style("Reads failing", "warn", "pulse", "Three or more reads in a row have failed."),
     "client_deadline_exceeded": Style("Past deadline", "warn", "clock", "No ending yet. It has not failed."),
     "start_delayed": Style("Start delayed", "neutral", "hourglass", "It is still in the queue after its deadline."),

@@ -44,7 +44,7 @@ class Identity:
             public = rsa_key().public_key()
             pem = public.public_bytes(serialization.Encoding.PEM, serialization.PublicFormat.SubjectPublicKeyInfo)
             form = jwt.decode(form["assertion"], pem, audience="https://oauth2.googleapis.com/token")
-        elif (form["grant_type"], form.pop("client_secret")) != ("client_credentials", CLIENT_SECRET):
+        elif (form["grant_type"], form.pop("client_secret", None)) != ("client_credentials", CLIENT_SECRET):
             return Answer(401, {"error": "invalid_client"})
         self.asked.append(form)
         self.issued.append(f"access-token-{len(self.issued) + 1:04}")

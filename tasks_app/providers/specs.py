@@ -1,0 +1,100 @@
+"""The part of a definition that describes each kind of call."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from tasks_app.common import addresses
+from tasks_app.common.errors import FaultAt
+from tasks_app.providers.expressions import InputExpression, ReplyExpression, TaskExpression, names_used
+from tasks_app.providers.fields import HeaderName, Headers, Keep, Lower, Method, Table, Template, Word
+
+
+class CallSpec(Table):
+    """How the request of one kind of call is built."""
+
+    method: Method = "POST"
+    url: Template | None = None
+    url_from: TaskExpression | None = None
+    fallback_url: Template | None = None  # for when url_from gives null, as it does for an id with nothing kept
+    headers: Headers = {}
+    body: TaskExpression | None = None
+    encoding: Annotated[Literal["json", "form", "multipart"], Lower] = "json"
+
+    @model_validator(mode="after")
+    def _has_one_address(self) -> Self:
+        if (self.url is None) == (self.url_from is None):
+            raise FaultAt("url", "give either url or url_from")
+        if self.fallback_url is not None and self.url_from is None:
+            raise FaultAt("fallback_url", "goes with url_from")
+        return self
+
+    @property
+    def template(self) -> str | None:
+        return self.fallback_url if self.url is None else self.url
+
+    @property
+    def names_in_address(self) -> set[str]:
+        return addresses.placeholders(self.template or "") | (names_used(self.url_from) if self.url_from else set())
+
+
+class SubmitSpec(CallSpec):
+    """The call that starts a job, and where its reply has the id."""
+
+    body: InputExpression = "input"
+    id: ReplyExpression
+    keep: Keep = {}
+    idempotency_header: HeaderName | None = None
+    idempotency_query: Word | None = None
+    idempotency_field: Word | None = None  # of the body
+    idempotency_ttl: Annotated[float, Field(gt=0, le=366 * 86400)] = 3600
+    hook_query: Word | None = None  # the parameter that takes hook_url, where there is one
+    may_end: bool = False  # quick work is answered at once, in the form of a read's reply
+
+    @property
+    def is_keyed(self) -> bool:
+        return bool(self.idempotency_header or self.idempotency_query or self.idempotency_field)
+
+
+class ReadSpec(CallSpec):
+    """The call that asks how a job is doing, and where its reply has the status, result and error."""
+
+    method: Method = "GET"
+    status: ReplyExpression
+    result: ReplyExpression | None = None
+    partial: ReplyExpression | None = None  # true where the result is only a part of what was asked for
+    error: ReplyExpression | None = None
+    error_code: ReplyExpression | None = None
+    progress: ReplyExpression | None = None
+    progress_max: Annotated[float, Field(gt=0)] = 100
+    progress_total: ReplyExpression | None = None  # in place of progress_max, where each task has its own
+    keep: Keep = {}
+
+
+class FetchSpec(CallSpec):
+    """The call that gets the result, at providers whose read does not hold it."""
+
+    method: Method = "GET"
+    result: ReplyExpression = "body"
+    partial: ReplyExpression | None = None
+    ending: ReplyExpression | None = None  # a status word, where an HTTP error is the task's own outcome
+
+
+class FailureSpec(CallSpec):
+    """The call that gets a failed job's error, at providers whose read does not hold it."""
+
+    method: Method = "GET"
+    error: ReplyExpression = "body"
+    error_code: ReplyExpression | None = None
+
+
+class RetrySpec(CallSpec):
+    """The call that runs a failed job again: under the same id, unless `id` finds a new one in its reply."""
+
+    id: ReplyExpression | None = None
+    keep: Keep = {}
+
+
+class CancelSpec(CallSpec):
+    only_while: list[Annotated[Literal["pending", "queued", "running"], Lower]] | None = None
+    erases: bool = False  # once the provider has taken a cancel, an unknown id is its confirmation
