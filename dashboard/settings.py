@@ -13,7 +13,7 @@ from django.core.exceptions import ImproperlyConfigured
 from dashboard import addresses
 from dashboard.datafolder import data_folder, database_file, secret_key
 from dashboard.logs import formatter_class
-from tasks_app.common.limits import MAX_REQUEST_BYTES
+from tasks_app.common.limits import MAX_REQUEST_BYTES, SMALL_BYTES
 
 env = environ.Env()
 
@@ -103,6 +103,7 @@ MIDDLEWARE = [
     "django.middleware.security.SecurityMiddleware",
     "csp.middleware.CSPMiddleware",
     "whitenoise.middleware.WhiteNoiseMiddleware",
+    "tasks_app.web.large_requests.room_middleware",
     "django.contrib.sessions.middleware.SessionMiddleware",
     "django.middleware.common.CommonMiddleware",
     "django.middleware.csrf.CsrfViewMiddleware",
@@ -152,6 +153,7 @@ STATIC_URL = "/static/"
 STATICFILES_DIRS = [BASE_DIR / "static"]
 WHITENOISE_USE_FINDERS = True
 DATA_UPLOAD_MAX_MEMORY_SIZE = MAX_REQUEST_BYTES
+FILE_UPLOAD_MAX_MEMORY_SIZE = SMALL_BYTES  # a larger body waits on disk
 CONTENT_SECURITY_POLICY = {
     "DIRECTIVES": {
         "default-src": [SELF],

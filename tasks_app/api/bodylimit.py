@@ -2,34 +2,54 @@
 
 import json
 from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
 from typing import Any
 
 from tasks_app.common.errors import TooLarge
+from tasks_app.common.limits import MAX_REQUEST_BYTES, MIB
 
 Message = dict[str, Any]
 Receive = Callable[[], Awaitable[Message]]
 Send = Callable[[Message], Awaitable[None]]
+Application = Callable[[Message, Receive, Send], Awaitable[None]]
 
 
-def with_body_limit(
-    application: Any, limit: int, problem: TooLarge
-) -> Callable[[Message, Receive, Send], Awaitable[None]]:
-    """Wraps an ASGI application, and answers with `problem` as soon as a body is known to be over `limit`."""
+@dataclass(frozen=True)
+class BodyLimit:
+    size: int
+    problem: TooLarge
+    is_loaded: bool = True  # False if the view reads the body in pieces, which needs no room in memory
+
+
+_USUAL = BodyLimit(MAX_REQUEST_BYTES, TooLarge.request())
+# A callback may repeat a job's input and logs, but we want only its id. A long poll has no use for a body.
+_SMALL = BodyLimit(MIB, TooLarge("The body is over 1 MiB."))
+
+
+def limit_for(scope: Message) -> BodyLimit:
+    """Chooses a request's limit. A path that needs one of its own gets it here, and in deploy/nginx.conf."""
+    if scope["method"] == "GET" or scope["path"].startswith("/hooks/"):
+        return _SMALL
+    return _USUAL
+
+
+def with_body_limit(application: Application) -> Application:
+    """Wraps an ASGI application, and refuses a request as soon as its body is known to be over its limit."""
 
     async def limited(scope: Message, receive: Receive, send: Send) -> None:
-        received = 0
+        limit, received = limit_for(scope), 0
 
         async def counting() -> Message:
             nonlocal received
             message = await receive()
             received += len(message.get("body", b""))
-            if received <= limit:
+            if received <= limit.size:
                 return message
-            await _refuse(send, problem)
+            await _refuse(send, limit.problem)
             return {"type": "http.disconnect"}
 
-        if int(dict(scope["headers"]).get(b"content-length", 0)) > limit:
-            await _refuse(send, problem)
+        if int(dict(scope["headers"]).get(b"content-length", 0)) > limit.size:
+            await _refuse(send, limit.problem)
         else:
             await application(scope, counting, send)
 

@@ -5,70 +5,63 @@ Only a few of each are inside Django at a time, since there each takes a thread 
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
+from contextlib import ExitStack
+from functools import partial
 from urllib.parse import parse_qs
 
-from tasks_app.api.bodylimit import Message, Receive, Send, with_body_limit
+from tasks_app.api.bodylimit import Application, Message, Receive, Send
+from tasks_app.api.large_bodies import ON_WAIT, KeptAnswer
 from tasks_app.api.waiting import SCOPE_KEY, EventWatcher, Wait
-from tasks_app.common.errors import TooLarge
-from tasks_app.common.limits import MAX_REQUEST_BYTES, MIB
 
-LARGEST_BODY = MIB  # a callback may repeat a job's input and logs, but we want only its id
 _POLLS_AT_ONCE = 6
 _CALLBACKS_AT_ONCE = 3
 
 
 class LongPollMiddleware:
-    def __init__(self, django: Callable[..., Awaitable[None]], stopping: Callable[[], bool]) -> None:
+    def __init__(self, django: Application, stopping: Callable[[], bool]) -> None:
         self._django, self._watcher = django, EventWatcher(stopping)
         self._polls, self._callbacks = asyncio.Semaphore(_POLLS_AT_ONCE), asyncio.Semaphore(_CALLBACKS_AT_ONCE)
-        self._straight = with_body_limit(django, MAX_REQUEST_BYTES, TooLarge.request())
-        too_large = TooLarge(f"The body is over {LARGEST_BODY // MIB} MiB.")
-        self._in_turn = with_body_limit(self._take_turn, LARGEST_BODY, too_large)
 
     async def __call__(self, scope: Message, receive: Receive, send: Send) -> None:
-        way = self._in_turn if _is_callback(scope) or _is_long_poll(scope) else self._straight
-        await way(scope, receive, send)
+        if not (_is_callback(scope) or _is_long_poll(scope)):
+            await self._django(scope, receive, send)
+        elif (body := await _body(receive)) is not None:
+            await self._answer(scope, body, receive, send)
 
-    async def _take_turn(self, scope: Message, receive: Receive, send: Send) -> None:
-        if (body := await _body(receive)) is not None:
-            room = self._callbacks if _is_callback(scope) else self._polls
-            for message in await self._answer(scope, body, receive, room):
-                await send(message)
-
-    async def _answer(self, scope: Message, body: bytes, receive: Receive, room: asyncio.Semaphore) -> list[Message]:
+    async def _answer(self, scope: Message, body: bytes, receive: Receive, send: Send) -> None:
         """Puts the request through Django, and again after each wait that its view asks for."""
         began = time.monotonic()
         gone = asyncio.ensure_future(receive())  # after the body, only a disconnect can come
         try:
-            while True:
-                async with room:
-                    if gone.done():
-                        return []
-                    answer, wait = await self._pass_through(scope, body)
-                if not wait or self._watcher.stopping():
-                    return answer
-                left = began + wait.seconds - time.monotonic()
-                if left <= 0:
-                    return answer
-                del answer  # it may hold a large input
+            while not gone.done():
+                with KeptAnswer() as answer:
+                    wait = await self._pass_through(scope, body, answer, gone)
+                    left = began + wait.seconds - time.monotonic() if wait else 0
+                    if not wait or left <= 0 or self._watcher.stopping():
+                        return await answer.send_to(send)
                 over = asyncio.ensure_future(self._watcher.until_over(wait))
                 await asyncio.wait([over, gone], timeout=left, return_when=asyncio.FIRST_COMPLETED)
                 over.cancel()
         finally:
             gone.cancel()
 
-    async def _pass_through(self, scope: Message, body: bytes) -> tuple[list[Message], Wait | None]:
+    async def _pass_through(
+        self, scope: Message, body: bytes, answer: KeptAnswer, gone: asyncio.Future[Message]
+    ) -> Wait | None:
+        """Waits for a turn inside Django, and keeps the answer."""
         incoming: asyncio.Queue[Message] = asyncio.Queue()
         incoming.put_nowait({"type": "http.request", "body": body})
-        answer: list[Message] = []
-
-        async def keep(message: Message) -> None:
-            answer.append(message)
-
-        scope = dict(scope)
-        await self._django(scope, incoming.get, keep)
-        return answer, scope.get(SCOPE_KEY)
+        turns = self._callbacks if _is_callback(scope) else self._polls
+        await turns.acquire()
+        with ExitStack() as turn:
+            turn.callback(turns.release)
+            if gone.done():
+                return None
+            # One that must wait for memory gives up its turn, or it would keep the small ones out.
+            scope = scope | {ON_WAIT: partial(asyncio.get_running_loop().call_soon_threadsafe, turn.close)}
+            await self._django(scope, incoming.get, answer.keep)
+        return scope.get(SCOPE_KEY)
 
 
 def _is_callback(scope: Message) -> bool:

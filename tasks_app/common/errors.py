@@ -47,6 +47,17 @@ class TooLarge(Problem):
         return cls(f"The request is too large: an input can be {MAX_INPUT_BYTES // MIB} MiB at most.")
 
 
+class Busy(Problem):
+    """There is no room in memory for another large request."""
+
+    http_status = 503
+    RETRY_AFTER = 5  # seconds
+
+    def __init__(self) -> None:
+        message = "Longwatch is busy with other large inputs and results, so nothing was done. Try again in a moment."
+        super().__init__("busy", message)
+
+
 class Invalid(Problem):
     """Bad input. `faults` maps each key at fault, dotted, to what is wrong with it."""
 

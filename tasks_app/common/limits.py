@@ -5,6 +5,11 @@ MIB = 1024 * 1024
 MAX_INPUT_BYTES = 32 * MIB
 MAX_REQUEST_BYTES = MAX_INPUT_BYTES + MIB  # an input and the fields around it
 MAX_REPLY_BYTES = 64 * MIB
+# In one web process, of the inputs, results and replies that its requests load.
+SMALL_BYTES = MIB  # a request with no more than this never waits
+LARGE_BYTES_AT_ONCE = MAX_INPUT_BYTES  # while the others hold this much, a large request waits
+MOST_WAITING_FOR_ROOM = 64
+LONGEST_WAIT_FOR_ROOM = 20  # seconds
 MAX_JSON_DEPTH = 100
 # What is stored of a reply that neither ends a task nor has a word that we do not know.
 ROUTINE_BODY_CHARACTERS = 16 * 1024

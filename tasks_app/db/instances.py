@@ -1,6 +1,6 @@
 """Making and comparing model instances through their insides, since the ORM's ways cost more than storing a read."""
 
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from django.core.exceptions import ObjectDoesNotExist
 from django.db import models
@@ -51,6 +51,7 @@ def has_related(row: models.Model, field: str) -> bool:
 
 class _NoneIfDeleted(ForwardManyToOneDescriptor):
     def get_object(self, instance: models.Model) -> Any:
+        cast(WeakForeignKey, self.field).before_loading(getattr(instance, self.field.attname))
         try:
             return super().get_object(instance)
         except ObjectDoesNotExist:
@@ -61,3 +62,6 @@ class WeakForeignKey(models.ForeignKey):
     """A foreign key that gives None once its row has been deleted, and keeps the id."""
 
     forward_related_accessor_class = _NoneIfDeleted
+
+    def before_loading(self, key: Any) -> None:
+        """Is called before the row with this key is loaded on first use."""

@@ -3,13 +3,16 @@
 import hashlib
 import json
 import uuid
+from collections.abc import Iterable
 from typing import Any, Self
 
 import jmespath
-from django.db import models
+from django.db import connection, models, transaction
 
 from tasks_app.common.jmes import OPTIONS
 from tasks_app.common.jsontext import parse_reply
+from tasks_app.common.limits import ROUTINE_BODY_CHARACTERS
+from tasks_app.common.memory import current_share
 from tasks_app.db.instances import WeakForeignKey, row_of
 
 
@@ -63,6 +66,26 @@ class Payload(models.Model):
 
 class PayloadReference(WeakForeignKey):
     """Gives None once retention or an erasure has dropped the payload. The id stays, to show that there was one."""
+
+    def before_loading(self, key: uuid.UUID) -> None:
+        if current_share.get():
+            make_room(sum(sizes_to_load([key]).values()))
+
+
+def sizes_to_load(keys: Iterable[uuid.UUID]) -> dict[uuid.UUID, int]:
+    """Finds how many characters must be loaded for each payload's value."""
+    rows = Payload.objects.filter(pk__in=keys).values_list("pk", "form", "size", "source__size")
+    return {
+        pk: ROUTINE_BODY_CHARACTERS if form == Payload.Form.CUT else source_size or size
+        for pk, form, size, source_size in rows
+    }
+
+
+def make_room(size: int) -> None:
+    """In a web request, waits until this much more may be loaded. See `common.memory`."""
+    if share := current_share.get():
+        # Others must not wait for its locks meanwhile, nor for its connection from the pool.
+        share.grow(size, may_wait=transaction.get_autocommit(), before_waiting=connection.close)
 
 
 def payload_field() -> "models.ForeignKey[Payload | None, Payload | None]":

@@ -1,6 +1,6 @@
 """One tick of the poller, in one transaction: record the calls that have returned, then lease the next ones."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from functools import partial
@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from django.db import transaction
 from django.db.models import Exists, OuterRef, Q, QuerySet
 
-from tasks_app.common.limits import MAX_INPUT_BYTES
+from tasks_app.common.limits import MAX_INPUT_BYTES, MIB
 from tasks_app.db.queries import among, compiled_once
 from tasks_app.models import ProviderState, Task, clock
 from tasks_app.polling.picker import TaskPicker
@@ -34,6 +34,7 @@ from tasks_app.tasks.transaction import TaskTransaction, open_transaction
 MOST_CALLS = 2500  # in flight, in one poller
 _RESERVED_CALLS = 200  # for providers that have few calls in flight, so that slow ones cannot take them all
 _FEW = 10
+_OWN_INPUT_BYTES = 4 * MIB  # that each provider may have in flight, however much the others have
 _LARGEST_BATCH = 1000  # larger ones keep calls waiting for their tick, which uses up `max_concurrency`
 _PATIENCE_WITH_LIMITS = timedelta(seconds=2)  # the last read before a deadline's flag waits this long for its turn
 _SHARE_OF_FOLLOW_UPS = 1 / 3  # of the calls, when there are too few for all
@@ -47,7 +48,9 @@ class Capacity:
 
     holder: str
     calls: int = MOST_CALLS
-    input_bytes: int = 2 * MAX_INPUT_BYTES
+    may_send: bool = True
+    input_bytes: int = 2 * MAX_INPUT_BYTES  # for all providers together
+    bytes_in_flight: Mapping[int, int] = field(default_factory=dict)  # of the inputs, by provider
 
 
 @dataclass
@@ -142,6 +145,8 @@ class _ProviderTick:
         self.tx, self.state, self.capacity, self.claim, self.steps = tx, state, capacity, claim, steps
         self.now, self.tasks = tx.now, Task.objects.filter(provider_id=state.pk)
         self.started = 0
+        self.bytes_in_flight = capacity.bytes_in_flight.get(state.pk, 0)
+        self.is_short_of_memory = False
 
         in_flight = call_slots.calls_in_flight(state.pk, self.now)
         most = definition_of(state.provider).max_concurrency - call_slots.calls_left_for_a_person(state, self.now)
@@ -175,7 +180,7 @@ class _ProviderTick:
 
     def _resend(self) -> None:
         """Sends submits in doubt again. They go first, since their jobs may be running unread."""
-        if self.capacity.input_bytes > 0 and not self.state.stop(self.now, submits=True):
+        if self._has_memory_for(0) and not self.state.stop(self.now, submits=True):
             self._take_while_spare(self._due_ids([Phase.IN_DOUBT], MOST_IN_FLIGHT), self._send_again)
 
     def _read_what_is_due(self) -> list[int]:
@@ -194,7 +199,7 @@ class _ProviderTick:
 
     def _send_from_the_queue(self) -> None:
         due_at = self.state.queue_due_at
-        if due_at is None or due_at > self.now or self.capacity.input_bytes <= 0:
+        if due_at is None or due_at > self.now or not self._has_memory_for(0):
             return
         short_of = Blocker.RATE_LIMIT if self.paced <= self.started else Blocker.CONCURRENCY
         for pick in TaskPicker(self.tx, self.state).pick(self.spare, short_of):
@@ -223,13 +228,22 @@ class _ProviderTick:
                 self.claim.lag = late
 
     def _send(self, tx: TaskTransaction, task: Task, *, out_of_turn: bool = False) -> None:
-        if self.capacity.input_bytes <= 0:
+        if not self._has_memory_for(task.input_size or 0):
+            self.is_short_of_memory = True  # those behind it wait too, so that small inputs cannot starve it
             return
         restores.check_before_sending(tx.state_of(task))
         if call := submit.begin_send(tx, task, self.capacity.holder):
-            self.capacity.input_bytes -= task.input_size or 0
+            self.capacity.input_bytes -= call.input_size
+            self.bytes_in_flight += call.input_size
             call.out_of_turn = out_of_turn
             self._start(call)
+
+    def _has_memory_for(self, size: int) -> bool:
+        """Whether an input may be loaded. One provider alone cannot use up what all of them share."""
+        if self.is_short_of_memory or not self.capacity.may_send:
+            return False
+        has_a_share = self.capacity.input_bytes > 0 and self.bytes_in_flight < MAX_INPUT_BYTES
+        return has_a_share or self.bytes_in_flight + size <= _OWN_INPUT_BYTES
 
     def _send_again(self, tx: TaskTransaction, task: Task) -> None:
         workload = definition_of(self.state.provider).workload_key(task.workload)

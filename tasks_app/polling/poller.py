@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import logging
 import time
+from collections import Counter
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -59,12 +60,13 @@ class Poller:
             await self._rest()
 
     def _capacity(self) -> Capacity:
-        capacity = Capacity(self.holder)
+        by_provider = Counter[int]()
+        for call in self._in_flight.values():
+            if call.input_size:
+                by_provider[call.account.provider_id] += call.input_size
+        capacity = Capacity(self.holder, may_send=not self.reads_only, bytes_in_flight=by_provider)
         capacity.calls -= len(self._in_flight)
-        if self.reads_only:
-            capacity.input_bytes = 0
-        else:
-            capacity.input_bytes -= sum(call.input_size for call in self._in_flight.values())
+        capacity.input_bytes -= by_provider.total()
         return capacity
 
     def _collect(self, running: asyncio.Task[CallResult]) -> None:

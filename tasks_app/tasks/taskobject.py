@@ -11,6 +11,7 @@ from tasks_app.common.limits import MAX_PAGE_CHARACTERS
 from tasks_app.common.quotations import InputMask, may_quote
 from tasks_app.db.instances import set_related
 from tasks_app.models import Payload, Task
+from tasks_app.models.payloads import make_room, sizes_to_load
 from tasks_app.rules.ratelimit import Hold
 from tasks_app.rules.roles import Action, Actor
 from tasks_app.rules.statuses import FLAGS_BY_NAME, ErrorKind, Status
@@ -144,12 +145,13 @@ def with_payloads(rows: Sequence[Row], fields: Iterable[str] = ("input", "result
     """As many of the rows as fit on one page, at least one, with these payloads loaded in two queries."""
     ids = [{name: getattr(row, f"{name}_id") for name in fields} for row in rows]
     wanted = {pk for row_ids in ids for pk in row_ids.values() if pk}
-    sizes = dict(Payload.objects.filter(pk__in=wanted).values_list("pk", "size"))
+    sizes = sizes_to_load(wanted)
     count = characters = 0
     while count < len(rows) and characters < MAX_PAGE_CHARACTERS:
         characters += sum(sizes.get(pk, 0) for pk in ids[count].values())
         count += 1
     fitting = {pk for row_ids in ids[:count] for pk in row_ids.values() if pk}
+    make_room(sum(sizes.get(pk, 0) for pk in fitting))
     payloads = Payload.objects.select_related("source").in_bulk(fitting)
     for row, row_ids in zip(rows[:count], ids, strict=False):
         for name, pk in row_ids.items():

@@ -15,7 +15,7 @@ from tasks_app.common.limits import MAX_INPUT_BYTES, MIB
 from tasks_app.common.stamps import ChangedMeanwhile
 from tasks_app.common.text import storable
 
-_TITLES = {403: "Not allowed", 404: "Not found", 409: "Refused", 413: "Too large", 500: "Something broke"}
+_TITLES = {403: "Not allowed", 404: "Not found", 409: "Refused", 413: "Too large", 500: "Something broke", 503: "Busy"}
 
 
 def add_to_form(form: BaseForm, problem: Problem) -> None:
@@ -114,6 +114,10 @@ def bad_request(request: HttpRequest, exception: Exception) -> HttpResponse:
         message = "Longwatch does not answer to this host name. Set LONGWATCH_PUBLIC_URL to the address that you use."
         return _answer(request, 400, "unknown_host", message, bare=True)
     return _answer(request, 400, "bad_request", "The request could not be read.", bare=True)
+
+
+def busy(request: HttpRequest, problem: Problem) -> HttpResponse:
+    return _answer(request, problem.http_status, problem.code, problem.message, bare=True)
 
 
 def forbidden(request: HttpRequest, exception: Exception) -> HttpResponse:

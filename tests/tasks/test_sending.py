@@ -208,10 +208,33 @@ def test_every_attempt_has_its_own_key(world):
 def test_large_inputs_are_not_all_in_memory_at_once(world):
     world.define()
     for _ in range(5):
-        world.submit("x" * 600)
-    room = dispatch.Capacity("poller", input_bytes=1000)
+        world.submit("x" * 5 * MIB)
+    room = dispatch.Capacity("poller", input_bytes=8 * MIB)
     ticks = [dispatch.tick([], dispatch.providers_with_work(), room) for _ in range(5)]
     assert sum(len(tick.calls) for tick in ticks) == 2
+
+
+@pytest.mark.parametrize(
+    ("shared", "own", "sizes", "sent"),
+    [
+        (0, 0, [10], 1),  # other providers have all that is shared
+        (0, 0, [5 * MIB, 10], 0),  # the small one keeps its place in the queue
+        (MIB, 0, [5 * MIB], 1),
+        (32 * MIB, 32 * MIB, [5 * MIB], 0),  # the rest is for other providers
+    ],
+)
+def test_large_submits_hold_up_only_their_own_provider(world, shared, own, sizes, sent):
+    world.define()
+    tasks = [world.submit("x" * size) for size in sizes]
+    room = dispatch.Capacity("poller", input_bytes=shared, bytes_in_flight={world.row(tasks[0]).provider_id: own})
+    assert len(dispatch.tick([], dispatch.providers_with_work(), room).calls) == sent
+    world.run(1)
+    assert len(world.script.submits) >= len(sizes) - sent
+
+
+def test_a_poller_that_only_reads_sends_nothing(world):
+    world.play()
+    assert dispatch.tick([], dispatch.providers_with_work(), dispatch.Capacity("reader", may_send=False)).calls == []
 
 
 def test_a_body_is_built_only_once_the_lock_has_been_let_go(world, monkeypatch):

@@ -11,6 +11,7 @@ from django.utils.http import content_disposition_header
 from tasks_app.common.errors import NotFound
 from tasks_app.common.jsontext import compact, parse_reply
 from tasks_app.models import Payload, Task
+from tasks_app.models.payloads import make_room, sizes_to_load
 from tasks_app.rules.roles import Actor, Role, too_low
 from tasks_app.web.guard import requires
 from tasks_app.web.taskpage.page import find, number_in, over_page
@@ -70,6 +71,7 @@ def _permitted(task: Task, actor: Actor, key: uuid.UUID) -> Payload:
         raise NotFound("This is no longer stored.")
     if stored.private and not actor.sees_bodies:
         raise too_low(Role.OPERATOR)
+    make_room(sum(sizes_to_load([key]).values()))
     return stored
 
 

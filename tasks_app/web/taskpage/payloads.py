@@ -8,6 +8,7 @@ from typing import Any
 from django.urls import reverse
 
 from tasks_app.models import Payload, Task
+from tasks_app.models.payloads import make_room, sizes_to_load
 from tasks_app.rules.roles import Actor
 from tasks_app.tasks.taskobject import shown, shown_error
 from tasks_app.web.ui.values import SHOWN_CHARACTERS
@@ -33,6 +34,7 @@ def for_showing(task: Task, actor: Actor, keys: Iterable[uuid.UUID | None]) -> d
     """Describes these payloads, and loads the small ones. Those that are no longer stored are left out."""
     stored = list(task.payloads.filter(pk__in=[key for key in keys if key]).values_list("pk", "size", "private"))
     small = [pk for pk, size, _ in stored if size <= SHOWN_CHARACTERS]
+    make_room(sum(sizes_to_load(small).values()))  # a small result can be a part of a large reply
     loaded = Payload.objects.select_related("source").in_bulk(small)
     return {
         pk: Shown(
