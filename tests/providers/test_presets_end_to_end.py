@@ -81,7 +81,7 @@ def runs(installation):
 
 def test_every_preset_has_a_stand_in_or_meets_its_real_server():
     with_a_server = {name for name, preset in all_presets().items() if preset.tried_with == "server"}
-    assert set(all_presets()) == {*VENDORS, *with_a_server, "hiapi"}
+    assert set(all_presets()) == {*VENDORS, *with_a_server}
 
 
 @pytest.mark.parametrize(("name", "story"), STORIES)

@@ -10,7 +10,7 @@ from pathlib import Path
 import httpx
 
 from tests.support.installation import Installation
-from tests.support.machine import free_port, is_listening, program, wait_for
+from tests.support.machine import free_port, is_listening, loopback_certificate, program, wait_for
 
 DEPLOY = Path(__file__).parents[2] / "deploy"
 _AROUND_THE_SITE = """
@@ -51,7 +51,7 @@ class Production:
     @contextmanager
     def running(self):
         nginx = program("nginx", f"{os.environ['PATH']}:/usr/sbin")
-        self._make_a_certificate()
+        loopback_certificate(self.folder)
         self._configure_nginx()
         command = [nginx, "-p", self.folder, "-c", "nginx.conf", "-e", "error.log"]
         with self.installation, subprocess.Popen(command) as proxy:
@@ -67,12 +67,6 @@ class Production:
         trust = ssl.create_default_context(cafile=self.folder / "fullchain.pem")
         transport = httpx.HTTPTransport(verify=trust, local_address=address)
         return httpx.Client(base_url=self.url, transport=transport, headers=headers, timeout=60, trust_env=False)
-
-    def _make_a_certificate(self):
-        request = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout privkey.pem -out fullchain.pem"
-        names = "-subj /CN=localhost -addext subjectAltName=DNS:localhost"
-        command = [program("openssl"), *request.split(), *names.split()]
-        subprocess.run(command, cwd=self.folder, check=True, capture_output=True)
 
     def _configure_nginx(self):
         ours = {

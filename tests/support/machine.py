@@ -3,6 +3,7 @@
 import os
 import shutil
 import socket
+import subprocess
 import sys
 import time
 
@@ -16,6 +17,14 @@ def program(name, path=None):
     if found := shutil.which(name, path=path):
         return found
     return (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(f"{name} is not installed")
+
+
+def loopback_certificate(folder):
+    """Makes a self-signed certificate there, and returns its path and its key's."""
+    request = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout privkey.pem -out fullchain.pem"
+    names = "-subj /CN=localhost -addext subjectAltName=DNS:localhost,IP:127.0.0.1"
+    subprocess.run([program("openssl"), *request.split(), *names.split()], cwd=folder, check=True, capture_output=True)
+    return folder / "fullchain.pem", folder / "privkey.pem"
 
 
 def free_port():

@@ -12,11 +12,12 @@ from tests.support.script import Script, Seen
 
 
 class ScriptedServer(Script):
-    def __init__(self):
+    def __init__(self, tls=None):
         super().__init__()
+        self._tls = tls  # an SSLContext
         self.most_at_once = self._at_once = 0
         listener = socket.create_server(("127.0.0.1", free_port()), backlog=1024)
-        self.url = f"http://127.0.0.1:{listener.getsockname()[1]}"
+        self.url = f"{'https' if tls else 'http'}://127.0.0.1:{listener.getsockname()[1]}"
         self._loop, self._closing = asyncio.new_event_loop(), asyncio.Event()
         self._thread = threading.Thread(target=self._loop.run_until_complete, args=[self._serve(listener)], daemon=True)
         self._thread.start()
@@ -29,7 +30,7 @@ class ScriptedServer(Script):
     async def _serve(self, listener):
         runner = web.ServerRunner(web.Server(self._handle, handler_cancellation=True), shutdown_timeout=0.01)
         await runner.setup()
-        await web.SockSite(runner, listener, backlog=1024).start()
+        await web.SockSite(runner, listener, backlog=1024, ssl_context=self._tls).start()
         await self._closing.wait()
         await runner.cleanup()
 

@@ -9,6 +9,7 @@ from tests.support.script import Answer, Script, Seen
 
 KEY = "sk-vendor-6f20c81d"
 FILE = "https://files.example.com/kite.mp4"
+CONTENT = b"a red kite"
 TROUBLES = ("no_credit", "bad_key", "throttled", "full")
 UUID = r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}"
 
@@ -59,6 +60,7 @@ class Vendor:
     submit_route = ""  # a pattern
     submit_headers = {}
     additions = {}  # to the input
+    story_under = None  # the part of the input that holds the story, if not the top
     keyed = False  # it honours an idempotency key
     watching_needs_workload = False
 
@@ -82,7 +84,7 @@ class Vendor:
         ways = getattr(cls, trouble)
         return list(ways) if isinstance(ways, list | tuple) else [ways]
 
-    def serve(self, path, content=b"a red kite", content_type="video/mp4", *, needs_key=False):
+    def serve(self, path, content=CONTENT, content_type="video/mp4", *, needs_key=False):
         """Serves a result's file, and returns its link."""
         answer = Answer(body=content, headers={"Content-Type": content_type})
         if needs_key:
@@ -93,13 +95,21 @@ class Vendor:
 
     def input(self, story):
         """A task's input, which tells the stand-in what is to become of the job."""
-        return json.loads(preset_named(self.preset).example_input) | {"story": story}
+        input = json.loads(preset_named(self.preset).example_input)
+        input.get(self.story_under, input)["story"] = story
+        return input
 
     def input_of(self, submit):
         return submit.json
 
     def story_of(self, submit):
-        return self.input_of(submit)["story"]
+        input = self.input_of(submit)
+        return input.get(self.story_under, input)["story"]
+
+    def take(self, submit):
+        self.submits.append(submit)
+        story = self.story_of(submit)
+        return Answer(hang_up=True) if story == "lost" else self.accepted(self.job_id(story))
 
     def job_id(self, name):
         return f"job-{name}"
@@ -119,6 +129,12 @@ class Vendor:
 
     def script(self, job, story):
         self.jobs.on(self.read(job), *map(as_answer, story.replies))
+
+    def tell(self, *names):
+        """Scripts these stories, each for the job of its name."""
+        for name in names:
+            job = self.job_id(name)
+            self.script(job, self.stories(job)[name])
 
     def allow_cancel(self, job):
         route, answer, before, after = self.cancel(job)
@@ -146,9 +162,7 @@ class Vendor:
         if re.fullmatch(self.submit_route, request.route):
             if self.refusal:
                 return self.refusal(request) if callable(self.refusal) else self.refusal
-            self.submits.append(request)
-            story = self.story_of(request)
-            return Answer(hang_up=True) if story == "lost" else self.accepted(self.job_id(story))
+            return self.take(request)
         if set(self.submit_headers) & set(request.headers):
             return self._stray(request)
         body = json.dumps(request.json) if request.content else ""

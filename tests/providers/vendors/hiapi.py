@@ -1,9 +1,8 @@
-"""HiAPI's task API, with its idempotency rules. The model's name chooses what becomes of a task."""
+"""HiAPI's task API, with its idempotency rules."""
 
-from tests.providers.vendors.base import FILE, KEY
+from tests.providers.vendors.base import Story, Vendor
 from tests.support.script import Answer
 
-OUTPUT = [{"url": FILE, "type": "video", "expireAt": 1893456000}]
 UNFINISHED = ["queued", "handling", "archiving"]
 
 
@@ -11,58 +10,86 @@ def _reply(data, **headers):
     return Answer(body={"code": 200, "message": "success", "data": data}, headers=headers)
 
 
-def _refusal(code, error_code, **headers):
-    return Answer(code, {"code": code, "message": "Refused.", "data": None, "error_code": error_code}, headers)
+def _refusal(code, error_code, message="Refused.", **headers):
+    return Answer(code, {"code": code, "message": message, "data": None, "error_code": error_code}, headers)
 
 
-class HiApi:
-    """Models: `good`; `fails/CODE`; `slow-to-answer`, which is accepted, hangs up, and is then briefly in flight."""
+def _gateway_refusal(status, code):
+    return Answer(status, {"error": {"type": "hiapi_error", "code": code}})
+
+
+class HiApi(Vendor):
+    """The story `lost` is accepted, hangs up, is then briefly in flight, and succeeds."""
+
+    preset, keyed = "hiapi", True
+    submit_route = "POST /v1/tasks"
+    story_under = "input"
+
+    no_credit = Answer(402, {"code": 402, "message": "Top up.", "data": None})
+    bad_key = _gateway_refusal(401, "invalid_api_key")
+    throttled = _gateway_refusal(429, "rate_limit_exceeded")
+    full = [Answer(429, {"code": 429, "message": "Too many tasks."}), Answer(503, {"code": 503, "message": "Busy."})]
+    bad_input = _refusal(400, "INVALID_REQUEST", "No model is named 'Top up.'")
 
     def __init__(self, server):
-        self.tasks, self._keys, self._reads, self._in_flight = {}, {}, {}, set()
-        self.refusals = []  # each answers one submit, before anything is accepted
-        server.otherwise = self._answer
+        super().__init__(server)
+        self.billed = []  # the story of each task that was made
+        self._keys, self._in_flight = {}, set()
 
-    def _answer(self, request):
-        if request.headers.get("authorization") != f"Bearer {KEY}":
-            return Answer(401, {"error": {"type": "hiapi_error", "code": "invalid_api_key"}})
-        if request.route == "POST /v1/tasks":
-            return self.refusals.pop(0) if self.refusals else self._create(request)
-        task_id = request.route.removeprefix("GET /v1/tasks/")
-        return self._read(task_id) if task_id in self.tasks else _refusal(404, "NOT_FOUND")
-
-    def _create(self, request):
-        if request.headers.get("content-type") != "application/json":
+    def take(self, submit):
+        if submit.headers.get("content-type") != "application/json":
             return _refusal(415, "INVALID_REQUEST")
-        body, key = request.json, request.headers.get("idempotency-key")
+        body, key = submit.json, submit.headers.get("idempotency-key")
         known_fields = set(body) <= {"model", "input", "callback", "route", "storage"}
         if not (known_fields and body.get("model") and "input" in body) or "callback" in body["input"]:
             return _refusal(400, "INVALID_REQUEST")
+        answer, story = super().take(submit), self.story_of(submit)
+        job = self.job_id(story)
         if key in self._keys:
-            return self._repeat(key, request.content)
-        task_id = f"tk-hiapi-{len(self.tasks) + 1:026}"
-        self.tasks[task_id], self._reads[task_id] = body, iter(UNFINISHED)
+            return self._repeat(key, submit.content, job)
+        self.billed.append(story)
         if key:
-            self._keys[key] = (request.content, task_id)
-        if body["model"] == "slow-to-answer":
+            self._keys[key] = submit.content
+        if answer.hang_up:
             self._in_flight.add(key)
-            return Answer(hang_up=True)
-        return _reply({"taskId": task_id})
+            self.script(job, self.stories(job)["succeeds"])
+        return answer
 
-    def _repeat(self, key, content):
-        first_content, task_id = self._keys[key]
-        if content != first_content:
+    def _repeat(self, key, content, job):
+        if content != self._keys[key]:
             return _refusal(422, "IDEMPOTENCY_KEY_MISMATCH")
         if key in self._in_flight:
             self._in_flight.remove(key)
             return _refusal(409, "IDEMPOTENCY_KEY_PROCESSING", **{"Retry-After": 1})
-        return _reply({"taskId": task_id}, **{"Idempotent-Replay": "true"})
+        return _reply({"taskId": job}, **{"Idempotent-Replay": "true"})
 
-    def _read(self, task_id):
-        model = self.tasks[task_id]["model"]
-        task = {"taskId": task_id, "model": model, "created": 1798000000, "completed": 1798000060}
-        if word := next(self._reads[task_id], None):
-            return _reply(task | {"status": word, "completed": 0})
-        if model.startswith("fails/"):
-            return _reply(task | {"status": "fail", "error": {"code": model.removeprefix("fails/"), "message": "No."}})
-        return _reply(task | {"status": "success", "output": OUTPUT})
+    def job_id(self, name):
+        return f"tk-hiapi-{name}"
+
+    def accepted(self, job):
+        return _reply({"taskId": job})
+
+    def read(self, job):
+        return f"GET /v1/tasks/{job}"
+
+    def stories(self, job):
+        def says(word, **more):
+            completed = 0 if word in UNFINISHED else 1798000060
+            task = {"taskId": job, "model": "MODEL_ID", "created": 1798000000, "completed": completed}
+            return _reply(task | {"status": word, **more})
+
+        def fails(code, kind):
+            error = {"code": code, "message": "No."}
+            return Story([says("fail", error=error)], "failed", kind=kind, detail=error)
+
+        output = [{"url": self.serve("/cdn/kite.mp4"), "type": "video", "expireAt": 1893456000}]
+        holed = [*output, {"url": "", "type": "last_frame"}]
+        return {
+            "succeeds": Story([*map(says, UNFINISHED), says("success", output=output)], "succeeded", result=output),
+            "empty": Story([says("success", output=[])], "succeeded", "result_missing"),
+            "partly": Story([says("success", output=holed)], "succeeded", "result_partial", holed),
+            "times-out": fails("TASK_TIMEOUT", "transient"),
+            "invalid": fails("INVALID_REQUEST", "permanent"),
+            "fails": fails("TASK_FAILED", "unclassified"),
+            "gone": Story([_refusal(404, "NOT_FOUND")], "queued", "not_found"),
+        }
