@@ -29,6 +29,8 @@ def check() -> None:
     set_up_django()
     with plain_errors():
         faults = dict.fromkeys(_faults())
+        for note in _notes():
+            click.echo(note)
     if faults:
         raise click.ClickException("\n- ".join(["This installation is not fit for production:", *faults]))
     click.echo(f"No faults found. Longwatch is at {settings.SITE_URL}, with its data in {settings.DATA_DIR}.")
@@ -46,6 +48,27 @@ def key_is_wrong() -> bool:
             decrypt(encrypted)
             return False
     return bool(stored)
+
+
+def _notes() -> Iterator[str]:
+    """What an admin should know of the providers. None of it makes the installation unfit."""
+    from tasks_app.common.encryption import CannotDecrypt, decrypt
+    from tasks_app.config.preset_updates import has_update
+    from tasks_app.models import Provider
+    from tasks_app.providers.tables import names_a_variable
+
+    migrations = schema.Migrations()
+    if migrations.applied != migrations.known:
+        if migrations.applied:
+            yield "The database is another version's, so its providers were not checked. Check again after a start."
+        return
+    for provider in Provider.objects.filter(managed_by="", archived_at=None).order_by("name"):
+        name = provider.name
+        if has_update(provider):
+            yield f"The preset of {name} has an update. See its page, or `longwatch provider update {name} --dry-run`."
+        with suppress(CannotDecrypt):
+            if names_a_variable(decrypt(provider.encrypted_secret)):
+                yield f"The key of {name} is only a variable's name. Run `longwatch provider set-secret {name}`."
 
 
 def _faults() -> Iterator[str]:

@@ -1,10 +1,11 @@
 """The `config`, `provider` and `preset` commands."""
 
+import shlex
 import sys
 import textwrap
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import BinaryIO
+from typing import TYPE_CHECKING, BinaryIO
 
 import click
 
@@ -12,6 +13,9 @@ from dashboard.commands.startup import open_installation
 from tasks_app.common.errors import Invalid
 from tasks_app.common.text import folded, storable
 from tasks_app.rules.roles import COMMAND_LINE
+
+if TYPE_CHECKING:
+    from tasks_app.config.preset_updates import Update
 
 
 @click.group()
@@ -96,7 +100,7 @@ def check(file: BinaryIO) -> None:
 
 @click.group()
 def provider() -> None:
-    """Set a provider's key."""
+    """Set a provider's key, or update it from its preset."""
 
 
 @provider.command()
@@ -106,12 +110,91 @@ def set_secret(name: str) -> None:
     open_installation()
     from tasks_app.config.saving import replace_secret
     from tasks_app.providers.names import provider_named
-    from tasks_app.providers.tomlfile import decode
 
     chosen = provider_named(name)
-    key = click.prompt("Key", hide_input=True) if sys.stdin.isatty() else decode(sys.stdin.buffer.read())
-    replaced = replace_secret(COMMAND_LINE, chosen, key)
+    replaced = replace_secret(COMMAND_LINE, chosen, _read_key())
     click.echo(f"Stored the key of {chosen.name}." if replaced else f"{chosen.name} already has this key.")
+
+
+def _read_key() -> str:
+    from tasks_app.providers.tomlfile import decode
+
+    return click.prompt("Key", hide_input=True) if sys.stdin.isatty() else decode(sys.stdin.buffer.read())
+
+
+def _blanks_in(settings: tuple[str, ...]) -> dict[str, str]:
+    return {folded(blank): value for blank, _, value in (setting.partition("=") for setting in settings)}
+
+
+@provider.command("update")
+@click.argument("name")
+@click.option("--dry-run", is_flag=True, help="Say what would change, and store nothing.")
+@click.option("--take", multiple=True, metavar="KEY", help="Use the preset's value in place of your own.")
+@click.option("--set", "settings", multiple=True, metavar="BLANK=VALUE", help="Fill a blank that is not known.")
+@click.option("--with-key", is_flag=True, help="Also ask for the key, or read it from standard input.")
+@click.option("--anyway", is_flag=True, help="Go ahead despite a warning about tasks in flight.")
+def update_provider(
+    name: str, dry_run: bool, take: tuple[str, ...], settings: tuple[str, ...], with_key: bool, anyway: bool
+) -> None:
+    """Bring the provider NAME up to date with its preset. Your own edits are kept."""
+    open_installation()
+    from tasks_app.config import preset_updates
+    from tasks_app.providers.names import provider_named
+
+    update = preset_updates.Update(provider_named(name), take, _blanks_in(settings))
+    name, edited = update.provider.name, [key.name for key in (*update.collisions, *update.own_edits)]
+    if unknown := [key for key in take if key not in edited]:
+        raise click.ClickException(f"{unknown[0]} is not among your edits, which are: {', '.join(edited) or 'none'}.")
+    if not update.does_anything:
+        click.echo(f"{name} is up to date with the preset {update.preset.name}.")
+        return
+    if update.missing_blanks:
+        examples = " ".join(f"--set {key}={update.preset.example_values[key]}" for key in update.missing_blanks)
+        raise click.ClickException(f"The preset needs more to be filled in. For example: {examples}")
+    click.echo(f"providers.{name}, from the preset {update.preset.name}:")
+    for line in _lines_about(update):
+        click.echo(f"  {line}")
+    if dry_run:
+        click.echo("This was a dry run: nothing was changed.")
+        return
+    if update.key_warning and not with_key:
+        raise click.ClickException("Nothing was changed. To give the key again, add --with-key.")
+    if update.risks and not anyway:
+        raise click.ClickException("Nothing was changed. Wait for those tasks, or add --anyway.")
+    stamp = update.stamp
+    saved = preset_updates.apply(COMMAND_LINE, update, stamp, _read_key() if with_key else "")
+    click.echo(f"{name} is now version {saved.version}. {saved.recovery.summary}".strip())
+
+
+def _lines_about(update: "Update") -> Iterator[str]:
+    from tasks_app.common.changes import spelled
+
+    for key in (*update.fixes, *update.taken):
+        yield f"{key.name}: {spelled(key.own)} -> {spelled(key.wanted)}"
+    for name, fate in update.samples.fates.items():
+        if fate == "overruled":
+            yield f"warning: your sample {name} is overruled, and will expect {update.samples.samples[name].expect}"
+        else:
+            yield f"samples.{name}: {fate}"
+    for profile in update.profiles:
+        for change in profile.changes if profile.based_on else ["added"]:
+            yield f"profiles.{profile.name}: {change}"
+        for kept in profile.kept:
+            yield f"warning: profiles.{profile.name} keeps your {kept}"
+    for key in update.collisions:
+        if not key.taken:
+            yield (
+                f"warning: {key.name} keeps your {spelled(key.own)}. The preset now has {spelled(key.latest)}:"
+                f" to use that, add --take {shlex.quote(key.name)}"
+            )
+    for key in update.held_back:
+        yield f"warning: {key.name} cannot become {spelled(key.wanted)} beside your edits ({key.held_back})"
+    for trial in update.samples.left_out:
+        yield f"warning: the preset's sample {trial.name} is left out. With your edits it {trial.fault}"
+    if update.key_warning:
+        yield f"warning: The key would be {update.key_warning}, so it must be given again."
+    for risk in update.risks:
+        yield f"warning: {risk}"
 
 
 @click.group()
@@ -138,20 +221,22 @@ def show(preset_name: str, name: str, settings: tuple[str, ...]) -> None:
     """Print PRESET as a file for `config import`."""
     from tasks_app.providers import tomlfile
     from tasks_app.providers.presets import preset_named
+    from tasks_app.providers.presets.origins import tables_with_origin
 
     chosen = preset_named(preset_name)
-    values = {folded(blank): value for blank, _, value in (setting.partition("=") for setting in settings)}
+    values = _blanks_in(settings)
     blanks = "".join(f"\n  --set {key}={blank.default or blank.example}" for key, blank in chosen.fill.items())
     if unknown := sorted(values.keys() - chosen.fill.keys()):
         raise click.ClickException(f"{chosen.name} has no blank named {unknown[0]!r}. For example, it takes:{blanks}")
     try:
-        tables = chosen.tables(values, name)
+        tables = tables_with_origin(chosen, values, name)
     except Invalid as error:
         raise click.ClickException(f"{error.message}. For example, {chosen.name} takes:{blanks}") from None
     remarks = [f"{chosen.title}. {chosen.description}"]
     if chosen.key:
         remarks.append(f"Key: {chosen.key}")
     remarks += [chosen.how_far_tested, *chosen.limits]
+    remarks.append("Edit what you like, but leave the `preset` table as it is: through it, later fixes reach you.")
     comment = "".join(
         f"# {line}\n" for remark in remarks for line in textwrap.wrap(remark, 110, subsequent_indent="  ")
     )

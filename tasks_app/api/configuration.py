@@ -13,6 +13,7 @@ from tasks_app.config.samples import samples_of
 from tasks_app.providers import names
 from tasks_app.providers.account import definition_of, hook_url
 from tasks_app.providers.definition import Definition
+from tasks_app.providers.presets.origins import WrittenOrigin, written_form
 from tasks_app.providers.samples import Sample
 from tasks_app.rules.profile import Profile
 from tasks_app.rules.roles import Role
@@ -28,6 +29,9 @@ class ProviderBody(Definition):
     secret: str | None = Field(None, description="Write-only. Left out, the stored one stays.")
     samples: dict[str, Sample | Literal[False]] = Field(
         {}, description="Replies that every later definition must pass. Stored ones stay; false removes one."
+    )
+    preset: WrittenOrigin | Literal[False] | None = Field(
+        None, description="The preset that it follows, as a GET gives it. False stops following one."
     )
 
 
@@ -64,6 +68,7 @@ def get_provider(request: ApiRequest, name: str) -> dict[str, Any]:
         "has_secret": bool(provider.encrypted_secret),
         **definition_of(provider).model_dump(mode="json", exclude_none=True),
         "samples": {name: sample.as_written() for name, sample in samples_of(provider).items()},
+        **written_form(saving.origin_of(provider)),
     }
 
 

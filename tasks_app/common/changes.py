@@ -15,11 +15,11 @@ def changes(before: Mapping[str, Any], after: Mapping[str, Any], prefix: str = "
                 lines.append(f"{prefix}{key}: reordered")
             lines += changes(old, new, f"{prefix}{key}.")
         elif old != new:
-            lines.append(f"{prefix}{key}: {_spelled(old)} -> {_spelled(new)}")
+            lines.append(f"{prefix}{key}: {spelled(old)} -> {spelled(new)}")
     return lines
 
 
-def _spelled(value: Any) -> str:
+def spelled(value: Any) -> str:
     if isinstance(value, float):
         return f"{value:.15g}"
     return "not set" if value is None else json.dumps(value, ensure_ascii=False)

@@ -9,11 +9,12 @@ from tasks_app.common.errors import Faults
 from tasks_app.common.stamps import require_unchanged, stamp_of
 from tasks_app.common.text import plain_name
 from tasks_app.config.samples import samples_of
-from tasks_app.config.saving import Saved, save_profile, save_provider, save_table
+from tasks_app.config.saving import Saved, origin_of, save_profile, save_provider, save_table
 from tasks_app.models import PollingProfile, Provider, ProviderState
 from tasks_app.providers import tomlfile
 from tasks_app.providers.account import definition_of
-from tasks_app.providers.presets import Preset, all_presets
+from tasks_app.providers.presets import Preset
+from tasks_app.providers.presets.origins import tables_with_origin, written_form
 from tasks_app.providers.tables import profiles_named
 from tasks_app.rules.roles import Actor, Role
 
@@ -55,19 +56,12 @@ def add_from_preset(actor: Actor, preset: Preset, name: str, values: Mapping[str
     may have tuned it.
     """
     name = plain_name(name)
-    tables = preset.tables(values, name)
+    tables = tables_with_origin(preset, values, name)
     note = f"From the preset {preset.name}."
     for profile, table in tables["profiles"].items():
         if not PollingProfile.objects.filter(name=profile).exists():
             save_profile(actor, profile, table, note=note)
-    saved = save_provider(actor, name, tables["providers"][name] | keys, note=note, based_on=0)
-    Provider.objects.filter(name=name).update(preset=preset.name)
-    return saved
-
-
-def preset_of(provider: Provider) -> Preset | None:
-    """Returns the preset that the provider was made from, if there was one and Longwatch still has it."""
-    return all_presets().get(provider.preset)
+    return save_provider(actor, name, tables["providers"][name] | keys, note=note, based_on=0)
 
 
 def export_config(only: Provider | None = None) -> str:
@@ -90,4 +84,5 @@ def export_config(only: Provider | None = None) -> str:
 
 def _table_of(provider: Provider) -> dict[str, Any]:
     samples = {name: sample.as_written() for name, sample in samples_of(provider).items()}
-    return definition_of(provider).as_written() | ({"samples": samples} if samples else {})
+    table = definition_of(provider).as_written() | ({"samples": samples} if samples else {})
+    return table | written_form(origin_of(provider))

@@ -15,7 +15,7 @@ class Merged:
 def merge(opened: Table, mine: Table, theirs: Table) -> Merged:
     """Returns `opened` with both people's changes. Tables are merged key by key, and lists item by item."""
     merged = Merged()
-    for key in _in_order(list(opened), list(mine), list(theirs)):
+    for key in in_order(list(opened), list(mine), list(theirs)):
         before, my_value, their_value = opened.get(key), mine.get(key), theirs.get(key)
         value: Any
         if isinstance(my_value or their_value, dict):
@@ -28,7 +28,7 @@ def merge(opened: Table, mine: Table, theirs: Table) -> Merged:
         elif their_value in (before, my_value):
             value = my_value
         elif isinstance(my_value or their_value, list):
-            value = _merged_list(before or [], my_value or [], their_value or [])
+            value = merged_list(before or [], my_value or [], their_value or [])
         else:
             value = my_value
             merged.contested.append(key)
@@ -37,12 +37,12 @@ def merge(opened: Table, mine: Table, theirs: Table) -> Merged:
     return merged
 
 
-def _merged_list(opened: list[Any], mine: list[Any], theirs: list[Any]) -> list[Any]:
+def merged_list(opened: list[Any], mine: list[Any], theirs: list[Any]) -> list[Any]:
     removed = [item for item in opened if item not in mine or item not in theirs]
-    return [item for item in _in_order(opened, mine, theirs) if item not in removed]
+    return [item for item in in_order(opened, mine, theirs) if item not in removed]
 
 
-def _in_order(opened: list[Any], mine: list[Any], theirs: list[Any]) -> list[Any]:
+def in_order(opened: list[Any], mine: list[Any], theirs: list[Any]) -> list[Any]:
     """Returns the items of both, in the order of whoever rearranged them.
 
     What the other added stays ahead of whatever it was put before, since the first workload pattern that fits wins.

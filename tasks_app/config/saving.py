@@ -1,6 +1,5 @@
 """Saving profiles and providers. Each change is a new version, with its author."""
 
-import json
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -15,11 +14,15 @@ from tasks_app.common.stamps import ChangedMeanwhile, require_unchanged, stamp_o
 from tasks_app.common.text import plain_name, typed
 from tasks_app.config import samples
 from tasks_app.config.locking import lock_provider
+from tasks_app.config.preset_merging import MergedSamples, merge_samples
 from tasks_app.models import AuditEntry, PollingProfile, ProfileVersion, Provider, ProviderState, ProviderVersion, clock
-from tasks_app.providers.account import definition_of
+from tasks_app.providers.account import definition_of, parsed_definition
 from tasks_app.providers.cautions import cautions
 from tasks_app.providers.definition import Definition
 from tasks_app.providers.names import profile_named
+from tasks_app.providers.presets import all_presets
+from tasks_app.providers.presets.origins import MaybeOrigin, stored_form, stored_origin
+from tasks_app.providers.presets.recognising import origin_after, released_presets
 from tasks_app.providers.tables import ProviderTable, profiles_named, tidy_secret
 from tasks_app.rules.profile import BUILT_IN_PROFILES, Profile
 from tasks_app.rules.roles import Actor, Role
@@ -118,12 +121,14 @@ def save_table(actor: Actor, name: str, table: ProviderTable, *, note: str = "",
     warnings += [caution for key, caution in cautions(definition).items() if created or key not in cautions(before)]
     dropped = table.secret is None and would_drop_secret(provider, definition)
     secret_changed = _set_secret(actor, provider, "" if dropped else table.secret)
-    new_version = created or bool(definition_changes)
+    origin_before = origin_of(provider)
+    origin = _origin_to_save(provider, table, is_edit=bool(based_on))
+    new_version = created or bool(definition_changes) or origin != origin_before
     if new_version:
         provider.version += 1
         provider.document = document
-        ProviderVersion.objects.create(
-            provider=provider, number=provider.version, document=document, author=actor.name, note=note
+        provider.versions.create(
+            number=provider.version, document=document, origin=stored_form(origin), author=actor.name, note=note
         )
         AuditEntry.record(actor, "provider.saved", name, f"Version {provider.version}. {note}".strip())
     provider.save()
@@ -138,6 +143,8 @@ def save_table(actor: Actor, name: str, table: ProviderTable, *, note: str = "",
     if provider.archived_at:
         warnings.append("It is archived, and takes no new tasks until it is restored on its page.")
     all_changes = list(definition_changes)
+    if origin != origin_before:
+        all_changes.append(f"preset: follows {origin.name if origin else 'none'}")
     if secret_changed:
         all_changes.append("secret: stored" if provider.encrypted_secret else "secret: removed")
     all_changes += sample_changes
@@ -151,6 +158,23 @@ def save_table(actor: Actor, name: str, table: ProviderTable, *, note: str = "",
         warnings=tuple(warnings),
         recovery=recover_batch(provider.pk) if moves_result(before, definition) else Recovery(),
     )
+
+
+def origin_of(provider: Provider) -> MaybeOrigin:
+    current = provider.versions.filter(number=provider.version)
+    return stored_origin(current.values_list("origin", flat=True).first() or "")
+
+
+def _origin_to_save(provider: Provider, table: ProviderTable, *, is_edit: bool) -> MaybeOrigin:
+    """The origin that the table names. Without one, an edit keeps the stored one, and the rest go by content."""
+    if table.origin is not None:
+        return table.origin
+    known = origin_of(provider)
+    is_the_same = provider.version > 0 and table.definition == definition_of(provider)
+    if is_edit or is_the_same:
+        return known
+    bodies = {sample.body for sample in table.samples_with(samples.samples_of(provider)).values()}
+    return origin_after(known, table.definition, bodies, [*all_presets().values(), *released_presets().values()])
 
 
 def moves_result(before: Definition, after: Definition) -> bool:
@@ -174,13 +198,21 @@ def risks(provider: Provider, definition: Definition, *, with_secret: bool = Fal
             f"{count:,} {'task is' if count == 1 else 'tasks are'} in flight, and will be read at the new address."
             " If it does not know an id, that task is flagged as not found. For another server, add another provider."
         )
-    if not with_secret and would_drop_secret(provider, definition):
-        new_origins = ", ".join(sorted(definition.origins_of_secret - before.origins_of_secret))
-        new_uses = ", ".join(definition.new_uses_of_secret(before))
-        use = f"sent to {new_origins}" if new_origins else "used for another kind of auth"
-        use = f"sent in {new_uses}" if new_uses and not new_origins else use
-        found.append(f"The stored key is dropped, so that it is not {use} unasked. Enter it again.")
+    if not with_secret and (why := why_secret_is_dropped(provider, definition)):
+        found.append(f"The stored key is dropped, so that it is not {why} unasked. Enter it again.")
     return found
+
+
+def why_secret_is_dropped(provider: Provider, definition: Definition) -> str:
+    """What this definition would newly do with the stored key, such as "sent to ...". Empty if the key may stay."""
+    if not would_drop_secret(provider, definition):
+        return ""
+    before = definition_of(provider)
+    if new_origins := sorted(definition.origins_of_secret - before.origins_of_secret):
+        return f"sent to {', '.join(new_origins)}"
+    if new_uses := definition.new_uses_of_secret(before):
+        return f"sent in {', '.join(new_uses)}"
+    return "used for another kind of auth"
 
 
 def _read_address(definition: Definition) -> str | None:
@@ -193,12 +225,43 @@ def version_of(provider: Provider, number: int) -> ProviderVersion:
     raise NotFound(f"{provider.name} has no version {number}.")
 
 
+def samples_going_back(provider: Provider, version: ProviderVersion) -> MergedSamples | None:
+    """The samples after a rollback that undoes an update from a preset, which they followed. None for any other."""
+    current, earlier = origin_of(provider), stored_origin(version.origin)
+    if not (current and earlier) or current.name != earlier.name:
+        return None
+    if (current.definition, current.samples) == (earlier.definition, earlier.samples):
+        return None
+    definition = parsed_definition(version.document)
+    return merge_samples(current.samples, samples.samples_of(provider), earlier.samples, definition)
+
+
+def roll_back_stamp(going_back: MergedSamples | None) -> str:
+    return stamp_of(going_back.to_save) if going_back else ""
+
+
+@transaction.atomic
 def roll_back(
-    actor: Actor, provider: Provider, number: int, *, secret: str | None = None, based_on: int | None = None
+    actor: Actor,
+    provider: Provider,
+    number: int,
+    *,
+    secret: str | None = None,
+    based_on: int | None = None,
+    shown: str | None = None,
 ) -> Saved:
     """Saves an old version's definition as the newest, so that history is only ever added to."""
-    data = json.loads(version_of(provider, number).document) | {"secret": secret}
-    return save_provider(actor, provider.name, data, note=f"Rolled back to version {number}.", based_on=based_on)
+    actor.require(Role.ADMIN)
+    lock_provider(provider)
+    _check_no_conflict(based_on, provider.version)
+    version = version_of(provider, number)
+    definition, origin = parsed_definition(version.document), stored_origin(version.origin)
+    going_back = samples_going_back(provider, version)
+    require_unchanged(shown, roll_back_stamp(going_back), "What becomes of the samples")
+    if origin is None and origin_of(provider):
+        origin = False
+    table = ProviderTable(definition, tidy_secret(secret, definition), going_back.to_save if going_back else {}, origin)
+    return save_table(actor, provider.name, table, note=f"Rolled back to version {number}.", based_on=provider.version)
 
 
 def key_stamp(provider: Provider) -> str:

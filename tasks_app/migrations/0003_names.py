@@ -5,7 +5,6 @@ A provider also gets a column for its preset, and one for each way in which the 
 
 import hashlib
 import json
-import re
 
 from django.conf import settings
 from django.db import migrations, models
@@ -53,13 +52,6 @@ def mark_the_demo(apps, schema_editor):
     apps.get_model("tasks_app", "PollingProfile").objects.filter(is_demo=True).update(managed_by="demo")
 
 
-def name_the_presets(apps, schema_editor):
-    """Fills in each provider's preset, which 0.1.0 recorded only in the note of the first version."""
-    for version in apps.get_model("tasks_app", "ProviderVersion").objects.filter(number=1):
-        if found := re.fullmatch(r"From the preset ([a-z0-9-]{1,64})\.", version.note):
-            apps.get_model("tasks_app", "Provider").objects.filter(pk=version.provider_id).update(preset=found[1])
-
-
 class Migration(migrations.Migration):
     dependencies = [("tasks_app", "0002_queue")]
 
@@ -92,7 +84,6 @@ class Migration(migrations.Migration):
         migrations.AddField("pollingprofile", "managed_by", models.CharField(blank=True, max_length=32)),
         migrations.RunPython(mark_the_demo),
         migrations.RemoveField("pollingprofile", "is_demo"),
-        migrations.RunPython(name_the_presets),
         migrations.RunPython(move_jobs),
         migrations.RunPython(digest_the_accounts),
     ]

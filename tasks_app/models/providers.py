@@ -25,7 +25,6 @@ class Provider(models.Model):
     document = models.TextField()
     encrypted_secret = models.TextField(blank=True)
     hook_token = models.CharField(max_length=64, unique=True, default=new_hook_token)
-    preset = models.CharField(max_length=64, blank=True)  # the name of the preset that version 1 was made from
     # The part of Longwatch that added it, supplies its key and removes it again. Blank for an admin's own.
     managed_by = models.CharField(max_length=32, blank=True)
     muted = models.BooleanField(default=False)  # it causes no alert message, no webhook and no log line for each call
@@ -42,6 +41,7 @@ class ProviderVersion(models.Model):
     provider = models.ForeignKey(Provider, models.CASCADE, related_name="versions")
     number = models.PositiveIntegerField()
     document = models.TextField()  # JSON
+    origin = models.TextField(blank=True)  # the preset that it is from: see `providers.presets.origins`
     author = models.CharField(max_length=200)
     note = models.TextField(blank=True)
     created_at = models.DateTimeField(default=clock.now)

@@ -1,4 +1,4 @@
-"""A provider's table as someone gives it: the definition, and beside it a secret and samples."""
+"""A provider's table as someone gives it: the definition, and beside it a secret, samples and its origin."""
 
 import difflib
 import re
@@ -14,9 +14,11 @@ from tasks_app.common.lookalikes import lookalike_in
 from tasks_app.common.text import plain_name, trimmed, typed
 from tasks_app.providers.auth import stored_form
 from tasks_app.providers.definition import Definition
+from tasks_app.providers.presets.origins import MaybeOrigin, Origin
 from tasks_app.providers.samples import Sample, following_new_words
 
 _LONGEST_SECRET = 16 * 1024
+_BESIDE_THE_DEFINITION = ("secret", "samples", "preset")
 # How shells, Compose, CI systems and template languages name a variable. The forms that a real key or password could
 # hold count only where they are all of it.
 _VARIABLE = re.compile(
@@ -30,6 +32,7 @@ class ProviderTable:
     definition: Definition
     secret: str | None = field(repr=False)  # None keeps the stored one
     samples: dict[str, Sample | None]  # None removes the stored one
+    origin: MaybeOrigin = None
 
     @classmethod
     def parse(cls, data: Any) -> Self:
@@ -37,11 +40,14 @@ class ProviderTable:
             raise Invalid({"": "a provider must be a table of keys"})
         with Faults() as faults:
             with faults.under(""):
-                definition = parse_definition({key: data[key] for key in data if key not in ("secret", "samples")})
+                definition = parse_definition({key: data[key] for key in data if key not in _BESIDE_THE_DEFINITION})
                 secret = tidy_secret(data.get("secret"), definition)
             with faults.under("samples"):
                 samples = _parse_samples(data.get("samples", {}))
-        return cls(definition, secret, samples)
+            with faults.under("preset"):
+                written = data.get("preset")
+                origin = written if written is None or written is False else Origin.parse(written)
+        return cls(definition, secret, samples, origin)
 
     def samples_with(self, stored: Mapping[str, Sample]) -> dict[str, Sample]:
         """Merges this table's samples into the stored ones.
@@ -56,7 +62,7 @@ def parse_definition(data: Any) -> Definition:
     try:
         return Definition.parse(data)
     except Invalid as error:
-        raise _with_lookalikes(with_spelling_hints(error, Definition, "secret", "samples"), data) from None
+        raise _with_lookalikes(with_spelling_hints(error, Definition, *_BESIDE_THE_DEFINITION), data) from None
 
 
 def _with_lookalikes(error: Invalid, data: Any) -> Invalid:

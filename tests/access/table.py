@@ -128,6 +128,7 @@ TABLE = {
     "POST /providers/acme/samples/": ADMIN,
     "POST /providers/acme/probe/": ADMIN,
     "POST /providers/acme/test/": ADMIN,
+    "GET POST /providers/acme/preset/": ADMIN,
     "GET /providers/acme/versions/": ADMIN,
     "GET POST /providers/acme/versions/1/": ADMIN,
     # Alerts, webhooks and metrics

@@ -21,7 +21,6 @@ from tasks_app import models
 from tasks_app.accounts.tokens import replace_secret
 from tasks_app.background import runner
 from tasks_app.common.encryption import decrypt
-from tasks_app.config.configfile import preset_of
 from tasks_app.config.samples import samples_of
 from tasks_app.db.schema import Migrations, apply_only, use_database
 from tasks_app.providers.definition import Definition
@@ -80,15 +79,14 @@ def test_the_database_opens_whole(release, facts, world, empty_database, caplog)
 
 @pytest.mark.skipif(connection.vendor != "sqlite", reason="the file is SQLite's")
 @pytest.mark.parametrize("release", [STORED / "0.1.0"], ids=["0.1.0"])
-def test_the_demo_and_a_providers_preset_are_still_known(release, facts, world, empty_database):
+def test_the_demo_is_still_known(release, facts, world, empty_database):
     file = connection.settings_dict["NAME"]
     file.write_bytes(gzip.decompress((release / "longwatch.sqlite3.gz").read_bytes()))
     with closing(sqlite3.connect(file)) as old, old:
         old.execute("UPDATE tasks_app_provider SET is_demo = (name = 'acme')")
         old.execute("UPDATE tasks_app_pollingprofile SET is_demo = (name = 'acme')")
-        old.execute("UPDATE tasks_app_providerversion SET note = 'From the preset veo-vertex.' WHERE number = 1")
     migrate()
-    assert preset_of(models.Provider.objects.get(name="acme", **setup.PROVIDER_COLUMNS)).name == "veo-vertex"
+    assert models.Provider.objects.filter(name="acme", **setup.PROVIDER_COLUMNS).exists()
     assert models.PollingProfile.objects.get(managed_by=setup.MANAGER).name == "acme"
 
     world.client.cookies["longwatch_session"] = facts["session"]

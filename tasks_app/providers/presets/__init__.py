@@ -26,7 +26,7 @@ TRIED_WITH = {
     ),
     "documents": "This preset has been run only against replies that its vendor documents, so probe a real id first.",
 }
-_BLANK = re.compile(r"<<(\w+)>>")
+BLANK = re.compile(r"<<(\w+)>>")
 # Safe in a host name, a path, a query and a JMESPath string alike.
 _PLAIN = re.compile(r"[A-Za-z0-9][\w-]*(?:[.:][\w-]+)*", re.ASCII)
 
@@ -44,22 +44,15 @@ class Blank(BaseModel):
 
 
 @dataclass(frozen=True)
-class Preset:
+class Template:
+    """A provider and its profiles, with blanks."""
+
     name: str
-    title: str
-    description: str
-    key: str  # what the secret looks like; empty where there is none
-    example_input: str  # JSON
-    example_id: str
-    limits: list[str]
     fill: dict[str, Blank]
     document: dict[str, Any] = field(repr=False)
-    example_workload: str = ""
-    tried_with: str = "documents"  # a key of TRIED_WITH
 
-    def tables(self, values: Mapping[str, str] | None = None, name: str = "") -> dict[str, Any]:
-        """The `profiles` and `providers` tables to import, with the provider called `name`."""
-        values = values or {}
+    def filled(self, values: Mapping[str, str]) -> dict[str, str]:
+        """Each blank's value, tidied, or else its default."""
         faults = {key: "is not something that this preset asks for" for key in values if key not in self.fill}
         filled = {}
         for key, blank in self.fill.items():
@@ -69,18 +62,37 @@ class Preset:
                 faults[key] = str(error)
         if faults:
             raise Invalid(faults)
+        return filled
+
+    def tables(self, values: Mapping[str, str] | None = None, name: str = "") -> dict[str, Any]:
+        """The `profiles` and `providers` tables to import, with the provider called `name`."""
+        filled = self.filled(values or {})
         document = _with_values(self.document, filled)
         for key, blank in self.fill.items():
             document["provider"] |= blank.keys_for.get(filled[key], {})
         return {"profiles": document["profiles"], "providers": {name or self.name: document["provider"]}}
 
     @property
-    def how_far_tested(self) -> str:
-        return TRIED_WITH[self.tried_with]
-
-    @property
     def example_values(self) -> dict[str, str]:
         return {key: blank.default or blank.example for key, blank in self.fill.items()}
+
+
+@dataclass(frozen=True)
+class Preset(Template):
+    """A template, with what people are told of it."""
+
+    title: str
+    description: str
+    key: str  # what the secret looks like; empty where there is none
+    example_input: str  # JSON
+    example_id: str
+    limits: list[str]
+    example_workload: str = ""
+    tried_with: str = "documents"  # a key of TRIED_WITH
+
+    @property
+    def how_far_tested(self) -> str:
+        return TRIED_WITH[self.tried_with]
 
 
 @cache
@@ -130,4 +142,4 @@ def _with_values(node: Any, values: Mapping[str, str]) -> Any:
         return {key: _with_values(child, values) for key, child in node.items()}
     if isinstance(node, list):
         return [_with_values(child, values) for child in node]
-    return _BLANK.sub(lambda match: values[match[1]], node) if isinstance(node, str) else node
+    return BLANK.sub(lambda match: values[match[1]], node) if isinstance(node, str) else node

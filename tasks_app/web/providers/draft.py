@@ -152,6 +152,7 @@ class DraftForm(forms.Form):
         elsewhere = {
             "secret": "goes in the Key field",
             "samples": "are added with “Keep as a sample”, or by an import",
+            "preset": "is remembered by itself: leave it out here",
             "providers": "is the heading of a whole file: leave it out here, or import the file",
         }
         if faults := {key: fault for key, fault in elsewhere.items() if key in table}:

@@ -5,6 +5,7 @@ from django.shortcuts import render
 from django.utils.http import content_disposition_header
 
 from tasks_app.config.configfile import export_config
+from tasks_app.config.preset_updates import has_update
 from tasks_app.config.samples import samples_of
 from tasks_app.models import Provider, clock
 from tasks_app.providers import matrix
@@ -30,6 +31,7 @@ def providers(request: HttpRequest, actor: Actor) -> HttpResponse:
                 "provider": provider,
                 "definition": definition,
                 "health": healths.get(provider.pk),
+                "has_update": has_update(provider),
                 "branches": len(branches),
                 "tried": sum(bool(branch.trials) for branch in branches),
             }

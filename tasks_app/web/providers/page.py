@@ -14,7 +14,7 @@ from django_htmx.http import HttpResponseClientRedirect
 from tasks_app.common.errors import Invalid, NotFound
 from tasks_app.common.jsontext import parse_reply
 from tasks_app.config import samples, saving
-from tasks_app.config.configfile import preset_of
+from tasks_app.config.preset_updates import has_update, preset_of
 from tasks_app.health.backlog import Backlog
 from tasks_app.models import AuditEntry, Call, Provider, clock
 from tasks_app.providers import matrix, names
@@ -41,7 +41,13 @@ class KeyForm(forms.Form):
 
 def frame(actor: Actor, provider: Provider) -> dict[str, Any]:
     """What the heading and the tabs of each of a provider's pages need."""
-    return {"provider": provider, "definition": definition_of(provider), "is_admin": actor.at_least(Role.ADMIN)}
+    return {
+        "provider": provider,
+        "definition": definition_of(provider),
+        "is_admin": actor.at_least(Role.ADMIN),
+        "preset": preset_of(provider),
+        "has_update": has_update(provider),
+    }
 
 
 @requires(Role.OPERATOR)
@@ -57,7 +63,6 @@ def overview(request: HttpRequest, actor: Actor, name: str) -> HttpResponse:
         "inbox": inbox(request.path, provider),
         "rows": matrix.rows(definition, samples.samples_of(provider)),
         "profile": definition.profile or DEFAULT_PROFILE,
-        "preset": preset,
         "has_tasks": provider.tasks.exists(),
     }
     if actor.at_least(Role.ADMIN) and "X-Live" not in request.headers:

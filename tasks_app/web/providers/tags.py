@@ -5,10 +5,12 @@ from typing import Any
 
 from django import template
 
+from tasks_app.common.changes import spelled
 from tasks_app.common.jsontext import as_text, parse_reply
 from tasks_app.common.text import storable
 from tasks_app.config.samples import can_keep, sample_stamp
 from tasks_app.models import Task, clock
+from tasks_app.providers import tomlfile
 from tasks_app.providers.account import definition_of
 from tasks_app.providers.branches import Branch
 from tasks_app.providers.links import Link, links_in
@@ -64,6 +66,16 @@ def glimpse(value: Any, length: int = _GLIMPSE) -> str:
     """The start of any value, on one line."""
     text = "null" if value is None else as_text(value) or '""'
     return storable(text if len(text) <= length else f"{text[:length]}…")
+
+
+@register.filter
+def as_value(value: Any) -> str:
+    """A key's value, to be compared line by line with another."""
+    if isinstance(value, dict):
+        return tomlfile.dumps(value)
+    if isinstance(value, list):
+        return "\n".join(map(as_value, value))
+    return "" if value is None else value if isinstance(value, str) else spelled(value)
 
 
 @register.simple_tag

@@ -14,7 +14,7 @@ from django_htmx.http import HttpResponseClientRedirect
 from tasks_app.common.errors import Problem
 from tasks_app.common.jsontext import parse_typed
 from tasks_app.config import probing, samples
-from tasks_app.config.configfile import preset_of
+from tasks_app.config.preset_updates import preset_of
 from tasks_app.models import Provider
 from tasks_app.providers import suggest
 from tasks_app.providers.account import account_of, definition_of

@@ -1,6 +1,6 @@
 from django.urls import path
 
-from tasks_app.web.providers import adding, editor, listing, page, results, trying, versions
+from tasks_app.web.providers import adding, editor, listing, page, results, trying, updating, versions
 
 # No provider's name starts with a dash, so these cannot hide one.
 urlpatterns = [
@@ -19,6 +19,7 @@ urlpatterns = [
     path("providers/<str:name>/samples/", page.change_samples, name="provider_samples"),
     path("providers/<str:name>/probe/", trying.probe, name="provider_probe"),
     path("providers/<str:name>/test/", trying.paid_test, name="provider_test"),
+    path("providers/<str:name>/preset/", updating.preset, name="provider_update"),
     path("providers/<str:name>/versions/", versions.history, name="provider_versions"),
     path("providers/<str:name>/versions/<int:number>/", versions.roll_back, name="provider_roll_back"),
     path("tasks/<str:uid>/media/<int:position>/", results.player, name="result_player"),

@@ -22,7 +22,7 @@ from tasks_app.web.guard import requires
 from tasks_app.web.problems import shown_on
 from tasks_app.web.providers.fields import about_key, key_field
 from tasks_app.web.providers.page import frame
-from tasks_app.web.stamps import StampInput
+from tasks_app.web.stamps import StampInput, stamp_in
 
 _A_PAGE = 20
 
@@ -63,12 +63,15 @@ def roll_back(request: HttpRequest, actor: Actor, name: str, number: int) -> Htt
     if form.is_valid():
         secret, based_on = form.cleaned_data.get("secret") or None, form.cleaned_data["based_on"]
         with shown_on(form):
-            saved = saving.roll_back(actor, provider, number, secret=secret, based_on=based_on)
+            saved = saving.roll_back(actor, provider, number, secret=secret, based_on=based_on, shown=stamp_in(request))
             messages.success(request, f"Version {saved.version} has the definition of version {number}.")
             if saved.recovery.summary:
                 messages.success(request, saved.recovery.summary)
             return HttpResponseClientRedirect(reverse("provider_versions", args=[provider.name]))
-    tried = trials(definition, following_new_words(definition, samples_of(provider)))
+    going_back = saving.samples_going_back(provider, version)
+    tried = trials(
+        definition, going_back.samples if going_back else following_new_words(definition, samples_of(provider))
+    )
     context: dict[str, Any] = frame(actor, provider) | {
         "tab": "versions",
         "form": form,
@@ -76,6 +79,9 @@ def roll_back(request: HttpRequest, actor: Actor, name: str, number: int) -> Htt
         "before": _toml(provider.document),
         "after": _toml(version.document),
         "broken": [trial for trial in tried if trial.fault],
+        "samples": going_back,
+        "shown": saving.roll_back_stamp(going_back),
+        "has_another_origin": version.origin != saving.version_of(provider, provider.version).origin,
         "risks": saving.risks(provider, definition),
     }
     return render(request, "providers/roll_back.html", context, status=422 if form.is_bound else 200)
