@@ -50,6 +50,11 @@ def key_is_wrong() -> bool:
     return bool(stored)
 
 
+def _database_is_current() -> bool:
+    migrations = schema.Migrations()
+    return migrations.applied == migrations.known
+
+
 def _notes() -> Iterator[str]:
     """What an admin should know of the providers. None of it makes the installation unfit."""
     from tasks_app.common.encryption import CannotDecrypt, decrypt
@@ -57,9 +62,8 @@ def _notes() -> Iterator[str]:
     from tasks_app.models import Provider
     from tasks_app.providers.tables import names_a_variable
 
-    migrations = schema.Migrations()
-    if migrations.applied != migrations.known:
-        if migrations.applied:
+    if not _database_is_current():
+        if Provider._meta.db_table in schema.table_names():
             yield "The database is another version's, so its providers were not checked. Check again after a start."
         return
     for provider in Provider.objects.filter(managed_by="", archived_at=None).order_by("name"):
@@ -74,8 +78,6 @@ def _notes() -> Iterator[str]:
 def _faults() -> Iterator[str]:
     from django.core.checks import run_checks
 
-    from tasks_app.models import Provider
-
     for message in run_checks(include_deployment_checks=True):
         if not message.is_silenced():
             yield _IN_OUR_TERMS.get(message.id or "", str(message))
@@ -83,5 +85,5 @@ def _faults() -> Iterator[str]:
         yield "LONGWATCH_PUBLIC_URL has a path, but the pages work only at the root of a host."
     if not settings.TRUSTED_PROXIES:
         yield "LONGWATCH_TRUSTED_PROXIES is not set, so the lock-out and the audit log take everyone for the proxy."
-    if Provider._meta.db_table in schema.table_names() and key_is_wrong():
+    if _database_is_current() and key_is_wrong():
         yield WRONG_KEY

@@ -33,6 +33,11 @@ class Key:
         return ".".join(filter(None, self.path))
 
     @property
+    def label(self) -> str:
+        """Its name for a heading, in which a status word or an error code stands apart from its table."""
+        return f"{self.path[0]}: “{self.path[2]}”" if self.path[1:2] == ("",) else self.name
+
+    @property
     def is_edited(self) -> bool:
         return self.own not in (self.original, self.latest)
 

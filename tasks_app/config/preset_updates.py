@@ -103,7 +103,10 @@ class Update:
 
     @property
     def missing_blanks(self) -> list[str]:
-        return [key for key, value in self.latest.blanks.items() if not value]
+        """Those that are not known, and whose example would stand in a key that the update brings."""
+        brought = str([key.latest for key in self._merged[1] if key.taken or key.latest != key.original])
+        examples = self.preset.example_values
+        return [key for key, value in self.latest.blanks.items() if not value and examples[key] in brought]
 
     @cached_property
     def _merged(self) -> tuple[Definition, list[Key]]:

@@ -115,6 +115,7 @@ def test_an_upgrade_goes_by_content_and_not_by_notes(world, empty_database):  # 
     assert list(check._notes()) == [
         "The database is another version's, so its providers were not checked. Check again after a start."
     ]
+    assert check.WRONG_KEY not in list(check._faults())
     migrate()
     origins = {provider.name: saving.origin_of(provider) for provider in Provider.objects.all()}
     assert origins.pop("videos") == Origin.of(old, blanks_for(old))
@@ -145,7 +146,10 @@ FIX = {"treat_as": "body.code == 'NO_CREDIT' && `402`"}
 @pytest.fixture
 def release(monkeypatch):
     """Ships the preset `kites`. `release(...)` ships it again with other keys, as a new version of Longwatch would."""
-    fill = {"address": Blank(label="Address", example=LOOPBACK), "project": Blank(label="Project", example="p")}
+    fill = {
+        "address": Blank(label="Address", example=LOOPBACK),
+        "project": Blank(label="Project", example="some-project"),
+    }
     first = replace(all_presets()["hiapi"], name="kites", title="Kites", fill=fill, document=DOCUMENT)
 
     def ship(profile=(), samples=(), blanks=(), **keys):
@@ -274,6 +278,14 @@ def test_a_new_blank_is_asked_for_and_an_edited_one_is_followed(admin, release, 
     assert "must be letters" in admin.get(f"{PAGE}?zone=a/b")
     apply(admin, "?zone=north")
     assert definition_of(acme()).retry.url == "/p2/north/{id}"
+
+
+def test_a_blank_that_is_not_known_is_asked_for_only_if_it_is_needed(world, release):
+    table = table_of(all_presets()["kites"]) | {"submit": {"url": "/elsewhere", "id": "body.id"}, "profile": "runbook"}
+    saving.save_provider(COMMAND_LINE, "acme", table)
+    release(**FIX)
+    assert Update(acme()).missing_blanks == []
+    assert Update(acme(), take=["submit.url"]).missing_blanks == ["project"]
 
 
 def test_the_origin_survives_a_file_an_export_and_the_api(world, release, cli):
