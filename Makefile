@@ -5,13 +5,21 @@ PYTEST := $(BIN)/pytest --numprocesses 4 --dist loadfile --no-loadscope-reorder
 # The tests start hundreds of processes, and each would compile the product again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: install run test test-postgres test-wheel lint
+.PHONY: install install-bentoml run test test-postgres test-wheel lint
 
 install: .venv/.installed
 
 .venv/.installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	touch $@
+
+# The tests run a real BentoML. It pins many libraries, so it has an environment of its own.
+install-bentoml: .venv/bentoml/.installed
+
+.venv/bentoml/.installed: tests/providers/servers/bentoml-requirements.txt
+	$(PYTHON) -m venv --clear $(@D)
+	$(@D)/bin/pip install --quiet --requirement $<
 	touch $@
 
 run: install

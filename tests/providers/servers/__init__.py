@@ -1,0 +1,1 @@
+"""Other people's real servers, which the tests start on loopback."""
