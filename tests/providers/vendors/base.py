@@ -174,4 +174,4 @@ class Vendor:
 
 
 def as_answer(reply):
-    return reply if isinstance(reply, Answer) else Answer(body=reply)
+    return reply if isinstance(reply, Answer) or callable(reply) else Answer(body=reply)
