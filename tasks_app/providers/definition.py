@@ -215,6 +215,10 @@ class Definition(Table):
         bodies = {f"{kind}.body": spec.body for kind, spec in self.calls.items() if spec.body and SECRET in spec.body}
         return self.headers_with_secret | bodies
 
+    @property
+    def takes_secret(self) -> bool:
+        return self.auth.kind != "none" or bool(self.uses_of_secret)
+
     def new_uses_of_secret(self, before: "Definition") -> list[str]:
         """The places where `{secret}` is new, or has other text around it, which could have the provider echo it."""
         if self.auth.uses_tokens:

@@ -338,6 +338,12 @@ def test_a_second_account_from_a_preset_replaces_nothing(world, admin):
     assert PollingProfile.objects.get(name="hiapi").current().values.deadline == 77
 
 
+@pytest.mark.parametrize(("name", "asks"), [("aria2", True), ("comfyui", False)])
+def test_a_key_is_asked_for_where_only_a_body_has_it(world, admin, name, asks):
+    admin.post(f"/providers/-/presets/{name}/", name=name, address=world.script.url)
+    assert ("Store the key" in admin.get(f"/providers/{name}/"), "No key" in admin.get("/providers/")) == (asks, asks)
+
+
 def test_every_preset_has_a_page(admin):
     for name, preset in all_presets().items():
         assert preset.title in admin.get(f"/providers/-/presets/{name}/")

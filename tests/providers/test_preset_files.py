@@ -26,7 +26,7 @@ def definition_of(preset):
 
 
 def watching(preset):
-    workload = preset.example_workload or None
+    workload = preset.example_workload or definition_of(preset).default_workload
     return {"key": None, "id": preset.example_id, "workload": workload, "kept": {}, "hook_url": None}
 
 

@@ -1,47 +1,10 @@
 """The rclone preset against a real `rclone rcd`."""
 
-import subprocess
-
-import httpx
 import pytest
 
-from tests.providers.vendors.base import install
-from tests.support.installation import Stage
-from tests.support.machine import free_port, is_listening, program, wait_for
-
-LOGIN = ("longwatch", "a-password-for-tests")
-MANY_READS = {"max_delay": 0.2}
-
-
-class Rclone:
-    def __init__(self, folder):
-        self.folder, self.port, self.program = folder, free_port(), program("rclone")
-        self.url = f"http://127.0.0.1:{self.port}"
-
-    def start(self):
-        options = {"--rc-addr": f"127.0.0.1:{self.port}", "--rc-user": LOGIN[0], "--rc-pass": LOGIN[1]}
-        options |= {"--bwlimit": "100k", "--config": self.folder / "rclone.conf", "--cache-dir": self.folder / "cache"}
-        arguments = [f"{name}={value}" for name, value in options.items()]
-        self.process = subprocess.Popen([self.program, "rcd", *arguments], stderr=subprocess.DEVNULL)
-        wait_for(lambda: is_listening(self.port), "rclone to listen")
-
-    def kill(self):
-        self.process.kill()
-        self.process.wait()
-
-    def call(self, path, **body):
-        return httpx.post(f"{self.url}/{path}", json=body, auth=LOGIN, trust_env=False).json()
-
-    def copy(self, name, size=None):
-        """The input for a copy. Without a size, its source does not exist."""
-        source = self.folder / name
-        if size is not None:
-            source.mkdir()
-            (source / "file.bin").write_bytes(b"x" * size)
-        return {"srcFs": str(source), "dstFs": str(self.folder / f"{name}-copy")}
-
-    def slow_copy(self, name):
-        return self.copy(name, 30_000_000)
+from tests.providers.servers.rclone import LOGIN, Rclone
+from tests.providers.servers.staging import check_backlog_waits, pause, replace_secret, staged
+from tests.support.machine import wait_for
 
 
 @pytest.fixture
@@ -54,14 +17,8 @@ def rclone(tmp_path):
 
 @pytest.fixture
 def stage(installation, rclone):
-    mine = Stage(installation, rclone)
-    install(mine, "rclone", ":".join(LOGIN), profile=MANY_READS)
-    yield mine
-    pause(mine, True)
-
-
-def pause(stage, paused):
-    stage.ok("POST", f"/providers/{stage.name}/pause", {"submits": paused, "reads": paused})
+    with staged(installation, rclone, "rclone", ":".join(LOGIN)) as mine:
+        yield mine
 
 
 def test_a_failed_copy_is_retried_and_the_file_arrives(stage, rclone):
@@ -111,3 +68,13 @@ def test_a_restarted_rclone_is_no_false_success(stage, rclone):
 def test_an_operation_that_deletes_needs_an_admin(stage, rclone):
     order = {"provider": stage.name, "input": rclone.copy("photos"), "workload": "sync/sync"}
     assert stage.api("POST", "/tasks", order, role="operator").json()["code"] == "workload_not_allowed"
+
+
+def test_a_backlog_waits_for_the_right_password(installation, rclone):
+    """rclone has no account to be empty or full, so this is the nearest thing."""
+    with staged(installation, rclone, "rclone", "longwatch:a-wrong-password") as stage:
+        tasks = [stage.submit(rclone.copy(name, 10)) for name in ("photos", "films")]
+        check_backlog_waits(stage, tasks, "key_rejected")
+        replace_secret(stage, ":".join(LOGIN))
+        for task in tasks:
+            stage.until(task, status="succeeded", attempt=1)
