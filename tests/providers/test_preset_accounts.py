@@ -5,11 +5,16 @@ from django.utils import timezone
 
 from tasks_app.models import Alert, ProviderState
 from tasks_app.notify.alerts.evaluator import Evaluator
+from tasks_app.providers.branches import verdict_of
 from tasks_app.providers.presets import preset_named
-from tasks_app.rules.admission import Blocker
+from tasks_app.providers.replies import Reply, judge
+from tasks_app.rules.admission import Blocker, blocker_of
+from tasks_app.rules.statuses import CallKind
 from tasks_app.web.overview.health import providers_health
+from tests.providers.test_preset_files import definition_of, watching
 from tests.providers.vendors.base import TROUBLES, Queues, Story
 from tests.providers.vendors.catalog import VENDORS
+from tests.support.script import Answer
 from tests.support.world import unreachable
 
 # What holds the queue, the provider's state on the overview, and the alert's title.
@@ -20,17 +25,25 @@ CAUSES = {
     "full": (Blocker.PROVIDER_BUSY, None, None),
 }
 BACKLOG = ["first", "second", "third"]
+WAYS = [
+    pytest.param(vendor, trouble, way, id=f"{name}-{trouble}-{number}")
+    for name, vendor in VENDORS.items()
+    for trouble in (*TROUBLES, "bad_input")
+    for number, way in enumerate(vendor.ways_to_say(trouble))
+]
 
 
-def each_way(*troubles, queues=False):
-    ways = [
-        pytest.param(vendor, trouble, way, id=f"{name}-{trouble}-{number}")
-        for name, vendor in VENDORS.items()
-        for trouble in troubles
-        for number, way in enumerate(vendor.ways_to_say(trouble))
-        if isinstance(way, Queues) == queues
-    ]
-    return pytest.mark.parametrize(("stand_in", "trouble", "way"), ways)
+def each_way(is_wanted):
+    return pytest.mark.parametrize(("stand_in", "trouble", "way"), [way for way in WAYS if is_wanted(*way.values)])
+
+
+def is_played(stand_in, trouble, way):
+    """The poller sees only what a reply counts as, so one empty account and one full one are enough for each vendor."""
+    if trouble == "bad_input" or isinstance(way, Queues):
+        return False
+    refusals = [each for each in stand_in.ways_to_say(trouble) if not isinstance(each, Queues)]
+    nearest_to_empty = "no_credit" if stand_in.no_credit else "bad_key"
+    return callable(way) or (trouble in (nearest_to_empty, "full") and way is refusals[0])
 
 
 class Backlog:
@@ -65,7 +78,24 @@ class Backlog:
         assert self.vendor.strays == []
 
 
-@each_way(*TROUBLES)
+@pytest.mark.parametrize("name", VENDORS)
+def test_a_stand_in_plays_each_trouble_or_says_why_its_vendor_has_none(name):
+    stand_in = VENDORS[name]
+    silent = {trouble for trouble in TROUBLES if not stand_in.ways_to_say(trouble)}
+    assert silent == {trouble for trouble, reason in stand_in.lacks.items() if reason}
+
+
+@each_way(lambda stand_in, trouble, way: isinstance(way, Answer) or trouble == "bad_input")
+def test_a_refusal_counts_as_its_cause(stand_in, trouble, way):
+    preset = preset_named(stand_in.preset)
+    definition, scope = definition_of(preset), watching(preset) | {"id": None, "key": "k"}
+    headers = {name.lower(): str(value) for name, value in way.headers.items()}
+    parsed = judge(definition, CallKind.SUBMIT, Reply(way.code, headers, way.content.decode()), scope)
+    assert verdict_of(definition, CallKind.SUBMIT, parsed).branch == ("refused" if trouble == "bad_input" else "resent")
+    assert trouble == "bad_input" or blocker_of(parsed.outcome, parsed.code) == CAUSES[trouble][0]
+
+
+@each_way(is_played)
 def test_a_backlog_waits_for_the_right_reason_and_then_gets_done(world, stand_in, trouble, way):
     blocker, verdict, alert = (Blocker.UNREACHABLE, None, None) if way is unreachable else CAUSES[trouble]
     backlog = Backlog(world, stand_in)
@@ -84,7 +114,7 @@ def test_a_backlog_waits_for_the_right_reason_and_then_gets_done(world, stand_in
     backlog.check_that_it_gets_done()
 
 
-@each_way("full", queues=True)
+@each_way(lambda stand_in, trouble, way: isinstance(way, Queues))
 def test_jobs_that_wait_at_a_full_vendor_raise_no_alarm(world, stand_in, trouble, way):
     backlog = Backlog(world, stand_in)
     for job in map(backlog.vendor.job_id, BACKLOG):
@@ -92,12 +122,3 @@ def test_jobs_that_wait_at_a_full_vendor_raise_no_alarm(world, stand_in, trouble
     world.run(80)
     assert (backlog.alerts(), backlog.states()) == ([], ["queued"] * 3)
     backlog.check_that_it_gets_done()
-
-
-@each_way("bad_input")
-def test_bad_input_fails_its_task_and_holds_up_nothing(world, stand_in, trouble, way):
-    backlog = Backlog(world, stand_in)
-    backlog.vendor.refusal = way
-    world.run(5)
-    assert backlog.states() == ["failed"] * 3
-    assert {world.get(task)["error"]["kind"] for task in backlog.tasks} == {"permanent"}

@@ -69,7 +69,7 @@ class Vendor:
     bad_key = ()
     throttled = ()
     full = ()  # too many jobs; may also be `Queues`
-    bad_input = ()  # above all, errors that quote a prompt which has the words of one of the four above
+    bad_input = ()  # Answers; above all, those that quote a prompt which has the words of one of the four above
     lacks = {}  # for each of the four that the vendor never says, why not
 
     def __init__(self, server):
