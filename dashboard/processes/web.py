@@ -15,6 +15,7 @@ from dashboard.processes import heap, lifeline
 def main(descriptor: int) -> None:
     lifeline.hold()
     _share_connections()
+    heap.return_large_blocks()
     with heap.importing():
         from dashboard.asgi import application
 

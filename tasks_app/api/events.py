@@ -18,6 +18,7 @@ class FeedQuery(Waiting, Paging):
         str, Field(pattern=r"^([0-9]{0,18}|now)$", description="The last `next`, or `now` to skip what has happened.")
     ] = ""
     type: str = Field("", description="Only these types, separated by commas.")
+    omit_large: bool = Field(False, description="Refer to an input, a result or an error over 64 KiB, in `omitted`.")
 
 
 class Feed(BaseModel):
@@ -33,7 +34,9 @@ def list_events(request: ApiRequest, query: Query[FeedQuery]) -> Feed:
         return Feed(items=[], next=str(newest))
     after = int(query.cursor or 0)
     found = list(events.between(after, newest, owner_id=owner_id, types=types)[: query.size + 1])
-    items = events.event_objects(found[: query.size], request.auth)
+    items = events.event_objects(
+        found[: query.size], request.auth, omit_large=events.VALUES if query.omit_large else ()
+    )
     if len(items) < len(found):
         return Feed(items=items, next=str(items[-1].id if items else after))
     if not items:

@@ -24,6 +24,7 @@ class WebhookSettings(BaseModel):
         None, description="The name of a client token: only its tasks. Null means everyone's. Left out, it stays."
     )
     paused: bool = Field(False, description="Events wait until it is resumed.")
+    omit_large: bool = Field(False, description="Always refer to a result or an error over 64 KiB, and never send it.")
 
 
 class WebhookObject(WebhookSettings):
@@ -79,7 +80,9 @@ def list_webhooks(request: ApiRequest, paging: Query[Paging]) -> Page[WebhookObj
 )
 def put_webhook(request: ApiRequest, name: str, body: WebhookBody) -> ninja.Status[WebhookWithSecret]:
     token = (body.token or "") if "token" in body.model_fields_set else None
-    webhook, created = manage.save(request.auth, name, body.url, body.types, token, paused=body.paused)
+    webhook, created = manage.save(
+        request.auth, name, body.url, body.types, token, paused=body.paused, omit_large=body.omit_large
+    )
     return ninja.Status(201 if created else 200, _with_secret(webhook))
 
 

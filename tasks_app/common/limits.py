@@ -10,9 +10,11 @@ SMALL_BYTES = MIB  # a request with no more than this never waits
 LARGE_BYTES_AT_ONCE = MAX_INPUT_BYTES  # while the others hold this much, a large request waits
 MOST_WAITING_FOR_ROOM = 64
 LONGEST_WAIT_FOR_ROOM = 20  # seconds
+LARGE_VALUE = 64 * 1024  # an event may refer to an input, a result or an error over this, and not carry it
 MAX_JSON_DEPTH = 100
 # What is stored of a reply that neither ends a task nor has a word that we do not know.
 ROUTINE_BODY_CHARACTERS = 16 * 1024
+READ_BODIES_CHARACTERS = MIB  # of one attempt; past this, only the latest reply of each sort is kept
 
 MAX_ID_LENGTH = 8 * 1024  # bytes; some providers' id is a signed URL
 MAX_ADDRESS_LENGTH = 2000  # of a webhook or a channel

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from tasks_app.common.encryption import encrypt
 from tasks_app.common.errors import Invalid
 from tasks_app.common.limits import MAX_LABEL_LENGTH
+from tasks_app.common.long_ids import without_signature
 from tasks_app.common.text import typed, typed_id
 from tasks_app.config.saving import would_drop_secret
 from tasks_app.models import AuditEntry, PollingProfile, Provider, Task
@@ -55,7 +56,7 @@ def probe(actor: Actor, name: str, account: Account, provider_task_id: str, work
     calls = [_call(call)]
     if fetch := calls[0].result.fetch:
         calls.append(_call(fetch))
-    detail = f"{provider_task_id} at {account.definition.base_url}: {calls[-1].verdict.branch}."
+    detail = f"{without_signature(provider_task_id)} at {account.definition.base_url}: {calls[-1].verdict.branch}."
     AuditEntry.record(actor, "provider.probed", name, detail)
     return calls
 

@@ -44,11 +44,6 @@ def set_related(row: models.Model, field: str, related: models.Model | None) -> 
     row._state.fields_cache[field] = related
 
 
-def has_related(row: models.Model, field: str) -> bool:
-    """Returns whether the row has its related object already, so that using it makes no query."""
-    return field in row._state.fields_cache
-
-
 class _NoneIfDeleted(ForwardManyToOneDescriptor):
     def get_object(self, instance: models.Model) -> Any:
         cast(WeakForeignKey, self.field).before_loading(getattr(instance, self.field.attname))

@@ -117,5 +117,4 @@ class Event(models.Model):
         task = copy.copy(self.task)
         for name in self.SNAPSHOT:
             setattr(task, name, getattr(self, name))
-        task.result, task.error = self.result, self.error
         return task

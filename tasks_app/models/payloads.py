@@ -22,7 +22,7 @@ class Payload(models.Model):
     class Form(models.TextChoices):
         JSON = "json"
         REPLY = "reply"  # verbatim, JSON or not
-        CUT = "cut"  # the start of a reply
+        CUT = "cut"  # the start and the end of a reply
         PART = "part"  # an expression over `source`, so that a large result is not stored beside its reply
 
     id = models.UUIDField(primary_key=True)
@@ -35,9 +35,18 @@ class Payload(models.Model):
 
     @classmethod
     def of(
-        cls, task_id: int, form: str, text: str, *, private: bool, size: int | None = None, source: Self | None = None
+        cls,
+        task_id: int,
+        form: str,
+        text: str,
+        *,
+        private: bool,
+        size: int | None = None,
+        source: Self | None = None,
+        apart: str = "",
     ) -> Self:
-        digest = hashlib.blake2b(f"{form} {private} {source and source.id} ".encode(), digest_size=8)
+        """Makes a payload. The same text gives the same id, unless it is set `apart` under another name."""
+        digest = hashlib.blake2b(f"{form} {private} {source and source.id} {apart}".encode(), digest_size=8)
         digest.update(text.encode())
         columns = {
             "id": uuid.UUID(bytes=task_id.to_bytes(8) + digest.digest()),

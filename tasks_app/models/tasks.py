@@ -91,6 +91,8 @@ class AttemptProgress(AttemptState):
     # What the reads so far add up to.
     last_read_at = models.DateTimeField(null=True)
     last_body = payload_field()
+    read_characters = models.PositiveIntegerField(null=True)  # with the next, see `tasks.changing_replies`
+    latest_bodies = models.JSONField(null=True)
     heard_at = models.DateTimeField(null=True)  # when the newest answered read left; an older one changes nothing
     judged_version = models.PositiveIntegerField(null=True)  # of the provider's definition
     failed_reads = models.PositiveIntegerField(default=0)  # in a row

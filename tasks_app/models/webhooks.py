@@ -16,6 +16,7 @@ class Webhook(models.Model):
     types = models.JSONField(default=list)  # empty for all
     token = models.ForeignKey("Token", models.CASCADE, null=True, related_name="webhooks")  # only this client's tasks
     paused = models.BooleanField(default=False)
+    omit_large = models.BooleanField(default=False)  # large results and errors too, as well as inputs
     encrypted_secret = models.TextField()
     encrypted_old_secret = models.TextField(blank=True)
     rotated_at = models.DateTimeField(null=True)

@@ -1,21 +1,28 @@
 """Events as programs see them, in the feed and in webhooks."""
 
-from collections.abc import Iterable, Sequence
+import uuid
+from collections.abc import Collection, Iterable, Sequence
 from datetime import datetime
 
 from django.db.models import F, QuerySet
 from pydantic import BaseModel, Field
 
 from tasks_app.common.errors import Invalid
+from tasks_app.common.limits import LARGE_VALUE
 from tasks_app.common.text import folded
-from tasks_app.db.instances import has_related, set_related
-from tasks_app.models import Event, Task
+from tasks_app.models import Event, Payload, Task
 from tasks_app.rules.roles import Actor
 from tasks_app.rules.statuses import Status
 from tasks_app.tasks.positions import Positions
 from tasks_app.tasks.taskobject import TaskObject, task_object, with_payloads
 
 TYPES = [f"task.{name}" for name in ("created", *Status, "flagged", "unflagged", "updated", "resubmitted", "detached")]
+VALUES = ("input", "result", "error")
+
+
+class Reference(BaseModel):
+    size: int = Field(description="Of the value as JSON, roughly in bytes.")
+    url: str = Field(description="The path at which to GET the task, with the value as it is now.")
 
 
 class EventObject(BaseModel):
@@ -24,6 +31,9 @@ class EventObject(BaseModel):
     at: datetime
     original_id: str = Field(description="The task's own id or, after resubmits, that of the first task.")
     task: TaskObject = Field(description="With the status, flags, attempt, result and error that it had then.")
+    omitted: dict[str, Reference] = Field(
+        description="Which of `input`, `result` and `error` (its `detail`) are null here because they are large."
+    )
 
 
 def newest_id() -> int:
@@ -45,33 +55,53 @@ def between(after: int, through: int, *, owner_id: int | None = None, types: Seq
     return events.filter(type__in=types) if types else events
 
 
-def event_objects(events: Sequence[Event], actor: Actor, *, largest_input: float = float("inf")) -> list[EventObject]:
-    """As many of the first events as fit on one page. An event whose task has just been deleted is left out."""
+def event_objects(events: Sequence[Event], actor: Actor, *, omit_large: Collection[str] = ()) -> list[EventObject]:
+    """As many of the first events as fit on one page. An event whose task has just been deleted is left out.
+
+    Of the `VALUES` that `omit_large` names, a large one is not loaded, and the event has a reference in its place.
+    """
     tasks = Task.objects.with_context().prefetch_related("tags").in_bulk({event.task_id for event in events})
-    events = with_payloads([event for event in events if event.task_id in tasks], ("result", "error"))
+    events = [event for event in events if event.task_id in tasks]
     for event in events:
         event.task = tasks[event.task_id]
     then = [event.task_then() for event in events]
-    with_input = [task for task in then if (task.input_size or 0) <= largest_input]
-    fitting = len(with_payloads(with_input, ["input"]))
-    if fitting < len(with_input):
-        # By identity, since two copies of one task are equal.
-        first_left_out = next(place for place, task in enumerate(then) if task is with_input[fitting])
-        del then[first_left_out:]
-    for task in then:
-        if not has_related(task, "input"):
-            set_related(task, "input", None)  # it is too large to send
+    # Whoever may not see an input never gets it, but it is needed to mask what an error quotes.
+    large = _large_payloads(then, [name for name in omit_large if name != "input" or actor.sees_bodies])
     positions = Positions()
-    return [
-        EventObject(
-            id=event.pk,
-            type=event.type,
-            at=event.at,
-            original_id=_original(task).uid,
-            task=task_object(task, actor, positions),
+    objects = []
+    for event, task in zip(events, with_payloads(then, except_for=large), strict=False):
+        shown = task_object(task, actor, positions)
+        objects.append(
+            EventObject(
+                id=event.pk,
+                type=event.type,
+                at=event.at,
+                original_id=_original(task).uid,
+                task=shown,
+                omitted=_references(task, shown, large, actor),
+            )
         )
-        for event, task in zip(events, then, strict=False)
-    ]
+    return objects
+
+
+def _large_payloads(tasks: Sequence[Task], fields: Collection[str]) -> dict[uuid.UUID, tuple[int, bool]]:
+    """Finds the payloads in these fields that are large, each with its size and whether it is private."""
+    sizes = {task.input_id: task.input_size or 0 for task in tasks if task.input_id}  # in bytes
+    keys = {getattr(task, f"{name}_id") for task in tasks for name in fields} - {None}
+    rows = Payload.objects.filter(pk__in=keys).values_list("pk", "size", "private")
+    return {pk: (sizes.get(pk, size), private) for pk, size, private in rows if sizes.get(pk, size) > LARGE_VALUE}
+
+
+def _references(
+    task: Task, shown: TaskObject, large: dict[uuid.UUID, tuple[int, bool]], actor: Actor
+) -> dict[str, Reference]:
+    """Refers to the large values that this actor would otherwise have got."""
+    found = {}
+    for name in VALUES:
+        size, private = large.get(getattr(task, f"{name}_id"), (0, False))
+        if size and (actor.sees_bodies or not private) and (name != "error" or shown.error):
+            found[name] = Reference(size=size, url=f"/api/v1/tasks/{task.uid}")
+    return found
 
 
 def _original(task: Task) -> Task:

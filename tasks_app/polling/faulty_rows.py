@@ -6,6 +6,7 @@ from datetime import timedelta
 
 from django.db import transaction
 
+from tasks_app.common.long_ids import without_signature
 from tasks_app.models import DATABASE_TROUBLE, Task, clock
 from tasks_app.polling.dispatch import Step
 from tasks_app.rules.phase import Phase
@@ -19,7 +20,9 @@ SET_ASIDE_FOR = timedelta(minutes=1)
 
 def log_unstored(result: CallResult) -> None:
     """Logs a result that could not be stored, while handling the fault. It may be a paid id's only record."""
-    provider_task_id = result.parsed.provider_task_id or result.call.subject.provider_task_id
+    # A new id is logged whole, since its job could not be attached without it.
+    new_id = result.parsed.provider_task_id if result.call.costs_money else ""
+    provider_task_id = new_id or without_signature(result.call.subject.provider_task_id)
     fields = _names(result.call.subject.task_id) | {
         "provider_task_id": provider_task_id,
         "outcome": result.parsed.outcome,
@@ -59,4 +62,4 @@ def _names(task_id: int) -> dict[str, object]:
     """Names the task for the log, from a few columns, since the fault may be in loading another."""
     found = Task.objects.filter(pk=task_id).values_list("uid", "provider__name", "provider_task_id").first()
     uid, provider, provider_task_id = found or (task_id, None, None)
-    return {"task": uid, "provider": provider, "provider_task_id": provider_task_id or None}
+    return {"task": uid, "provider": provider, "provider_task_id": without_signature(provider_task_id or "") or None}

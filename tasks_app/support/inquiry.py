@@ -2,6 +2,7 @@
 
 from tasks_app.common.errors import Invalid, Refused
 from tasks_app.common.limits import MAX_LABEL_LENGTH
+from tasks_app.common.long_ids import without_signature
 from tasks_app.common.text import typed, typed_id
 from tasks_app.models import AuditEntry
 from tasks_app.providers.account import account_of
@@ -29,5 +30,7 @@ def ask(actor: Actor, provider_name: str, provider_task_id: str, workload: str =
         parsed = call_for_no_task(call).parsed
     except Refused as refused:
         raise Refused(refused.code, f"The provider was not asked: {refused.message}.") from None
-    AuditEntry.record(actor, "provider.asked", provider.name, f"About the id {provider_task_id}: {parsed.outcome}.")
+    AuditEntry.record(
+        actor, "provider.asked", provider.name, f"About the id {without_signature(provider_task_id)}: {parsed.outcome}."
+    )
     return parsed if actor.sees_bodies else ParsedReply(parsed.outcome, parsed.problem, word=parsed.word)

@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from django.db.models import Exists, F, OuterRef, Q, QuerySet, Window
-from django.db.models.functions import RowNumber
+from django.db.models import Exists, F, OuterRef, Q, QuerySet, Value, Window
+from django.db.models.functions import RowNumber, StrIndex
 
 from tasks_app.common.errors import Invalid
 from tasks_app.common.limits import MAX_LOOKUP_CHARACTERS, MAX_LOOKUP_IDS
@@ -88,14 +88,31 @@ def matching(tasks: QuerySet[Task], text: str) -> QuerySet[Task]:
     """
     if not pasted.spellings(text):
         return tasks
-    if in_url := _whole(pasted.ids_in_url(text), 1):
+    if in_url := _in_url(text, 1):
         return tasks.filter(pk__in=SearchKey.objects.filter(text__in=in_url).values("task_id"))
     for spelling in pasted.spellings(text):
-        if count := index.count_containing(spelling, queries.COMMON):
+        if len(spelling) > _LONGEST_PART:
+            if (keys := _containing_long(spelling)).exists():
+                return tasks.filter(pk__in=keys.values("task_id"))
+        elif count := index.count_containing(spelling, queries.COMMON):
             by_index = Q(pk__in=index.keys_containing(spelling).values("task_id"))
             by_scan = Q(Exists(SearchKey.objects.filter(task=OuterRef("pk"), text__contains=spelling)))
             return tasks.filter(queries.quicker_of(count, by_index=by_index, by_scan=by_scan))
     return tasks.none()
+
+
+def _containing_long(text: str) -> QuerySet[SearchKey]:
+    """Finds the keys that hold a long text. The index gets only its end, and LIKE would refuse it."""
+    keys = index.keys_containing(text[-_LONGEST_PART:])
+    return keys.alias(at=StrIndex("text", Value(text))).filter(at__gt=0)
+
+
+def _in_url(text: str, most: int) -> dict[str, list[Key]]:
+    """Finds the keys that a pasted URL is, or else those that are parts of it."""
+    if not (parts := pasted.ids_in_url(text)):
+        return {}
+    found = _whole([*parts, *(written := pasted.spellings(text))], most)
+    return {key: found[key] for key in written if key in found} or found
 
 
 def look_up(text: str) -> Answer:
@@ -121,7 +138,7 @@ def check_length(text: str) -> None:
 
 
 def _find(text: str) -> Found:
-    if in_url := _whole(pasted.ids_in_url(text), _CANDIDATES):
+    if in_url := _in_url(text, _CANDIDATES):
         return _found(text, [Match(key, key.text) for keys in in_url.values() for key in keys])
     return _first_found(text, pasted.spellings(text))
 

@@ -14,6 +14,7 @@ _QUOTES = "\"'`“”„‘’«»‹›「」『』<>"
 _PUNCTUATION = _QUOTES + ".,;:!?¿¡()[]{}#*|…。、，：；！？（）【】 \t"
 _URL = re.compile(r"(?:https?://|^(?:[\w-]+\.)+[a-z]{2,}(?=/)|^(?=/))\S+", re.IGNORECASE)
 _LONGEST_PATH = 16  # segments, counted from the end
+_LONGEST_LINK = 1000  # a longer URL is signed, and is itself the id
 _WORD = re.compile(r"[a-z0-9][a-z0-9_-]{2,}")
 _AMOUNT_DATE_OR_TIME = re.compile(
     r"""(?<![a-z0-9_./-]) (?:
@@ -60,12 +61,14 @@ def ids_in_url(text: str) -> set[str]:
     segments, values = _taken_apart(url[0].rstrip(_PUNCTUATION))
     runs = ["/".join(segments[start:end]) for end in range(len(segments) + 1) for start in range(end)]
     stems = [re.sub(r"[.:]\w+$", "", run) for run in runs]  # a result's file name, or Google's `:cancel`
-    return {storable(folded(unquote(part))) for part in (url[0], *runs, *stems, *values)} - {""}
+    return {storable(folded(part)) for part in (url[0], *map(unquote, (url[0], *runs, *stems, *values)))} - {""}
 
 
 def likely_id(text: str) -> str:
     """The id to ask a provider about, in its own letter case."""
     if url := _URL.search(bare(text)):
+        if len(url[0]) > _LONGEST_LINK:
+            return url[0]
         segments, values = _taken_apart(url[0])
         text = unquote(next(filter(has_digit, [*segments[::-1], *values]), text))
     return bare(next(filter(has_digit, text.split()[::-1]), text))

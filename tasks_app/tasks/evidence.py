@@ -12,13 +12,14 @@ from tasks_app.providers.account import Account
 from tasks_app.providers.expressions import value_or_none
 from tasks_app.providers.replies import ParsedReply, Reply, judge_again
 from tasks_app.rules.statuses import ENDINGS, POLL_KINDS, CallKind, Cause, Outcome
-from tasks_app.tasks import provider_health
+from tasks_app.tasks import changing_replies, provider_health
 from tasks_app.tasks.calls import CallResult, Observation, PlannedCall
 from tasks_app.tasks.transaction import TaskTransaction
 
 # An unknown word may turn out to be an ending, which is then settled from this very reply.
 _KEPT_WHOLE = ENDINGS | {Outcome.UNKNOWN_WORD}
 _DEEPEST_WRAPPING = 3
+_CUT_MARK = "\n\n[Longwatch left out the middle of this reply.]\n\n"
 
 
 def count_call(tx: TaskTransaction, task: Task, result: CallResult) -> Observation:
@@ -36,6 +37,8 @@ def store_observation(tx: TaskTransaction, task: Task, observation: Observation)
     call, parsed = observation.call, observation.parsed
     whole = call.kind not in POLL_KINDS or parsed.outcome in _KEPT_WHOLE
     body = None if _is_of_another_job(task, observation) else _body(task, parsed, whole=whole)
+    if body and body.id != task.last_body_id:
+        body = changing_replies.to_store(task, observation, body)
     if body and body.id != task.last_body_id:
         tx.add(body)
         task.last_body_id = body.id
@@ -101,7 +104,9 @@ def _body(task: Task, parsed: ParsedReply, *, whole: bool) -> Payload | None:
         return None
     if whole or len(text) <= ROUTINE_BODY_CHARACTERS:
         return Payload.of(task.id, Payload.Form.REPLY, storable(text), private=True)
-    return Payload.of(task.id, Payload.Form.CUT, storable(text[:ROUTINE_BODY_CHARACTERS]), private=True, size=len(text))
+    half = (ROUTINE_BODY_CHARACTERS - len(_CUT_MARK)) // 2  # a log's news is at its end
+    ends = f"{text[:half]}{_CUT_MARK}{text[-half:]}"
+    return Payload.of(task.id, Payload.Form.CUT, storable(ends), private=True, size=len(text))
 
 
 def store_extract(

@@ -5,6 +5,7 @@ from datetime import datetime
 from django.db.models import Q
 
 from tasks_app.common.jsontext import same
+from tasks_app.common.long_ids import without_signature
 from tasks_app.models import Call, Payload, Task
 from tasks_app.providers.account import definition_of
 from tasks_app.rules.statuses import POLL_KINDS, Flag, Status
@@ -110,7 +111,7 @@ def _withdraw_what_was_read_since(tx: TaskTransaction, task: Task, sent_at: date
 
 def _give_up_id(tx: TaskTransaction, task: Task) -> None:
     task.id_reused_at = tx.now
-    tx.log("id_reused", task, "id_reused", provider_task_id=task.provider_task_id or task.retries_id)
+    tx.log("id_reused", task, "id_reused", provider_task_id=without_signature(task.provider_task_id or task.retries_id))
     if not task.provider_task_id:
         return  # it waits for a retry call, which is now never sent
     timers.release(task)

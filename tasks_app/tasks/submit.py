@@ -8,6 +8,7 @@ from datetime import datetime
 from typing import Any
 
 from tasks_app.common.durations import after
+from tasks_app.common.long_ids import without_signature
 from tasks_app.models import Payload, Task
 from tasks_app.rules import schedule
 from tasks_app.rules.statuses import CallKind, Cause, ErrorKind, Outcome, Status
@@ -79,7 +80,13 @@ def record_send(tx: TaskTransaction, task: Task, observation: Observation) -> No
         task.may_be_accepted |= outcome is SubmitOutcome.UNKNOWN
         if task.status != Status.ABANDONED:
             _go_on_without_an_id(tx, task, outcome, observation, body)
-    tx.log("attempt", task, outcome, http_status=parsed.code, provider_task_id=task.provider_task_id or None)
+    tx.log(
+        "attempt",
+        task,
+        outcome,
+        http_status=parsed.code,
+        provider_task_id=without_signature(task.provider_task_id) or None,
+    )
     tx.copy_to_attempt(task)
     tx.announce(task)
 

@@ -1,6 +1,7 @@
 """A task as programs see it: in the API, the event feed and webhooks."""
 
-from collections.abc import Iterable, Sequence
+import uuid
+from collections.abc import Collection, Iterable, Sequence
 from datetime import datetime
 from typing import Any, TypeVar
 
@@ -141,16 +142,21 @@ def shown_code(error_code: str, actor: Actor | None) -> str:
     return error_code if (actor and actor.sees_bodies) or not may_quote(error_code) else ""
 
 
-def with_payloads(rows: Sequence[Row], fields: Iterable[str] = ("input", "result", "error")) -> list[Row]:
-    """As many of the rows as fit on one page, at least one, with these payloads loaded in two queries."""
+def with_payloads(
+    rows: Sequence[Row], fields: Iterable[str] = ("input", "result", "error"), except_for: Collection[uuid.UUID] = ()
+) -> list[Row]:
+    """As many of the rows as fit on one page, at least one, with these payloads loaded in two queries.
+
+    Those in `except_for` are not loaded, and are None on the rows.
+    """
     ids = [{name: getattr(row, f"{name}_id") for name in fields} for row in rows]
-    wanted = {pk for row_ids in ids for pk in row_ids.values() if pk}
+    wanted = {pk for row_ids in ids for pk in row_ids.values() if pk and pk not in except_for}
     sizes = sizes_to_load(wanted)
     count = characters = 0
     while count < len(rows) and characters < MAX_PAGE_CHARACTERS:
         characters += sum(sizes.get(pk, 0) for pk in ids[count].values())
         count += 1
-    fitting = {pk for row_ids in ids[:count] for pk in row_ids.values() if pk}
+    fitting = {pk for row_ids in ids[:count] for pk in row_ids.values() if pk in wanted}
     make_room(sum(sizes.get(pk, 0) for pk in fitting))
     payloads = Payload.objects.select_related("source").in_bulk(fitting)
     for row, row_ids in zip(rows[:count], ids, strict=False):

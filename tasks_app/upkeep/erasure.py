@@ -17,6 +17,7 @@ from django.db.models import Count, F, Max, QuerySet
 from tasks_app.background import jobs
 from tasks_app.common.errors import Invalid, Refused
 from tasks_app.common.limits import MAX_ID_LENGTH, MAX_REASON_LENGTH, MIB
+from tasks_app.common.long_ids import with_ids_shortened
 from tasks_app.common.stamps import require_unchanged
 from tasks_app.common.text import typed
 from tasks_app.db import backend, sqlite
@@ -52,7 +53,7 @@ def preview(actor: Actor, by: str, values: Sequence[str], *, with_notes: bool = 
         raise Invalid({"values": f"must have 1 to {MOST_VALUES:,} lines"})
     if unknown := selection.unknown(by, values):
         more = f" and {len(unknown) - 5} more" if unknown[5:] else ""
-        listed = ", ".join(f"“{value}”" for value in unknown[:5])
+        listed = ", ".join(f"“{with_ids_shortened(value)}”" for value in unknown[:5])
         raise Invalid({"values": f"no task has the {by} {listed}{more}"})
     newest = Task.objects.aggregate(newest=Max("pk"))["newest"]
     return Erasure.objects.create(by=by, values=values, with_notes=with_notes, through=newest, created_by=actor.name)

@@ -5,7 +5,8 @@ from functools import wraps
 from typing import Any, Concatenate
 
 from django.contrib.auth.views import redirect_to_login
-from django.http import HttpRequest, HttpResponseBase
+from django.http import HttpRequest, HttpResponseBase, HttpResponseRedirect
+from django.utils.http import MAX_URL_LENGTH
 from django.views.decorators.cache import never_cache
 from django_htmx.http import HttpResponseClientRedirect
 from django_htmx.middleware import HtmxDetails
@@ -49,6 +50,11 @@ def _to_login(request: HttpRequest) -> HttpResponseBase:
             return problem_page(
                 request, Forbidden("logged_out", "Your session has ended. Log in again in another tab.")
             )
-        return HttpResponseClientRedirect(redirect_to_login(htmx.current_url_abs_path or "/").url)
+        return HttpResponseClientRedirect(_login_then(htmx.current_url_abs_path or "/").url)
     # After logging in the browser makes a GET, which an address meant for a POST would refuse.
-    return redirect_to_login(request.get_full_path() if request.method in ("GET", "HEAD") else "/")
+    return _login_then(request.get_full_path() if request.method in ("GET", "HEAD") else "/")
+
+
+def _login_then(address: str) -> HttpResponseRedirect:
+    """Django refuses to return to a long address, such as one that holds a long id, so that loses its query."""
+    return redirect_to_login(address if len(address) <= MAX_URL_LENGTH else address.partition("?")[0])

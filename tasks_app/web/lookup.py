@@ -11,6 +11,7 @@ from django.views.decorators.http import require_http_methods
 
 from tasks_app.common.errors import Problem
 from tasks_app.common.limits import MAX_LOOKUP_IDS
+from tasks_app.common.long_ids import shortened
 from tasks_app.common.text import folded, storable
 from tasks_app.models import Provider, User
 from tasks_app.providers.account import definition_of
@@ -110,7 +111,7 @@ def _asking_url(found: lookup.Found) -> str:
 def _open(request: HttpRequest, found: lookup.Found) -> HttpResponse:
     hit = found.hits[0]
     if found.guessed or not hit.whole:  # an order number can also be part of another customer's id
-        said = f"Only this task has “{hit.sought[:200]}”, as {_place(hit)}. Check that it is the one meant."
+        said = f"Only this task has “{shortened(hit.sought)}”, as {_place(hit)}. Check that it is the one meant."
         messages.info(request, said)
     return redirect("task", hit.task.uid)
 

@@ -12,6 +12,7 @@ from tasks_app.common.limits import MAX_INPUT_BYTES, MAX_REQUEST_BYTES
 from tests.browser.harness import wait_until_live
 from tests.release.production import Production, adapted
 from tests.support.installation import COMMAND, PASSWORD, Stage
+from tests.support.long_ids import define_with_urls_as_ids, play, signed_url
 from tests.support.machine import program, wait_for
 from tests.support.script import says, succeeds
 
@@ -88,6 +89,21 @@ def test_the_largest_input_gets_through_and_a_larger_request_gets_the_apis_error
     assert api.post("/api/v1/tasks", json=order).status_code == 201
     refused = api.post("/api/v1/tasks", content=b" " * (MAX_REQUEST_BYTES + 1))
     assert (refused.status_code, refused.json()["code"]) == (413, "too_large")
+
+
+def test_the_longest_id_gets_through_and_its_signature_stays_out_of_the_logs(production, stage, api):
+    url = signed_url(stage.script.url)
+    define_with_urls_as_ids(stage)
+    play(stage, url, succeeds())
+    task = stage.watch(url)
+    stage.until(task, status="succeeded")
+    spelled_out = "".join(f"%{byte:02X}" for byte in url.encode())
+    assert [it["id"] for it in api.get(f"/api/v1/tasks?q={spelled_out}").json()["items"]] == [task]
+    assert api.get(f"/tasks/?q={spelled_out}").headers["location"] == "/login/?next=/tasks/"
+    assert api.get("/tasks/", params={"q": url}).status_code == 302
+    wait_for(lambda: (production.folder / "access.log").read_text().count('/tasks/ HTTP/1.1" 302') > 1, "their lines")
+    logs = "".join((production.folder / name).read_text() for name in ("access.log", "error.log", "log"))
+    assert url[-40:] not in logs
 
 
 def test_wrong_passwords_count_against_the_callers_own_address(production):

@@ -3,7 +3,7 @@
 import asyncio
 
 from tasks_app.net.client import HttpClient
-from tasks_app.notify.webhooks import message, queue
+from tasks_app.notify.webhooks import queue, sender
 from tests.support.script import Answer
 
 
@@ -13,7 +13,7 @@ def subscribe(caller, *answers, name="ours", **keys):
 
 
 def post(parcel):
-    return parcel, asyncio.run(message.post(HttpClient(), parcel.webhook, parcel.message_id, parcel.body))
+    return parcel, asyncio.run(sender.send(HttpClient(), parcel))
 
 
 def deliver():

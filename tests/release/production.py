@@ -74,6 +74,7 @@ class Production:
             "listen 443": f"listen 127.0.0.1:{self.port}",
             "listen [::]": "# listen [::]",
             "/etc/letsencrypt/live/longwatch.example.com": self.folder,
+            "/var/log/nginx": self.folder,
             "longwatch.example.com": "localhost",
             "http://127.0.0.1:8000": self.installation.url,
         }

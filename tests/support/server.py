@@ -28,7 +28,9 @@ class ScriptedServer(Script):
         self._loop.close()
 
     async def _serve(self, listener):
-        runner = web.ServerRunner(web.Server(self._handle, handler_cancellation=True), shutdown_timeout=0.01)
+        runner = web.ServerRunner(
+            web.Server(self._handle, handler_cancellation=True, max_line_size=32_000), shutdown_timeout=0.01
+        )
         await runner.setup()
         await web.SockSite(runner, listener, backlog=1024, ssl_context=self._tls).start()
         await self._closing.wait()

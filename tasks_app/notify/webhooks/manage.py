@@ -36,7 +36,7 @@ def _locked(actor: Actor, name: str) -> Webhook:
 
 
 def settings_stamp(webhook: Webhook) -> str:
-    return stamp_of(webhook.pk, webhook.url, webhook.types, webhook.token_id, webhook.paused)
+    return stamp_of(webhook.pk, webhook.url, webhook.types, webhook.token_id, webhook.paused, webhook.omit_large)
 
 
 def secret_stamp(webhook: Webhook) -> str:
@@ -52,6 +52,7 @@ def save(
     token: str | None,
     *,
     paused: bool = False,
+    omit_large: bool = False,
     only_new: bool = False,
     shown: str | None = None,
 ) -> tuple[Webhook, bool]:
@@ -62,7 +63,12 @@ def save(
     """
     actor.require(Role.ADMIN)
     name = plain_name(name)
-    values: dict[str, Any] = {"url": _url(url), "types": events.known_types("types", types), "paused": paused}
+    values: dict[str, Any] = {
+        "url": _url(url),
+        "types": events.known_types("types", types),
+        "paused": paused,
+        "omit_large": omit_large,
+    }
     if token is not None:
         values["token"] = _client(token)
     first = values | {"encrypted_secret": encrypt(message.new_secret()), "cursor": events.newest_id()}
@@ -117,7 +123,8 @@ def _described(webhook: Webhook) -> str:
     whose = f" of token {webhook.token.name}" if webhook.token else ""
     types = ", ".join(webhook.types) or "All events"
     paused = " Paused." if webhook.paused else ""
-    return f"{types}{whose}, to {origin(webhook)}.{paused}"
+    omits = " Large results are left out." if webhook.omit_large else ""
+    return f"{types}{whose}, to {origin(webhook)}.{omits}{paused}"
 
 
 @transaction.atomic

@@ -9,7 +9,7 @@ from datetime import datetime, timedelta
 import httpx
 import standardwebhooks
 from django.core.serializers.json import DjangoJSONEncoder
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from tasks_app.common.encryption import CannotDecrypt, decrypt
 from tasks_app.common.masking import Mask
@@ -17,6 +17,7 @@ from tasks_app.common.text import storable
 from tasks_app.models import Webhook, clock
 from tasks_app.net.client import HttpClient, NoReply
 from tasks_app.providers.requests import Request
+from tasks_app.rules.statuses import Outcome
 
 TIMEOUT = 15
 OLD_SECRET_LASTS = timedelta(days=1)
@@ -28,12 +29,15 @@ class Try(BaseModel):
     seconds: float
     http_status: int | None = None
     error: str | None = None
+    reduced: bool = Field(False, description="The whole event was refused, and this try left out its large values.")
+    dropped: bool = Field(False, description="The receiver ended the connection without an answer.")
 
 
 @dataclass(frozen=True)
 class Answer:
     tried: Try
     retry_after: float = 0
+    refused_whole: Try | None = None  # the try before a `reduced` one
 
 
 def new_secret() -> str:
@@ -67,7 +71,8 @@ async def post(client: HttpClient, webhook: Webhook, identifier: str, body: byte
         keys = _secrets(webhook)
         reply = await client.send(_signed(webhook.url, keys, identifier, body, began), limit)
     except (NoReply, CannotDecrypt) as error:
-        return Answer(tried(None, str(error)))
+        dropped = isinstance(error, NoReply) and error.outcome is Outcome.DROPPED
+        return Answer(tried(None, str(error)).model_copy(update={"dropped": dropped}))
     if 200 <= reply.code < 300:
         return Answer(tried(reply.code, None))
     reason = "redirects are not followed" if 300 <= reply.code < 400 else _excerpt(reply.text, keys)

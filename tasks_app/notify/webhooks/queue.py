@@ -9,7 +9,7 @@ from datetime import datetime, timedelta
 from django.db import transaction
 from django.db.models import F, QuerySet
 
-from tasks_app.common.limits import MIB
+from tasks_app.common.limits import LARGE_VALUE
 from tasks_app.db.rows import update_rows
 from tasks_app.models import Delivery, Webhook, clock
 from tasks_app.notify import events
@@ -21,7 +21,6 @@ logger = logging.getLogger("longwatch")
 WAITS = (5, 30, 120, 600, 1800, 3600, 2 * 3600, 4 * 3600, 8 * 3600, 8 * 3600)  # a day in all
 AT_ONCE = 16  # for one webhook, across workers
 LEASE = timedelta(seconds=TIMEOUT + 5)
-LARGEST_INPUT = MIB // 16  # receivers limit a request's size, and the caller has its own input already
 KEPT_FOR = timedelta(days=14)
 _BACKLOG_LASTS = timedelta(days=2)
 _JITTER = 0.1
@@ -38,6 +37,8 @@ class LeasedDelivery:
     lease: datetime
     message_id: str
     body: bytes
+    reduced_body: bytes | None = None  # without the large values, for a receiver that refuses `body`
+    was_dropped: bool = False  # the last time that it was sent whole
 
 
 def collect(full: Sequence[int] = ()) -> Iterator[LeasedDelivery]:
@@ -101,21 +102,27 @@ def _with_bodies(webhook: Webhook, deliveries: list[Delivery], lease: datetime) 
     if not deliveries:
         return []
     actor = webhook.token.actor if webhook.token else Actor(f"webhook:{webhook.name}", Role.ADMIN)
-    objects = events.event_objects([delivery.event for delivery in deliveries], actor, largest_input=LARGEST_INPUT)
+    omit_large = events.VALUES if webhook.omit_large else ["input"]  # the caller has its own input already
     by_event = {delivery.event_id: delivery for delivery in deliveries}
-    messages = [
-        LeasedDelivery(
-            webhook,
-            by_event.pop(event.id).pk,
-            lease,
-            message_id(event.task.id, event.id),
-            encoded(event.model_dump()),
-        )
-        for event in objects
-    ]
+    messages = []
+    for event in events.event_objects([delivery.event for delivery in deliveries], actor, omit_large=omit_large):
+        delivery, body = by_event.pop(event.id), encoded(event.model_dump())
+        reduced = _reduced(delivery, event, actor) if len(body) > LARGE_VALUE and not webhook.omit_large else None
+        whole_tries = [tried for tried in delivery.log if not tried.get("reduced")]
+        was_dropped = bool(whole_tries and whole_tries[-1].get("dropped"))
+        identifier = message_id(event.task.id, event.id)
+        messages.append(LeasedDelivery(webhook, delivery.pk, lease, identifier, body, reduced, was_dropped))
     if by_event:
         _rows(list(by_event.values())).filter(lease_until=lease).update(lease_until=None, due_at=F("queued_at"))
     return messages
+
+
+def _reduced(delivery: Delivery, whole: events.EventObject, actor: Actor) -> bytes | None:
+    """Builds the body that leaves out all large values, if that is any smaller."""
+    for event in events.event_objects([delivery.event], actor, omit_large=events.VALUES):
+        if event.omitted != whole.omitted:
+            return encoded(event.model_dump())
+    return None
 
 
 def record_answers(answers: Sequence[tuple[LeasedDelivery, Answer | None]]) -> None:
@@ -151,7 +158,8 @@ def _record_try(webhook: Webhook, delivery: Delivery, answer: Answer) -> None:
     """Marks the delivery as delivered, as given up, or as due again after a wait."""
     now, error = clock.now(), answer.tried.error
     delivery.tries += 1
-    delivery.log = [*delivery.log, answer.tried.model_dump(mode="json")][-_TRIES_LOGGED:]
+    tries = [tried.model_dump(mode="json") for tried in (answer.refused_whole, answer.tried) if tried]
+    delivery.log = [*delivery.log, *tries][-_TRIES_LOGGED:]
     if error is None:
         delivery.state, delivery.due_at = Delivery.State.DELIVERED, None
         webhook.delivered += 1

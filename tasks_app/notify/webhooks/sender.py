@@ -5,6 +5,7 @@ import contextlib
 import logging
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from http import HTTPStatus
 
 from django.db import connection
 
@@ -33,6 +34,35 @@ async def deliver(stopping: asyncio.Event) -> None:
         database.submit(lambda: connection.close())
 
 
+async def send(client: HttpClient, leased: LeasedDelivery) -> Answer | None:
+    """Posts the event whole, and at once again without its large values if the receiver refuses it for its size.
+
+    A receiver that takes large events must never get less, so no other failure leads to that.
+    """
+    whole = await _post(client, leased, leased.body)
+    if whole is None or leased.reduced_body is None:
+        return whole
+    # Some servers hang up on a large request. Once may be a restart, and one that is down drops the small one too.
+    is_too_large = whole.tried.http_status == HTTPStatus.REQUEST_ENTITY_TOO_LARGE
+    if not (is_too_large or (whole.tried.dropped and leased.was_dropped)):
+        return whole
+    if (reduced := await _post(client, leased, leased.reduced_body)) is None:
+        return whole
+    return Answer(reduced.tried.model_copy(update={"reduced": True}), reduced.retry_after, whole.tried)
+
+
+async def _post(client: HttpClient, leased: LeasedDelivery, body: bytes) -> Answer | None:
+    # It must be over before another worker could take it over.
+    limit = min(message.TIMEOUT, int((leased.lease - clock.now()).total_seconds()) - 1)
+    if limit < _SHORTEST_CALL:
+        return None
+    try:
+        return await message.post(client, leased.webhook, leased.message_id, body, limit)
+    except Exception:
+        logger.exception("delivery_failed", extra={"fields": {"webhook": leased.webhook.name}})
+        return Answer(message.Try(at=clock.now(), seconds=0, error="Longwatch has a fault: see its log"))
+
+
 class Sender:
     def __init__(self, database: ThreadPoolExecutor, client: HttpClient) -> None:
         self._database, self._client = database, client
@@ -43,7 +73,7 @@ class Sender:
     async def run(self, stopping: asyncio.Event) -> None:
         while not stopping.is_set():
             for leased in await self._tick(collect=True):
-                call = asyncio.create_task(self._post(leased))
+                call = asyncio.create_task(send(self._client, leased))
                 call.add_done_callback(self._finish)
                 self._calls[call] = leased
             with contextlib.suppress(TimeoutError):
@@ -55,17 +85,6 @@ class Sender:
                 call.cancel()
             await asyncio.wait(calls)
         await self._tick(collect=False)
-
-    async def _post(self, leased: LeasedDelivery) -> Answer | None:
-        # It must be over before another worker could take it over.
-        limit = min(message.TIMEOUT, int((leased.lease - clock.now()).total_seconds()) - 1)
-        if limit < _SHORTEST_CALL:
-            return None
-        try:
-            return await message.post(self._client, leased.webhook, leased.message_id, leased.body, limit)
-        except Exception:
-            logger.exception("delivery_failed", extra={"fields": {"webhook": leased.webhook.name}})
-            return Answer(message.Try(at=clock.now(), seconds=0, error="Longwatch has a fault: see its log"))
 
     def _finish(self, call: asyncio.Task[Answer | None]) -> None:
         answer = None if call.cancelled() else call.result()

@@ -38,6 +38,12 @@ class WebhookForm(forms.Form):
         widget=forms.CheckboxSelectMultiple({"class": "choices"}),
         help_text="With none ticked, all are sent.",
     )
+    omit_large = forms.BooleanField(
+        label="Leave out large results",
+        required=False,
+        help_text="A result or an error over 64 KiB is replaced by where to fetch it. "
+        "Without this, that happens only after the receiver has refused the whole event as too large.",
+    )
     paused = forms.BooleanField(required=False, help_text="Events wait, and are sent when it is resumed.")
 
 

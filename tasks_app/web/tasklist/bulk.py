@@ -14,6 +14,7 @@ from django.template.defaultfilters import pluralize
 from django.views.decorators.http import require_http_methods, require_POST, require_safe
 
 from tasks_app.common.errors import Invalid, NotFound, Refused
+from tasks_app.common.long_ids import with_ids_shortened
 from tasks_app.models import BulkItem, BulkRun, Task, User
 from tasks_app.rules.roles import Action, Actor, Role
 from tasks_app.tasks import bulk, bulk_sends
@@ -90,7 +91,7 @@ def preview(request: HttpRequest, actor: Actor) -> HttpResponse:
     else:
         chosen = TaskFilter(QueryDict(request.POST.get("filters", "")))
         parts = (f"{label}: {_plain(value)}" for label, value in chosen.described().values())
-        tasks, description = chosen.tasks(), " · ".join(parts) or "All tasks"  # type: ignore[assignment]
+        tasks, description = chosen.tasks(), with_ids_shortened(" · ".join(parts)) or "All tasks"  # type: ignore[assignment]
     return redirect("bulk_run", bulk.preview(cast(User, request.user), Action(action), tasks, description).pk)
 
 

@@ -9,6 +9,7 @@ from django import template
 from django.utils.html import format_html, format_html_join
 
 from tasks_app.common.durations import UNITS, spoken
+from tasks_app.common.long_ids import shortened, with_ids_shortened
 from tasks_app.common.text import storable
 from tasks_app.models import clock
 from tasks_app.web.ui.icons import icon
@@ -66,7 +67,7 @@ def copy_button(text: str, label: str = "") -> str:
     return format_html(
         '<button type="button" class="copy" data-copy="{}" aria-label="Copy {}" title="Copy">{}{}</button>',
         text,
-        label or text,
+        label or shortened(text),
         icon("copy"),
         icon("check"),
     )
@@ -81,6 +82,18 @@ def copyable(text: str | None, href: str = "") -> str:
     if href:
         shown = format_html('<a href="{}">{}</a>', href, shown)
     return format_html('<span class="copyable">{}{}</span>', shown, copy_button(text))
+
+
+register.filter("short_id", shortened)
+register.filter("with_ids_shortened", with_ids_shortened)
+
+
+@register.simple_tag
+def copyable_id(provider_task_id: str) -> str:
+    """A provider's id. A long one is shown in part, and copied whole."""
+    return format_html(
+        '<span class="copyable"><code>{}</code>{}</span>', shortened(provider_task_id), copy_button(provider_task_id)
+    )
 
 
 def _as_text(value: Any) -> str:
