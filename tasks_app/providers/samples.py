@@ -4,10 +4,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, JsonValue, model_validator
+from pydantic import ConfigDict, Field, JsonValue, model_validator
 
 from tasks_app.common.errors import FaultAt, Invalid
 from tasks_app.common.jsontext import parse_typed
+from tasks_app.common.limits import MAX_REASON_LENGTH
 from tasks_app.common.text import folded
 from tasks_app.providers.branches import BRANCHES, Branch, Verdict, verdict_of
 from tasks_app.providers.definition import Definition
@@ -21,6 +22,8 @@ MAX_BODY_CHARACTERS = 64 * 1024
 
 class Specimen(Table):
     """A reply, with what its expressions may need to know of the task."""
+
+    model_config = ConfigDict(str_max_length=MAX_BODY_CHARACTERS)  # a header or a kept value may hold a long id too
 
     call: Annotated[Literal["read", "submit", "fetch", "failure"], Lower] = "read"
     code: Annotated[int, Field(ge=100, le=599)] = 200
@@ -92,7 +95,7 @@ class Sample(Specimen):
 
     expect: Annotated[Branch, Lower]
     error_kind: Annotated[ErrorKind, Lower] | None = None
-    note: str = ""
+    note: Annotated[str, Field(max_length=MAX_REASON_LENGTH)] = ""
 
     @model_validator(mode="after")
     def _expects_what_can_happen(self) -> Self:

@@ -12,6 +12,7 @@ import pytest
 from tasks_app.common.limits import MAX_ID_LENGTH
 from tasks_app.common.long_ids import shortened, without_signature
 from tasks_app.models import AuditEntry, StoredSample
+from tasks_app.providers.samples import Sample
 from tests.support.long_ids import OPERATION, define_with_urls_as_ids, play, signed_url
 from tests.support.script import HANG_UP, Answer, says, succeeds
 
@@ -116,6 +117,11 @@ def test_its_replies_can_be_kept_as_samples(world, person, task):
         assert kept.status_code == 200, kept.context["message"]
     assert StoredSample.objects.count() == 3
     assert OPERATION in admin.get("/providers/acme/").text
+
+
+def test_a_sample_holds_it_in_any_of_its_parts():
+    written = {"expect": "running", "id": URL, "headers": {"location": URL}, "kept": {"next": URL}}
+    assert Sample.parse(written).as_written() == written
 
 
 def test_a_longer_one_gets_a_clear_error(world):
