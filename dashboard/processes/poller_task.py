@@ -22,12 +22,13 @@ from tasks_app.models.cluster import SILENCE_MEANS_DEAD
 from tasks_app.notify.upkeep import tidy
 from tasks_app.notify.webhooks.sender import deliver
 from tasks_app.polling.poller import Poller
+from tasks_app.storage.blobs import sweep
 from tasks_app.tasks import controls
 from tasks_app.upkeep.retention import prune
 
 _BEAT = 0.5
 _FORGET_WORKERS_AFTER = timedelta(hours=1)
-_CHORES = {tidy: 300, prune: 900}  # the seconds from one run to the next
+_CHORES = {tidy: 300, prune: 900, sweep: 900}  # the seconds from one run to the next
 _SCHEDULE_CHORES_EVERY = 60
 _FIRST_CHORES_AFTER = 30  # the rush of a start
 

@@ -3,12 +3,14 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 from django.db import connection
+from django.db.models import QuerySet
 
 from dashboard.processes.children import Child, ClusterChild
 from tasks_app.background import runner
-from tasks_app.models import DATABASE_TROUBLE
+from tasks_app.models import DATABASE_TROUBLE, ResultFile
 
 
 @dataclass
@@ -28,7 +30,7 @@ class Service:
 
 
 def of_a_worker() -> list[Service]:
-    """The poller's cluster, and on demand the job runner and an extra reader."""
+    """The poller's cluster, and on demand the job runner, the downloader and an extra reader."""
     cluster = Service(ClusterChild)
 
     def poller_is_overloaded() -> bool:
@@ -36,14 +38,17 @@ def of_a_worker() -> list[Service]:
 
     return [
         cluster,
-        Service(partial(Child, "job runner", "dashboard.processes.job_runner"), _a_job_is_due),
+        Service(partial(Child, "job runner", "dashboard.processes.job_runner"), partial(_has_any, runner.due_jobs)),
+        Service(
+            partial(Child, "downloader", "dashboard.processes.downloader"), partial(_has_any, ResultFile.objects.due)
+        ),
         Service(partial(Child, "extra reader", "dashboard.processes.extra_reader"), poller_is_overloaded),
     ]
 
 
-def _a_job_is_due() -> bool:
+def _has_any(due: Callable[[], QuerySet[Any]]) -> bool:
     try:
-        return runner.due_jobs().exists()
+        return due().exists()
     except DATABASE_TROUBLE:
         connection.close()
         return False

@@ -153,7 +153,7 @@ def list_polls(request: ApiRequest, id: str, paging: Query[Paging]) -> Page[Poll
         stored = {name: getattr(call, name) for name in PollObject.model_fields}
         return PollObject(**stored | {"error": call.error or None, "body": shown(call.body, request.auth)})
 
-    polls = _find(request.auth, id).calls.filter(kind__in=POLL_KINDS)
+    polls = find_task(request.auth, id).calls.filter(kind__in=POLL_KINDS)
     return paging.of(polls, poll, fit=partial(with_payloads, fields=["body"]))
 
 
@@ -165,7 +165,7 @@ def list_decisions(request: ApiRequest, id: str, paging: Query[Paging]) -> Page[
         stored = {name: getattr(row, name) for name in DecisionObject.model_fields}
         return DecisionObject(**stored | {"code": row.code or None, "reason": row.reason or row.explanation})
 
-    return paging.of(_find(request.auth, id).decisions.all(), decision)
+    return paging.of(find_task(request.auth, id).decisions.all(), decision)
 
 
 @router.post("/tasks/{id}/recheck", response={200: Rechecked, **ERRORS}, summary="Read the provider now")
@@ -196,9 +196,10 @@ _add_action(Action.DETACH, "Undo a wrong attach")
 _add_action(Action.EXTEND, "Extend the deadline, and watch closely again")
 _add_action(Action.ABANDON, "End a task on an admin's word")
 _add_action(Action.PRIORITIZE, "Move a waiting task to the front of its provider's queue")
+_add_action(Action.SAVE_FILES, "Try again to save the files that could not be kept")
 
 
-def _find(actor: Actor, uid: str) -> Task:
+def find_task(actor: Actor, uid: str) -> Task:
     try:
         return _visible(actor).get(uid=storable(folded(uid)))
     except Task.DoesNotExist:
@@ -206,7 +207,7 @@ def _find(actor: Actor, uid: str) -> Task:
 
 
 def _present(actor: Actor, uid: str) -> TaskObject:
-    return _whole(actor, _find(actor, uid))
+    return _whole(actor, find_task(actor, uid))
 
 
 def _whole(actor: Actor, task: Task) -> TaskObject:
@@ -215,7 +216,7 @@ def _whole(actor: Actor, task: Task) -> TaskObject:
 
 def _lineage(actor: Actor, uid: str) -> list[Task]:
     """The task, then each task that a resubmit has put in its place."""
-    lineage = [_find(actor, uid)]
+    lineage = [find_task(actor, uid)]
     while (next_id := lineage[-1].resubmitted_as_id) and (successor := _visible(actor).filter(pk=next_id).first()):
         lineage.append(successor)
     return lineage
@@ -227,14 +228,14 @@ def _followed(actor: Actor, lineage: list[Task]) -> FollowedTask:
 
 
 def _visible(actor: Actor) -> QuerySet[Task]:
-    return Task.objects.visible_to(actor).with_context().prefetch_related("tags")
+    return Task.objects.visible_to(actor).with_context().prefetch_related("tags", "files")
 
 
 def _act(actor: Actor, uid: str, action: Action, body: ActionBody) -> actions.ActionResult:
     if body.input is not None and action is not Action.RESUBMIT:
         raise Invalid({"input": "only resubmit can change the input"})
     asked = actions.ActionRequest(action, **{name: value for name, value in body if value is not None})
-    return actions.act(actor, _find(actor, uid), asked)
+    return actions.act(actor, find_task(actor, uid), asked)
 
 
 def _some_of(key: str, text: str, choices: list[Any]) -> set[str]:

@@ -1,23 +1,20 @@
 """Claiming and running background jobs, and giving up on one that keeps failing."""
 
-import contextlib
 import logging
 import secrets
-import threading
-from collections.abc import Iterator
 
-from django.db import connection, transaction
+from django.db import transaction
 from django.db.models import QuerySet
 from django.utils.module_loading import import_string
 
 from tasks_app.background.jobs import JobFunction
+from tasks_app.background.leases import LEASE_SECONDS, renewing
 from tasks_app.common.durations import after
 from tasks_app.models import DATABASE_TROUBLE, Job, clock
 
 logger = logging.getLogger("longwatch")
 
 MOST_TRIES = 8
-_LEASE_SECONDS = 9
 
 
 def due_jobs() -> QuerySet[Job]:
@@ -34,15 +31,9 @@ def claim() -> Job | None:
     while job := due_jobs().first():
         unchanged = Job.objects.filter(pk=job.pk, due_at=job.due_at)
         job.lease, job.tries = secrets.token_hex(8), job.tries + 1
-        if unchanged.update(lease=job.lease, tries=job.tries, due_at=after(clock.now(), _LEASE_SECONDS)):
+        if unchanged.update(lease=job.lease, tries=job.tries, due_at=after(clock.now(), LEASE_SECONDS)):
             return job
     return None
-
-
-def run_in_own_thread(job: Job) -> None:
-    with contextlib.suppress(*DATABASE_TROUBLE):  # the lease runs out, and the job is claimed again
-        run(job)
-    connection.close()
 
 
 def run(job: Job) -> None:
@@ -54,7 +45,7 @@ def run(job: Job) -> None:
         _give_up(job, leased)
         return
     try:
-        with _renewing(leased):
+        with renewing(lambda until: leased.update(due_at=until)):
             again_in = import_string(job.function)(*job.arguments)
     except Exception:
         _log_failure(job)
@@ -92,23 +83,3 @@ def _log_failure(job: Job) -> None:
 
 def _given_up_before(job: Job) -> QuerySet[Job]:
     return Job.objects.filter(function=job.function, arguments=job.arguments, given_up_at__isnull=False)
-
-
-@contextlib.contextmanager
-def _renewing(leased: QuerySet[Job]) -> Iterator[None]:
-    """Renews the lease from another thread for as long as the block runs."""
-    finished = threading.Event()
-
-    def renew() -> None:
-        while not finished.wait(_LEASE_SECONDS / 3):
-            with contextlib.suppress(*DATABASE_TROUBLE):
-                leased.update(due_at=after(clock.now(), _LEASE_SECONDS))
-            connection.close()
-
-    renewer = threading.Thread(target=renew, daemon=True)
-    renewer.start()
-    try:
-        yield
-    finally:
-        finished.set()
-        renewer.join()

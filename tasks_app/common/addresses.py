@@ -70,13 +70,31 @@ def is_forbidden(address: str) -> bool:
     Link-local addresses hand out a cloud machine's own credentials. Private ones are allowed, since many providers are
     on a private network.
     """
-    ip = ipaddress.ip_address(address.partition("%")[0])
-    if isinstance(ip, ipaddress.IPv6Address):
-        if ip.ipv4_mapped:
-            ip = ip.ipv4_mapped
-        elif ip in _NAT64:
-            ip = ipaddress.IPv4Address(ip.packed[-4:])
+    ip = _as_reached(address)
     return ip.is_link_local or ip.is_multicast or ip in _METADATA
+
+
+def is_public(address: str) -> bool:
+    """Whether an IP address is one of the internet's, and so of no network of ours. Raises ValueError for a name."""
+    ip = _as_reached(address)
+    is_site_local = isinstance(ip, ipaddress.IPv6Address) and ip.is_site_local
+    return ip.is_global and not (ip.is_reserved or is_site_local or is_forbidden(address))
+
+
+def may_be_public(host: str) -> bool:
+    """Whether a host is a public IP address, or a name that could lead to one."""
+    try:
+        return is_public(host.strip("[]"))
+    except ValueError:
+        return host.rstrip(".").rpartition(".")[2] != "localhost"
+
+
+def _as_reached(address: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address:
+    """Parses an IP address. One that only wraps an IPv4 address gives that."""
+    ip = ipaddress.ip_address(address.partition("%")[0])
+    if isinstance(ip, ipaddress.IPv4Address):
+        return ip
+    return ipaddress.IPv4Address(ip.packed[-4:]) if ip in _NAT64 else ip.ipv4_mapped or ip.sixtofour or ip
 
 
 def is_forbidden_literal(host: str) -> bool:

@@ -6,7 +6,7 @@ from typing import Self
 
 from pydantic import ValidationError
 
-from tasks_app.common.limits import MAX_INPUT_BYTES, MIB
+from tasks_app.common.limits import GIB, MAX_FILE_BYTES, MAX_INPUT_BYTES, MIB
 
 
 class Problem(Exception):
@@ -46,12 +46,30 @@ class TooLarge(Problem):
     def request(cls) -> "TooLarge":
         return cls(f"The request is too large: an input can be {MAX_INPUT_BYTES // MIB} MiB at most.")
 
+    @classmethod
+    def file(cls) -> "TooLarge":
+        return cls(f"A file can be {MAX_FILE_BYTES // GIB} GiB at most.")
 
-class Busy(Problem):
-    """There is no room in memory for another large request."""
+
+class NoRoom(Problem):
+    """A file cannot be stored just now. `cause` is a clause, and `size` is what the file is known to need."""
+
+    http_status = 507
+
+    def __init__(self, cause: str, size: int = 0) -> None:
+        super().__init__("no_room", f"The file cannot be stored, because {cause}.")
+        self.cause, self.size = cause, size
+
+
+class Unavailable(Problem):
+    """The same request may work in a moment."""
 
     http_status = 503
     RETRY_AFTER = 5  # seconds
+
+
+class Busy(Unavailable):
+    """There is no room in memory for another large request."""
 
     def __init__(self) -> None:
         message = "Longwatch is busy with other large inputs and results, so nothing was done. Try again in a moment."

@@ -1,6 +1,7 @@
 """Every stated size limit."""
 
 MIB = 1024 * 1024
+GIB = 1024 * MIB
 
 MAX_INPUT_BYTES = 32 * MIB
 MAX_REQUEST_BYTES = MAX_INPUT_BYTES + MIB  # an input and the fields around it
@@ -11,6 +12,10 @@ LARGE_BYTES_AT_ONCE = MAX_INPUT_BYTES  # while the others hold this much, a larg
 MOST_WAITING_FOR_ROOM = 64
 LONGEST_WAIT_FOR_ROOM = 20  # seconds
 LARGE_VALUE = 64 * 1024  # an event may refer to an input, a result or an error over this, and not carry it
+MAX_FILE_BYTES = 20 * GIB
+SLOWEST_TRANSFER = 32 * 1024  # bytes a second, on average, beyond a call's own timeout
+MAX_RESULT_FILES = 1000
+MAX_INPUT_FILES = 100
 MAX_JSON_DEPTH = 100
 # What is stored of a reply that neither ends a task nor has a word that we do not know.
 ROUTINE_BODY_CHARACTERS = 16 * 1024

@@ -15,3 +15,9 @@ _BACKENDS: dict[str, Backend] = {"sqlite": SQLite(), "postgresql": PostgreSQL()}
 def backend() -> Backend:
     """Returns the backend of the current connection. Do not keep it, since `move-to-postgres` uses both."""
     return _BACKENDS[connection.vendor]
+
+
+def release_connection() -> None:
+    """Gives the connection back before a long wait, in which others may need it. The next query opens another."""
+    if not connection.in_atomic_block:
+        connection.close()

@@ -31,8 +31,8 @@ def needing_attention(now: datetime) -> Q:
 
 
 def flagged(now: datetime) -> QuerySet[Task]:
-    """Finds the flagged tasks that are unfinished, and the recent successes whose result is not whole."""
-    still_counts = with_status(UNFINISHED) | (_lately_succeeded(now) & ~_DISMISSED)
+    """Finds the flagged tasks that are unfinished, and the recent endings whose result or files are not whole."""
+    still_counts = with_status(UNFINISHED) | (_lately_ended_as_meant(now) & ~_DISMISSED)
     return Task.objects.filter(still_counts, _NOT_REPLACED, flags__in=_OTHER_FLAGS)
 
 
@@ -53,7 +53,7 @@ def dismissed(now: datetime) -> Q:
 
 
 def _troubled_ending(now: datetime) -> Q:
-    lacks_result = _lately_succeeded(now) & ~Q(flags__in=_HARMLESS_FLAGS)
+    lacks_result = _lately_ended_as_meant(now) & ~Q(flags__in=_HARMLESS_FLAGS)
     return _lately_ended(now) & (_lately_failed(now) | lacks_result) & _NOT_REPLACED
 
 
@@ -61,8 +61,8 @@ def _lately_failed(now: datetime) -> Q:
     return _lately_ended(now) & with_status({Status.FAILED, Status.EXPIRED})
 
 
-def _lately_succeeded(now: datetime) -> Q:
-    return _lately_ended(now) & with_status({Status.SUCCEEDED})
+def _lately_ended_as_meant(now: datetime) -> Q:
+    return _lately_ended(now) & with_status({Status.SUCCEEDED, Status.CANCELLED})
 
 
 def _lately_ended(now: datetime) -> Q:

@@ -6,6 +6,7 @@ from tasks_app.models.bulk import BulkItem, BulkRun
 from tasks_app.models.cluster import Job, Worker
 from tasks_app.models.desk import HandOver, Note, Paste
 from tasks_app.models.evidence import Call, CallTally, Decision, Event
+from tasks_app.models.files import Blob, FileLink, FileState, InputFile, ResultFile, Upload
 from tasks_app.models.payloads import Payload
 from tasks_app.models.profiles import PollingProfile, ProfileVersion
 from tasks_app.models.providers import CallSlot, Provider, ProviderState, ProviderVersion
@@ -24,6 +25,7 @@ __all__ = [
     "AlertMessage",
     "Attempt",
     "AuditEntry",
+    "Blob",
     "BulkItem",
     "BulkRun",
     "Call",
@@ -37,8 +39,11 @@ __all__ = [
     "ErasureItem",
     "Event",
     "Exhibit",
+    "FileLink",
+    "FileState",
     "HandOver",
     "IdempotencyKey",
+    "InputFile",
     "Job",
     "Level",
     "Note",
@@ -50,6 +55,7 @@ __all__ = [
     "Provider",
     "ProviderState",
     "ProviderVersion",
+    "ResultFile",
     "Retention",
     "Review",
     "SearchKey",
@@ -60,6 +66,7 @@ __all__ = [
     "Task",
     "Token",
     "Total",
+    "Upload",
     "User",
     "Webhook",
     "Worker",

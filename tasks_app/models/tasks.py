@@ -81,6 +81,7 @@ class AttemptProgress(AttemptState):
     due_at = models.DateTimeField(null=True)  # a waiting task has none, unless it must rest before its turn
     alarm_at = models.DateTimeField(null=True)  # when time alone changes the task, even if no call can be made
     lease_until = models.DateTimeField(null=True)  # a call is in flight; the exact value identifies it
+    is_uploading = models.BooleanField(default=False)  # that call is an upload, which starts no job
     lease_holder = models.CharField(max_length=16, blank=True)
     waits = models.PositiveIntegerField(default=0)  # the position in the profile's schedule
     reads_left = models.PositiveIntegerField(default=0)
@@ -170,6 +171,7 @@ class Task(AttemptProgress):
     created_at = models.DateTimeField(default=clock.now, db_index=True)
     input = payload_field()
     input_size = models.PositiveIntegerField(null=True)  # bytes
+    has_input_files = models.BooleanField(default=False)
     resubmitted_as = models.OneToOneField("self", models.SET_NULL, null=True, related_name="resubmitted_from")
 
     caller = models.CharField(max_length=200, blank=True)  # whose turn it takes in the queue
@@ -238,7 +240,7 @@ class Task(AttemptProgress):
     @property
     def sending(self) -> bool:
         """A submit has left, and what came of it is not yet recorded."""
-        return self.lease_until is not None and not self.provider_task_id
+        return self.lease_until is not None and not self.provider_task_id and not self.is_uploading
 
     @property
     def attempt_has_ended(self) -> bool:
@@ -249,7 +251,7 @@ class Task(AttemptProgress):
     def current_phase(self) -> Phase:
         if self.retry_due:
             return Phase.AWAITING_RETRY
-        if self.sending:
+        if self.sending or self.is_uploading:
             return Phase.SENDING
         if not self.provider_task_id and not self.terminal:
             return Phase.WAITING if self.queued_at else Phase.IN_DOUBT

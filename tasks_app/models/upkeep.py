@@ -13,6 +13,8 @@ class Retention(models.Model):
     routine_days = models.PositiveIntegerField(null=True, default=30)
     succeeded_days = models.PositiveIntegerField(null=True)
     unsuccessful_days = models.PositiveIntegerField(null=True)
+    file_days = models.PositiveIntegerField(null=True)
+    file_cap = models.PositiveBigIntegerField(null=True)  # bytes, of all stored files
 
     @classmethod
     def current(cls) -> Self:

@@ -5,6 +5,8 @@ import socket
 import ssl
 import weakref
 import zlib
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
 from functools import cache
 from types import TracebackType
 from typing import Self, cast
@@ -13,8 +15,10 @@ import aiohttp
 import httpx
 from httpx_aiohttp import AiohttpTransport
 
-from tasks_app.common.addresses import is_forbidden
-from tasks_app.common.limits import MAX_REPLY_BYTES, MIB
+from tasks_app.common.addresses import is_forbidden, is_public
+from tasks_app.common.limits import MAX_REPLY_BYTES, MIB, SLOWEST_TRANSFER
+from tasks_app.common.streams import in_a_thread
+from tasks_app.providers.bodies import Streamed
 from tasks_app.providers.replies import Reply
 from tasks_app.providers.requests import Request
 from tasks_app.rules.statuses import Outcome
@@ -38,7 +42,7 @@ class HttpClient:
     """Sends requests over pooled connections. Use it as `async with`, within one event loop."""
 
     def __init__(self) -> None:
-        self._transports: dict[bool, AiohttpTransport] = {}
+        self._transports: dict[tuple[bool, bool], AiohttpTransport] = {}
         # Bytes of the large replies that are still in memory, oldest first.
         self._large: weakref.WeakKeyDictionary[Reply, int] = weakref.WeakKeyDictionary()
 
@@ -49,37 +53,51 @@ class HttpClient:
         for transport in self._transports.values():
             await transport.aclose()
 
-    async def send(self, request: Request, seconds: float, *, new_connection: bool = False) -> Reply:
+    async def send(
+        self, request: Request, seconds: float, *, new_connection: bool = False, may_be_a_file: bool = False
+    ) -> Reply:
         """Sends a request once and reads the whole reply within `seconds`, or raises NoReply.
 
         A paid request takes a `new_connection`: an idle one that the server has closed looks like a lost answer.
+        With `may_be_a_file`, a reply that turns out to be one is not read on.
         """
-        outgoing = httpx.Request(
-            request.method,
-            request.url,
-            headers=_OUR_HEADERS | request.headers,
-            stream=httpx.ByteStream(request.body),  # with `content`, httpx would work out headers that aiohttp sets
-            # Shorter than the whole, so that a host that never answers is known to have received nothing.
-            extensions={"timeout": {"connect": min(seconds * 0.8, _LONGEST_CONNECT)}},
-        )
-        outgoing.read()  # or the body would be sent in chunks
+        async with self._exchange(request, seconds, self._transport(new_connection)) as (response, _):
+            return await self._receive(response, may_be_a_file=may_be_a_file and response.status_code == 200)
+
+    @asynccontextmanager
+    async def stream(
+        self, request: Request, seconds: float, *, public_only: bool
+    ) -> AsyncIterator[tuple[Reply, AsyncIterator[bytes]]]:
+        """Sends a request once, and gives the reply with no text, and its bytes as they come. Raises NoReply.
+
+        The reply may take any time, as long as it keeps coming. With `public_only`, no private address is called.
+        """
+        transport = self._transport(new_connection=True, public_only=public_only)
+        async with self._exchange(request, seconds, transport) as (response, pace):
+            yield Reply(response.status_code, _headers(response), ""), pace.following(_inflated(response))
+
+    @asynccontextmanager
+    async def _exchange(
+        self, request: Request, seconds: float, transport: AiohttpTransport
+    ) -> AsyncIterator[tuple[httpx.Response, "_Pace"]]:
         try:
             # No transport's own timeout fires on a reply that drips.
-            async with asyncio.timeout(seconds):
-                response = await self._transport(new_connection).handle_async_request(outgoing)
+            async with asyncio.timeout(seconds) as timeout:
+                pace = _Pace(timeout, seconds)
+                response = await transport.handle_async_request(_outgoing(request, seconds, pace))
                 try:
-                    return await self._receive(response)
+                    yield response, pace
                 finally:
                     await response.aclose()
         except (httpx.HTTPError, aiohttp.ClientError, OSError) as error:
             raise _no_reply(error, seconds) from None
 
-    def _transport(self, new_connection: bool) -> AiohttpTransport:
-        if new_connection not in self._transports:
+    def _transport(self, new_connection: bool, public_only: bool = False) -> AiohttpTransport:
+        if (new_connection, public_only) not in self._transports:
             connector = aiohttp.TCPConnector(
                 limit=0,
                 ssl=_tls(),
-                socket_factory=_guarded_socket,
+                socket_factory=_public_socket if public_only else _guarded_socket,
                 force_close=new_connection,
                 keepalive_timeout=None if new_connection else 4,  # under the 5 s after which many servers hang up
                 timeout_ceil_threshold=float("inf"),
@@ -90,32 +108,25 @@ class HttpClient:
                 middlewares=[_send_once],
                 max_field_size=_LONGEST_HEADER,
             )
-            self._transports[new_connection] = AiohttpTransport(client=session, verify=_tls())
-        return self._transports[new_connection]
+            self._transports[new_connection, public_only] = AiohttpTransport(client=session, verify=_tls())
+        return self._transports[new_connection, public_only]
 
-    async def _receive(self, response: httpx.Response) -> Reply:
-        reply = Reply(response.status_code, _headers(response), "")
+    async def _receive(self, response: httpx.Response, *, may_be_a_file: bool) -> Reply:
+        reply, content = Reply(response.status_code, _headers(response), ""), bytearray()
         try:
-            reply.decode(await self._content(response, reply))
-        except BaseException:
-            self._large.pop(reply, None)  # the traceback could keep it alive
-            raise
-        return reply
-
-    async def _content(self, response: httpx.Response, reply: Reply) -> bytearray:
-        inflater = _inflater(reply.headers.get("content-encoding", ""))
-        content = bytearray()
-        async for chunk in cast(httpx.AsyncByteStream, response.stream):  # raw, where httpx would inflate without bound
-            while chunk:
-                piece, chunk = _inflate(inflater, chunk) if inflater else (chunk, b"")
-                content += piece
+            async for chunk in _inflated(response):
+                content += chunk
+                if may_be_a_file and reply.looks_like_a_file(content):
+                    break
                 if len(content) > MAX_REPLY_BYTES:
                     raise NoReply(Outcome.UNREADABLE, f"the reply is over {MAX_REPLY_BYTES // MIB} MiB")
                 if len(content) > _SMALL_REPLY:
                     await self._wait_for_memory(reply, len(content))
-        if inflater and content and not inflater.eof:
-            raise NoReply(Outcome.DROPPED, "the compressed reply is cut short")
-        return content
+            reply.decode(content, may_be_a_file=may_be_a_file)
+        except BaseException:
+            self._large.pop(reply, None)  # the traceback could keep it alive
+            raise
+        return reply
 
     async def _wait_for_memory(self, reply: Reply, size: int) -> None:
         """Pauses a download while large replies hold too much memory. The oldest goes on, so there is no deadlock."""
@@ -123,6 +134,49 @@ class HttpClient:
         # Memory is freed by the garbage collector, which cannot set an event.
         while sum(self._large.values()) > _MEMORY_FOR_LARGE_REPLIES and next(iter(self._large)) is not reply:  # noqa: ASYNC110
             await asyncio.sleep(0.02)
+
+
+class _Pace:
+    """Gives an exchange more time for as long as a file keeps moving, at SLOWEST_TRANSFER or faster."""
+
+    def __init__(self, timeout: asyncio.Timeout, seconds: float) -> None:
+        self._timeout, self._seconds = timeout, seconds
+        self._earned_until = asyncio.get_running_loop().time() + seconds
+
+    async def following(self, chunks: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
+        async for chunk in chunks:
+            yield chunk
+            self._earned_until += len(chunk) / SLOWEST_TRANSFER
+            with suppress(RuntimeError):  # the reply has come, or the time is up, while a body was being sent
+                self._timeout.reschedule(min(self._earned_until, asyncio.get_running_loop().time() + self._seconds))
+
+
+def _outgoing(request: Request, seconds: float, pace: _Pace) -> httpx.Request:
+    headers = _OUR_HEADERS | request.headers
+    # Shorter than the whole, so that a host that never answers is known to have received nothing.
+    extensions = {"timeout": {"connect": min(seconds * 0.8, _LONGEST_CONNECT)}}
+    if isinstance(body := request.body, Streamed):
+        headers["content-length"] = str(body.size)
+        content = pace.following(in_a_thread(body.chunks))
+        return httpx.Request(request.method, request.url, headers=headers, content=content, extensions=extensions)
+    # With `content`, httpx would work out headers that aiohttp sets.
+    outgoing = httpx.Request(
+        request.method, request.url, headers=headers, stream=httpx.ByteStream(body), extensions=extensions
+    )
+    outgoing.read()  # or the body would be sent in chunks
+    return outgoing
+
+
+async def _inflated(response: httpx.Response) -> AsyncIterator[bytes]:
+    """Yields a reply's bytes in pieces of a bounded size, where httpx would inflate without bound."""
+    inflater, has_content = _inflater(response.headers.get("content-encoding", "")), False
+    async for chunk in cast(httpx.AsyncByteStream, response.stream):
+        while chunk:
+            piece, chunk = _inflate(inflater, chunk) if inflater else (chunk, b"")
+            has_content = has_content or bool(piece)
+            yield piece
+    if inflater and has_content and not inflater.eof:
+        raise NoReply(Outcome.DROPPED, "the compressed reply is cut short")
 
 
 def _headers(response: httpx.Response) -> dict[str, str]:
@@ -150,6 +204,12 @@ def _guarded_socket(address_info: aiohttp.AddrInfoType) -> socket.socket:
     if is_forbidden(str(address[0])):
         raise PermissionError(0, f"{address[0]} is a link-local or metadata address, which is never called")
     return socket.socket(family, kind, protocol)
+
+
+def _public_socket(address_info: aiohttp.AddrInfoType) -> socket.socket:
+    if not is_public(str(address_info[4][0])):
+        raise PermissionError(0, "its address is private, and its origin is not one of files.origins")
+    return _guarded_socket(address_info)
 
 
 async def _send_once(request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType) -> aiohttp.ClientResponse:

@@ -18,6 +18,11 @@ class Credentials:
     shown: str = field(repr=False)  # what the provider's API knows us by: the secret, or the token got for it
     access_token: AccessToken | None = None
 
+    @property
+    def secret_to_write(self) -> str | None:
+        """What `{secret}` stands for. One that only buys tokens never goes to the API itself."""
+        return None if self.access_token else self.shown
+
 
 async def credentials_for(account: Account, client: HttpClient, seconds: float) -> Credentials:
     """Decrypts an account's secret, gets a token for it if need be, and makes the headers.

@@ -16,7 +16,10 @@ from tasks_app.rules.statuses import Status
 from tasks_app.tasks.positions import Positions
 from tasks_app.tasks.taskobject import TaskObject, task_object, with_payloads
 
-TYPES = [f"task.{name}" for name in ("created", *Status, "flagged", "unflagged", "updated", "resubmitted", "detached")]
+TYPES = [
+    f"task.{name}"
+    for name in ("created", *Status, "flagged", "unflagged", "updated", "resubmitted", "detached", "files_kept")
+]
 VALUES = ("input", "result", "error")
 
 
@@ -60,7 +63,7 @@ def event_objects(events: Sequence[Event], actor: Actor, *, omit_large: Collecti
 
     Of the `VALUES` that `omit_large` names, a large one is not loaded, and the event has a reference in its place.
     """
-    tasks = Task.objects.with_context().prefetch_related("tags").in_bulk({event.task_id for event in events})
+    tasks = Task.objects.with_context().prefetch_related("tags", "files").in_bulk({event.task_id for event in events})
     events = [event for event in events if event.task_id in tasks]
     for event in events:
         event.task = tasks[event.task_id]

@@ -17,7 +17,7 @@ from tasks_app.providers.account import definition_of
 from tasks_app.rules import ratelimit as rules
 from tasks_app.rules.admission import MOST_IN_FLIGHT, Blocker
 from tasks_app.rules.phase import READ_FIRST, UNACCEPTED, Phase
-from tasks_app.rules.statuses import Status
+from tasks_app.rules.statuses import CallKind, Status
 from tasks_app.tasks import (
     call_slots,
     evidence,
@@ -26,6 +26,7 @@ from tasks_app.tasks import (
     restores,
     retry,
     submit,
+    uploading,
     waiting,
 )
 from tasks_app.tasks.calls import CallResult, PlannedCall
@@ -127,6 +128,8 @@ def _record(tx: TaskTransaction, results: list[CallResult]) -> None:
         observation = evidence.count_call(tx, task, result)
         if result.call.costs_money:
             submit.record_send(tx, task, observation)
+        elif result.call.kind is CallKind.UPLOAD:
+            uploading.record(tx, task, observation)
         else:
             read.record_read(tx, task, observation)
 

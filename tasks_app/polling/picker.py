@@ -17,6 +17,7 @@ from tasks_app.tasks.transaction import TaskTransaction
 
 _LONGEST_WAIT = timedelta(seconds=30)  # between picks, though every change that could let a task go prompts one
 _WAIT_FOR_A_FREE_CALL = timedelta(seconds=1)  # or less, when a call returns
+_WAIT_FOR_FILES = timedelta(seconds=1)
 
 
 class Pick(NamedTuple):
@@ -47,6 +48,8 @@ class TaskPicker:
         self.admission.full_workloads = self.facts.places.full_caps()
         self.admission.limited_by = out_of_places or (None if calls else short_of)
         self._wake_times += self.timeouts.count(planned_at)
+        if out_of_places is Blocker.UNSAVED_FILES:
+            self._wake_times.append(self.now + _WAIT_FOR_FILES)
         picks = []
         if self._may_send() and not out_of_places:
             if calls:

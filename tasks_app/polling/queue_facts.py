@@ -9,7 +9,7 @@ from tasks_app.rules import ratelimit
 from tasks_app.rules.admission import Blocker
 from tasks_app.rules.phase import Phase
 from tasks_app.rules.queue import Entry
-from tasks_app.tasks import waiting
+from tasks_app.tasks import result_files, waiting
 from tasks_app.tasks.places import HeldPlaces
 from tasks_app.tasks.transaction import TaskTransaction
 from tasks_app.tasks.workloads import Spellings
@@ -55,7 +55,11 @@ class QueueFacts:
             return Blocker.MAX_RUNNING
         if self._most_readable < math.inf and self.places.total >= self._most_readable:
             return Blocker.RATE_LIMIT
-        return None
+        return Blocker.UNSAVED_FILES if self._has_unsaved_files else None
+
+    @cached_property
+    def _has_unsaved_files(self) -> bool:
+        return result_files.are_piling_up(self.state.pk, self.now)
 
     @cached_property
     def _most_readable(self) -> float:

@@ -10,7 +10,14 @@ from pydantic import Field, model_validator
 from tasks_app.common import addresses
 from tasks_app.common.errors import FaultAt, Invalid
 from tasks_app.common.text import folded, matches_any
-from tasks_app.providers.expressions import SECRET, ReplyExpression, TaskExpression, names_used
+from tasks_app.providers.expressions import (
+    SECRET,
+    ErrorExpression,
+    ReplyExpression,
+    ResultExpression,
+    TaskExpression,
+    names_used,
+)
 from tasks_app.providers.fields import (
     BaseUrl,
     HeaderName,
@@ -19,16 +26,27 @@ from tasks_app.providers.fields import (
     JobCount,
     Lower,
     Origin,
+    PathPattern,
     ProfileName,
     Table,
     TokenUrl,
     ValueName,
     Word,
 )
-from tasks_app.providers.specs import CallSpec, CancelSpec, FailureSpec, FetchSpec, ReadSpec, RetrySpec, SubmitSpec
+from tasks_app.providers.specs import (
+    CallSpec,
+    CancelSpec,
+    FailureSpec,
+    FetchSpec,
+    ReadSpec,
+    RetrySpec,
+    SubmitSpec,
+    UploadSpec,
+)
 from tasks_app.rules.statuses import CallKind, ErrorKind, Outcome
 
 TEMPLATE_NAMES = frozenset({"id", "workload", "key"})
+_BEFORE_AN_ID = (CallKind.UPLOAD, CallKind.SUBMIT)
 _KEY_HEADER = re.compile(r"authorization|.*(api|subscription)[-_]?key", re.IGNORECASE)
 
 
@@ -137,6 +155,15 @@ class Links(Table):
     lifetime: Annotated[float, Field(gt=0, le=10 * 366 * 86400)] | None = None  # else: seconds from the task's end
 
 
+class Files(Table):
+    """Which files of a result are kept, and where they may be fetched from."""
+
+    links: ResultExpression | None = None  # without it, each link that is known to expire, and each data: URI
+    error_links: ErrorExpression | None = None  # what was paid for by a job that did not succeed
+    paths: list[PathPattern] = []  # on the provider's own origins; they are fetched with the key
+    origins: list[Origin] = []  # they may be private, and never get the key
+
+
 class Definition(Table):
     """All that Longwatch knows of a provider's API: its address, limits, calls and words."""
 
@@ -159,6 +186,7 @@ class Definition(Table):
     workload_max_running: dict[Word, JobCount] = {}
     resend_on: list[Annotated[int, Field(ge=400, le=599)]] = []
 
+    upload: UploadSpec | None = None
     submit: SubmitSpec | None = None
     read: ReadSpec
     fetch: FetchSpec | None = None
@@ -171,13 +199,14 @@ class Definition(Table):
     statuses: Statuses = DEFAULT_STATUSES
     errors: Errors = Errors()
     links: Links = Links()
+    files: Files = Files()
 
     @model_validator(mode="after")
     def _urls_name_what_exists(self) -> Self:
         kept = {name for spec in (self.submit, self.read, self.retry) if spec for name in spec.keep}
         for kind, spec in self.calls.items():
             # Before its submit, a task has no id and nothing kept.
-            of_the_task = TEMPLATE_NAMES - {"id"} if kind is CallKind.SUBMIT else TEMPLATE_NAMES | kept
+            of_the_task = TEMPLATE_NAMES - {"id"} if kind in _BEFORE_AN_ID else TEMPLATE_NAMES | kept
             known = {*self.url_values, *of_the_task}
             if unknown := sorted(addresses.placeholders(spec.template or "") - known):
                 key = "url" if spec.url_from is None else "fallback_url"

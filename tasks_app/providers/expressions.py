@@ -13,7 +13,7 @@ from tasks_app.common.jmes import OPTIONS, Functions
 from tasks_app.common.jsontext import map_text
 
 TASK_NAMES = frozenset({"key", "id", "workload", "kept", "hook_url"})
-REPLY_NAMES = TASK_NAMES | {"code", "headers", "body"}
+REPLY_NAMES = TASK_NAMES | {"code", "headers", "body", "text"}
 SECRET = "{secret}"
 
 # Nodes whose later children are evaluated on the value of the first.
@@ -122,3 +122,5 @@ _Text = Annotated[str, Field(max_length=2000)]
 TaskExpression = Annotated[_Text, AfterValidator(partial(check, names=TASK_NAMES))]
 InputExpression = Annotated[_Text, AfterValidator(partial(check, names=TASK_NAMES | {"input"}))]
 ReplyExpression = Annotated[_Text, AfterValidator(partial(check, names=REPLY_NAMES))]
+ResultExpression = Annotated[_Text, AfterValidator(partial(check, names=TASK_NAMES | {"result"}))]
+ErrorExpression = Annotated[_Text, AfterValidator(partial(check, names=TASK_NAMES | {"error"}))]

@@ -30,6 +30,13 @@ def _origin(text: str) -> str:
     return addresses.origin_of(url)
 
 
+def _path_pattern(text: str) -> str:
+    text = trimmed(text)
+    if not text.startswith("/") or "?" in text:
+        raise ValueError("must be a whole path with no query, such as /v1/files/*/content")
+    return text
+
+
 def _token_url(text: str) -> str:
     text = trimmed(text)
     addresses.parse_allowed_url(text)
@@ -77,6 +84,7 @@ JobCount = Annotated[int, Field(ge=1, le=1_000_000), NotABoolean]
 Template = Annotated[str, AfterValidator(_template)]
 BaseUrl = Annotated[str, AfterValidator(tidy_base_url)]
 Origin = Annotated[str, AfterValidator(_origin)]
+PathPattern = Annotated[str, AfterValidator(_path_pattern)]
 TokenUrl = Annotated[str, AfterValidator(_token_url)]
 
 

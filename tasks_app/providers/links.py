@@ -1,7 +1,6 @@
 """The links in a result: what each seems to be, and when it stops working."""
 
 import contextlib
-import mimetypes
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -12,6 +11,7 @@ from urllib.parse import unquote
 
 import httpx
 
+from tasks_app.common import mediatypes
 from tasks_app.common.addresses import BadAddress, parse_url
 from tasks_app.providers.definition import Links
 
@@ -19,9 +19,6 @@ MOST_LINKS = 24
 _WEB_ADDRESS = re.compile(r"https?://[^\s/\\][^\s\\]{0,8000}", re.IGNORECASE)
 _KINDS = ("image", "video", "audio")
 _TYPE_KEYS = ("content_type", "contentType", "mime_type", "mimeType", "type")
-# Python's own table, which is the same on every machine, and what some of its versions lack.
-_TYPES = mimetypes.MimeTypes().types_map[True] | {".webp": "image", ".m4v": "video", ".mkv": "video"}
-_TYPES |= dict.fromkeys((".m4a", ".ogg", ".flac"), "audio")
 _MILLISECONDS_FROM = 1e11  # as seconds, that would be the year 5138
 _EARLIEST = datetime(2001, 1, 1, tzinfo=UTC)  # 0 and the like stand for "never"
 
@@ -38,17 +35,27 @@ class Link:
 
 def links_in(result: Any, rules: Links, received_at: datetime | None) -> list[Link]:
     """Finds the http and https links in a result, each once, up to MOST_LINKS."""
-    found: dict[str, Link] = {}
-    for text, key, around in islice(_addresses(result, "", {}), 10 * MOST_LINKS):
-        with contextlib.suppress(BadAddress):
-            url = parse_url(text)
-            path = url.raw_path.decode().partition("?")[0]
-            name = url.params.get("filename") or unquote(path.rpartition("/")[2])
-            given = _moment(around.get(rules.expires_key or "")) or _signed_until(url)
-            estimate = received_at + timedelta(seconds=rules.lifetime) if rules.lifetime and received_at else None
-            link = Link(str(url), url.host, name, _kind(name, key, around), given or estimate, given is None)
-            found.setdefault(link.url, link)
-    return list(found.values())[:MOST_LINKS]
+    return list(islice(all_links_in(result, rules, received_at), MOST_LINKS))
+
+
+def all_links_in(result: Any, rules: Links, received_at: datetime | None) -> Iterator[Link]:
+    seen = set()
+    for text, key, around in _addresses(result, "", {}):
+        if text not in seen:
+            seen.add(text)
+            with contextlib.suppress(BadAddress):
+                yield link_to(parse_url(text), rules, received_at, key, around)
+
+
+def link_to(
+    url: httpx.URL, rules: Links, received_at: datetime | None, key: str = "", around: dict[str, Any] | None = None
+) -> Link:
+    """Describes one link. `key` and `around` say where it stands in its result."""
+    around = around or {}
+    name = url.params.get("filename") or unquote(url.raw_path.decode().partition("?")[0].rpartition("/")[2])
+    given = _moment(around.get(rules.expires_key or "")) or _signed_until(url)
+    estimate = received_at + timedelta(seconds=rules.lifetime) if rules.lifetime and received_at else None
+    return Link(str(url), url.host, name, _kind(name, key, around), given or estimate, given is None)
 
 
 def _addresses(value: Any, key: str, around: dict[str, Any]) -> Iterator[tuple[str, str, dict[str, Any]]]:
@@ -68,7 +75,7 @@ def _addresses(value: Any, key: str, around: dict[str, Any]) -> Iterator[tuple[s
 
 def _kind(name: str, key: str, around: dict[str, Any]) -> str:
     """Guesses "image", "video" or "audio". The file's name counts most: a video's table often holds its cover too."""
-    if by_name := _TYPES.get(f".{name.rpartition('.')[2].lower()}"):
+    if by_name := mediatypes.of_name(name):
         hints = [by_name]
     else:
         *outer, own = key.lower().split(".")

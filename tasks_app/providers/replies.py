@@ -9,20 +9,22 @@ from typing import Any
 import httpx
 import webencodings
 
+from tasks_app.common import mediatypes
 from tasks_app.common.addresses import with_whole_urls
 from tasks_app.common.jsontext import as_text, compact, is_number, parse_or, parse_reply
-from tasks_app.common.limits import MAX_ID_LENGTH, MAX_KEPT_CHARACTERS, MAX_WORD_LENGTH
+from tasks_app.common.limits import MAX_ID_LENGTH, MAX_KEPT_CHARACTERS, MAX_REPLY_BYTES, MAX_WORD_LENGTH
 from tasks_app.common.masking import Mask
 from tasks_app.common.text import storable
 from tasks_app.providers.definition import Definition
 from tasks_app.providers.expressions import ExpressionFailed, evaluate, is_true, value_or_none
-from tasks_app.providers.specs import FailureSpec, FetchSpec, ReadSpec, RetrySpec, SubmitSpec
+from tasks_app.providers.specs import FailureSpec, FetchSpec, ReadSpec, RetrySpec, SubmitSpec, UploadSpec
 from tasks_app.rules.schedule import LONGEST_RETRY_AFTER
 from tasks_app.rules.statuses import ENDINGS, CallKind, ErrorKind, Outcome, failure_of
 
 Scope = dict[str, Any]
 _BAD_ENDINGS = (Outcome.FAILED, Outcome.CANCELLED, Outcome.EXPIRED)
 _NOT_FROM_THE_JOB = (401, 402, 403, 408, 429, 502, 503, 504)  # a gateway's or the account's
+_TELLING_BYTES = 1024
 _REPLACEMENT = "\N{REPLACEMENT CHARACTER}"
 
 
@@ -34,14 +36,36 @@ class Reply:
     headers: dict[str, str]  # lower-case names
     text: str
     is_garbled: bool = False  # some of its bytes are not text in its charset
+    is_file: bool = False  # it is no text, or too large to hold, so `text` is left empty
 
-    def decode(self, content: bytes | bytearray) -> None:
+    def decode(self, content: bytes | bytearray, *, may_be_a_file: bool = False) -> None:
         """Sets the text from the reply's bytes, which are in the charset that it declares, or else UTF-8."""
-        declared = httpx.Response(self.code, headers=[(b"content-type", self.content_type.encode())]).charset_encoding
-        charset = webencodings.lookup(declared or "") or webencodings.UTF8
-        self.text = webencodings.decode(content, charset)[0]
+        if may_be_a_file and self.looks_like_a_file(content):
+            self.is_file = True
+            return
+        self.text = webencodings.decode(content, self._charset)[0]
         # A model's own text may hold that character too.
-        self.is_garbled = _REPLACEMENT in self.text and webencodings.decode(content, charset, "ignore")[0] != self.text
+        self.is_garbled = (
+            _REPLACEMENT in self.text and webencodings.decode(content, self._charset, "ignore")[0] != self.text
+        )
+        if may_be_a_file and self.is_garbled and self.body is self.text:  # as a file, at least its bytes are whole
+            self.text, self.is_file = "", True
+            del self.body
+
+    def looks_like_a_file(self, start: bytes | bytearray) -> bool:
+        """Whether its headers, or the bytes so far, show that it is no text or is too large to hold."""
+        length = self.headers.get("content-length", "")
+        if max(len(start), int(length) if length.isdecimal() else 0) > MAX_REPLY_BYTES:
+            return True
+        is_media = mediatypes.kind_of(mediatypes.of_header(self.content_type)) is not None
+        return bool(start) and (is_media or "\0" in webencodings.decode(start[:_TELLING_BYTES], self._charset)[0])
+
+    @cached_property
+    def _charset(self) -> Any:
+        if "charset" not in self.content_type.lower():
+            return webencodings.UTF8
+        declared = httpx.Response(self.code, headers=[(b"content-type", self.content_type.encode())]).charset_encoding
+        return webencodings.lookup(declared or "") or webencodings.UTF8
 
     @property
     def content_type(self) -> str:
@@ -127,6 +151,8 @@ def judge(definition: Definition, kind: CallKind, reply: Reply, task_scope: Scop
         parsed = _judge_fetch(definition, spec, reply, scope)
     elif isinstance(spec, SubmitSpec):
         parsed = _judge_submit(definition, spec, scope)
+    elif isinstance(spec, UploadSpec):
+        parsed = _judge_upload(spec, scope)
     elif isinstance(spec, RetrySpec):
         parsed = _judge_acceptance(spec.id or "id", spec.keep, scope)
     else:
@@ -157,7 +183,7 @@ def judge_again(definition: Definition, word: str, reply: Reply, task_scope: Sco
 
 
 def _with_reply(task_scope: Scope, reply: Reply) -> Scope:
-    return {**task_scope, "code": reply.code, "headers": reply.headers, "body": reply.body}
+    return {**task_scope, "code": reply.code, "headers": reply.headers, "body": reply.body, "text": reply.text}
 
 
 def _judge_refusal(definition: Definition, kind: CallKind, code: int, scope: Scope) -> ParsedReply:
@@ -178,6 +204,9 @@ def _judge_refusal(definition: Definition, kind: CallKind, code: int, scope: Sco
 def _judge_fetch(definition: Definition, fetch: FetchSpec, reply: Reply, scope: Scope) -> ParsedReply:
     if scope["code"] == 202:  # the result is still being made
         return ParsedReply(Outcome.RUNNING)
+    if reply.is_file:
+        result = {"file": 0, "content_type": mediatypes.of_header(reply.content_type)}
+        return ParsedReply(Outcome.SUCCEEDED, result=result, is_partial=is_true(fetch.partial, scope))
     if reply.is_broken_json:
         return ParsedReply(Outcome.UNREADABLE, "the reply is JSON that is cut short or damaged")
     is_partial = scope["code"] == 206 or is_true(fetch.partial, scope)
@@ -191,6 +220,12 @@ def _judge_failure(definition: Definition, failure: FailureSpec, scope: Scope) -
     return ParsedReply(
         Outcome.FAILED, error=error, error_code=error_code, error_kind=definition.errors.kind(error_code)
     )
+
+
+def _judge_upload(upload: UploadSpec, scope: Scope) -> ParsedReply:
+    if (value := value_or_none(upload.value, scope)) in (None, "", [], {}):
+        return ParsedReply(Outcome.UNREADABLE, f"`{upload.value}` gives nothing in this reply")
+    return ParsedReply(Outcome.ACCEPTED, result=value)
 
 
 def _judge_submit(definition: Definition, submit: SubmitSpec, scope: Scope) -> ParsedReply:

@@ -1,6 +1,6 @@
 """From a definition and a task to the exact request, less the header that `auth` adds."""
 
-from collections.abc import Set
+from collections.abc import Mapping, Set
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any
@@ -10,9 +10,10 @@ import httpx
 from tasks_app.common import addresses
 from tasks_app.common.jsontext import as_text
 from tasks_app.providers import bodies
+from tasks_app.providers.bodies import Attachment, Streamed
 from tasks_app.providers.definition import TEMPLATE_NAMES, Definition
 from tasks_app.providers.expressions import SECRET, ExpressionFailed, evaluate, names_used, value_or_none
-from tasks_app.providers.specs import CallSpec, SubmitSpec
+from tasks_app.providers.specs import CallSpec, SubmitSpec, UploadSpec
 from tasks_app.rules.statuses import CallKind
 
 
@@ -32,21 +33,29 @@ class Request:
     method: str
     url: httpx.URL
     headers: dict[str, str] = field(repr=False)  # lower-case names
-    body: bytes = field(default=b"", repr=False)
+    body: bytes | Streamed = field(default=b"", repr=False)
 
 
-def build(definition: Definition, kind: CallKind, scope: dict[str, Any], secret: str | None = None) -> Request:
+def build(
+    definition: Definition,
+    kind: CallKind,
+    scope: dict[str, Any],
+    secret: str | None = None,
+    attachments: Mapping[str, Attachment] | None = None,
+) -> Request:
     """Builds the request of one kind of call.
 
     `scope` has the task's values that expressions may use. `secret` is what `{secret}` stands for, if anything.
+    `attachments` are the files of a submit's input by their ids, or the one file of an upload.
     """
     spec = definition.calls.get(kind)
     if spec is None:
         raise CannotBuild(f"the provider has no {kind} call")
     url = _checked_url(definition, kind, spec, scope)
-    body, content_type = _body(spec, scope, secret)
+    body, content_type = _body(spec, scope, secret, attachments or {})
     headers = headers_of(definition, spec.headers, secret)
-    if spec.encoding != "json" and content_type:  # one written for all calls would mislabel this one
+    is_json = spec.encoding == "json" and not isinstance(spec, UploadSpec)
+    if content_type and not is_json:  # one written for all calls would mislabel this one
         headers["content-type"] = content_type
     elif content_type:
         headers.setdefault("content-type", content_type)
@@ -65,13 +74,20 @@ def headers_of(definition: Definition, own: dict[str, str], secret: str | None) 
     return {name.lower(): value if secret is None else value.replace(SECRET, secret) for name, value in written}
 
 
-def _body(spec: CallSpec, scope: dict[str, Any], secret: str | None) -> tuple[bytes, str]:
+def _body(
+    spec: CallSpec, scope: dict[str, Any], secret: str | None, attachments: Mapping[str, Attachment]
+) -> tuple[bytes | Streamed, str]:
     """The body and its Content-Type, which are both empty for a call that has none."""
+    if isinstance(spec, UploadSpec):
+        return bodies.of_upload(*attachments.values(), field=spec.field, form=spec.form)
     try:
+        if attachments:  # first, so that the expression sees what the provider will
+            as_parts = spec.encoding == "multipart"
+            scope = scope | {"input": bodies.with_files(scope["input"], attachments, leave_for_parts=as_parts)}
         value = evaluate(spec.body, scope, secret) if spec.body else None
         if isinstance(spec, SubmitSpec):
             value = _submitted(spec, value, scope["key"])
-        return (b"", "") if value is None else bodies.encode(value, spec.encoding)
+        return (b"", "") if value is None else bodies.encode(value, spec.encoding, attachments)
     except (ExpressionFailed, ValueError) as error:
         raise CannotBuild(str(error), _names_in(spec.body)) from None
 

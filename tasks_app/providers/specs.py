@@ -38,6 +38,22 @@ class CallSpec(Table):
         return addresses.placeholders(self.template or "") | (names_used(self.url_from) if self.url_from else set())
 
 
+class UploadSpec(CallSpec):
+    """The call that takes one file of an input, and where its reply has what stands for that file in the submit."""
+
+    field: Word | None = None  # of a multipart body; without it, the body is the file's bytes
+    form: dict[Word, str] = {}  # further fields
+    value: ReplyExpression
+
+    @model_validator(mode="after")
+    def _has_the_file_as_its_body(self) -> Self:
+        if self.body is not None or self.encoding != "json":
+            raise FaultAt("body" if self.body else "encoding", "has no use in an upload: see field and form")
+        if self.form and not self.field:
+            raise FaultAt("form", "goes with field, since without that the body is only the file")
+        return self
+
+
 class SubmitSpec(CallSpec):
     """The call that starts a job, and where its reply has the id."""
 

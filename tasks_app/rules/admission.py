@@ -40,6 +40,7 @@ class Blocker(StrEnum):
     CONCURRENCY = auto()
     READS_THROTTLED = auto()  # a read got 429
     READS_FAILING = auto()
+    UNSAVED_FILES = auto()
     SUBMITS_IN_DOUBT = auto()
     UNREACHABLE = auto()
     KEY_REJECTED = auto()
@@ -53,6 +54,7 @@ _HOLDS = {
     Blocker.MAX_RUNNING: Hold.MAX_RUNNING,
     Blocker.RATE_LIMIT: Hold.RATE_LIMIT,
     Blocker.CONCURRENCY: Hold.CONCURRENCY,
+    Blocker.UNSAVED_FILES: Hold.UNSAVED_FILES,
     Blocker.READS_THROTTLED: Hold.RETRY_AFTER,
 }
 
@@ -67,7 +69,7 @@ class OutOfTurn(StrEnum):
 
 def blocker_of(outcome: Outcome, code: int | None) -> Blocker:
     """Names a refusal that accepted nothing."""
-    if outcome is Outcome.NO_CONNECTION:
+    if outcome in (Outcome.NO_CONNECTION, Outcome.TIMEOUT, Outcome.DROPPED):  # the last two, of an upload
         return Blocker.UNREACHABLE
     if outcome is Outcome.KEY_REJECTED:
         return Blocker.NO_CREDIT if code == 402 else Blocker.KEY_REJECTED

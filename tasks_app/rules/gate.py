@@ -110,6 +110,11 @@ def doubt(action: Action, facts: Facts, *, input_changed: bool) -> Doubt | None:
             "The first job was still running at the provider's last answer, so both may be billed."
             " Say why a second should start.",
         )
+    if facts.status is Status.SUCCEEDED:
+        return Doubt(
+            "file_not_kept",
+            "This succeeded and was paid for, and only a file could not be saved. Say why it should be paid for again.",
+        )
     if Flag.NOT_FOUND in facts.flags:
         return Doubt(
             "not_found",
@@ -148,9 +153,11 @@ def id_reused() -> Refused:
     return Refused("id_reused", "The provider has since given this id to another task, so it is no longer asked.")
 
 
+def _has_succeeded(facts: Facts) -> bool:
+    return facts.status is Status.SUCCEEDED or (facts.status is Status.ABANDONED and facts.awaiting_result)
+
+
 def _cannot_run_again(facts: Facts) -> Refused | None:
-    if facts.status is Status.SUCCEEDED or (facts.status is Status.ABANDONED and facts.awaiting_result):
-        return _succeeded()
     if facts.resubmitted:
         return Refused("already_resubmitted", "The task has been resubmitted. Act on the new task.")
     if facts.sending and facts.status in TERMINAL:
@@ -167,6 +174,8 @@ def _recheck(facts: Facts) -> Refused | None:
 
 
 def _retry(facts: Facts) -> Refused | None:
+    if _has_succeeded(facts):
+        return _succeeded()
     if refused := _cannot_run_again(facts):
         return refused
     if facts.status not in TERMINAL:
@@ -181,6 +190,8 @@ def _retry(facts: Facts) -> Refused | None:
 
 
 def _resubmit(facts: Facts) -> Refused | None:
+    if _has_succeeded(facts) and Flag.FILE_NOT_KEPT not in facts.flags:
+        return _succeeded()
     if refused := _cannot_run_again(facts):
         return refused
     if facts.status not in TERMINAL and Flag.NOT_FOUND not in facts.flags:
@@ -237,6 +248,10 @@ def _prioritize(facts: Facts) -> Refused | None:
     return None if facts.in_queue else Refused("not_waiting", "The task is not waiting in the queue.")
 
 
+def _save_files(facts: Facts) -> Refused | None:
+    return None if Flag.FILE_NOT_KEPT in facts.flags else Refused("no_failed_file", "None of its files has failed.")
+
+
 _RULES: dict[Action, Callable[[Facts], Refused | None]] = {
     Action.RECHECK: _recheck,
     Action.RETRY: _retry,
@@ -247,4 +262,5 @@ _RULES: dict[Action, Callable[[Facts], Refused | None]] = {
     Action.EXTEND: _extend,
     Action.ABANDON: _abandon,
     Action.PRIORITIZE: _prioritize,
+    Action.SAVE_FILES: _save_files,
 }

@@ -33,6 +33,7 @@ class Situation(StrEnum):
     SUCCEEDED = auto()
     SUCCEEDED_WITHOUT_RESULT = auto()
     SUCCEEDED_IN_PART = auto()
+    FILE_NOT_KEPT = auto()
     FAILED = auto()
     CANCELLED = auto()
     EXPIRED = auto()
@@ -75,6 +76,7 @@ SENTENCES = {
     Situation.SUCCEEDED: gettext_noop("Task %(id)s has succeeded."),
     Situation.SUCCEEDED_WITHOUT_RESULT: gettext_noop("Task %(id)s has finished but the provider gave no result."),
     Situation.SUCCEEDED_IN_PART: gettext_noop("Task %(id)s has finished, but only a part of its result came."),
+    Situation.FILE_NOT_KEPT: gettext_noop("Task %(id)s has finished, but we could not save a file of its result."),
     Situation.FAILED: gettext_noop("Task %(id)s has failed."),
     Situation.CANCELLED: gettext_noop("Task %(id)s was cancelled."),
     Situation.EXPIRED: gettext_noop("Task %(id)s expired at the provider before it was finished."),
@@ -106,6 +108,7 @@ _BY_FLAG = {
 }
 _SUCCESS_BY_FLAG = {
     Flag.RESULT_MISSING: Situation.SUCCEEDED_WITHOUT_RESULT,
+    Flag.FILE_NOT_KEPT: Situation.FILE_NOT_KEPT,
     Flag.RESULT_PARTIAL: Situation.SUCCEEDED_IN_PART,
 }
 _BY_HOLD = {

@@ -5,7 +5,7 @@ from enum import StrEnum, auto
 
 class Phase(StrEnum):
     WAITING = auto()  # in its provider's queue
-    SENDING = auto()  # a submit has left, and what came of it is not yet recorded
+    SENDING = auto()  # a submit or an upload has left, and what came of it is not yet recorded
     IN_DOUBT = auto()  # it may have been accepted: it is resent under its key, or waits for a person
     WATCHING = auto()  # read on the profile's schedule, until its deadline
     FETCHING = auto()  # the job has ended, and its result or its error is still to come

@@ -24,6 +24,7 @@ class Hold(StrEnum):
     RATE_LIMIT = auto()
     CONCURRENCY = auto()
     MAX_RUNNING = auto()
+    UNSAVED_FILES = auto()
 
 
 def spacing(requests_per_minute: float | None, resumed_at: datetime | None, now: datetime) -> float:

@@ -26,10 +26,15 @@ class Action(StrEnum):
     EXTEND = auto()
     ABANDON = auto()
     PRIORITIZE = auto()  # to the front of the queue
+    SAVE_FILES = auto()  # those that could not be kept
 
 
-LEAST_ROLE = dict.fromkeys(Action, Role.OPERATOR) | {Action.RECHECK: Role.SUPPORT, Action.ABANDON: Role.ADMIN}
-CLIENT_ACTIONS = frozenset({Action.RECHECK, Action.RETRY, Action.RESUBMIT, Action.CANCEL})
+LEAST_ROLE = dict.fromkeys(Action, Role.OPERATOR) | {
+    Action.RECHECK: Role.SUPPORT,
+    Action.SAVE_FILES: Role.SUPPORT,
+    Action.ABANDON: Role.ADMIN,
+}
+CLIENT_ACTIONS = frozenset({Action.RECHECK, Action.RETRY, Action.RESUBMIT, Action.CANCEL, Action.SAVE_FILES})
 
 
 @dataclass(frozen=True)
@@ -70,3 +75,4 @@ def too_low(needed: Role) -> Forbidden:
 
 AUTOMATIC = Actor("longwatch", Role.OPERATOR)
 COMMAND_LINE = Actor("command line", Role.ADMIN)
+DOWNLOADER = Actor("longwatch", Role.OPERATOR, in_background=True)

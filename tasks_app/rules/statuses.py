@@ -30,6 +30,7 @@ class Flag(IntFlag):
     RESULT_MISSING = 64
     START_DELAYED = 128
     RESULT_PARTIAL = 256
+    FILE_NOT_KEPT = 512
 
 
 FLAGS_BY_NAME = {name.lower(): flag for name, flag in Flag.__members__.items()}
@@ -52,6 +53,7 @@ class ErrorKind(StrEnum):
 
 
 class CallKind(StrEnum):
+    UPLOAD = auto()
     SUBMIT = auto()
     RETRY = auto()
     READ = auto()
@@ -73,6 +75,7 @@ class Cause(StrEnum):
     RECHECK = auto()
     GATE = auto()  # the fresh read before an action
     LOOK = auto()  # at a job whose id a person may attach, and which may be another task's
+    NEW_LINK = auto()  # for a result's file whose link has died
     AUTO_RETRY = auto()  # the fresh read before an automatic retry
 
 
@@ -89,7 +92,7 @@ class Outcome(StrEnum):
     EXPIRED = auto()
     NOT_FOUND = auto()
     UNKNOWN_WORD = auto()
-    ACCEPTED = auto()  # a submit, retry or cancel
+    ACCEPTED = auto()  # an upload, submit, retry or cancel
 
     # The call failed, which says nothing about the task.
     NOT_SENT = auto()  # no request could be built, or its address is forbidden

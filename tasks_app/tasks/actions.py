@@ -21,7 +21,7 @@ from tasks_app.rules import gate
 from tasks_app.rules.profile import LONGEST_SPAN
 from tasks_app.rules.roles import LEAST_ROLE, Action, Actor, too_low
 from tasks_app.rules.statuses import ANSWERS, IN_PROGRESS, CallKind, Cause, Outcome
-from tasks_app.tasks import attaching, attempt_keys, attempts, create, evidence, manual
+from tasks_app.tasks import attaching, attempt_keys, attempts, create, evidence, manual, result_files
 from tasks_app.tasks.action_calls import ActionCalls, FreshRead, has_another_id, moved_on, superseded
 from tasks_app.tasks.action_stamps import stamp_for
 from tasks_app.tasks.calls import PlannedCall
@@ -227,6 +227,14 @@ class _ActionRun:
                 manual.prioritize(tx, task, self.request.at or tx.now)
         return refused or ActionResult(task)
 
+    def save_files(self) -> ActionResult | Refused:
+        with self._lock() as (tx, task):
+            refused = self._pass_gate(tx, task, FreshRead())
+            self._decide(tx, task, refused, "Its files are tried again.")
+            if not refused:
+                result_files.try_again(tx, task)
+        return refused or ActionResult(task)
+
     def _lock(self) -> AbstractContextManager[tuple[TaskTransaction, Task]]:
         return nullcontext((self.held, self.seen)) if self.held else locked(self.seen)
 
@@ -335,7 +343,7 @@ class _ActionRun:
             priority=task.priority,
         )
         key_seed = task.key_seed and attempt_keys.seed_of_resubmit(task.key_seed, task_input.text)
-        successor = create.draft(self.actor, order, task.provider, key_seed)
+        successor = create.draft(self.actor, order, task.provider, key_seed, inherited_from=task)
         successor.owner_id, successor.caller = task.owner_id, task.caller or task.created_by  # it stays the caller's
         return successor
 
@@ -357,4 +365,5 @@ _ACTIONS: dict[Action, Callable[[_ActionRun], ActionResult | Refused]] = {
     Action.EXTEND: _ActionRun.extend,
     Action.ABANDON: _ActionRun.abandon,
     Action.PRIORITIZE: _ActionRun.prioritize,
+    Action.SAVE_FILES: _ActionRun.save_files,
 }

@@ -9,7 +9,7 @@ from tasks_app.common.text import folded
 from tasks_app.models import Attempt, Call, Event, Payload, SearchKey, Task
 from tasks_app.models.tasks import AttemptProgress
 from tasks_app.rules.statuses import CallKind, Status
-from tasks_app.tasks import manual, resend, reused_ids, submit
+from tasks_app.tasks import manual, resend, result_files, reused_ids, submit
 from tasks_app.tasks.transaction import TaskTransaction
 
 # What an attempt knows of its own submit. All else on it was learnt from the job.
@@ -31,6 +31,7 @@ def detach(tx: TaskTransaction, task: Task) -> None:
     was_abandoned = task.status == Status.ABANDONED
     reused_ids.give_back_attached_id(tx, task)
     _delete_what_the_job_said(task)
+    result_files.drop(task)
     _make_unfindable(task)
     for field in AttemptProgress._meta.fields:
         if field.name not in _OF_THE_SUBMIT:
@@ -49,7 +50,7 @@ def detach(tx: TaskTransaction, task: Task) -> None:
 
 def _delete_what_the_job_said(task: Task) -> None:
     """Deletes its replies, results and errors, so that not even an old event or a webhook's replay has them."""
-    sends = Q(kind__in=(CallKind.SUBMIT, CallKind.RETRY))
+    sends = Q(kind__in=(CallKind.UPLOAD, CallKind.SUBMIT, CallKind.RETRY))
     own_calls = Call.objects.filter(sends | Q(attempt__lt=task.attempt), task=task)
     own: set[uuid.UUID | None] = {task.input_id, *own_calls.values_list("body_id", flat=True).distinct()}
     earlier_attempts = Attempt.objects.filter(task=task, number__lt=task.attempt)

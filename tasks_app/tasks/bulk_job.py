@@ -30,7 +30,7 @@ State = BulkItem.State
 
 GIVE_UP_AFTER = timedelta(hours=1)  # of waiting for a provider; nobody expects a payment long after the click
 IN_ONE_TRANSACTION = 200
-_CALLS_NOTHING = (Action.EXTEND, Action.ABANDON, Action.PRIORITIZE)
+_CALLS_NOTHING = (Action.EXTEND, Action.ABANDON, Action.PRIORITIZE, Action.SAVE_FILES)
 _SLICE_SECONDS = 4
 _AT_ONCE = 8
 _LOOK_AGAIN = 2

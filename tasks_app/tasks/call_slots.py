@@ -39,7 +39,7 @@ def spacing(state: ProviderState, now: datetime) -> float:
 @contextmanager
 def call_slot(
     account: Account, timeout: float, not_before: datetime | None = None, *, background: bool
-) -> Iterator[None]:
+) -> Iterator[CallSlot]:
     """Waits until the call may be made, or raises Refused("held_back") if that would take too long."""
     seconds_apart = rules.spacing(account.definition.requests_per_minute, None, clock.now())
     # Under a very low rate limit the poller has always just taken a slot, so a person must be let wait for the next.
@@ -52,7 +52,7 @@ def call_slot(
         while (start := _try_to_start(mine, account, timeout, not_before, give_up_at)) is None:
             time.sleep(_BETWEEN_TRIES)
         _sleep_until(start)
-        yield
+        yield mine
     finally:
         left_behind = Q(provider_id=account.provider_id, expires_at__lt=clock.now())
         CallSlot.objects.filter(Q(pk=mine.pk) | left_behind).delete()

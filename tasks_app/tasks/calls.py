@@ -6,22 +6,24 @@ A call is one HTTP exchange, which the provider's limits count. An observation i
 import asyncio
 import json
 import logging
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from typing import Any, Self
 
 from tasks_app.common.durations import after
-from tasks_app.common.limits import MIB
+from tasks_app.common.limits import MIB, SLOWEST_TRANSFER
 from tasks_app.common.masking import MASK
 from tasks_app.models import Task, clock
 from tasks_app.net.client import HttpClient, NoReply
-from tasks_app.net.credentials import credentials_for
+from tasks_app.net.credentials import Credentials, credentials_for
 from tasks_app.providers.account import Account
+from tasks_app.providers.bodies import Attachment
 from tasks_app.providers.replies import ParsedReply, judge, masked
 from tasks_app.providers.requests import CannotBuild, Request, build
 from tasks_app.rules.profile import SHORTEST_WAIT
 from tasks_app.rules.schedule import LONGEST_RETRY_AFTER, LONGEST_RETRY_AFTER_A_SUBMIT
 from tasks_app.rules.statuses import POLL_KINDS, CallKind, Cause, Outcome
+from tasks_app.storage import backend
 
 logger = logging.getLogger("longwatch")
 
@@ -54,6 +56,7 @@ class PlannedCall:
     # For a submit.
     input_text: str | None = None  # JSON; the body is built from it once the lock has been let go
     input_size: int = 0
+    attachments: dict[str, Attachment] = field(default_factory=dict)  # for an upload too
     send: int = 0  # its number among the provider's sends
     out_of_turn: bool = False  # it passed a task that was refused
 
@@ -72,9 +75,19 @@ class PlannedCall:
         return self.kind in (CallKind.SUBMIT, CallKind.RETRY)
 
     @property
+    def is_from_the_queue(self) -> bool:
+        return self.costs_money or self.kind is CallKind.UPLOAD
+
+    @property
+    def longest(self) -> float:
+        """The most seconds that the exchange can take, with the files that it carries."""
+        carried = sum(file.size for file in self.attachments.values() if file.value is None)
+        return self.timeout + carried // SLOWEST_TRANSFER
+
+    @property
     def lease_length(self) -> timedelta:
         seconds_to_build = self.input_size // _BYTES_BUILT_A_SECOND
-        return timedelta(seconds=seconds_to_build + self.timeout + LEASE_GRACE)
+        return timedelta(seconds=seconds_to_build + self.longest + LEASE_GRACE)
 
 
 @dataclass(frozen=True)
@@ -118,7 +131,7 @@ class CallResult:
         """The time that the reply's Retry-After names, within bounds."""
         if (reply := self.parsed.reply) is None:
             return None
-        if not self.call.costs_money:
+        if not self.call.is_from_the_queue:
             seconds = reply.retry_after(self.returned_at, LONGEST_RETRY_AFTER)
             return None if seconds is None else after(self.returned_at, seconds)
         seconds = reply.retry_after(self.returned_at, LONGEST_RETRY_AFTER_A_SUBMIT)
@@ -167,10 +180,10 @@ async def _exchange(call: PlannedCall, client: HttpClient) -> ParsedReply:
         raise NoReply(Outcome.NO_CONNECTION, "not sent, because the sandbox is not running at that address")
     started = clock.now()
     credentials = await credentials_for(call.account, client, call.timeout)
-    if call.input_size > _LARGE_INPUT:
-        request = await asyncio.to_thread(_request_of, call, credentials.shown)
+    if call.input_size > _LARGE_INPUT or call.attachments:
+        request = await asyncio.to_thread(request_of, call, credentials)
     else:
-        request = _request_of(call, credentials.shown)
+        request = request_of(call, credentials)
     if call.costs_money and _would_outlast_its_lease(call):
         raise NoReply(Outcome.NO_CONNECTION, "not sent, because the worker was held up")
 
@@ -178,8 +191,8 @@ async def _exchange(call: PlannedCall, client: HttpClient) -> ParsedReply:
     if credentials.access_token and not call.costs_money:  # a paid request cut short would be left in doubt
         spent_on_the_token = (clock.now() - started).total_seconds()
         seconds = max(round(seconds - spent_on_the_token, 1), SHORTEST_WAIT)
-    request = Request(request.method, request.url, request.headers | credentials.headers, request.body)
-    reply = await client.send(request, seconds, new_connection=call.costs_money)
+    may_be_a_file = call.kind is CallKind.FETCH
+    reply = await client.send(request, seconds, new_connection=call.is_from_the_queue, may_be_a_file=may_be_a_file)
 
     parsed = judge(call.account.definition, call.kind, reply, call.scope)
     if credentials.access_token and parsed.code == 401:
@@ -187,21 +200,29 @@ async def _exchange(call: PlannedCall, client: HttpClient) -> ParsedReply:
     return masked(parsed, credentials.mask)
 
 
-def _request_of(call: PlannedCall, secret: str) -> Request:
+def request_of(call: PlannedCall, credentials: Credentials) -> Request:
+    """Builds the call's request, with its credentials. Raises CannotBuild or NoReply, and nothing has left by then."""
+    definition, secret = call.account.definition, credentials.shown
     # A kept URL that held the secret is stored masked, and needs it back to work.
     kept = {name: it.replace(MASK, secret) if isinstance(it, str) else it for name, it in call.scope["kept"].items()}
     try:
-        task_input = json.loads(call.input_text) if call.input_text else None
-        definition, scope = call.account.definition, call.scope | {"kept": kept, "input": task_input}
-        return build(definition, call.kind, scope, None if definition.auth.uses_tokens else secret)
+        for file in call.attachments.values():
+            file.check()
+        scope = call.scope | {"kept": kept, "input": json.loads(call.input_text) if call.input_text else None}
+        request = build(definition, call.kind, scope, credentials.secret_to_write, call.attachments)
     except CannotBuild:
         raise
+    except FileNotFoundError:
+        raise CannotBuild("a file of its input is missing from the file storage") from None
+    except backend.TROUBLE:
+        raise NoReply(Outcome.NO_CONNECTION, "not sent, because the file storage cannot be read") from None
     except Exception:  # nothing has left, so this must not put a submit in doubt
         logger.exception("call_crashed", extra={"fields": {"kind": call.kind}})
         raise CannotBuild("a fault in Longwatch, which its log describes") from None
+    return Request(request.method, request.url, request.headers | credentials.headers, request.body)
 
 
 def _would_outlast_its_lease(call: PlannedCall) -> bool:
     """Whether others would have given the send up for lost by the time of its reply."""
     lease = call.subject.lease
-    return lease is not None and after(clock.now(), call.timeout + _TIME_TO_STORE) > lease
+    return lease is not None and after(clock.now(), call.longest + _TIME_TO_STORE) > lease

@@ -14,7 +14,7 @@ from tasks_app.common.durations import after
 from tasks_app.common.errors import Forbidden, Invalid, NotFound, TooLarge
 from tasks_app.common.jsontext import TOO_DEEP, compact, deeper_than
 from tasks_app.common.text import matches_any, typed, typed_id
-from tasks_app.models import Parameters, Payload, Provider, Tag, Task
+from tasks_app.models import Parameters, Payload, Provider, Tag, Task, Upload
 from tasks_app.providers.account import account_of, definition_of
 from tasks_app.providers.definition import Definition
 from tasks_app.providers.names import profile_named, provider_named
@@ -24,7 +24,7 @@ from tasks_app.rules.profile import DEFAULT_PROFILE, LONGEST_SPAN
 from tasks_app.rules.queue import HIGHEST_PRIORITY, LOWEST_PRIORITY
 from tasks_app.rules.roles import Actor, Role, too_low
 from tasks_app.rules.statuses import CallKind
-from tasks_app.tasks import attempt_keys, attempts, repeats, timers
+from tasks_app.tasks import attempt_keys, attempts, input_files, repeats, timers
 from tasks_app.tasks.transaction import TaskTransaction, open_transaction
 
 
@@ -87,8 +87,17 @@ def create_task(actor: Actor, new: NewTask, idempotency_key: str = "") -> tuple[
     return task, watched is None
 
 
-def draft(actor: Actor, new: NewTask, provider: Provider, key_seed: uuid.UUID | None = None) -> Task:
-    """Makes an unsaved task, once it is clear that this actor may ask for it and that its first call can be made."""
+def draft(
+    actor: Actor,
+    new: NewTask,
+    provider: Provider,
+    key_seed: uuid.UUID | None = None,
+    inherited_from: Task | None = None,
+) -> Task:
+    """Makes an unsaved task, once it is clear that this actor may ask for it and that its first call can be made.
+
+    Its input may name the actor's own uploads, and those of the task that it is `inherited_from`.
+    """
     definition = definition_of(provider)
     if provider.archived_at:
         raise Invalid({"provider": f"{provider.name} is archived, and takes no new tasks"})
@@ -112,7 +121,9 @@ def draft(actor: Actor, new: NewTask, provider: Provider, key_seed: uuid.UUID | 
         owner_id=actor.client_id,
         created_by=actor.name,
     )
-    _check_first_call(task, new)
+    uploads = input_files.named_in(new.input, actor, inherited_from)
+    task.has_input_files = bool(uploads)
+    _check_first_call(task, new, uploads)
     return task
 
 
@@ -130,6 +141,8 @@ def store(tx: TaskTransaction, task: Task, task_input: Input | None, tags: Itera
         task.input_id, task.input_size = payload.pk, task_input.size
         tx.add(payload)
         tx.add(Parameters(task=task, values=parameters_of(task_input.value)))
+        if task.has_input_files:
+            input_files.link(task, task_input.value)
     for name in tags:
         tx.add(Tag(task=task, name=name))
     for text in (task.uid, task.reference, task.provider_task_id):
@@ -178,11 +191,15 @@ def _check_allowed(actor: Actor, new: NewTask, definition: Definition) -> None:
         )
 
 
-def _check_first_call(task: Task, new: NewTask) -> None:
+def _check_first_call(task: Task, new: NewTask, uploads: list[Upload]) -> None:
     account = account_of(task.provider)
+    definition, scope = account.definition, account.scope(task) | {"input": new.input}
     kind = CallKind.READ if new.provider_task_id else CallKind.SUBMIT
     try:
-        build(account.definition, kind, {**account.scope(task), "input": new.input})
+        stand_ins = input_files.stand_ins(uploads, definition)
+        if stand_ins and definition.upload:
+            build(definition, CallKind.UPLOAD, scope, attachments=dict([next(iter(stand_ins.items()))]))
+        build(definition, kind, scope, attachments=stand_ins)
     except CannotBuild as error:
         if "workload" in error.uses:
             raise Invalid({"workload": str(error)}) from None

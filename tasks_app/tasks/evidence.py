@@ -93,7 +93,7 @@ def _is_of_another_job(task: Task, observation: Observation) -> bool:
     if task.id_reused_at or observation.call.cause is Cause.LOOK:
         return True
     subject = observation.subject
-    if observation.call.costs_money or subject.attempt != task.attempt:
+    if observation.call.is_from_the_queue or subject.attempt != task.attempt:
         return False
     return subject.provider_task_id != task.provider_task_id  # it was never attached, or has been detached since
 
@@ -129,6 +129,15 @@ def store_extract(
         payload = Payload.of(task.id, Payload.Form.JSON, text, private=private)
     tx.add(payload)
     return payload.pk
+
+
+def keep_refusal(tx: TaskTransaction, task: Task, observation: Observation, body: Payload | None) -> None:
+    """Makes a refusal the task's error. A note that the provider was not reached does not replace its words."""
+    parsed = observation.parsed
+    if body:
+        task.error_id, task.error_code = body.pk, parsed.error_code
+    elif not task.error_id or parsed.reply:
+        task.error_id = store_words(tx, task, parsed.problem)
 
 
 def store_words(tx: TaskTransaction, task: Task, words: str) -> uuid.UUID:

@@ -13,7 +13,7 @@ from tasks_app.providers.definition import Definition
 from tasks_app.providers.replies import ParsedReply, is_missing_its_result
 from tasks_app.rules.schedule import LONGEST_STALE_ENDING
 from tasks_app.rules.statuses import FAILED_READS_TO_FLAG, CallKind, Flag, Outcome, Status
-from tasks_app.tasks import evidence, provider_health, retry, timers
+from tasks_app.tasks import evidence, provider_health, result_files, retry, timers
 from tasks_app.tasks.transaction import TaskTransaction
 
 
@@ -177,13 +177,15 @@ def _await_result(tx: TaskTransaction, task: Task, answer: ProviderAnswer) -> No
 def _keep_result(tx: TaskTransaction, task: Task, answer: ProviderAnswer) -> None:
     """Stores the result, but never replaces one with nothing: providers wipe their outputs after a while."""
     result = answer.parsed.result
-    would_wipe = task.result_id and result in ([], {})
+    had_one = task.result_id is not None
+    would_wipe = had_one and result in ([], {})
     if result is None or answer.leaves_result_to_fetch or would_wipe:
         return
     expression = answer.definition.result_path
     task.result_id = evidence.store_extract(tx, task, result, expression, answer.parsed, answer.body)
     task.set_flag(Flag.RESULT_MISSING, False)
     task.set_flag(Flag.RESULT_PARTIAL, answer.parsed.is_partial)
+    result_files.plan(tx, task, answer.parsed, answer.at, is_renewal=had_one)
 
 
 # Failure, cancellation and expiry
@@ -204,15 +206,15 @@ def _apply_bad_ending(tx: TaskTransaction, task: Task, answer: ProviderAnswer) -
             _keep_error(tx, task, answer)
     elif not is_repeated or (answer.parsed.error is not None and not has_own_call):
         _keep_error(tx, task, answer)
-    if is_repeated:
-        return
     if has_own_call and answer.kind is CallKind.READ and not had_ended:
         task.awaiting_error = True
         timers.watch_closely(task, answer.at, task.profile.result_grace)
-    elif status is Status.FAILED:
+        return
+    if status is Status.FAILED and not is_repeated:
         fail(tx, task, answer.at, may_retry=answer.may_retry and not had_ended)
-    else:
+    elif not is_repeated:
         end(tx, task, status, answer.at)
+    result_files.plan(tx, task, answer.parsed, answer.at, is_renewal=is_repeated)
 
 
 def stop_waiting_for_an_error_if_due(tx: TaskTransaction, task: Task, at: datetime) -> None:

@@ -111,7 +111,7 @@ def hurry_after_repair(provider_id: int, now: datetime) -> None:
 def expire_leases(tx: TaskTransaction, tasks: Iterable[Task]) -> None:
     """Writes off the calls of a worker that is known to be dead, so that nobody waits for its leases to run out."""
     for task in tasks:
-        if task.sending and not task.terminal:
+        if (task.sending or task.is_uploading) and not task.terminal:
             submit.sound_alarm(tx, task)
         elif task.provider_task_id:
             read.give_up_for_lost(tx, task)

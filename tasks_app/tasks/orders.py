@@ -32,9 +32,11 @@ def deciding_task(linked: Sequence[Task]) -> Task:
     """Chooses the task that stands for a chain, from its tasks, oldest first.
 
     That is the newest, unless one has succeeded. Of several successes it is the first that has its result, so that a
-    caller who has acted on one result is not handed another.
+    caller who has acted on one result is not handed another. A success that was resubmitted for want of its files
+    does not count.
     """
-    succeeded = [task for task in linked if task.status == Status.SUCCEEDED]
+    replaced = {task.pk for task in linked if task.resubmitted_as_id and task.has(Flag.FILE_NOT_KEPT)}
+    succeeded = [task for task in linked if task.status == Status.SUCCEEDED and task.pk not in replaced]
     with_result = [task for task in succeeded if not task.has(Flag.RESULT_MISSING)]
     successes = with_result or succeeded
     return successes[0] if successes else linked[-1]

@@ -25,8 +25,9 @@ def note_call(state: ProviderState, task: Task, result: CallResult) -> None:
         return
     if outcome not in ANSWERS:
         state.last_failure_at = result.returned_at
-    if result.call.costs_money:
-        _note_submit(state, task, result)
+    if result.call.is_from_the_queue:
+        if result.call.costs_money or outcome not in ANSWERS:  # an upload that works does not show that submits do
+            _note_submit(state, task, result)
         return
     if outcome is Outcome.THROTTLED:  # a submit's 429 holds only submits
         slow_down(state, result)
@@ -61,7 +62,10 @@ def note_submits_resumed(state: ProviderState, now: datetime) -> None:
 
 def slow_down(state: ProviderState, result: CallResult) -> None:
     """Holds the provider's calls after a 429, for as long as it asks."""
-    until = result.retry_after or result.returned_at + timedelta(seconds=PAUSE_AFTER_BARE_429)
+    hold_calls(state, result.retry_after or result.returned_at + timedelta(seconds=PAUSE_AFTER_BARE_429))
+
+
+def hold_calls(state: ProviderState, until: datetime) -> None:
     state.blocked_until = state.resumed_at = max(until, state.blocked_until or until)
 
 

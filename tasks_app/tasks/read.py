@@ -28,6 +28,8 @@ from tasks_app.tasks.finish import ProviderAnswer
 from tasks_app.tasks.transaction import TaskTransaction
 
 _ON_SCHEDULE = (Cause.SCHEDULE, Cause.FOLLOW_UP)
+# Every other doubt is raised afresh by each answer, if it still stands.
+_LASTING_FLAGS = (Flag.CLIENT_DEADLINE_EXCEEDED | Flag.FILE_NOT_KEPT).value
 _SPARING_WAIT = 30  # seconds
 
 
@@ -180,7 +182,7 @@ def _apply_answer(tx: TaskTransaction, task: Task, answer: ProviderAnswer) -> No
         _note_not_found(tx, task, answer)
         return
     task.missing_since = None
-    task.flags &= Flag.CLIENT_DEADLINE_EXCEEDED.value  # every other doubt is raised afresh, if it still stands
+    task.flags &= _LASTING_FLAGS
     if parsed.outcome in ENDINGS:
         finish.apply_ending(tx, task, answer)
     else:

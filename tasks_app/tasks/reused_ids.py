@@ -9,7 +9,7 @@ from tasks_app.common.long_ids import without_signature
 from tasks_app.models import Call, Payload, Task
 from tasks_app.providers.account import definition_of
 from tasks_app.rules.statuses import POLL_KINDS, Flag, Status
-from tasks_app.tasks import timers
+from tasks_app.tasks import result_files, timers
 from tasks_app.tasks.calls import Observation
 from tasks_app.tasks.transaction import TaskTransaction
 
@@ -104,6 +104,7 @@ def _withdraw_what_was_read_since(tx: TaskTransaction, task: Task, sent_at: date
     task.last_body_id = None
     if has_ended_since(task, sent_at):
         Payload.objects.filter(Q(pk=task.result_id) | Q(pk=task.error_id)).delete()
+        result_files.drop(task)
         task.result_id = None
         task.clear_error()
         task.status, task.ended_at, task.retry_due = Status.RUNNING, None, False

@@ -13,7 +13,7 @@ from tasks_app.models import Payload, Task
 from tasks_app.rules import schedule
 from tasks_app.rules.statuses import CallKind, Cause, ErrorKind, Outcome, Status
 from tasks_app.rules.submitting import SubmitOutcome, submit_outcome
-from tasks_app.tasks import attempts, evidence, finish, read, resend, reused_ids, timers, waiting
+from tasks_app.tasks import attempts, evidence, finish, read, resend, reused_ids, timers, uploading, waiting
 from tasks_app.tasks.calls import Observation, PlannedCall
 from tasks_app.tasks.transaction import TaskTransaction
 
@@ -21,11 +21,13 @@ from tasks_app.tasks.transaction import TaskTransaction
 def begin_send(tx: TaskTransaction, task: Task, holder: str) -> PlannedCall | None:
     """Stores the intent to send and returns the call, or settles the attempt if it must not be sent."""
     call = None
-    if task.may_be_accepted and not resend.is_safe(tx, task):
+    if task.may_be_accepted and (not resend.is_safe(tx, task) or uploading.cannot_be_repeated(tx, task)):
         resend.raise_uncertain(tx, task)
     elif task.id_reused_at:  # the retry call would run another task's job again
         task.error_id = evidence.store_words(tx, task, "Nothing was sent: its id has gone to another task.")
         _stop_sending(tx, task, ErrorKind.TRANSIENT)
+    elif upload := uploading.next_call(tx, task):
+        call = uploading.begin(tx, task, upload, holder)
     else:
         call = _plan_call(tx, task)
         _store_intent(tx, task, call, holder)
@@ -38,6 +40,7 @@ def _plan_call(tx: TaskTransaction, task: Task) -> PlannedCall:
     call = PlannedCall.about(task, account, task.kind_of_send, Cause.SCHEDULE)
     if call.kind is CallKind.SUBMIT and task.input_id:
         call.input_text = Payload.objects.filter(pk=task.input_id).values_list("text", flat=True).first()
+        uploading.attach_files(call, task)
     return call
 
 
@@ -112,7 +115,9 @@ def accept(tx: TaskTransaction, task: Task, provider_task_id: str, kept: dict[st
 
 def sound_alarm(tx: TaskTransaction, task: Task) -> None:
     """Acts when the worker that was sending has gone silent, or the key of a submit in doubt has run out."""
-    if task.lease_until:
+    if task.is_uploading:
+        uploading.give_up_for_lost(tx, task)
+    elif task.lease_until:
         evidence.store_lost_call(tx, task, task.kind_of_send)
         timers.release(task)
         task.may_be_accepted = True
@@ -133,7 +138,7 @@ def _go_on_without_an_id(
         task.first_sent_at = task.first_sent_at if task.may_be_accepted else None
         _stop_sending(tx, task, ErrorKind.UNCLASSIFIED)
         return
-    _keep_error(tx, task, observation, body)
+    evidence.keep_refusal(tx, task, observation, body)
     if outcome is SubmitOutcome.REFUSED:
         if is_from_the_queue:
             waiting.note_bad_input(tx, task)
@@ -170,12 +175,3 @@ def _stop_sending(tx: TaskTransaction, task: Task, kind: ErrorKind) -> None:
     else:
         task.error_kind = kind
         finish.fail(tx, task, tx.now, may_retry=True)
-
-
-def _keep_error(tx: TaskTransaction, task: Task, observation: Observation, body: Payload | None) -> None:
-    """Keeps the refusal. The provider's own last words are not replaced by our note that it could not be reached."""
-    parsed = observation.parsed
-    if body:
-        task.error_id, task.error_code = body.pk, parsed.error_code
-    elif not task.error_id or parsed.reply:
-        task.error_id = evidence.store_words(tx, task, parsed.problem)

@@ -3,6 +3,7 @@
 import uuid
 from collections.abc import Collection, Iterable, Sequence
 from datetime import datetime
+from operator import attrgetter
 from typing import Any, TypeVar
 
 from django.db import models
@@ -11,8 +12,10 @@ from pydantic import BaseModel, Field
 from tasks_app.common.limits import MAX_PAGE_CHARACTERS
 from tasks_app.common.quotations import InputMask, may_quote
 from tasks_app.db.instances import set_related
-from tasks_app.models import Payload, Task
+from tasks_app.models import FileState, Payload, ResultFile, Task
 from tasks_app.models.payloads import make_room, sizes_to_load
+from tasks_app.providers.account import definition_of
+from tasks_app.providers.links import links_in
 from tasks_app.rules.ratelimit import Hold
 from tasks_app.rules.roles import Action, Actor
 from tasks_app.rules.statuses import FLAGS_BY_NAME, ErrorKind, Status
@@ -30,6 +33,16 @@ class ErrorObject(BaseModel):
 class ActionObject(BaseModel):
     allowed: bool
     reason: str | None = Field(description="Why it is not allowed.")
+
+
+class FileObject(BaseModel):
+    name: str
+    content_type: str | None
+    size: int | None = Field(description="In bytes, once it is kept.")
+    sha256: str | None
+    state: FileState
+    problem: str | None = Field(description="Why the last try at saving it failed.")
+    link_expires_at: datetime | None = Field(description="Of the provider's own link, where that is known.")
 
 
 class TaskObject(BaseModel):
@@ -50,6 +63,8 @@ class TaskObject(BaseModel):
     attempt: int
     progress: float | None = Field(description="From 0 to 1, where the provider reports it.")
     result: Any
+    result_expires_at: datetime | None = Field(description="When the first link in `result` dies, where that is known.")
+    files: list[FileObject] = Field(description="What Longwatch keeps of the result. Their bytes are at `files/{n}`.")
     error: ErrorObject | None
     error_code: str | None
     input: Any
@@ -75,11 +90,13 @@ class TaskObject(BaseModel):
 def task_object(task: Task, actor: Actor, positions: Positions | None = None) -> TaskObject:
     """Returns the task as this actor may see it.
 
-    For many tasks, load them `with_context()` and with their tags, use `with_payloads`, and share `positions`.
+    For many tasks, load them `with_context()` and with their tags and files, use `with_payloads`, and share
+    `positions`.
     """
     predecessor = getattr(task, "resubmitted_from", None)
     has_error = task.terminal and bool(task.error_kind)
     detail = shown_error(task, task.error, actor) if has_error else None
+    result = shown(task.result, actor)
     return TaskObject(
         id=task.uid,
         provider=task.provider.name,
@@ -97,7 +114,9 @@ def task_object(task: Task, actor: Actor, positions: Positions | None = None) ->
         queue_position=(positions or Positions()).of(task),
         attempt=task.attempt,
         progress=1 if task.status == Status.SUCCEEDED else task.progress,
-        result=shown(task.result, actor),
+        result=result,
+        result_expires_at=_first_expiry(task, result),
+        files=[_file_object(file) for file in files_of(task, actor)],
         error=ErrorObject(kind=ErrorKind(task.error_kind), detail=detail) if has_error else None,
         error_code=(shown_code(task.error_code, actor) or None) if has_error else None,
         input=shown(task.input, actor),
@@ -122,6 +141,37 @@ def task_object(task: Task, actor: Actor, positions: Positions | None = None) ->
         ended_at=task.ended_at if task.terminal else None,
         erased_at=task.erased_at,
     )
+
+
+def files_of(task: Task, actor: Actor) -> list[ResultFile]:
+    """The files of the task's present attempt, in order, if this actor may see them."""
+    if not task.attempt_has_ended:  # as it may not have, in an event
+        return []
+    files = sorted((file for file in task.files.all() if file.attempt == task.attempt), key=attrgetter("number"))
+    return files if files and may_see_files(task, actor) else []
+
+
+def may_see_files(task: Task, actor: Actor) -> bool:
+    """Whoever may see the result, or the error, that names a file may have it."""
+    named_in = task.result_id if task.status == Status.SUCCEEDED else task.error_id
+    return actor.sees_bodies or not (named_in and Payload.objects.filter(pk=named_in, private=True).exists())
+
+
+def _file_object(file: ResultFile) -> FileObject:
+    return FileObject(
+        name=file.name,
+        content_type=file.content_type or None,
+        size=file.size if file.sha256 else None,
+        sha256=file.sha256 or None,
+        state=FileState(file.state),
+        problem=file.problem or None,
+        link_expires_at=file.link_expires_at,
+    )
+
+
+def _first_expiry(task: Task, result: Any) -> datetime | None:
+    links = links_in(result, definition_of(task.provider).links, task.ended_at)
+    return min((link.expires_at for link in links if link.expires_at), default=None)
 
 
 def shown(payload: Payload | None, actor: Actor) -> Any:

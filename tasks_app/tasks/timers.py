@@ -29,7 +29,7 @@ def lease(task: Task, call: PlannedCall, holder: str, now: datetime) -> datetime
 
 
 def release(task: Task) -> None:
-    task.lease_until, task.lease_holder = None, ""
+    task.lease_until, task.lease_holder, task.is_uploading = None, "", False
 
 
 def set_queue_alarm(task: Task) -> None:
@@ -87,6 +87,8 @@ def give_back_lost_time(task: Task, since: datetime, until: datetime) -> None:
 def stop(task: Task) -> None:
     """Drops all that was planned or doubted, for an attempt that has ended."""
     leave_queue(task)
+    if task.is_uploading:
+        release(task)
     task.flags = 0
     task.due_at = task.alarm_at = task.missing_since = task.ending_stands_at = None
     task.retry_due = task.awaiting_result = task.awaiting_error = task.hinted = False

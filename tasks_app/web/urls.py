@@ -3,6 +3,7 @@
 from django.urls import include, path
 
 urlpatterns = [
+    path("", include("tasks_app.web.files.urls")),
     path("", include("tasks_app.web.checklist.views")),
     path("", include("tasks_app.web.checklist.words")),
     path("", include("tasks_app.web.profiles.views")),

@@ -2,7 +2,7 @@
 
 import json
 from contextlib import contextmanager
-from urllib.parse import quote, urlencode
+from urllib.parse import quote, urlencode, urlsplit
 
 from asgiref.sync import async_to_sync
 from django.db import transaction
@@ -45,6 +45,7 @@ class Scene:
             "error": task.error_id,
             "call": task.calls.last().pk,
             "succeeded": self.tasks["succeeded"],
+            "shared": urlsplit(world.ok("POST", f"/tasks/{self.tasks['succeeded']}/files/0/link")["url"]).path[1:],
             "uncertain": self.tasks["uncertain"],
             "word": quote(text("word")),
             "review": self.review.pk,
@@ -66,6 +67,7 @@ class Scene:
 
         error = {"code": text("code"), "message": text("error")}
         result = {"url": f"https://files.example.com/{text('url')}.png", "page": "javascript:go()", text("key"): 1}
+        result["picture"] = "data:image/png;base64,a2l0ZQ=="
         stories = {
             "succeeded": [says("running"), says("succeeded", result=result | {"caption": text("result")})],
             "failed": [says("failed", error=error)],

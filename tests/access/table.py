@@ -22,6 +22,7 @@ TABLE = {
     "GET POST /login/": ANYONE,
     "POST /logout/": ANYONE,
     "POST /hooks/{hook_token}": ANYONE,  # the address is the secret
+    "GET /{shared}": ANYONE,  # likewise
     "GET POST PUT DELETE /api/v1/docs": ANYONE,
     "GET POST PUT DELETE /api/v1/openapi.json": ANYONE,
     "NONE /api/v1/": ANYONE,
@@ -33,6 +34,10 @@ TABLE = {
     "GET /api/v1/tasks/{task}": STAFF_TOKEN | OWNER,
     "GET /api/v1/tasks/{task}/polls": STAFF_TOKEN | OWNER,
     "GET /api/v1/tasks/{task}/decisions": STAFF_TOKEN | OWNER,
+    "POST /api/v1/files?name=kite.png": OPERATOR_TOKEN | CLIENTS,
+    "GET /api/v1/tasks/{succeeded}/files/0": STAFF_TOKEN | OWNER,
+    "POST DELETE /api/v1/tasks/{succeeded}/files/0/link": STAFF_TOKEN | OWNER,
+    "POST /api/v1/tasks/{task}/save_files": STAFF_TOKEN | OWNER,
     "POST /api/v1/tasks/{task}/recheck": STAFF_TOKEN | OWNER,
     "POST /api/v1/tasks/{task}/retry": OPERATOR_TOKEN | OWNER,
     "POST /api/v1/tasks/{task}/resubmit": OPERATOR_TOKEN | OWNER,
@@ -79,6 +84,7 @@ TABLE = {
     "GET POST /tasks/{task}/detach/": OPERATOR,
     "GET POST /tasks/{task}/extend/": OPERATOR,
     "GET POST /tasks/{task}/prioritize/": OPERATOR,
+    "GET POST /tasks/{task}/save_files/": SUPPORT,
     "GET POST /tasks/{task}/abandon/": ADMIN,
     "GET /tasks/{task}/calls/": SUPPORT,
     "GET /tasks/{task}/calls/{call}/": OPERATOR,

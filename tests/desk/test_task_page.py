@@ -185,7 +185,7 @@ def test_support_sees_no_input_parameter_or_whole_reply_anywhere(world, person, 
     assert "kite" not in downloaded(support.get(f"/tasks/{task}/evidence/"))
     closed = [f"calls/{call.pk}/" for call in row.calls.all()]
     closed += [f"payloads/{it.pk}/{form}" for it in row.payloads.all() for form in ("", "download/")]
-    closed += [f"{action}/" for action in Action if action is not Action.RECHECK]
+    closed += [f"{action}/" for action in Action if action not in (Action.RECHECK, Action.SAVE_FILES)]
     assert {support.get(f"/tasks/{task}/{path}").status_code for path in closed} == {403}
 
 

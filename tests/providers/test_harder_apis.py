@@ -2,7 +2,6 @@
 
 import base64
 import json
-from email import message_from_bytes
 from urllib.parse import parse_qs
 
 import pytest
@@ -94,6 +93,13 @@ def test_a_partial_result_needs_attention(world, person):
     assert "only in part" in operator.get(f"/tasks/{task}/").text
 
 
+def test_text_that_reads_as_json_can_be_had_as_it_came(world):
+    world.script.on(DATA, Answer(200, b"1.10"))
+    task = world.play(says("succeeded"), **FETCHED | {"fetch": FETCHED["fetch"] | {"result": "text"}})
+    world.run(10)
+    assert world.get(task)["result"] == "1.10"
+
+
 def test_json_inside_text_is_read(world):
     read = READ | {"result": "from_json(body.text).url"}
     task = world.play(says("succeeded", text='{"url": '), says("succeeded", text='{"url": "a\\u0026b"}'), read=read)
@@ -140,13 +146,7 @@ def test_a_form_and_a_multipart_body_have_a_field_for_each_key(world):
     form, multipart = world.script.submits
     assert form.headers["content-type"] == "application/x-www-form-urlencoded"
     assert {name: value for name, (value,) in parse_qs(form.content.decode()).items()} == fields
-    message = message_from_bytes(
-        f"Content-Type: {multipart.headers['content-type']}\r\n\r\n".encode() + multipart.content
-    )
-    parts = {
-        it.get_param("name", header="content-disposition"): it.get_payload(decode=True) for it in message.get_payload()
-    }
-    assert parts == {name: value.encode() for name, value in fields.items()}
+    assert multipart.parts == [(name, None, value.encode()) for name, value in fields.items()]
     refused = world.api("POST", "/tasks", {"provider": "acme", "input": ["a kite"]})
     assert refused.status_code == 422 and "must be an object" in refused.text
 

@@ -1,5 +1,7 @@
 """The API's verbs, shared by the in-process world and a real installation."""
 
+from urllib.parse import quote
+
 SECRET = "sk-test-0d1f6b27c4"
 DEFINITION = {
     "secret": SECRET,
@@ -45,6 +47,14 @@ class Caller:
 
     def get(self, task, **options):
         return self.ok("GET", f"/tasks/{task}", **options)
+
+    def upload(self, name, content, content_type="application/octet-stream", **options):
+        """Uploads a file, and returns what stands for it in an input."""
+        path = f"/files?name={quote(name)}"
+        return {"$file": self.ok("POST", path, content, headers={"Content-Type": content_type}, **options)["id"]}
+
+    def file_states(self, task):
+        return [file["state"] for file in self.get(task)["files"]]
 
     def rows(self, task, kind, **options):
         return self.ok("GET", f"/tasks/{task}/{kind}?limit=500", **options)["items"]

@@ -3,6 +3,7 @@
 import json
 import threading
 from dataclasses import dataclass, field
+from email import message_from_bytes
 
 RESULT = {"url": "https://files.example.com/kite.mp4"}
 
@@ -48,6 +49,15 @@ class Seen:
     @property
     def json(self):
         return json.loads(self.content)
+
+    @property
+    def parts(self):
+        """Of a multipart body: each part's field, file name and bytes."""
+        message = message_from_bytes(f"Content-Type: {self.headers['content-type']}\r\n\r\n".encode() + self.content)
+        return [
+            (part.get_param("name", header="content-disposition"), part.get_filename(), part.get_payload(decode=True))
+            for part in message.get_payload()
+        ]
 
 
 class Script:

@@ -1,6 +1,7 @@
 """The real engine, API and database in this process, with the clock in the test's hands and no sockets."""
 
 import json
+from contextlib import asynccontextmanager
 from datetime import UTC, datetime, timedelta
 from types import SimpleNamespace
 
@@ -9,6 +10,8 @@ from django.test import Client
 from django.utils import timezone
 
 from tasks_app.background import runner
+from tasks_app.common.addresses import origin_of
+from tasks_app.files import keeping
 from tasks_app.health.diagnosis import health_of
 from tasks_app.models import ProviderState, Task, Token
 from tasks_app.net.client import HttpClient, NoReply
@@ -25,6 +28,7 @@ _SMALLEST_STEP = timedelta(seconds=0.05)
 # Asked at every step, where the ORM would spend far longer writing it than the database takes to answer.
 _WHAT_COMES_NEXT = """
     SELECT min(due_at), min(alarm_at), min(lease_until), (SELECT min(due_at) FROM tasks_app_job),
+        (SELECT min(due_at) FROM tasks_app_resultfile),
         (SELECT min(queue_due_at) FROM tasks_app_providerstate),
         (SELECT min(next_slot_at) FROM tasks_app_providerstate),
         (SELECT count(backing_off_since) FROM tasks_app_providerstate)
@@ -48,11 +52,12 @@ class World(Caller):
 
     def __init__(self, clock, monkeypatch):
         self.clock, self.client, self._tokens = clock, Client(), {}
-        self.script = Script()
+        self.script, self.others = Script(), []
         self.script.url = "http://127.0.0.1:9"
         clock.move_to(START, tick=False)
         transaction._random.seed(0)
         monkeypatch.setattr(HttpClient, "send", self._send)
+        monkeypatch.setattr(HttpClient, "stream", self._stream)
         monkeypatch.setattr(call_slots, "time", SimpleNamespace(sleep=self.skip))
 
     @property
@@ -69,7 +74,8 @@ class World(Caller):
     def api(self, method, path, body=None, *, role="admin", token=None, headers=None):
         content = body if isinstance(body, bytes) else b"" if body is None else json.dumps(body)
         headers = {"Authorization": f"Bearer {token or self.token(role)}", **(headers or {})}
-        return self.client.generic(method, f"/api/v1{path}", content, "application/json", headers=headers)
+        content_type = headers.pop("Content-Type", "application/json")
+        return self.client.generic(method, f"/api/v1{path}", content, content_type, headers=headers)
 
     def row(self, task):
         return Task.objects.with_context().get(uid=task)
@@ -97,20 +103,29 @@ class World(Caller):
             calls += more
         return calls
 
+    perform = staticmethod(perform_now)
+
     def record(self, *results):
         dispatch.tick(list(results), set(), None)
 
     def run(self, seconds=0):
-        """The poller and the jobs run for this long."""
+        """The poller, the jobs and the downloads run for this long."""
         end = timezone.now() + timedelta(seconds=seconds)
         while True:
             while calls := self.claim():
                 self.record(*map(perform_now, calls))
             for _ in range(runner.due_jobs().count()):
                 runner.run(runner.claim())
+            while self._has_files_to_keep() and (file := keeping.claim()):
+                keeping.keep(file)
             if timezone.now() >= end:
                 return
             self.clock.move_to(min(self._next_moment() or end, end), tick=False)
+
+    def _has_files_to_keep(self):
+        with connection.cursor() as cursor:
+            cursor.execute("SELECT 1 FROM tasks_app_resultfile WHERE due_at IS NOT NULL LIMIT 1")
+            return cursor.fetchone() is not None
 
     def _next_moment(self):
         now = timezone.now()
@@ -127,15 +142,34 @@ class World(Caller):
         later = [moment for moment in (*moments, _moment(next_slot)) if moment and moment > now]
         return min(later) if next_slot and _moment(next_slot) > now else now + 4 * _SMALLEST_STEP
 
-    async def _send(self, request, seconds, **options):
+    async def _send(self, request, seconds, *, may_be_a_file=False, **options):
+        answer, reply = self._exchange(request, seconds)
+        reply.decode(answer.content, may_be_a_file=may_be_a_file and answer.code == 200)
+        return reply
+
+    @asynccontextmanager
+    async def _stream(self, request, seconds, **options):
+        async def chunks():
+            yield answer.content
+
+        answer, reply = self._exchange(request, seconds)
+        yield reply, chunks()
+
+    def _exchange(self, request, seconds):
+        """A request goes to the script in `others` that has its origin as `url`, or else to the provider's."""
+        script = next((it for it in self.others if it.url == origin_of(request.url)), self.script)
+        content = request.body if isinstance(request.body, bytes) else b"".join(request.body.chunks)
         route = f"{request.method} {request.url.raw_path.decode()}"
-        answer = self.script.answer(Seen(self.elapsed, route, request.headers, request.body))
+        answer = script.answer(Seen(self.elapsed, route, request.headers, content))
         self.skip(min(answer.delay, seconds))
         if answer.delay >= seconds:
             raise NoReply(Outcome.TIMEOUT, "timed out")
         if answer.hang_up:
             raise NoReply(Outcome.DROPPED, "dropped")
-        headers = {name.lower(): str(value) for name, value in answer.headers.items()}
-        reply = Reply(answer.code, headers, "")
-        reply.decode(answer.content)
-        return reply
+        return answer, Reply(answer.code, {name.lower(): str(value) for name, value in answer.headers.items()}, "")
+
+    def other_host(self, url):
+        """A further script, such as a file store's."""
+        self.others.append(script := Script())
+        script.url = url
+        return script

@@ -289,10 +289,10 @@ def test_a_programs_resubmit_beside_a_running_job_is_on_the_record(world):
 @pytest.mark.parametrize(
     ("role", "may"),
     [
-        ("support", "recheck"),
-        ("client", "recheck retry resubmit cancel"),
-        ("operator", "recheck retry resubmit cancel attach detach extend prioritize"),
-        ("admin", "recheck retry resubmit cancel attach detach extend abandon prioritize"),
+        ("support", "recheck save_files"),
+        ("client", "recheck retry resubmit cancel save_files"),
+        ("operator", "recheck retry resubmit cancel attach detach extend prioritize save_files"),
+        ("admin", "recheck retry resubmit cancel attach detach extend abandon prioritize save_files"),
     ],
 )
 def test_each_action_has_its_least_role(world, role, may):

@@ -224,9 +224,11 @@ def test_a_crash_in_a_turn_acts_exactly_once(world, person, monkeypatch, action,
     answer = fails() if action in ("retry", "resubmit") else says("running")
     if action == "prioritize":
         world.script.on("POST /jobs", Answer(429))
+    if action == "save_files":
+        answer = says("succeeded", result="data:;base64,?")
     [task] = started(world, answer, cancel={"url": "/jobs/{id}/cancel"})
     world.script.on("POST /jobs/job-1/cancel", Answer())
-    way = "act_within" if action in ("extend", "abandon", "prioritize") else "act"
+    way = "act_within" if action in ("extend", "abandon", "prioritize", "save_files") else "act"
     admin, act = person("admin"), getattr(actions, way)
 
     def dying(*arguments):

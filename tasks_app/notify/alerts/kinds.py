@@ -119,6 +119,14 @@ KINDS = {
         "Read each result, and order only what is lacking.",
         "No result from {subject} has been partial for a day",
     ),
+    "file_not_kept": Kind(
+        "File not kept",
+        Level.PERSON,
+        0,
+        "A file from {subject} could not be saved for {tasks}",
+        "The task's page says why. Try the files again before their links expire, or resubmit.",
+        "No file from {subject} is unsaved any more",
+    ),
     WEBHOOK_FAILING: Kind(
         "Webhook failing",
         Level.PERSON,

@@ -30,6 +30,7 @@ _BY_NEED = (
     "unknown_status",
     "not_found",
     "needs_input",
+    "file_not_kept",
     "result_missing",
     "result_partial",
     "stalled",

@@ -13,6 +13,7 @@ _FOR_FLAGS: dict[str, tuple[str, Action | None]] = {
     "needs_input": ("Someone has to respond at the provider.", None),
     "result_missing": ("Recheck, or correct the provider's result expression.", Action.RECHECK),
     "result_partial": ("Read each result, and order only what is lacking.", None),
+    "file_not_kept": ("Try the files again before their links expire.", Action.SAVE_FILES),
     "read_failing": ("Reads are repeated by themselves. See the provider's health.", None),
     "client_deadline_exceeded": ("Not failed. Recheck, or extend the deadline.", Action.EXTEND),
 }

@@ -32,6 +32,12 @@ _REASONS = {
     Blocker.READS_FAILING: Reason(
         "Reads are failing, so nothing new is started", "bad", "pulse", "Sending goes on once the provider answers."
     ),
+    Blocker.UNSAVED_FILES: Reason(
+        "The files of earlier results are still to be saved",
+        "warn",
+        "download",
+        "Sending goes on once they are. If they wait for room, an admin makes some under Retention.",
+    ),
     Blocker.SUBMITS_IN_DOUBT: Reason(
         "Several submits in a row had no clear answer",
         "bad",

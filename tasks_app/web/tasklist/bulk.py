@@ -49,6 +49,7 @@ _DOES = {
     Action.EXTEND: "Watches each task closely for longer.",
     Action.ABANDON: "Ends each task on your word. The provider may still finish and bill it.",
     Action.PRIORITIZE: "Moves each waiting task to the front of its queue, ahead of every caller's turn.",
+    Action.SAVE_FILES: "Tries again to save each file that could not be kept. It costs nothing.",
 }
 _DONE = {
     Action.RECHECK: "Read",
@@ -58,6 +59,7 @@ _DONE = {
     Action.EXTEND: "Extended",
     Action.ABANDON: "Abandoned",
     Action.PRIORITIZE: "Moved to front",
+    Action.SAVE_FILES: "Tried again",
 }
 _LABELS = {Action.EXTEND: "Extend the deadline or resume watching"}
 OFFERS: dict[str, Offer] = {

@@ -53,7 +53,7 @@ def _written(value: object) -> object:
 
 def _batches(tasks: Tasks) -> Iterator[list[Task]]:
     remaining = tasks.order_by("-pk").values_list("pk", flat=True)
-    loading = Task.objects.with_context().prefetch_related("tags").order_by("-pk")
+    loading = Task.objects.with_context().prefetch_related("tags", "files").order_by("-pk")
     while keys := list(remaining[:_KEYS_AT_ONCE]):
         for first in range(0, len(keys), BATCH):
             yield list(loading.filter(pk__in=keys[first : first + BATCH]))

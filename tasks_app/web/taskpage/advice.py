@@ -8,7 +8,7 @@ from django.urls import reverse
 from tasks_app.common.quotations import may_quote
 from tasks_app.health.backlog import Spot
 from tasks_app.health.diagnosis import health_of
-from tasks_app.models import Task, clock
+from tasks_app.models import FileState, ResultFile, Task, clock
 from tasks_app.rules.messages import Situation
 from tasks_app.rules.ratelimit import Hold
 from tasks_app.rules.roles import COMMAND_LINE, Action
@@ -283,6 +283,15 @@ def _in_part(task: Task, last_error: str) -> Advice:
     return Advice("warn", "Succeeded, but only in part", diagnosis, step, for_operators=True)
 
 
+def _file_not_kept(task: Task, last_error: str) -> Advice:
+    failed = ResultFile.objects.of_attempt(task.pk, task.attempt).filter(state=FileState.FAILED).first()
+    diagnosis = f"A file of its result could not be saved: {failed.problem if failed else 'it has failed'}."
+    if failed and failed.due_at:
+        diagnosis += " It is still being tried now and then."
+    step = "Try the files again once the cause has passed. If the provider no longer has them, resubmit."
+    return Advice("warn", "Succeeded, but a file is not kept", diagnosis, step, Action.SAVE_FILES, for_operators=True)
+
+
 def _failed(task: Task, last_error: str) -> Advice:
     headline = (
         "Failed at the provider" if task.provider_task_id or task.accepted_at else "The provider never accepted it"
@@ -359,6 +368,7 @@ _ADVISERS: dict[Situation, Callable[[Task, str], Advice]] = {
     Situation.SUCCEEDED: _succeeded,
     Situation.SUCCEEDED_WITHOUT_RESULT: _without_result,
     Situation.SUCCEEDED_IN_PART: _in_part,
+    Situation.FILE_NOT_KEPT: _file_not_kept,
     Situation.FAILED: _failed,
     Situation.CANCELLED: _ended,
     Situation.EXPIRED: _ended,

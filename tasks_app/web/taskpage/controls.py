@@ -6,6 +6,7 @@ from django.urls import reverse
 
 from tasks_app.models import Task
 from tasks_app.rules.roles import Action, Actor
+from tasks_app.rules.statuses import Flag
 from tasks_app.tasks import describe
 from tasks_app.web.ui.labels import ACTION_ICONS, action_label
 
@@ -19,6 +20,7 @@ _PURPOSES = {
     Action.EXTEND: "Moves the deadline, and watches closely until then.",
     Action.ABANDON: "Closes it here, on the record.",
     Action.PRIORITIZE: "It goes next, ahead of every caller's turn.",
+    Action.SAVE_FILES: "Asks for the files that could not be kept. It costs nothing.",
 }
 
 
@@ -51,8 +53,10 @@ def controls(task: Task, actor: Actor) -> dict[Action, Control]:
 def listed(task: Task, found: dict[Action, Control]) -> list[Control]:
     """The controls in the page's order.
 
-    Move to front is first while the task is in the queue, and absent after. Detach takes Attach's place after one.
+    Move to front and Try the files again are first when they apply, and else absent. Detach takes Attach's place after
+    one.
     """
-    left_out = (Action.PRIORITIZE, Action.ATTACH if task.attached_at else Action.DETACH)
-    others = [control for action, control in found.items() if action not in left_out]
-    return [found[Action.PRIORITIZE], *others] if task.queued_at else others
+    occasional = {Action.PRIORITIZE: task.queued_at is not None, Action.SAVE_FILES: task.has(Flag.FILE_NOT_KEPT)}
+    left_out = (*occasional, Action.ATTACH if task.attached_at else Action.DETACH)
+    first = [found[action] for action, applies in occasional.items() if applies]
+    return first + [control for action, control in found.items() if action not in left_out]

@@ -10,6 +10,7 @@ from tasks_app.models import Call, Decision, Event, Task
 from tasks_app.rules.statuses import CALL_FAILURES, TERMINAL, CallKind, Cause, Outcome, flag_names
 
 _CALLS = {
+    CallKind.UPLOAD: ("Upload", "uploads"),
     CallKind.SUBMIT: ("Submit", "submits"),
     CallKind.RETRY: ("Retry call", "retry calls"),
     CallKind.READ: ("Read", "reads"),
@@ -24,6 +25,7 @@ _CAUSES = {
     Cause.RECHECK: "for a recheck",
     Cause.GATE: "for an action",
     Cause.LOOK: "of an id to attach",
+    Cause.NEW_LINK: "for a new link",
     Cause.AUTO_RETRY: "before an automatic retry",
 }
 _TONES = {
@@ -140,7 +142,7 @@ class History:
         ]
         # With an id, a failed send has been settled. Without one, any reads were of a job that has been detached.
         has_id = bool(self.events and self.events[-1].provider_task_id)
-        own = [like for like in own if (like.kind in (CallKind.SUBMIT, CallKind.RETRY)) != has_id]
+        own = [like for like in own if (like.kind in (CallKind.UPLOAD, CallKind.SUBMIT, CallKind.RETRY)) != has_id]
         return own[-1].error if own else ""
 
 

@@ -26,6 +26,7 @@ def what_was_done(action: Action, task: Task, actor: Actor) -> str:
         Action.EXTEND: "The deadline has moved.",
         Action.ABANDON: "Abandoned.",
         Action.PRIORITIZE: "Moved to the front of the queue.",
+        Action.SAVE_FILES: "Its files are being tried again.",
     }
     links = format_html_join(" · ", '<a href="{}">{}</a>', _ways_on(action, task, actor))
     return format_html("{} {} {}", said[action], why_it_waits(action, task), links)

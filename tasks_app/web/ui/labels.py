@@ -45,6 +45,7 @@ FLAG_STYLES = {
     "needs_input": Style("Needs input", "warn", "user", "The provider is waiting for a person."),
     "result_missing": Style("Result missing", "warn", "inbox", "The provider says success, but gives no result."),
     "result_partial": Style("Partial result", "warn", "inbox", "It succeeded, but a part of the result is lacking."),
+    "file_not_kept": Style("File not kept", "warn", "download", "A file of its result could not be saved."),
     "read_failing": Style("Reads failing", "warn", "pulse", "Three or more reads in a row have failed."),
     "client_deadline_exceeded": Style("Past deadline", "warn", "clock", "No ending yet. It has not failed."),
     "start_delayed": Style("Start delayed", "neutral", "hourglass", "It is still in the queue after its deadline."),
@@ -59,7 +60,9 @@ ACTION_ICONS = {
     Action.EXTEND: "clock",
     Action.ABANDON: "minus-circle",
     Action.PRIORITIZE: "to-front",
+    Action.SAVE_FILES: "download",
 }
+_ACTION_LABELS: dict[str, str] = {Action.PRIORITIZE: "Move to front", Action.SAVE_FILES: "Try the files again"}
 HOLD_LABELS = {
     Hold.PAUSED: "an operator has paused these calls",
     Hold.RETRY_AFTER: "the provider has asked us to wait",
@@ -67,12 +70,13 @@ HOLD_LABELS = {
     Hold.RATE_LIMIT: "calls are at the provider's rate limit",
     Hold.CONCURRENCY: "calls are at the limit on how many run at once",
     Hold.MAX_RUNNING: "as many jobs are running as the provider allows",
+    Hold.UNSAVED_FILES: "the files of earlier results are still to be saved",
 }
 
 
 @register.filter
 def action_label(action: str) -> str:
-    return "Move to front" if action == Action.PRIORITIZE else action.capitalize()
+    return _ACTION_LABELS.get(action, action.capitalize())
 
 
 @register.filter

@@ -1,0 +1,20 @@
+"""Blocking reads, from an event loop."""
+
+import asyncio
+from collections.abc import AsyncIterator, Iterator
+
+from tasks_app.common.limits import MIB
+
+
+async def in_a_thread(chunks: Iterator[bytes]) -> AsyncIterator[bytes]:
+    """Yields the same bytes, gathered in a thread about 1 MiB at a time, since each change of thread has its cost."""
+
+    def gather() -> bytes:
+        gathered, size = [], 0
+        while size < MIB and (chunk := next(chunks, None)) is not None:
+            gathered.append(chunk)
+            size += len(chunk)
+        return b"".join(gathered)
+
+    while content := await asyncio.to_thread(gather):
+        yield content

@@ -1,0 +1,184 @@
+"""Keeping the files of results: which download goes next, and what follows from how it went."""
+
+import logging
+import secrets
+from collections import Counter
+from datetime import datetime, timedelta
+
+from django.db.models import F, Q, QuerySet
+
+from tasks_app.background import jobs
+from tasks_app.background.leases import LEASE_SECONDS, renewing
+from tasks_app.common import mediatypes
+from tasks_app.common.durations import after
+from tasks_app.common.errors import NoRoom, NotFound, TooLarge
+from tasks_app.files.downloads import DownloadFailed, Label, Remedy, download
+from tasks_app.models import DATABASE_TROUBLE, Blob, FileState, Provider, ResultFile, Task, clock
+from tasks_app.providers.account import account_of, definition_of
+from tasks_app.providers.files import Source
+from tasks_app.rules.roles import DOWNLOADER
+from tasks_app.rules.statuses import Cause
+from tasks_app.storage import blobs, room
+from tasks_app.tasks import result_files
+from tasks_app.tasks.action_calls import ActionCalls
+from tasks_app.tasks.transaction import locked
+
+logger = logging.getLogger("longwatch")
+
+MOST_AT_ONCE = 16  # in one downloader
+_MOST_OF_ONE_PROVIDER = 8
+_MOST_WITH_ITS_KEY = 4  # and half of its `max_concurrency`, so that reads keep the rest
+
+# The waits double from a second. The flag comes after a quarter of a minute, and the tries go on behind it.
+TRIES_TO_FLAG = 5
+_MOST_TRIES = {Remedy.NONE: 0, Remedy.NEW_LINK: 10, Remedy.TIME: 36}  # at once; 9 minutes; a day
+_LONGEST_WAIT = 3600
+# For a file that is only ever asked to wait.
+_FLAG_A_WAIT_AFTER, _LONGEST_PATIENCE = timedelta(minutes=10), timedelta(days=7)
+_WAIT_ONCE_OVERDUE = 30
+_WAIT_FOR_ROOM = 10
+
+
+def claim() -> ResultFile | None:
+    """Leases the due file whose link expires soonest, among the providers that may have another download."""
+    clock.synchronise()
+    due = ResultFile.objects.due()
+    if not due.exists():
+        return None
+    try:
+        room.Space.now().require(0)
+    except NoRoom as no_room:
+        _wait_for_room(due, no_room)
+        return None
+    ready = due.exclude(_at_its_limit()).order_by(F("link_expires_at").asc(nulls_last=True), "pk")
+    while file := ready.first():
+        unchanged = ResultFile.objects.filter(pk=file.pk, due_at=file.due_at)
+        # The try is counted now, so that a file which kills its process is given up too.
+        file.lease, file.tries = secrets.token_hex(8), file.tries + 1
+        if unchanged.update(lease=file.lease, tries=file.tries, due_at=after(clock.now(), LEASE_SECONDS)):
+            return file
+    return None
+
+
+def _at_its_limit() -> Q:
+    under_way = list(
+        ResultFile.objects.filter(due_at__gt=clock.now()).exclude(lease="").values_list("provider_id", "uses_key")
+    )
+    of_each = Counter(provider_id for provider_id, _ in under_way)
+    keyed = Counter(provider_id for provider_id, uses_key in under_way if uses_key)
+    busy = [pk for pk, count in of_each.items() if count >= _MOST_OF_ONE_PROVIDER]
+    busy_with_key = [
+        provider.pk
+        for provider in Provider.objects.filter(pk__in=keyed)
+        if keyed[provider.pk] >= min(_MOST_WITH_ITS_KEY, definition_of(provider).max_concurrency // 2)
+    ]
+    return Q(provider_id__in=busy) | Q(provider_id__in=busy_with_key, uses_key=True)
+
+
+def keep(file: ResultFile) -> None:
+    """Makes one try at a claimed file, and stores what came of it."""
+    leased = ResultFile.objects.filter(pk=file.pk, lease=file.lease)
+    task = Task.objects.with_context().filter(pk=file.task_id).first()
+    if task is None:
+        return
+    try:
+        with renewing(lambda until: leased.update(due_at=until)):
+            _try(task, file, leased)
+    except NotFound:  # the task has been deleted meanwhile
+        pass
+
+
+def _try(task: Task, file: ResultFile, leased: QuerySet[ResultFile]) -> None:
+    started_at = clock.now()
+    try:
+        if file.tries > 2 * max(_MOST_TRIES.values()):
+            raise DownloadFailed("each try was cut short by a stop of Longwatch", Remedy.NONE)
+        room.Space.now().require(file.size or 0)  # as an earlier try found it
+        with blobs.BlobWriter() as writer:
+            label = download(account_of(task.provider), task, file, writer)
+            blob = writer.store()
+    except NoRoom as no_room:
+        leased.update(tries=file.tries - 1, size=no_room.size or None)
+        _wait_for_room(leased, no_room)
+    except TooLarge as too_large:
+        _note_failure(task, file, leased, DownloadFailed(f"it is too large. {too_large.message[:-1]}", Remedy.NONE))
+    except DownloadFailed as failure:
+        if _could_use_a_new_link(file, failure):
+            _read_afresh(task, started_at)
+        _note_failure(task, file, leased, failure)
+    except (NotFound, *DATABASE_TROUBLE):
+        raise
+    except Exception:
+        logger.exception("download_crashed", extra={"fields": {"task": task.uid, "file": file.number}})
+        _note_failure(task, file, leased, DownloadFailed("a fault in Longwatch, which its log describes", Remedy.TIME))
+    else:
+        _note_kept(task, file, leased, blob, label)
+
+
+def _could_use_a_new_link(file: ResultFile, failure: DownloadFailed) -> bool:
+    is_about_to_be_flagged = failure.remedy is Remedy.TIME and file.tries == TRIES_TO_FLAG - 1
+    has_died = failure.remedy is Remedy.NEW_LINK and file.tries < _MOST_TRIES[Remedy.NEW_LINK]
+    return file.source == Source.LINK and (has_died or is_about_to_be_flagged)
+
+
+def _read_afresh(seen: Task, since: datetime) -> None:
+    """Reads the task, which gives its files their new links, unless that has just been done for another of them."""
+    task = Task.objects.with_context().filter(pk=seen.pk).first()
+    if task is None or not task.provider_task_id or task.erased_at or task.provider.state.reads_paused:
+        return
+    if task.last_read_at and task.last_read_at > since:
+        return
+    fresh = ActionCalls(DOWNLOADER, task, account_of(task.provider), in_transaction=False).read_afresh(Cause.NEW_LINK)
+    with locked(task) as (tx, current):
+        fresh.record(tx, current)
+
+
+def _note_kept(seen: Task, file: ResultFile, leased: QuerySet[ResultFile], blob: Blob, label: Label) -> None:
+    name = mediatypes.plain_name(label.name) or file.name
+    content_type = mediatypes.of_file(name, label.content_type or file.content_type)
+    with locked(seen) as (tx, task):
+        blobs.settle(blob)
+        is_still_wanted = leased.update(
+            state=FileState.KEPT,
+            name=mediatypes.with_extension(name, content_type),
+            content_type=content_type,
+            size=blob.size,
+            sha256=blob.sha256,
+            blob=blob,
+            kept_at=tx.now,
+            due_at=None,
+            lease="",
+            problem="",
+            lacks_room=False,
+        )
+        if not is_still_wanted:  # it may have been erased
+            jobs.enqueue(blobs.sweep)
+        elif task.attempt == file.attempt:
+            result_files.note_kept(tx, task)
+
+
+def _note_failure(seen: Task, file: ResultFile, leased: QuerySet[ResultFile], failure: DownloadFailed) -> None:
+    with locked(seen) as (tx, task):
+        if (current := leased.first()) is None:
+            return
+        tries, seconds = _tries_and_wait(current.tries, failure.remedy, tx.now - file.created_at)
+        due_at = None if seconds is None else max(after(tx.now, seconds), failure.not_before or tx.now)
+        has_failed = due_at is None or tries >= TRIES_TO_FLAG
+        state = FileState.FAILED if has_failed else current.state
+        leased.update(state=state, tries=tries, due_at=due_at, lease="", problem=failure.problem, lacks_room=False)
+        if state != current.state:
+            tx.log("file_not_kept", task, "file_not_kept", file=file.number, problem=failure.problem)
+            result_files.follow_files(tx, task)
+
+
+def _tries_and_wait(tries: int, remedy: Remedy, age: timedelta) -> tuple[int, float | None]:
+    """Says how many tries count after one that failed, and the seconds to the next. None gives the file up."""
+    if remedy is not Remedy.PATIENCE:
+        return tries, min(2 ** (tries - 1), _LONGEST_WAIT) if tries < _MOST_TRIES[remedy] else None
+    if age < _FLAG_A_WAIT_AFTER:
+        return tries - 1, 0
+    return min(tries, TRIES_TO_FLAG), _WAIT_ONCE_OVERDUE if age < _LONGEST_PATIENCE else None
+
+
+def _wait_for_room(files: QuerySet[ResultFile], no_room: NoRoom) -> None:
+    files.update(due_at=after(clock.now(), _WAIT_FOR_ROOM), lease="", lacks_room=True, problem=no_room.cause)

@@ -1,0 +1,80 @@
+"""Who may have a result's file, and the links that let anyone have one for a while."""
+
+import hashlib
+import secrets
+from datetime import timedelta
+
+from django.conf import settings
+from django.db.models import Q, QuerySet
+from django.urls import reverse
+
+from tasks_app.common.durations import after
+from tasks_app.common.errors import Forbidden, Invalid, NotFound, Problem
+from tasks_app.models import AuditEntry, FileLink, FileState, ResultFile, Task, clock
+from tasks_app.rules.roles import Actor
+from tasks_app.tasks.taskobject import may_see_files
+
+LONGEST_LINK = timedelta(days=7)
+
+
+class Gone(Problem):
+    http_status = 410
+
+
+def file_of(actor: Actor, task: Task, number: int) -> ResultFile:
+    """Finds a file, counting from 0, of a task that the actor may see."""
+    if not may_see_files(task, actor):
+        raise Forbidden("forbidden", "This task's result is the provider's whole reply, which your role does not see.")
+    files = ResultFile.objects.of_attempt(task.pk, task.attempt).select_related("blob")
+    if not (found := list(files[number : number + 1])):
+        raise NotFound("The task has no such file." if task.terminal else "The task has not ended, so it has no files.")
+    return found[0]
+
+
+def require_not_lost(file: ResultFile) -> None:
+    if file.state == FileState.DELETED:
+        raise Gone("file_deleted", "The file has been deleted, by retention or by an erasure.")
+    if file.state == FileState.FAILED:
+        raise Gone("file_not_kept", f"The file could not be saved: {file.problem}.")
+
+
+def make_link(actor: Actor, file: ResultFile, seconds: float) -> tuple[str, FileLink]:
+    """Makes a link, and returns its URL, which cannot be had again."""
+    if not 0 < seconds <= LONGEST_LINK.total_seconds():
+        raise Invalid({"seconds": "must be more than 0 and at most 604800, which is a week"})
+    require_not_lost(file)
+    secret = secrets.token_urlsafe(24)
+    link = FileLink.objects.create(
+        file=file,
+        digest=_digest(secret),
+        created_by=actor.name,
+        token_id=actor.token_id,
+        expires_at=after(clock.now(), seconds),
+    )
+    if not actor.client_id:  # a program may make one for each result
+        AuditEntry.record(actor, "file.shared", file.task.uid, f"File {file.number}, for {seconds:,.0f} s.")
+    return settings.SITE_URL + reverse("shared_file", args=[secret, file.name]), link
+
+
+def revoke_links(actor: Actor, file: ResultFile) -> int:
+    """Ends all of a file's links, and returns how many were in force."""
+    count = links_in_force().filter(file=file).count()
+    file.links.all().delete()
+    if count:
+        AuditEntry.record(actor, "file.unshared", file.task.uid, f"File {file.number}: {count:,} revoked.")
+    return count
+
+
+def links_in_force() -> QuerySet[FileLink]:
+    return FileLink.objects.filter(Q(token=None) | Q(token__revoked_at=None), expires_at__gt=clock.now())
+
+
+def shared_file(secret: str) -> ResultFile:
+    link = links_in_force().filter(digest=_digest(secret)).select_related("file__blob").first()
+    if link is None:
+        raise NotFound("This link has expired or has been revoked. Ask whoever sent it for a new one.")
+    return link.file
+
+
+def _digest(secret: str) -> str:
+    return hashlib.sha256(secret.encode(errors="replace")).hexdigest()

@@ -1,0 +1,144 @@
+"""Which files a result has, and which addresses may be asked for one.
+
+A caller can make a model write any link, so a link is never trusted.
+"""
+
+import contextlib
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import datetime
+from enum import Enum, StrEnum, auto
+from itertools import islice
+from typing import Any
+from urllib.parse import unquote
+
+import httpx
+
+from tasks_app.common import addresses, mediatypes
+from tasks_app.common.limits import MAX_RESULT_FILES
+from tasks_app.common.text import matches_any
+from tasks_app.providers.definition import Definition
+from tasks_app.providers.expressions import ExpressionFailed, evaluate
+from tasks_app.providers.links import all_links_in, link_to
+
+_DATA_URI = re.compile(r"data:([\w.+-]+/[\w.+-]+)?(;[\w.+=-]+)*,", re.IGNORECASE | re.ASCII)
+_LINK = re.compile(r"https?://|/\S", re.IGNORECASE)
+_LONGEST_LINK = 16 * 1024
+
+
+class Source(StrEnum):
+    """Where a file's bytes are."""
+
+    LINK = auto()
+    INLINE = auto()  # a data: URI in the stored result
+    FETCH = auto()  # the reply to the definition's `fetch`
+    NONE = auto()  # nowhere: it stands for a fault in finding the files
+
+
+@dataclass(frozen=True)
+class FoundFile:
+    source: Source
+    text: str = ""  # the link, the data: URI, or the fault
+    name: str = ""
+    content_type: str = ""
+    expires_at: datetime | None = None
+
+
+class Access(Enum):
+    """How an address may be asked for a file."""
+
+    WITH_KEY = auto()
+    WITHOUT_KEY = auto()
+    IF_PUBLIC = auto()  # without the key, and checked again as the socket opens
+
+
+def access_to(definition: Definition, url: httpx.URL) -> Access:
+    """Decides on a link, or on a redirect from one. Raises BadAddress with the cause, which follows "the link"."""
+    origin = addresses.origin_of(url)
+    if origin in definition.origins and _is_a_files_path(definition, url):
+        return Access.WITH_KEY
+    if origin in definition.files.origins:
+        return Access.WITHOUT_KEY
+    if origin in definition.origins:
+        raise addresses.BadAddress("is on the provider's own address, but its path is not one of files.paths")
+    if url.host.rstrip(".") in {httpx.URL(own).host.rstrip(".") for own in definition.origins}:
+        raise addresses.BadAddress(f"is on the provider's own host, and {origin} is not one of files.origins")
+    if not addresses.may_be_public(url.host):
+        raise addresses.BadAddress(f"is on a private address, and {origin} is not one of files.origins")
+    return Access.IF_PUBLIC
+
+
+def may_fetch(definition: Definition, link: str) -> Access | None:
+    with contextlib.suppress(addresses.BadAddress):
+        return access_to(definition, addresses.parse_url(link))
+    return None
+
+
+def _is_a_files_path(definition: Definition, url: httpx.URL) -> bool:
+    """Matches the path as servers may read it. Some decode it twice, or drop what follows a `;` or a `?` in it."""
+    path = unquote(url.raw_path.decode().partition("?")[0])
+    could_lead_elsewhere = addresses.climbs(unquote(path)) or re.search(r"[;?#\x00-\x1f]", unquote(path))
+    return not could_lead_elsewhere and matches_any(definition.files.paths, path)
+
+
+def files_of_result(definition: Definition, result: Any, scope: dict[str, Any], at: datetime) -> list[FoundFile]:
+    """Finds the files to keep of a success. `at` is when its result came."""
+    if definition.files.links:
+        return _named_by("links", definition, scope | {"result": result}, result, at)
+    found = []
+    for link in all_links_in(result, definition.links, at):
+        if link.expires_at and may_fetch(definition, link.url):
+            found.append(FoundFile(Source.LINK, link.url, link.name, mediatypes.of_name(link.name), link.expires_at))
+            if len(found) > MAX_RESULT_FILES:
+                break
+    return _within_limit([*found, *filter(None, map(_inline, _texts_in(result)))])
+
+
+def files_of_error(definition: Definition, error: Any, scope: dict[str, Any], at: datetime) -> list[FoundFile]:
+    """Finds the files to keep of a job that failed, was cancelled or expired."""
+    if definition.files.error_links is None or error is None:
+        return []
+    return _named_by("error_links", definition, scope | {"error": error}, error, at)
+
+
+def _named_by(key: str, definition: Definition, scope: dict[str, Any], value: Any, at: datetime) -> list[FoundFile]:
+    try:
+        named = evaluate(getattr(definition.files, key), scope)
+    except ExpressionFailed as error:
+        return [FoundFile(Source.NONE, f"files.{key} {error}")]
+    # As they stand in the whole value, since a link's expiry may be beside it there.
+    described = {it.url: it for it in islice(all_links_in(value, definition.links, at), MAX_RESULT_FILES)}
+    found = []
+    for text in islice(dict.fromkeys(_texts_in(named)), 10 * MAX_RESULT_FILES):
+        if inline := _inline(text):
+            found.append(inline)
+        elif len(text) <= _LONGEST_LINK and _LINK.match(text := text.strip()):
+            try:
+                url = addresses.parse_url(addresses.resolved(text, definition.base_url))
+            except ValueError:
+                found.append(FoundFile(Source.NONE, "the link is not a valid URL, or holds a password"))
+                continue
+            link = described.get(str(url)) or link_to(url, definition.links, at)
+            found.append(FoundFile(Source.LINK, link.url, link.name, mediatypes.of_name(link.name), link.expires_at))
+    return _within_limit(found)
+
+
+def _within_limit(found: list[FoundFile]) -> list[FoundFile]:
+    too_many = FoundFile(Source.NONE, f"the result has more than {MAX_RESULT_FILES:,} files, and the rest are not kept")
+    return found if len(found) <= MAX_RESULT_FILES else [*found[:MAX_RESULT_FILES], too_many]
+
+
+def _inline(text: str) -> FoundFile | None:
+    start = _DATA_URI.match(text, endpos=300)
+    return (
+        FoundFile(Source.INLINE, text, content_type=mediatypes.of_header(start[1] or "text/plain")) if start else None
+    )
+
+
+def _texts_in(value: Any) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict | list):
+        for child in value.values() if isinstance(value, dict) else value:
+            yield from _texts_in(child)

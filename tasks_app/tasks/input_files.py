@@ -1,0 +1,67 @@
+"""The uploads that a task's input names as `{"$file": ID}`."""
+
+import io
+from functools import partial
+from typing import Any
+
+from django.db.models import Q
+
+from tasks_app.common.errors import Invalid
+from tasks_app.common.limits import MAX_INPUT_FILES
+from tasks_app.common.text import storable
+from tasks_app.models import InputFile, Task, Upload
+from tasks_app.providers.bodies import Attachment, file_ids_in
+from tasks_app.providers.definition import Definition
+from tasks_app.rules.roles import Actor
+from tasks_app.storage.blobs import reader_of
+
+
+def named_in(value: Any, actor: Actor, inherited_from: Task | None = None) -> list[Upload]:
+    """Finds the uploads of an input. Each must be the actor's own, or already be in the task that is resubmitted."""
+    if not (ids := _ids_in(value)):
+        return []
+    if len(ids) > MAX_INPUT_FILES:
+        raise Invalid({"input": f"names more than {MAX_INPUT_FILES} files"})
+    is_allowed = Q(owner=actor.name)
+    if inherited_from:
+        is_allowed |= Q(pk__in=InputFile.objects.filter(task=inherited_from).values("upload_id"))
+    return _all_of(ids, is_allowed)
+
+
+def link(task: Task, value: Any) -> None:
+    """Records a stored task's uploads, which keeps them from being deleted as unused."""
+    InputFile.objects.bulk_create(InputFile(task=task, upload=upload) for upload in _all_of(_ids_in(value), Q()))
+
+
+def attachment_of(upload: Upload, value: Any = None) -> Attachment:
+    blob = upload.blob
+    return Attachment(upload.name, upload.content_type, blob.size, blob.sha256, partial(reader_of, blob), value)
+
+
+def stand_ins(uploads: list[Upload], definition: Definition) -> dict[str, Attachment]:
+    """Attachments with the files' sizes and none of their bytes, with which to try whether a submit can be built."""
+    return {
+        it.uid: Attachment(it.name, it.content_type, it.blob.size, "", _Empty, it.uid if definition.upload else None)
+        for it in uploads
+    }
+
+
+class _Empty(io.RawIOBase):
+    def read(self, size: int = -1) -> bytes:
+        return b""
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        return 0
+
+
+def _ids_in(value: Any) -> list[str]:
+    return list(dict.fromkeys(file_ids_in(value)))
+
+
+def _all_of(ids: list[str], among: Q) -> list[Upload]:
+    uploads = Upload.objects.filter(among, uid__in=map(storable, ids)).select_related("blob")
+    found = {upload.uid: upload for upload in uploads}
+    if missing := [uid for uid in ids if uid not in found]:
+        fault = f"names the file {storable(missing[0][:40])!r}, which you have not uploaded, or which has been deleted"
+        raise Invalid({"input": fault})
+    return [found[uid] for uid in ids]

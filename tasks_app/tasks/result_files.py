@@ -1,0 +1,155 @@
+"""The files of a task's result, as rows: planned when the job ends, and flagged when they cannot be kept.
+
+`files.keeping` makes the downloads.
+"""
+
+from collections.abc import Sequence
+from datetime import datetime, timedelta
+
+from django.db.models import Q
+
+from tasks_app.background import jobs
+from tasks_app.common import mediatypes
+from tasks_app.models import FileState, ResultFile, Task
+from tasks_app.providers.account import Account
+from tasks_app.providers.files import Access, FoundFile, Source, files_of_error, files_of_result, may_fetch
+from tasks_app.providers.replies import ParsedReply
+from tasks_app.rules.statuses import Flag, Outcome, Status
+from tasks_app.storage import blobs
+from tasks_app.tasks.transaction import TaskTransaction
+
+_LONGEST_WAIT_FOR_A_TURN = timedelta(seconds=60)
+_UNSAVED = (FileState.PENDING, FileState.FAILED)
+
+
+def plan(tx: TaskTransaction, task: Task, parsed: ParsedReply, at: datetime, *, is_renewal: bool) -> None:
+    """Has the files of an ending kept. A renewal brings new links for those that are not, and starts nothing else."""
+    account = tx.account_of(task)
+    definition, scope = account.definition, account.scope(task)
+    if parsed.outcome is not Outcome.SUCCEEDED:
+        found = files_of_error(definition, parsed.error, scope, at)
+    elif parsed.reply and parsed.reply.is_file:
+        found = [FoundFile(Source.FETCH, content_type=parsed.result["content_type"])]
+    else:
+        found = files_of_result(definition, parsed.result, scope, at)
+    if not found:
+        return
+    rows = list(ResultFile.objects.of_attempt(task.pk, task.attempt))
+    if rows or not is_renewal:
+        _merge(tx, task, rows, found)
+
+
+def stored_files(account: Account, task: Task) -> list[FoundFile]:
+    """Finds the files in the task's stored result or error, under this definition."""
+    payload, find = (task.result, files_of_result) if task.status == Status.SUCCEEDED else (task.error, files_of_error)
+    if payload is None or task.ended_at is None:
+        return []
+    return find(account.definition, payload.value, account.scope(task), task.ended_at)
+
+
+def try_again(tx: TaskTransaction, task: Task) -> None:
+    """Starts the failed files afresh, under the definition as it is now."""
+    rows = ResultFile.objects.of_attempt(task.pk, task.attempt)
+    if rows.filter(source=Source.NONE).delete()[0]:  # the definition may have been corrected since
+        _merge(tx, task, list(rows), stored_files(tx.account_of(task), task))
+    failed = rows.filter(state=FileState.FAILED).exclude(source=Source.NONE)
+    failed.filter(lease="").update(due_at=tx.now)
+    failed.update(state=FileState.PENDING, tries=0)
+    follow_files(tx, task)
+
+
+def follow_files(tx: TaskTransaction, task: Task) -> None:
+    """Sets the task's flag by the state of its files, and tells its watchers."""
+    has_failed = ResultFile.objects.of_attempt(task.pk, task.attempt).filter(state=FileState.FAILED).exists()
+    task.set_flag(Flag.FILE_NOT_KEPT, has_failed)
+    tx.announce(task)
+
+
+def note_kept(tx: TaskTransaction, task: Task) -> None:
+    follow_files(tx, task)
+    if not ResultFile.objects.of_attempt(task.pk, task.attempt).filter(state__in=_UNSAVED).exists():
+        tx.event(task, "files_kept")
+
+
+def drop(task: Task) -> None:
+    """Deletes the present attempt's files, which have turned out to be another job's."""
+    if ResultFile.objects.of_attempt(task.pk, task.attempt).delete()[0]:
+        jobs.enqueue(blobs.sweep)
+
+
+def are_piling_up(provider_id: int, now: datetime) -> bool:
+    """Whether a file has long been waiting for its turn, or for room. More results would only be lost then."""
+    waits = Q(lease="", tries=0) | Q(lacks_room=True)
+    long_planned = Q(provider_id=provider_id, created_at__lt=now - _LONGEST_WAIT_FOR_A_TURN, due_at__isnull=False)
+    return ResultFile.objects.filter(long_planned, waits, state=FileState.PENDING).exists()
+
+
+def _merge(tx: TaskTransaction, task: Task, rows: Sequence[ResultFile], found: Sequence[FoundFile]) -> None:
+    """Gives the files that are not kept their new links, and adds a row for each file that is new."""
+    new_rows: list[ResultFile] = []
+    number = max((row.number for row in rows), default=-1) + 1
+    for position, (file, row) in enumerate(zip(found, _rows_for(found, rows), strict=True)):
+        if row is None:
+            new_rows.append(_new_row(tx, task, file, position, number + len(new_rows)))
+        elif row.state in _UNSAVED and file.source is Source.LINK and row.url != file.text:
+            _give_new_link(tx, task, row, file)
+    ResultFile.objects.bulk_create(new_rows)
+    task.set_flag(Flag.FILE_NOT_KEPT, any(row.state == FileState.FAILED for row in (*rows, *new_rows)))
+
+
+def _rows_for(found: Sequence[FoundFile], rows: Sequence[ResultFile]) -> list[ResultFile | None]:
+    """Finds the row of each file. A renewed link may differ in its query alone, or in everything but its place."""
+    matched: list[ResultFile | None] = [None] * len(found)
+    left = {row.number: row for row in rows}
+    for mark in (_whole, _without_query, _place):
+        candidates = {mark(row.url, row.position, row.source): row for row in reversed(left.values())}
+        for position, file in enumerate(found):
+            link = file.text if file.source is Source.LINK else ""
+            if matched[position] is None and (row := candidates.pop(mark(link, position, file.source), None)):
+                matched[position] = left.pop(row.number)
+    return matched
+
+
+def _whole(link: str, position: int, source: str) -> object:
+    return link or (position, source)
+
+
+def _without_query(link: str, position: int, source: str) -> object:
+    return link.partition("?")[0] or (position, source)
+
+
+def _place(link: str, position: int, source: str) -> object:
+    return position, source
+
+
+def _new_row(tx: TaskTransaction, task: Task, file: FoundFile, position: int, number: int) -> ResultFile:
+    name = mediatypes.plain_name(file.name) or f"{task.uid}-{number}"
+    row = ResultFile(
+        task_id=task.pk,
+        provider_id=task.provider_id,
+        attempt=task.attempt,
+        number=number,
+        position=position,
+        created_at=tx.now,
+        source=file.source,
+        name=mediatypes.with_extension(name, file.content_type),
+        content_type=file.content_type,
+        uses_key=file.source is Source.FETCH,
+        due_at=tx.now,
+    )
+    if file.source is Source.NONE:
+        row.state, row.problem, row.due_at = FileState.FAILED, file.text, None
+    elif file.source is Source.LINK:
+        _set_link(tx, task, row, file)
+    return row
+
+
+def _give_new_link(tx: TaskTransaction, task: Task, row: ResultFile, file: FoundFile) -> None:
+    _set_link(tx, task, row, file)
+    row.save(update_fields=["url", "link_expires_at", "uses_key"])
+    ResultFile.objects.filter(pk=row.pk, due_at=None).update(due_at=tx.now)  # one more try, if it had been given up
+
+
+def _set_link(tx: TaskTransaction, task: Task, row: ResultFile, file: FoundFile) -> None:
+    row.url, row.link_expires_at = file.text, file.expires_at
+    row.uses_key = may_fetch(tx.account_of(task).definition, file.text) is Access.WITH_KEY
