@@ -126,7 +126,7 @@ class _Transfer:
         try:
             url = addresses.parse_url(link)
             if self.account.sandboxed and addresses.origin_of(url) not in self.account.definition.origins:
-                raise addresses.BadAddress("leaves the sandbox")
+                raise DownloadFailed(f"{what} leaves the sandbox", Remedy.NEW_LINK)  # which may have a new port
             return url, access_to(self.account.definition, url)
         except addresses.BadAddress as error:
             raise DownloadFailed(f"{what} {error}", Remedy.NONE) from None

@@ -16,8 +16,8 @@ from django.template.loader import render_to_string
 from django.utils.crypto import constant_time_compare
 
 from tasks_app.common.limits import MAX_REQUEST_BYTES
-from tasks_app.sandbox.picture import landscape
-from tasks_app.sandbox.stories import SERVICES, Job, JobState, Story, story_of
+from tasks_app.sandbox import files
+from tasks_app.sandbox.stories import SERVICES, Job, JobState, Story, scene_of, story_of
 
 _LISTED = 50
 
@@ -40,7 +40,7 @@ class Sandbox:
         application.add_routes(
             [
                 web.get("/", self.index),
-                web.get("/files/{id}.png", self.picture),
+                web.get(f"/files/{{id}}.{{extension:{'|'.join(files.CONTENT_TYPES)}}}", self.file),
                 web.post(jobs, self.submit),
                 web.get(jobs + "/{id}", self.read),
                 web.post(jobs + "/{id}/cancel", self.cancel),
@@ -66,7 +66,7 @@ class Sandbox:
         digest = hashlib.sha256(await request.read()).hexdigest()
         story = story_of(order, seen_before=any(job.request_digest == digest for job in self.jobs.values()))
         label = str(order.get("label", ""))[:100].encode(errors="replace").decode()
-        job = Job(f"job_{secrets.token_hex(8)}", service, story, time.time(), digest, label, key)
+        job = Job(f"job_{secrets.token_hex(8)}", service, story, time.time(), digest, label, key, scene=scene_of(order))
         self._store(job)
         if story is Story.LOST_ANSWER:
             message = f"The gateway gave up waiting. If the job was created, it is listed at {self.url}/"
@@ -77,7 +77,9 @@ class Sandbox:
         job = await self._job(request)
         if job.is_unreadable(time.time()):
             raise _error(web.HTTPServiceUnavailable, "SHARD_OFFLINE", "The shard that holds this job is offline.")
-        return web.json_response(job.reply(time.time(), self.url))
+        reply = job.reply(time.time(), self.url)
+        job.has_given_links = "output" in reply
+        return web.json_response(reply)
 
     async def cancel(self, request: web.Request) -> web.Response:
         job = await self._job(request)
@@ -87,10 +89,14 @@ class Sandbox:
         self._store(job)
         return web.json_response({"id": job.id}, status=202)
 
-    async def picture(self, request: web.Request) -> web.Response:
-        if (job := self.jobs.get(request.match_info["id"])) is None:
+    async def file(self, request: web.Request) -> web.Response:
+        job, extension = self.jobs.get(request.match_info["id"]), request.match_info["extension"]
+        if job is None or job.story == Story.LOST_FILE:
             raise _error(web.HTTPNotFound, "NO_SUCH_FILE", "There is no such file.")
-        return web.Response(body=await asyncio.to_thread(landscape, job.id), content_type="image/png")
+        if not files.is_valid(f"{job.id}.{extension}", request.query, time.time()):
+            raise _error(web.HTTPForbidden, "LINK_EXPIRED", "The link has expired. Read the job for a new one.")
+        content = await asyncio.to_thread(files.content, job.id, extension, job.scene)
+        return web.Response(body=content, content_type=files.CONTENT_TYPES[extension])
 
     async def index(self, request: web.Request) -> web.Response:
         """Lists the jobs, as a provider's console does. A person looks here for the id of an uncertain submit."""

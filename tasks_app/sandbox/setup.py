@@ -11,6 +11,8 @@ from django.db import transaction
 from django.db.models import QuerySet
 from django.utils.crypto import salted_hmac
 
+from tasks_app.background import jobs
+from tasks_app.common import addresses
 from tasks_app.common.encryption import CannotDecrypt
 from tasks_app.common.errors import Refused
 from tasks_app.config.saving import save_profile, save_provider
@@ -18,6 +20,7 @@ from tasks_app.models import AuditEntry, PollingProfile, Provider, Task
 from tasks_app.providers.account import account_of, definition_of
 from tasks_app.rules.roles import Actor, Role
 from tasks_app.sandbox.stories import SERVICES, Job, Story
+from tasks_app.storage import blobs
 from tasks_app.tasks import controls
 from tasks_app.tasks.transaction import open_transaction
 
@@ -57,7 +60,7 @@ def demo_providers() -> QuerySet[Provider]:
 
 
 def last_port() -> int:
-    """Returns the port that the sandbox had before, or 0. Taking it again keeps links to its pictures working."""
+    """Returns the port that the sandbox had before, or 0. Taking it again spares its providers a change."""
     provider = demo_providers().first()
     return (urlsplit(definition_of(provider).base_url).port or 0) if provider else 0
 
@@ -103,8 +106,14 @@ def _definition(service: str, base_url: str) -> dict[str, Any]:
         "cancel": {"url": "/v1/jobs/{id}/cancel"},
         "statuses": {state.value: [word] for state, word in SERVICES[service].words.items()},
         "errors": {"transient": ["GPU_PREEMPTED", "MODEL_UNAVAILABLE"], "permanent": ["PROMPT_REJECTED"]},
+        "files": _files_at(base_url),
         "samples": _samples(service),
     }
+
+
+def _files_at(base_url: str) -> dict[str, Any]:
+    """The sandbox's links are signed, so they need no key, but its address is a private one."""
+    return {"origins": [addresses.origin_of(addresses.parse_url(base_url))]}
 
 
 def _samples(service: str) -> dict[str, dict[str, Any]]:
@@ -131,7 +140,8 @@ def _resume(provider: Provider, base_url: str) -> None:
     secret = sandbox_secret()
     with contextlib.suppress(CannotDecrypt):
         secret = account_of(provider).secret or secret  # given again, since a new origin would drop it
-    moved = definition_of(provider).as_written() | {"base_url": base_url, "secret": secret}
+    written = definition_of(provider).as_written()
+    moved = written | {"base_url": base_url, "secret": secret, "files": written.get("files", {}) | _files_at(base_url)}
     save_provider(DEMO, provider.name, moved, note="The sandbox has a new port.")
     ours = [calls for calls in ("submits", "reads") if _last_paused_by(provider, calls) == DEMO.name]
     controls.set_paused(DEMO, provider, **dict.fromkeys(ours, False), shown=None)
@@ -158,6 +168,7 @@ def remove(actor: Actor) -> int:
         removed = deleted.get(Task._meta.label, 0)
         Provider.objects.filter(pk__in=tx.states).delete()
         _remove_profiles()
+        jobs.enqueue(blobs.sweep)
         AuditEntry.objects.filter(actor=DEMO.name).delete()
         AuditEntry.record(actor, "demo.removed", "demo", f"{removed} tasks.")
     journal().unlink(missing_ok=True)

@@ -7,6 +7,9 @@ from enum import StrEnum, auto
 from random import Random
 from typing import Any
 
+from tasks_app.sandbox import files, sound
+from tasks_app.sandbox.picture import SCENES
+
 RETIRED_MODEL = "lumen-1"
 UNLISTED_WORD = "finalized"
 _CANCEL_TAKES = 2
@@ -28,10 +31,12 @@ class Story(StrEnum):
     VANISHES = "vanished-id"
     LOST_ANSWER = "uncertain-submit"
     RETIRED = "retired-model"
+    DEAD_LINK = "dead-link"
+    LOST_FILE = "lost-file"
 
 
 # Bad luck, which a second try of the same request does not have.
-_ONCE_ONLY = {Story.TRANSIENT, Story.VANISHES, Story.LOST_ANSWER, Story.FAILING_READS}
+_ONCE_ONLY = {Story.TRANSIENT, Story.VANISHES, Story.LOST_ANSWER, Story.FAILING_READS, Story.LOST_FILE}
 _FAILURES = {
     Story.TRANSIENT: {"error": {"code": "GPU_PREEMPTED", "message": "The worker was preempted. Try again."}},
     Story.PERMANENT: {
@@ -82,6 +87,11 @@ def story_of(request: dict[str, Any], *, seen_before: bool) -> Story:
     return Story.SUCCESS if seen_before and story in _ONCE_ONLY else story
 
 
+def scene_of(request: dict[str, Any]) -> str:
+    """Returns the landscape that a prompt names, or ""."""
+    return next((scene for scene in SCENES if scene in str(request.get("prompt", "")).lower()), "")
+
+
 @dataclass
 class Job:
     id: str
@@ -92,6 +102,8 @@ class Job:
     label: str = ""
     key: str = ""
     cancelled: float | None = None
+    scene: str = ""
+    has_given_links: bool = False
 
     def is_forgotten(self, now: float) -> bool:
         return self.story == Story.VANISHES and now - self.created > 4
@@ -117,20 +129,22 @@ class Job:
         details: dict[JobState, dict[str, Any]] = {
             JobState.QUEUED: {"queue_position": math.ceil((starts - now) / 3)},
             JobState.RUNNING: {"progress": int(100 * (now - starts) / (ends - starts))},
-            JobState.SUCCEEDED: {"progress": 100, "output": self._output(base_url)},
+            JobState.SUCCEEDED: {"progress": 100, "output": self._output(now, base_url)},
             JobState.FAILED: _FAILURES.get(Story(self.story), {}),
         }
         return {"id": self.id, "status": self.word(now), **details.get(self.state(now), {})}
 
-    def _output(self, base_url: str) -> dict[str, Any]:
-        picture = f"{base_url}/files/{self.id}.png"
+    def _output(self, now: float, base_url: str) -> dict[str, Any]:
+        is_stale = self.story == Story.DEAD_LINK and not self.has_given_links
+        signed_at = now - 2 * files.LINKS_LAST if is_stale else now
+        links = {kind: files.link(base_url, f"{self.id}.{kind}", signed_at) for kind in files.CONTENT_TYPES}
         if self.service == "images":
-            return {"url": picture, "format": "png"}
+            return {"url": links["png"], "format": "png"}
         if self.service == "video":
-            return {"poster_url": picture, "frames": 120}
+            return {"poster_url": links["png"], "frames": 120}
         if self.service == "music":
-            return {"cover_url": picture, "seconds": 30}
-        return {"language": "en", "text": "Thank you for calling. Your parcel left our warehouse this morning."}
+            return {"cover_url": links["png"], "audio_url": links["wav"], "seconds": sound.SECONDS}
+        return {"language": "en", "text": " ".join(text for _, text in files.CALL), "segments_url": links["jsonl"]}
 
     def _times(self) -> tuple[float, float]:
         """Returns when the job starts, and when it ends."""

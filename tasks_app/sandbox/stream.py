@@ -20,7 +20,7 @@ from tasks_app.tasks import actions, create
 
 logger = logging.getLogger("longwatch")
 
-TASKS_A_RUN = 1000
+TASKS_A_RUN = 1000  # which also bounds the disk that their files take
 _BRISK_TASKS = 240
 _FIRST_ORDER = 10442
 _CANCEL_AFTER = 30  # tasks
@@ -97,6 +97,8 @@ _OPENING: list[tuple[Workload, str]] = [
     (UPSCALE, _CANCELLED),
     (CALL, Story.ODD_ERROR),
     (PHOTO, Story.RETIRED),
+    (PHOTO, Story.DEAD_LINK),
+    (PHOTO, Story.LOST_FILE),
 ]
 # Dealt like a deck of cards, so that every round has these shares. One task with failing reads a round is too few to
 # make Longwatch back off from the provider.

@@ -30,6 +30,8 @@ _TOUR = [
     (Story.LOST_ANSWER, "An uncertain submit", "Find its id in the sandbox's own list of jobs, and attach it."),
     (Story.RETIRED, "A model that always fails", f"The checklist names {RETIRED_MODEL}."),
     (Story.ODD_ERROR, "An error that the definition misses", "The checklist finds where in the reply it is."),
+    (Story.DEAD_LINK, "A link that has died", "Longwatch reads the task again for a new link, and keeps the picture."),
+    (Story.LOST_FILE, "A file that cannot be kept", "It is flagged, not lost in silence. Resubmit it with a reason."),
 ]
 
 

@@ -23,6 +23,9 @@ class Demo(Stage):
     def story(self, tag):
         return wait_for(lambda: next((task["id"] for task in self.tasks() if tag in task["tags"]), None), tag)
 
+    def file(self, task):
+        return self.api("GET", f"/tasks/{task}/files/0").raise_for_status().content
+
     def restart(self, *options):
         self.installation.kill()
         self.installation.start(*options)
@@ -49,7 +52,14 @@ def test_the_stories_that_pass_with_time(demo):
 def test_a_success_has_a_picture(demo):
     task = demo.until(demo.story("quick-success"), status="succeeded")
     assert task["reference"] == "order 10442"
-    assert httpx.get(task["result"]["url"], trust_env=False).content.startswith(b"\x89PNG")
+    assert demo.file(task["id"]).startswith(b"\x89PNG")
+    assert demo.get(task["id"])["files"][0]["link_expires_at"]
+
+
+def test_a_picture_is_kept_though_its_first_link_had_died(demo):
+    task = demo.until(demo.story("dead-link"), status="succeeded")["id"]
+    assert demo.file(task).startswith(b"\x89PNG")
+    assert [poll["cause"] for poll in demo.rows(task, "polls")].count("new_link") == 1
 
 
 def test_a_transient_failure_succeeds_on_retry_and_a_permanent_one_once_changed(demo):
@@ -75,6 +85,7 @@ def test_each_other_story_is_told_and_no_provider_is_backed_off_from(demo):
     demo.until(demo.story("vanished-id"), "not_found")
     demo.until(demo.story("cancelled-by-customer"), status="cancelled")
     demo.until(demo.story("retired-model"), status="failed")
+    demo.until(demo.story("lost-file"), "file_not_kept", status="succeeded")
     late = demo.until(demo.story("late-finish"), status="succeeded")
     assert late["ended_at"] > late["deadline_at"]
     assert "backing_off" not in demo.installation.log()
@@ -95,6 +106,7 @@ def test_its_alerts_are_shown_but_nothing_is_sent_anywhere(demo):
 
 def test_the_old_port_is_left_alone_and_tasks_follow_the_sandbox_to_a_new_one(demo):
     task, old = demo.story("long-run"), httpx.URL(demo.sandbox)
+    picture = demo.file(demo.story("quick-success"))
     demo.installation.kill()
     with socket.create_server((old.host, old.port)) as new_owner:
         new_owner.setblocking(False)
@@ -105,9 +117,13 @@ def test_the_old_port_is_left_alone_and_tasks_follow_the_sandbox_to_a_new_one(de
 
         demo.restart("--demo")
         assert demo.sandbox != str(old)
+        assert demo.file(demo.story("quick-success")) == picture
         demo.act(task, "cancel")
         demo.until(task, status="cancelled")
-        wait_for(lambda: any(new["status"] == "succeeded" for new in demo.tasks()[sent:]), "the stream to go on")
+        wait_for(
+            lambda: any(it["state"] == "kept" for new in demo.tasks()[sent:] for it in demo.get(new["id"])["files"]),
+            "a new file",
+        )
         with pytest.raises(BlockingIOError):
             new_owner.accept()
 
@@ -116,5 +132,6 @@ def test_the_command_removes_the_demo_while_it_runs(demo):
     assert "Removed the demo" in demo.installation.cli("demo", "remove").stdout
     assert demo.installation.cli("demo", "remove").stdout == "There is no demo data.\n"
     assert demo.tasks() == demo.ok("GET", "/alerts")["items"] == []
+    wait_for(lambda: not demo.installation.query("SELECT 1 FROM tasks_app_blob WHERE is_settled"), "its files to go")
     assert demo.installation.is_healthy()
     assert "Traceback" not in demo.installation.log()

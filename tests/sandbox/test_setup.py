@@ -5,6 +5,7 @@ from collections import Counter
 from pathlib import Path
 from threading import Event
 
+import httpx
 import pytest
 
 from tasks_app.common.errors import Refused
@@ -14,7 +15,7 @@ from tasks_app.models import AuditEntry, PollingProfile, Provider, Task
 from tasks_app.providers.account import account_of, definition_of
 from tasks_app.providers.names import profile_named, provider_named
 from tasks_app.rules.roles import COMMAND_LINE
-from tasks_app.sandbox import backlog, setup, stream
+from tasks_app.sandbox import backlog, files, picture, setup, stream
 from tasks_app.sandbox.stories import Job, JobState, story_of
 from tasks_app.tasks import controls
 from tests.access.people import browser_of
@@ -52,6 +53,19 @@ def test_the_first_three_minutes_give_the_checklist_enough_and_most_tasks_succee
     assert counts[JobState.SUCCEEDED] > 6 * counts[JobState.FAILED]
 
 
+def test_a_link_lasts_a_minute_and_cannot_be_lengthened():
+    query = dict(httpx.URL(files.link(MOVED, "job_1.png", 1000)).params)
+    assert [files.is_valid("job_1.png", query, now) for now in (1059, 1060)] == [True, False]
+    assert not files.is_valid("job_1.png", query | {"Expires": "2000"}, 1060)
+
+
+def test_files_differ_by_job_and_are_small_enough_for_any_disk():
+    kinds = [("wav", ""), *(("png", scene) for scene in picture.SCENES)]
+    made = {files.content(job, *kind) for job in ("job_1", "job_2") for kind in kinds}
+    assert len(made) == 2 * len(kinds)
+    assert max(map(len, made)) < 50_000
+
+
 def test_the_backlog_is_topped_up_as_it_moves_and_never_grows(world, settings):
     settings.SANDBOX_URL = world.script.url
     setup.install(settings.SANDBOX_URL)
@@ -74,6 +88,7 @@ def test_a_restart_on_another_port_keeps_the_secret_and_what_people_changed(demo
     provider = provider_named("demo-video")
     account = account_of(provider)
     assert (account.definition.base_url, account.secret) == (f"{MOVED}/video", setup.sandbox_secret())
+    assert account.definition.files.origins == [MOVED]
     assert (account.definition.requests_per_minute, provider.managed_by) == (600, "demo")
     assert (provider.state.submits_paused, provider.state.reads_paused) == (True, False)
     stream.send(1)
