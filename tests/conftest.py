@@ -7,7 +7,8 @@ from django.test import Client
 from hypothesis import HealthCheck, settings
 
 from tasks_app.models import User, clock
-from tests.support import flushing, order
+from tasks_app.net.client import HttpClient
+from tests.support import fence, flushing, order
 from tests.support.installation import Installation, Stage
 from tests.support.server import ScriptedServer
 from tests.support.template import Template
@@ -16,6 +17,7 @@ from tests.support.world import World
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, suppress_health_check=HealthCheck)
 settings.load_profile("seeded")
 clock._CHECK_EVERY = math.inf  # in this process the tests move the time, and the database must not move it back
+HttpClient.stream = fence.around(HttpClient.stream)
 
 _LAST_TESTS = pytest.StashKey[set]()
 _SHARED = pytest.StashKey[Installation]()
@@ -40,6 +42,12 @@ def _stop_the_shared_installation_after_its_last_test(request):
     if _SHARED in stash and request.node in stash[_LAST_TESTS]:
         stash[_SHARED].kill()
         del stash[_SHARED]
+
+
+@pytest.fixture(autouse=True)
+def _fail_a_test_whose_links_leave_loopback():
+    yield
+    fence.require_unbroken()
 
 
 @pytest.fixture(scope="session")

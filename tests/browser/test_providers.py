@@ -32,7 +32,7 @@ def click(page, name):
 
 
 def test_from_blank_through_an_unknown_word_to_success(stage, visit):
-    server, output = stage.script, [{"url": "https://files.example.com/kite.mp4"}]
+    server, output = stage.script, [{"url": "http://127.0.0.1:10/kite.mp4"}]
     server.on("GET /v1/tasks/old", Answer(body=job("DONE", output=output)))
     server.on("POST /v1/tasks", Answer(body=job("queued")))
     server.on("GET /v1/tasks/t-1", Answer(body=job("baked", output=output)))
@@ -93,7 +93,7 @@ def test_from_blank_through_an_unknown_word_to_success(stage, visit):
 
 
 def test_from_a_preset_to_a_probe_and_back_a_version(stage, visit):
-    server, body = stage.script, {"data": {"status": "success", "output": [{"url": "https://files.example.com/a"}]}}
+    server, body = stage.script, {"data": {"status": "success", "output": [{"url": "http://127.0.0.1:10/a"}]}}
     server.on("GET /v1/tasks/tk-1", Answer(body=body))
     page = visit("admin", "/providers/-/presets/hiapi/")
     page.get_by_label("Name").fill("not a name")

@@ -374,7 +374,7 @@ def test_an_operator_sees_the_inbox_but_not_the_hook_or_the_forms(world):
 
 
 def test_a_recheck_renews_an_expired_link_and_never_wipes_it(world, admin):
-    links = [f"https://files.example.com/kite.mp4?v={number}" for number in (1, 2)]
+    links = [f"http://127.0.0.1:10/kite.mp4?v={number}" for number in (1, 2)]
     task = world.play(*(says("succeeded", result=link) for link in [*links, None]), links={"lifetime": 3600})
     world.run(5)
     assert "at the latest" in admin.get(f"/tasks/{task}/")

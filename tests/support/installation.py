@@ -13,6 +13,7 @@ import httpx
 import psutil
 import psycopg
 
+from tests.support import fence
 from tests.support.caller import Caller
 from tests.support.machine import free_port, wait_for
 from tests.support.postgres import new_database
@@ -69,12 +70,13 @@ class Installation:
     def __exit__(self, *error):
         self.kill()
         self.http.close()
+        fence.require_unbroken()
 
     def spawn(self, *arguments, **options):
         with (self.folder / "log").open("ab") as log:
             process = subprocess.Popen(
                 [COMMAND, *arguments],
-                env=self.environment,
+                env=fence.around_processes(self.environment),
                 cwd=self.folder,
                 start_new_session=True,
                 **{"stdin": subprocess.DEVNULL, "stdout": log, "stderr": log} | options,

@@ -20,6 +20,7 @@ from tasks_app.providers.replies import Reply
 from tasks_app.rules.statuses import Outcome
 from tasks_app.tasks import call_slots, transaction
 from tasks_app.tasks.calls import perform_now
+from tests.support import fence
 from tests.support.caller import Caller
 from tests.support.script import Script, Seen
 
@@ -57,7 +58,7 @@ class World(Caller):
         clock.move_to(START, tick=False)
         transaction._random.seed(0)
         monkeypatch.setattr(HttpClient, "send", self._send)
-        monkeypatch.setattr(HttpClient, "stream", self._stream)
+        monkeypatch.setattr(HttpClient, "stream", fence.around(lambda _, *call, **options: self._stream(*call)))
         monkeypatch.setattr(call_slots, "time", SimpleNamespace(sleep=self.skip))
 
     @property
@@ -148,7 +149,7 @@ class World(Caller):
         return reply
 
     @asynccontextmanager
-    async def _stream(self, request, seconds, **options):
+    async def _stream(self, request, seconds):
         async def chunks():
             yield answer.content
 

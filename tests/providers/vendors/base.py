@@ -8,7 +8,6 @@ from tasks_app.providers.presets import preset_named
 from tests.support.script import Answer, Script, Seen
 
 KEY = "sk-vendor-6f20c81d"
-FILE = "https://files.example.com/kite.mp4"
 CONTENT = b"a red kite"
 TROUBLES = ("no_credit", "bad_key", "throttled", "full")
 UUID = r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}"
