@@ -43,7 +43,7 @@ def draft_account(provider: Provider | None, definition: Definition, secret: str
 
 
 def probe(actor: Actor, name: str, account: Account, provider_task_id: str, workload: str = "") -> list[Probed]:
-    """Reads an id, and then fetches its result if the reply calls for that. Call it outside any transaction."""
+    """Reads an id, and then fetches its result or its error if the reply calls for that. Call it outside any transaction."""
     actor.require(Role.ADMIN)
     if not (provider_task_id := typed_id(provider_task_id)):
         raise Invalid({"provider_task_id": "is required"})
@@ -54,8 +54,8 @@ def probe(actor: Actor, name: str, account: Account, provider_task_id: str, work
     scope = account.scope(Task(provider_task_id=provider_task_id, workload=workload))
     call = PlannedCall(account, CallKind.READ, Cause.RECHECK, scope, timeout, Subject(_UNSAVED, 0, provider_task_id))
     calls = [_call(call)]
-    if fetch := calls[0].result.fetch:
-        calls.append(_call(fetch))
+    if next_call := calls[0].result.fetch or calls[0].result.failure:
+        calls.append(_call(next_call))
     detail = f"{without_signature(provider_task_id)} at {account.definition.base_url}: {calls[-1].verdict.branch}."
     AuditEntry.record(actor, "provider.probed", name, detail)
     return calls

@@ -16,9 +16,11 @@ from tasks_app.config.locking import lock_provider
 from tasks_app.models import AuditEntry, Call, Payload, Provider, clock
 from tasks_app.providers.account import account_of, definition_of
 from tasks_app.providers.branches import BRANCHES
-from tasks_app.providers.replies import Reply, Scope
+from tasks_app.providers.definition import Definition
+from tasks_app.providers.replies import Reply, Scope, partial_needs_headers
 from tasks_app.providers.samples import MAX_BODY_CHARACTERS, Sample, Specimen, require_passing
 from tasks_app.rules.roles import Actor, Role
+from tasks_app.rules.statuses import CallKind, Outcome
 
 _SHORTENED_TEXT, _SHORTENED_LIST = 200, 5
 _LONGEST_HEADER = 2000
@@ -120,7 +122,17 @@ def keep_call(actor: Actor, call: Call) -> tuple[str, Sample]:
     if verdict and call.raw_status is not None and verdict.parsed.word is None:
         message = "The status cannot be read from the stored body alone. Probe the id instead, which keeps headers too."
         raise Refused("needs_headers", message)
+    if _was_judged_by_headers(definition, call):
+        message = "What this reply means depends on its headers, which are not stored. Probe the id instead."
+        raise Refused("needs_headers", message)
     return keep(actor, task.provider, specimen.reduced(definition), f"From task {task.uid}.")
+
+
+def _was_judged_by_headers(definition: Definition, call: Call) -> bool:
+    """Whether they said that its result is whole, or that a fetched text should have been JSON."""
+    if call.outcome == Outcome.SUCCEEDED:
+        return partial_needs_headers(definition) and (call.kind == CallKind.FETCH or definition.fetch is None)
+    return call.kind == CallKind.FETCH and call.outcome == Outcome.UNREADABLE
 
 
 def specimen_of(kind: str, reply: Reply, scope: Scope) -> Specimen:

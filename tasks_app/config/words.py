@@ -19,6 +19,7 @@ from tasks_app.models import Call, Provider, Task
 from tasks_app.models.tasks import TaskQuerySet
 from tasks_app.providers.account import account_of, definition_of
 from tasks_app.providers.expressions import value_or_none
+from tasks_app.providers.replies import Reply, result_in_read
 from tasks_app.providers.suggest import likeliest_result
 from tasks_app.rules.statuses import ENDINGS, Flag, Outcome, Status
 
@@ -107,9 +108,9 @@ def missing_results(provider: Provider, word: str) -> MissingResults | None:
         return None
     calls, lacking = replies_with(provider, word), []
     for call in calls:
-        body = call.body.value if call.body else None
-        if value_or_none(account.definition.result_path, account.scope(call.task) | {"body": body}) is None:
-            lacking.append(body)
+        reply = Reply.from_storage(call.http_status, call.body.text if call.body else "")
+        if result_in_read(account.definition, reply, account.scope(call.task)) is None:
+            lacking.append(reply.body)
     return MissingResults(len(lacking), len(calls), likeliest_result(lacking[0])) if lacking else None
 
 

@@ -13,4 +13,9 @@ class Migration(migrations.Migration):
             name='awaiting_error',
             field=models.BooleanField(default=False),
         ),
+        migrations.AddField(
+            model_name='task',
+            name='retry_withheld',
+            field=models.BooleanField(default=False),
+        ),
     ]

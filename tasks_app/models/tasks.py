@@ -101,6 +101,7 @@ class AttemptProgress(AttemptState):
     missing_since = models.DateTimeField(null=True)
     awaiting_result = models.BooleanField(default=False)
     awaiting_error = models.BooleanField(default=False)  # the job has failed, and the `failure` call is next
+    retry_withheld = models.BooleanField(default=False)  # meanwhile: a person's action found that failure
     success_seen_at = models.DateTimeField(null=True)
     ending_stands_at = models.DateTimeField(null=True)  # an ending that may be stale is believed from then on
     accepted_send = models.BigIntegerField(null=True)  # the number, among the provider's sends, that got the id

@@ -4,19 +4,17 @@ from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
 from functools import cached_property
-from typing import Any
-
-import httpx
-import webencodings
+from typing import Any, Self
 
 from tasks_app.common import mediatypes
 from tasks_app.common.addresses import with_whole_urls
+from tasks_app.common.charsets import decoded
 from tasks_app.common.jsontext import as_text, compact, is_number, parse_or, parse_reply
 from tasks_app.common.limits import MAX_ID_LENGTH, MAX_KEPT_CHARACTERS, MAX_REPLY_BYTES, MAX_WORD_LENGTH
 from tasks_app.common.masking import Mask
 from tasks_app.common.text import storable
 from tasks_app.providers.definition import Definition
-from tasks_app.providers.expressions import ExpressionFailed, evaluate, is_true, value_or_none
+from tasks_app.providers.expressions import ExpressionFailed, evaluate, is_true, names_used, value_or_none
 from tasks_app.providers.specs import FailureSpec, FetchSpec, ReadSpec, RetrySpec, SubmitSpec, UploadSpec
 from tasks_app.rules.schedule import LONGEST_RETRY_AFTER
 from tasks_app.rules.statuses import ENDINGS, CallKind, ErrorKind, Outcome, failure_of
@@ -37,19 +35,24 @@ class Reply:
     text: str
     is_garbled: bool = False  # some of its bytes are not text in its charset
     is_file: bool = False  # it is no text, or too large to hold, so `text` is left empty
+    lacks_headers: bool = False
+
+    @classmethod
+    def from_storage(cls, code: int | None, text: str) -> Self:
+        """A reply as it was stored: without its headers, or the bytes that would show that its text is whole."""
+        return cls(code or 200, {}, text, is_garbled=_REPLACEMENT in text, lacks_headers=True)
 
     def decode(self, content: bytes | bytearray, *, may_be_a_file: bool = False) -> None:
         """Sets the text from the reply's bytes, which are in the charset that it declares, or else UTF-8."""
         if may_be_a_file and self.looks_like_a_file(content):
             self.is_file = True
             return
-        self.text = webencodings.decode(content, self._charset)[0]
+        self.text = decoded(content, self.content_type)
         # A model's own text may hold that character too.
-        self.is_garbled = (
-            _REPLACEMENT in self.text and webencodings.decode(content, self._charset, "ignore")[0] != self.text
-        )
-        if may_be_a_file and self.is_garbled and self.body is self.text:  # as a file, at least its bytes are whole
-            self.text, self.is_file = "", True
+        self.is_garbled = _REPLACEMENT in self.text and decoded(content, self.content_type, "ignore") != self.text
+        cannot_be_stored = may_be_a_file and (self.is_garbled or "\0" in self.text)
+        if cannot_be_stored and self.body is self.text and not self.is_broken_json:
+            self.text, self.is_file = "", True  # as a file, at least its bytes are whole
             del self.body
 
     def looks_like_a_file(self, start: bytes | bytearray) -> bool:
@@ -58,14 +61,7 @@ class Reply:
         if max(len(start), int(length) if length.isdecimal() else 0) > MAX_REPLY_BYTES:
             return True
         is_media = mediatypes.kind_of(mediatypes.of_header(self.content_type)) is not None
-        return bool(start) and (is_media or "\0" in webencodings.decode(start[:_TELLING_BYTES], self._charset)[0])
-
-    @cached_property
-    def _charset(self) -> Any:
-        if "charset" not in self.content_type.lower():
-            return webencodings.UTF8
-        declared = httpx.Response(self.code, headers=[(b"content-type", self.content_type.encode())]).charset_encoding
-        return webencodings.lookup(declared or "") or webencodings.UTF8
+        return bool(start) and (is_media or "\0" in decoded(start[:_TELLING_BYTES], self.content_type))
 
     @property
     def content_type(self) -> str:
@@ -159,8 +155,20 @@ def judge(definition: Definition, kind: CallKind, reply: Reply, task_scope: Scop
         parsed = ParsedReply(Outcome.ACCEPTED, provider_task_id=scope["id"] or "")
     for each in filter(None, (parsed, parsed.ending)):
         each.reply, each.code = reply, code
-        each.is_partial |= reply.is_garbled and _REPLACEMENT in compact(each.result)
+        each.is_partial |= _may_not_be_whole(definition, each.result, reply)
     return parsed
+
+
+def _may_not_be_whole(definition: Definition, result: Any, reply: Reply) -> bool:
+    """Whether the result has bytes that were not text, or only headers that are gone could say that it is whole."""
+    if result is not None and reply.lacks_headers and partial_needs_headers(definition):
+        return True
+    return reply.is_garbled and _REPLACEMENT in compact(result)
+
+
+def partial_needs_headers(definition: Definition) -> bool:
+    partial = (definition.fetch or definition.read).partial
+    return partial is not None and "headers" in names_used(partial)
 
 
 def is_missing_its_result(definition: Definition, kind: CallKind, parsed: ParsedReply) -> bool:
@@ -179,6 +187,7 @@ def judge_again(definition: Definition, word: str, reply: Reply, task_scope: Sco
     if parsed.word is None:
         parsed = _describe(definition, word, _with_reply(task_scope, reply))
         parsed.reply = reply
+        parsed.is_partial |= _may_not_be_whole(definition, parsed.result, reply)
     return parsed
 
 
@@ -286,6 +295,11 @@ def _progress(read: ReadSpec, scope: Scope) -> float | None:
     return None
 
 
+def result_in_read(definition: Definition, reply: Reply, task_scope: Scope) -> Any:
+    """The result that a read's reply would give, if its word meant success."""
+    return _result(definition, definition.read.result, _with_reply(task_scope, reply))
+
+
 def _result(definition: Definition, expression: str | None, scope: Scope) -> Any:
     result = value_or_none(expression, scope)
     if isinstance(result, str) and not result.strip():
@@ -322,8 +336,8 @@ def masked(parsed: ParsedReply, mask: Mask) -> ParsedReply:
         return parsed
     # JSON can spell any character as an escape, so the decoded text is searched too.
     is_json = isinstance(reply.body, dict | list | str) and reply.body != reply.text
-    decoded = compact(reply.body) if is_json and "\\" in reply.text else reply.text
-    if mask.found_in(decoded):
+    unescaped = compact(reply.body) if is_json and "\\" in reply.text else reply.text
+    if mask.found_in(unescaped):
         reply.text = compact(mask.value(reply.body)) if is_json else mask.text(reply.text)
         del reply.body  # the cached property, which is then parsed again from the masked text
     elif not mask.found_in("\n".join(reply.headers.values())):

@@ -67,6 +67,14 @@ class SubmitSpec(CallSpec):
     hook_query: Word | None = None  # the parameter that takes hook_url, where there is one
     may_end: bool = False  # quick work is answered at once, in the form of a read's reply
 
+    @model_validator(mode="after")
+    def _names_a_field_and_no_path(self) -> Self:
+        """The provider would ignore a field with such a name, and so bill a resend."""
+        name = self.idempotency_field or ""
+        if name.startswith("body.") or ("." in name and self.encoding == "json"):
+            raise FaultAt("idempotency_field", "is the name of a top-level field, such as request_id, and not a path")
+        return self
+
     @property
     def is_keyed(self) -> bool:
         return bool(self.idempotency_header or self.idempotency_query or self.idempotency_field)

@@ -114,6 +114,12 @@ class Observation:
         has_fetch = self.call.account.definition.fetch is not None
         return has_fetch and self.call.kind is CallKind.READ and self.parsed.outcome is Outcome.SUCCEEDED
 
+    @property
+    def needs_its_error(self) -> bool:
+        """A read has said failed, and the error takes a call of its own."""
+        has_failure = self.call.account.definition.failure is not None
+        return has_failure and self.call.kind is CallKind.READ and self.parsed.outcome is Outcome.FAILED
+
 
 @dataclass
 class CallResult:
@@ -141,10 +147,16 @@ class CallResult:
     @property
     def fetch(self) -> PlannedCall | None:
         """The call that gets the result, if this one needs that."""
-        if not self.observation.needs_a_fetch:
-            return None
+        return self._followed_by(CallKind.FETCH) if self.observation.needs_a_fetch else None
+
+    @property
+    def failure(self) -> PlannedCall | None:
+        """The call that gets the error, if this one needs that."""
+        return self._followed_by(CallKind.FAILURE) if self.observation.needs_its_error else None
+
+    def _followed_by(self, kind: CallKind) -> PlannedCall:
         kept = self.call.scope["kept"] | self.parsed.kept
-        return replace(self.call, kind=CallKind.FETCH, scope=self.call.scope | {"kept": kept})
+        return replace(self.call, kind=kind, scope=self.call.scope | {"kept": kept})
 
 
 async def perform(call: PlannedCall, client: HttpClient) -> CallResult:

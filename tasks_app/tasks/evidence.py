@@ -84,7 +84,7 @@ def judge_unknown_word_again(account: Account, task: Task, body: Payload | None)
     )
     last = with_the_word.select_related("body").order_by("-id").first()
     body = body or (last.body if last else None)
-    reply = Reply((last and last.http_status) or 200, {}, body.text if body else "")
+    reply = Reply.from_storage(last.http_status if last else None, body.text if body else "")
     return judge_again(account.definition, task.raw_status or "", reply, account.scope(task)), body
 
 

@@ -73,6 +73,7 @@ def end(tx: TaskTransaction, task: Task, status: Status, at: datetime) -> None:
 
 def fail(tx: TaskTransaction, task: Task, at: datetime, *, may_retry: bool) -> None:
     """Fails the attempt, whose error is already on the task."""
+    may_retry = may_retry and not task.retry_withheld
     end(tx, task, Status.FAILED, at)
     if may_retry:
         retry.plan(tx, task, at)
@@ -208,6 +209,7 @@ def _apply_bad_ending(tx: TaskTransaction, task: Task, answer: ProviderAnswer) -
         _keep_error(tx, task, answer)
     if has_own_call and answer.kind is CallKind.READ and not had_ended:
         task.awaiting_error = True
+        task.retry_withheld |= not answer.may_retry
         timers.watch_closely(task, answer.at, task.profile.result_grace)
         return
     if status is Status.FAILED and not is_repeated:
@@ -234,4 +236,5 @@ def _keep_error(tx: TaskTransaction, task: Task, answer: ProviderAnswer) -> None
     else:
         task.clear_error()
         return
-    task.error_kind, task.error_code = parsed.error_kind, parsed.error_code
+    if parsed.error_code or answer.kind is not CallKind.FAILURE:  # or the read's code stays
+        task.error_kind, task.error_code = parsed.error_kind, parsed.error_code

@@ -192,7 +192,7 @@ def _apply_answer(tx: TaskTransaction, task: Task, answer: ProviderAnswer) -> No
 def _note_unfinished(task: Task, answer: ProviderAnswer) -> None:
     if task.awaiting_error:
         task.clear_error()
-    task.awaiting_result = task.awaiting_error = False
+    task.awaiting_result = task.awaiting_error = task.retry_withheld = False
     if task.status == Status.ABANDONED:  # which yields only to success
         return
     task.ending_stands_at = None
@@ -256,7 +256,7 @@ def plan_first_read(tx: TaskTransaction, task: Task, accepted_at: datetime) -> N
 
 def _plan_next(tx: TaskTransaction, task: Task, observation: Observation, is_newest: bool) -> None:
     cause, at = observation.call.cause, observation.returned_at
-    error_is_next = task.awaiting_error and observation.call.kind is CallKind.READ
+    error_is_next = task.awaiting_error and observation.needs_its_error
     fetch_is_next = (task.awaiting_result and observation.needs_a_fetch) or error_is_next
     if task.retry_due:
         if cause is Cause.AUTO_RETRY and fetch_is_next:
@@ -286,7 +286,8 @@ def plan_read(tx: TaskTransaction, task: Task, now: datetime, *, on_schedule: bo
 
 def _next_on_schedule(tx: TaskTransaction, task: Task, now: datetime) -> datetime | None:
     is_settled = task.terminal and task.status != Status.ABANDONED and not task.awaiting_result
-    if is_settled or task.id_reused_at or not task.reads_left or task.close_until is None:
+    can_be_read = task.provider_task_id and not task.id_reused_at
+    if is_settled or not can_be_read or not task.reads_left or task.close_until is None:
         return None
     if now < task.close_until:
         return _next_close_read(tx, task, now)

@@ -101,10 +101,14 @@ def _answer_with_result(account: Account, task: Task, calls: list[Call], now: da
     definition, scope = account.definition, account.scope(task)
     kind = CallKind.FETCH if definition.fetch else CallKind.READ
     for call in calls:
-        if call.kind != kind or call.body is None:
+        is_the_submit = call.kind == CallKind.SUBMIT and kind is CallKind.READ
+        if not (call.kind == kind or is_the_submit) or call.body is None:
             continue
-        reply = Reply(call.http_status or 200, {}, call.body.text)
-        if kind is CallKind.FETCH:
+        reply = Reply.from_storage(call.http_status, call.body.text)
+        if is_the_submit:
+            as_a_submit = judge(definition, CallKind.SUBMIT, reply, scope)
+            parsed = as_a_submit.ending or as_a_submit
+        elif kind is CallKind.FETCH:
             parsed = judge(definition, kind, reply, scope)
         else:
             parsed = judge_again(definition, call.raw_status or "", reply, scope)
@@ -116,5 +120,6 @@ def _answer_with_result(account: Account, task: Task, calls: list[Call], now: da
 def _calls_that_may_hold_it(task: Task) -> list[Call]:
     """Returns a call for each different reply that told of success, newest first, since its links are the freshest."""
     said_success = Q(outcome=Outcome.SUCCEEDED) | Q(outcome=Outcome.UNKNOWN_WORD, raw_status=task.raw_status)
-    calls = Call.objects.filter(said_success, task=task, attempt=task.attempt).order_by("-pk")
+    may_have_ended_at_once = Q(kind=CallKind.SUBMIT, outcome=Outcome.ACCEPTED)
+    calls = Call.objects.filter(said_success | may_have_ended_at_once, task=task, attempt=task.attempt).order_by("-pk")
     return list({(call.kind, call.body_id): call for call in calls}.values())

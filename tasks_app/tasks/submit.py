@@ -4,11 +4,14 @@ The lease is the stored intent: it is committed before the request leaves. Whoev
 the provider accepted the request.
 """
 
+import re
 from datetime import datetime
 from typing import Any
+from urllib.parse import unquote
 
 from tasks_app.common.durations import after
 from tasks_app.common.long_ids import without_signature
+from tasks_app.common.masking import DISTINCTIVE_LENGTH
 from tasks_app.models import Payload, Task
 from tasks_app.rules import schedule
 from tasks_app.rules.statuses import CallKind, Cause, ErrorKind, Outcome, Status
@@ -97,7 +100,7 @@ def record_send(tx: TaskTransaction, task: Task, observation: Observation) -> No
 def accept(tx: TaskTransaction, task: Task, provider_task_id: str, kept: dict[str, Any], at: datetime) -> None:
     """Gives the attempt its id, from the provider's answer or from a person, and starts watching it."""
     if task.retries_id and provider_task_id != task.retries_id:  # what names the old job would lead back to it
-        task.kept = {name: value for name, value in task.kept.items() if task.retries_id not in str(value)}
+        task.kept = {name: value for name, value in task.kept.items() if not _names(value, task.retries_id)}
     task.provider_task_id, task.kept = provider_task_id, task.kept | kept
     task.flags, task.may_be_accepted = 0, False
     task.clear_error()
@@ -111,6 +114,14 @@ def accept(tx: TaskTransaction, task: Task, provider_task_id: str, kept: dict[st
     else:
         task.status = Status.QUEUED
     read.plan_first_read(tx, task, at)
+
+
+def _names(value: Any, provider_task_id: str) -> bool:
+    """Whether a kept value holds the id. A short one must stand alone, since "1" is also in "eu-west-1"."""
+    pattern = re.escape(provider_task_id)
+    if len(provider_task_id) < DISTINCTIVE_LENGTH:
+        pattern = rf"(?<![\w-]){pattern}(?![\w-])"
+    return any(re.search(pattern, text) for text in (str(value), unquote(str(value))))
 
 
 def sound_alarm(tx: TaskTransaction, task: Task) -> None:

@@ -91,5 +91,5 @@ def stop(task: Task) -> None:
         release(task)
     task.flags = 0
     task.due_at = task.alarm_at = task.missing_since = task.ending_stands_at = None
-    task.retry_due = task.awaiting_result = task.awaiting_error = task.hinted = False
+    task.retry_due = task.awaiting_result = task.awaiting_error = task.retry_withheld = task.hinted = False
     task.thinned_at = None  # it has new replies for retention to look at

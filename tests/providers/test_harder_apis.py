@@ -10,7 +10,7 @@ from tasks_app.models import Payload, Provider, Task
 from tasks_app.net import access_tokens
 from tasks_app.tasks.orders import order_of
 from tests.support.caller import DEFINITION, SECRET
-from tests.support.script import HANG_UP, RESULT, Answer, fails, says, succeeds
+from tests.support.script import GONE, HANG_UP, RESULT, Answer, fails, says, succeeds
 
 READ, SUBMIT = DEFINITION["read"], DEFINITION["submit"]
 FETCHED = {"read": {"url": "/jobs/{id}", "status": "body.status"}, "fetch": {"url": "/jobs/{id}/data"}}
@@ -40,7 +40,7 @@ def test_a_fetch_answered_202_is_asked_again_for_as_long_as_the_job_is_watched(w
     assert (world.state(task), world.get(task)["result"]) == ("succeeded", [{"row": 1}])
 
 
-@pytest.mark.parametrize("cut", [b'{"rows": [1, 2', b'{"row": 1}\n{"row": '])
+@pytest.mark.parametrize("cut", [b'{"rows": [1, 2', b'{"row": 1}\n{"row": ', '{"rows": ["风'.encode()[:-1]])
 def test_json_that_is_cut_short_is_fetched_again(world, cut):
     lines = '{"row": 1}\n{"row": 2}\n'
     world.script.on(DATA, Answer(200, cut, AS_JSON), Answer(200, lines.encode(), AS_JSON))
@@ -50,7 +50,13 @@ def test_json_that_is_cut_short_is_fetched_again(world, cut):
 
 
 @pytest.mark.parametrize(
-    ("charset", "declared"), [("gbk", "GBK"), ("utf-16", "utf-16"), ("utf-8", "no-such"), ("utf-8-sig", "base64")]
+    ("charset", "declared"),
+    [
+        *[(name, name) for name in ("GBK", "utf-16", "cp936", "utf_16_be", "utf-32", "utf-32le")],
+        *[("utf-8", name) for name in ("no-such", "unicode_escape", "idna", "é")],
+        ("utf-8-sig", "base64"),
+        ("utf-8-sig", "latin-1"),
+    ],
 )
 def test_text_is_read_in_its_declared_charset(world, charset, declared):
     content = json.dumps({"status": "succeeded", "result": "风筝"}, ensure_ascii=False).encode(charset)
@@ -83,6 +89,22 @@ def test_a_first_page_is_partial_until_a_recheck_finds_it_whole(world):
     assert "result_partial" in json.dumps(event)
     world.act(task, "recheck")
     assert (world.state(task), world.get(task)["result"]) == ("succeeded", "a,b\n1,2\n")
+
+
+@pytest.mark.parametrize("saved", ["a path", "a word"])
+@pytest.mark.parametrize(
+    ("content", "state"),
+    [(b"caf\xe9", "succeeded result_partial"), (b"paged", "succeeded result_partial"), (b"tea", "succeeded")],
+)
+def test_a_stored_reply_does_not_make_a_partial_result_whole(world, saved, content, state):
+    read = READ | ({"partial": 'headers."next-page"'} if content == b"paged" else {})
+    word = b"succeeded" if saved == "a path" else b"done"
+    answer = Answer(200, b'{"status": "%s", "result": "%s"}' % (word, content), {"Next-Page": "2"})
+    task = world.play(answer, GONE, read=read | {"result": "body.wrong"})
+    world.run(10)
+    world.define(read=read, statuses={"succeeded": ["succeeded", "done"]})
+    world.run()
+    assert world.state(task) == state
 
 
 def test_a_partial_result_needs_attention(world, person):
@@ -240,6 +262,30 @@ def test_a_retry_that_gives_a_new_id_is_followed_there_and_counts_as_a_new_job(w
     assert order_of(row).accepted == 2
 
 
+def test_a_short_id_takes_along_only_the_kept_values_that_name_it(world):
+    world.script.on("POST /jobs", Answer(202, {"id": 1, "at": "/v1/jobs/1", "region": "eu-west-1"}))
+    world.script.on("GET /jobs/1", fails())
+    world.script.on("POST /jobs/1/retry", Answer(200, {"id": 2}))
+    task = world.play(GONE, retry=RETRY, submit=SUBMIT | {"keep": {"at": "body.at", "region": "body.region"}})
+    world.run(10)
+    world.act(task, "retry")
+    world.run(1)
+    assert world.row(task).kept == {"region": "eu-west-1"}
+
+
+@pytest.mark.parametrize(
+    ("keys", "said"),
+    [
+        ({"auth": {"prefix": "Token {secret}"}}, "auth.prefix has {secret}, which is not replaced"),
+        ({"cancel": {"url_from": "'/stop?key={secret}'"}}, "cancel.url_from has {secret}"),
+        ({"retry": RETRY, "read": {"url_from": "kept.at", "status": "body.status"}}, "does not renew"),
+        ({"submit": SUBMIT | {"idempotency_field": "body.request_id"}}, "and not a path"),
+    ],
+)
+def test_a_key_that_would_not_do_what_it_seems_to_is_pointed_out(world, keys, said):
+    assert said in world.api("PUT", "/providers/acme", {"base_url": world.script.url, **DEFINITION, **keys}).text
+
+
 def test_such_a_retry_with_no_id_in_its_answer_stays_in_doubt(world):
     world.script.on("POST /jobs/job-1/retry", Answer(200, {}))
     task = world.play(fails(), retry=RETRY)
@@ -286,6 +332,26 @@ def test_work_that_is_not_answered_at_once_goes_the_usual_way(world):
     assert [world.state(task) for task in tasks] == ["succeeded", "pending submit_uncertain", "succeeded"]
 
 
+def test_a_result_that_came_at_once_is_recovered_when_its_path_is_corrected(world):
+    world.script.on("POST /jobs", succeeds())
+    world.define(submit=AT_ONCE, read=READ | {"result": "body.wrong"})
+    task = world.submit()
+    world.run(10)
+    world.define(submit=AT_ONCE)
+    assert (world.state(task), world.get(task)["result"]) == ("succeeded", RESULT)
+
+
+def test_a_task_abandoned_on_its_way_to_a_failure_at_once_is_not_read(world):
+    world.script.on("POST /jobs", fails())
+    world.define(submit=AT_ONCE)
+    task = world.submit()
+    (call,) = world.claim()
+    world.act(task, "abandon", reason="Not needed.")
+    world.record(world.perform(call))
+    world.run(600)
+    assert (world.state(task), world.row(task).reads) == ("abandoned", 0)
+
+
 def test_a_transient_failure_at_once_is_retried(world):
     world.script.on("POST /jobs", fails(), succeeds())
     world.define({"auto_retry": True}, submit=AT_ONCE)
@@ -324,3 +390,45 @@ def test_a_task_still_fails_if_that_call_goes_unanswered(world):
     task = world.play(fails("BAD_INPUT"), failure=FAILURE)
     world.run(120)
     assert (world.state(task), world.get(task)["error_code"], len(world.script.to(DATA))) == ("failed", "BAD_INPUT", 3)
+
+
+def test_the_reads_error_code_stands_where_that_call_has_none(world):
+    world.script.on(DATA, Answer(500, {"why": "no such model"}))
+    task = world.play(fails("BAD_INPUT"), failure=FAILURE)
+    world.run(30)
+    seen = world.get(task)
+    assert (seen["error_code"], seen["error"]) == ("BAD_INPUT", {"kind": "permanent", "detail": "no such model"})
+
+
+@pytest.mark.parametrize("answer", [Answer(500, {"why": "no room", "code": "BUSY"}), HANG_UP])
+@pytest.mark.parametrize("found_by", ["a cancel", "a mapped word"])
+def test_a_failure_that_a_person_brought_to_light_is_not_retried_automatically(world, found_by, answer):
+    keys = {"profile": {"auto_retry": True}, "failure": FAILURE, "cancel": {"url": "/jobs/{id}/stop"}}
+    world.script.on(DATA, answer)
+    task = world.play(says("running" if found_by == "a cancel" else "crashed", error={"code": "BUSY"}), **keys)
+    world.run(10)
+    if found_by == "a cancel":
+        world.script.job(1, fails())
+        assert world.api("POST", f"/tasks/{task}/cancel", {}).status_code == 409
+    else:
+        world.define(**keys, statuses={"failed": ["crashed"], "succeeded": ["succeeded"]})
+    world.run(300)
+    assert (world.state(task), len(world.script.submits)) == ("failed", 1)
+
+
+def test_reads_keep_their_pace_if_that_call_is_removed_while_it_is_awaited(world):
+    world.script.on(DATA, Answer(503, {}))
+    task = world.play(says("failed"), *[GONE] * 30, says("failed"), failure=FAILURE)
+    while not world.script.to(DATA):
+        world.run(0.5)
+    world.define()
+    world.run(20)
+    assert len(world.script.reads()) < 10 and world.row(task).status != "failed"
+
+
+def test_a_probe_of_a_failed_job_shows_the_error_from_its_own_call(world, person):
+    world.script.job(1, says("failed"))
+    world.script.on(DATA, Answer(500, {"why": "no room", "code": "BUSY"}))
+    world.define(failure=FAILURE)
+    page = person("admin").post("/providers/acme/probe/", {"provider_task_id": "job-1"}).text
+    assert "no room" in page and "Transient" in page
