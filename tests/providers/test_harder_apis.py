@@ -2,6 +2,7 @@
 
 import base64
 import json
+import re
 from urllib.parse import parse_qs
 
 import pytest
@@ -203,6 +204,22 @@ def test_the_secret_goes_only_where_the_definition_itself_names_it(world):
     assert submit.headers["x-api-key"] == f"Key {SECRET}" and "authorization" not in submit.headers
     assert world.state(task) == "succeeded"
     assert not Payload.objects.filter(text__contains=SECRET).exists()
+
+
+@pytest.mark.parametrize("encoding", ["json", "form", "multipart"])
+def test_an_echoed_body_is_masked_however_the_secret_is_escaped(world, encoding):
+    def echo(request):
+        sent = request.content.decode()
+        in_json = json.dumps(sent).replace("&", "\\u0026").replace("/", "\\/")
+        return Answer(400, "\n".join([sent, in_json, re.sub("%..", lambda it: it[0].lower(), sent)]).encode())
+
+    world.script.on("POST /jobs", echo)
+    submit = SUBMIT | {"encoding": encoding, "body": "{token: '{secret}', auth: {token: '{secret}'}}"}
+    world.define(auth={"kind": "none"}, secret='s3cr3t/K+y=&"<é>\\ x9', submit=submit)
+    task = world.submit()
+    world.run(5)
+    assert json.dumps(world.get(task)["error"]).count("[secret]") == 6
+    assert not Payload.objects.filter(text__contains="s3cr3t").exists()
 
 
 @pytest.mark.parametrize(
