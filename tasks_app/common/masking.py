@@ -51,7 +51,7 @@ class Mask:
 
 
 class _Escaped:
-    """A secret however its signs are escaped. Encoders differ in which they escape, and an echoed body is escaped twice."""
+    """A secret however its signs are escaped: encoders differ, and an echoed body is escaped twice."""
 
     def __init__(self, secret: str) -> None:
         self._pieces = _NEVER_ESCAPED.split(secret)  # signs and plain runs, by turns

@@ -43,7 +43,7 @@ def draft_account(provider: Provider | None, definition: Definition, secret: str
 
 
 def probe(actor: Actor, name: str, account: Account, provider_task_id: str, workload: str = "") -> list[Probed]:
-    """Reads an id, and then fetches its result or its error if the reply calls for that. Call it outside any transaction."""
+    """Reads an id, and then its result or its error if that takes a call. Call it outside any transaction."""
     actor.require(Role.ADMIN)
     if not (provider_task_id := typed_id(provider_task_id)):
         raise Invalid({"provider_task_id": "is required"})

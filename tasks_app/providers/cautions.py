@@ -24,7 +24,11 @@ def cautions(definition: Definition) -> dict[str, str]:
 
 
 def _is_read_by_kept_url(definition: Definition) -> bool:
-    return definition.read.url_from is not None and "kept" in definition.read.names_in_address and not definition.read.fallback_url
+    return (
+        definition.read.url_from is not None
+        and "kept" in definition.read.names_in_address
+        and not definition.read.fallback_url
+    )
 
 
 def _places_where_secret_stays_text(definition: Definition) -> list[str]:

@@ -176,12 +176,16 @@ def _await_result(tx: TaskTransaction, task: Task, answer: ProviderAnswer) -> No
 
 
 def _keep_result(tx: TaskTransaction, task: Task, answer: ProviderAnswer) -> None:
-    """Stores the result, but never replaces one with nothing: providers wipe their outputs after a while."""
+    """Stores the result, but never replaces one with nothing or a part: providers wipe their outputs after a while."""
     result = answer.parsed.result
     had_one = task.result_id is not None
     would_wipe = had_one and result in ([], {})
     if result is None or answer.leaves_result_to_fetch or would_wipe:
         return
+    if had_one and answer.parsed.is_partial and not task.has(Flag.RESULT_PARTIAL):
+        whole = Payload.objects.filter(pk=task.result_id).first()
+        if whole and whole.value != result:
+            return
     expression = answer.definition.result_path
     task.result_id = evidence.store_extract(tx, task, result, expression, answer.parsed, answer.body)
     task.set_flag(Flag.RESULT_MISSING, False)

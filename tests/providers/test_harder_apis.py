@@ -108,6 +108,15 @@ def test_a_stored_reply_does_not_make_a_partial_result_whole(world, saved, conte
     assert world.state(task) == state
 
 
+@pytest.mark.parametrize(("later", "state"), [([1], "succeeded"), ([1, 2], "succeeded result_partial")])
+def test_a_recheck_does_not_replace_a_whole_result_with_a_part(world, later, state):
+    answers = says("succeeded", result=[1, 2]), says("succeeded", result=later, lost=1)
+    task = world.play(*answers, read=READ | {"partial": "body.lost"})
+    world.run(10)
+    world.act(task, "recheck")
+    assert (world.state(task), world.get(task)["result"]) == (state, [1, 2])
+
+
 def test_a_partial_result_needs_attention(world, person):
     task = world.play(says("succeeded", result=[1], lost=2), read=READ | {"partial": "body.lost"})
     world.run(10)
