@@ -182,7 +182,7 @@ def _keep_result(tx: TaskTransaction, task: Task, answer: ProviderAnswer) -> Non
     would_wipe = had_one and result in ([], {})
     if result is None or answer.leaves_result_to_fetch or would_wipe:
         return
-    if had_one and answer.parsed.is_partial and not task.has(Flag.RESULT_PARTIAL):
+    if task.result_id and answer.parsed.is_partial and not task.has(Flag.RESULT_PARTIAL):
         whole = Payload.objects.filter(pk=task.result_id).first()
         if whole and whole.value != result:
             return
