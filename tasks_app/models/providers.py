@@ -6,6 +6,7 @@ from django.db import models
 
 from tasks_app.models import clock
 from tasks_app.rules.admission import Admission
+from tasks_app.rules.listing import Listing
 from tasks_app.rules.ratelimit import Hold
 from tasks_app.rules.trackrecord import TrackRecord
 
@@ -67,6 +68,8 @@ class ProviderState(models.Model):
     sends = models.PositiveBigIntegerField(default=0)  # only ever grows, which shows when the database has gone back
     queue_due_at = models.DateTimeField(null=True)  # when the poller next looks at the queue
     admission_state = models.JSONField(default=dict)
+    look_due_at = models.DateTimeField(null=True)  # the soonest `look_at` of its tasks
+    listing_state = models.JSONField(default=dict)
 
     last_good_at = models.DateTimeField(null=True)  # of a read
     last_failure_at = models.DateTimeField(null=True)
@@ -84,8 +87,15 @@ class ProviderState(models.Model):
         """`track_record_state`, parsed. Changes to it are stored by the `TaskTransaction` that holds the row."""
         return TrackRecord.model_validate(self.track_record_state)
 
+    @cached_property
+    def listing(self) -> Listing:
+        """`listing_state`, parsed. Changes to it are stored by the `TaskTransaction` that holds the row."""
+        return Listing.model_validate(self.listing_state)
+
     def dump_documents(self) -> None:
-        """Puts `admission` and `track_record` back into their columns, if they have been used."""
+        """Puts the parsed documents back into their columns, if they have been used."""
+        if "listing" in vars(self):
+            self.listing_state = self.listing.model_dump(mode="json", exclude_defaults=True)
         if "admission" in vars(self):
             self.admission_state = self.admission.model_dump(mode="json", exclude_defaults=True)
         if "track_record" in vars(self):

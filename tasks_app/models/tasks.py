@@ -51,7 +51,8 @@ class AttemptState(models.Model):
     ended_at = models.DateTimeField(null=True)
     deadline_at = models.DateTimeField(null=True)
     deadline_fired_at = models.DateTimeField(null=True)
-    reads = models.PositiveIntegerField(default=0)
+    reads = models.PositiveIntegerField(default=0)  # on its timeline
+    listings = models.PositiveIntegerField(default=0)  # times that a list has shown it, most of which leave no row
 
     result = payload_field()
     error = payload_field()
@@ -88,12 +89,15 @@ class AttemptProgress(AttemptState):
     close_until = models.DateTimeField(null=True)  # follow-up reads start here
     hinted = models.BooleanField(default=False)
     hints = models.PositiveIntegerField(default=0)
+    unlisted_until = models.DateTimeField(null=True)  # lists have not served it, so it is read by itself
+    look_at = models.DateTimeField(null=True)  # when the job of an uncertain submit is next looked for
 
     # What the reads so far add up to.
     last_read_at = models.DateTimeField(null=True)
     last_body = payload_field()
     read_characters = models.PositiveIntegerField(null=True)  # with the next, see `tasks.changing_replies`
     latest_bodies = models.JSONField(null=True)
+    listed_as = models.TextField(null=True)  # the word that a list last had for it
     heard_at = models.DateTimeField(null=True)  # when the newest answered read left; an older one changes nothing
     judged_version = models.PositiveIntegerField(null=True)  # of the provider's definition
     failed_reads = models.PositiveIntegerField(default=0)  # in a row

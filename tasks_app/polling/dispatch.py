@@ -12,15 +12,18 @@ from django.db.models import Exists, OuterRef, Q, QuerySet
 from tasks_app.common.limits import MAX_INPUT_BYTES, MIB
 from tasks_app.db.queries import among, compiled_once
 from tasks_app.models import ProviderState, Task, clock
+from tasks_app.polling import lists
 from tasks_app.polling.picker import TaskPicker
 from tasks_app.providers.account import definition_of
 from tasks_app.rules import ratelimit as rules
 from tasks_app.rules.admission import MOST_IN_FLIGHT, Blocker
+from tasks_app.rules.listing import PATIENCE
 from tasks_app.rules.phase import READ_FIRST, UNACCEPTED, Phase
 from tasks_app.rules.statuses import CallKind, Status
 from tasks_app.tasks import (
     call_slots,
     evidence,
+    listed,
     provider_health,
     read,
     restores,
@@ -80,13 +83,17 @@ class _Due(NamedTuple):
     resends: bool
     reads: bool
     alarms: bool
+    lists: bool  # a look for a lost submit is due, or a walk is under way
 
 
 @compiled_once
 def _what_is_due(now: datetime) -> QuerySet[Any, Any]:
     tasks = Task.objects.filter(provider_id=OuterRef("pk"))
     state = ProviderState.objects.filter(Q(queue_due_at__lte=now) | Q(written_at__gt=now), pk=OuterRef("pk"))
-    due = (state, _due(tasks, [Phase.IN_DOUBT], now), _due(tasks, _READING, now), _alarms(tasks, now))
+    listing = ProviderState.objects.filter(
+        Q(look_due_at__lte=now) | Q(listing_state__has_key="walk"), pk=OuterRef("pk")
+    )
+    due = (state, _due(tasks, [Phase.IN_DOUBT], now), _due(tasks, _READING, now), _alarms(tasks, now), listing)
     return ProviderState.objects.values_list("pk", "backing_off_since", *map(Exists, due))
 
 
@@ -94,8 +101,20 @@ def _has_work(state: ProviderState, now: datetime, due: _Due) -> bool:
     if due.state or due.alarms:
         return True
     may_resend = due.resends and not state.stop(now, submits=True)
-    may_read = due.reads and not state.stop(now, submits=False)
-    return _rate_allows(state, now) > 0 and (may_resend or may_read or _outage_check_is_due(state, now))
+    if not _rate_allows(state, now):
+        return False
+    may_read = (due.reads or due.lists) and not state.stop(now, submits=False) and _has_reading_to_do(state, now, due)
+    return may_resend or may_read or _outage_check_is_due(state, now)
+
+
+def _has_reading_to_do(state: ProviderState, now: datetime, due: _Due) -> bool:
+    """Leaves out the due tasks that only wait for a list which cannot go yet."""
+    if due.reads and not lists.stands_in_for_reads(state, now):
+        return True
+    if (due.reads or lists.is_wanted(state, now)) and lists.may_call(state, now, singles_wait=False):
+        return True
+    waits_for_a_list = Q(listed.leaves_it_to_a_list(now), phase=Phase.WATCHING, due_at__gt=now - PATIENCE)
+    return _due(Task.objects.filter(provider_id=state.pk), _READING, now).exclude(waits_for_a_list).exists()
 
 
 def tick(
@@ -119,6 +138,8 @@ def tick(
 
 
 def _record(tx: TaskTransaction, results: list[CallResult]) -> None:
+    of_lists = [result for result in results if result.call.holds_the_lists_lease]
+    results = [result for result in results if not result.call.holds_the_lists_lease]
     tasks = _load(tx, [result.call.subject.task_id for result in results])
     # Submits first: one may show that an id that was just read is now another task's.
     for result in sorted(results, key=lambda result: not result.call.costs_money):
@@ -132,6 +153,8 @@ def _record(tx: TaskTransaction, results: list[CallResult]) -> None:
             uploading.record(tx, task, observation)
         else:
             read.record_read(tx, task, observation)
+    for result in of_lists:
+        lists.record(tx, result)
 
 
 def _load(tx: TaskTransaction, task_ids: Sequence[int]) -> dict[int, Task]:
@@ -151,7 +174,7 @@ class _ProviderTick:
         self.bytes_in_flight = capacity.bytes_in_flight.get(state.pk, 0)
         self.is_short_of_memory = False
 
-        in_flight = call_slots.calls_in_flight(state.pk, self.now)
+        in_flight = call_slots.calls_in_flight(state, self.now)
         most = definition_of(state.provider).max_concurrency - call_slots.calls_left_for_a_person(state, self.now)
         # How many calls may start, by `max_concurrency`, by the rate limit, and by this poller's own capacity.
         self.free = max(most - in_flight, 0)
@@ -187,18 +210,37 @@ class _ProviderTick:
             self._take_while_spare(self._due_ids([Phase.IN_DOUBT], MOST_IN_FLIGHT), self._send_again)
 
     def _read_what_is_due(self) -> list[int]:
-        """Leases the due reads, and returns the follow-up reads that go only if submits leave calls for them."""
+        """Leases the due reads, and returns those that go only if submits leave calls for them.
+
+        These are follow-up reads, and those of tasks that have waited long for a list.
+        """
         if self.state.stop(self.now, submits=False):
             return []
+        by_list = lists.stands_in_for_reads(self.state, self.now)
+        listable = listed.leaves_it_to_a_list(self.now) if by_list else None
+        most = min(self.spare, _LARGEST_BATCH) + 1
+        follow_ups = self._due_ids([Phase.FOLLOWING_UP], most)
+        urgent = self._due_ids([Phase.FETCHING], most)
+        urgent += self._due_ids([Phase.WATCHING, Phase.AWAITING_RETRY], most, unless_watched=listable)
+        if self.spare and (by_list or lists.is_wanted(self.state, self.now)):
+            self._list(stands_in=by_list, singles_wait=bool(urgent))
+
         count = min(self.spare, _LARGEST_BATCH)
-        follow_ups = self._due_ids([Phase.FOLLOWING_UP], count + 1)
-        fetches = self._due_ids([Phase.FETCHING], count + 1)
-        urgent = fetches + self._due_ids([Phase.WATCHING, Phase.AWAITING_RETRY], count + 1)
         share = int(count * _SHARE_OF_FOLLOW_UPS + self.tx.random.random())
         reads = follow_ups[:share] + urgent
         self._take(reads[:count], self._read)
         self._note_if_full(left_over=len(reads) > count)
-        return follow_ups[share:]
+        if not by_list:
+            return follow_ups[share:]
+        overdue = listed.listable(self.state.pk, self.now).filter(due_at__lte=self.now - PATIENCE).order_by("due_at")
+        is_about_to_be_shown = self.state.listing.last_sent_at == self.now
+        return ([] if is_about_to_be_shown else list(overdue.values_list("pk", flat=True)[:most])) + follow_ups[share:]
+
+    def _list(self, *, stands_in: bool, singles_wait: bool) -> None:
+        if not lists.may_call(self.state, self.now, singles_wait=singles_wait):
+            return
+        if call := lists.begin(self.tx, self.state, self.capacity.holder, stands_in=stands_in):
+            self._start(call)
 
     def _send_from_the_queue(self) -> None:
         due_at = self.state.queue_due_at
@@ -267,10 +309,11 @@ class _ProviderTick:
         if left_over and self.started >= self.free:
             self.state.full_at = self.now
 
-    def _due_ids(self, phases: Collection[Phase], count: int) -> list[int]:
+    def _due_ids(self, phases: Collection[Phase], count: int, unless_watched: Q | None = None) -> list[int]:
         """Finds the tasks in these phases whose call is due, the longest overdue first."""
+        tasks = self.tasks.exclude(Q(unless_watched, phase=Phase.WATCHING)) if unless_watched else self.tasks
         # A query for each phase, since only within one does the index give them in order.
-        queries = [_due(self.tasks, [phase], self.now).order_by("due_at") for phase in phases]
+        queries = [_due(tasks, [phase], self.now).order_by("due_at") for phase in phases]
         found = sorted(row for query in queries for row in query.values_list("due_at", "pk")[:count])
         return [pk for _, pk in found[:count]]
 

@@ -7,6 +7,7 @@ from tasks_app.models import ProfileVersion, ProviderState, Task
 from tasks_app.models.tasks import TaskQuerySet
 from tasks_app.rules import ratelimit
 from tasks_app.rules.admission import Blocker
+from tasks_app.rules.listing import MORE_READABLE
 from tasks_app.rules.phase import Phase
 from tasks_app.rules.queue import Entry
 from tasks_app.tasks import result_files, waiting
@@ -68,4 +69,5 @@ class QueueFacts:
             return math.inf
         versions = ProfileVersion.objects.filter(pk__in=self.waiting.values("profile_version_id")[:1])
         counts = [ratelimit.most_readable(limit, version.values.max_delay) for version in versions]
-        return min(counts, default=math.inf)
+        factor = MORE_READABLE if self.definition.list and self.state.listing.saves_calls else 1
+        return factor * min(counts, default=math.inf)

@@ -1,5 +1,6 @@
 """The schema of a provider's definition. Unknown keys are errors."""
 
+import builtins
 import re
 from functools import cached_property
 from typing import Annotated, Any, Literal, Self
@@ -11,6 +12,7 @@ from tasks_app.common import addresses
 from tasks_app.common.errors import FaultAt, Invalid
 from tasks_app.common.text import folded, matches_any
 from tasks_app.providers.expressions import (
+    LIST_NAMES,
     SECRET,
     ErrorExpression,
     ReplyExpression,
@@ -38,6 +40,7 @@ from tasks_app.providers.specs import (
     CancelSpec,
     FailureSpec,
     FetchSpec,
+    ListSpec,
     ReadSpec,
     RetrySpec,
     SubmitSpec,
@@ -168,28 +171,29 @@ class Definition(Table):
     """All that Longwatch knows of a provider's API: its address, limits, calls and words."""
 
     base_url: BaseUrl
-    other_origins: list[Origin] = []
+    other_origins: builtins.list[Origin] = []
     auth: Auth = Auth()
     headers: Headers = {}
 
     profile: ProfileName | None = None
     workload_profiles: dict[Word, ProfileName] = {}
-    workloads: list[Word] = []
+    workloads: builtins.list[Word] = []
     default_workload: Word | None = None  # for a task that names none
     clients_may_watch: bool = False
-    watchable_ids: list[Word] = []  # where an id is a path, these keep a typed one from naming just anything
+    watchable_ids: builtins.list[Word] = []  # where an id is a path, these keep a typed one from naming just anything
     url_values: dict[ValueName, TaskExpression] = {}  # further {NAME}s for URLs
 
     requests_per_minute: Annotated[float, Field(ge=0.01)] | None = None
     max_concurrency: Annotated[int, Field(ge=1, le=100_000)] = 200
     max_running: JobCount | None = None
     workload_max_running: dict[Word, JobCount] = {}
-    resend_on: list[Annotated[int, Field(ge=400, le=599)]] = []
+    resend_on: builtins.list[Annotated[int, Field(ge=400, le=599)]] = []
 
     upload: UploadSpec | None = None
     submit: SubmitSpec | None = None
     read: ReadSpec
     fetch: FetchSpec | None = None
+    list: ListSpec | None = None
     failure: FailureSpec | None = None
     cancel: CancelSpec | None = None
     retry: RetrySpec | None = None
@@ -207,7 +211,7 @@ class Definition(Table):
         for kind, spec in self.calls.items():
             # Before its submit, a task has no id and nothing kept.
             of_the_task = TEMPLATE_NAMES - {"id"} if kind in _BEFORE_AN_ID else TEMPLATE_NAMES | kept
-            known = {*self.url_values, *of_the_task}
+            known = set(LIST_NAMES) if kind is CallKind.LIST else {*self.url_values, *of_the_task}
             if unknown := sorted(addresses.placeholders(spec.template or "") - known):
                 key = "url" if spec.url_from is None else "fallback_url"
                 raise FaultAt(f"{kind}.{key}", f"has {{{unknown[0]}}}, but can use only {', '.join(sorted(known))}")
@@ -228,7 +232,7 @@ class Definition(Table):
         return self
 
     @property
-    def _all_headers(self) -> list[tuple[str, str, str]]:
+    def _all_headers(self) -> builtins.list[tuple[str, str, str]]:
         """Each header's place in the definition, its name and its value."""
         tables = {"": self.headers} | {f"{kind}.": spec.headers for kind, spec in self.calls.items()}
         return [(f"{at}headers.{name}", name, value) for at, table in tables.items() for name, value in table.items()]
@@ -248,7 +252,7 @@ class Definition(Table):
     def takes_secret(self) -> bool:
         return self.auth.kind != "none" or bool(self.uses_of_secret)
 
-    def new_uses_of_secret(self, before: "Definition") -> list[str]:
+    def new_uses_of_secret(self, before: "Definition") -> builtins.list[str]:
         """The places where `{secret}` is new, or has other text around it, which could have the provider echo it."""
         if self.auth.uses_tokens:
             return []
@@ -286,6 +290,10 @@ class Definition(Table):
         return same_use and not goes_further
 
     @property
+    def finds_lost_submits(self) -> bool:
+        return bool(self.submit and (self.submit.chosen_id or (self.list and self.list.key)))
+
+    @property
     def result_path(self) -> str | None:
         """The expression that gives a task's result: the fetch's if there is one, and else the read's."""
         return (self.fetch or self.read).result
@@ -313,7 +321,7 @@ class Definition(Table):
         """The form in which a task's workload is compared."""
         return folded(workload or self.default_workload or "")
 
-    def caps_on(self, workload: str) -> list[str]:
+    def caps_on(self, workload: str) -> builtins.list[str]:
         """The keys of `workload_max_running` that cover it. All the workloads under one key share its places."""
         key = self.workload_key(workload)
         return [pattern for pattern in self.workload_max_running if matches_any([folded(pattern)], key)]

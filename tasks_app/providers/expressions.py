@@ -14,6 +14,7 @@ from tasks_app.common.jsontext import map_text
 
 TASK_NAMES = frozenset({"key", "id", "workload", "kept", "hook_url"})
 REPLY_NAMES = TASK_NAMES | {"code", "headers", "body", "text"}
+LIST_NAMES = frozenset({"page", "offset", "cursor", "ids"})
 SECRET = "{secret}"
 
 # Nodes whose later children are evaluated on the value of the first.
@@ -124,3 +125,4 @@ InputExpression = Annotated[_Text, AfterValidator(partial(check, names=TASK_NAME
 ReplyExpression = Annotated[_Text, AfterValidator(partial(check, names=REPLY_NAMES))]
 ResultExpression = Annotated[_Text, AfterValidator(partial(check, names=TASK_NAMES | {"result"}))]
 ErrorExpression = Annotated[_Text, AfterValidator(partial(check, names=TASK_NAMES | {"error"}))]
+ListExpression = Annotated[_Text, AfterValidator(partial(check, names=LIST_NAMES))]

@@ -53,7 +53,7 @@ def link_to(
     """Describes one link. `key` and `around` say where it stands in its result."""
     around = around or {}
     name = url.params.get("filename") or unquote(url.raw_path.decode().partition("?")[0].rpartition("/")[2])
-    given = _moment(around.get(rules.expires_key or "")) or _signed_until(url)
+    given = moment_in(around.get(rules.expires_key or "")) or _signed_until(url)
     estimate = received_at + timedelta(seconds=rules.lifetime) if rules.lifetime and received_at else None
     return Link(str(url), url.host, name, _kind(name, key, around), given or estimate, given is None)
 
@@ -84,7 +84,7 @@ def _kind(name: str, key: str, around: dict[str, Any]) -> str:
     return next((kind for hint in hints for kind in _KINDS if kind in hint), "")
 
 
-def _moment(value: Any) -> datetime | None:
+def moment_in(value: Any) -> datetime | None:
     """Reads Unix seconds, Unix milliseconds or an ISO date."""
     with contextlib.suppress(ValueError, TypeError, OverflowError, OSError):
         if isinstance(value, str) and not value.strip().replace(".", "", 1).isdecimal():
@@ -103,12 +103,12 @@ def _signed_until(url: httpx.URL) -> datetime | None:
     query = {name.lower(): value for name, value in url.params.items()}
     for name, seconds in query.items():
         vendor = re.fullmatch(r"(x-\w+)-expires", name)
-        signed = _moment(query.get(f"{vendor[1]}-date")) if vendor else None
+        signed = moment_in(query.get(f"{vendor[1]}-date")) if vendor else None
         if signed:
             with contextlib.suppress(ValueError, OverflowError):
                 return signed + timedelta(seconds=int(seconds))
     if "sig" in query:  # Azure
-        return _moment(query.get("se"))
+        return moment_in(query.get("se"))
     if "signature" in query:  # CloudFront
-        return _moment(query.get("expires"))
+        return moment_in(query.get("expires"))
     return None

@@ -15,7 +15,8 @@ from tasks_app.common.masking import Mask
 from tasks_app.common.text import storable
 from tasks_app.providers.definition import Definition
 from tasks_app.providers.expressions import ExpressionFailed, evaluate, is_true, names_used, value_or_none
-from tasks_app.providers.specs import FailureSpec, FetchSpec, ReadSpec, RetrySpec, SubmitSpec, UploadSpec
+from tasks_app.providers.lists import NotAList, Page, page_in
+from tasks_app.providers.specs import FailureSpec, FetchSpec, ListSpec, ReadSpec, RetrySpec, SubmitSpec, UploadSpec
 from tasks_app.rules.schedule import LONGEST_RETRY_AFTER
 from tasks_app.rules.statuses import ENDINGS, CallKind, ErrorKind, Outcome, failure_of
 
@@ -125,6 +126,7 @@ class ParsedReply:
     error_kind: ErrorKind = ErrorKind.UNCLASSIFIED
     progress: float | None = None
     kept: dict[str, Any] = field(default_factory=dict)
+    page: Page | None = None  # of a list
     ending: "ParsedReply | None" = None  # of a submit that was answered at once: the same reply, as a read
 
 
@@ -147,6 +149,8 @@ def judge(definition: Definition, kind: CallKind, reply: Reply, task_scope: Scop
         parsed = _judge_fetch(definition, spec, reply, scope)
     elif isinstance(spec, SubmitSpec):
         parsed = _judge_submit(definition, spec, scope)
+    elif isinstance(spec, ListSpec):
+        parsed = _judge_list(spec, scope)
     elif isinstance(spec, UploadSpec):
         parsed = _judge_upload(spec, scope)
     elif isinstance(spec, RetrySpec):
@@ -229,6 +233,13 @@ def _judge_failure(definition: Definition, failure: FailureSpec, scope: Scope) -
     return ParsedReply(
         Outcome.FAILED, error=error, error_code=error_code, error_kind=definition.errors.kind(error_code)
     )
+
+
+def _judge_list(spec: ListSpec, scope: Scope) -> ParsedReply:
+    try:
+        return ParsedReply(Outcome.ACCEPTED, page=page_in(spec, scope))
+    except NotAList as error:
+        return ParsedReply(Outcome.UNREADABLE, str(error))
 
 
 def _judge_upload(upload: UploadSpec, scope: Scope) -> ParsedReply:
@@ -346,5 +357,8 @@ def masked(parsed: ParsedReply, mask: Mask) -> ParsedReply:
     for each in filter(None, (parsed, parsed.ending)):
         each.result, each.error, each.kept = mask.value([each.result, each.error, each.kept])
         each.word, each.error_code = mask.value([each.word, each.error_code])
+    if page := parsed.page:
+        items = [replace(it, id=mask.text(it.id, even_short=False), body=mask.value(it.body)) for it in page.items]
+        parsed.page = replace(page, items=items, cursor=page.cursor and mask.text(page.cursor, even_short=False))
     parsed.provider_task_id = mask.text(parsed.provider_task_id, even_short=False)
     return parsed

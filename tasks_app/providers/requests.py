@@ -4,6 +4,7 @@ from collections.abc import Mapping, Set
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any
+from urllib.parse import urlsplit
 
 import httpx
 
@@ -13,7 +14,7 @@ from tasks_app.providers import bodies
 from tasks_app.providers.bodies import Attachment, Streamed
 from tasks_app.providers.definition import TEMPLATE_NAMES, Definition
 from tasks_app.providers.expressions import SECRET, ExpressionFailed, evaluate, names_used, value_or_none
-from tasks_app.providers.specs import CallSpec, SubmitSpec, UploadSpec
+from tasks_app.providers.specs import CallSpec, ListSpec, SubmitSpec, UploadSpec
 from tasks_app.rules.statuses import CallKind
 
 
@@ -123,6 +124,8 @@ def _names_in(expression: str | None) -> set[str]:
 
 def _url(definition: Definition, kind: CallKind, spec: CallSpec, scope: dict[str, Any]) -> httpx.URL:
     """The call's URL, from `url_from` or else its template. It must be on one of the provider's origins."""
+    if isinstance(spec, ListSpec):
+        return _list_url(definition, spec, scope)
     text = evaluate(spec.url_from, scope) if spec.url_from else None
     if text is None and spec.template is not None:
         values = {name: value_or_none(expression, scope) for name, expression in definition.url_values.items()}
@@ -134,6 +137,22 @@ def _url(definition: Definition, kind: CallKind, spec: CallSpec, scope: dict[str
     url, origin = _parsed(text, definition.base_url)
     if origin not in definition.origins:
         raise addresses.BadAddress(f"is on {origin}, which is not one of this provider's origins")
+    return url
+
+
+def _list_url(definition: Definition, spec: ListSpec, scope: dict[str, Any]) -> httpx.URL:
+    """A page's URL. A parameter that would be empty, as the first page's cursor is, is left out."""
+    values = {name: as_text(scope[name]) for name in ("page", "offset", "cursor")} | {"ids": ",".join(scope["ids"])}
+    path, _, query = (spec.url or "").partition("?")
+    pairs = [pair for pair in query.split("&") if pair and all(values[name] for name in addresses.placeholders(pair))]
+    template = f"{path}?{'&'.join(pairs)}" if pairs else path
+    url = addresses.parse_url(definition.base_url + addresses.fill(template, values))
+    if spec.follows_next_url and scope["cursor"]:  # only its query, so that no reply can send the key elsewhere
+        url = url.copy_with(query=urlsplit(scope["cursor"]).query.encode())
+    for job in scope["ids"] if spec.ids_query else ():
+        url = url.copy_add_param(spec.ids_query or "", job)
+    if addresses.origin_of(url) not in definition.origins:
+        raise addresses.BadAddress("is not on one of this provider's origins")
     return url
 
 

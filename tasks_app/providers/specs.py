@@ -6,7 +6,8 @@ from pydantic import Field, model_validator
 
 from tasks_app.common import addresses
 from tasks_app.common.errors import FaultAt
-from tasks_app.providers.expressions import InputExpression, ReplyExpression, TaskExpression, names_used
+from tasks_app.common.numbers import NotABoolean
+from tasks_app.providers.expressions import InputExpression, ListExpression, ReplyExpression, TaskExpression, names_used
 from tasks_app.providers.fields import HeaderName, Headers, Keep, Lower, Method, Table, Template, Word
 
 
@@ -65,6 +66,7 @@ class SubmitSpec(CallSpec):
     idempotency_field: Word | None = None  # of the body
     idempotency_ttl: Annotated[float, Field(gt=0, le=366 * 86400)] = 3600
     hook_query: Word | None = None  # the parameter that takes hook_url, where there is one
+    chosen_id: InputExpression | None = None  # where the caller picks the id, by which a lost submit is then found
     may_end: bool = False  # quick work is answered at once, in the form of a read's reply
 
     @model_validator(mode="after")
@@ -102,6 +104,47 @@ class FetchSpec(CallSpec):
     result: ReplyExpression = "body"
     partial: ReplyExpression | None = None
     ending: ReplyExpression | None = None  # a status word, where an HTTP error is the task's own outcome
+
+
+class ListSpec(CallSpec):
+    """The call that shows many jobs at once: by page, by cursor, or by a set of ids."""
+
+    method: Method = "GET"
+    body: ListExpression | None = None
+    items: ReplyExpression  # each as the body that a read of it would give
+    next: ReplyExpression | None = None  # the cursor, or the URL, of the next page
+    ids_query: Word | None = None  # the parameter that is repeated for each id
+    most_ids: Annotated[int, Field(ge=2, le=1000), NotABoolean] = 100
+    endings: bool = True  # false where an item's ending must always be borne out by a read
+    # These are on an item.
+    id: ReplyExpression
+    key: ReplyExpression | None = None
+    created: ReplyExpression | None = None
+    input: ReplyExpression | None = None
+
+    @model_validator(mode="after")
+    def _can_go_on_to_the_next_page(self) -> Self:
+        if self.url is None:
+            raise FaultAt("url_from", "has no use in a list, which is about no one task: give url")
+        if "cursor" in self._names and self.next is None:
+            raise FaultAt("next", "is required, to say where a reply has the next page's cursor")
+        return self
+
+    @property
+    def _names(self) -> set[str]:
+        return self.names_in_address | (names_used(self.body) if self.body else set())
+
+    @property
+    def takes_ids(self) -> bool:
+        return bool(self.ids_query) or "ids" in self._names
+
+    @property
+    def is_numbered(self) -> bool:
+        return bool({"page", "offset"} & self._names)
+
+    @property
+    def follows_next_url(self) -> bool:
+        return self.next is not None and not self.is_numbered and "cursor" not in self._names
 
 
 class FailureSpec(CallSpec):

@@ -26,6 +26,15 @@ def wait(profile: Profile, waits_so_far: int) -> float:
     return _grown(profile.initial_delay, profile.multiplier, waits_so_far, profile.max_delay)
 
 
+def waits_within(profile: Profile, seconds: float) -> int:
+    """How many of the schedule's waits fit in so long after acceptance, counting only while they still grow."""
+    waits, passed = 0, profile.head_start + wait(profile, 0)
+    while passed <= seconds and wait(profile, waits + 1) > wait(profile, waits):
+        waits += 1
+        passed += wait(profile, waits)
+    return waits
+
+
 def jittered_wait(profile: Profile, waits_so_far: int, random: Random, failures: int = 0) -> float:
     """Draws the next wait.
 

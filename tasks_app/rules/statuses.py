@@ -57,6 +57,7 @@ class CallKind(StrEnum):
     SUBMIT = auto()
     RETRY = auto()
     READ = auto()
+    LIST = auto()  # of many jobs. A look for a lost submit counts as one
     FETCH = auto()
     FAILURE = auto()  # asks for the error of a job that has failed
     CANCEL = auto()
@@ -75,6 +76,8 @@ class Cause(StrEnum):
     RECHECK = auto()
     GATE = auto()  # the fresh read before an action
     LOOK = auto()  # at a job whose id a person may attach, and which may be another task's
+    LIST = auto()  # the read is an item of a list
+    SEARCH = auto()  # for the job of a lost submit
     NEW_LINK = auto()  # for a result's file whose link has died
     AUTO_RETRY = auto()  # the fresh read before an automatic retry
 
@@ -92,7 +95,7 @@ class Outcome(StrEnum):
     EXPIRED = auto()
     NOT_FOUND = auto()
     UNKNOWN_WORD = auto()
-    ACCEPTED = auto()  # an upload, submit, retry or cancel
+    ACCEPTED = auto()  # an upload, submit, retry, cancel or list
 
     # The call failed, which says nothing about the task.
     NOT_SENT = auto()  # no request could be built, or its address is forbidden

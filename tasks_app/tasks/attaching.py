@@ -42,6 +42,7 @@ def detach(tx: TaskTransaction, task: Task) -> None:
     if task.attempt == 1:  # only the other job's failure can have started this clock
         task.retry_until = None
     resend.raise_uncertain(tx, task)
+    task.look_at = None  # a look could attach the very same job again
     if was_abandoned:
         manual.abandon(tx, task)
     tx.announce(task)

@@ -22,9 +22,10 @@ _POLLERS_HEAD_START = timedelta(seconds=1)  # to take its slot, so that people a
 _ONE_TICK = timedelta(seconds=0.25)
 
 
-def calls_in_flight(provider_id: int, now: datetime) -> int:
-    leases = Task.objects.filter(provider_id=provider_id, lease_until__gt=now)
-    return leases.count() + _live_slots(provider_id, now).filter(started=True).count()
+def calls_in_flight(state: ProviderState, now: datetime) -> int:
+    leases = Task.objects.filter(provider_id=state.pk, lease_until__gt=now)
+    slots = _live_slots(state.pk, now).filter(started=True)
+    return leases.count() + slots.count() + state.listing.is_in_flight(now)
 
 
 def calls_left_for_a_person(state: ProviderState, now: datetime) -> int:
@@ -69,7 +70,7 @@ def _try_to_start(
         start = max(asked, state.next_slot_at or now) if seconds_apart else asked
         if start > give_up_at:
             raise _held_back(now, asked, start)
-        is_full = calls_in_flight(account.provider_id, now) >= account.definition.max_concurrency
+        is_full = calls_in_flight(state, now) >= account.definition.max_concurrency
         # Slots are taken one at a time, or a few people in a loop would book all those to come.
         is_early = start > asked + max(timedelta(seconds=seconds_apart), _ONE_TICK)
         if is_full or is_early or _someone_came_first(mine, now) or _is_pollers_turn(state, now, seconds_apart):

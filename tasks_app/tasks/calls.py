@@ -43,6 +43,11 @@ class Subject:
     provider_task_id: str
     lease: datetime | None = None  # a person's call has none
 
+    @classmethod
+    def none(cls) -> Self:
+        """The subject of a call that is about no one task."""
+        return cls(task_id=0, attempt=0, provider_task_id="")
+
 
 @dataclass
 class PlannedCall:
@@ -77,6 +82,10 @@ class PlannedCall:
     @property
     def is_from_the_queue(self) -> bool:
         return self.costs_money or self.kind is CallKind.UPLOAD
+
+    @property
+    def holds_the_lists_lease(self) -> bool:
+        return self.cause in (Cause.LIST, Cause.SEARCH)
 
     @property
     def longest(self) -> float:

@@ -9,6 +9,7 @@ from django.db.models import F, Q
 
 from tasks_app.models import AlertMessage, Delivery, Job, ProviderState, Task
 from tasks_app.rules.admission import Admission
+from tasks_app.rules.listing import Listing
 from tasks_app.rules.phase import Phase
 from tasks_app.rules.statuses import UNFINISHED
 from tasks_app.tasks import provider_health
@@ -28,6 +29,7 @@ def follow(state: ProviderState, now: datetime) -> None:
         if moment := getattr(state, name):
             setattr(state, name, moment - step)
     state.admission = Admission(served=state.admission.served)
+    state.listing = Listing()
     state.wake_queue(now)
     provider_health.follow_clock(state, step, now)
 

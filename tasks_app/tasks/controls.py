@@ -9,9 +9,10 @@ from tasks_app.common.errors import Refused
 from tasks_app.common.stamps import require_unchanged, stamp_of
 from tasks_app.models import DATABASE_TROUBLE, AuditEntry, ProfileVersion, Provider, ProviderState, Task
 from tasks_app.rules.admission import Blocked
+from tasks_app.rules.listing import Listing
 from tasks_app.rules.roles import Actor, Role
 from tasks_app.rules.statuses import UNFINISHED, Outcome
-from tasks_app.tasks import manual, provider_health
+from tasks_app.tasks import lost_submits, manual, provider_health
 from tasks_app.tasks.call_slots import call_slot
 from tasks_app.tasks.calls import CallResult, PlannedCall, perform_now
 from tasks_app.tasks.transaction import open_transaction
@@ -64,6 +65,8 @@ def try_again_now(provider: Provider) -> None:
         state = tx.states[provider.pk]
         provider_health.note_repair(state, tx.now)
         manual.hurry_after_repair(provider.pk, tx.now)
+        state.listing = Listing()
+        lost_submits.look_for_all(tx, state)
 
 
 def can_hurry(blocked: Blocked | None, state: ProviderState, now: datetime) -> bool:
@@ -123,6 +126,7 @@ def hint(provider: Provider, provider_task_id: str) -> None:
 
 def take_over_from(dead_worker: str) -> None:
     """Ends the leases of a poller that is known to be dead, so that nobody waits for them to run out."""
+    _end_list_leases(dead_worker)
     leased = Task.objects.filter(lease_until__isnull=False, lease_holder=dead_worker)
     for provider_id in set(leased.values_list("provider_id", flat=True)):
         try:
@@ -132,6 +136,14 @@ def take_over_from(dead_worker: str) -> None:
             raise
         except Exception:  # the leases run out by themselves, and the poller then sets the faulty row aside
             logger.exception("take_over_failed", extra={"fields": {"provider": provider_id}})
+
+
+def _end_list_leases(dead_worker: str) -> None:
+    for provider_id in ProviderState.objects.filter(listing_state__holder=dead_worker).values_list("pk", flat=True):
+        with open_transaction([provider_id]) as tx:
+            for state in tx.states.values():
+                if state.listing.holder == dead_worker:
+                    state.listing.lease_until, state.listing.holder = None, ""
 
 
 def call_for_no_task(call: PlannedCall) -> CallResult:

@@ -48,6 +48,14 @@ def note_ending(state: ProviderState, task: Task, status: Status, at: datetime) 
         scorekeeping.note_ending(state.track_record, ending, saw_it_start=task.sends > 0)
 
 
+def note_reads_work(state: ProviderState, at: datetime) -> None:
+    """Notes that a read, or a list, has been answered."""
+    record = state.track_record
+    state.last_good_at = max(at, state.last_good_at or at)
+    if record.reads or record.wrong_reads or state.backing_off_since:
+        resume(state, at)
+
+
 def note_repair(state: ProviderState, now: datetime) -> None:
     """Gives the provider a fresh start, after a new key or definition."""
     resume(state, now)
@@ -96,12 +104,9 @@ def has_waited_since(state: ProviderState, moment: datetime) -> bool:
 
 
 def _note_good_read(state: ProviderState, task: Task, result: CallResult) -> None:
-    at, record = result.returned_at, state.track_record
-    state.last_good_at = max(at, state.last_good_at or at)
-    if record.reads or record.wrong_reads or state.backing_off_since:
-        resume(state, at)
+    note_reads_work(state, result.returned_at)
     if not task.failed_reads:
-        scorekeeping.count(record.read_errors, at)
+        scorekeeping.count(state.track_record.read_errors, result.returned_at)
 
 
 def _note_failed_read(state: ProviderState, task: Task, result: CallResult) -> None:

@@ -121,6 +121,30 @@ def record_read(tx: TaskTransaction, task: Task, observation: Observation) -> No
         stored_results.recover_from_late_reply(tx, task, observation, body)
 
 
+def apply_listed(tx: TaskTransaction, task: Task, observation: Observation, body: Payload | None) -> None:
+    """Applies an item of a list as a read, and starts the task's wait again.
+
+    A list mostly comes before the task is due. That uses up none of its reads, and the waits grow with its age alone.
+    A follow-up read is not put off at all.
+    """
+    is_watched_closely, at = task.alarm_at is not None, observation.returned_at
+    task.last_read_at = max(at, task.last_read_at or at)
+    if is_watched_closely and task.due_at and task.due_at <= at:
+        task.reads_left = max(task.reads_left - 1, 1)
+    elif is_watched_closely:
+        age = 0 if task.cancel_requested_at else (at - (task.accepted_at or at)).total_seconds()
+        task.waits = max(task.waits - 1, schedule.waits_within(task.profile, age))
+    _apply(tx, task, observation, body)
+    if not task.retry_due:
+        is_last_read_due = task.alarm_at is not None and task.alarm_at <= at
+        plan_read(tx, task, at, on_schedule=is_watched_closely and not is_last_read_due)
+        if task.awaiting_result or task.awaiting_error:
+            timers.set_due(task, at)
+    tx.announce(task)
+    if task.due_at is None:
+        tx.copy_to_attempt(task)
+
+
 def record_ending_at_once(tx: TaskTransaction, task: Task, observation: Observation, body: Payload | None) -> None:
     """Acts on a submit's reply that already has the job's ending."""
     _apply(tx, task, observation, body)
@@ -314,9 +338,15 @@ def _close_wait(tx: TaskTransaction, task: Task, waits_so_far: int) -> float:
     seconds = schedule.jittered_wait(task.profile, waits_so_far, tx.random, task.failed_reads)
     state = tx.state_of(task)
     calls_are_short = state.queue_due_at and state.admission.limited_by is Blocker.RATE_LIMIT
-    if calls_are_short and not task.awaiting_result:
+    if calls_are_short and not task.awaiting_result and not _is_left_to_lists(tx, task):
         return max(seconds, min(task.profile.max_delay, _SPARING_WAIT))
     return seconds
+
+
+def _is_left_to_lists(tx: TaskTransaction, task: Task) -> bool:
+    is_unlisted = task.unlisted_until is not None and task.unlisted_until > tx.now
+    has_lists = tx.account_of(task).definition.list is not None and not tx.state_of(task).listing.is_resting(tx.now)
+    return has_lists and not is_unlisted
 
 
 def pass_deadline(task: Task, now: datetime) -> None:

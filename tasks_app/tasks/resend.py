@@ -6,6 +6,7 @@ from datetime import datetime
 from tasks_app.common.durations import after
 from tasks_app.models import ProviderVersion, Task
 from tasks_app.providers.account import Account, parsed_definition
+from tasks_app.rules import listing
 from tasks_app.rules.statuses import CallKind, Flag
 from tasks_app.rules.submitting import seconds_to_trust_key
 from tasks_app.tasks import timers
@@ -36,9 +37,12 @@ def account_as_first_sent(tx: TaskTransaction, task: Task) -> Account:
 
 
 def raise_uncertain(tx: TaskTransaction, task: Task) -> None:
-    """Stops sending, and leaves the task to a person. From here on only an id settles the attempt."""
+    """Stops sending, and leaves the task to `lost_submits` or to a person. Only an id settles the attempt now."""
     timers.leave_queue(task)
     task.set_flag(Flag.SUBMIT_UNCERTAIN)
     task.due_at = task.alarm_at = None
     task.clear_error()
+    if tx.account_of(task).definition.finds_lost_submits:
+        state, task.look_at = tx.state_of(task), listing.first_look_at(tx.now)
+        state.look_due_at = min(state.look_due_at or task.look_at, task.look_at)
     tx.log("attempt", task, "submit_uncertain")

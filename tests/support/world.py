@@ -30,6 +30,7 @@ _SMALLEST_STEP = timedelta(seconds=0.05)
 _WHAT_COMES_NEXT = """
     SELECT min(due_at), min(alarm_at), min(lease_until), (SELECT min(due_at) FROM tasks_app_job),
         (SELECT min(due_at) FROM tasks_app_resultfile),
+        (SELECT min(look_due_at) FROM tasks_app_providerstate),
         (SELECT min(queue_due_at) FROM tasks_app_providerstate),
         (SELECT min(next_slot_at) FROM tasks_app_providerstate),
         (SELECT count(backing_off_since) FROM tasks_app_providerstate)

@@ -25,6 +25,8 @@ _CAUSES = {
     Cause.RECHECK: "for a recheck",
     Cause.GATE: "for an action",
     Cause.LOOK: "of an id to attach",
+    Cause.LIST: "from a list",
+    Cause.SEARCH: "looking for the lost submit",
     Cause.NEW_LINK: "for a new link",
     Cause.AUTO_RETRY: "before an automatic retry",
 }

@@ -17,7 +17,7 @@ class ScenarioProvider(LimitedProvider):
             keeps_results=limits.keeps_results,
             full=Answer(limits.full_code, {"error": "too many jobs"}),
         )
-        self.refuses = self._refusal
+        self.refuses, self.lists_results = self._refusal, limits.lists_results
         self._trouble_after = jobs_before_trouble(scenario)
 
     def _refusal(self, request):

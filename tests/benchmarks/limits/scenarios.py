@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from random import Random
 
 from tests.support.caller import KEYED_SUBMIT
+from tests.support.limited import LIST
 
 _USUAL_SECONDS, _SPREAD = 23, 0.55  # of a made-up image job, whose durations are log-normal
 
@@ -34,6 +35,7 @@ class Limits:
     keeps_results: float = 360  # seconds
     full_code: int = 429  # its answer to one job too many
     trouble: Trouble | None = None
+    lists_results: bool = True  # or its list has only each job's status
 
 
 @dataclass(frozen=True)
@@ -59,6 +61,7 @@ def scenarios(seed, durations=None):
     two_minutes, seven_minutes = [Order(120)] * 200, [Order(420)] * 500
     five, sixty = Limits(most_running=5), Limits(calls_a_minute=60)
     cap, rate = {"max_running": 5}, {"requests_per_minute": 60}
+    both, listed = Limits(most_running=5, calls_a_minute=60), {"list": LIST}
     outage = Limits(trouble=Trouble(503, seconds=30, after=0))
     later_outage = Limits(trouble=Trouble(503, seconds=30, after=0.25))
     crowd = [
@@ -81,6 +84,11 @@ def scenarios(seed, durations=None):
         "outage-keyed": Scenario(two_minutes, later_outage, {"submit": KEYED_SUBMIT}),
         "callers-unstated": Scenario(crowd, mixed),
         "callers-stated": Scenario(crowd, mixed, mixed_stated),
+        "rate-listed": Scenario(seven_minutes, sixty, rate | listed),
         "images": Scenario(images(200), sixty, rate),
-        "images-capped": Scenario(images(150), Limits(most_running=5, calls_a_minute=60), cap | rate),
+        "images-listed": Scenario(images(200), sixty, rate | listed),
+        "images-summaries": Scenario(images(200), replace(sixty, lists_results=False), rate | listed),
+        "images-capped": Scenario(images(150), both, cap | rate),
+        "capped-listed": Scenario(images(150), both, cap | rate | listed),
+        "capped-summaries": Scenario(images(150), replace(both, lists_results=False), cap | rate | listed),
     }

@@ -36,7 +36,7 @@ _TIMES_TO_COME = """
         (SELECT min(due_at) FROM tasks_app_task WHERE due_at > %(now)s),
         (SELECT min(alarm_at) FROM tasks_app_task WHERE alarm_at > %(now)s),
         (SELECT min(due_at) FROM tasks_app_job),
-        min(queue_due_at), min(blocked_until), min(next_slot_at)
+        min(queue_due_at), min(look_due_at), min(blocked_until), min(next_slot_at)
     FROM tasks_app_providerstate
 """
 

@@ -1,0 +1,101 @@
+"""What a page of a list says of our tasks. Each item is a read of its task, unless a single read must bear it out."""
+
+from collections import Counter
+from dataclasses import replace
+from datetime import datetime
+
+from django.db.models import Q
+
+from tasks_app.common.jsontext import compact
+from tasks_app.models import Attempt, Task
+from tasks_app.models.tasks import TaskQuerySet
+from tasks_app.providers.definition import Definition
+from tasks_app.providers.lists import Item, Page
+from tasks_app.providers.replies import ParsedReply, Reply, is_missing_its_result, judge
+from tasks_app.rules import listing
+from tasks_app.rules.phase import Phase
+from tasks_app.rules.statuses import ENDINGS, IN_PROGRESS, CallKind, Cause, Outcome, Status
+from tasks_app.tasks import evidence, read, timers
+from tasks_app.tasks.calls import CallResult, Observation, PlannedCall
+from tasks_app.tasks.transaction import TaskTransaction
+
+
+def leaves_it_to_a_list(now: datetime) -> Q:
+    """Matches those of the watched tasks whose next read a list may stand in for.
+
+    The last read before a deadline is a single one, so that a list which is out of date cannot hide an ending.
+    """
+    return Q(hinted=False, alarm_at__gt=now) & (Q(unlisted_until=None) | Q(unlisted_until__lte=now))
+
+
+def listable(provider_id: int, now: datetime) -> TaskQuerySet:
+    watched = Task.objects.filter(provider_id=provider_id, phase=Phase.WATCHING, due_at__isnull=False)
+    return watched.filter(leaves_it_to_a_list(now), Q(lease_until=None) | Q(lease_until__lte=now))
+
+
+def record_page(tx: TaskTransaction, result: CallResult, page: Page) -> int:
+    """Gives each open task its item, and returns how many single reads that has saved."""
+    times_listed = Counter(item.id for item in page.items)
+    items = {item.id: item for item in page.items if times_listed[item.id] == 1}  # of two, either could be ours
+    with_the_ids = Task.objects.filter(
+        pk__in=Attempt.objects.filter(provider_task_id__in=items).values("task_id"),
+        provider_id=result.call.account.provider_id,
+        phase__in=(Phase.WATCHING, Phase.FOLLOWING_UP),
+    )
+    saved = 0
+    for task in tx.load(with_the_ids):
+        # A list that left before the job was accepted may show an earlier job of that id.
+        is_about_this_job = task.accepted_at and task.accepted_at <= result.sent_at and not task.id_reused_at
+        is_the_newest = task.heard_at is None or task.heard_at <= result.sent_at
+        if (item := items.get(task.provider_task_id)) and is_about_this_job and is_the_newest and not task.erased_at:
+            saved += _record_item(tx, task, _as_a_read(task, result, item))
+    return saved
+
+
+def read_by_itself(task: Task, now: datetime) -> None:
+    task.unlisted_until = listing.unlisted_until(task.accepted_at, now)
+
+
+def _as_a_read(task: Task, result: CallResult, item: Item) -> Observation:
+    account = result.call.account
+    call = PlannedCall.about(task, account, CallKind.READ, Cause.LIST)
+    is_garbled = bool(result.parsed.reply and result.parsed.reply.is_garbled)
+    parsed = judge(account.definition, CallKind.READ, Reply(200, {}, compact(item.body), is_garbled), call.scope)
+    return replace(result, call=call, parsed=parsed).observation
+
+
+def _record_item(tx: TaskTransaction, task: Task, observation: Observation) -> bool:
+    """Applies an item, or has the task read by itself. The timeline gets a row only when the list's word changes."""
+    parsed = observation.parsed
+    is_believed = _can_be_believed(observation.call.account.definition, task, parsed)
+    is_news = parsed.word != task.listed_as or (is_believed and parsed.word != task.raw_status)
+    task.listings, task.listed_as = task.listings + 1, parsed.word
+    body = None
+    if is_news or (is_believed and parsed.outcome in ENDINGS):
+        body = evidence.store_observation(tx, task, observation)
+        task.reads += 1
+    if is_believed:
+        task.unlisted_until = None
+        read.apply_listed(tx, task, observation, body)
+        return True
+    if task.unlisted_until is None or task.unlisted_until <= tx.now:
+        read_by_itself(task, tx.now)
+    if is_news and parsed.outcome not in IN_PROGRESS and task.due_at:
+        timers.set_due(task, min(task.due_at, tx.now))
+    return parsed.outcome in ENDINGS and is_news  # it still spares the reads that would have found nothing
+
+
+def _can_be_believed(definition: Definition, task: Task, parsed: ParsedReply) -> bool:
+    """Whether an item says all that a read would. Lists lag, use other words, and leave things out."""
+    if parsed.outcome in IN_PROGRESS:
+        return not (parsed.outcome is Outcome.QUEUED and task.status == Status.RUNNING)
+    if parsed.outcome not in ENDINGS or not (definition.list and definition.list.endings):
+        return False
+    if task.provider_task_id == task.retries_id:  # it may be the ending of the attempt before
+        return False
+    if parsed.outcome is Outcome.SUCCEEDED:
+        lacks_a_value = definition.read.keep.keys() - task.kept.keys() - parsed.kept.keys()
+        is_empty = parsed.result in ([], {}) or is_missing_its_result(definition, CallKind.READ, parsed)
+        return not (is_empty or parsed.is_partial or (definition.fetch and lacks_a_value))
+    needs_its_error = parsed.outcome is Outcome.FAILED or definition.files.error_links
+    return not (needs_its_error and definition.read.error and parsed.error is None)
