@@ -1,11 +1,15 @@
-"""The JMESPath that definitions are written in: the standard's functions, and three of our own."""
+"""The JMESPath that definitions are written in: the standard's functions, and five of our own."""
 
+import re
 from typing import Any
 from urllib.parse import quote
 
 from jmespath import Options, functions
 
-from tasks_app.common.jsontext import parse_or
+from tasks_app.common.addresses import BadAddress, parse_url
+from tasks_app.common.jsontext import parse_or, texts_in
+
+_ONE_LINK = re.compile(r"https?://\S+", re.IGNORECASE)
 
 
 class Functions(functions.Functions):
@@ -20,6 +24,18 @@ class Functions(functions.Functions):
     @functions.signature({"types": ["string", "null"]})
     def _func_from_json(self, text: str | None) -> Any:
         return parse_or(text or "", None)
+
+    @functions.signature({"types": []})
+    def _func_strings(self, value: Any) -> list[str]:
+        return list(texts_in(value))
+
+    @functions.signature({"types": ["string"]})
+    def _func_host(self, text: str) -> str:
+        """The host of a text that is one link and nothing more, or else ""."""
+        try:
+            return parse_url(text).host if _ONE_LINK.fullmatch(text) else ""
+        except BadAddress:
+            return ""
 
 
 OPTIONS = Options(custom_functions=Functions())

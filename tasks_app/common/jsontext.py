@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from tasks_app.common.limits import MAX_JSON_DEPTH
@@ -104,3 +104,12 @@ def is_number(value: Any) -> bool:
 def as_text(value: Any) -> str | None:
     """A value as an id or a status word: text as it is, and anything else but None as its JSON."""
     return value if value is None or isinstance(value, str) else json.dumps(value)
+
+
+def texts_in(value: Any) -> Iterator[str]:
+    """Yields each text in a value, at any depth."""
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict | list):
+        for child in value.values() if isinstance(value, dict) else value:
+            yield from texts_in(child)

@@ -123,6 +123,7 @@ class Auth(Table):
     kind: Annotated[Literal["none", "header", "basic", "oauth2", "google"], Lower] = "header"
     name: HeaderName = "Authorization"
     prefix: HeaderValue = "Bearer "
+    optional: bool = False  # the server may ask for no key, so the lack of one is no fault
     token_url: TokenUrl | None = None
     client_id: Word | None = None
     scope: Word | None = None

@@ -5,7 +5,6 @@ A caller can make a model write any link, so a link is never trusted.
 
 import contextlib
 import re
-from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime
 from enum import Enum, StrEnum, auto
@@ -16,6 +15,7 @@ from urllib.parse import unquote
 import httpx
 
 from tasks_app.common import addresses, mediatypes
+from tasks_app.common.jsontext import texts_in
 from tasks_app.common.limits import MAX_RESULT_FILES
 from tasks_app.common.text import matches_any
 from tasks_app.providers.definition import Definition
@@ -23,7 +23,7 @@ from tasks_app.providers.expressions import ExpressionFailed, evaluate
 from tasks_app.providers.links import all_links_in, link_to
 
 _DATA_URI = re.compile(r"data:([\w.+-]+/[\w.+-]+)?(;[\w.+=-]+)*,", re.IGNORECASE | re.ASCII)
-_LINK = re.compile(r"https?://|/\S", re.IGNORECASE)
+_LINK = re.compile(r"https?://|\.?/\S", re.IGNORECASE)
 _LONGEST_LINK = 16 * 1024
 
 
@@ -92,7 +92,7 @@ def files_of_result(definition: Definition, result: Any, scope: dict[str, Any], 
             found.append(FoundFile(Source.LINK, link.url, link.name, mediatypes.of_name(link.name), link.expires_at))
             if len(found) > MAX_RESULT_FILES:
                 break
-    return _within_limit([*found, *filter(None, map(_inline, _texts_in(result)))])
+    return _within_limit([*found, *filter(None, map(inline_file, texts_in(result)))])
 
 
 def files_of_error(definition: Definition, error: Any, scope: dict[str, Any], at: datetime) -> list[FoundFile]:
@@ -110,8 +110,8 @@ def _named_by(key: str, definition: Definition, scope: dict[str, Any], value: An
     # As they stand in the whole value, since a link's expiry may be beside it there.
     described = {it.url: it for it in islice(all_links_in(value, definition.links, at), MAX_RESULT_FILES)}
     found = []
-    for text in islice(dict.fromkeys(_texts_in(named)), 10 * MAX_RESULT_FILES):
-        if inline := _inline(text):
+    for text in islice(dict.fromkeys(texts_in(named)), 10 * MAX_RESULT_FILES):
+        if inline := inline_file(text):
             found.append(inline)
         elif len(text) <= _LONGEST_LINK and _LINK.match(text := text.strip()):
             try:
@@ -129,16 +129,8 @@ def _within_limit(found: list[FoundFile]) -> list[FoundFile]:
     return found if len(found) <= MAX_RESULT_FILES else [*found[:MAX_RESULT_FILES], too_many]
 
 
-def _inline(text: str) -> FoundFile | None:
+def inline_file(text: str) -> FoundFile | None:
     start = _DATA_URI.match(text, endpos=300)
     return (
         FoundFile(Source.INLINE, text, content_type=mediatypes.of_header(start[1] or "text/plain")) if start else None
     )
-
-
-def _texts_in(value: Any) -> Iterator[str]:
-    if isinstance(value, str):
-        yield value
-    elif isinstance(value, dict | list):
-        for child in value.values() if isinstance(value, dict) else value:
-            yield from _texts_in(child)

@@ -53,9 +53,10 @@ def build(
     if spec is None:
         raise CannotBuild(f"the provider has no {kind} call")
     url = _checked_url(definition, kind, spec, scope)
-    body, content_type = _body(spec, scope, secret, attachments or {})
+    encoding = spec.encoding_with_files if attachments else spec.encoding
+    body, content_type = _body(spec, encoding, scope, secret, attachments or {})
     headers = headers_of(definition, spec.headers, secret)
-    is_json = spec.encoding == "json" and not isinstance(spec, UploadSpec)
+    is_json = encoding == "json" and not isinstance(spec, UploadSpec)
     if content_type and not is_json:  # one written for all calls would mislabel this one
         headers["content-type"] = content_type
     elif content_type:
@@ -76,19 +77,19 @@ def headers_of(definition: Definition, own: dict[str, str], secret: str | None) 
 
 
 def _body(
-    spec: CallSpec, scope: dict[str, Any], secret: str | None, attachments: Mapping[str, Attachment]
+    spec: CallSpec, encoding: str, scope: dict[str, Any], secret: str | None, attachments: Mapping[str, Attachment]
 ) -> tuple[bytes | Streamed, str]:
     """The body and its Content-Type, which are both empty for a call that has none."""
     if isinstance(spec, UploadSpec):
         return bodies.of_upload(*attachments.values(), field=spec.field, form=spec.form)
     try:
         if attachments:  # first, so that the expression sees what the provider will
-            as_parts = spec.encoding == "multipart"
+            as_parts = encoding == "multipart"
             scope = scope | {"input": bodies.with_files(scope["input"], attachments, leave_for_parts=as_parts)}
         value = evaluate(spec.body, scope, secret) if spec.body else None
         if isinstance(spec, SubmitSpec):
             value = _submitted(spec, value, scope["key"])
-        return (b"", "") if value is None else bodies.encode(value, spec.encoding, attachments)
+        return (b"", "") if value is None else bodies.encode(value, encoding, attachments)
     except (ExpressionFailed, ValueError) as error:
         raise CannotBuild(str(error), _names_in(spec.body)) from None
 

@@ -35,6 +35,10 @@ class CallSpec(Table):
         return self.fallback_url if self.url is None else self.url
 
     @property
+    def encoding_with_files(self) -> str:
+        return self.encoding
+
+    @property
     def names_in_address(self) -> set[str]:
         return addresses.placeholders(self.template or "") | (names_used(self.url_from) if self.url_from else set())
 
@@ -59,6 +63,7 @@ class SubmitSpec(CallSpec):
     """The call that starts a job, and where its reply has the id."""
 
     body: InputExpression = "input"
+    files_as_parts: bool = False  # an input that has files goes as multipart, whatever `encoding` is
     id: ReplyExpression
     keep: Keep = {}
     idempotency_header: HeaderName | None = None
@@ -76,6 +81,10 @@ class SubmitSpec(CallSpec):
         if name.startswith("body.") or ("." in name and self.encoding == "json"):
             raise FaultAt("idempotency_field", "is the name of a top-level field, such as request_id, and not a path")
         return self
+
+    @property
+    def encoding_with_files(self) -> str:
+        return "multipart" if self.files_as_parts else self.encoding
 
     @property
     def is_keyed(self) -> bool:

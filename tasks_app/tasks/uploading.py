@@ -50,7 +50,7 @@ def attach_files(call: PlannedCall, task: Task) -> None:
     for file in _files_of(task):
         value = json.loads(file.value) if definition.upload and file.value else None
         call.attachments[file.upload.uid] = input_files.attachment_of(file.upload, value)
-    if not definition.upload and definition.submit and definition.submit.encoding != "multipart":
+    if not definition.upload and definition.submit and definition.submit.encoding_with_files != "multipart":
         call.input_size += sum(file.size_as_text for file in call.attachments.values())
 
 

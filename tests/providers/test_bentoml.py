@@ -34,12 +34,6 @@ def start(bento, name, **request):
     return bento.call("POST", f"/{name}/submit", **request).json()["task_id"]
 
 
-def file_from(bento, name, **request):
-    query = f"?task_id={start(bento, name, **request)}"
-    wait_for(lambda: bento.call("GET", f"/{name}/status{query}").json()["status"] != "in_progress")
-    return bento.call("GET", f"/{name}/get{query}")
-
-
 def test_text_goes_in_and_comes_out(stage, bento):
     tasks = [stage.submit({"text": "a red kite, 风筝"}, role="client")]
     tasks.append(stage.watch(start(bento, "shout", json={"text": "a red kite, 风筝"})))
@@ -115,11 +109,32 @@ def test_an_unknown_id_is_not_found(stage):
     stage.until(stage.watch("0" * 32), "not_found")
 
 
-def test_a_file_does_not_pass_for_text(stage):
-    stage.until(stage.submit({"colour": "red"}, workload="draw"), "result_partial", status="succeeded")
+def test_a_client_takes_an_image_through_the_service(stage, bento):
+    """One provider has both tasks, though `draw` is sent JSON and `resize` multipart."""
+
+    def picture_from(workload, input):
+        task = stage.submit(input, workload=workload, role="client")
+        wait_for(lambda: stage.get(task, role="client")["terminal"])
+        file, done = stage.api("GET", f"/tasks/{task}/files/0", role="client"), stage.get(task, role="client")
+        assert (done["status"], done["flags"], file.headers["content-type"]) == ("succeeded", [], "image/png")
+        assert file.content == bento.call("GET", f"/{workload}/get?task_id={done['provider_task_id']}").content
+        return file.content
+
+    provider = stage.ok("GET", f"/providers/{stage.name}")
+    stage.ok("PUT", f"/providers/{stage.name}", provider | {"workloads": ["draw", "resize"]})
+    drawn = stage.upload("kite.png", picture_from("draw", {"colour": "red"}), "image/png", role="client")
+    resized = picture_from("resize", {"image": drawn, "width": 3})
+    assert struct.unpack(">II", resized[16:24]) == (3, 3)
 
 
-def test_the_service_takes_an_image_and_gives_one(bento):
-    drawn = file_from(bento, "draw", json={"colour": "red"}).content
-    resized = file_from(bento, "resize", files={"image": ("kite.png", drawn, "image/png")}, data={"width": 3})
-    assert (resized.headers["content-type"], struct.unpack(">II", resized.content[16:24])) == ("image/png", (3, 3))
+def test_text_that_looks_like_a_number_stays_text_on_its_way_in(stage):
+    fields = {"text": "42", "count": 3, "options": {}}
+    assert stage.until(stage.submit(fields, workload="describe"), status="succeeded")["result"] == fields
+
+
+def test_a_service_with_no_key_is_not_marked_as_lacking_one(world, person):
+    install(world, "bentoml", "", task="shout")
+    assert "No key" not in person("admin").get("/providers/").text
+    world.name = "other"
+    world.define(secret="")
+    assert "No key" in person("admin").get("/providers/").text

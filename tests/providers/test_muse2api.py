@@ -11,6 +11,7 @@ SLOWEST_VIDEO, LONGEST_WAIT = 600, 3600
 def test_a_server_with_no_account_raises_an_alert_and_its_videos_are_retried(world):
     vendor = Muse2api(world.script)
     vendor.install_at(world)
+    vendor.serve("/v1/media/a.mp4")
     names = [f"video-{number}" for number in range(10)]
     for name in names:
         vendor.script(vendor.job_id(name), Story([says("failed", error=NO_ACCOUNT)], "failed"))
@@ -33,6 +34,7 @@ def test_a_server_with_no_account_raises_an_alert_and_its_videos_are_retried(wor
 def test_a_long_backlog_waits_here_rather_than_time_out_there(world):
     vendor = Muse2api(world.script)
     vendor.install_at(world, initial_delay=250, max_delay=250, deadline=5400)
+    vendor.serve("/v1/media/a.mp4")
 
     def read_of(name):
         def read(request):

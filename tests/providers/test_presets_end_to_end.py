@@ -1,10 +1,13 @@
 """Every preset through a real `longwatch serve`. All the tasks start at once, and each test waits for its own."""
 
+import json
 import re
 
 import pytest
 
 from tasks_app.providers.presets import all_presets, preset_named
+from tests.providers.vendors.base import KEY, PICTURE
+from tests.providers.vendors.batches import json_lines
 from tests.providers.vendors.catalog import VENDORS
 from tests.support.installation import Stage
 from tests.support.machine import wait_for
@@ -20,6 +23,7 @@ def _unserved(vendor):
 
 STORIES = [(name, story) for name, vendor in VENDORS.items() for story in _unserved(vendor).stories("job")]
 CANCELLABLE = [name for name, vendor in VENDORS.items() if _unserved(vendor).cancel("job")]
+UPLOADING = [name for name, preset in all_presets().items() if "upload" in preset.document["provider"]]
 
 
 class Run:
@@ -62,7 +66,13 @@ class Run:
         assert task["result"] == story.result
         assert story.kind is None or task["error"]["kind"] == story.kind
         assert story.detail is None or task["error"]["detail"] == story.detail
+        assert len(task["files"]) == len(story.files)
         assert self.vendor.strays == []
+
+    def files_of(self, task, **options):
+        """Each call waits until its file is kept."""
+        numbers = range(len(self.stage.get(task, **options)["files"]))
+        return [self.stage.api("GET", f"/tasks/{task}/files/{number}", **options).content for number in numbers]
 
     def close(self):
         self.stage.api("POST", f"/providers/{self.stage.name}/pause", {"submits": True, "reads": True})
@@ -82,6 +92,8 @@ def runs(installation):
 def test_every_preset_has_a_stand_in_or_meets_its_real_server():
     with_a_server = {name for name, preset in all_presets().items() if preset.tried_with == "server"}
     assert set(all_presets()) == {*VENDORS, *with_a_server}
+    # test_bentoml.py keeps BentoML's files. The other two only move files between places of their own.
+    assert with_a_server == {"bentoml", "aria2", "rclone"}
 
 
 @pytest.mark.parametrize(("name", "story"), STORIES)
@@ -99,6 +111,52 @@ def test_a_submitted_task_stands_where_the_vendor_says(runs, name, story):
 @pytest.mark.parametrize("name", VENDORS)
 def test_a_watched_id_needs_nothing_kept_from_a_submit(runs, name):
     runs[name].check("watched-succeeds")
+
+
+@pytest.mark.parametrize("name", VENDORS)
+def test_the_files_are_kept_whole_and_outlive_the_vendors_own(runs, name):
+    run, vendor = runs[name], runs[name].vendor
+    wanted = {story: run.stories[story].files for story in run.stories if run.stories[story].files}
+    assert bool(wanted) != bool(vendor.no_files)
+    for story in wanted:
+        run.check(story)
+        assert run.files_of(run.tasks[story]) == wanted[story], story
+
+    vendor.has_deleted_files = True
+    assert {story: run.files_of(run.tasks[story]) for story in wanted} == wanted
+    vendor.has_deleted_files = False
+
+    # The stand-in gives a keyed file only for the key. The store must never see it.
+    seen = list(run.stage.script.seen)
+    at_the_store = [request.headers for request in seen if request.headers["host"].startswith("localhost")]
+    assert not [headers for headers in at_the_store if "authorization" in headers or KEY in json.dumps(headers)]
+    assert "GET /quoted.png" not in [request.route for request in seen], "a link in a model's text was fetched"
+
+
+@pytest.mark.parametrize("name", UPLOADING)
+def test_an_input_file_is_uploaded_and_named_as_the_vendor_wants(runs, name):
+    run, vendor = runs[name], runs[name].vendor
+    job = vendor.job_id("with-a-file")
+    vendor.script(job, vendor.stories(job)["succeeds"])
+    input = vendor.input("with-a-file") | {"image": run.stage.upload("kite.png", PICTURE, "image/png")}
+    run.stage.submit(input, workload=run.preset.example_workload)
+    [submit] = wait_for(lambda: run.submits("with-a-file"))
+    assert vendor.uploads[submit.json["image"]] == PICTURE
+
+
+def test_a_client_takes_an_openai_batch_from_its_lines_to_its_results(runs):
+    run, vendor, client = runs["openai-batch"], runs["openai-batch"].vendor, {"role": "client"}
+    job = vendor.job_id("from-a-file")
+    vendor.script(job, vendor.stories(job)["succeeds"])
+    lines = json_lines({"custom_id": "first", "method": "POST", "url": "/v1/responses", "body": {"input": "风筝"}})
+
+    file = run.stage.upload("kites.jsonl", lines, "application/jsonl", **client)
+    task = run.stage.submit(vendor.input("from-a-file") | {"input_file_id": file}, **client)
+    wait_for(lambda: run.stage.get(task, **client)["status"] == "succeeded")
+
+    assert run.files_of(task, **client) == [vendor.output]
+    [submit] = run.submits("from-a-file")
+    assert vendor.uploads[submit.json["input_file_id"]] == lines
 
 
 def test_a_cancel_is_confirmed_by_a_later_read(runs):

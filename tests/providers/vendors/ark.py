@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from tests.providers.vendors.base import Queues, Story, Vendor
+from tests.providers.vendors.base import CONTENT, PICTURE, Queues, Story, Vendor
 from tests.support.script import Answer
 
 _TRIAL_OVER = "Your account [21] has exhausted its free trial quota for the [seedance] model."
@@ -42,12 +42,17 @@ class Ark(Vendor):
             error = {"code": code, "message": "No."}
             return Story([{"id": job, "status": "failed", "error": error}], "failed", kind="unclassified", detail=error)
 
-        video = {"video_url": self.serve("/tos/kite.mp4")}
+        video = {
+            "video_url": self.serve("/tos/kite.mp4"),
+            "last_frame_url": self.serve("/tos/a.png", PICTURE, "image/png"),
+        }
         model = {"file_url": self.serve("/tos/kite.zip", content_type="application/zip")}
         waits = [{"id": job, "status": "queued"}, {"id": job, "status": "running"}]
         return {
-            "succeeds": Story([*waits, done(video)], "succeeded", result=video | {"usage": _USAGE}),
-            "3d": Story([done(model)], "succeeded", result=model | {"usage": _USAGE}),
+            "succeeds": Story(
+                [*waits, done(video)], "succeeded", result=video | {"usage": _USAGE}, files=[CONTENT, PICTURE]
+            ),
+            "3d": Story([done(model)], "succeeded", result=model | {"usage": _USAGE}, files=[CONTENT]),
             "empty": Story([done({"video_url": ""})], "succeeded", "result_missing"),
             "fails": fails("OutputVideoSensitiveContentDetected"),
             "fails-unpaid": fails("AccountOverdueError"),  # an ending, though a refusal has the same shape

@@ -15,6 +15,8 @@ def refuses(status, code, message="", **headers):
 
 
 class Azure(Vendor):
+    no_files = "its results are JSON, and any file goes to the caller's own storage"
+
     def read(self, job):
         return f"GET {job.removeprefix(self.url)}"
 

@@ -8,9 +8,15 @@ from tasks_app.providers.presets import preset_named
 from tests.support.script import Answer, Script, Seen
 
 KEY = "sk-vendor-6f20c81d"
-CONTENT = b"a red kite"
+CONTENT = b"\0a red kite\r\n\xff"
+PICTURE = b"\x89PNG\r\n\x1a\n\0a kite"
 TROUBLES = ("no_credit", "bad_key", "throttled", "full")
 UUID = r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}"
+
+
+def store_of(server):
+    """The origin that stands for a vendor's file store: the same server, under another name."""
+    return server.url.replace("127.0.0.1", "localhost")
 
 
 def install(stage, name, secret, *, path="", token_url=None, profile=None, **blanks):
@@ -21,6 +27,12 @@ def install(stage, name, secret, *, path="", token_url=None, profile=None, **bla
     assert "address" in preset.fill or httpx.URL(table["base_url"]).path.rstrip("/") == path
     table |= {"base_url": stage.script.url + path, "profile": stage.name, "secret": secret}
     table = {key: table[key] for key in table if key not in ("requests_per_minute", "workload_profiles")}
+    if files := table.get("files"):
+        # A real store is public, which the one on loopback is not.
+        files |= {
+            "links": files["links"].replace(".replicate.delivery", ".localhost"),
+            "origins": [store_of(stage.script)],
+        }
     if "token_url" in table.get("auth", {}):
         table["auth"]["token_url"] = token_url
     stage.ok("PUT", f"/profiles/{stage.name}", stage.profile | (profile or {}))
@@ -39,6 +51,7 @@ class Story:
     detail: object = None
     progress: float | None = None
     fetched: list = field(default_factory=list)
+    files: list = field(default_factory=list)  # the bytes of each that must be kept
 
 
 @dataclass
@@ -57,11 +70,13 @@ class Vendor:
     identity = None  # where tokens are needed
     headers = {"authorization": f"Bearer {KEY}"}
     submit_route = ""  # a pattern
+    upload_route = None
     submit_headers = {}
     additions = {}  # to the input
     story_under = None  # the part of the input that holds the story, if not the top
     keyed = False  # it honours an idempotency key
     watching_needs_workload = False
+    no_files = ""  # why none of its stories has a file
 
     # The vendor's ways to refuse a submit. Each is an Answer, a function of the request, or a list of those.
     no_credit = ()
@@ -74,7 +89,10 @@ class Vendor:
     def __init__(self, server):
         self.url, self.strays, self.submits, self.jobs = server.url, [], [], Script()
         self.refusal = None  # while this is set, it answers every submit
-        self.files = {}  # by route, those that need no key
+        self.store = store_of(server)
+        self.files, self.keyed_files = {}, {}  # answers, by route
+        self.has_deleted_files = False
+        self.uploads = {}  # their bytes, by what stands for them
         self.jobs.otherwise = self._stray
         server.otherwise = self._answer
 
@@ -83,14 +101,20 @@ class Vendor:
         ways = getattr(cls, trouble)
         return list(ways) if isinstance(ways, list | tuple) else [ways]
 
-    def serve(self, path, content=CONTENT, content_type="video/mp4", *, needs_key=False):
-        """Serves a result's file, and returns its link."""
+    def serve(self, path, content=CONTENT, content_type="video/mp4", *, needs_key=False, at_home=False):
+        """Serves a result's file, and returns its link. That is at the store, unless it needs the key."""
         answer = Answer(body=content, headers={"Content-Type": content_type})
-        if needs_key:
-            self.jobs.on(f"GET {path}", answer)
-        else:
-            self.files[f"GET {path}"] = answer
+        (self.keyed_files if needs_key else self.files)[f"GET {path}"] = answer
+        return (self.url if needs_key or at_home else self.store) + path
+
+    def redirect(self, path, to):
+        """Serves a redirect that needs the key, and returns its link."""
+        self.keyed_files[f"GET {path}"] = Answer(302, b"", {"Location": to})
         return self.url + path
+
+    def upload(self, request):
+        """Answers a call that matches `upload_route`."""
+        raise NotImplementedError
 
     def input(self, story):
         """A task's input, which tells the stand-in what is to become of the job."""
@@ -154,10 +178,12 @@ class Vendor:
         return install(stage, self.preset, self.secret, path=self.path, token_url=token_url, profile=profile)
 
     def _answer(self, request):
-        if request.route in self.files:
-            return self.files[request.route]
-        if not self.is_authorized(request):
+        if not (request.route in self.files or self.is_authorized(request)):
             return self._stray(request)
+        if file := self.files.get(request.route) or self.keyed_files.get(request.route):
+            return Answer(404, {}) if self.has_deleted_files else file
+        if request.route == self.upload_route:
+            return self.upload(request)
         if re.fullmatch(self.submit_route, request.route):
             if self.refusal:
                 return self.refusal(request) if callable(self.refusal) else self.refusal

@@ -1,5 +1,3 @@
-import email
-import email.policy
 import json
 
 from tests.providers.vendors.base import KEY, Story, Vendor
@@ -17,6 +15,7 @@ def openai_error(status, kind, code, message=""):
 class OpenAI(Vendor):
     preset, path = "openai-batch", "/v1"
     submit_route = "POST /v1/batches"
+    upload_route = "POST /v1/files"
     additions = {"completion_window": "24h"}
     output = json_lines({"custom_id": "first", "response": {"status_code": 200, "body": {}}, "error": None})
     failed_lines = json_lines({"custom_id": "second", "response": {"status_code": 400, "body": {}}, "error": None})
@@ -35,26 +34,20 @@ class OpenAI(Vendor):
 
     def __init__(self, server):
         super().__init__(server)
-        self.uploads = {}  # their bytes, by id
-        server.on("POST /v1/files", self._upload)
         self.output_url = self._serve_file("file-output", self.output)
         self.error_url = self._serve_file("file-errors", self.failed_lines)
 
     def _serve_file(self, file_id, content):
         return self.serve(f"/v1/files/{file_id}/content", content, "application/octet-stream", needs_key=True)
 
-    def _upload(self, request):
-        if not self.is_authorized(request):
-            return self._stray(request)
-        head = f"Content-Type: {request.headers.get('content-type', '')}\r\n\r\n".encode()
-        form = email.message_from_bytes(head + request.content, policy=email.policy.HTTP)
-        parts = {part.get_param("name", header="content-disposition"): part for part in form.iter_parts()}
-        if not ({"file", "purpose"} <= set(parts) and parts["purpose"].get_payload() == "batch"):
+    def upload(self, request):
+        parts = {field: (name, content) for field, name, content in request.parts}
+        if "file" not in parts or parts.get("purpose") != (None, b"batch"):
             return openai_error(400, "invalid_request_error", None, "'file' and 'purpose' are required.")
-        file_id, content = f"file-input{len(self.uploads) + 1}", parts["file"].get_payload(decode=True)
+        file_id, (name, content) = f"file-input{len(self.uploads) + 1}", parts["file"]
         self.uploads[file_id] = content
         self._serve_file(file_id, content)
-        about = {"bytes": len(content), "filename": parts["file"].get_filename(), "purpose": "batch"}
+        about = {"bytes": len(content), "filename": name, "purpose": "batch"}
         return Answer(body={"id": file_id, "object": "file", "created_at": 1894006800, "status": "processed", **about})
 
     def batch(self, job, word, total=0, completed=0, failed=0, **more):
@@ -91,26 +84,33 @@ class OpenAI(Vendor):
             return Story([reply], "failed", kind=kind, detail=parts(reply, errors=errors))
 
         whole, mixed = says("completed", 8, 8), says("completed", 8, 7, 1)
+        both = [self.output, self.failed_lines]
         expired, cancelled = says("expired", 8, 3, 5), says("cancelled", 8, 3)
         return {
             "succeeds": Story(
                 [says("validating"), says("in_progress"), says("finalizing"), whole],
                 "succeeded",
                 result=parts(whole, output_url=self.output_url, error_url=None),
+                files=[self.output],
             ),
             "some-lines-fail": Story(
                 [mixed],
                 "succeeded",
                 "result_partial",
                 result=parts(mixed, output_url=self.output_url, error_url=self.error_url),
+                files=both,
             ),
             "runs": Story([says("in_progress", 8, 1, 1)], "running", progress=0.25),
             "no-file-yet": Story([whole | {"output_file_id": None}], "succeeded", "result_missing"),
-            "every-line-fails": Story([says("completed", 8, 0, 8)], "failed", kind="unclassified"),
+            "every-line-fails": Story(
+                [says("completed", 8, 0, 8)], "failed", kind="unclassified", files=[self.failed_lines]
+            ),
             "invalid": refused("invalid_json_line", "permanent"),
             "queue-is-full": refused("token_limit_exceeded", "transient"),
-            "expires-with-paid-lines": Story([expired], "expired", detail=parts(expired, errors=None)),
-            "cancelled-with-paid-lines": Story([cancelled], "cancelled", detail=parts(cancelled, errors=None)),
+            "expires-with-paid-lines": Story([expired], "expired", detail=parts(expired, errors=None), files=both),
+            "cancelled-with-paid-lines": Story(
+                [cancelled], "cancelled", detail=parts(cancelled, errors=None), files=[self.output]
+            ),
             "gone": Story([openai_error(404, "invalid_request_error", None)], "queued", "not_found"),
         }
 
@@ -188,20 +188,21 @@ class Anthropic(Vendor):
             return {name: reply[name] for name in ("results_url", "request_counts")}
 
         def partly(reply):
-            return Story([reply], "succeeded", "result_partial", result=parts(reply))
+            return Story([reply], "succeeded", "result_partial", result=parts(reply), files=kept)
 
+        kept = [self.output]
         whole, errored, cancelled = ended(succeeded=5), ended(errored=5), ended(succeeded=1, canceled=4)
         return {
-            "succeeds": Story([self.accepted(job), whole], "succeeded", result=parts(whole)),
+            "succeeds": Story([self.accepted(job), whole], "succeeded", result=parts(whole), files=kept),
             "some-requests-fail": partly(ended(succeeded=1, errored=4)),
             "expires-with-paid-requests": partly(ended(succeeded=1, expired=4)),
-            "cancelled-with-paid-requests": Story([cancelled], "cancelled", detail=parts(cancelled)),
+            "cancelled-with-paid-requests": Story([cancelled], "cancelled", detail=parts(cancelled), files=kept),
             "cancelled-too-late": Story(
-                [whole | {"cancel_initiated_at": "2030-01-07T09:00:00Z"}], "succeeded", result=parts(whole)
+                [whole | {"cancel_initiated_at": "2030-01-07T09:00:00Z"}], "succeeded", result=parts(whole), files=kept
             ),
             "archived": Story([whole | {"archived_at": "2030-02-05T09:00:00Z"}], "succeeded", "result_missing"),
-            "fails": Story([errored], "failed", kind="unclassified", detail=parts(errored)),
-            "expires": Story([ended(expired=4, errored=1)], "expired"),
+            "fails": Story([errored], "failed", kind="unclassified", detail=parts(errored), files=kept),
+            "expires": Story([ended(expired=4, errored=1)], "expired", files=kept),
             "no-counts": Story([ended()], "queued", "unknown_status"),
             "gone": Story([anthropic_error(404, "not_found_error")], "queued", "not_found"),
         }

@@ -1,6 +1,6 @@
 """ComfyUI, read from /api/jobs or from /history."""
 
-from tests.providers.vendors.base import UUID, Queues, Story, Vendor
+from tests.providers.vendors.base import CONTENT, PICTURE, UUID, Queues, Story, Vendor
 from tests.support.script import Answer
 from tests.support.world import unreachable
 
@@ -29,10 +29,19 @@ def _node_errors(count):
 class ComfyUI(Vendor):
     preset, secret, headers = "comfyui", "", {}
     submit_route = "POST /prompt"
+    upload_route = "POST /upload/image"
     additions = {"prompt_id": UUID, "client_id": "longwatch"}
     full = [Queues({"status": "pending"}), unreachable]
     bad_input = Answer(400, {"error": {"type": "prompt_outputs_failed_validation"}, "node_errors": _node_errors(1)})
     lacks = dict.fromkeys(("no_credit", "bad_key", "throttled"), _NO_ACCOUNT)
+
+    def upload(self, request):
+        [(field, name, content)] = request.parts
+        if field != "image":
+            return Answer(400, b"")
+        name = name.replace(".", " (1).")  # as if the name were taken
+        self.uploads[name] = content
+        return Answer(body={"name": name, "subfolder": "", "type": "input"})
 
     def accepted(self, job):
         faulty = {self.job_id("faulty-node"): 1, self.job_id("many-faulty-nodes"): 200}.get(job, 0)
@@ -54,14 +63,17 @@ class ComfyUI(Vendor):
         return {"gone": Story([NO_SUCH_JOB], "queued", "not_found")}
 
     def stories(self, job):
-        picture = self.serve("/view?filename=a%20%26%20b.png&subfolder=x%2Fy&type=output", content_type="image/png")
-        video = self.serve("/view?filename=c.mp4&subfolder=&type=temp")
+        picture = self.serve(
+            "/view?filename=a%20%26%20b.png&subfolder=x%2Fy&type=output", PICTURE, "image/png", at_home=True
+        )
+        video = self.serve("/view?filename=c.mp4&subfolder=&type=temp", at_home=True)
         files = [{"filename": "a & b.png", "url": picture}, {"filename": "c.mp4", "url": video}]
         done, result = self.completed(job, OUTPUTS), {"outputs": OUTPUTS, "files": files}
+        kept = [PICTURE, CONTENT]
 
         def partial(count, faults):
             node_errors = {"nodes": list(_node_errors(count)), "faults": faults}
-            return Story([done], "succeeded", "result_partial", result | {"node_errors": node_errors})
+            return Story([done], "succeeded", "result_partial", result | {"node_errors": node_errors}, files=kept)
 
         def empty(outputs):
             return Story([self.completed(job, outputs)], "succeeded", "result_missing")
@@ -71,8 +83,8 @@ class ComfyUI(Vendor):
             return Answer(body=self.completed(job, OUTPUTS if submit.json.get("client_id") else {}))
 
         return {
-            "succeeds": Story([*self.unfinished(), done], "succeeded", result=result),
-            "cached": Story([from_the_cache], "succeeded", result=result),
+            "succeeds": Story([*self.unfinished(), done], "succeeded", result=result, files=kept),
+            "cached": Story([from_the_cache], "succeeded", result=result, files=kept),
             "no-outputs": empty({}),
             "empty-batch": empty({"4": {"images": [], "animated": [False]}}),
             "faulty-node": partial(1, [{"class_type": "SaveVideo", "errors": [FAULT | {"input": "codec"}]}]),

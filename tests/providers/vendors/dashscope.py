@@ -1,6 +1,6 @@
 """The asynchronous tasks of Alibaba's Model Studio."""
 
-from tests.providers.vendors.base import Queues, Story, Vendor
+from tests.providers.vendors.base import CONTENT, Queues, Story, Vendor
 from tests.support.script import Answer
 
 SERVICES = (
@@ -51,8 +51,8 @@ class DashScope(Vendor):
         return f"GET /api/v1/tasks/{job}"
 
     def stories(self, job):
-        def gives(result, flag=None, **output):
-            return Story([_says("SUCCEEDED", job, **output)], "succeeded", flag, result)
+        def gives(result, flag=None, files=(CONTENT,), **output):
+            return Story([_says("SUCCEEDED", job, **output)], "succeeded", flag, result, files=list(files))
 
         video = {"video_url": self.serve("/oss/kite.mp4")}
         image = self.serve("/oss/kite.png", content_type="image/png")
@@ -60,18 +60,18 @@ class DashScope(Vendor):
             {"url": image, "code": None, "message": None},
             {"code": "DataInspectionFailed", "message": "No."},
         )
-        picture, words = {"type": "image", "image": image}, {"type": "text", "text": "I cannot draw that."}
+        picture, words = {"type": "image", "image": image}, {"type": "text", "text": self.serve("/quoted.png")}
         error = {"code": "InternalError.Timeout", "message": "Too slow."}
         waits = [_says("PENDING", job), _says("SUSPENDED", job)]
         metrics = {"TOTAL": 4, "SUCCEEDED": 1, "FAILED": 1}
         return {
-            "succeeds": Story([*waits, _says("SUCCEEDED", job, **video)], "succeeded", result=video),
+            "succeeds": Story([*waits, _says("SUCCEEDED", job, **video)], "succeeded", result=video, files=[CONTENT]),
             "nested-video": gives(video, results=video),
             "images": gives([good], results=[{"url": image}], task_metrics={"TOTAL": 1, "SUCCEEDED": 1, "FAILED": 0}),
             "choices": gives([picture] * 2, choices=[_choice(picture)] * 2),
             "partly": gives([good, {"url": None, **blocked}], "result_partial", results=[{"url": image}, blocked]),
-            "only-words": gives([words], "result_partial", choices=[_choice(words)]),
-            "empty": gives(None, "result_missing", video_url="", results=[]),
+            "only-words": gives([words], "result_partial", [], choices=[_choice(words)]),
+            "empty": gives(None, "result_missing", [], video_url="", results=[]),
             "runs": Story([_says("RUNNING", job, task_metrics=metrics)], "running", progress=0.5),
             "fails": Story([_says("FAILED", job, **error)], "failed", kind="transient", detail=error),
             "gone": Story([_says("UNKNOWN", job)], "queued", "not_found"),

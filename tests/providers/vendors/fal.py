@@ -3,7 +3,7 @@
 import re
 from dataclasses import replace
 
-from tests.providers.vendors.base import KEY, Queues, Story, Vendor
+from tests.providers.vendors.base import CONTENT, KEY, Queues, Story, Vendor
 from tests.support.script import Answer
 
 QUEUED = Answer(202, {"status": "IN_QUEUE", "queue_position": 2})
@@ -59,16 +59,26 @@ class Fal(Vendor):
         def fails(answer, kind, detail=None):
             return Story([DONE], "failed", kind=kind, detail=detail, fetched=[answer])
 
+        def gives(result, files, flag=None):
+            return Story([DONE], "succeeded", flag, result, fetched=[Answer(body=result)], files=files)
+
         def partly(result):
-            return Story([DONE], "succeeded", "result_partial", result, fetched=[Answer(body=result)])
+            return gives(result, [CONTENT] if result["images"] else [], "result_partial")
 
         images = [{"url": self.serve("/files/kite.png", content_type="image/png")}]
         result = {"images": images, "has_nsfw_concepts": [False]}
         lost = {"error": "It went away.", "error_type": "runner_disconnected"}
         hiccups = [Answer(502, b"Bad gateway"), self.throttled]
         return {
-            "succeeds": Story([QUEUED, RUNNING, DONE], "succeeded", result=result, fetched=[Answer(body=result)]),
-            "result-late": Story([DONE], "succeeded", result=result, fetched=[*hiccups, Answer(body=result)]),
+            "succeeds": Story(
+                [QUEUED, RUNNING, DONE], "succeeded", result=result, fetched=[Answer(body=result)], files=[CONTENT]
+            ),
+            "result-late": Story(
+                [DONE], "succeeded", result=result, fetched=[*hiccups, Answer(body=result)], files=[CONTENT]
+            ),
+            "video": gives({"video": {"url": self.serve("/files/kite.mp4")}, "prompt": "/imagine a kite"}, [CONTENT]),
+            "inline": gives({"images": [{"url": "data:image/png;base64,a2l0ZQ=="}]}, [b"kite"]),
+            "writes-a-link": gives({"output": self.serve("/quoted.png")}, []),
             "blacked-out": partly({"images": images * 2, "has_nsfw_concepts": [False, True]}),
             "no-image": partly({"images": [], "description": "I cannot draw that."}),
             "fails": Story([DONE | lost], "failed", kind="transient", detail=lost),

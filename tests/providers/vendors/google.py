@@ -6,7 +6,7 @@ from tests.providers.vendors.identity import Identity, key_file
 from tests.support.script import Answer
 
 PLACE = "projects/acme-prod/locations/us-central1"
-VIDEO = b"a red kite"
+VIDEO = b"\0a red kite\xff\xfe"
 FILTERED = {"raiMediaFilteredCount": 1, "raiMediaFilteredReasons": ["No."]}
 
 
@@ -34,6 +34,7 @@ class Operation(Vendor):
     submit_route = "POST /v1/projects/acme/locations/us-central1/endpoints/4:deployModel"
     parent = "projects/81/locations/us-central1/endpoints/4"
     response = result = {"deployedModel": {"id": "7"}}
+    no_files, videos = "its results describe resources", []
 
     no_credit = refuses(403, "PERMISSION_DENIED", "This API method requires billing.", "BILLING_DISABLED")
     bad_key = refuses(403, "PERMISSION_DENIED", reason="IAM_PERMISSION_DENIED")
@@ -63,9 +64,13 @@ class Operation(Vendor):
         working, done = {"name": job}, {"name": job, "done": True}
         answered = done | {"response": self.response}
         return {
-            "succeeds": Story([working, working | {"done": False}, answered], "succeeded", result=self.result),
+            "succeeds": Story(
+                [working, working | {"done": False}, answered], "succeeded", result=self.result, files=self.videos
+            ),
             # A failed read has an error too, with another kind of code.
-            "a-read-fails": Story([refuses(503, "UNAVAILABLE"), answered], "succeeded", result=self.result),
+            "a-read-fails": Story(
+                [refuses(503, "UNAVAILABLE"), answered], "succeeded", result=self.result, files=self.videos
+            ),
             "no-response": Story([done], "succeeded", "result_missing"),
             "unavailable": fails(14, "transient"),
             "invalid": fails(3, "permanent"),
@@ -102,6 +107,7 @@ class VeoOnVertex(Operation):
     submit_route = f"POST /v1/{parent}:predictLongRunning"
     video = {"bytesBase64Encoded": base64.b64encode(VIDEO).decode(), "mimeType": "video/mp4"}
     other_video = {"gcsUri": "gs://acme/0.mp4", "mimeType": "video/mp4"}
+    no_files, videos, other_videos = "", [VIDEO], []
 
     @property
     def result(self):
@@ -125,7 +131,11 @@ class VeoOnVertex(Operation):
         return super().stories(job) | {
             "filtered": Story(gives(**FILTERED), "failed", kind="unclassified"),
             "some-filtered": Story(
-                gives(self.video, self.other_video, **FILTERED), "succeeded", "result_partial", result=some
+                gives(self.video, self.other_video, **FILTERED),
+                "succeeded",
+                "result_partial",
+                result=some,
+                files=self.videos + self.other_videos,
             ),
             "empty-video": Story(gives({"mimeType": "video/mp4"}), "succeeded", "result_missing"),
         }
@@ -139,6 +149,7 @@ class VeoOnGemini(VeoOnVertex):
     headers = {"x-goog-api-key": KEY}
     submit_route = f"POST /v1beta/{parent}:predictLongRunning"
     read = Operation.read
+    other_videos = [VIDEO]
 
     no_credit = [
         refuses(429, "RESOURCE_EXHAUSTED", DEPLETED),
@@ -150,7 +161,8 @@ class VeoOnGemini(VeoOnVertex):
 
     def __init__(self, server):
         Vendor.__init__(self, server)
-        self.video, self.other_video = ({"uri": serve_file(self, name)} for name in ("k3v9", "m2x1"))
+        self.video = {"uri": serve_file(self, "k3v9")}
+        self.other_video = {"encodedVideo": base64.b64encode(VIDEO).decode(), "encoding": "video/mp4"}
 
     def with_videos(self, *videos, **more):
         samples = {"generatedSamples": [{"video": video} for video in videos]} if videos else {}
@@ -158,8 +170,9 @@ class VeoOnGemini(VeoOnVertex):
 
 
 def serve_file(vendor, name):
-    """A file of the Gemini API."""
-    return vendor.serve(f"{vendor.path}/files/{name}:download?alt=media", VIDEO, needs_key=True)
+    """A file of the Gemini API, which redirects within its host, and then to a store."""
+    path = f"{vendor.path}/files/{name}:download?alt=media"
+    return vendor.redirect(path, vendor.redirect(f"/download{path}", vendor.serve(f"/blobs/{name}", VIDEO)))
 
 
 def interaction_error(status, code, message=""):
@@ -213,6 +226,10 @@ class Interactions(Vendor):
         def partly(reply, *content, **more):
             return Story([reply], "succeeded", "result_partial", result=result(*content, **more))
 
+        def gives(part, *files):
+            return Story([says("completed", {"content": [part]})], "succeeded", result=result(part), files=list(files))
+
+        picture = {"type": "image", "mime_type": "image/png", "data": "a2l0ZQ=="}
         words, usage = {"type": "text", "text": "Kites"}, {"total_tokens": 9}
         video, text, broken = {"content": [self.video]}, {"content": [words]}, {"error": {"code": 14}}
         wants_video = {"response_format": {"type": "video"}}
@@ -223,7 +240,11 @@ class Interactions(Vendor):
                 [says("queued"), says("in_progress"), done],
                 "succeeded",
                 result=result(words, self.video, asked_for="video", usage=usage),
+                files=[VIDEO],
             ),
+            "inline-picture": gives(picture, b"kite"),
+            "bare-uri": gives(self.video | {"uri": f"{self.url}/v1/files/k3v9"}, VIDEO),
+            "writes-a-link": gives({"type": "text", "text": self.serve("/quoted.png")}),
             "older-shape": Story([{"status": "completed", "outputs": [words]}], "succeeded", result=result(words)),
             "cut-short": partly(says("incomplete", text), words, status="incomplete"),
             "a-step-fails": partly(says("completed", text, broken), words, errors=[broken["error"]]),

@@ -1,6 +1,6 @@
 """HiAPI's task API, with its idempotency rules."""
 
-from tests.providers.vendors.base import Story, Vendor
+from tests.providers.vendors.base import CONTENT, Story, Vendor
 from tests.support.script import Answer
 
 UNFINISHED = ["queued", "handling", "archiving"]
@@ -85,9 +85,11 @@ class HiApi(Vendor):
         output = [{"url": self.serve("/cdn/kite.mp4"), "type": "video", "expireAt": 1893456000}]
         holed = [*output, {"url": "", "type": "last_frame"}]
         return {
-            "succeeds": Story([*map(says, UNFINISHED), says("success", output=output)], "succeeded", result=output),
+            "succeeds": Story(
+                [*map(says, UNFINISHED), says("success", output=output)], "succeeded", result=output, files=[CONTENT]
+            ),
             "empty": Story([says("success", output=[])], "succeeded", "result_missing"),
-            "partly": Story([says("success", output=holed)], "succeeded", "result_partial", holed),
+            "partly": Story([says("success", output=holed)], "succeeded", "result_partial", holed, files=[CONTENT]),
             "times-out": fails("TASK_TIMEOUT", "transient"),
             "invalid": fails("INVALID_REQUEST", "permanent"),
             "fails": fails("TASK_FAILED", "unclassified"),

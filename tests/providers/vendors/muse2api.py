@@ -36,14 +36,23 @@ class Muse2api(Vendor):
         def fails(text, kind):
             return Story([{"status": "failed", "result": None, "error": text}], "failed", kind=kind, detail=text)
 
-        path, link = "/v1/media/a.mp4", self.serve("/v1/media/a.mp4", b"a video")
+        path, link = "/v1/media/a.mp4", self.serve("/v1/media/a.mp4", b"a video", at_home=True)
+        public, kept = "http://127.0.0.1:10/muse" + path, [b"a video"]
         working = {"status": "processing", "progress": 70, "result": None, "error": None}
         done = {"status": "completed", "url": path, "result": {"url": path, "bytes": 7}}
         return {
             "succeeds": Story(
-                [working, {"status": "stalled", "error": "no update"}, done], "succeeded", result=video(link, 7)
+                [working, {"status": "stalled", "error": "no update"}, done],
+                "succeeded",
+                result=video(link, 7),
+                files=kept,
             ),
-            "older-word": Story([{"status": "succeeded", "result": {"url": link}}], "succeeded", result=video(link)),
+            "older-word": Story(
+                [{"status": "succeeded", "result": {"url": link}}], "succeeded", result=video(link), files=kept
+            ),
+            "public-base": Story(
+                [{"status": "completed", "url": public}], "succeeded", result=video(public), files=kept
+            ),
             "no-link": Story([{"status": "completed", "url": "", "result": None}], "succeeded", "result_missing"),
             "no-account": fails(NO_ACCOUNT, "transient"),
             "no-account-in-older-words": fails("没有可用账号", "transient"),

@@ -1,6 +1,6 @@
 """Replicate's predictions."""
 
-from tests.providers.vendors.base import Queues, Story, Vendor
+from tests.providers.vendors.base import CONTENT, PICTURE, Queues, Story, Vendor
 from tests.support.script import Answer
 
 
@@ -12,6 +12,7 @@ def _problem(code, title, detail, **more):
 class Replicate(Vendor):
     preset, path = "replicate", "/v1"
     submit_route = "POST /v1/(models/OWNER/MODEL/)?predictions"
+    upload_route = "POST /v1/files"
     story_under = "input"
 
     no_credit = _problem(402, "Insufficient credit", "You have insufficient credit to run this model.")
@@ -25,6 +26,17 @@ class Replicate(Vendor):
         prediction = {"id": job, "model": "OWNER/MODEL", "version": "5c7d", "output": None, "error": None}
         return prediction | {"status": word, "data_removed": False, **more}
 
+    def upload(self, request):
+        parts = {field: (name, content) for field, name, content in request.parts}
+        if "content" not in parts:
+            return _problem(400, "Bad request", "Missing content")
+        (name, content), file_id = parts["content"], f"file{len(self.uploads) + 1}"
+        link = f"{self.url}/v1/files/{file_id}"
+        self.uploads[link] = content
+        about = {"name": name, "size": len(content), "content_type": "image/png", "etag": "e", "checksums": {}}
+        times = {"created_at": "2030-01-07T09:00:00Z", "expires_at": "2030-01-08T09:00:00Z"}
+        return Answer(201, {"id": file_id, "metadata": {}, "urls": {"get": link}, **about, **times})
+
     def take(self, submit):
         if not submit.json.get("webhook", "https://").startswith("https://"):
             return _problem(422, "Input validation failed", "- webhook: Not a valid HTTPS URL")
@@ -37,18 +49,28 @@ class Replicate(Vendor):
         return f"GET /v1/predictions/{job}"
 
     def stories(self, job):
-        def gives(output, flag=None, **more):
-            return Story([self._says(job, "succeeded", output=output, **more)], "succeeded", flag, output)
+        def gives(output, flag=None, files=(), **more):
+            return Story(
+                [self._says(job, "succeeded", output=output, **more)], "succeeded", flag, output, files=list(files)
+            )
 
         image = self.serve("/delivery/kite.webp", content_type="image/webp")
+        mask, quoted = self.serve("/delivery/mask.png", PICTURE, "image/png"), self.serve("/quoted.png", at_home=True)
         waits = [self._says(job, "starting"), self._says(job, "processing", output=["half"])]
         failed = self._says(job, "failed", error="No memory.")
         return {
-            "succeeds": Story([*waits, *gives([image]).replies], "succeeded", result=[image]),
+            "succeeds": Story([*waits, *gives([image]).replies], "succeeded", result=[image], files=[CONTENT]),
+            "one-file": gives(image, files=[CONTENT]),
+            "nested": gives(
+                {"frames": [{"mask": mask}], "caption": "/a kite", "image": image}, files=[PICTURE, CONTENT]
+            ),
+            "inline": gives("data:image/png;base64,a2l0ZQ==", files=[b"kite"]),
+            "writes-links": gives(["See ", quoted, "/", "/v1/account", "./run", f"{image} is a kite", "data:,"]),
+            "writes-one-link": gives(quoted),
             "says-no": gives(False),
             "wiped": gives(None, "result_missing", data_removed=True),
             "empty": gives([], "result_partial"),
-            "one-withheld": gives([image, None], "result_partial"),
+            "one-withheld": gives([image, None], "result_partial", [CONTENT]),
             "fails": Story([failed], "failed", kind="unclassified", detail="No memory."),
             "aborted": Story([self._says(job, "aborted")], "expired"),
             "gone": Story([Answer(404, {"detail": "Not found."})], "queued", "not_found"),

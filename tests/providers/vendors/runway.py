@@ -1,6 +1,6 @@
 """Runway's tasks."""
 
-from tests.providers.vendors.base import Queues, Story, Vendor
+from tests.providers.vendors.base import CONTENT, Queues, Story, Vendor
 from tests.support.script import Answer
 
 GONE = Answer(404, {"error": "Could not find a task with that ID."})
@@ -39,7 +39,9 @@ class Runway(Vendor):
 
         output, waits = [self.serve("/cdn/kite.mp4")], [_says("PENDING", job), _says("THROTTLED", job)]
         return {
-            "succeeds": Story([*waits, _says("SUCCEEDED", job, output=output)], "succeeded", result=output),
+            "succeeds": Story(
+                [*waits, _says("SUCCEEDED", job, output=output)], "succeeded", result=output, files=[CONTENT]
+            ),
             "empty": Story([_says("SUCCEEDED", job, output=[])], "succeeded", "result_missing"),
             "runs": Story([_says("RUNNING", job, progress=0.25)], "running", progress=0.25),
             "unsafe": fails("SAFETY.INPUT.IMAGE", "permanent"),

@@ -3,6 +3,7 @@
 import ipaddress
 import os
 import sys
+from pathlib import Path
 
 RECORD = "FETCHES_OFF_LOOPBACK"  # the variable that names the record's file
 
@@ -16,7 +17,7 @@ def is_loopback(host):
 
 def refuse_unless_loopback(host):
     if not is_loopback(host):
-        with open(os.environ[RECORD], "a") as record:
+        with Path(os.environ[RECORD]).open("a") as record:
             record.write(f"{host}\n")
         raise PermissionError(0, "tests fetch only from loopback")
 
