@@ -1,8 +1,12 @@
 """What is allowed in a definition, but is seldom what its author meant."""
 
+from collections.abc import Mapping
+
+from tasks_app.providers import suggest_files
 from tasks_app.providers.definition import Definition
 from tasks_app.providers.expressions import SECRET
 from tasks_app.providers.patterns import hidden_patterns
+from tasks_app.providers.samples import Sample
 
 NO_RESULT_PATH = "It has no result path, so its tasks succeed with no result."
 NO_WORKLOADS = "A URL holds the workload, but `workloads` lists none, so only an admin can name one."
@@ -20,6 +24,12 @@ def cautions(definition: Definition) -> dict[str, str]:
         found[place] = f"{place} has {SECRET}, which is not replaced there, and is sent as it stands."
     for pattern, wider in hidden_patterns(definition.workload_profiles).items():
         found[f"workload_profiles.{pattern}"] = f"The assignment of {pattern} has no effect, since {wider} comes first."
+    for number, pattern in enumerate(definition.files.paths):
+        if suggest_files.is_too_wide(definition, pattern):
+            found[f"files.paths.{number}"] = (
+                f"files.paths has {pattern}, so a link that a model was made to write could have any path of the API "
+                "fetched, with the key. Name only the paths of files."
+            )
     return found
 
 
@@ -40,3 +50,18 @@ def _places_where_secret_stays_text(definition: Definition) -> list[str]:
     if definition.auth.uses_tokens:
         texts |= definition.uses_of_secret
     return [place for place, text in texts.items() if SECRET in text]
+
+
+def about_sampled_files(definition: Definition, samples: Mapping[str, Sample]) -> list[str]:
+    """Says which files of the samples would not be kept, once for each cause."""
+    found: dict[str, str] = {}
+    for name, sample in samples.items():
+        for file in sample.files(definition):
+            if not file.is_kept:
+                keys = {"links": [file.place]} if file.place else {}
+                keys |= suggest_files.permissions(definition, [file.link] if file.link else [])
+                remedy = "".join(f" Add {values[0]} to files.{key}." for key, values in keys.items())
+                found.setdefault(
+                    file.why_not, f"A file of the sample {name} is not kept, since {file.why_not}.{remedy}"
+                )
+    return list(found.values())

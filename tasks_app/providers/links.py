@@ -47,6 +47,13 @@ def all_links_in(result: Any, rules: Links, received_at: datetime | None) -> Ite
                 yield link_to(parse_url(text), rules, received_at, key, around)
 
 
+def whole_link(text: str) -> httpx.URL | None:
+    """Parses a text that is one link and nothing more."""
+    with contextlib.suppress(BadAddress):
+        return parse_url(text) if _WEB_ADDRESS.fullmatch(text) else None
+    return None
+
+
 def link_to(
     url: httpx.URL, rules: Links, received_at: datetime | None, key: str = "", around: dict[str, Any] | None = None
 ) -> Link:

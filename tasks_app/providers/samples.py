@@ -13,7 +13,8 @@ from tasks_app.common.text import folded
 from tasks_app.providers.branches import BRANCHES, Branch, Verdict, verdict_of
 from tasks_app.providers.definition import Definition
 from tasks_app.providers.fields import Lower, Table
-from tasks_app.providers.replies import Reply, judge
+from tasks_app.providers.prospects import Prospect, prospects_of
+from tasks_app.providers.replies import Reply, Scope, judge
 from tasks_app.rules.statuses import CallKind, ErrorKind, Outcome
 
 MAX_SAMPLES = 100
@@ -43,9 +44,17 @@ class Specimen(Table):
         """Judges this reply under a definition. None if the definition makes no such call."""
         if (kind := CallKind(self.call)) not in definition.calls:
             return None
+        reply = Reply(self.code, self.headers, self.body)
+        return verdict_of(definition, kind, judge(definition, kind, reply, self._scope(definition)))
+
+    def files(self, definition: Definition) -> list[Prospect]:
+        """What this definition would do with the reply's files."""
+        verdict = self.verdict(definition)
+        return prospects_of(definition, verdict.parsed, self._scope(definition)) if verdict else []
+
+    def _scope(self, definition: Definition) -> Scope:
         workload = self.workload or definition.default_workload
-        scope = {"key": None, "id": self.id, "workload": workload, "kept": self.kept, "hook_url": None}
-        return verdict_of(definition, kind, judge(definition, kind, Reply(self.code, self.headers, self.body), scope))
+        return {"key": None, "id": self.id, "workload": workload, "kept": self.kept, "hook_url": None}
 
     def reduced(self, definition: Definition) -> "Specimen":
         """A copy without the headers and task values that make no difference to the verdict.

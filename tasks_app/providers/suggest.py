@@ -19,9 +19,10 @@ _SAYS_ALL_IS_WELL = {"", "0", "200", "ok", "success", "succeeded", "none"}
 _WORK = {"task", "job", "request", "prompt", "operation", "generation", "prediction", "batch", "run", "video"}
 _ERRORS = {"error", "errors", "err", "failure", "fail", "failed", "exception", "fault"}
 _MESSAGES = {"message", "msg", "reason", "detail", "details"}
-_RESULTS = {"result", "results", "output", "outputs", "response", "artifacts", "assets", "generations"}
-_MEDIA = {"video", "videos", "image", "images", "audio", "file", "files", "content", "download", "url", "urls", "uri"}
-_NOT_OUTPUT = {"input", "inputs", "request", "params", "parameters", "webhook", "callback", "usage", "metrics"}
+RESULTS = {"result", "results", "output", "outputs", "response", "artifacts", "assets", "generations"}
+MEDIA = {"video", "videos", "image", "images", "audio", "file", "files", "content", "download", "url", "urls", "uri"}
+NOT_OUTPUT = {"input", "inputs", "request", "params", "parameters", "webhook", "callback", "usage", "metrics"}
+ABOUT_THE_API = {"status", "cancel", "get", "stream", "polling", "self"}
 
 
 @dataclass(frozen=True)
@@ -87,13 +88,20 @@ def _nodes(body: Any) -> Iterator[_Node]:
             waiting.append(_Node(f"{node.expression}[0]", node.value[0], (), above, depth))
         elif isinstance(node.value, dict) and depth <= _DEEPEST:
             for key in [key for key in node.value if len(key) <= 100][:_MOST_NODES]:
-                step = key if re.fullmatch(r"[A-Za-z_]\w*", key, re.ASCII) else json.dumps(key)
-                words = tuple(word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", key))
-                waiting.append(_Node(f"{node.expression}.{step}", node.value[key], words, above, depth))
+                waiting.append(_Node(f"{node.expression}.{step_to(key)}", node.value[key], words_of(key), above, depth))
+
+
+def step_to(key: str) -> str:
+    """A key, as an expression must spell it."""
+    return key if re.fullmatch(r"[A-Za-z_]\w*", key, re.ASCII) else json.dumps(key)
+
+
+def words_of(key: str) -> tuple[str, ...]:
+    return tuple(word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", key))
 
 
 def _id(node: _Node) -> float:
-    if not node.is_word or node.above & _NOT_OUTPUT:
+    if not node.is_word or node.above & NOT_OUTPUT:
         return 0
     if node.words == ("name",):
         return 8 if "operations/" in str(node.value) else 1
@@ -110,7 +118,7 @@ def _id(node: _Node) -> float:
 def _status(node: _Node) -> float:
     if isinstance(node.value, bool):
         return 5 if node.ends_in("done", "finished", "completed", "complete", "ready") else 0
-    if not node.is_word or len(str(node.value)) > 60 or node.above & _NOT_OUTPUT:
+    if not node.is_word or len(str(node.value)) > 60 or node.above & NOT_OUTPUT:
         return 0
     named = node.ends_in("status", "state", "phase", "stage")
     sounds_like_one = bool(_STATUS_WORDS.search(str(node.value).lower())) and " " not in str(node.value)
@@ -127,12 +135,12 @@ def _status(node: _Node) -> float:
 
 
 def _result(node: _Node) -> float:
-    if not node.words or node.above & _NOT_OUTPUT or {*node.words} & _NOT_OUTPUT or isinstance(node.value, int | float):
+    if not node.words or node.above & NOT_OUTPUT or {*node.words} & NOT_OUTPUT or isinstance(node.value, int | float):
         return 0
     named = 0
-    if node.ends_in(*_RESULTS):
+    if node.ends_in(*RESULTS):
         named = 7
-    elif {*node.words} & (_RESULTS | _MEDIA):
+    elif {*node.words} & (RESULTS | MEDIA):
         named = 4
     if node.value in (None, "", [], {}):
         return named / 2
@@ -141,8 +149,7 @@ def _result(node: _Node) -> float:
     inside = list(_nodes(node.value))
     if any(_status(child) >= 9 for child in inside if child.depth == 1):
         return named / 4  # it wraps the whole task
-    about_the_api = {"status", "cancel", "get", "stream", "polling", "self"}
-    if any({*child.words} & about_the_api for child in [node, *inside] if isinstance(child.value, str)):
+    if any({*child.words} & ABOUT_THE_API for child in [node, *inside] if isinstance(child.value, str)):
         return named / 4
     holds_a_link = any(isinstance(child.value, str) and child.value.startswith("http") for child in inside)
     return named + 3 if holds_a_link else named
@@ -150,7 +157,7 @@ def _result(node: _Node) -> float:
 
 def _error(node: _Node) -> float:
     words = {*node.words}
-    if isinstance(node.value, bool) or node.above & _NOT_OUTPUT or node.ends_in("at", "time", "count"):
+    if isinstance(node.value, bool) or node.above & NOT_OUTPUT or node.ends_in("at", "time", "count"):
         return 0
     if words & _ERRORS and not isinstance(node.value, int | float):
         named = 5 if node.ends_in("code", "type", "id") else 9
@@ -171,7 +178,7 @@ def _error_code(node: _Node) -> float:
 
 def _progress(node: _Node) -> float:
     named = {*node.words} & {"progress", "percent", "percentage"}
-    return 8 if named and is_number(node.value) and not node.above & _NOT_OUTPUT else 0
+    return 8 if named and is_number(node.value) and not node.above & NOT_OUTPUT else 0
 
 
 # Each scores how likely a value is to play that role. 0 rules it out.

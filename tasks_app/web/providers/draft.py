@@ -30,8 +30,15 @@ _TEXTS = (
     *("base_url", "auth.kind", "profile", "requests_per_minute", "max_concurrency", "max_running", "cancel.url"),
     *(f"read.{key}" for key in ("url", "status", "result", "error", "error_code", "progress", "progress_max")),
     *(f"submit.{key}" for key in ("url", "id", "idempotency_header")),
+    "files.links",
 )
-_LISTS = (*(f"statuses.{meaning}" for meaning in MEANINGS), "errors.transient", "errors.permanent")
+_LISTS = (
+    *(f"statuses.{meaning}" for meaning in MEANINGS),
+    "errors.transient",
+    "errors.permanent",
+    "files.paths",
+    "files.origins",
+)
 _URLS = ("read.url", "submit.url", "cancel.url")
 _CAPS = "workload_max_running"
 FIELD_OF = {key: key.replace(".", "_") for key in (*_TEXTS, *_LISTS)}
@@ -67,6 +74,20 @@ class DraftForm(forms.Form):
     read_error_code = code_field("Error code", "", "such as body.error.code")
     read_progress = code_field("Progress", "", "such as body.progress")
     read_progress_max = code_field("Progress is out of", "", "100")
+
+    files_links = code_field(
+        "Files to keep",
+        "files.links: JMESPath over the result. Empty for the links that are known to expire, and data: URIs.",
+        "such as result.images[].url",
+    )
+    files_paths = code_field(
+        "Paths that get the key",
+        "files.paths, on the provider's own address. * is a wildcard.",
+        "such as /v1/files/*/content",
+    )
+    files_origins = code_field(
+        "Private origins", "files.origins, which never get the key.", "such as http://10.0.0.7:9000"
+    )
 
     errors_transient = code_field("Transient error codes", "A retry may work. * is a wildcard.")
     errors_permanent = code_field("Permanent error codes", "The same input would fail again.")
@@ -194,7 +215,8 @@ def editable(definition: Definition | None) -> dict[str, Any]:
     """The definition's table, with the defaults that the form spells out."""
     table = definition.as_written() if definition else {}
     table["statuses"] = (definition.statuses if definition else DEFAULT_STATUSES).model_dump(exclude_defaults=True)
-    table["auth"] = (definition.auth if definition else Auth()).model_dump(exclude_none=True)
+    auth = definition.auth if definition else Auth()
+    table["auth"] = auth.model_dump(exclude_none=True, exclude=None if auth.optional else {"optional"})
     return table
 
 

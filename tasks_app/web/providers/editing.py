@@ -18,12 +18,13 @@ from tasks_app.common.stamps import stamp_of
 from tasks_app.common.text import plain_name
 from tasks_app.config import recovering, samples, saving
 from tasks_app.models import Provider
-from tasks_app.providers import suggest
+from tasks_app.providers import suggest, suggest_files
 from tasks_app.providers.account import parsed_definition
 from tasks_app.providers.branches import Branch, Verdict
 from tasks_app.providers.cautions import cautions
 from tasks_app.providers.definition import Definition
 from tasks_app.providers.expressions import names_used, value_or_none
+from tasks_app.providers.prospects import Prospect
 from tasks_app.providers.replies import Scope
 from tasks_app.providers.samples import Sample, Specimen, Trial, following_new_words, trials, why_not_json
 from tasks_app.providers.tables import parse_definition
@@ -118,6 +119,11 @@ class Editing:
             if verdict and (self.definition or self.form.text(path_fields[call])):
                 found[call] = verdict
         return found
+
+    @cached_property
+    def files(self) -> dict[str, list[Prospect]]:
+        """What would become of the files in each pasted reply."""
+        return {call: self.specimens[call].files(self.so_far) for call in self.verdicts} if self.so_far else {}
 
     @cached_property
     def stored_samples(self) -> dict[str, Sample]:
@@ -222,6 +228,24 @@ class Editing:
             notes = self.notes[field_at_fault(key)[0]]
             notes.caution = f"{notes.caution} {caution}".strip()
         self._annotate_progress(bodies.get("read"))
+        self._annotate_files()
+
+    def _annotate_files(self) -> None:
+        """Offers what would keep the reply's files. A path or an origin widens what is fetched, so it takes a click."""
+        if not (self.so_far and (files := self.files.get("read"))):
+            return
+        present = self.so_far.files
+        if passed_over := [file for file in files if file.place]:
+            in_the_reply = suggest_files.places(self.verdicts["read"].parsed.result)
+            keeps_some = present.links and len(passed_over) < len(files)
+            places = [present.links or "", *(file.place for file in passed_over)] if keeps_some else in_the_reply
+            notes = self.notes["files_links"]
+            names = ", ".join(file.name for file in files)
+            notes.suggestions = [suggest.Suggestion(suggest_files.joined(places), names, sure=True)]
+            notes.fill = not self.provider and not any(file.obstacle for file in files)
+        for key, values in suggest_files.permissions(self.so_far, [file.link for file in files if file.link]).items():
+            whole_list = ", ".join([*getattr(present, key), *values])
+            self.notes[f"files_{key}"].suggestions = [suggest.Suggestion(whole_list, "allows its link", sure=False)]
 
     def _annotate_progress(self, body: Any) -> None:
         """Offers the scale that the reply's progress seems to have, where the form has another."""

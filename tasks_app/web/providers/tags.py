@@ -14,6 +14,7 @@ from tasks_app.providers import tomlfile
 from tasks_app.providers.account import definition_of
 from tasks_app.providers.branches import Branch
 from tasks_app.providers.links import Link, links_in
+from tasks_app.providers.prospects import Prospect
 from tasks_app.web.ui.labels import FLAG_STYLES, STATUS_STYLES, Style, badge
 
 register = template.Library()
@@ -66,6 +67,16 @@ def glimpse(value: Any, length: int = _GLIMPSE) -> str:
     """The start of any value, on one line."""
     text = "null" if value is None else as_text(value) or '""'
     return storable(text if len(text) <= length else f"{text[:length]}…")
+
+
+@register.filter
+def count_unkept(files: list[Prospect]) -> int:
+    return sum(not file.is_kept for file in files)
+
+
+@register.filter
+def of_call(files: dict[str, list[Prospect]], call: str) -> list[Prospect]:
+    return files.get(call, [])
 
 
 @register.filter

@@ -16,13 +16,14 @@ from tasks_app.common.jsontext import parse_typed
 from tasks_app.config import probing, samples
 from tasks_app.config.preset_updates import preset_of
 from tasks_app.models import Provider
-from tasks_app.providers import suggest
+from tasks_app.providers import suggest, suggest_files
 from tasks_app.providers.account import account_of, definition_of
 from tasks_app.providers.branches import Branch
 from tasks_app.providers.definition import Definition
 from tasks_app.providers.expressions import names_used
 from tasks_app.providers.names import provider_named
 from tasks_app.providers.presets import Preset
+from tasks_app.providers.prospects import prospects_of
 from tasks_app.rules.roles import Actor, Role
 from tasks_app.rules.statuses import ANSWERS, Outcome
 from tasks_app.tasks import create
@@ -99,12 +100,18 @@ def _shown(probed: probing.Probed, definition: Definition) -> dict[str, Any]:
         advice = "The address and the key work. Check the result's path, unless the job's output has been wiped."
     elif parsed.outcome in ANSWERS and not advice and not definition.result_path:
         advice = "The address and the key work, but the definition has no result path: tasks succeed with no result."
-    shown = {
+    shown: dict[str, Any] = {
         "call": probed,
         "works": parsed.outcome in ANSWERS and not advice,
         "advice": advice,
         "has_result": parsed.result is not None,
     }
+    files = shown["files"] = prospects_of(definition, probed.verdict.parsed, call.scope)
+    places = [file.place for file in files if file.place]
+    lacking = suggest_files.permissions(definition, [file.link for file in files if file.link])
+    shown["file_keys"] = {key: ", ".join(values) for key, values in lacking.items()}
+    if places:
+        shown["file_keys"]["links"] = suggest_files.joined(places)
     if advice and parsed.outcome is Outcome.SUCCEEDED and parsed.reply:
         shown["likely_path"] = suggest.likeliest_result(parsed.reply.body)
     if parsed.reply:
