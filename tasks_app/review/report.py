@@ -16,6 +16,7 @@ QUESTIONS = (
     "Were failure payloads kept?",
     "Do failures or hangs follow the input?",
     "Was the deadline realistic?",
+    "Are the results’ files kept?",
 )
 
 
@@ -209,4 +210,4 @@ class Report(BaseModel):
 
     @property
     def thin(self) -> bool:
-        return sum(answer.verdict is Verdict.THIN for answer in self.answers) > len(QUESTIONS) / 2
+        return sum(answer.verdict is Verdict.THIN for answer in self.answers) >= max(len(self.answers) / 2, 1)

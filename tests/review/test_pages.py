@@ -66,7 +66,7 @@ def test_a_saved_review_outlives_its_tasks_and_exports_as_markdown(world, troubl
     assert "Friday" in operator.get("/checklist/saved/").text and "is too short" in operator.get(address).text
     text = operator.get(f"{address}markdown/").text
     assert text.startswith("# Friday\n") and "> \\# Mine  \n> \\*now\\*" in text
-    assert len(re.findall(r"^## \d\. ", text, re.M)) == 7 and "| deadline | 25s |" in text
+    assert len(re.findall(r"^## \d\. ", text, re.M)) == 8 and "| deadline | 25s |" in text
     assert "| model = \\<b\\>\\|\\[x\\](y)" in text
 
 

@@ -28,7 +28,7 @@ def one_in(count):
 
 
 def test_healthy_traffic_gives_a_clean_answer_to_every_question(world, clinic):
-    world.define({"jitter": 0.1})
+    world.define({"jitter": 0.1}, files={"links": "`null`"})
     clinic.plant(1200, input=request, status=one_in(50), workload=lambda random: random.choice(["video", "image"]))
     busy = [clinic.submit(fails("BUSY"), input=request(clinic.random))[0] for _ in range(10)]
     world.skip(2)
@@ -43,7 +43,7 @@ def test_healthy_traffic_gives_a_clean_answer_to_every_question(world, clinic):
         task.attempts.filter(number=1).update(accepted_at=task.created_at)
 
     report = clinic.review()
-    assert [(answer.number, answer.verdict) for answer in report.answers] == [(n, "clean") for n in range(1, 8)]
+    assert [(answer.number, answer.verdict) for answer in report.answers] == [(n, "clean") for n in range(1, 9)]
     assert all(proposal.optional for answer in report.answers for proposal in answer.proposals)
     assert report.answers[3].summary.startswith("10 of 10 retries helped")
     assert "kept for every failure" in report.answers[4].summary

@@ -1,4 +1,4 @@
-"""What the seven questions share: the history, the settings in force, and the lists of tasks behind the figures."""
+"""What the eight questions share: the history, the settings in force, and the lists of tasks behind the figures."""
 
 from dataclasses import dataclass
 from functools import cached_property

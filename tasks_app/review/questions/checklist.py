@@ -1,4 +1,4 @@
-"""All seven questions, in order."""
+"""All eight questions, in order."""
 
 from collections.abc import Callable
 
@@ -7,11 +7,11 @@ from tasks_app.models.tasks import TaskQuerySet
 from tasks_app.review.analysis.case import Case
 from tasks_app.review.analysis.history import History
 from tasks_app.review.phrases import some
-from tasks_app.review.questions import clocks, deadline, incidents, inputs, payloads, polling, retries
+from tasks_app.review.questions import clocks, deadline, files, incidents, inputs, payloads, polling, retries
 from tasks_app.review.report import QUESTIONS, Report
 
 MOST_TASKS = 200_000
-_MODULES = (incidents, polling, clocks, retries, payloads, inputs, deadline)
+_MODULES = (incidents, polling, clocks, retries, payloads, inputs, deadline, files)
 _LOADING = 3  # takes about as long as this many questions
 
 
