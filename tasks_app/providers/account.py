@@ -31,7 +31,7 @@ class Account:
     @cached_property
     def digest(self) -> str:
         """Changes with anything that could make this another account, or give one definition's submit other bytes."""
-        auth = self.definition.auth.model_dump(exclude_none=True)
+        auth = self.definition.auth.model_dump(exclude_none=True, exclude={"optional"})
         parts = [self.definition.base_url, auth, self.encrypted_secret, self.hook_url]
         return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()
 

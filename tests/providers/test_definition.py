@@ -1,6 +1,10 @@
+import hashlib
+import json
+
 import pytest
 
 from tasks_app.common.errors import Invalid
+from tasks_app.providers.account import Account
 from tasks_app.providers.definition import Definition, Errors
 from tasks_app.providers.expressions import REPLY_NAMES, ExpressionFailed, check, evaluate
 
@@ -160,3 +164,11 @@ def test_a_token_url_is_an_origin_of_the_secret_but_not_of_calls():
     assert define(auth={"kind": "basic"}).inherits_secret_of(define(other_origins=["https://cdn.example.com"]))
     assert not define(base_url="http://api.example.com").inherits_secret_of(define())
     assert not define().inherits_secret_of(define(auth={"kind": "google"}))
+
+
+@pytest.mark.parametrize("auth", [{}, {"optional": True}])
+def test_an_accounts_digest_is_what_earlier_releases_stored(auth):
+    """A submit in doubt is sent again only while the digest is the one that it was first sent under."""
+    stored_auth = {"kind": "header", "name": "Authorization", "prefix": "Bearer "}
+    parts = json.dumps(["https://api.example.com", stored_auth, "", None], sort_keys=True)
+    assert Account(1, 1, define(auth=auth), "").digest == hashlib.sha256(parts.encode()).hexdigest()
