@@ -5,7 +5,7 @@ import secrets
 from collections import Counter
 from datetime import datetime, timedelta
 
-from django.db.models import F, Q, QuerySet
+from django.db.models import BooleanField, ExpressionWrapper, F, Q, QuerySet
 
 from tasks_app.background import jobs
 from tasks_app.background.leases import LEASE_SECONDS, renewing
@@ -37,6 +37,8 @@ _LONGEST_WAIT = 3600
 _FLAG_A_WAIT_AFTER, _LONGEST_PATIENCE = timedelta(minutes=10), timedelta(days=7)
 _WAIT_ONCE_OVERDUE = 30
 _WAIT_FOR_ROOM = 10
+# These go last, or the tries at files that are gone would take the turns of those that can still be saved.
+_KEEPS_FAILING = ExpressionWrapper(Q(tries__gte=3), BooleanField())
 
 
 def claim() -> ResultFile | None:
@@ -50,7 +52,7 @@ def claim() -> ResultFile | None:
     except NoRoom as no_room:
         _wait_for_room(due, no_room)
         return None
-    ready = due.exclude(_at_its_limit()).order_by(F("link_expires_at").asc(nulls_last=True), "pk")
+    ready = due.exclude(_at_its_limit()).order_by(_KEEPS_FAILING.asc(), F("link_expires_at").asc(nulls_last=True), "pk")
     while file := ready.first():
         unchanged = ResultFile.objects.filter(pk=file.pk, due_at=file.due_at)
         # The try is counted now, so that a file which kills its process is given up too.
@@ -78,7 +80,7 @@ def _at_its_limit() -> Q:
 def keep(file: ResultFile) -> None:
     """Makes one try at a claimed file, and stores what came of it."""
     leased = ResultFile.objects.filter(pk=file.pk, lease=file.lease)
-    task = Task.objects.with_context().filter(pk=file.task_id).first()
+    task = Task.objects.select_related("provider__state").filter(pk=file.task_id).first()
     if task is None:
         return
     try:
@@ -89,22 +91,17 @@ def keep(file: ResultFile) -> None:
 
 
 def _try(task: Task, file: ResultFile, leased: QuerySet[ResultFile]) -> None:
-    started_at = clock.now()
     try:
         if file.tries > 2 * max(_MOST_TRIES.values()):
             raise DownloadFailed("each try was cut short by a stop of Longwatch", Remedy.NONE)
         room.Space.now().require(file.size or 0)  # as an earlier try found it
-        with blobs.BlobWriter() as writer:
-            label = download(account_of(task.provider), task, file, writer)
-            blob = writer.store()
+        blob, label = _store_by_a_live_link(task, file, leased)
     except NoRoom as no_room:
         leased.update(tries=file.tries - 1, size=no_room.size or None)
         _wait_for_room(leased, no_room)
     except TooLarge as too_large:
         _note_failure(task, file, leased, DownloadFailed(f"it is too large. {too_large.message[:-1]}", Remedy.NONE))
     except DownloadFailed as failure:
-        if _could_use_a_new_link(file, failure):
-            _read_afresh(task, started_at)
         _note_failure(task, file, leased, failure)
     except (NotFound, *DATABASE_TROUBLE):
         raise
@@ -115,6 +112,26 @@ def _try(task: Task, file: ResultFile, leased: QuerySet[ResultFile]) -> None:
         _note_kept(task, file, leased, blob, label)
 
 
+def _store_by_a_live_link(task: Task, file: ResultFile, leased: QuerySet[ResultFile]) -> tuple[Blob, Label]:
+    """Follows a new link at once, since it too could be dead by the next try."""
+    started_at = clock.now()
+    try:
+        return _store(task, file)
+    except DownloadFailed as failure:
+        if _could_use_a_new_link(file, failure):
+            _read_afresh(task, started_at)
+        renewed = leased.exclude(url=file.url).first() if failure.remedy is Remedy.NEW_LINK else None
+        if renewed is None:
+            raise
+    return _store(task, renewed)
+
+
+def _store(task: Task, file: ResultFile) -> tuple[Blob, Label]:
+    with blobs.BlobWriter() as writer:
+        label = download(account_of(task.provider), task, file, writer)
+        return writer.store(), label
+
+
 def _could_use_a_new_link(file: ResultFile, failure: DownloadFailed) -> bool:
     is_about_to_be_flagged = failure.remedy is Remedy.TIME and file.tries == TRIES_TO_FLAG - 1
     has_died = failure.remedy is Remedy.NEW_LINK and file.tries < _MOST_TRIES[Remedy.NEW_LINK]
@@ -123,7 +140,7 @@ def _could_use_a_new_link(file: ResultFile, failure: DownloadFailed) -> bool:
 
 def _read_afresh(seen: Task, since: datetime) -> None:
     """Reads the task, which gives its files their new links, unless that has just been done for another of them."""
-    task = Task.objects.with_context().filter(pk=seen.pk).first()
+    task = Task.objects.select_related("provider__state", "profile_version").filter(pk=seen.pk).first()
     if task is None or not task.provider_task_id or task.erased_at or task.provider.state.reads_paused:
         return
     if task.last_read_at and task.last_read_at > since:

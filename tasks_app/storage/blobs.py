@@ -6,6 +6,7 @@ import io
 import logging
 import os
 import secrets
+import sys
 import time
 from collections.abc import Iterator
 from datetime import timedelta
@@ -60,9 +61,17 @@ class BlobWriter:
         if self.size >= self._next_check:
             self._next_check = self.size + _CHECK_THE_DISK_EVERY
             room.require_disk(_CHECK_THE_DISK_EVERY, already_written=self.size)
+            self._start_writing_back()
         self._digest.update(chunk)
         with _as_no_room():
             self._spool.write(chunk)
+
+    def _start_writing_back(self) -> None:
+        """Has the disk take the newest bytes now. Gigabytes in one sync would hold up the database's own syncs."""
+        if sys.platform == "linux":
+            with contextlib.suppress(OSError):
+                start = max(self._spool.tell() - _CHECK_THE_DISK_EVERY, 0)
+                os.posix_fadvise(self._spool.fileno(), start, 0, os.POSIX_FADV_DONTNEED)
 
     def store(self) -> Blob:
         """Makes the bytes durable in the storage. Then `settle` the blob, in the transaction that refers to it."""

@@ -49,9 +49,11 @@ def call_slot(
     if not_before and not_before <= give_up_at:
         _sleep_until(not_before)  # before taking a slot, or one task's wait would hold up the whole provider
     mine = CallSlot(provider_id=account.provider_id)
+    # Each try takes the provider's lock, and downloads can wait here all day.
+    between_tries = max(_BETWEEN_TRIES, min(seconds_apart / 4, 1)) if background else _BETWEEN_TRIES
     try:
         while (start := _try_to_start(mine, account, timeout, not_before, give_up_at)) is None:
-            time.sleep(_BETWEEN_TRIES)
+            time.sleep(between_tries)
         _sleep_until(start)
         yield mine
     finally:

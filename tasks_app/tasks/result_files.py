@@ -19,6 +19,8 @@ from tasks_app.storage import blobs
 from tasks_app.tasks.transaction import TaskTransaction
 
 _LONGEST_WAIT_FOR_A_TURN = timedelta(seconds=60)
+# For a file that competes with submits for the provider's limits, or whose link is short-lived.
+_LONGEST_WAIT_IF_URGENT, _SHORT_LIFE = timedelta(seconds=3), timedelta(minutes=10)
 _UNSAVED = (FileState.PENDING, FileState.FAILED)
 
 
@@ -79,9 +81,16 @@ def drop(task: Task) -> None:
 
 def are_piling_up(provider_id: int, now: datetime) -> bool:
     """Whether a file has long been waiting for its turn, or for room. More results would only be lost then."""
-    waits = Q(lease="", tries=0) | Q(lacks_room=True)
-    long_planned = Q(provider_id=provider_id, created_at__lt=now - _LONGEST_WAIT_FOR_A_TURN, due_at__isnull=False)
-    return ResultFile.objects.filter(long_planned, waits, state=FileState.PENDING).exists()
+
+    def has_waited(time: timedelta) -> Q:
+        has_had_no_try = Q(lease="", tries=0) | Q(lacks_room=True)
+        return Q(due_at__lt=now - time) | Q(has_had_no_try, created_at__lt=now - time)
+
+    is_urgent = Q(uses_key=True) | Q(link_expires_at__lt=now + _SHORT_LIFE)
+    planned = ResultFile.objects.filter(provider_id=provider_id, due_at__isnull=False, state=FileState.PENDING)
+    return planned.filter(
+        has_waited(_LONGEST_WAIT_FOR_A_TURN) | (is_urgent & has_waited(_LONGEST_WAIT_IF_URGENT))
+    ).exists()
 
 
 def _merge(tx: TaskTransaction, task: Task, rows: Sequence[ResultFile], found: Sequence[FoundFile]) -> None:

@@ -168,6 +168,33 @@ def test_a_file_that_does_not_come_whole_is_flagged_and_still_tried(world, store
     assert Blob.objects.count() == 1 and not list((backend.folder() / "incoming").iterdir())
 
 
+def test_a_new_link_is_followed_before_it_too_can_die(world, store):
+    def a_link_for_a_moment(request):
+        link = f"/kite.mp4?at={request.at}"
+        if len(world.script.reads()) > 3:
+            store.on(f"GET {link}", lambda fetch: film() if fetch.at < request.at + 1 else Answer(403, {}))
+        return gives(STORE + link)
+
+    task = world.play(a_link_for_a_moment, files=FROM_THE_STORE)
+    world.run(10)
+    assert (world.state(task), world.file_states(task)) == ("succeeded", ["kept"])
+
+
+def test_a_file_that_keeps_failing_gives_way_to_a_new_one(world, store):
+    world.play(gives(f"{KITE}?Expires=1893456000&Signature=old"), files=FROM_THE_STORE)
+    world.run(8)
+    world.script.job(2, gives(f"{STORE}/new.mp4"))
+    world.submit()
+    while ResultFile.objects.count() < 2:
+        world.record(*map(world.perform, world.claim()))
+        world.skip(1)
+    world.skip(20)
+    assert keeping.claim().name == "new.mp4"
+    third = world.submit()  # but it still goes before further work
+    assert not world.claim() and world.get(third)["held"] == "unsaved_files"
+    assert keeping.claim().name == "kite.mp4"
+
+
 def test_dead_files_are_given_up_though_each_read_gives_new_links(world, store):
     store.otherwise = Answer(403, {})
     task = world.play(lambda request: gives([f"{STORE}/{name}?at={request.at}" for name in "ab"]), files=FROM_THE_STORE)
@@ -251,6 +278,22 @@ def test_downloads_with_the_key_keep_to_the_providers_limit_and_its_pause(world)
     times = [request.at for request in world.script.seen]
     assert world.file_states(task) == ["kept"] * 5
     assert min(later - first for first, later in itertools.pairwise(times)) >= 2.99
+
+
+@pytest.mark.parametrize("link", ["/files/{}", STORE + "/{}?Expires={:.0f}&Signature=a"])
+def test_files_that_need_the_key_or_expire_soon_go_before_further_submits(world, store, link):
+    world.script.otherwise = store.otherwise = film()
+    links = [link.format(n, clock.now().timestamp() + 300) for n in range(5)]
+    first = world.play(gives(links), files=OWN_FILES, requests_per_minute=60)
+    while not ResultFile.objects.exists():
+        world.record(*map(world.perform, world.claim()))
+        world.skip(1)
+    world.skip(4)
+    world.script.job(2, gives(7))
+    second = world.submit()
+    assert not world.claim() and world.get(second)["held"] == "unsaved_files"
+    world.run(30)
+    assert (world.file_states(first), world.state(second)) == (["kept"] * 5, "succeeded")
 
 
 @pytest.mark.parametrize("short_of", ["cap", "disk"])
