@@ -104,6 +104,14 @@ class Installation:
                     found.append(process)
         return found
 
+    def children(self, module):
+        """Its processes that run this module of dashboard.processes."""
+        found = []
+        for process in self.processes():
+            with contextlib.suppress(psutil.NoSuchProcess):
+                found += [process] if f"dashboard.processes.{module}" in process.cmdline() else []
+        return found
+
     def kill(self):
         for process in self._started:
             with contextlib.suppress(ProcessLookupError):

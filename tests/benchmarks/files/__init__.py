@@ -1,0 +1,1 @@
+"""Files in and out: speed, memory, and what they cost other tasks."""
