@@ -1,7 +1,9 @@
 """Files over real sockets, with the real processes."""
 
 import hashlib
+import os
 import random
+import signal
 import socket
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -80,12 +82,14 @@ def start_upload(installation, token, size):
     return connection
 
 
-def test_a_download_survives_a_kill(ready_installation, server):
+@pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGTERM])
+def test_a_download_survives_a_kill_and_a_stop(ready_installation, server, how):
     stage = Stage(ready_installation.start(), server)
     server.on("GET /files/1", Answer(200, FILM, drip=0.01), film())
     task = stage.play(gives("/files/1"), files=OWN_FILES)
     wait_for(lambda: server.to("GET /files/1"))
-    ready_installation.kill()
+    os.killpg(ready_installation.process.pid, how)
+    wait_for(lambda: not ready_installation.processes(), "its processes to end")
     ready_installation.start()
     assert stage.api("GET", f"/tasks/{task}/files/0").content == FILM
     assert stage.get(task)["flags"] == []

@@ -5,7 +5,8 @@ import json
 import os
 import signal
 import threading
-from collections import defaultdict
+from collections import Counter, defaultdict
+from dataclasses import replace
 from itertools import pairwise
 from types import SimpleNamespace
 
@@ -13,12 +14,14 @@ import pytest
 from websockets.sync.client import connect
 
 from tests.browser.harness import session_cookies
+from tests.files.samples import FILM, film, gives
 from tests.support.installation import Installation, Stage
 from tests.support.machine import wait_for
 from tests.support.postgres import Postgres
 from tests.support.script import Answer, fails, says, succeeds
 
 WRONG_CLOCK = "import time, time_machine\ntime_machine.travel(time.time() + {seconds}, tick=True).start()\n"
+OWN_FILES = {"links": "result", "paths": ["/files/*"]}
 STEADY = {"initial_delay": 1, "multiplier": 1, "max_delay": 1}
 
 
@@ -93,6 +96,22 @@ def test_the_rate_limit_holds_overall(stage):
     calls = len(stage.script.seen)
     (now,) = stage.installation.query("SELECT clock_timestamp()")[0]
     assert calls <= 10 * (now - resumed).total_seconds() + 4
+
+
+def is_stored_whole(cluster, stage, task):
+    """Each worker here has a disk of its own, so the bytes are looked for on all of them."""
+    of_task = f"FROM tasks_app_resultfile JOIN tasks_app_task t ON t.id = task_id WHERE uid = '{task}'"
+    paths = stage.installation.query(f"SELECT path FROM tasks_app_blob WHERE id IN (SELECT blob_id {of_task})")
+    copies = [file for (path,) in paths for it in cluster.workers for file in it.folder.glob(f"data/files/{path}")]
+    return [copy.read_bytes() for copy in copies] == [FILM] * len(stage.get(task)["files"])
+
+
+def test_no_file_is_fetched_twice(cluster, stage):
+    stage.script.otherwise, links = replace(film(), delay=0.3), [f"/files/{number}" for number in range(40)]
+    task = stage.play(gives(links), files=OWN_FILES)
+    wait_for(lambda: stage.file_states(task) == ["kept"] * len(links), "every file")
+    assert Counter(request.route for request in stage.script.seen[2:]) == {f"GET {link}": 1 for link in links}
+    assert is_stored_whole(cluster, stage, task)
 
 
 def test_no_event_is_missed_by_a_browser_the_feed_or_a_webhook(cluster, stage):
@@ -189,3 +208,26 @@ def test_postgresql_crashes_just_as_an_id_comes_back(cluster, stage):
         wait_for(web.is_healthy, web.log)
     stage.until(task, status="succeeded", provider_task_id="job-1")
     assert len(stage.script.submits) == 1
+
+
+def test_postgresql_crashes_in_mid_download(cluster, stage):
+    release = threading.Event()
+    stage.script.on("GET /files/1", replace(film(), release=release))
+    task = stage.play(gives("/files/1"), files=OWN_FILES)
+    wait_for(lambda: stage.script.to("GET /files/1"))
+    cluster.database.stop(signal.SIGQUIT)
+
+    def spools():
+        return [spool for worker in cluster.workers for spool in worker.folder.glob("data/files/incoming/*")]
+
+    try:
+        assert spools()
+        release.set()
+        wait_for(lambda: not spools(), "the download to meet the outage")
+    finally:
+        cluster.database.start()
+    for web in cluster.webs:
+        wait_for(web.is_healthy, web.log)
+    wait_for(lambda: stage.file_states(task) == ["kept"], "the file")
+    assert is_stored_whole(cluster, stage, task)
+    assert stage.get(task)["flags"] == []

@@ -15,7 +15,9 @@ class Answer:
     headers: dict = field(default_factory=dict)
     delay: float = 0
     hang_up: bool = False
-    drip: float = 0  # seconds between bytes
+    drip: float = 0  # seconds between drops
+    drop_size: int = 1  # bytes
+    drops_before_hang_up: int | None = None
     release: threading.Event | None = None  # a real server waits for this
 
     @property

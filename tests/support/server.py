@@ -56,7 +56,9 @@ class ScriptedServer(Script):
             return web.Response(status=answer.code, body=answer.content, headers=headers)
         response = web.StreamResponse(status=answer.code, headers=headers)
         await response.prepare(request)
-        for byte in answer.content:
-            await response.write(bytes([byte]))
+        for start in range(0, len(answer.content), answer.drop_size)[: answer.drops_before_hang_up]:
+            await response.write(answer.content[start : start + answer.drop_size])
             await asyncio.sleep(answer.drip)
+        if answer.drops_before_hang_up is not None:
+            request.transport.close()
         return response

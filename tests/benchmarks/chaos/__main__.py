@@ -20,7 +20,7 @@ from tasks_app.rules.phase import Phase
 from tasks_app.rules.statuses import Flag
 from tests.benchmarks.chaos import sabotage
 from tests.benchmarks.chaos.audit import audit
-from tests.benchmarks.chaos.provider import CALLS_A_SECOND, MOST_RUNNING, TIMEOUT, UnreliableProvider
+from tests.benchmarks.chaos.provider import CALLS_A_SECOND, KEEPS_RESULTS, MOST_RUNNING, TIMEOUT, UnreliableProvider
 from tests.support.caller import DEFINITION, KEYED_SUBMIT
 from tests.support.installation import Installation
 from tests.support.machine import wait_for
@@ -40,7 +40,7 @@ class Chaos:
     def __init__(self, app, provider, options):
         self.app, self.provider, self.options = app, provider, options
         self.random, self.acknowledged, self.recoveries = Random(options.seed), set(), {"one": [], "all": []}
-        self.kills = self.clicks = 0
+        self.kills = self.clicks = self.downloads_killed = 0
         self.crashed = []
         self.finished = threading.Event()
 
@@ -62,12 +62,16 @@ class Chaos:
         unsettled = f"status IN ('pending', 'queued', 'running') AND flags & {Flag.SUBMIT_UNCERTAIN.value} = 0"
         with contextlib.suppress(AssertionError):  # the audit names those that are left
             wait_for(lambda: not self.app.query(f"SELECT 1 FROM tasks_app_task WHERE {unsettled} LIMIT 1"), seconds=180)
+        unsaved = "SELECT 1 FROM tasks_app_resultfile WHERE state <> 'kept' LIMIT 1"
+        with contextlib.suppress(AssertionError):  # by then the provider has deleted them
+            wait_for(lambda: not self.app.query(unsaved), seconds=self.provider.keeps_results + 10)
 
     def _configure(self):
         for name, values in {"manual": PROFILE, "automatic": PROFILE | {"auto_retry": True}}.items():
             self.app.api("PUT", f"/profiles/{name}", values).raise_for_status()
         for name, keys in ACCOUNTS.items():
-            definition = DEFINITION | keys | {"base_url": f"{self.provider.url}/{name}"}
+            files = {"links": "result", "paths": [f"/{name}/files/*"], "origins": [self.provider.store.url]}
+            definition = DEFINITION | keys | {"base_url": f"{self.provider.url}/{name}", "files": files}
             self.app.api("PUT", f"/providers/{name}", definition).raise_for_status()
 
     def _call(self, method, path, body=None, **options):
@@ -119,7 +123,11 @@ class Chaos:
         choice = self.random.random()
         with contextlib.suppress(psutil.NoSuchProcess):
             victim = psutil.Process(poller) if choice < 0.5 else self.random.choice(self.app.processes())
+            if self.kills % 3 == 1:
+                victim = self._busy_downloader() or victim
             everything = choice > 0.9 or victim.pid == self.app.process.pid
+            if everything or victim in self.app.children("downloader"):
+                self.downloads_killed += self._downloads_under_way()
             in_cluster = victim.pid == poller or victim in _cluster_of(poller)
             self.app.kill() if choice > 0.9 else victim.kill()
             self.kills += 1
@@ -132,6 +140,14 @@ class Chaos:
             wait_for(self.app.is_healthy, "/healthz", 120)
             self.recoveries["all" if everything else "one"].append(time.monotonic() - killed_at)
 
+    def _downloads_under_way(self):
+        return self.app.query("SELECT count(*) FROM tasks_app_resultfile WHERE lease <> ''")[0][0]
+
+    def _busy_downloader(self):
+        with contextlib.suppress(AssertionError):
+            return wait_for(lambda: self._downloads_under_way() and self.app.children("downloader"), seconds=15)[0]
+        return None
+
 
 def _cluster_of(poller):
     parent = psutil.Process(poller).parent()
@@ -143,6 +159,7 @@ def main():
     parser.add_argument("--tasks", type=int, default=5000)
     parser.add_argument("--kills", type=int, default=50)
     parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--keep", type=int, default=KEEPS_RESULTS, help="seconds that results and their files last")
     parser.add_argument("--without", choices=sabotage.SAFEGUARDS, help="take a safeguard out; the run should then fail")
     options = parser.parse_args()
 
@@ -150,7 +167,7 @@ def main():
         if options.without:
             sabotage.copy_without(options.without, Path(folder))
         with (
-            contextlib.closing(UnreliableProvider(Random(options.seed))) as provider,
+            contextlib.closing(UnreliableProvider(Random(options.seed), options.keep)) as provider,
             Installation(folder, PYTHONPATH=os.pathsep.join([folder, str(_PROJECT)])) as app,
         ):
             chaos = Chaos(app.start(), provider, options)
@@ -166,6 +183,9 @@ def main():
                 "over_the_cap": provider.over_the_cap,
                 "over_the_rate": provider.over_the_rate,
                 "jobs": len(provider.jobs),
+                "files": app.query("SELECT count(*) FROM tasks_app_resultfile")[0][0],
+                "store": provider.store.counts,
+                "downloads_killed": chaos.downloads_killed,
                 "uncertain": app.query(
                     f"SELECT count(*) FROM tasks_app_task WHERE flags & {Flag.SUBMIT_UNCERTAIN.value} > 0"
                 )[0][0],

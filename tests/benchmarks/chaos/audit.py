@@ -1,9 +1,22 @@
 """Longwatch's database, held against the provider's ledger."""
 
+import hashlib
+import os
 from collections import Counter, defaultdict
 from itertools import pairwise
 
 from tasks_app.rules.statuses import TERMINAL, Flag, Status
+
+# What the next sweep would do a day later, when nothing can be a live writer's any more.
+_SWEEP = """
+import django; django.setup()
+from datetime import timedelta
+from django.db.models import F
+from tasks_app.models import Blob
+from tasks_app.storage import blobs
+Blob.objects.update(created_at=F("created_at") - timedelta(days=1))
+while blobs.sweep() is not None: pass
+"""
 
 
 def audit(app, provider, acknowledged):
@@ -53,4 +66,47 @@ def audit(app, provider, acknowledged):
         "never ended": [uid for _, uid, _, status, _, key in tasks if status not in TERMINAL and key not in uncertain],
         "sent again with other bytes": ["a keyed submit"] * provider.changed_bytes,
         "sent past the stated cap": ["a keyed submit"] * provider.over_the_cap["keyed"],
+        **_audit_files(app, provider),
+        **_audit_storage(app),
+    }
+
+
+def _audit_files(app, provider):
+    """Fetches each file as a caller would, and compares it with the one that the provider made."""
+    lost, wrong, flagged = [], [], []
+    for uid, job_id in app.query(
+        f"SELECT uid, provider_task_id FROM tasks_app_task WHERE status = '{Status.SUCCEEDED}'"
+    ):
+        task, made = app.api("GET", f"/tasks/{uid}").json(), provider.jobs[job_id].files
+        flagged += [uid] if "file_not_kept" in task["flags"] else []
+        wrong += [file["name"] for file in task["files"][len(made) :]]
+        kept = {number: file for number, file in enumerate(task["files"]) if file["state"] == "kept"}
+        for number, file in enumerate(made):
+            served = app.api("GET", f"/tasks/{uid}/files/{number}") if number in kept else None
+            if not (served and served.is_success):
+                problems = [it["problem"] for it in task["files"] if it["name"] == file.name]
+                lost.append(f"{file.name} ({file.kind}: {problems})")
+            elif {hashlib.sha256(served.content).hexdigest(), kept[number]["sha256"]} != {file.sha256}:
+                wrong.append(file.name)
+    return {
+        "succeeded, and its file was lost": lost,
+        "kept, but not the provider's bytes": wrong,
+        "still flagged for its files": flagged,
+        "the key went to the store": ["a download"] * provider.store.counts["given the key"],
+    }
+
+
+def _audit_storage(app):
+    """After a sweep, the disk must hold the kept files and nothing else, whatever was killed in mid-write."""
+    folder = app.database.parent / "files"
+    for spool in folder.glob("incoming/*"):
+        os.utime(spool, (0, 0))
+    app.python("-c", _SWEEP)
+    on_disk = {str(path.relative_to(folder)) for path in folder.rglob("*") if path.is_file()}
+    blobs = dict(
+        app.query("SELECT path, f.id FROM tasks_app_blob b LEFT JOIN tasks_app_resultfile f ON blob_id = b.id")
+    )
+    return {
+        "left on the disk, though no file's": sorted(on_disk - blobs.keys()),
+        "left as a blob, though no file's": [path for path, file in blobs.items() if file is None],
     }

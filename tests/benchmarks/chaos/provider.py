@@ -5,17 +5,20 @@ Each account has a cap on jobs and a rate limit, and its results expire.
 
 import time
 from collections import Counter, defaultdict, deque
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
+from tests.benchmarks.chaos.store import UnreliableStore
+from tests.support.caller import SECRET
 from tests.support.limited import FULL
-from tests.support.script import GONE, HANG_UP, Answer, fails, says, succeeds
+from tests.support.script import GONE, HANG_UP, Answer, fails, says
 from tests.support.server import ScriptedServer
 
 TIMEOUT = 2  # Longwatch's, for every call
 MOST_RUNNING, CALLS_A_SECOND, KEEPS_RESULTS = 10, 20, 60
 SLOW_DOWN = Answer(429, {"error": "slow down"}, {"Retry-After": 1})
 FAULT_RATE = 0.1
-FATES = {"succeeded": (succeeds(), 70), "transient": (fails(), 22), "permanent": (fails("BAD_INPUT"), 8)}
+FATES = {"succeeded": 70, "transient": 22, "permanent": 8}
+FAILURES = {"transient": fails(), "permanent": fails("BAD_INPUT")}
 BEFORE_ACTING = [HANG_UP, Answer(502, b"<h1>Bad gateway</h1>")]
 AFTER_ACTING = [
     HANG_UP,
@@ -36,6 +39,7 @@ class Job:
     fate: str
     accepted_at: float
     ends_at: float
+    files: list = field(default_factory=list)
 
     @property
     def status(self):
@@ -43,12 +47,18 @@ class Job:
 
 
 class UnreliableProvider(ScriptedServer):
-    def __init__(self, random):
+    def __init__(self, random, keeps_results):
+        self.keeps_results = keeps_results
         self.random, self.jobs, self.by_key = random, {}, {}
         self.calls = self.faults = self.changed_bytes = 0
         self.over_the_cap, self.over_the_rate = Counter(), Counter()  # calls, by account
         self._last_second = defaultdict(deque)
+        self.store = UnreliableStore(random)
         super().__init__()
+
+    def close(self):
+        super().close()
+        self.store.close()
 
     def answer(self, request):
         self.calls += 1
@@ -56,6 +66,8 @@ class UnreliableProvider(ScriptedServer):
         if not self._is_within_the_rate(account):
             self.over_the_rate[account] += 1
             return SLOW_DOWN
+        if name := request.route.partition("/files/")[2]:
+            return self.store.give(name) if request.headers.get("authorization") == f"Bearer {SECRET}" else Answer(401)
         luck = self.random.random() / FAULT_RATE
         self.faults += luck < 1
         if luck < 0.01:
@@ -85,7 +97,7 @@ class UnreliableProvider(ScriptedServer):
         if sum(job.account == account and now < job.ends_at for job in self.jobs.values()) >= MOST_RUNNING:
             self.over_the_cap[account] += 1
             return FULL
-        (fate,) = self.random.choices(list(FATES), [weight for _, weight in FATES.values()])
+        (fate,) = self.random.choices(list(FATES), list(FATES.values()))
         job = Job(
             f"job-{len(self.jobs)}",
             account,
@@ -96,11 +108,16 @@ class UnreliableProvider(ScriptedServer):
             now,
             now + self.random.uniform(0.5, 4),
         )
+        if fate == "succeeded":
+            job.files = self.store.make_files(job.id, job.ends_at + self.keeps_results)
         self.jobs[job.id] = self.by_key[key] = job
         return Answer(202, {"id": job.id})
 
     def _report(self, request):
         job = self.jobs.get(request.route.rpartition("/")[2])
-        if job is None or time.time() > job.ends_at + KEEPS_RESULTS:
+        if job is None or time.time() > job.ends_at + self.keeps_results:
             return GONE
-        return says("running") if time.time() < job.ends_at else FATES[job.fate][0]
+        if time.time() < job.ends_at:
+            return says("running")
+        links = [self.store.link(file, f"{self.url}/{job.account}") for file in job.files]
+        return FAILURES.get(job.fate) or says("succeeded", result=links)

@@ -15,6 +15,22 @@ SAFEGUARDS = {
         "task.may_be_accepted = True\n        _resend_or_ask_a_person(tx, task, tx.now)",
         "waiting.set_alarm(tx, task)\n        tx.state_of(task).wake_queue(tx.now)",
     ),
+    # Whatever has come of a download that breaks off is kept as the file.
+    "whole-file": (
+        "files/downloads.py",
+        "raise DownloadFailed(error.problem, Remedy.TIME) from None",
+        "return url, Reply(200, {}, '')",
+    ),
+    # A link that has died is asked again as it is.
+    "new-link": ("files/keeping.py", "if _could_use_a_new_link(file, failure):", "if False:"),
+    # The downloads of a killed process stay its own for ever.
+    "download-lease": (
+        "models/files.py",
+        "filter(due_at__lte=clock.now())",
+        "filter(lease='', due_at__lte=clock.now())",
+    ),
+    # What a killed process was writing stays on the disk.
+    "spool-sweep": ("storage/blobs.py", "> _SPOOL_IS_DEAD_AFTER:", "< 0:"),
 }
 
 
