@@ -101,7 +101,7 @@ def _audit_storage(app):
     folder = app.database.parent / "files"
     for spool in folder.glob("incoming/*"):
         os.utime(spool, (0, 0))
-    app.python("-c", _SWEEP)
+    app.python("-P", "-c", _SWEEP)  # -P, or it would be this folder's product rather than a sabotaged copy
     on_disk = {str(path.relative_to(folder)) for path in folder.rglob("*") if path.is_file()}
     blobs = dict(
         app.query("SELECT path, f.id FROM tasks_app_blob b LEFT JOIN tasks_app_resultfile f ON blob_id = b.id")

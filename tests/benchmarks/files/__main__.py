@@ -18,7 +18,7 @@ from tests.support.machine import wait_for
 OTHER_TASKS = 200
 EVERY_SECOND = {"initial_delay": 1, "multiplier": 1, "max_delay": 1, "jitter": 0.2, "deadline": 7200}
 SMALL = 100_000  # bytes
-SMALL_TASKS, FILES_EACH = 250, 4
+FILES_EACH = 4
 
 
 def large_file(app, transfers, small, large):
@@ -48,7 +48,7 @@ def _costs(watch):
     return {f"reads late, {name}": round(watch.late(share), 2) for name, share in {"median": 0.5, "worst": 1}.items()}
 
 
-def small_files(app, transfers, small):
+def small_files(app, transfers, small, count):
     def seconds_to_keep(*, cold):
         for downloader in app.children("downloader") if cold else ():
             downloader.kill()
@@ -60,7 +60,7 @@ def small_files(app, transfers, small):
     cold, warm = [seconds_to_keep(cold=True) for _ in range(5)], [seconds_to_keep(cold=False) for _ in range(20)]
     pause = f"/providers/{transfers.uploading.name}/pause"
     transfers.uploading.ok("POST", pause, {"reads": True})
-    tasks = transfers.results(small, SMALL_TASKS, FILES_EACH)
+    tasks = transfers.results(small, count // FILES_EACH, FILES_EACH)
     with Watch(app) as watch:
         transfers.uploading.ok("POST", pause, {"reads": False})
         succeeded, kept = zip(*transfers.until_kept(small, tasks, FILES_EACH), strict=True)
@@ -78,6 +78,7 @@ def small_files(app, transfers, small):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--mib", type=int, default=2048, help="the size of the large file")
+    parser.add_argument("--files", type=int, default=1000, help="how many small files come at once")
     parser.add_argument("--only", choices=["large", "small"])
     options, figures = parser.parse_args(), {}
     with (
@@ -94,7 +95,7 @@ def main():
         if options.only != "small":
             figures |= large_file(app, transfers, small, Sample.write(Path(folder, "large"), options.mib * MIB))
         if options.only != "large":
-            figures |= small_files(app, transfers, small)
+            figures |= small_files(app, transfers, small, options.files)
     for name, values in figures.items():
         print(f"{name:<26}" + "; ".join(f"{key}: {value}" for key, value in values.items()))
     print(json.dumps(figures))
