@@ -1,11 +1,13 @@
 """A provider that costs as little CPU as can be, since it shares the cores with what is measured. It does the counting.
 
-GET /v1/tasks/ID says that the task is running, and GET /count gives the number of those reads so far.
+GET /v1/tasks/ID says that the task is running, and GET /count gives the number of those reads so far. Any POST starts
+a job.
 """
 
 import asyncio
 import contextlib
 import json
+import secrets
 import socket
 import subprocess
 import sys
@@ -48,7 +50,11 @@ class Connection(asyncio.Protocol):
     def data_received(self, data):
         *requests, self.received = (self.received + data).split(b"\r\n\r\n")
         for request in requests:
-            path = request.split(b" ", 2)[1]
+            # The body of a POST is left over, in front of the next request's first line.
+            method, path, _ = request.partition(b"\r\n")[0].rsplit(b" ", 2)
+            if method.endswith(b"POST"):
+                self.answer(_BODY % (secrets.token_hex(8).encode(), 0))
+                continue
             if path == b"/count":
                 self.answer(b"%d" % Connection.reads)
                 continue
