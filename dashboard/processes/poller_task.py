@@ -5,6 +5,7 @@ import contextlib
 import os
 import socket
 import time
+from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 from functools import partial
@@ -18,7 +19,7 @@ from django_q.tasks import async_task
 from dashboard.processes import lifeline, polling
 from tasks_app.background import jobs
 from tasks_app.models import DATABASE_TROUBLE, Worker, clock
-from tasks_app.models.cluster import SILENCE_MEANS_DEAD
+from tasks_app.models.cluster import IDLE_BEAT, SILENCE_MEANS_DEAD
 from tasks_app.notify.upkeep import tidy
 from tasks_app.notify.webhooks.sender import deliver
 from tasks_app.polling.poller import Poller
@@ -27,6 +28,7 @@ from tasks_app.tasks import controls
 from tasks_app.upkeep.retention import prune
 
 _BEAT = 0.5
+_STUCK_AFTER = 5  # seconds without a tick
 _FORGET_WORKERS_AFTER = timedelta(hours=1)
 _CHORES = {tidy: 300, prune: 900, sweep: 900}  # the seconds from one run to the next
 _SCHEDULE_CHORES_EVERY = 60
@@ -58,7 +60,10 @@ async def _poll_until_cut(worker_name: str) -> None:
 
 
 class Heartbeat:
-    """Says in the worker's row that the poller is ticking, and does a worker's other regular duties."""
+    """Says in the worker's row that the poller is ticking, and does a worker's other regular duties.
+
+    It looks twice a second, but while there is nothing to say it writes only every `IDLE_BEAT`.
+    """
 
     def __init__(self, poller: Poller) -> None:
         self._poller = poller
@@ -68,7 +73,7 @@ class Heartbeat:
     def beat_until_cut(self) -> None:
         while not lifeline.cut.is_set():
             try:
-                self._beat()
+                self.beat()
             except DATABASE_TROUBLE:
                 connection.close()
             lifeline.cut.wait(_BEAT)
@@ -76,14 +81,17 @@ class Heartbeat:
             self._row.update(beat_at=None)
         connection.close()
 
-    def _beat(self) -> None:
-        if time.monotonic() - self._poller.ticked_at > SILENCE_MEANS_DEAD.total_seconds():
+    def beat(self) -> None:
+        if time.monotonic() - self._poller.ticked_at > _STUCK_AFTER:
             return  # a heartbeat must not vouch for a loop that is stuck
+        workers = {worker.name: worker for worker in Worker.objects.all()}
+        own = workers.pop(self._poller.holder, None)
         lag, self._poller.lag = self._poller.lag, 0
-        news = {"beat_at": clock.now(), "lag": lag, "pid": os.getpid()}
-        if not self._row.update(**news):  # it was forgotten during a long silence, or the database was put back
-            Worker.objects.create(name=self._poller.holder, host=socket.gethostname(), **news)
-        _clear_away_dead_workers()
+        if lag or self._poller.has_calls or not _may_rest(own, workers.values()):
+            news = {"beat_at": clock.now(), "lag": lag, "pid": os.getpid()}
+            if not self._row.update(**news):  # it was forgotten during a long silence, or the database was put back
+                Worker.objects.create(name=self._poller.holder, host=socket.gethostname(), **news)
+        _clear_away_dead_workers(workers.values())
         self._schedule_chores()
 
     def _schedule_chores(self) -> None:
@@ -95,11 +103,29 @@ class Heartbeat:
             self._chores_scheduled_at = time.monotonic()
 
 
-def _clear_away_dead_workers() -> None:
+def _may_rest(own: Worker | None, others: Iterable[Worker]) -> bool:
+    """Says whether an idle worker's row will do as it is.
+
+    Beside another worker of the same host name it never does. That one may be in a container from which our process
+    cannot be seen, and then only a fresh heartbeat keeps it from taking us for dead.
+    """
+    if own is None or own.lag or not _has_beaten_within(own, IDLE_BEAT):
+        return False
+    lately = clock.now() - SILENCE_MEANS_DEAD
+    return not any(other.host == own.host and (other.beat_at or other.started_at) > lately for other in others)
+
+
+def _has_beaten_within(worker: Worker, span: timedelta) -> bool:
+    """A heartbeat from well in the future was before the clock stepped back, and does not count."""
+    return worker.beat_at is not None and -SILENCE_MEANS_DEAD < clock.now() - worker.beat_at < span
+
+
+def _clear_away_dead_workers(workers: Iterable[Worker]) -> None:
     """Forgets workers that are long silent, and takes over at once from one whose process here has died."""
     now = clock.now()
-    lately = (now - timedelta(seconds=2 * _BEAT), now + SILENCE_MEANS_DEAD)
-    for worker in Worker.objects.exclude(beat_at__range=lately):
+    for worker in workers:
+        if _has_beaten_within(worker, timedelta(seconds=2 * _BEAT)):
+            continue
         died_here = worker.host == socket.gethostname() and worker.pid and not is_running(worker.pid)
         if died_here:
             controls.take_over_from(worker.name)

@@ -7,7 +7,9 @@ from django.db import models
 
 from tasks_app.models import clock
 
-SILENCE_MEANS_DEAD = timedelta(seconds=5)
+# A heartbeat is a commit, and all that an idle installation writes: 8 KiB each.
+IDLE_BEAT = timedelta(seconds=7)
+SILENCE_MEANS_DEAD = timedelta(seconds=15)
 
 
 class WorkerQuerySet(models.QuerySet["Worker"]):

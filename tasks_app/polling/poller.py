@@ -38,6 +38,10 @@ class Poller:
         self._database = ThreadPoolExecutor(1, "poller-database")
         self._database_is_down = False
 
+    @property
+    def has_calls(self) -> bool:
+        return bool(self._in_flight or self._results)
+
     async def run(self, stopping: asyncio.Event) -> None:
         """Polls until `stopping` is set, and then waits for the calls that cost money. Reads get only a moment."""
         async with HttpClient() as client:

@@ -126,5 +126,5 @@ def test_nothing_is_foreseen_of_a_queue_that_stands_still(world, trouble):
 
 def test_nothing_is_foreseen_while_no_poller_runs(world):
     moving_queue(world, 2)
-    world.skip(6)
+    world.skip(16)
     assert Backlog(Provider.objects.get(), timezone.now()).through_at is None

@@ -34,7 +34,7 @@ KINDS = {
     POLLER_STOPPED: Kind(
         "Poller stopped",
         Level.URGENT,
-        45,  # longer than a restart
+        35,  # longer than a restart. It starts once the silence has lasted `SILENCE_MEANS_DEAD`
         "The poller has stopped",
         "No task is being sent or read. See the log, and start “longwatch worker” if none is running.",
         "The poller is running again",
