@@ -1,22 +1,18 @@
 """Prepares a process for a polling loop, and runs one in it."""
 
 import asyncio
-import contextlib
 import gc
 import logging
 import os
-import resource
 import signal
 from collections.abc import Callable, Coroutine
 from typing import Any, NoReturn
 
 import uvloop
 
-from dashboard.processes import lifeline
+from dashboard.processes import lifeline, open_files
 
 logger = logging.getLogger("longwatch")
-
-_OPEN_FILES = 8192  # a socket for each call in flight, and to spare
 
 
 def run_then_exit(loop: Callable[[], Coroutine[Any, Any, None]]) -> NoReturn:
@@ -25,7 +21,7 @@ def run_then_exit(loop: Callable[[], Coroutine[Any, Any, None]]) -> NoReturn:
     The supervisor notices a dead process at once, whereas django-q2 would only file a failed task.
     """
     signal.signal(signal.SIGTERM, lambda *_: lifeline.cut.set())
-    _allow_many_sockets()
+    open_files.allow_many()
     # Thousands of calls in flight live long enough to make Python's usual collections a sixth of all the work.
     gc.freeze()
     gc.set_threshold(250_000, 5, 10)
@@ -36,10 +32,3 @@ def run_then_exit(loop: Callable[[], Coroutine[Any, Any, None]]) -> NoReturn:
             logger.exception("polling_failed")
             os._exit(1)  # without waiting for threads that only the lifeline ends
         os._exit(0)
-
-
-def _allow_many_sockets() -> None:
-    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    with contextlib.suppress(ValueError):
-        wanted = _OPEN_FILES if hard == resource.RLIM_INFINITY else min(_OPEN_FILES, hard)
-        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted), hard))

@@ -9,11 +9,12 @@ from importlib import import_module
 import uvicorn
 from django.conf import settings
 
-from dashboard.processes import heap, lifeline
+from dashboard.processes import heap, lifeline, open_files
 
 
 def main(descriptor: int) -> None:
     lifeline.hold()
+    open_files.allow_many()
     _share_connections()
     heap.return_large_blocks()
     with heap.importing():

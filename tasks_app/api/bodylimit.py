@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Any
 
-from tasks_app.common.errors import TooLarge
+from tasks_app.common.errors import Problem, TooLarge, Unavailable
 from tasks_app.common.limits import MAX_REQUEST_BYTES, MIB
 
 Message = dict[str, Any]
@@ -45,19 +45,32 @@ def with_body_limit(application: Application) -> Application:
             received += len(message.get("body", b""))
             if received <= limit.size:
                 return message
-            await _refuse(send, limit.problem)
+            await refuse(send, limit.problem)
             return {"type": "http.disconnect"}
 
         if int(dict(scope["headers"]).get(b"content-length", 0)) > limit.size:
-            await _refuse(send, limit.problem)
+            await refuse(send, limit.problem)
         else:
             await application(scope, counting, send)
 
     return limited
 
 
-async def _refuse(send: Send, problem: TooLarge) -> None:
+async def whole_body(receive: Receive) -> bytes | None:
+    """Reads the whole body. Gives None if the caller has gone, or has been refused."""
+    body = bytearray()
+    while (message := await receive())["type"] == "http.request":
+        body += message.get("body", b"")
+        if not message.get("more_body"):
+            return bytes(body)
+    return None
+
+
+async def refuse(send: Send, problem: Problem) -> None:
+    """Answers with an error, without Django."""
     body = json.dumps({"code": problem.code, "message": problem.message}).encode()
     headers = [(b"content-type", b"application/json"), (b"content-length", b"%d" % len(body))]
+    if isinstance(problem, Unavailable):  # its socket is one of the things that may be short
+        headers += [(b"retry-after", b"%d" % problem.RETRY_AFTER), (b"connection", b"close")]
     await send({"type": "http.response.start", "status": problem.http_status, "headers": headers})
     await send({"type": "http.response.body", "body": body})

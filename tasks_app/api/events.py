@@ -40,5 +40,5 @@ def list_events(request: ApiRequest, query: Query[FeedQuery]) -> Feed:
     if len(items) < len(found):
         return Feed(items=items, next=str(items[-1].id if items else after))
     if not items:
-        wait_for(request, query.wait, max(after, newest), [feed_topic(owner_id, it) for it in types or events.TYPES])
+        wait_for(query.wait, max(after, newest), [feed_topic(owner_id, it) for it in types or events.TYPES])
     return Feed(items=items, next=str(max(after, newest)))

@@ -1,83 +1,113 @@
-"""In front of Django, for the two kinds of request that can come by the hundred: long polls and providers' callbacks.
-
-Only a few of each are inside Django at a time, since there each takes a thread and a connection to the database.
-"""
+"""In front of Django: frequent requests wait here for their turn, and long polls for their news."""
 
 import asyncio
+import logging
+import resource
 import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from contextlib import ExitStack
 from functools import partial
-from urllib.parse import parse_qs
+from typing import Any
 
-from tasks_app.api.bodylimit import Application, Message, Receive, Send
+from tasks_app.api.bodylimit import Application, Message, Receive, Send, refuse, whole_body
 from tasks_app.api.large_bodies import ON_WAIT, KeptAnswer
-from tasks_app.api.waiting import SCOPE_KEY, EventWatcher, Wait
+from tasks_app.api.turns import AT_ONCE, Kind, Turns, kind_of
+from tasks_app.api.waiting import EventWatcher, LongPoll, Wait, current_poll
+from tasks_app.common.errors import Unavailable
 
-_POLLS_AT_ONCE = 6
-_CALLBACKS_AT_ONCE = 3
+logger = logging.getLogger("longwatch")
+
+_FILES_FOR_THE_REST = 384  # the database's, and the sockets of all other requests
+_LOOKS_PAST_THE_MOST = 32  # long polls that are still let in, since they may have no need to wait
+_LONGEST_WAIT_FOR_INTAKE = 10  # seconds
+_LOG_REFUSALS_EVERY = 60
+
+
+def most_waits() -> int:
+    """Says how many long polls this process can hold. Each has a socket, which counts as an open file."""
+    files, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
+    return max(files - _FILES_FOR_THE_REST, files // 4)
 
 
 class LongPollMiddleware:
     def __init__(self, django: Application, stopping: Callable[[], bool]) -> None:
         self._django, self._watcher = django, EventWatcher(stopping)
-        self._polls, self._callbacks = asyncio.Semaphore(_POLLS_AT_ONCE), asyncio.Semaphore(_CALLBACKS_AT_ONCE)
+        self._turns = {kind: Turns(count, from_both_ends=kind is Kind.LONG_POLL) for kind, count in AT_ONCE.items()}
+        self._most_waits, self._open_polls = most_waits(), 0
+        self._logged_at = -float("inf")
 
     async def __call__(self, scope: Message, receive: Receive, send: Send) -> None:
-        if not (_is_callback(scope) or _is_long_poll(scope)):
+        if (kind := kind_of(scope)) is None:
             await self._django(scope, receive, send)
-        elif (body := await _body(receive)) is not None:
-            await self._answer(scope, body, receive, send)
+        elif (body := await whole_body(receive)) is not None:
+            gone = asyncio.ensure_future(receive())  # after the body, only a disconnect can come
+            pass_through = partial(self._pass_through, kind, scope, body, gone)
+            try:
+                if kind is Kind.LONG_POLL:
+                    await self._long_poll(pass_through, gone, send)
+                else:
+                    with KeptAnswer() as answer:
+                        await pass_through(answer)
+                        await answer.send_to(send)
+            except Unavailable as problem:
+                await refuse(send, problem)
+            finally:
+                gone.cancel()
 
-    async def _answer(self, scope: Message, body: bytes, receive: Receive, send: Send) -> None:
+    async def _long_poll(
+        self, pass_through: Callable[[KeptAnswer], Awaitable[None]], gone: asyncio.Future[Message], send: Send
+    ) -> None:
         """Puts the request through Django, and again after each wait that its view asks for."""
-        began = time.monotonic()
-        gone = asyncio.ensure_future(receive())  # after the body, only a disconnect can come
+        if self._open_polls >= self._most_waits + _LOOKS_PAST_THE_MOST:
+            raise self._too_many_waits()
+        poll = LongPoll(self._watcher.stopping)
+        self._open_polls += 1
+        token = current_poll.set(poll)
         try:
             while not gone.done():
+                poll.wait = None
                 with KeptAnswer() as answer:
-                    wait = await self._pass_through(scope, body, answer, gone)
-                    left = began + wait.seconds - time.monotonic() if wait else 0
-                    if not wait or left <= 0 or self._watcher.stopping():
+                    await pass_through(answer)
+                    if poll.wait is None:
                         return await answer.send_to(send)
-                over = asyncio.ensure_future(self._watcher.until_over(wait))
-                await asyncio.wait([over, gone], timeout=left, return_when=asyncio.FIRST_COMPLETED)
-                over.cancel()
+                await self._sleep(poll.wait, gone)
         finally:
-            gone.cancel()
+            current_poll.reset(token)
+            self._open_polls -= 1
+
+    async def _sleep(self, wait: Wait, gone: asyncio.Future[Message]) -> None:
+        if len(self._watcher.waits) >= self._most_waits:
+            raise self._too_many_waits()
+        with self._watcher.watching(wait) as over:
+            either: list[asyncio.Future[Any]] = [over, gone]
+            await asyncio.wait(either, timeout=wait.until - time.monotonic(), return_when=asyncio.FIRST_COMPLETED)
+
+    def _too_many_waits(self) -> Unavailable:
+        if time.monotonic() - self._logged_at > _LOG_REFUSALS_EVERY:
+            self._logged_at = time.monotonic()
+            fields = {"most": self._most_waits, "remedy": "Raise the hard limit on open files, such as LimitNOFILE."}
+            logger.warning("too_many_waits", extra={"fields": fields})
+        message = f"Longwatch's limit on open files allows {self._most_waits} waits at once. Ask again in a moment."
+        return Unavailable("too_many_waits", message)
 
     async def _pass_through(
-        self, scope: Message, body: bytes, answer: KeptAnswer, gone: asyncio.Future[Message]
-    ) -> Wait | None:
+        self, kind: Kind, scope: Message, body: bytes, gone: asyncio.Future[Message], answer: KeptAnswer
+    ) -> None:
         """Waits for a turn inside Django, and keeps the answer."""
-        incoming: asyncio.Queue[Message] = asyncio.Queue()
-        incoming.put_nowait({"type": "http.request", "body": body})
-        turns = self._callbacks if _is_callback(scope) else self._polls
-        await turns.acquire()
+        incoming: list[Message] = [{"type": "http.request", "body": body}]
+
+        async def receive() -> Message:
+            return incoming.pop() if incoming else await asyncio.shield(gone)
+
+        try:
+            async with asyncio.timeout(_LONGEST_WAIT_FOR_INTAKE if kind is Kind.NEW_TASK else None):
+                await self._turns[kind].acquire()
+        except TimeoutError:
+            message = "Longwatch is busy with other new tasks, so this one was not taken. Try again in a moment."
+            raise Unavailable("busy", message) from None
         with ExitStack() as turn:
-            turn.callback(turns.release)
-            if gone.done():
-                return None
-            # One that must wait for memory gives up its turn, or it would keep the small ones out.
-            scope = scope | {ON_WAIT: partial(asyncio.get_running_loop().call_soon_threadsafe, turn.close)}
-            await self._django(scope, incoming.get, answer.keep)
-        return scope.get(SCOPE_KEY)
-
-
-def _is_callback(scope: Message) -> bool:
-    return bool(scope["path"].startswith("/hooks/"))
-
-
-def _is_long_poll(scope: Message) -> bool:
-    query = parse_qs(scope["query_string"].decode("latin-1"))
-    return scope["method"] == "GET" and scope["path"].startswith("/api/") and "wait" in query
-
-
-async def _body(receive: Receive) -> bytes | None:
-    """Reads the whole body. Gives None if the caller has gone, or has been refused."""
-    body = bytearray()
-    while (message := await receive())["type"] == "http.request":
-        body += message.get("body", b"")
-        if not message.get("more_body"):
-            return bytes(body)
-    return None
+            turn.callback(self._turns[kind].release)
+            if not gone.done():
+                # One that must wait for memory gives up its turn, or it would keep the small ones out.
+                step_aside = partial(asyncio.get_running_loop().call_soon_threadsafe, turn.close)
+                await self._django(scope | {ON_WAIT: step_aside}, receive, answer.keep)

@@ -6,6 +6,7 @@ from typing import Annotated, Any
 
 import ninja
 from django.db.models import QuerySet
+from django.http import HttpResponse
 from ninja import Header, Query, Router
 from pydantic import BaseModel, BeforeValidator, Field
 
@@ -14,7 +15,10 @@ from tasks_app.api.waiting import Waiting, task_topic, wait_for
 from tasks_app.common.errors import Invalid, NotFound
 from tasks_app.common.numbers import NotABoolean
 from tasks_app.common.text import folded, folded_names, storable, trimmed
-from tasks_app.models import Call, Decision, Task
+from tasks_app.db.instances import set_prefetched
+from tasks_app.db.prepared import Prepared
+from tasks_app.models import Call, Decision, Tag, Task
+from tasks_app.models.payloads import make_room
 from tasks_app.notify import events
 from tasks_app.rules.roles import Action, Actor
 from tasks_app.rules.statuses import FLAGS_BY_NAME, POLL_KINDS, Status
@@ -115,8 +119,11 @@ def create_task(
     key: Annotated[str, Header(alias="Idempotency-Key", description=_ABOUT_THE_KEY)] = "",
 ) -> ninja.Status[FollowedTask]:
     order = create.NewTask(**{name: value for name, value in body if value is not None})
-    task, created = create.create_task(request.auth, order, key)
-    return ninja.Status(201 if created else 200, _followed(request.auth, _lineage(request.auth, task.uid)))
+    taken = create.take_order(request.auth, order, key)
+    if not taken.is_new:
+        return ninja.Status(200, _followed(request.auth, _lineage(request.auth, taken.task.uid)))
+    make_room(taken.task.input_size or 0)
+    return ninja.Status(201, FollowedTask(**dict(task_object(taken.task, request.auth, taken.positions)), latest=None))
 
 
 @router.get("/tasks", response={200: Page[TaskObject], **ERRORS}, summary="List tasks, newest first")
@@ -136,14 +143,15 @@ def list_tasks(request: ApiRequest, filters: Query[TaskFilter]) -> Page[TaskObje
 
 
 @router.get("/tasks/{id}", response={200: FollowedTask, **ERRORS}, summary="Get a task, or wait for it")
-def get_task(request: ApiRequest, id: str, query: Query[TaskWait]) -> FollowedTask:
+def get_task(request: ApiRequest, id: str, query: Query[TaskWait]) -> FollowedTask | HttpResponse:
     """With `wait`, answers as soon as the task (or its `latest`) has ended or has a flag, else when the time is up."""
     ignored = _some_of("ignore", query.ignore, list(FLAGS_BY_NAME))
     newest = events.newest_id() if query.wait else 0
     lineage = _lineage(request.auth, id)
     deciding = deciding_task(lineage)
-    if not deciding.terminal and ignored.issuperset(deciding.flag_names):
-        wait_for(request, query.wait, newest, [task_topic(task.pk) for task in lineage])
+    is_unsettled = not deciding.terminal and ignored.issuperset(deciding.flag_names)
+    if is_unsettled and wait_for(query.wait, newest, [task_topic(task.pk) for task in lineage]):
+        return HttpResponse(status=204)  # which nobody gets
     return _followed(request.auth, lineage)
 
 
@@ -200,10 +208,19 @@ _add_action(Action.SAVE_FILES, "Try again to save the files that could not be ke
 
 
 def find_task(actor: Actor, uid: str) -> Task:
-    try:
-        return _visible(actor).get(uid=storable(folded(uid)))
-    except Task.DoesNotExist:
-        raise NotFound("There is no such task.") from None
+    if task := _task_named.first(actor, uid=storable(folded(uid))):
+        return task
+    raise NotFound("There is no such task.")
+
+
+@Prepared
+def _task_named(actor: Actor, *, uid: str) -> QuerySet[Task]:
+    return Task.objects.visible_to(actor).with_context().filter(uid=uid)
+
+
+@Prepared
+def _tags(*, task_id: int) -> QuerySet[Tag]:
+    return Tag.objects.filter(task_id=task_id)
 
 
 def _present(actor: Actor, uid: str) -> TaskObject:
@@ -211,6 +228,7 @@ def _present(actor: Actor, uid: str) -> TaskObject:
 
 
 def _whole(actor: Actor, task: Task) -> TaskObject:
+    set_prefetched(task, "tags", _tags(task_id=task.pk))
     return task_object(with_payloads([task])[0], actor)
 
 

@@ -1,29 +1,35 @@
 """Long polls that hold no thread and no connection to the database.
 
-Django gives a request a thread until it is answered. So a view with nothing to say yet answers at once, and calls
-`wait_for`. The `LongPollMiddleware` in front of Django keeps that answer back, sleeps until an event concerns the
-request, and then puts the same request through again, token check and all.
+Django gives a request a thread until it is answered. So a view with nothing to say yet calls `wait_for`, and returns.
+The `LongPollMiddleware` in front of Django drops that answer, sleeps until an event concerns the request or its time is
+up, and then puts the same request through again, token check and all.
 """
 
 import asyncio
 import logging
-from collections.abc import Callable, Collection
+import math
+import time
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass, field
-from typing import Annotated
+from typing import Annotated, Any
 
 from django.db import connection
-from django.http import HttpRequest
+from django.db.models import QuerySet
 from pydantic import Field
 
 from tasks_app.api.base import StrictQuery
+from tasks_app.db.prepared import Prepared
 from tasks_app.models import Event
 
 logger = logging.getLogger("longwatch")
 
 LONGEST_WAIT = 300
-SCOPE_KEY = "longwatch.wait"
 _TICK = 0.05
+_TIMER_ERROR = 0.002  # the event loop counts whole milliseconds, and may wake a wait that much early
 _EVENTS_A_TICK = 5000
 
 
@@ -36,20 +42,35 @@ class Waiting(StrictQuery):
 
 @dataclass(eq=False)
 class Wait:
-    seconds: float
+    until: float  # by `time.monotonic`
     after: int  # no event up to this one ends the wait
     topics: Collection[str]
-    over: asyncio.Event = field(default_factory=asyncio.Event)
 
 
-def wait_for(request: HttpRequest, seconds: float, after: int, topics: Collection[str]) -> None:
-    """Asks for the answer to be kept back until an event of these topics comes, or the time is up.
+@dataclass
+class LongPoll:
+    """One request, over all its passes through Django."""
 
-    The event id `after` must have been read before whatever the answer is made of, or an event could slip between the
-    two.
+    stopping: Callable[[], bool]
+    began: float = field(default_factory=time.monotonic)
+    wait: Wait | None = None  # what this pass has asked for
+
+
+current_poll: ContextVar[LongPoll | None] = ContextVar("current_poll", default=None)
+
+
+def wait_for(seconds: float, after: int, topics: Collection[str]) -> bool:
+    """Asks to be called again when an event of these topics comes, or the time is up. If so, the answer is dropped.
+
+    Returns False if it is time to answer. The event id `after` must have been read before whatever the answer is made
+    of, or an event could slip between the two.
     """
-    if seconds and (scope := getattr(request, "scope", None)):
-        scope[SCOPE_KEY] = Wait(min(seconds, LONGEST_WAIT), after, topics)
+    if (poll := current_poll.get()) is None:
+        return False
+    until = poll.began + min(seconds, LONGEST_WAIT)
+    if time.monotonic() + _TIMER_ERROR < until and not poll.stopping():
+        poll.wait = Wait(until, after, topics)
+    return poll.wait is not None
 
 
 def task_topic(task_id: int) -> str:
@@ -62,44 +83,64 @@ def feed_topic(owner_id: int | None, event_type: str) -> str:
 
 
 class EventWatcher:
-    """Reads new events once a tick for all the waits of this process, while there are any."""
+    """Reads new events once a tick while this process has waits. A tick's cost follows the events, not the waits."""
 
     def __init__(self, stopping: Callable[[], bool]) -> None:
         self.stopping = stopping
-        self._waits: set[Wait] = set()
+        self.waits: dict[Wait, asyncio.Future[None]] = {}
+        self._by_topic: dict[str, set[Wait]] = defaultdict(set)
+        self._read_after = math.inf  # every wait has been told of the events up to this one
         self._running: asyncio.Task[None] | None = None
         self._database = ThreadPoolExecutor(1, "event-watcher")
 
-    async def until_over(self, wait: Wait) -> None:
-        self._waits.add(wait)
+    @contextmanager
+    def watching(self, wait: Wait) -> Iterator[asyncio.Future[None]]:
+        """Gives a future that is done once an event ends the wait."""
+        self.waits[wait] = asyncio.get_running_loop().create_future()
+        for topic in wait.topics:
+            self._by_topic[topic].add(wait)
+        self._read_after = min(self._read_after, wait.after)
         if self._running is None or self._running.done():
             self._running = asyncio.create_task(self._run())
         try:
-            await wait.over.wait()
+            yield self.waits[wait]
         finally:
-            self._waits.discard(wait)
+            del self.waits[wait]
+            for topic in set(wait.topics):
+                self._by_topic[topic].remove(wait)
+                if not self._by_topic[topic]:
+                    del self._by_topic[topic]
 
     async def _run(self) -> None:
-        while waits := list(self._waits):
-            after = min(wait.after for wait in waits)
+        while self.waits:
+            # A wait that begins during the query sets this back to its own place.
+            after, self._read_after = int(self._read_after), math.inf
             news = await asyncio.get_running_loop().run_in_executor(self._database, _news_since, after)
-            through = max(news.values(), default=0) if news else 0
-            for wait in waits:
-                # With the database away, the second pass tells the caller so.
-                if news is None or self.stopping() or any(news.get(topic, 0) > wait.after for topic in wait.topics):
-                    wait.over.set()
-                wait.after = max(wait.after, through)
+            self._read_after = min(self._read_after, max((news or {}).values(), default=after))
+            # With the database away, the second pass tells the caller so.
+            for wait in self.waits if news is None or self.stopping() else self._ended_by(news):
+                if not self.waits[wait].done():
+                    self.waits[wait].set_result(None)
             await asyncio.sleep(_TICK if news is not None else 1)
+        self._read_after = math.inf
         self._database.submit(lambda: connection.close())
+
+    def _ended_by(self, news: dict[str, int]) -> list[Wait]:
+        return [wait for topic, newest in news.items() for wait in self._by_topic.get(topic, ()) if newest > wait.after]
+
+
+@Prepared
+def _events(*, after: int) -> QuerySet[Event, tuple[Any, ...]]:
+    events = Event.objects.filter(id__gt=after).order_by("id")
+    return events.values_list("id", "type", "task_id", "task__owner_id")[:_EVENTS_A_TICK]
 
 
 def _news_since(after: int) -> dict[str, int] | None:
     """Finds the newest event of each topic. Gives None if the database cannot be read."""
-    events = Event.objects.filter(id__gt=after).order_by("id").values_list("id", "type", "task_id", "task__owner_id")
     try:
         return {
             topic: event_id
-            for event_id, kind, task_id, owner_id in events[:_EVENTS_A_TICK]
+            for event_id, kind, task_id, owner_id in _events(after=after)
             for topic in (task_topic(task_id), feed_topic(owner_id, kind), feed_topic(None, kind))
         }
     except Exception as error:

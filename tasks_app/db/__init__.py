@@ -21,3 +21,9 @@ def release_connection() -> None:
     """Gives the connection back before a long wait, in which others may need it. The next query opens another."""
     if not connection.in_atomic_block:
         connection.close()
+
+
+def keep_connection() -> None:
+    """Has this thread's connection stay open from one request to the next, unless it comes from a pool."""
+    if not connection.settings_dict["OPTIONS"].get("pool"):
+        connection.settings_dict = connection.settings_dict | {"CONN_MAX_AGE": None, "CONN_HEALTH_CHECKS": True}

@@ -37,6 +37,12 @@ class Backend(ABC):
         """Inserts rows that have a value for each of `names`. `on_conflict` ends the statement."""
 
     @abstractmethod
+    def insert_row(
+        self, model: type[models.Model], names: Sequence[str], row: list[Any], on_conflict: str
+    ) -> int | None:
+        """Does as `insert_rows` for one row, and returns its new id, or None if it was skipped."""
+
+    @abstractmethod
     def update_rows(self, model: type[models.Model], names: Sequence[str], by: Sequence[str], rows: Values) -> None:
         """Updates rows. Each has its new values for `names`, and then the values of `by` that identify it."""
 

@@ -44,6 +44,13 @@ def set_related(row: models.Model, field: str, related: models.Model | None) -> 
     row._state.fields_cache[field] = related
 
 
+def set_prefetched(row: models.Model, relation: str, related: list[Any]) -> None:
+    """Gives the row all that refer to it by this relation, as `prefetch_related` would."""
+    query = getattr(row, relation).get_queryset()
+    query._result_cache, query._prefetch_done = related, True
+    vars(row).setdefault("_prefetched_objects_cache", {})[relation] = query
+
+
 class _NoneIfDeleted(ForwardManyToOneDescriptor):
     def get_object(self, instance: models.Model) -> Any:
         cast(WeakForeignKey, self.field).before_loading(getattr(instance, self.field.attname))

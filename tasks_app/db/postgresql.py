@@ -45,9 +45,13 @@ class PostgreSQL(Backend):
             return cursor.fetchall()
 
     def insert_rows(self, model: type[models.Model], names: Sequence[str], rows: Values, on_conflict: str) -> None:
-        table, columns = model._meta.db_table, quoted(*names)
-        sql = f"INSERT INTO {table} ({columns}) SELECT {columns} FROM {_given_rows(table)} {on_conflict}"
-        _execute_with_rows(sql, names, rows)
+        _execute_with_rows(f"{_insert_given_rows(model, names)} {on_conflict}", names, rows)
+
+    def insert_row(
+        self, model: type[models.Model], names: Sequence[str], row: list[Any], on_conflict: str
+    ) -> int | None:
+        sql = f"{_insert_given_rows(model, names)} {on_conflict} RETURNING id"
+        return next((new_id for (new_id,) in fetch_all(sql, [_as_json(names, [row])])), None)
 
     def update_rows(self, model: type[models.Model], names: Sequence[str], by: Sequence[str], rows: Values) -> None:
         table = model._meta.db_table
@@ -147,9 +151,18 @@ def _given_rows(table: str) -> str:
     return f"json_populate_recordset(NULL::{table}, %s) AS given"
 
 
+def _insert_given_rows(model: type[models.Model], names: Sequence[str]) -> str:
+    table, columns = model._meta.db_table, quoted(*names)
+    return f"INSERT INTO {table} ({columns}) SELECT {columns} FROM {_given_rows(table)}"
+
+
+def _as_json(names: Sequence[str], rows: Values) -> str:
+    return to_json([dict(zip(names, row, strict=True)) for row in rows]).decode()
+
+
 def _execute_with_rows(sql: str, names: Sequence[str], rows: Values) -> None:
     """Runs the statement with all rows as one JSON text, since PostgreSQL would parse and plan one for each."""
-    text = to_json([dict(zip(names, row, strict=True)) for row in rows]).decode()
+    text = _as_json(names, rows)
     if len(text) <= _LONGEST_JSON or len(rows) == 1:
         execute(sql, [text])
         return

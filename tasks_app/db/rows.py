@@ -17,6 +17,8 @@ from tasks_app.db.base import Backend, Convert, Values
 from tasks_app.db.instances import Row, row_of
 from tasks_app.db.statements import execute_for_each, field_types, insert_sql, quoted
 
+_SKIP = "ON CONFLICT DO NOTHING"
+
 
 def load_rows(query: models.QuerySet[Row]) -> list[Row]:
     """Returns what `list(query)` would, with only the model's own columns."""
@@ -44,7 +46,16 @@ def insert_rows(model: type[Row], rows: Sequence[Row], *, unless_there: bool = F
     names = _inserted_columns(model)
     pick = itemgetter(*names)
     values = [list(pick(row.__dict__)) for row in rows]
-    backend().insert_rows(model, names, values, "ON CONFLICT DO NOTHING" if unless_there else "")
+    backend().insert_rows(model, names, values, _SKIP if unless_there else "")
+
+
+def insert_row(row: models.Model, *, unless_there: bool = False) -> bool:
+    """Inserts one row, which learns its new id. Returns False if `unless_there` has skipped it."""
+    names = _inserted_columns(type(row))
+    values = list(itemgetter(*names)(row.__dict__))
+    row.pk = backend().insert_row(type(row), names, values, _SKIP if unless_there else "")
+    row._state.adding, row._state.db = False, "default"
+    return row.pk is not None
 
 
 def update_rows(

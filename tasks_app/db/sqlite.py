@@ -14,7 +14,15 @@ from django.conf import settings
 from django.db import connection, models
 
 from tasks_app.db.base import Backend, Values
-from tasks_app.db.statements import execute, execute_for_each, fetch_all, fetch_value, insert_sql, quoted
+from tasks_app.db.statements import (
+    convert_for_driver,
+    execute,
+    execute_for_each,
+    fetch_all,
+    fetch_value,
+    insert_sql,
+    quoted,
+)
 
 _CHECKPOINT_WAIT = 0.2  # seconds that a checkpoint waits for readers, during which it keeps writers out
 # These have no code of their own. They share one with the lost savepoint that follows a full disk, which is an outage.
@@ -51,6 +59,14 @@ class SQLite(Backend):
 
     def insert_rows(self, model: type[models.Model], names: Sequence[str], rows: Values, on_conflict: str) -> None:
         execute_for_each(self, f"{insert_sql(model, names)} {on_conflict}", model, names, rows)
+
+    def insert_row(
+        self, model: type[models.Model], names: Sequence[str], row: list[Any], on_conflict: str
+    ) -> int | None:
+        convert_for_driver(self, model, names, [row])
+        with connection.cursor() as cursor:
+            cursor.execute(f"{insert_sql(model, names)} {on_conflict}", row)
+            return cursor.lastrowid if cursor.rowcount else None
 
     def update_rows(self, model: type[models.Model], names: Sequence[str], by: Sequence[str], rows: Values) -> None:
         assignments = ", ".join(f'"{name}" = %s' for name in names)

@@ -36,7 +36,14 @@ def insert_sql(model: type[models.Model], names: Sequence[str]) -> str:
 
 
 def execute_for_each(backend: Backend, sql: str, model: type[models.Model], names: Iterable[str], rows: Values) -> None:
-    """Runs the statement for each row. The values, of the fields `names`, are converted in place for the driver."""
+    """Runs the statement for each row, which has the values of the fields `names`."""
+    convert_for_driver(backend, model, names, rows)
+    with connection.cursor() as cursor:
+        cursor.executemany(sql, rows)
+
+
+def convert_for_driver(backend: Backend, model: type[models.Model], names: Iterable[str], rows: Values) -> None:
+    """Converts the values of the fields `names` in place."""
     types = field_types(model)
     for place, name in enumerate(names):
         write: Convert | None = backend.writers.get(types[name])
@@ -44,8 +51,6 @@ def execute_for_each(backend: Backend, sql: str, model: type[models.Model], name
             for row in rows:
                 if row[place] is not None:
                     row[place] = write(row[place])
-    with connection.cursor() as cursor:
-        cursor.executemany(sql, rows)
 
 
 def stored_type(field: "models.Field[Any, Any]") -> str:

@@ -3,13 +3,14 @@
 import hashlib
 import secrets
 from datetime import timedelta
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar
 
 from django.contrib.auth.models import AbstractUser, UserManager
 from django.db import models
 from django.utils.crypto import salted_hmac
 
 from tasks_app.common.text import folded, storable
+from tasks_app.db.prepared import Prepared
 from tasks_app.models import clock
 from tasks_app.rules.roles import STAFF_ROLES, Actor, Role
 
@@ -92,14 +93,19 @@ class Token(models.Model):
         return secret
 
     @classmethod
-    def authenticate(cls, secret: str) -> Self | None:
-        token = cls.objects.filter(digest=_digest(secret.strip())).first()
+    def authenticate(cls, secret: str) -> "Token | None":
+        token = _token_with.first(digest=_digest(secret.strip()))
         if token is None or not token.usable:
             return None
         now = clock.now()
         if not token.last_used_at or now - token.last_used_at > _LAST_USE_PRECISION:
             cls.objects.filter(digest=token.digest).update(last_used_at=now)
         return token
+
+
+@Prepared
+def _token_with(*, digest: str) -> models.QuerySet[Token]:
+    return Token.objects.filter(digest=digest)
 
 
 def _digest(secret: str) -> str:

@@ -14,6 +14,7 @@ from tasks_app.common.jsontext import parse_reply
 from tasks_app.common.limits import ROUTINE_BODY_CHARACTERS
 from tasks_app.common.memory import current_share
 from tasks_app.db.instances import WeakForeignKey, row_of
+from tasks_app.db.prepared import Prepared
 
 
 class Payload(models.Model):
@@ -83,11 +84,15 @@ class PayloadReference(WeakForeignKey):
 
 def sizes_to_load(keys: Iterable[uuid.UUID]) -> dict[uuid.UUID, int]:
     """Finds how many characters must be loaded for each payload's value."""
-    rows = Payload.objects.filter(pk__in=keys).values_list("pk", "form", "size", "source__size")
     return {
         pk: ROUTINE_BODY_CHARACTERS if form == Payload.Form.CUT else source_size or size
-        for pk, form, size, source_size in rows
+        for pk, form, size, source_size in _sizes(keys=list(keys))
     }
+
+
+@Prepared
+def _sizes(*, keys: list[uuid.UUID]) -> models.QuerySet[Payload, tuple[Any, ...]]:
+    return Payload.objects.filter(pk__in=keys).values_list("pk", "form", "size", "source__size")
 
 
 def make_room(size: int) -> None:

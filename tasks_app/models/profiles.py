@@ -3,6 +3,7 @@ from functools import lru_cache
 from django.db import models
 
 from tasks_app.common.errors import NotFound
+from tasks_app.db.prepared import Prepared
 from tasks_app.models import clock
 from tasks_app.rules.profile import Profile
 
@@ -17,8 +18,9 @@ class PollingProfile(models.Model):
         return self.name
 
     def current(self) -> "ProfileVersion":
-        if (version := self.versions.order_by("number").last()) is None:
+        if (version := _newest_version.first(profile_id=self.pk)) is None:
             raise NotFound(f"The profile {self.name} has been removed.")
+        version.profile = self
         return version
 
 
@@ -38,3 +40,8 @@ class ProfileVersion(models.Model):
     @property
     def values(self) -> Profile:
         return _parsed(self.document)
+
+
+@Prepared
+def _newest_version(*, profile_id: int) -> models.QuerySet[ProfileVersion]:
+    return ProfileVersion.objects.filter(profile_id=profile_id).order_by("-number")[:1]

@@ -10,6 +10,7 @@ from pydantic import BaseModel, Field
 from tasks_app.common.errors import Invalid
 from tasks_app.common.limits import LARGE_VALUE
 from tasks_app.common.text import folded
+from tasks_app.db.prepared import Prepared
 from tasks_app.models import Event, Payload, Task
 from tasks_app.rules.roles import Actor
 from tasks_app.rules.statuses import Status
@@ -40,7 +41,13 @@ class EventObject(BaseModel):
 
 
 def newest_id() -> int:
-    return Event.objects.order_by("-id").values_list("id", flat=True).first() or 0
+    (newest,) = _newest_id.first() or (0,)
+    return newest
+
+
+@Prepared
+def _newest_id() -> QuerySet[Event, tuple[int]]:
+    return Event.objects.order_by("-id").values_list("id")[:1]
 
 
 def known_types(key: str, names: Iterable[str]) -> list[str]:

@@ -4,16 +4,24 @@ A task with an input joins its provider's queue, and `submit` takes it from ther
 straight to `read`.
 """
 
+import copy
 import uuid
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import Any, Self
+
+from django.db import transaction
+from django.db.models import QuerySet
 
 from tasks_app.common import limits
 from tasks_app.common.durations import after
 from tasks_app.common.errors import Forbidden, Invalid, NotFound, TooLarge
 from tasks_app.common.jsontext import TOO_DEEP, compact, deeper_than
 from tasks_app.common.text import matches_any, typed, typed_id
+from tasks_app.db import backend
+from tasks_app.db.instances import set_prefetched, set_related
+from tasks_app.db.prepared import Prepared
 from tasks_app.models import Parameters, Payload, Provider, Tag, Task, Upload
 from tasks_app.providers.account import account_of, definition_of
 from tasks_app.providers.definition import Definition
@@ -25,6 +33,8 @@ from tasks_app.rules.queue import HIGHEST_PRIORITY, LOWEST_PRIORITY
 from tasks_app.rules.roles import Actor, Role, too_low
 from tasks_app.rules.statuses import CallKind
 from tasks_app.tasks import attempt_keys, attempts, input_files, repeats, timers
+from tasks_app.tasks.positions import Positions
+from tasks_app.tasks.together import Together
 from tasks_app.tasks.transaction import TaskTransaction, open_transaction
 
 
@@ -62,8 +72,33 @@ class Input:
         return cls(value, text, size)
 
 
+@dataclass(frozen=True)
+class Taken:
+    """What came of an order. A new task has all loaded that `task_object` needs."""
+
+    task: Task
+    is_new: bool
+    positions: Positions | None = None  # shared by the tasks of one commit, so that their queue is counted once
+
+
+@dataclass(frozen=True)
+class _CheckedOrder:
+    actor: Actor
+    new: NewTask
+    key: str
+    digest: str
+    task_input: Input | None
+    drafted: Task
+
+
 def create_task(actor: Actor, new: NewTask, idempotency_key: str = "") -> tuple[Task, bool]:
-    """Returns the task, and whether it is new. A repeated request, or an id that is already watched, gets the old."""
+    """Does as `take_order`, and returns only the task and whether it is new."""
+    taken = take_order(actor, new, idempotency_key)
+    return taken.task, taken.is_new
+
+
+def take_order(actor: Actor, new: NewTask, idempotency_key: str = "") -> Taken:
+    """Returns once the task is committed. A repeated request, or an id that is already watched, gets the old task."""
     if not actor.may_submit:
         raise too_low(Role.OPERATOR)
     new = _tidied(new)
@@ -72,19 +107,39 @@ def create_task(actor: Actor, new: NewTask, idempotency_key: str = "") -> tuple[
     digest = repeats.digest_of(new) if key else ""
     # Asked before the checks too: a repeat must get its task even if the provider has since been changed or archived.
     if earlier := repeats.earlier_task(actor, key, digest):
-        return earlier, False
+        return Taken(earlier, is_new=False)
 
     key_seed = attempt_keys.seed_of_request(actor.name, key, digest) if key else None
-    task = draft(actor, new, _provider(new.provider), key_seed)
-    with open_transaction([task.provider_id]) as tx:
-        if earlier := repeats.earlier_task(actor, key, digest):
-            return earlier, False
-        if new.expires_in and task_input:
-            task.expires_at = after(tx.now, new.expires_in)
-        watched = _already_watched(actor, task)
-        task = watched or store(tx, task, task_input, new.tags)
-        repeats.remember(actor, key, digest, task)
-    return task, watched is None
+    order = _CheckedOrder(actor, new, key, digest, task_input, draft(actor, new, _provider(new.provider), key_seed))
+    if not transaction.get_autocommit():  # it is part of its caller's transaction
+        return _commit([order])[0]
+    # SQLite has one lock for all providers. Elsewhere, one provider's lock must not hold up another's tasks.
+    return _sharing_a_lock(None if backend().is_file else order.drafted.provider_id).commit(order)
+
+
+@cache
+def _sharing_a_lock(provider_id: int | None) -> Together[_CheckedOrder, Taken]:
+    return Together(_commit)
+
+
+def _commit(orders: Sequence[_CheckedOrder]) -> list[Taken]:
+    with open_transaction({order.drafted.provider_id for order in orders}) as tx:
+        positions = Positions()
+        return [_take(tx, order, positions) for order in orders]
+
+
+def _take(tx: TaskTransaction, order: _CheckedOrder, positions: Positions) -> Taken:
+    if earlier := repeats.earlier_task(order.actor, order.key, order.digest):
+        return Taken(earlier, is_new=False)
+    task = copy.copy(order.drafted)  # if another order fails, this one is stored again from its draft
+    if order.new.expires_in and order.task_input:
+        task.expires_at = after(tx.now, order.new.expires_in)
+    watched = _already_watched(tx, order.actor, task)
+    task = watched or store(tx, task, order.task_input, order.new.tags)
+    repeats.remember(order.actor, order.key, order.digest, task)
+    if not watched:
+        set_related(task, "resubmitted_from", None)
+    return Taken(task, watched is None, positions)
 
 
 def draft(
@@ -140,11 +195,14 @@ def store(tx: TaskTransaction, task: Task, task_input: Input | None, tags: Itera
         payload = Payload.of(task.pk, Payload.Form.JSON, task_input.text, private=True)
         task.input_id, task.input_size = payload.pk, task_input.size
         tx.add(payload)
+        set_related(task, "input", payload)
         tx.add(Parameters(task=task, values=parameters_of(task_input.value)))
         if task.has_input_files:
             input_files.link(task, task_input.value)
-    for name in tags:
-        tx.add(Tag(task=task, name=name))
+    tag_rows = [Tag(task=task, name=name) for name in tags]
+    for tag in tag_rows:
+        tx.add(tag)
+    set_prefetched(task, "tags", tag_rows)
     for text in (task.uid, task.reference, task.provider_task_id):
         attempts.make_findable(tx, task, text)
     attempts.add_row(tx, task)
@@ -206,7 +264,13 @@ def _check_first_call(task: Task, new: NewTask, uploads: list[Upload]) -> None:
         raise Invalid({"provider_task_id" if new.provider_task_id else "input": str(error)}) from None
 
 
-def _already_watched(actor: Actor, task: Task) -> Task | None:
+def _already_watched(tx: TaskTransaction, actor: Actor, task: Task) -> Task | None:
     if not task.provider_task_id:
         return None
-    return Task.objects.visible_to(actor).holding(task.provider_id, task.provider_task_id).order_by("-id").first()
+    tx.write_new_rows()  # an earlier order of this transaction may have the same id
+    return _newest_holder.first(actor, provider_id=task.provider_id, provider_task_id=task.provider_task_id)
+
+
+@Prepared
+def _newest_holder(actor: Actor, *, provider_id: int, provider_task_id: str) -> QuerySet[Task]:
+    return Task.objects.visible_to(actor).holding(provider_id, provider_task_id).order_by("-id")[:1]

@@ -1,16 +1,17 @@
 """A waiting task's position in its provider's queue, as things stand."""
 
+import threading
 from collections import defaultdict
 from itertools import zip_longest
+from typing import Any
 
-from django.db.models import Count, QuerySet
+from django.db.models import Count, Max, QuerySet
 
+from tasks_app.db.prepared import Prepared
 from tasks_app.models import ProviderState, Task
 from tasks_app.models.tasks import TaskQuerySet
 from tasks_app.rules import queue
 from tasks_app.tasks.describe import is_waiting
-
-_PAST_ANY_ID = 2**63 - 1
 
 
 class Positions:
@@ -18,26 +19,29 @@ class Positions:
 
     def __init__(self) -> None:
         self._queues: dict[int, _Queue] = {}
+        self._counting = threading.Lock()  # the answers of one commit are made in several threads
 
     def of(self, task: Task) -> int | None:
         """Finds the task's position, where 1 is next. A task that is not waiting has none."""
         if not is_waiting(task):
             return None
-        if task.provider_id not in self._queues:
-            self._queues[task.provider_id] = _Queue(task.provider.state)
-        return self._queues[task.provider_id].count_before(task) + 1
+        with self._counting:
+            if task.provider_id not in self._queues:
+                self._queues[task.provider_id] = _Queue(task.provider.state)
+            return self._queues[task.provider_id].count_before(task) + 1
 
 
 class _Queue:
     def __init__(self, state: ProviderState) -> None:
-        self.front = {pk: index for index, pk in enumerate(_front(state))}
-        self.rest = _waiting(state).exclude(pk__in=_front(state)) if self.front else _waiting(state)
-        self.served = state.admission.served
+        self.provider_id, self.served = state.pk, state.admission.served
+        self.front = {pk: index for index, (pk,) in enumerate(_front(provider_id=state.pk))}
         # How many tasks each caller has of each priority.
         self.counts: dict[str, dict[int, int]] = defaultdict(dict)
-        for caller, priority, count in self.rest.values_list("caller", "priority").annotate(n=Count("*")):
-            self.counts[caller][priority] = count
+        # For each caller and priority: an id, and how many of those tasks are older.
         self._last_counted: dict[tuple[str, int], tuple[int, int]] = {}
+        for caller, priority, count, newest in _groups(bool(self.front), provider_id=state.pk):
+            self.counts[caller][priority] = count
+            self._last_counted[caller, priority] = (newest + 1, count)
 
     def count_before(self, task: Task) -> int:
         if task.pk in self.front:
@@ -49,22 +53,20 @@ class _Queue:
 
     def _count_older(self, task: Task) -> int:
         """Counts its caller's older tasks of its priority. It starts from the last one asked about, which is near."""
-        alike = self.rest.filter(caller=task.caller, priority=task.priority)
-        past_the_last = (_PAST_ANY_ID, self.counts[task.caller].get(task.priority, 0))
-        known_id, older = self._last_counted.get((task.caller, task.priority), past_the_last)
-        if task.pk < known_id:
-            older -= alike.filter(pk__gte=task.pk, pk__lt=known_id).count()
-        else:
-            older += alike.filter(pk__gte=known_id, pk__lt=task.pk).count()
+        known_id, older = self._last_counted.get((task.caller, task.priority), (0, 0))
+        alike = {"provider_id": self.provider_id, "caller": task.caller, "priority": task.priority}
+        low, high = sorted([task.pk, known_id])
+        (between,) = _count_between.first(bool(self.front), **alike, low=low, high=high) or (0,)
+        older += -between if task.pk < known_id else between
         self._last_counted[task.caller, task.priority] = (task.pk, older)
         return max(older, 0)
 
 
 def in_order(state: ProviderState) -> list[int]:
     """Lists the ids of all waiting tasks, from the next to the last."""
-    front = list(_front(state))
+    front = [pk for (pk,) in _front(provider_id=state.pk)]
     moved, by_caller = set(front), defaultdict(list)
-    for pk, caller in _waiting(state).by_priority(per_caller=True).values_list("id", "caller"):
+    for pk, caller in _waiting(state.pk).by_priority(per_caller=True).values_list("id", "caller"):
         if pk not in moved:
             by_caller[caller].append(pk)
     callers = queue.callers_in_turn(by_caller, state.admission.served)
@@ -72,9 +74,29 @@ def in_order(state: ProviderState) -> list[int]:
     return front + [pk for turns in rounds for pk in turns if pk is not None]
 
 
-def _waiting(state: ProviderState) -> TaskQuerySet:
-    return Task.objects.filter(provider_id=state.pk).waiting()
+def _waiting(provider_id: int) -> TaskQuerySet:
+    return Task.objects.filter(provider_id=provider_id).waiting()
 
 
-def _front(state: ProviderState) -> QuerySet[Task, int]:
-    return _waiting(state).moved_to_front().values_list("id", flat=True)
+def _behind_the_front(has_front: bool, provider_id: int) -> TaskQuerySet:
+    waiting = _waiting(provider_id)
+    return waiting.exclude(pk__in=waiting.moved_to_front().values("id")) if has_front else waiting
+
+
+@Prepared
+def _front(*, provider_id: int) -> QuerySet[Task, tuple[int]]:
+    return _waiting(provider_id).moved_to_front().values_list("id")
+
+
+@Prepared
+def _groups(has_front: bool, *, provider_id: int) -> QuerySet[Task, Any]:
+    groups = _behind_the_front(has_front, provider_id).values_list("caller", "priority")
+    return groups.annotate(count=Count("*"), newest=Max("id"))
+
+
+@Prepared
+def _count_between(
+    has_front: bool, *, provider_id: int, caller: str, priority: int, low: int, high: int
+) -> QuerySet[Task, Any]:
+    alike = _behind_the_front(has_front, provider_id).filter(caller=caller, priority=priority)
+    return alike.filter(pk__gte=low, pk__lt=high).values("caller").annotate(count=Count("*")).values_list("count")

@@ -5,7 +5,11 @@ import hashlib
 import json
 from typing import Any
 
+from django.db.models import QuerySet
+
 from tasks_app.common.errors import Refused
+from tasks_app.db import rows
+from tasks_app.db.prepared import Prepared
 from tasks_app.models import IdempotencyKey, Task
 from tasks_app.rules.roles import Actor
 
@@ -29,7 +33,7 @@ def earlier_task(actor: Actor, key: str, digest: str) -> Task | None:
     """Finds the task that this request made before. Raises Refused if the key was for another, or the task is gone."""
     if not key:
         return None
-    earlier = IdempotencyKey.objects.filter(caller=_owner(actor), key=key).select_related("task").first()
+    earlier = _used.first(caller=_owner(actor), key=key)
     if earlier is None:
         return None
     if earlier.request_digest != digest:
@@ -41,7 +45,7 @@ def earlier_task(actor: Actor, key: str, digest: str) -> Task | None:
 
 def task_under(actor: Actor, key: str) -> Task | None:
     """The task that was made under this key, whatever the request was."""
-    used = IdempotencyKey.objects.filter(caller=_owner(actor), key=key).select_related("task").first()
+    used = _used.first(caller=_owner(actor), key=key)
     return used.task if used else None
 
 
@@ -49,10 +53,14 @@ def remember(actor: Actor, key: str, digest: str, task: Task) -> None:
     """Stores the key, in the transaction that stores its task."""
     if not key:
         return
-    row = {"task": task, "request_digest": digest}
-    _, is_new = IdempotencyKey.objects.get_or_create(caller=_owner(actor), key=key, defaults=row)
-    if not is_new:  # the lock is one provider's, so the same key may have just been taken for another
-        raise _key_reused()
+    row = IdempotencyKey(caller=_owner(actor), key=key, request_digest=digest, task_id=task.pk)
+    if not rows.insert_row(row, unless_there=True):
+        raise _key_reused()  # the lock is one provider's, so the same key may have just been taken for another
+
+
+@Prepared
+def _used(*, caller: str, key: str) -> QuerySet[IdempotencyKey]:
+    return IdempotencyKey.objects.filter(caller=caller, key=key).select_related("task")
 
 
 def _owner(actor: Actor) -> str:

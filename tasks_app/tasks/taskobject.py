@@ -12,6 +12,7 @@ from pydantic import BaseModel, Field
 from tasks_app.common.limits import MAX_PAGE_CHARACTERS
 from tasks_app.common.quotations import InputMask, may_quote
 from tasks_app.db.instances import set_related
+from tasks_app.db.prepared import Prepared
 from tasks_app.models import FileState, Payload, ResultFile, Task
 from tasks_app.models.payloads import make_room, sizes_to_load
 from tasks_app.providers.account import definition_of
@@ -208,8 +209,13 @@ def with_payloads(
         count += 1
     fitting = {pk for row_ids in ids[:count] for pk in row_ids.values() if pk in wanted}
     make_room(sum(sizes.get(pk, 0) for pk in fitting))
-    payloads = Payload.objects.select_related("source").in_bulk(fitting)
+    payloads = {payload.pk: payload for payload in _payloads(keys=list(fitting))}
     for row, row_ids in zip(rows[:count], ids, strict=False):
         for name, pk in row_ids.items():
             set_related(row, name, payloads.get(pk))  # not by assignment, which would forget a pruned one's id
     return list(rows[:count])
+
+
+@Prepared
+def _payloads(*, keys: list[uuid.UUID]) -> models.QuerySet[Payload]:
+    return Payload.objects.select_related("source").filter(pk__in=keys)

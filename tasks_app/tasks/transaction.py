@@ -14,6 +14,7 @@ from django.db import models, transaction
 
 from tasks_app.common.errors import NotFound, Refused
 from tasks_app.db import backend, instances, rows
+from tasks_app.db.prepared import Prepared
 from tasks_app.models import (
     Attempt,
     CallTally,
@@ -60,6 +61,12 @@ def locked(task: Task) -> Iterator[tuple["TaskTransaction", Task]]:
         yield tx, current[0]
 
 
+@Prepared
+def _lock(*, provider_ids: list[int]) -> models.QuerySet[ProviderState]:
+    locking = ProviderState.objects.select_for_update(of=["self"]).select_related("provider").order_by("pk")
+    return locking.filter(pk__in=provider_ids)
+
+
 class _LockedStates(dict[int, ProviderState]):
     def __missing__(self, provider_id: int) -> ProviderState:
         raise NotFound("The provider has been removed.")  # since the caller looked it up, before taking the lock
@@ -73,8 +80,7 @@ class TaskTransaction:
     """
 
     def __init__(self, provider_ids: Collection[int]) -> None:
-        locking = ProviderState.objects.select_for_update(of=["self"]).select_related("provider").order_by("pk")
-        self.states = _LockedStates((state.pk, state) for state in locking.filter(pk__in=provider_ids))
+        self.states = _LockedStates((state.pk, state) for state in _lock(provider_ids=list(provider_ids)))
         self.now = clock.now()
         self.random = _random
         self._accounts: dict[int, Account] = {}
@@ -129,7 +135,7 @@ class TaskTransaction:
 
     def insert(self, task: Task) -> None:
         task.phase = task.current_phase
-        task.save()
+        rows.insert_row(task)
         self._track(task)
         self.state_of(task).written_at = self.now
 
@@ -245,11 +251,16 @@ class TaskTransaction:
                 self._stored_tasks[pk] = instances.columns_of(task)
         rows.update_rows(Task, ["id"], changes)
 
+    def write_new_rows(self) -> None:
+        """Inserts the rows that have been added so far, so that a query sees them."""
+        for model, new_rows in self._new_rows.items():
+            rows.insert_rows(model, new_rows, unless_there=model is Payload)
+        self._new_rows.clear()
+
     def close(self) -> None:
         self.write_tasks()
         self._write_states()
-        for model, new_rows in self._new_rows.items():
-            rows.insert_rows(model, new_rows, unless_there=model is Payload)
+        self.write_new_rows()
         rows.update_rows(Attempt, ["task_id", "number"], self._attempts.items())
         self._write_tallies()
         self._write_events()

@@ -80,7 +80,7 @@ def test_hundreds_of_waits_hold_no_threads_and_no_connections(stage):
     installation, task = stage.installation, stage.play(says("running"))
     [web] = [process for process in installation.processes() if "dashboard.processes.web" in process.cmdline()]
     polls = [Poll(installation, f"/tasks/{task}?wait=120") for _ in range(200)]
-    stage.ok("GET", f"/tasks/{task}?wait=0.01")  # passes the middleware after all of those
+    stage.ok("GET", f"/tasks/{task}?wait=0.5")  # gives those the time to arrive
 
     def connections():
         return sum(file.path.endswith("sqlite3-wal") for file in web.open_files())

@@ -10,6 +10,7 @@ import pytest
 from django.core.asgi import get_asgi_application
 
 from tasks_app.api.bodylimit import with_body_limit
+from tasks_app.api.kept_threads import KeptThreads
 from tasks_app.api.large_bodies import within_room
 from tasks_app.api.long_poll import LongPollMiddleware
 from tasks_app.common.errors import Busy
@@ -83,7 +84,7 @@ class Server:
         self.room = Room(MIB, **limits)
         self.other = holding(self.room, 2 * MIB)
         self.application = with_body_limit(
-            LongPollMiddleware(within_room(get_asgi_application(), self.room), lambda: False)
+            LongPollMiddleware(within_room(KeptThreads(get_asgi_application()), self.room), lambda: False)
         )
         self.headers = {"Authorization": f"Bearer {world.token('admin')}"}
 
