@@ -1,5 +1,7 @@
 """Making and comparing model instances through their insides, since the ORM's ways cost more than storing a read."""
 
+from collections.abc import Callable
+from functools import cache
 from typing import Any, TypeVar, cast
 
 from django.core.exceptions import ObjectDoesNotExist
@@ -22,6 +24,19 @@ def row_of(model: type[Row], columns: dict[str, Any], *, stored: bool = False) -
         state.adding = False
         state.db = "default"
     return row
+
+
+def new_row(model: type[Row], **columns: Any) -> Row:
+    """Does as `model(**columns)` at a fraction of the cost. A related row is given by its id."""
+    constant, made_anew = _defaults(model)
+    return row_of(model, constant | {name: make() for name, make in made_anew.items() if name not in columns} | columns)
+
+
+@cache
+def _defaults(model: type[models.Model]) -> tuple[dict[str, Any], dict[str, Callable[[], Any]]]:
+    fields = model._meta.concrete_fields
+    made_anew = {field.attname: field.default for field in fields if field.has_default() and callable(field.default)}
+    return {field.attname: field.get_default() for field in fields if field.attname not in made_anew}, made_anew
 
 
 def columns_of(row: models.Model) -> dict[str, Any]:

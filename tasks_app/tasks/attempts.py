@@ -1,6 +1,7 @@
 """Starting an attempt: a task's first, or its next after a failure."""
 
 from tasks_app.common.text import folded
+from tasks_app.db.instances import new_row
 from tasks_app.models import Attempt, SearchKey, Task
 from tasks_app.models.tasks import AttemptProgress
 from tasks_app.tasks import attempt_keys, timers
@@ -33,10 +34,10 @@ def join_queue(tx: TaskTransaction, task: Task) -> None:
 
 def add_row(tx: TaskTransaction, task: Task) -> None:
     """Adds the current attempt to the task's history."""
-    tx.add(Attempt(task=task, number=task.attempt, created_at=tx.now, **task.attempt_columns()))
+    tx.add(new_row(Attempt, task_id=task.pk, number=task.attempt, created_at=tx.now, **task.attempt_columns()))
 
 
 def make_findable(tx: TaskTransaction, task: Task, text: str) -> None:
     """Lets a lookup find the task by any part of this id or reference."""
     if text:
-        tx.add(SearchKey(task=task, text=folded(text)))
+        tx.add(new_row(SearchKey, task_id=task.pk, text=folded(text)))

@@ -20,7 +20,7 @@ from tasks_app.common.errors import Forbidden, Invalid, NotFound, TooLarge
 from tasks_app.common.jsontext import TOO_DEEP, compact, deeper_than
 from tasks_app.common.text import matches_any, typed, typed_id
 from tasks_app.db import backend
-from tasks_app.db.instances import set_prefetched, set_related
+from tasks_app.db.instances import new_row, set_prefetched, set_related
 from tasks_app.db.prepared import Prepared
 from tasks_app.models import Parameters, Payload, Provider, Tag, Task, Upload
 from tasks_app.providers.account import account_of, definition_of
@@ -162,9 +162,8 @@ def draft(
     except NotFound as error:
         raise Invalid({"profile": error.message}) from None
     key_seed = key_seed or uuid.uuid4()
-    task = Task(
-        provider=provider,
-        profile_version=profile.current(),
+    task = new_row(
+        Task,
         named_profile=bool(new.profile),
         provider_task_id=new.provider_task_id,
         key_seed=key_seed,
@@ -176,6 +175,7 @@ def draft(
         owner_id=actor.client_id,
         created_by=actor.name,
     )
+    task.provider, task.profile_version = provider, profile.current()
     uploads = input_files.named_in(new.input, actor, inherited_from)
     task.has_input_files = bool(uploads)
     _check_first_call(task, new, uploads)
@@ -196,10 +196,10 @@ def store(tx: TaskTransaction, task: Task, task_input: Input | None, tags: Itera
         task.input_id, task.input_size = payload.pk, task_input.size
         tx.add(payload)
         set_related(task, "input", payload)
-        tx.add(Parameters(task=task, values=parameters_of(task_input.value)))
+        tx.add(new_row(Parameters, task_id=task.pk, values=parameters_of(task_input.value)))
         if task.has_input_files:
             input_files.link(task, task_input.value)
-    tag_rows = [Tag(task=task, name=name) for name in tags]
+    tag_rows = [new_row(Tag, task_id=task.pk, name=name) for name in tags]
     for tag in tag_rows:
         tx.add(tag)
     set_prefetched(task, "tags", tag_rows)

@@ -9,6 +9,7 @@ from django.db.models import QuerySet
 
 from tasks_app.common.errors import Refused
 from tasks_app.db import rows
+from tasks_app.db.instances import new_row
 from tasks_app.db.prepared import Prepared
 from tasks_app.models import IdempotencyKey, Task
 from tasks_app.rules.roles import Actor
@@ -38,29 +39,33 @@ def earlier_task(actor: Actor, key: str, digest: str) -> Task | None:
         return None
     if earlier.request_digest != digest:
         raise _key_reused()
-    if earlier.task is None:
+    if (task := _task_of(earlier)) is None:
         raise Refused("task_deleted", "This request was taken before, and its task has since been deleted.")
-    return earlier.task
+    return task
 
 
 def task_under(actor: Actor, key: str) -> Task | None:
     """The task that was made under this key, whatever the request was."""
     used = _used.first(caller=_owner(actor), key=key)
-    return used.task if used else None
+    return _task_of(used) if used else None
 
 
 def remember(actor: Actor, key: str, digest: str, task: Task) -> None:
     """Stores the key, in the transaction that stores its task."""
     if not key:
         return
-    row = IdempotencyKey(caller=_owner(actor), key=key, request_digest=digest, task_id=task.pk)
+    row = new_row(IdempotencyKey, caller=_owner(actor), key=key, request_digest=digest, task_id=task.pk)
     if not rows.insert_row(row, unless_there=True):
         raise _key_reused()  # the lock is one provider's, so the same key may have just been taken for another
 
 
 @Prepared
 def _used(*, caller: str, key: str) -> QuerySet[IdempotencyKey]:
-    return IdempotencyKey.objects.filter(caller=caller, key=key).select_related("task")
+    return IdempotencyKey.objects.filter(caller=caller, key=key)
+
+
+def _task_of(used: IdempotencyKey) -> Task | None:
+    return Task.objects.filter(pk=used.task_id).first() if used.task_id else None
 
 
 def _owner(actor: Actor) -> str:
