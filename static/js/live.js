@@ -39,6 +39,7 @@ function inUse(region) {
   const selection = getSelection();
   return (
     "liveHold" in region.dataset ||
+    region.contains(document.fullscreenElement) ||
     region.querySelector("dialog[open], details.menu[open], .htmx-request, [data-sending], [data-copied]") ||
     region.querySelector(`:is(select, ${TEXT_FIELDS}):focus`) ||
     [...region.querySelectorAll(TEXT_FIELDS)].some(edited) ||
@@ -62,8 +63,9 @@ export function updateRows(rows) {
 
 // The markup without what differs at every render, or is changed by the browser.
 function signature(region) {
-  const copy = region.cloneNode(true);
+  const copy = document.implementation.createHTMLDocument().importNode(region, true); // where its pictures do not load
   for (const time of copy.querySelectorAll("[data-time]")) time.replaceWith(time.getAttribute("datetime") ?? time.dataset.at);
+  for (const kept of copy.querySelectorAll("[data-live-keep]")) kept.replaceWith(kept.id);
   for (const token of copy.querySelectorAll("[name=csrfmiddlewaretoken]")) token.remove();
   for (const details of copy.querySelectorAll("details")) details.open = false;
   return copy.outerHTML.replaceAll(' class=""', "");
@@ -81,9 +83,13 @@ function swap(region, fresh) {
   const alike = (root) => [...root.querySelectorAll(focused.localName)].filter((other) => other.getAttribute("href") === focused.getAttribute("href"));
   const position = focused && alike(region).indexOf(focused);
 
+  // Not by hx-preserve, after whose move Chromium's players have no controls.
+  const kept = [...region.querySelectorAll("[data-live-keep]")];
+
   htmx.swap(region, fresh.outerHTML, { swapStyle: "outerHTML", settleDelay: 0 });
 
   const swapped = document.getElementById(region.id);
+  for (const old of kept) document.getElementById(old.id)?.replaceWith(old);
   swapped.querySelectorAll("pre, .table-wrap").forEach((box, at) => scrolls[at]?.some(Boolean) && box.scrollTo(...scrolls[at]));
   if (focused && !focused.id) alike(swapped)[position]?.focus({ preventScroll: true });
 }

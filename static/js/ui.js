@@ -65,7 +65,7 @@ function confirmed(question, button) {
 }
 
 // Logging in again changes the token, so it is taken from the cookie at the moment of sending.
-const csrfToken = () => document.cookie.match(/(?:^|; )longwatch_csrf=(\w+)/)?.[1] ?? "";
+export const csrfToken = () => document.cookie.match(/(?:^|; )longwatch_csrf=(\w+)/)?.[1] ?? "";
 document.addEventListener("htmx:configRequest", ({ detail }) => (detail.headers["X-CSRFToken"] = csrfToken()));
 document.addEventListener("submit", (event) => {
   const token = event.target.elements.csrfmiddlewaretoken;
@@ -133,7 +133,9 @@ on("click", "[data-theme-toggle]", () => {
 });
 
 document.addEventListener("htmx:sendError", () => toast("Longwatch did not answer. Check whether that went through before you repeat it."));
-document.addEventListener("htmx:responseError", ({ detail: { xhr } }) => {
+document.addEventListener("htmx:responseError", ({ detail: { xhr } }) => toast(problemIn(xhr)));
+
+export function problemIn(xhr) {
   const page = new DOMParser().parseFromString(xhr.responseText, "text/html");
-  toast(page.getElementById("problem")?.textContent ?? `That did not work (HTTP ${xhr.status}).`);
-});
+  return page.getElementById("problem")?.textContent ?? `That did not work (HTTP ${xhr.status}).`;
+}

@@ -9,7 +9,7 @@ from django.utils import formats, translation
 from django.utils.translation import gettext, gettext_noop, ngettext
 
 from tasks_app.health.backlog import Spot
-from tasks_app.models import Task
+from tasks_app.models import FileState, ResultFile, Task
 from tasks_app.rules.messages import SENTENCES, Situation
 from tasks_app.rules.statuses import ErrorKind, Flag, Status
 from tasks_app.tasks import describe
@@ -79,11 +79,12 @@ def _may_still_deliver(chain: Chain) -> bool:
 def replies(task: Task, order: Order, again: Again, spots: dict[int, Spot], now: datetime) -> list[Reply]:
     """Writes the reply in each language."""
     subject = order.chain.deciding_task
+    file_states = set(ResultFile.objects.of_attempt(subject.pk, subject.attempt).values_list("state", flat=True))
     found = []
     for code, name in LANGUAGES.items():
         with translation.override(code):
             outlook = _in_line(subject, spots.get(subject.pk)) if subject.queued_at else _checks(subject, now)
-            situation = [*_situation(task, subject), *outlook]
+            situation = [*_situation(task, subject), *_files(subject, file_states), *outlook]
             paragraphs = [situation, _other_tasks(order), [gettext(_AGAIN[again])], _counts(order)]
         space = "" if code.startswith("zh") else " "
         found.append(Reply(code, name, [space.join(sentences) for sentences in paragraphs if sentences]))
@@ -122,6 +123,17 @@ def _sentence(task: Task) -> str:
     if situation is Situation.PAST_DEADLINE and (describe.in_an_outage(task) or task.has(Flag.READ_FAILING)):
         situation = Situation.READ_FAILING
     return gettext(SENTENCES[situation])
+
+
+def _files(task: Task, states: set[str]) -> list[str]:
+    """Says what the task's status alone would lead a customer to get wrong about its files."""
+    if FileState.PENDING in states:
+        return [gettext("We are still saving its files.")]
+    if states == {FileState.DELETED}:
+        return [gettext("We no longer keep its files.")]
+    if FileState.KEPT in states and task.status != Status.SUCCEEDED:
+        return [gettext("We have kept the files of the part that was done.")]
+    return []
 
 
 def _other_tasks(order: Order) -> list[str]:

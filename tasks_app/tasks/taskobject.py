@@ -15,6 +15,7 @@ from tasks_app.db.instances import set_related
 from tasks_app.db.prepared import Prepared
 from tasks_app.models import FileState, Payload, ResultFile, Task
 from tasks_app.models.payloads import make_room, sizes_to_load
+from tasks_app.models.tasks import AttemptState
 from tasks_app.providers.account import definition_of
 from tasks_app.providers.links import links_in
 from tasks_app.rules.ratelimit import Hold
@@ -117,7 +118,7 @@ def task_object(task: Task, actor: Actor, positions: Positions | None = None) ->
         progress=1 if task.status == Status.SUCCEEDED else task.progress,
         result=result,
         result_expires_at=_first_expiry(task, result),
-        files=[_file_object(file) for file in files_of(task, actor)],
+        files=[file_object(file) for file in files_of(task, actor)],
         error=ErrorObject(kind=ErrorKind(task.error_kind), detail=detail) if has_error else None,
         error_code=(shown_code(task.error_code, actor) or None) if has_error else None,
         input=shown(task.input, actor),
@@ -154,11 +155,16 @@ def files_of(task: Task, actor: Actor) -> list[ResultFile]:
 
 def may_see_files(task: Task, actor: Actor) -> bool:
     """Whoever may see the result, or the error, that names a file may have it."""
-    named_in = task.result_id if task.status == Status.SUCCEEDED else task.error_id
+    named_in = files_named_in(task)
     return actor.sees_bodies or not (named_in and Payload.objects.filter(pk=named_in, private=True).exists())
 
 
-def _file_object(file: ResultFile) -> FileObject:
+def files_named_in(attempt: AttemptState) -> uuid.UUID | None:
+    """The id of the result or the error in which an attempt's files were found."""
+    return attempt.result_id if attempt.status == Status.SUCCEEDED else attempt.error_id
+
+
+def file_object(file: ResultFile) -> FileObject:
     return FileObject(
         name=file.name,
         content_type=file.content_type or None,

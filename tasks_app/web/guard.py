@@ -7,7 +7,7 @@ from typing import Any, Concatenate
 from django.contrib.auth.views import redirect_to_login
 from django.http import HttpRequest, HttpResponseBase, HttpResponseRedirect
 from django.utils.http import MAX_URL_LENGTH
-from django.views.decorators.cache import never_cache
+from django.utils.cache import add_never_cache_headers
 from django_htmx.http import HttpResponseClientRedirect
 from django_htmx.middleware import HtmxDetails
 
@@ -24,9 +24,14 @@ def requires(role: Role) -> Callable[[Callable[Concatenate[HttpRequest, Actor, .
     """Calls `view(request, actor, ...)` for a person with this role. A Problem that it raises becomes a page."""
 
     def decorate(view: Callable[Concatenate[HttpRequest, Actor, ...], HttpResponseBase]) -> View:
-        @never_cache
         @wraps(view)
         def guarded(request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponseBase:
+            response = answer(request, *args, **kwargs)
+            if not response.has_header("Cache-Control"):  # a file has its own, by which a browser asks again each time
+                add_never_cache_headers(response)
+            return response
+
+        def answer(request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponseBase:
             if not isinstance(request.user, User):
                 return _to_login(request)
             try:

@@ -13,7 +13,8 @@ from tasks_app.common.errors import Problem
 from tasks_app.common.limits import MAX_LOOKUP_IDS
 from tasks_app.common.long_ids import shortened
 from tasks_app.common.text import folded, storable
-from tasks_app.models import Provider, User
+from tasks_app.files import sharing
+from tasks_app.models import FileLink, Provider, User
 from tasks_app.providers.account import definition_of
 from tasks_app.rules.roles import Actor, Role
 from tasks_app.rules.statuses import ANSWERS
@@ -64,6 +65,8 @@ def look_up(request: HttpRequest, actor: Actor) -> HttpResponse:
         lookup.check_length(text)
         if request.method == "POST":
             return redirect(_address_for(user, text))
+        if link := sharing.link_in(text):
+            return _open_shared(request, link)
         answer = lookup.look_up(text) if lines else None
     except Problem as problem:
         add_to_form(form, problem)
@@ -114,6 +117,14 @@ def _open(request: HttpRequest, found: lookup.Found) -> HttpResponse:
         said = f"Only this task has “{shortened(hit.sought)}”, as {_place(hit)}. Check that it is the one meant."
         messages.info(request, said)
     return redirect("task", hit.task.uid)
+
+
+def _open_shared(request: HttpRequest, link: FileLink) -> HttpResponse:
+    """Opens the task of a link that we handed out, which a customer sends back when it has stopped working."""
+    works = sharing.links_in_force().filter(pk=link.pk).exists()
+    state = "It is still in force." if works else "It is no longer in force, and Share makes a new one."
+    messages.info(request, f"That is a link to this task's file “{link.file.name}”. {state}")
+    return redirect("task", link.file.task.uid)
 
 
 def _place(hit: lookup.Hit) -> str:

@@ -34,6 +34,7 @@ class Scene:
         for name, role in (roles | {"another client's token": "client"}).items():
             secret = world.token(role, text("token") if name == "another client's token" else role)
             self.callers[name] = Client(headers={"Authorization": f"Bearer {secret}"})
+        self.upload = world.upload(f"{PROMPT}.txt", PROMPT.encode(), role="client")
         self._add_tasks()
         self._add_what_people_did()
         self._add_alerts_and_a_webhook()
@@ -46,6 +47,7 @@ class Scene:
             "call": task.calls.last().pk,
             "succeeded": self.tasks["succeeded"],
             "shared": urlsplit(world.ok("POST", f"/tasks/{self.tasks['succeeded']}/files/0/link")["url"]).path[1:],
+            "upload": self.upload["$file"],
             "uncertain": self.tasks["uncertain"],
             "word": quote(text("word")),
             "review": self.review.pk,
@@ -102,6 +104,7 @@ class Scene:
         text = self.text
         labels = {"reference": text("reference"), "workload": text("workload"), "tags": [text("tag")]}
         order = {"provider": provider, "input": {"prompt": PROMPT, PROMPT: 1, "style": text("input")}, **labels}
+        order["input"]["file"] = self.upload
         self.world.script.on("POST /jobs", answer)
         self.tasks[name] = self.world.ok("POST", "/tasks", order, role="client")["id"]
         self.world.run()

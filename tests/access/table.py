@@ -75,6 +75,11 @@ TABLE = {
     "GET POST /lookup/ask/": SUPPORT,
     # A task
     "GET /tasks/{succeeded}/media/0/": SUPPORT,
+    "GET /tasks/{succeeded}/files/1/0/": SUPPORT,
+    "GET POST /tasks/{succeeded}/files/1/0/links/": SUPPORT,
+    "GET POST /files/?name=kite.png": OPERATOR,
+    "GET /files/{upload}/": OPERATOR,
+    "GET /files/{upload}/about/": OPERATOR,
     "GET /tasks/{task}/": SUPPORT,
     "POST /tasks/{task}/recheck/": SUPPORT,
     "GET POST /tasks/{task}/retry/": OPERATOR,

@@ -1,10 +1,13 @@
 import hashlib
+from pathlib import Path
 
 from tests.support.script import Answer, says
 
 STORE = "http://127.0.0.1:10"
 FILM = b"\0\0\0\x18ftypmp42" + bytes(range(256)) * 40
 FILM_SHA256 = hashlib.sha256(FILM).hexdigest()
+# Twenty seconds of a test pattern, which a browser can really play.
+CLIP = (Path(__file__).parent / "clip.webm").read_bytes()
 FROM_THE_STORE = {"links": "result", "origins": [STORE]}
 
 

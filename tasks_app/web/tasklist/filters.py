@@ -14,7 +14,7 @@ from django.http import QueryDict
 from tasks_app.common.errors import Invalid, Problem
 from tasks_app.common.text import folded_names, storable
 from tasks_app.health.attention import all_stalled, among, dismissed, needing_attention
-from tasks_app.models import Task, clock
+from tasks_app.models import ResultFile, Task, clock
 from tasks_app.rules.statuses import FLAGS_BY_NAME, bit_patterns_with
 from tasks_app.support import pasted
 from tasks_app.support.lookup import matching
@@ -109,6 +109,8 @@ class TaskFilter(filters.FilterSet):
         choices=[("yes", "needing attention"), ("stalled", "stalled"), ("dismissed", "dismissed")],
     )
     waiting = Names(label="Only", method="by_waiting", choices=[("yes", "waiting in a queue")])
+    # The gallery has only tasks with files. As a filter, it binds the counts, the exports and bulk actions too.
+    view = Names(label="Only", method="by_view", choices=[("gallery", "with files")])
     status = Names(label="Status", lookup_expr="in", choices=[(name, it.label) for name, it in STATUS_STYLES.items()])
     flag = Names(label="Flag", method="by_any_flag", choices=_FLAGS)
     exact_flags = Names(label="Flags exactly", method="by_exact_flags", choices=[*_FLAGS, ("none", "none")])
@@ -192,6 +194,9 @@ class TaskFilter(filters.FilterSet):
 
     def by_waiting(self, tasks: Tasks, name: str, _: list[str]) -> Tasks:
         return tasks.filter(pk__in=Task.objects.waiting().values("pk"))  # as a subquery, for the queue's own index
+
+    def by_view(self, tasks: Tasks, name: str, _: list[str]) -> Tasks:
+        return tasks.filter(pk__in=ResultFile.objects.values("task_id"))
 
     def by_any_flag(self, tasks: Tasks, name: str, flags: list[str]) -> Tasks:
         return tasks.filter(flags__in={bits for flag in flags for bits in bit_patterns_with(FLAGS_BY_NAME[flag])})

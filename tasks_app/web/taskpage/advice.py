@@ -77,6 +77,9 @@ def _error(task: Task) -> str:
 
 def _resubmitted(task: Task, successor: Task) -> Advice:
     link = ("Open the new task", reverse("task", args=[successor.uid]))
+    if task.status == Status.SUCCEEDED and task.has(Flag.FILE_NOT_KEPT):
+        diagnosis = f"A file of its result could not be saved. {successor.uid} does the work again, and is {successor.status}."
+        return Advice("neutral", "Resubmitted for want of a file", diagnosis, "Follow the new task.", link=link)
     if task.status == Status.SUCCEEDED:
         step = "Use either result." if successor.status == Status.SUCCEEDED else "Use this result."
         if _allowed(successor, Action.CANCEL):
@@ -94,6 +97,9 @@ def _pending(task: Task, last_error: str) -> Advice:
             return Advice("neutral", "The provider does not know this id yet", diagnosis, "Check the id.")
         diagnosis = f"The last read failed: {last_error}." if last_error else "The first read has not come back yet."
         return Advice("neutral", "Watching this id", diagnosis, WAIT)
+    if task.is_uploading:
+        diagnosis = "The provider is given the input's files first. That starts no job, so nothing is billed yet."
+        return Advice("neutral", "Uploading its files to the provider", diagnosis, WAIT)
     if task.may_be_accepted:
         diagnosis = "The same bytes go again under the same idempotency key, so the provider cannot take it twice."
         return Advice("warn", "The submit had no clear answer", diagnosis, _NOT_ELSEWHERE)
@@ -288,8 +294,8 @@ def _file_not_kept(task: Task, last_error: str) -> Advice:
     diagnosis = f"A file of its result could not be saved: {failed.problem if failed else 'it has failed'}."
     if failed and failed.due_at:
         diagnosis += " It is still being tried now and then."
-    step = "Try the files again once the cause has passed. If the provider no longer has them, resubmit."
-    return Advice("warn", "Succeeded, but a file is not kept", diagnosis, step, Action.SAVE_FILES, for_operators=True)
+    step = "Try the files again, which costs nothing. If the provider no longer has them, an operator can resubmit."
+    return Advice("warn", "Succeeded, but a file is not kept", diagnosis, step, Action.SAVE_FILES)
 
 
 def _failed(task: Task, last_error: str) -> Advice:
@@ -342,6 +348,12 @@ def _run_again(
 ) -> Advice:
     """Advises a resubmit, or says why there can be none."""
     resubmit = describe.button(task, COMMAND_LINE, Action.RESUBMIT)
+    if task.has(Flag.FILE_NOT_KEPT):
+        diagnosis += " A file of the part that was done could not be saved."
+        return Advice(tone, headline, diagnosis, "Try the files again, which costs nothing.", Action.SAVE_FILES)
+    if ResultFile.objects.of_attempt(task.pk, task.attempt).exclude(state=FileState.DELETED).exists():
+        diagnosis += " The provider gave files for the part that it had done."
+        step = "Look at its files, and resubmit only what is still wanted."
     if resubmit.allowed:
         return Advice(tone, headline, diagnosis, step, Action.RESUBMIT, for_operators=True)
     return Advice(tone, headline, diagnosis, f"It cannot be run again from here. {resubmit.reason}")

@@ -12,13 +12,15 @@ from typing import Any
 from django.http import HttpRequest, StreamingHttpResponse
 
 from tasks_app.common.text import storable
+from tasks_app.files.sharing import files_in_reach
 from tasks_app.models import Call, Payload, Task, clock
 from tasks_app.providers.account import definition_of
 from tasks_app.rules.roles import Actor, Role
 from tasks_app.tasks.orders import Try, chain_of
-from tasks_app.tasks.taskobject import shown, shown_code, shown_error, with_payloads
+from tasks_app.tasks.taskobject import file_object, shown, shown_code, shown_error, with_payloads
 from tasks_app.web.downloads import streamed_file
 from tasks_app.web.guard import requires
+from tasks_app.web.taskpage.files import input_files
 from tasks_app.web.taskpage.page import find
 
 _CALLS_AT_ONCE = 500
@@ -58,12 +60,25 @@ def _document(task: Task, actor: Actor) -> Iterator[str]:
         "request": shown(task.input, actor),
         "result": shown(task.result, actor),
         "error": shown_error(task, task.error, actor),
-    }
+    } | _files(task, actor)
     # The object is left open, so that the calls can be streamed into it.
     yield _json(head, indent=2).removesuffix("\n}") + ',\n  "calls": ['
     for count, batch in enumerate(_calls(task, actor)):
         yield ("," if count else "") + ",".join(f"\n    {_json(call)}" for call in batch)
     yield "\n  ]\n}\n"
+
+
+def _files(task: Task, actor: Actor) -> dict[str, Any]:
+    """What went in and what came out, by checksum. A task with no files has neither key."""
+    sent = [
+        {"id": card.upload_id, "name": card.name, "size": card.size, "sha256": card.sha256}
+        for card in input_files(task, actor)
+    ]
+    received = [
+        {"attempt": file.attempt, "kept_at": file.kept_at, **file_object(file).model_dump()}
+        for file in files_in_reach(actor, [task]).order_by("attempt", "number")
+    ]
+    return {key: files for key, files in (("request_files", sent), ("files", received)) if files}
 
 
 def _attempt(one: Try, actor: Actor) -> dict[str, Any]:

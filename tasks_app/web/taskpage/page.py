@@ -16,12 +16,12 @@ from tasks_app.common.text import folded, storable
 from tasks_app.health.backlog import Spot, spots_of
 from tasks_app.models import HandOver, Parameters, Task, clock
 from tasks_app.providers.account import definition_of
-from tasks_app.rules.roles import Actor, Role
+from tasks_app.rules.roles import Action, Actor, Role
 from tasks_app.support import replies
 from tasks_app.tasks import describe
 from tasks_app.tasks.orders import Order, order_of
 from tasks_app.web.guard import requires
-from tasks_app.web.taskpage import axis, usual
+from tasks_app.web.taskpage import axis, files, usual
 from tasks_app.web.taskpage.advice import advise
 from tasks_app.web.taskpage.controls import controls, listed
 from tasks_app.web.taskpage.forms import NoteForm
@@ -100,6 +100,9 @@ def _context(request: HttpRequest, actor: Actor, task: Task) -> dict[str, Any]:
         "input": payloads.get(task.input_id),
         "result": payloads.get(task.result_id),
         "error": payloads.get(task.error_id),
+        "files": files.result_files(task, actor, number_in(request, "files")),
+        "input_files": files.input_files(task, actor),
+        "save_control": buttons[Action.SAVE_FILES],
         "parameters": Parameters.objects.filter(task=task).first() if actor.sees_bodies else None,
         "tags": task.tags.order_by("name"),
         "notes": task.notes.order_by("id"),

@@ -12,8 +12,10 @@ from tasks_app.rules.statuses import Status
 from tasks_app.tasks.describe import order_warning
 from tasks_app.tasks.orders import order_of
 from tasks_app.tasks.taskobject import shown_code
+from tasks_app.web.taskpage.files import links_not_kept
 
 register = template.Library()
+register.simple_tag(links_not_kept)
 
 _SECONDS_AT_REST = 15
 

@@ -2,6 +2,7 @@
 
 import difflib
 import json
+import re
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
@@ -18,6 +19,15 @@ register = template.Library()
 
 NOTHING = "—"
 SHOWN_CHARACTERS = 100_000
+_START_OF_A_FILE = 48
+# A JSON string that is a long data: URI, or is base64 with letters of both cases.
+_INLINE_FILE = re.compile(
+    r"""(?<!\\)"(?:
+        data:(?:[^"\\]|\\.){500}(?:[^"\\]++|\\.)*+
+      | (?=[^"]{0,200}[a-z])(?=[^"]{0,200}[A-Z])[A-Za-z0-9+/]{2000,}+={0,2}
+    )"(?!:)""",
+    re.VERBOSE,
+)
 
 
 @register.filter
@@ -106,10 +116,31 @@ def _as_text(value: Any) -> str:
 
 @register.inclusion_tag("ui/code.html")
 def code(value: Any, label: str = "this text", download: str = "") -> dict[str, Any]:
-    """A block of text, or of anything else as JSON. `download` is where to get the whole of a value that is cut."""
+    """A block of text, or of anything else as JSON.
+
+    `download` is where to get the whole of a value that is cut. With it, the files that are written into the value are
+    shortened too.
+    """
+    value, inline_files = _with_files_shortened(value) if download else (value, 0)
     text = _as_text(value)
-    cut_from = len(text) if len(text) > SHOWN_CHARACTERS else None
-    return {"text": storable(text[:SHOWN_CHARACTERS]), "cut_from": cut_from, "label": label, "download": download}
+    return {
+        "text": storable(text[:SHOWN_CHARACTERS]),
+        "cut_from": len(text) if len(text) > SHOWN_CHARACTERS else None,
+        "inline_files": inline_files,
+        "label": label,
+        "download": download,
+    }
+
+
+def _with_files_shortened(value: Any) -> tuple[Any, int]:
+    """Cuts each long data: URI and base64 text down to its start, and counts them."""
+
+    def start_of(found: re.Match[str]) -> str:
+        text = json.loads(found[0])
+        return json.dumps(f"{text[:_START_OF_A_FILE]}… ({len(text):,} characters)")
+
+    text, count = _INLINE_FILE.subn(start_of, json.dumps(value, ensure_ascii=False, default=str))
+    return (json.loads(text) if count else value), count
 
 
 @register.simple_tag
