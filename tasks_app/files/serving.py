@@ -24,7 +24,11 @@ _HARMLESS = re.compile(
     r"text/(plain|csv)|application/(json|jsonl|x-jsonl|x-ndjson|pdf|zip|gzip)|image/(tiff|heic)|model/[\w.-]+"
 )
 # With no script, the sandbox may keep the origin, without which a browser's own player cannot load the file.
-_POLICY = "default-src 'none'; img-src 'self'; media-src 'self'; frame-ancestors 'none'; sandbox allow-same-origin"
+# The styles are those with which it centres a picture, and the downloads are for its Save.
+_POLICY = (
+    "default-src 'none'; img-src 'self'; media-src 'self'; style-src 'unsafe-inline'; frame-ancestors 'none';"
+    " sandbox allow-same-origin allow-downloads"
+)
 _RANGE = re.compile(r"bytes=([0-9]{0,18})-([0-9]{0,18})", re.IGNORECASE)
 
 

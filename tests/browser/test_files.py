@@ -45,7 +45,7 @@ def test_files_show_and_seek_for_staff_and_for_a_customer(stage, visit):
     assert customer.locator("video").evaluate(SEEK) == [15, 160]
     page.get_by_role("button", name="Revoke").click()
     expect(page.locator("#file-links")).to_contain_text("Revoked 1 link.")
-    visit.expect_error("404|sandboxed")
+    visit.expect_error("404")
     customer.reload()
     expect(customer.get_by_role("heading")).to_have_text("This link no longer works")
     with customer.expect_download():

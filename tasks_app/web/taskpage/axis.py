@@ -6,7 +6,7 @@ from itertools import groupby, pairwise
 from typing import NamedTuple, Self
 
 from tasks_app.models import Event, Task
-from tasks_app.rules.statuses import POLL_KINDS, TERMINAL, Cause
+from tasks_app.rules.statuses import POLL_KINDS, CallKind, TERMINAL, Cause
 from tasks_app.tasks.orders import Try
 from tasks_app.web.taskpage.history import History
 from tasks_app.web.ui.labels import STATUS_STYLES
@@ -125,6 +125,8 @@ def draw(task: Task, history: History, tries: list[Try], now: datetime) -> Axis:
     sends: set[tuple[int, str]] = set()
     for run in history.runs:
         if run.like.cause == Cause.LOOK:  # it may have been another task's job
+            continue
+        if run.like.kind == CallKind.UPLOAD:  # it would look like a second submit
             continue
         row = reads if run.like.kind in POLL_KINDS else sends
         row.update((column, run.like.tone) for column in _columns(run.times, scale, span))

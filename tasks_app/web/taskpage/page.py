@@ -16,7 +16,7 @@ from tasks_app.common.text import folded, storable
 from tasks_app.health.backlog import Spot, spots_of
 from tasks_app.models import HandOver, Parameters, Task, clock
 from tasks_app.providers.account import definition_of
-from tasks_app.rules.roles import Action, Actor, Role
+from tasks_app.rules.roles import Actor, Role
 from tasks_app.support import replies
 from tasks_app.tasks import describe
 from tasks_app.tasks.orders import Order, order_of
@@ -102,7 +102,6 @@ def _context(request: HttpRequest, actor: Actor, task: Task) -> dict[str, Any]:
         "error": payloads.get(task.error_id),
         "files": files.result_files(task, actor, number_in(request, "files")),
         "input_files": files.input_files(task, actor),
-        "save_control": buttons[Action.SAVE_FILES],
         "parameters": Parameters.objects.filter(task=task).first() if actor.sees_bodies else None,
         "tags": task.tags.order_by("name"),
         "notes": task.notes.order_by("id"),
