@@ -167,7 +167,7 @@ class Attachments {
     const listed = new Set([...this.rows].map(({ id }) => id));
     for (const id of [...ids].slice(0, 100)) if (!listed.has(id)) this.lookUp(this.newRow(id, { id }));
     for (const row of this.rows) {
-      if (row.upload) this.show(row, ...(ids.has(row.id) ? ["in", `${row.upload.size} · ${row.id}`] : ["out", "It is no longer in the input, so it will not be sent."]));
+      if (row.upload) this.show(row, ...(ids.has(row.id) ? ["in", `${row.upload.size} · ${row.id.slice(0, 12)}…`] : ["out", "It is no longer in the input, so it will not be sent."]));
       else if (row.id && !ids.has(row.id)) this.forget(row);
     }
     this.area.querySelector("[data-naming]").hidden = !ids.size;
