@@ -42,7 +42,8 @@ def files_in_reach(actor: Actor, tasks: Collection[Task]) -> QuerySet[ResultFile
     named_in = {(task.pk, task.attempt): files_named_in(task) for task in tasks}
     for earlier in Attempt.objects.filter(task__in=[task for task in tasks if task.attempt > 1]):
         named_in.setdefault((earlier.task_id, earlier.number), files_named_in(earlier))
-    private = set(Payload.objects.filter(pk__in=named_in.values(), private=True).values_list("pk", flat=True))
+    keys = [key for key in named_in.values() if key]
+    private = set(Payload.objects.filter(pk__in=keys, private=True).values_list("pk", flat=True))
     withheld = [Q(task_id=task, attempt=attempt) for (task, attempt), key in named_in.items() if key in private]
     return files.exclude(Q(*withheld, _connector=Q.OR))
 

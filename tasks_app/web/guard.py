@@ -6,8 +6,8 @@ from typing import Any, Concatenate
 
 from django.contrib.auth.views import redirect_to_login
 from django.http import HttpRequest, HttpResponseBase, HttpResponseRedirect
-from django.utils.http import MAX_URL_LENGTH
 from django.utils.cache import add_never_cache_headers
+from django.utils.http import MAX_URL_LENGTH
 from django_htmx.http import HttpResponseClientRedirect
 from django_htmx.middleware import HtmxDetails
 

@@ -141,7 +141,12 @@ def test_an_upload_is_its_owners_until_a_task_has_it_and_never_supports(world, p
     upload = ours.post("/files/?name=kite.mp4", FILM, "video/mp4").json()
     assert ours.get(upload["url"]).getvalue() == FILM and theirs.get(upload["url"]).status_code == 404
 
-    form = {"key": "once", "mode": "submit", "provider": "acme", "input": json.dumps({"video": {"$file": upload["id"]}})}
+    form = {
+        "key": "k",
+        "mode": "submit",
+        "provider": "acme",
+        "input": json.dumps({"video": {"$file": upload["id"]}}),
+    }
     page = ours.post("/tasks/new/", form)["Location"]
     assert upload["url"] in theirs.get(page).text and theirs.get(f"{upload['url']}about/").json() == upload
     assert json.loads(downloaded(theirs.get(f"{page}evidence/")))["request_files"][0]["sha256"] == FILM_SHA256

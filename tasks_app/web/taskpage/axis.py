@@ -6,7 +6,7 @@ from itertools import groupby, pairwise
 from typing import NamedTuple, Self
 
 from tasks_app.models import Event, Task
-from tasks_app.rules.statuses import POLL_KINDS, CallKind, TERMINAL, Cause
+from tasks_app.rules.statuses import POLL_KINDS, TERMINAL, CallKind, Cause
 from tasks_app.tasks.orders import Try
 from tasks_app.web.taskpage.history import History
 from tasks_app.web.ui.labels import STATUS_STYLES
