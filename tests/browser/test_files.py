@@ -8,17 +8,19 @@ from tests.files.samples import CLIP, gives
 from tests.support.script import Answer, succeeds
 
 PICTURE = "data:image/gif;base64,R0lGODlhAQABAIAAAAAAAP///yH5BAEAAAAALAAAAAABAAEAAAIBRAA7"
-SEEK = """async (video) => {
-    video.pause();
-    video.currentTime = 15;
-    await new Promise((done) => video.addEventListener("seeked", done));
-    return [video.currentTime, video.videoWidth];
-}"""
 DROP = """(names) => {
     const dataTransfer = new DataTransfer();
     for (const name of names) dataTransfer.items.add(new File([name.startsWith("empty") ? "" : name], name));
     document.body.dispatchEvent(new DragEvent("drop", { dataTransfer, bubbles: true, cancelable: true }));
 }"""
+
+
+def assert_seeks(video):
+    """Waits by looking, since no event handler runs in a shared file's sandbox."""
+    expect(video).to_have_js_property("duration", 20)
+    video.evaluate("video => { video.pause(); video.currentTime = 15; }")
+    expect(video).to_have_js_property("seeking", False)
+    assert video.evaluate("video => [video.currentTime, video.videoWidth]") == [15, 160]
 
 
 def test_files_show_and_seek_for_staff_and_for_a_customer(stage, visit):
@@ -30,8 +32,7 @@ def test_files_show_and_seek_for_staff_and_for_a_customer(stage, visit):
     task = stage.play(gives(result), files={"links": "result", "paths": ["/out/*"]})
     page = visit("support", f"/tasks/{task}/", viewport={"width": 1360, "height": 2000})
     video = page.locator("#files video")
-    expect(video).to_have_js_property("duration", 20)
-    assert video.evaluate(SEEK) == [15, 160]
+    assert_seeks(video)
     expect(page.locator("#files img")).to_have_js_property("naturalWidth", 1)
     late.set()
     expect(page.get_by_label("The start of lines.jsonl")).to_have_text('{"a": "<b>1</b>"}\n' * 10)
@@ -41,8 +42,7 @@ def test_files_show_and_seek_for_staff_and_for_a_customer(stage, visit):
     page.locator("#share-1-0").click()
     page.get_by_role("button", name="Make a link").click()
     customer = visit(None, page.locator("#new-link").input_value())
-    expect(customer.locator("video")).to_have_js_property("duration", 20)
-    assert customer.locator("video").evaluate(SEEK) == [15, 160]
+    assert_seeks(customer.locator("video"))
     page.get_by_role("button", name="Revoke").click()
     expect(page.locator("#file-links")).to_contain_text("Revoked 1 link.")
     visit.expect_error("404")
@@ -66,7 +66,7 @@ def test_dropped_files_enter_the_input_and_outlast_back_and_an_error(stage, visi
     page.evaluate(DROP, ["a.txt", "b.txt", "empty.txt"])
     expect(rows.last).to_contain_text("It is empty")
     page.get_by_role("button", name="Submit task").click()
-    expect(page.get_by_role("alert")).to_contain_text("empty.txt was not uploaded")
+    expect(page.locator("[data-unfinished]")).to_contain_text("empty.txt was not uploaded")
     assert_accessible(page)
 
     page.goto("/tasks/")

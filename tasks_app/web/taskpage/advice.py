@@ -78,9 +78,7 @@ def _error(task: Task) -> str:
 def _resubmitted(task: Task, successor: Task) -> Advice:
     link = ("Open the new task", reverse("task", args=[successor.uid]))
     if task.status == Status.SUCCEEDED and task.has(Flag.FILE_NOT_KEPT):
-        diagnosis = (
-            f"A file could not be saved. The work goes on as {successor.uid}, which is {successor.status}."
-        )
+        diagnosis = f"A file could not be saved. The work goes on as {successor.uid}, which is {successor.status}."
         return Advice("neutral", "Resubmitted for want of a file", diagnosis, "Follow the new task.", link=link)
     if task.status == Status.SUCCEEDED:
         step = "Use either result." if successor.status == Status.SUCCEEDED else "Use this result."
