@@ -69,7 +69,7 @@ groups:
       - alert: LongwatchSlowReplies
         expr: |
           histogram_quantile(0.95,
-            sum by (provider, le) (rate(longwatch_reply_seconds_bucket{demo="false", kind="read"}[10m]))) > 5
+            sum by (provider, le) (rate(longwatch_reply_seconds_bucket{demo="false", kind=~"read|list"}[10m]))) > 5
         for: 15m
         labels: {severity: info}
         annotations: {summary: "One read in twenty from {{ $labels.provider }} takes over 5 s."}

@@ -95,6 +95,7 @@ def _providers(healths: dict[Provider, Health], labels: Labels) -> Iterator[Metr
     no_credit = _gauge("provider_out_of_credit", "1 while submits or reads get 402.", _PROVIDER)
     submits_paused = _gauge("provider_submits_paused", "1 while a person has paused submits.", _PROVIDER)
     reads_paused = _gauge("provider_reads_paused", "1 while a person has paused reads.", _PROVIDER)
+    list_failing = _gauge("provider_list_failing", "1 if its last list failed. That is no outage.", _PROVIDER)
     failing = _gauge("provider_failing", "1 while this part of its work fails, past a blip.", [*_PROVIDER, "part"])
     for provider, health in healths.items():
         own_labels, state = labels[provider.pk], provider.state
@@ -103,9 +104,10 @@ def _providers(healths: dict[Provider, Health], labels: Labels) -> Iterator[Metr
         no_credit.add_metric(own_labels, any(fault.failure.is_for_credit for fault in health.faults))
         submits_paused.add_metric(own_labels, state.submits_paused)
         reads_paused.add_metric(own_labels, state.reads_paused)
+        list_failing.add_metric(own_labels, bool(state.listing.problem))
         for part in Part:
             failing.add_metric([*own_labels, part], health.is_failing(part))
-    yield from (backing_off, rejected, no_credit, submits_paused, reads_paused, failing)
+    yield from (backing_off, rejected, no_credit, submits_paused, reads_paused, list_failing, failing)
 
 
 def _queues(healths: dict[Provider, Health], labels: Labels, now: datetime) -> Iterator[Metric]:

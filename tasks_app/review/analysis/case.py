@@ -36,6 +36,10 @@ class Target:
         return Durations.of(self.case.history, self.tasks)
 
     @property
+    def is_read_by_lists(self) -> bool:
+        return self.case.definition.list is not None and self.case.history.rests_on_lists(self.tasks)
+
+    @property
     def suffix(self) -> str:
         """Words such as " for video" that name this target, where the review is of more than it."""
         if self.named:

@@ -66,7 +66,7 @@ class Durations:
         None unless `least` of them finished.
         """
         for kind, watched in ((~history.watched, False), (history.watched & (history.low > 0), True)):
-            tasks = chosen & history.started & kind
+            tasks = chosen & history.started & kind & ~history.was_lost
             if (tasks & history.finished).sum() >= least:
                 return cls(history.low[tasks], history.high[tasks], reply_time=history.reply_time, watched=watched)
         return None

@@ -8,8 +8,10 @@ from django.db.models import Count, F, Min, Q, QuerySet
 from numpy.typing import NDArray
 
 from tasks_app.db.queries import Epoch
-from tasks_app.models import Attempt, Call, ProfileVersion, clock
+from tasks_app.models import Attempt, Call, Decision, ProfileVersion, clock
 from tasks_app.models.tasks import TaskQuerySet
+from tasks_app.review.analysis.list_calls import ListCalls
+from tasks_app.rules.roles import Action
 from tasks_app.rules.statuses import ANSWERS, CallKind, Cause, Flag, Outcome, Status
 
 Floats = NDArray[np.float64]
@@ -18,6 +20,7 @@ Mask = NDArray[np.bool_]
 
 SENDS = (CallKind.SUBMIT, CallKind.RETRY)
 _MOST_TIMED_READS = 100_000
+_OFTEN_LISTED = 0.2  # of the times that tasks were seen
 
 
 def columns(rows: QuerySet[Any], **wanted: Any) -> dict[str, tuple[Any, ...]]:
@@ -37,7 +40,7 @@ class History:
         plain = ("pk", "workload", "status", "flags", "reads", "attempt", "hints", "input_size", "named_profile")
         loaded = columns(
             tasks.order_by("-pk")[:most],
-            **{name: name for name in (*plain, "profile_version_id")},
+            **{name: name for name in (*plain, "profile_version_id", "listings")},
             **{name: Epoch(name) for name in times},
             fired_at=Epoch("deadline_fired_at"),
             watched=Q(key=""),
@@ -49,7 +52,7 @@ class History:
             return np.array(loaded[name][::-1], dtype=kind)
 
         self.ids, self.flags, self.attempt = column("pk", int), column("flags", int), column("attempt", int)
-        self.reads, self.hints = column("reads", int), column("hints", int)
+        self.listings, self.hints = column("listings", int), column("hints", int)
         self.workload, self.status = column("workload", object), column("status", str)
         self.version_id, self.named_profile = column("profile_version_id", int), column("named_profile", bool)
         self.input_size, self.watched = column("input_size", float), column("watched", bool)
@@ -61,6 +64,7 @@ class History:
         # Bounded at both ends, so that later queries see the same tasks while new ones arrive.
         self.tasks = tasks.filter(pk__range=(self.ids[0], self.ids[-1])) if self.size else tasks.none()
         self._count_calls()
+        self.reads = (column("reads", int) - self._items_stored).clip(0).astype(int)  # each a call of its own
 
         self.started = ~np.isnan(self.accepted)
         self.succeeded, self.failed = self.status == Status.SUCCEEDED, self.status == Status.FAILED
@@ -72,6 +76,7 @@ class History:
         # These had ended in time, under a word that was mapped only later. No deadline would have helped them.
         self.held_by_word = self.finished & (self.last_word_first_seen <= fired_at)
         self.false_timeout = self.fired & self.succeeded & ~self.held_by_word
+        self._last_at = self.now if self.open.any() or not self.size else float(ended.max())
         self.age, self.deadline = self.now - self.accepted, deadline - self.accepted
         # The task took more than `low` seconds and at most `high`, which is infinite if no finish was seen.
         noticed = np.fmin(np.fmin(ended, success_seen), self.last_word_first_seen) - self.accepted
@@ -82,12 +87,14 @@ class History:
         current = Q(attempt=F("task__attempt"))
         unknown = current & Q(outcome=Outcome.UNKNOWN_WORD)
         scheduled = current & Q(kind=CallKind.READ, cause__in=(Cause.SCHEDULE, Cause.FOLLOW_UP))
+        own = ~Q(cause__in=(Cause.LIST, Cause.SEARCH))  # the others are counted in `lists`
         counts = {
-            "calls": Count("pk"),
-            "all_reads": Count("pk", filter=Q(kind=CallKind.READ)),
+            "calls": Count("pk", filter=own),
+            "items": Count("pk", filter=current & Q(cause=Cause.LIST)),
+            "all_reads": Count("pk", filter=own & Q(kind=CallKind.READ)),
             "scheduled": Count("pk", filter=scheduled & ~Q(outcome=Outcome.INTERRUPTED)),
-            "timeouts": Count("pk", filter=Q(kind=CallKind.READ, outcome=Outcome.TIMEOUT)),
-            "throttled": Count("pk", filter=Q(outcome=Outcome.THROTTLED)),
+            "timeouts": Count("pk", filter=own & Q(kind=CallKind.READ, outcome=Outcome.TIMEOUT)),
+            "throttled": Count("pk", filter=own & Q(outcome=Outcome.THROTTLED)),
             "submits": Count("pk", filter=Q(kind__in=SENDS)),
             "unaccepted": Count("pk", filter=Q(kind__in=SENDS) & ~Q(outcome=Outcome.ACCEPTED)),
             "unknown": Count("pk", filter=unknown),
@@ -104,6 +111,7 @@ class History:
 
         self.calls, self.all_reads, self.scheduled_reads = spread("calls"), spread("all_reads"), spread("scheduled")
         self.read_timeouts, self.throttled = spread("timeouts"), spread("throttled")
+        self._items_stored = spread("items")
         self.submits, self.unaccepted_submits = spread("submits"), spread("unaccepted")
         self.met_unknown_word, self.last_word_first_seen = spread("unknown") > 0, spread("first_seen", np.nan)
 
@@ -118,6 +126,32 @@ class History:
 
     def flagged(self, flag: Flag) -> Mask:
         return (self.flags & flag.value) > 0
+
+    @cached_property
+    def lists(self) -> ListCalls:
+        """The provider's lists while these tasks were alive."""
+        return ListCalls.during(self.tasks, self.created.min(), self._last_at) if self.size else ListCalls()
+
+    def rests_on_lists(self, chosen: Mask) -> bool:
+        """Whether lists read these tasks so often that a schedule says little of their calls, or their notice."""
+        listings = self.listings[chosen].sum()
+        return bool(listings > _OFTEN_LISTED * (listings + self.reads[chosen].sum()))
+
+    @property
+    def throttled_calls(self) -> tuple[float, float]:
+        """How many calls got 429, and how many were made, lists included."""
+        return self.throttled.sum() + self.lists.throttled, self.calls.sum() + self.lists.made
+
+    @property
+    def timed_out_reads(self) -> tuple[float, float]:
+        """How many reads and lists timed out, and how many were made."""
+        return self.read_timeouts.sum() + self.lists.timed_out, self.all_reads.sum() + self.lists.made
+
+    @cached_property
+    def was_lost(self) -> Mask:
+        """The tasks whose job was found only later, so that their reads say nothing of how long it took."""
+        attached = Decision.objects.filter(task__in=self.tasks, action=Action.ATTACH, allowed=True)
+        return self.among(attached.filter(attempt=F("task__attempt")).values_list("task_id", flat=True))
 
     @cached_property
     def sent(self) -> Floats:
@@ -140,17 +174,25 @@ class History:
 
     @cached_property
     def timed_reads(self) -> tuple[Ints, Floats, Mask]:
-        """The newest reads that were answered or timed out: the task's place, the seconds, and whether it timed out."""
+        """The newest reads that were answered or timed out: the task's place, the seconds, and whether it timed out.
+
+        A list counts once, however many of its items were stored.
+        """
         reads = Call.objects.filter(task__in=self.tasks, kind=CallKind.READ, outcome__in=(*ANSWERS, Outcome.TIMEOUT))
         found = columns(
             reads.order_by("-task_id")[:_MOST_TIMED_READS],
             task="task_id",
             seconds=Epoch("returned_at") - Epoch("sent_at"),
             timed_out=Q(outcome=Outcome.TIMEOUT),
+            sent=Epoch("sent_at"),
+            is_item=Q(cause=Cause.LIST),
         )
         places, known = self.places(found["task"])
-        seconds = np.array(found["seconds"], dtype=float)[known].clip(0)
-        return places, seconds, np.array(found["timed_out"], dtype=bool)[known]
+        seconds, sent = (np.array(found[name], dtype=float)[known] for name in ("seconds", "sent"))
+        timed_out, is_item = (np.array(found[name], dtype=bool)[known] for name in ("timed_out", "is_item"))
+        counted, items = ~is_item, np.flatnonzero(is_item)
+        counted[items[np.unique(sent[items], return_index=True)[1]]] = True
+        return places[counted], seconds[counted].clip(0), timed_out[counted]
 
     @cached_property
     def reply_time(self) -> float:

@@ -92,7 +92,7 @@ def load(provider: Provider, since: datetime, until: datetime) -> tuple[Jobs, Re
     ]
     first_sent, accepted, unfinished, ended = np.array([row[3:] for row in rows], dtype=float).reshape(-1, 4).T
     sent = np.array([sent_at.get(row[:2]) for row in rows], dtype=float)
-    sent = np.where(np.isnan(accepted), first_sent, np.fmin(sent, accepted))
+    sent = np.fmin(np.where(np.isnan(accepted) | np.isnan(sent), first_sent, sent), accepted)
     ended[[row[2] == Status.ABANDONED for row in rows]] = np.nan
     # A job that was not seen to end may have gone on for as long as the slowest that was.
     slowest = np.nanmax(np.append(ended - sent, 0)) or np.inf

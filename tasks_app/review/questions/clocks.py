@@ -23,12 +23,13 @@ _TOO_CLOSE = 0.5
 def answer(case: Case) -> Answer:
     history, result, main = case.history, Answer(number=3), case.targets[0]
     _, seconds, timed_out = history.timed_reads
-    answered, timeouts = seconds[~timed_out], history.read_timeouts.sum()
+    answered, (timeouts, reads) = seconds[~timed_out], history.timed_out_reads
+    made = some(reads, "read or list", "reads and lists") if history.lists.made else some(reads, "read")
     result.figures = [
         Figure(
             label="Reads that timed out",
             value=f"{timeouts:,.0f}",
-            note=f"{share(timeouts / max(history.all_reads.sum(), 1))} of {some(history.all_reads.sum(), 'read')}",
+            note=f"{share(timeouts / max(reads, 1))} of {made}",
             exhibit=case.exhibit("A read timed out", history.read_timeouts > 0),
         )
     ]
@@ -40,7 +41,9 @@ def answer(case: Case) -> Answer:
     timeout, deadline = spoken(main.profile.read_timeout), spoken(main.profile.deadline)
     result.figures.append(Figure(label=f"Read timeout{main.suffix}", value=timeout, note=f"the deadline is {deadline}"))
     if len(seconds) < _FEWEST_READS:
-        return result.conclude(Verdict.THIN, f"Only {some(len(seconds), 'read')} so far; {_FEWEST_READS} are needed.")
+        timed = some(len(seconds), "timed read or list", "timed reads and lists") if history.lists.made else ""
+        counted = timed or some(len(seconds), "read")
+        return result.conclude(Verdict.THIN, f"Only {counted} so far; {_FEWEST_READS} are needed.")
     for target in case.targets:
         _review(case, target, result)
     return result.conclude(Verdict.CLEAN, f"Reads keep within the {timeout} timeout, which is far from the deadline.")

@@ -167,16 +167,17 @@ def _propose(case: Case, target: Target, durations: Durations, deadline: float, 
     sureness = f"Up to {share(wilson(at_most, count)[1])} of later successes could still come late (95% confidence)."
     if unfinished := int((tasks & history.fired & history.open).sum()):
         sureness += f" That leaves out {some(unfinished, 'task')} past the deadline with no ending yet."
+    forecasts = [Forecast(measure=Measure.FALSE_TIMEOUTS, before=round(before) / count, after=after / count)]
+    reads = ""
+    if not target.is_read_by_lists:
+        reads = f", and {new.reads:.1f} reads a task in place of {now.reads:.1f}"
+        forecasts.append(Forecast(measure=Measure.READS, before=now.reads, after=new.reads))
     return target.propose(
         f"Set the deadline to {spoken(deadline)}",
         {"deadline": deadline},
         finding=finding,
         replay=f"On these {some((tasks & history.finished).sum(), 'task')} this would have meant "
-        f"{some(after, 'false timeout')} in place of {before:,.0f}, and {new.reads:.1f} reads a task in place of "
-        f"{now.reads:.1f}.",
+        f"{some(after, 'false timeout')} in place of {before:,.0f}{reads}.",
         sureness=sureness,
-        forecasts=[
-            Forecast(measure=Measure.FALSE_TIMEOUTS, before=round(before) / count, after=after / count),
-            Forecast(measure=Measure.READS, before=now.reads, after=new.reads),
-        ],
+        forecasts=forecasts,
     )

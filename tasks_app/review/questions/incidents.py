@@ -10,7 +10,7 @@ from tasks_app.review.analysis.case import Case, Target
 from tasks_app.review.analysis.history import History, Mask
 from tasks_app.review.phrases import share, some
 from tasks_app.review.report import Answer, Figure, Forecast, Measure, Row, Table, Verdict, Word
-from tasks_app.rules import schedule
+from tasks_app.rules import listing, schedule
 from tasks_app.rules.profile import Profile
 from tasks_app.rules.statuses import ENDINGS, Flag, Status
 
@@ -94,6 +94,7 @@ def _causes(history: History, ending_words: Mask, settled: Mask, gap: Mask) -> d
         UNSEEN: {
             "under an unmapped word that looks like an ending": ending_words,
             "ended under a word that was mapped only later": settled,
+            "ended before its lost submit was found": gap & history.was_lost,
             "ended during a gap in polling, with no answered read for over twice the scheduled wait": gap,
         },
         EARLY: {"passed the deadline and then succeeded": history.false_timeout},
@@ -121,7 +122,8 @@ def _longest_silence(history: History) -> np.ndarray:
     following_up = history.fired & (history.low >= history.deadline - close)
     following_up &= history.setting(lambda profile: profile.follow_up_for) > 0
     wait = np.where(following_up, np.fmax(history.setting(lambda profile: profile.follow_up_interval), close), close)
-    return 2 * wait + history.setting(lambda profile: profile.read_timeout)
+    for_a_list = (history.listings > 0) * listing.PATIENCE.total_seconds()
+    return 2 * wait + for_a_list + history.setting(lambda profile: profile.read_timeout)
 
 
 def _unusually_slow(history: History) -> Mask:

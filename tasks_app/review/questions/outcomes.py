@@ -54,9 +54,9 @@ GAUGES = {
     ),
     Measure.WAIT: Gauge("From finish to notice", "finished task", _wait, spoken),
     Measure.READ_TIMEOUTS: Gauge(
-        "Reads that time out", "read", lambda it: (it.read_timeouts.sum(), it.all_reads.sum())
+        "Reads that time out", "read", lambda it: it.timed_out_reads
     ),
-    Measure.THROTTLED: Gauge("Calls answered with 429", "call", lambda it: (it.throttled.sum(), it.calls.sum())),
+    Measure.THROTTLED: Gauge("Calls answered with 429", "call", lambda it: it.throttled_calls),
     Measure.UNACCEPTED_SUBMITS: Gauge(
         "Submits not accepted", "submit", lambda it: (it.unaccepted_submits.sum(), it.submits.sum())
     ),

@@ -7,7 +7,7 @@ from tasks_app.models import AuditEntry, Decision
 from tasks_app.review.analysis.case import Case
 from tasks_app.review.analysis.history import Mask
 from tasks_app.review.phrases import share, some
-from tasks_app.review.questions import rate, running, schedules
+from tasks_app.review.questions import lists, rate, running, schedules
 from tasks_app.review.report import Answer, Figure, Row, Table, Verdict
 from tasks_app.rules import schedule
 from tasks_app.rules.roles import Action
@@ -27,17 +27,19 @@ def answer(case: Case) -> Answer:
     if durations := target.durations:
         reads = history.reads[target.tasks & history.finished]
         wait, most = spoken(durations.observed_wait()), f"{reads.max():,} at most"
+        most += ", beside the lists" if history.listings[target.tasks].any() else ""
         result.figures += [
             Figure(label=f"Reads a task{target.suffix}", value=f"{reads.mean():.1f}", note=most),
             Figure(label="From finish to notice", value=wait, note="on average, estimated"),
         ]
     schedules.offer(case, target, traffic, result)
-    throttled = history.throttled.sum()
+    lists.review(case, result)
+    throttled, calls = history.throttled_calls
     result.figures.append(
         Figure(
             label="Answered with 429",
             value=f"{throttled:,.0f}",
-            note=f"{share(throttled / max(history.calls.sum(), 1))} of {some(history.calls.sum(), 'call')}",
+            note=f"{share(throttled / max(calls, 1))} of {some(calls, 'call')}",
             exhibit=case.exhibit("A call was answered with 429", history.throttled > 0),
         )
     )

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from tasks_app.common.durations import spoken
 from tasks_app.config.assignment import version_for
 from tasks_app.models import Provider
+from tasks_app.providers.account import definition_of
 from tasks_app.review import runs
 from tasks_app.review.analysis import charts
 from tasks_app.review.analysis.durations import Durations
@@ -38,16 +39,22 @@ def preview(draft: Profile, provider: Provider | None, workload: str) -> Preview
     if in_use != draft:
         schedules.insert(0, ("In use", "neutral", in_use))
 
+    is_listed = definition_of(provider).list is not None
+    alone = ", if read by itself" if is_listed else ""
+
     def figures(profile: Profile) -> dict[str, str]:
         replay = Replay(profile, durations)
         return {
             "False timeouts": f"{false_timeouts(history, history.started, durations, profile.deadline):,.0f}",
-            "Reads a task": f"{replay.reads:.1f}",
-            "From finish to notice": spoken(replay.wait),
+            f"Reads a task{alone}": f"{replay.reads:.1f}",
+            f"From finish to notice{alone}": spoken(replay.wait),
             "The same, 95th percentile": spoken(replay.slow_wait),
             "Finishes never noticed": share(round(replay.missed, 4)),
         }
 
     before, after = figures(in_use), figures(draft)
     chart = charts.over_durations(durations, lines=lines, schedules=schedules, late=draft.deadline)
-    return Preview(chart, durations.finished, [(it, before[it], after[it]) for it in before], how_sure(durations))
+    sureness = how_sure(durations)
+    if is_listed:
+        sureness += " This provider has a list, so with two or more tasks open it takes fewer calls than are shown here."
+    return Preview(chart, durations.finished, [(it, before[it], after[it]) for it in before], sureness)

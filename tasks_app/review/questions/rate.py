@@ -12,11 +12,12 @@ from tasks_app.review.analysis.history import SENDS, Floats, Mask, columns
 from tasks_app.review.analysis.statistics import two_digits
 from tasks_app.review.phrases import some
 from tasks_app.review.report import Answer, Forecast, Measure, Verdict
-from tasks_app.rules.statuses import Outcome
+from tasks_app.rules.statuses import CallKind, Outcome
 
 HEADROOM = 0.9
 _FEWEST_429S = 5
 _NEGLIGIBLE = 0.001
+_BY_CHANCE = 0.01
 _NEXT_READ_WITHIN = 10  # seconds
 
 
@@ -31,13 +32,26 @@ class Traffic:
         )
         refused, read = Q(outcome=Outcome.THROTTLED), ~Q(kind__in=SENDS)
         parts = {"made": None, "refused": refused, "reads": read, "refused_reads": refused & read}
+        parts |= {"lists": Q(kind=CallKind.LIST), "refused_lists": refused & Q(kind=CallKind.LIST)}
         sums = {name: Sum("calls", filter=part, default=0) for name, part in parts.items()}
         grouped = tallies.values("minute").annotate(**sums).order_by("minute")
         found = columns(grouped, minute="minute", **{name: name for name in sums})
-        self.minutes, self.calls, self.throttled, self.reads, self.throttled_reads = (
+        self.minutes, self.calls, self.throttled, self.reads, self.throttled_reads, lists, throttled_lists = (
             np.array(values, dtype=float) for values in found.values()
         )
+        self.refused_as_lists = self._set_aside_a_limit_on_lists(lists, throttled_lists)
         self.limit = case.definition.requests_per_minute or math.inf  # the one in force, or the one proposed
+
+    def _set_aside_a_limit_on_lists(self, lists: Floats, throttled_lists: Floats) -> float:
+        """Takes out and counts the 429s of lists, if they are too many for chance to have spared every other read."""
+        hit, refused = throttled_lists > 0, throttled_lists.sum()
+        if not refused or (self.throttled_reads > throttled_lists).any():
+            return 0
+        if (lists[hit].sum() / self.reads[hit].sum()) ** refused > _BY_CHANCE:
+            return 0
+        self.throttled -= throttled_lists
+        self.throttled_reads -= throttled_lists
+        return float(refused)
 
     def refused_reads_around(self, times: Floats) -> Mask:
         """Whether a read got 429 within a few seconds, or in the same minute. No cap on jobs explains that."""
@@ -60,6 +74,11 @@ class Traffic:
 
 def review(case: Case, traffic: Traffic, result: Answer, *, shows_a_cap: bool) -> None:
     """Reports the 429s, and proposes a rate limit if they came in the busiest minutes."""
+    if traffic.refused_as_lists >= _FEWEST_429S:
+        result.add_finding(
+            f"The provider answered 429 to {some(traffic.refused_as_lists, 'list')} while it answered single reads, so "
+            "its list has a limit of its own. A lower rate limit would slow every call."
+        )
     # A limit on calls refuses reads too, if there are any. What refuses only submits is something else.
     may_be_the_rate = (traffic.throttled_reads > 0) | (traffic.reads == 0)
     throttled = traffic.throttled_reads if shows_a_cap else traffic.throttled * may_be_the_rate

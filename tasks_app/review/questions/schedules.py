@@ -34,7 +34,13 @@ def offer(case: Case, target: Target, traffic: Traffic, result: Answer) -> None:
     if not durations:
         return
     shown = [("Now", "neutral", target.profile)]
-    if durations.finished < _FEWEST_FINISHED:
+    if target.is_read_by_lists:
+        result.notes.append(
+            "Lists read these tasks, and one goes when any task is due. A replay of one task's schedule would overstate "
+            "both the calls and the wait, so the schedule is not tuned."
+        )
+        shown = [("Alone", "neutral", target.profile)]
+    elif durations.finished < _FEWEST_FINISHED:
         result.notes.append(f"Tuning needs {_FEWEST_FINISHED} finished tasks, and there are {durations.finished}.")
     elif (history.hints[target.tasks & history.finished] > 0).mean() > 0.5:
         result.notes.append("Most finishes were announced by the provider’s callback, so the schedule is not tuned.")

@@ -17,7 +17,7 @@ from tasks_app.rules import healthwords
 from tasks_app.rules.admission import Blocker
 from tasks_app.rules.health import Fault, Health, Part, Standstill
 from tasks_app.rules.ratelimit import Hold
-from tasks_app.rules.statuses import CALL_FAILURES, POLL_KINDS, UNFINISHED, Outcome, Status
+from tasks_app.rules.statuses import CALL_FAILURES, POLL_KINDS, UNFINISHED, CallKind, Outcome, Status
 from tasks_app.web.tasklist.links import tasks_url
 
 WINDOW_MINUTES = 5
@@ -61,6 +61,10 @@ class ProviderRow:
     @property
     def reply_time(self) -> float | None:
         return self.read_seconds / self.reads if self.reads else None
+
+    @property
+    def list_problem(self) -> str:
+        return self.provider.state.listing.problem if self.in_flight else ""
 
     @property
     def calls_a_minute(self) -> int:
@@ -176,7 +180,8 @@ def providers_health(now: datetime) -> list[ProviderRow]:
         health = healths[provider_id]
         health.calls += calls
         health.latest_calls += calls if minute >= this_minute - 1 else 0
-        if kind in POLL_KINDS:
+        # A list that fails is no error of a read: each task is then read by itself.
+        if kind in POLL_KINDS or (kind == CallKind.LIST and outcome not in CALL_FAILURES):
             health.reads += calls
             health.read_seconds += seconds
             health.failed_reads += calls if outcome in CALL_FAILURES else 0
