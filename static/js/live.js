@@ -67,6 +67,7 @@ function signature(region) {
   for (const time of copy.querySelectorAll("[data-time]")) time.replaceWith(time.getAttribute("datetime") ?? time.dataset.at);
   for (const kept of copy.querySelectorAll("[data-live-keep]")) kept.replaceWith(kept.id);
   for (const token of copy.querySelectorAll("[name=csrfmiddlewaretoken]")) token.remove();
+  for (const kept of copy.querySelectorAll("[hx-preserve]")) kept.replaceWith(kept.id);
   for (const details of copy.querySelectorAll("details")) details.open = false;
   return copy.outerHTML.replaceAll(' class=""', "");
 }

@@ -2,14 +2,14 @@
 
 import hashlib
 import logging
-from datetime import datetime, timedelta
+from datetime import datetime
 
 from django.db.models import Min, Q
 
 from tasks_app.models import Attempt, ProviderState, Task
 from tasks_app.models.tasks import TaskQuerySet
 from tasks_app.providers.account import definition_of
-from tasks_app.providers.lists import Page, scope_of_page
+from tasks_app.providers.lists import Page, has_a_next_page, scope_of_page
 from tasks_app.providers.specs import ListSpec
 from tasks_app.rules import listing as rules
 from tasks_app.rules.listing import Next, Outlook, Walk
@@ -21,7 +21,6 @@ from tasks_app.tasks.transaction import TaskTransaction
 logger = logging.getLogger("longwatch")
 
 _IDS_IN_A_URL = 6000  # characters
-_CLOCKS_DIFFER_BY = timedelta(minutes=2)  # ours and the provider's, at most
 
 
 def stands_in_for_reads(state: ProviderState, now: datetime) -> bool:
@@ -156,9 +155,7 @@ def _record_page(tx: TaskTransaction, state: ProviderState, walk: Walk, result: 
 
 def _has_a_next_page(result: CallResult, page: Page) -> bool:
     spec = result.call.account.definition.list
-    if spec is None or result.call.scope["ids"]:
-        return False
-    return page.cursor is not None if spec.next else spec.is_numbered and page.size > 0
+    return spec is not None and not result.call.scope["ids"] and has_a_next_page(spec, page)
 
 
 def _unseen(state: ProviderState, walk: Walk, result: CallResult, now: datetime) -> TaskQuerySet:
@@ -190,7 +187,7 @@ def _reaches_back_to(state: ProviderState, page: Page) -> datetime | None:
     ours = Attempt.objects.filter(provider_task_id__in=[item.id for item in page.items], task__provider_id=state.pk)
     accepted = dict(ours.exclude(key="").order_by("pk").values_list("provider_task_id", "accepted_at"))
     made_by = [
-        accepted.get(item.id) or (item.created_at and item.created_at + _CLOCKS_DIFFER_BY) for item in page.items
+        accepted.get(item.id) or (item.created_at and item.created_at + rules.CLOCKS_DIFFER_BY) for item in page.items
     ]
     known = [moment for moment in made_by if moment]
     is_newest_first = bool(known) and known[0] >= known[-1]

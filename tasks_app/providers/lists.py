@@ -60,6 +60,10 @@ def page_in(spec: ListSpec, scope: dict[str, Any]) -> Page:
     return Page(items, len(bodies), id_in(value_or_none(spec.next, scope)) or None)
 
 
+def has_a_next_page(spec: ListSpec, page: Page) -> bool:
+    return page.cursor is not None if spec.next else spec.is_numbered and page.size > 0
+
+
 def id_in(value: Any) -> str:
     """A value as an id that can be stored, or ""."""
     text = "" if isinstance(value, bool | dict | list) else (as_text(value) or "").strip()

@@ -11,6 +11,7 @@ from pydantic import BaseModel
 
 FEWEST_TO_LIST = 2  # tasks
 PATIENCE = timedelta(seconds=10)  # after which a task that waits for a list may have a call that nothing else wants
+CLOCKS_DIFFER_BY = timedelta(minutes=2)  # ours and the provider's, at most
 MORE_READABLE = 5  # times as many jobs may run under a rate limit, while a list reads them
 
 _CALLS_TO_ONE_LIST = 4  # while anything else waits

@@ -12,7 +12,7 @@ from tasks_app.health.backlog import Spot
 from tasks_app.models import FileState, ResultFile, Task
 from tasks_app.rules.messages import SENTENCES, Situation
 from tasks_app.rules.statuses import ErrorKind, Flag, Status
-from tasks_app.tasks import describe
+from tasks_app.tasks import describe, lost_submits
 from tasks_app.tasks.orders import Chain, Order, orders_of
 
 LANGUAGES = {"en": "English", "es": "Español", "zh-hans": "中文"}
@@ -177,10 +177,13 @@ def _checks(task: Task, now: datetime) -> list[str]:
     said = []
     if task.last_read_at:
         said.append(gettext("We last checked on %(date)s at %(time)s UTC.") % _written(task.last_read_at))
-    if task.provider_task_id and task.due_at and describe.hold_of(task) is None:
-        latest = max(task.due_at, now) + timedelta(minutes=1)
+    look_at = lost_submits.next_look(task)
+    due_at = look_at or (task.due_at if task.provider_task_id else None)
+    is_held = task.provider.state.stop(now, submits=False) if look_at else describe.hold_of(task)
+    if due_at and not is_held:
+        latest = max(due_at, now) + timedelta(minutes=1)
         said.append(gettext("We will check again by %(time)s UTC on %(date)s.") % _written(latest))
-    elif task.due_at or task.lease_until:
+    elif look_at or task.due_at or task.lease_until:
         said.append(gettext("We will check again as soon as we can."))
     elif not task.terminal:
         said.append(gettext("The next check has to be made by our staff."))

@@ -3,14 +3,14 @@
 That is the attempt's key in an item of a list, or an id that we chose. Not finding it proves nothing.
 """
 
-from datetime import datetime
+from datetime import datetime, timedelta
 
-from django.db.models import Min
+from django.db.models import Exists, Min, OuterRef, Q
 
 from tasks_app.common.long_ids import without_signature
-from tasks_app.models import Decision, ProviderState, Task
+from tasks_app.models import Decision, Event, ProviderState, Task
 from tasks_app.models.tasks import TaskQuerySet
-from tasks_app.providers.account import Account
+from tasks_app.providers.account import Account, definition_of
 from tasks_app.providers.expressions import names_used, value_or_none
 from tasks_app.providers.lists import Page, id_in
 from tasks_app.rules import listing
@@ -21,6 +21,8 @@ from tasks_app.tasks.calls import CallResult, PlannedCall
 from tasks_app.tasks.id_holders import IdHolders
 from tasks_app.tasks.transaction import TaskTransaction
 
+_TIME_TO_FIND = timedelta(minutes=1)
+
 
 def uncertain(provider_id: int) -> TaskQuerySet:
     return Task.objects.flagged(Flag.SUBMIT_UNCERTAIN).filter(provider_id=provider_id, retries_id="")
@@ -28,6 +30,18 @@ def uncertain(provider_id: int) -> TaskQuerySet:
 
 def to_look_for(provider_id: int, now: datetime) -> TaskQuerySet:
     return uncertain(provider_id).filter(look_at__lte=now)
+
+
+def next_look(task: Task) -> datetime | None:
+    """When the poller next looks for this task's job, if it will."""
+    is_sought = task.has(Flag.SUBMIT_UNCERTAIN) and not task.retries_id
+    return task.look_at if is_sought and definition_of(task.provider).finds_lost_submits else None
+
+
+def newly_lost(now: datetime) -> Q:
+    """Matches the uncertain submits that the first few looks may yet find, so that nobody need be told of them."""
+    lately_flagged = Event.objects.filter(task=OuterRef("pk"), at__gt=now - _TIME_TO_FIND)
+    return Q(Exists(lately_flagged), look_at__isnull=False, provider_task_id="", retries_id="")
 
 
 def look_for_all(tx: TaskTransaction, state: ProviderState) -> None:

@@ -64,6 +64,7 @@ TABLE = {
     "GET /tasks/export.jsonl": SUPPORT,
     "GET POST /tasks/new/": OPERATOR,
     "GET /tasks/uncertain/": OPERATOR,
+    "POST /tasks/uncertain/likely/": OPERATOR,
     "POST /tasks/uncertain/{uncertain}/attach/": OPERATOR,
     "POST /tasks/uncertain/{uncertain}/abandon/": ADMIN,
     "GET /tasks/bulk/": OPERATOR,

@@ -29,6 +29,7 @@ from tasks_app.rules import healthwords
 from tasks_app.rules.admission import Blocker
 from tasks_app.rules.health import Fault, Health, Standstill
 from tasks_app.rules.statuses import Flag, flag_names
+from tasks_app.tasks import lost_submits
 
 _PENDING_WHILE_CALLS_FAIL = 120  # time for an outage to show itself, and inhibit the alerts about its flags
 _WEBHOOK_FAILS_FOR = timedelta(minutes=10)
@@ -128,7 +129,8 @@ def _flags(healths: dict[Provider, Health], now: datetime) -> Iterator[Condition
     """Yields a condition for each provider and flag that has tasks in need of attention."""
     providers = {provider.pk: provider for provider in healths}
     counts: dict[tuple[int, str], int] = defaultdict(int)
-    for flags, provider_id, count in attention.flagged(now).values_list("flags", "provider_id").annotate(Count("pk")):
+    flagged = attention.flagged(now).exclude(lost_submits.newly_lost(now))
+    for flags, provider_id, count in flagged.values_list("flags", "provider_id").annotate(Count("pk")):
         for name in flag_names(flags & ~Flag.START_DELAYED.value):
             counts[provider_id, name] += count
     for (provider_id, name), count in counts.items():

@@ -15,6 +15,7 @@ from tasks_app.health.dismissing import TOTALS, Shown
 from tasks_app.models import Task
 from tasks_app.rules.roles import Actor
 from tasks_app.rules.statuses import TERMINAL, flag_names
+from tasks_app.tasks import lost_submits
 from tasks_app.tasks.describe import facts_of
 from tasks_app.tasks.taskobject import shown_code
 from tasks_app.web.overview import next_steps
@@ -132,7 +133,12 @@ def _with_next_steps(rows: list[Row], now: datetime) -> list[tuple[Row, str]]:
     kinds = [tuple(row[name] for name in deciding) for row in rows]
     examples = {kind: row["example"] for kind, row in zip(kinds, rows, strict=True)}
     tasks = Task.objects.with_context().in_bulk(examples.values())
-    steps = {pk: next_steps.next_step(_flags(task.flags), facts_of(task, now)) for pk, task in tasks.items()}
+    steps = {
+        pk: next_steps.LOOKED_FOR
+        if lost_submits.next_look(task)
+        else next_steps.next_step(_flags(task.flags), facts_of(task, now))
+        for pk, task in tasks.items()
+    }
     return [(row, steps.get(examples[kind], "")) for kind, row in zip(kinds, rows, strict=True)]
 
 

@@ -5,6 +5,7 @@ from tasks_app.rules.roles import Action
 from tasks_app.rules.statuses import ErrorKind, Status
 
 STALLED = "Do not resubmit. They go on by themselves once the trouble above is over."
+LOOKED_FOR = "It may be running. Longwatch attaches each job that it finds, and the rest need a person."
 # Each flag's advice, and the action that it depends on.
 _FOR_FLAGS: dict[str, tuple[str, Action | None]] = {
     "submit_uncertain": ("It may be running. Look for the job at the provider.", None),

@@ -9,7 +9,7 @@ from django.http import HttpRequest, HttpResponse, QueryDict
 from django.shortcuts import render
 from django.utils.html import format_html
 from django.views.decorators.http import require_POST, require_safe
-from django_htmx.http import reswap, retarget
+from django_htmx.http import reswap, retarget, trigger_client_event
 
 from tasks_app.common.errors import Invalid, Refused
 from tasks_app.common.numbers import whole_number
@@ -17,7 +17,7 @@ from tasks_app.models import Call, Task
 from tasks_app.providers.account import definition_of
 from tasks_app.rules.roles import Action, Actor, Role
 from tasks_app.rules.statuses import CallKind, Flag
-from tasks_app.tasks import actions
+from tasks_app.tasks import actions, likely_jobs
 from tasks_app.tasks.action_stamps import stamp_for
 from tasks_app.web.guard import requires
 from tasks_app.web.stamps import stamp_in
@@ -37,15 +37,19 @@ def queue(request: HttpRequest, actor: Actor) -> HttpResponse:
         task=OuterRef("pk"), attempt=OuterRef("attempt"), kind__in=(CallKind.SUBMIT, CallKind.RETRY)
     )
     last_send = sends.order_by("-sent_at")[:1]
-    loading = Task.objects.select_related("provider").annotate(
+    loading = Task.objects.select_related("provider__state").annotate(
         excerpt=Left("input__text", EXCERPT),
         last_sent_at=Subquery(last_send.values("sent_at")),
         send_error=Subquery(last_send.values("error")),
         reply=Subquery(last_send.values(start=Left("body__text", EXCERPT))),
     )
     page = page_of(uncertain, request.GET, loading)
+    with_offers = [task for task in page.rows if likely_jobs.can_be_offered_for(task)]
     context = {
         "page": page,
+        "with_offers": with_offers,
+        "listing_providers": sorted({task.provider_id for task in with_offers}),
+        "is_refresh": "X-Live" in request.headers,
         "entries": [(task, definition_of(task.provider), stamp_for(Action.ABANDON, task)) for task in page.rows],
         "total": uncertain.count(),
         "excerpt": EXCERPT,
@@ -62,7 +66,10 @@ def attach(request: HttpRequest, actor: Actor, uid: str) -> HttpResponse:
     task = find(uid)
     step = attaching.advance(actor, task, request.POST.dict())
     if step.attached:
-        return _settled(request, actor, step.attached, Action.ATTACH)
+        response = _settled(request, actor, step.attached, Action.ATTACH)
+        if "contested" in request.POST:  # the job was on offer to other submits too
+            trigger_client_event(response, f"job-taken-{task.provider_id}", {"target": "body"})
+        return response
     faults = [fault for of_a_field in step.form.errors.values() for fault in of_a_field]
     return _answer(request, {"task": task, "form": step.form, "job": step.job, "faults": faults}, step.http_status)
 

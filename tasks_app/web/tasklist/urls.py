@@ -1,6 +1,6 @@
 from django.urls import path
 
-from tasks_app.web.tasklist import bulk, exports, listing, new, uncertain
+from tasks_app.web.tasklist import bulk, exports, likely, listing, new, uncertain
 
 urlpatterns = [
     path("tasks/", listing.task_list, name="tasks"),
@@ -8,6 +8,7 @@ urlpatterns = [
     path("tasks/export.jsonl", exports.export, {"extension": "jsonl"}, name="export_jsonl"),
     path("tasks/new/", new.new_task, name="new_task"),
     path("tasks/uncertain/", uncertain.queue, name="uncertain"),
+    path("tasks/uncertain/likely/", likely.offer, name="uncertain_likely"),
     path("tasks/uncertain/<slug:uid>/attach/", uncertain.attach, name="uncertain_attach"),
     path("tasks/uncertain/<slug:uid>/abandon/", uncertain.abandon, name="uncertain_abandon"),
     path("tasks/bulk/", bulk.run_list, name="bulk_runs"),

@@ -11,7 +11,7 @@ from django_htmx.middleware import HtmxDetails
 from tasks_app.common.errors import Problem, Refused
 from tasks_app.models import Task, clock
 from tasks_app.rules.roles import LEAST_ROLE, Action, Actor
-from tasks_app.tasks import actions
+from tasks_app.tasks import actions, likely_jobs
 from tasks_app.web.guard import View, requires
 from tasks_app.web.problems import add_to_form
 from tasks_app.web.taskpage import attaching
@@ -74,6 +74,7 @@ def _attach(request: HttpRequest, actor: Actor, task: Task) -> HttpResponse:
     context = {
         "form": step.form,
         "job": step.job,
+        "offers_jobs": likely_jobs.can_be_offered_for(task),
         "control": controls(task, actor)[Action.ATTACH],
         "request_sent": step.job and for_showing(task, actor, [task.input_id]).get(task.input_id),
     }

@@ -13,10 +13,11 @@ from tasks_app.rules.messages import Situation
 from tasks_app.rules.ratelimit import Hold
 from tasks_app.rules.roles import COMMAND_LINE, Action
 from tasks_app.rules.statuses import ErrorKind, Flag, Status
-from tasks_app.tasks import describe
+from tasks_app.tasks import describe, likely_jobs, lost_submits
 from tasks_app.web.checklist.words import map_word_url
 from tasks_app.web.queue.words import reason_in
 from tasks_app.web.tasklist.links import tasks_url
+from tasks_app.web.taskpage.searching import search_of
 from tasks_app.web.ui.labels import action_label
 from tasks_app.web.ui.values import duration
 
@@ -255,9 +256,15 @@ def _uncertain(task: Task, last_error: str) -> Advice:
     if task.unseen_since:
         diagnosis = "A backup was restored, and this may have been sent after it was taken. Nothing more is sent."
     step = "Find the job at the provider and attach its id. If it is not there, an admin abandons this task."
-    return Advice(
-        "bad", "The provider may or may not have accepted this", diagnosis, step, Action.ATTACH, for_operators=True
-    )
+    headline = "The provider may or may not have accepted this"
+    if search := search_of(task):
+        diagnosis = f"{diagnosis} Longwatch is looking for its job {search.how}. {search.trouble}".strip()
+        if not search.trouble and Task.objects.filter(lost_submits.newly_lost(clock.now()), pk=task.pk).exists():
+            return Advice("warn", headline, diagnosis, "Wait a minute: if the job is there, it is attached by itself.")
+        diagnosis += " It has not been found so far, which proves nothing."
+    elif likely_jobs.can_be_offered_for(task):
+        step = "Attach its job: the likely ones from the provider's list are offered. If there is none, tell an admin."
+    return Advice("bad", headline, diagnosis, step, Action.ATTACH, for_operators=True)
 
 
 def _needs_input(task: Task, last_error: str) -> Advice:

@@ -55,12 +55,20 @@ class Gap(NamedTuple):
     label: str
 
 
+class Listed(NamedTuple):
+    """The time over which lists showed an attempt. Most of them left no row, so they have no marks of their own."""
+
+    begins: float
+    ends: float
+
+
 @dataclass(frozen=True)
 class Axis:
     phases: list[Segment]
     totals: list[Segment]  # one for each status, for the legend
     endings: list[Mark]
     reads: list[Mark]
+    listed: list[Listed]
     sends: list[Mark]
     attempts: list[Mark]
     deadlines: list[Mark]
@@ -131,6 +139,11 @@ def draw(task: Task, history: History, tries: list[Try], now: datetime) -> Axis:
         row = reads if run.like.kind in POLL_KINDS else sends
         row.update((column, run.like.tone) for column in _columns(run.times, scale, span))
 
+    listed = []
+    for one in tries:
+        if (items := history.items_of(one.number)) and one.state.listings > len(items):
+            listed.append(Listed(x(items[0]), x(max(items[-1], one.state.unfinished_at or items[-1]))))
+
     attempts = []
     if len(tries) > 1:
         for number, its_changes in groupby(changes, lambda event: event.attempt):
@@ -141,6 +154,7 @@ def draw(task: Task, history: History, tries: list[Try], now: datetime) -> Axis:
         totals=[_segment(status, length) for status, length in spent.items()],
         endings=endings,
         reads=_marks(reads),
+        listed=listed,
         sends=_marks(sends),
         attempts=attempts,
         deadlines=[Mark(x(at), "Deadline", "warn") for at in (*deadlines, near) if at],

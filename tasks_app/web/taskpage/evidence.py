@@ -16,6 +16,7 @@ from tasks_app.files.sharing import files_in_reach
 from tasks_app.models import Call, Payload, Task, clock
 from tasks_app.providers.account import definition_of
 from tasks_app.rules.roles import Actor, Role
+from tasks_app.rules.statuses import Cause
 from tasks_app.tasks.orders import Try, chain_of
 from tasks_app.tasks.taskobject import file_object, shown, shown_code, shown_error, with_payloads
 from tasks_app.web.downloads import streamed_file
@@ -25,6 +26,10 @@ from tasks_app.web.taskpage.page import find
 
 _CALLS_AT_ONCE = 500
 _ABOUT = "Every call that Longwatch made about one task, with the provider's replies verbatim. Times are UTC."
+_LISTS = (
+    " A call with `from_a_list` is this task's item in a list of jobs, which is given only when its status changed."
+    " `listings` counts all the lists that showed an attempt."
+)
 _REPEATS = " A reply that repeats is given once, and `body_same_as` names the call that has it."
 _WITHHELD = " The request and the replies' bodies are left out, because support downloaded this."
 
@@ -39,8 +44,9 @@ def _document(task: Task, actor: Actor) -> Iterator[str]:
     """Yields the file in pieces: the task first, and then its calls, a batch at a time."""
     with_payloads([task])
     chain = chain_of(task)
+    was_listed = any(one.state.listings for one in chain.tries_of(task))
     head = {
-        "about": _ABOUT + (_REPEATS if actor.sees_bodies else _WITHHELD),
+        "about": _ABOUT + (_LISTS if was_listed else "") + (_REPEATS if actor.sees_bodies else _WITHHELD),
         "written_at": clock.now(),
         "task": task.uid,
         "api": definition_of(task.provider).base_url,
@@ -94,7 +100,9 @@ def _attempt(one: Try, actor: Actor) -> dict[str, Any]:
         "first_sent_at": state.first_sent_at,
         "accepted_at": state.accepted_at,
         "deadline_at": state.deadline_at,
+        "last_seen_unfinished_at": state.unfinished_at,
         "ended_at": state.ended_at,
+        "listings": state.listings,
     }
 
 
@@ -109,6 +117,8 @@ def _calls(task: Task, actor: Actor) -> Iterator[list[dict[str, Any]]]:
         for call in batch:
             number += 1
             line = {"call": number, **dict(_facts(call))}
+            if call.cause == Cause.LIST:
+                line["from_a_list"] = True
             if actor.sees_bodies and call.body:
                 first = first_with.setdefault(call.body.pk, number)
                 line |= _body(call.body) if first == number else {"body_same_as": first}

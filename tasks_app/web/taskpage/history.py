@@ -135,6 +135,16 @@ class History:
     def runs(self) -> list[Run]:
         return [entry for entry in self.entries if isinstance(entry, Run)]
 
+    def items_of(self, attempt: int) -> list[datetime]:
+        """When lists gave the items that were stored, which are those with a new word."""
+        runs = [run for run in self.runs if run.like.attempt == attempt and run.like.cause == Cause.LIST]
+        return [at for run in runs for at in run.times]
+
+    def own_reads(self, task: Task) -> int:
+        """How many of the current attempt's reads were calls of their own."""
+        since = task.attached_at or task.created_at  # a detached job's are no longer counted
+        return max(task.reads - sum(at >= since for at in self.items_of(task.attempt)), 0)
+
     def last_error(self, attempt: int) -> str:
         """Why the newest of an attempt's own calls failed. The read that tries out an id for Attach is not one."""
         own = [

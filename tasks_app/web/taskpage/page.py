@@ -17,6 +17,7 @@ from tasks_app.health.backlog import Spot, spots_of
 from tasks_app.models import HandOver, Parameters, Task, clock
 from tasks_app.providers.account import definition_of
 from tasks_app.rules.roles import Actor, Role
+from tasks_app.rules.statuses import Cause
 from tasks_app.support import replies
 from tasks_app.tasks import describe
 from tasks_app.tasks.orders import Order, order_of
@@ -96,7 +97,9 @@ def _context(request: HttpRequest, actor: Actor, task: Task) -> dict[str, Any]:
         "entries": with_newest_calls(history.entries[start:end])[::-1],
         "older": start,
         "newer": len(history.entries) - end,
-        "calls": sum(len(run.times) for run in history.runs),
+        "calls": sum(len(run.times) for run in history.runs if run.like.cause != Cause.LIST),
+        "listings": sum(one.state.listings for one in order.chain.tries_of(task)),
+        "own_reads": history.own_reads(task),
         "input": payloads.get(task.input_id),
         "result": payloads.get(task.result_id),
         "error": payloads.get(task.error_id),

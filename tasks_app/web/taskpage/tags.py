@@ -7,12 +7,14 @@ from django.forms.utils import flatatt
 from django.urls import reverse
 from django.utils.html import format_html
 
+from tasks_app.models import Task
 from tasks_app.models.tasks import AttemptState
 from tasks_app.rules.statuses import Status
 from tasks_app.tasks.describe import order_warning
 from tasks_app.tasks.orders import order_of
 from tasks_app.tasks.taskobject import shown_code
 from tasks_app.web.taskpage.files import links_not_kept
+from tasks_app.web.taskpage.searching import Search, search_of
 
 register = template.Library()
 register.simple_tag(links_not_kept)
@@ -38,6 +40,11 @@ def region(context: template.Context, content: str, name: str, classes: str = ""
         "hidden": not content.strip(),
     }
     return format_html("<div{}>{}</div>", flatatt(attributes), content)
+
+
+@register.simple_tag
+def search_for(task: Task) -> Search | None:
+    return search_of(task)
 
 
 @register.simple_tag

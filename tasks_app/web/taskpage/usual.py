@@ -56,8 +56,8 @@ def compare(task: Task, now: datetime) -> Comparison | None:
 
 def _recent_waits(task: Task) -> dict[int, float]:
     newest = Task.objects.filter(provider_id=task.provider_id).order_by("-id").values("pk")[:_SEARCHED]
-    # A watched id has no key, and its wait began before we knew of it.
-    alike = Task.objects.filter(pk__in=newest, workload=task.workload).exclude(key="").order_by("-id")
+    # A watched id has no key, and its wait began before we knew of it. So did an attached one's.
+    alike = Task.objects.filter(pk__in=newest, workload=task.workload, attached_at=None).exclude(key="").order_by("-id")
     rows = alike.values_list("pk", "status", "accepted_at", "ended_at")
     waits = [(pk, end - start) for pk, status, start, end in rows if status == Status.SUCCEEDED and start and end]
     return {pk: wait.total_seconds() for pk, wait in waits[:_MOST]}
