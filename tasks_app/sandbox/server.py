@@ -16,10 +16,12 @@ from django.template.loader import render_to_string
 from django.utils.crypto import constant_time_compare
 
 from tasks_app.common.limits import MAX_REQUEST_BYTES
+from tasks_app.common.numbers import whole_number
 from tasks_app.sandbox import files
-from tasks_app.sandbox.stories import SERVICES, Job, JobState, Story, scene_of, story_of
+from tasks_app.sandbox.stories import SERVICES, UNANSWERED, Job, JobState, Story, scene_of, story_of
 
 _LISTED = 50
+_LARGEST_ECHO = 2000  # characters of a request that the list shows
 
 
 class Sandbox:
@@ -42,6 +44,7 @@ class Sandbox:
                 web.get("/", self.index),
                 web.get(f"/files/{{id}}.{{extension:{'|'.join(files.CONTENT_TYPES)}}}", self.file),
                 web.post(jobs, self.submit),
+                web.get(jobs, self.list_jobs),
                 web.get(jobs + "/{id}", self.read),
                 web.post(jobs + "/{id}/cancel", self.cancel),
             ]
@@ -63,12 +66,15 @@ class Sandbox:
             return web.json_response({"id": earlier.id})
         if self._is_full(service):
             raise _error(web.HTTPTooManyRequests, "TOO_MANY_JOBS", "Your plan allows no more jobs at once.")
-        digest = hashlib.sha256(await request.read()).hexdigest()
+        note = order.pop("note", "")  # it differs at each attempt, and the request is still the same one
+        text = json.dumps(order)
+        digest = hashlib.sha256(text.encode()).hexdigest()
         story = story_of(order, seen_before=any(job.request_digest == digest for job in self.jobs.values()))
         label = str(order.get("label", ""))[:100].encode(errors="replace").decode()
         job = Job(f"job_{secrets.token_hex(8)}", service, story, time.time(), digest, label, key, scene=scene_of(order))
+        job.note, job.input = str(note)[:100], order if len(text) <= _LARGEST_ECHO else None
         self._store(job)
-        if story is Story.LOST_ANSWER:
+        if story in UNANSWERED:
             message = f"The gateway gave up waiting. If the job was created, it is listed at {self.url}/"
             raise _error(web.HTTPGatewayTimeout, "GATEWAY_TIMEOUT", message)
         return web.json_response({"id": job.id}, status=201)
@@ -80,6 +86,15 @@ class Sandbox:
         reply = job.reply(time.time(), self.url)
         job.has_given_links = "output" in reply
         return web.json_response(reply)
+
+    async def list_jobs(self, request: web.Request) -> web.Response:
+        """Gives a page of the jobs that can be read, the newest first."""
+        await self._authenticate(request)
+        now, service = time.time(), request.match_info["service"]
+        start = ((whole_number(request.query.get("page", "")) or 1) - 1) * _LISTED
+        jobs = [job for job in reversed(self.jobs.values()) if job.service == service]
+        known = [job for job in jobs if not (job.is_forgotten(now) or job.is_unreadable(now))]
+        return web.json_response({"jobs": [job.as_listed(now, self.url) for job in known[start : start + _LISTED]]})
 
     async def cancel(self, request: web.Request) -> web.Response:
         job = await self._job(request)
@@ -102,7 +117,7 @@ class Sandbox:
         """Lists the jobs, as a provider's console does. A person looks here for the id of an uncertain submit."""
         now = time.time()
         known = [job for job in reversed(self.jobs.values()) if not job.is_forgotten(now)]
-        unanswered = [job for job in known if job.story == Story.LOST_ANSWER]
+        unanswered = [job for job in known if job.story in UNANSWERED]
         lists = {
             title: [(job, job.word(now), datetime.fromtimestamp(job.created, UTC)) for job in jobs[:_LISTED]]
             for title, jobs in {"Created, but the caller was never told": unanswered, "Newest jobs": known}.items()

@@ -38,6 +38,8 @@ _FAST_POLLING = {
     "follow_up_interval": 60,
     "follow_up_for": 3600,
 }
+_LIST = {"url": "/v1/jobs?page={page}", "items": "body.jobs", "id": "body.id", "created": "body.created_at"}
+_LISTS = {"speech": _LIST | {"key": "body.note"}, "video": _LIST | {"input": "body.input"}}
 _PROFILES = {
     "demo-images": _FAST_POLLING,
     # Too short on purpose: about a third of the videos take longer, which the checklist should find.
@@ -89,6 +91,9 @@ def install(url: str) -> None:
 
 def _definition(service: str, base_url: str) -> dict[str, Any]:
     keyed = {"idempotency_header": "Idempotency-Key"} if SERVICES[service].honours_keys else {}
+    listing = _LISTS.get(service)
+    if listing and "key" in listing:  # a lost submit is looked for, rather than sent again
+        keyed = {"body": "merge(input, {note: key})"}
     return {
         "base_url": base_url,
         "secret": sandbox_secret(),
@@ -103,6 +108,7 @@ def _definition(service: str, base_url: str) -> dict[str, Any]:
             "error": "body.error",
             "error_code": "body.error.code",
         },
+        **({"list": listing} if listing else {}),
         "cancel": {"url": "/v1/jobs/{id}/cancel"},
         "statuses": {state.value: [word] for state, word in SERVICES[service].words.items()},
         "errors": {"transient": ["GPU_PREEMPTED", "MODEL_UNAVAILABLE"], "permanent": ["PROMPT_REJECTED"]},

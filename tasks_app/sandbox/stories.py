@@ -30,13 +30,15 @@ class Story(StrEnum):
     FAILING_READS = "failing-reads"
     VANISHES = "vanished-id"
     LOST_ANSWER = "uncertain-submit"
+    FOUND = "found-submit"
     RETIRED = "retired-model"
     DEAD_LINK = "dead-link"
     LOST_FILE = "lost-file"
 
 
+UNANSWERED = (Story.LOST_ANSWER, Story.FOUND)  # the job is made, and its submit gets a 504
 # Bad luck, which a second try of the same request does not have.
-_ONCE_ONLY = {Story.TRANSIENT, Story.VANISHES, Story.LOST_ANSWER, Story.FAILING_READS, Story.LOST_FILE}
+_ONCE_ONLY = {*UNANSWERED, Story.TRANSIENT, Story.VANISHES, Story.FAILING_READS, Story.LOST_FILE}
 _FAILURES = {
     Story.TRANSIENT: {"error": {"code": "GPU_PREEMPTED", "message": "The worker was preempted. Try again."}},
     Story.PERMANENT: {
@@ -104,6 +106,8 @@ class Job:
     cancelled: float | None = None
     scene: str = ""
     has_given_links: bool = False
+    note: str = ""  # the caller's, which the list echoes
+    input: dict[str, Any] | None = None
 
     def is_forgotten(self, now: float) -> bool:
         return self.story == Story.VANISHES and now - self.created > 4
@@ -133,6 +137,9 @@ class Job:
             JobState.FAILED: _FAILURES.get(Story(self.story), {}),
         }
         return {"id": self.id, "status": self.word(now), **details.get(self.state(now), {})}
+
+    def as_listed(self, now: float, base_url: str) -> dict[str, Any]:
+        return self.reply(now, base_url) | {"note": self.note, "input": self.input, "created_at": self.created}
 
     def _output(self, now: float, base_url: str) -> dict[str, Any]:
         is_stale = self.story == Story.DEAD_LINK and not self.has_given_links

@@ -99,6 +99,7 @@ _OPENING: list[tuple[Workload, str]] = [
     (PHOTO, Story.RETIRED),
     (PHOTO, Story.DEAD_LINK),
     (PHOTO, Story.LOST_FILE),
+    (CALL, Story.FOUND),
 ]
 # Dealt like a deck of cards, so that every round has these shares. One task with failing reads a round is too few to
 # make Longwatch back off from the provider.

@@ -82,6 +82,7 @@ def test_the_id_of_an_uncertain_submit_is_listed_at_the_sandbox(demo):
 
 def test_each_other_story_is_told_and_no_provider_is_backed_off_from(demo):
     demo.until(demo.story("unknown-word"), "unknown_status", raw_status="finalized")
+    assert demo.until(demo.story("found-submit"), status="succeeded")["attempt"] == 1
     demo.until(demo.story("vanished-id"), "not_found")
     demo.until(demo.story("cancelled-by-customer"), status="cancelled")
     demo.until(demo.story("retired-model"), status="failed")
