@@ -99,6 +99,9 @@ on("submit", "form[method=post]", (form, event) => {
   setTimeout(() => delete form.dataset.sending, 3000);
 });
 
+// Such a button acts at once, and may have moved under the pointer between the halves of a double click.
+document.addEventListener("click", (event) => event.detail > 1 && event.target.closest("[data-one-click]") && event.stopPropagation(), true);
+
 on("change", "[data-autosubmit]", (element, event) => event.target.form.requestSubmit());
 
 function selectTab(chosen) {

@@ -64,7 +64,7 @@ def test_figures_agree_with_the_ledger_of_a_provider_that_lists(world, provider,
     shown = figures(answer)
     assert shown["Lists"].value == str(len(provider.lists)) and "not tuned" in answer.notes[0]
     assert shown["Answered with 429"].note == f"0% of {len(provider.seen)} calls"
-    assert float(shown["Reads a task"].value) == pytest.approx(len(provider.single_reads) / 12, abs=0.05)
+    assert float(shown["Single reads a task"].value) == pytest.approx(len(provider.single_reads) / 12, abs=0.05)
     wait = fmean(job.noticed_at - job.ends_at for job in provider.jobs.values())
     assert float(shown["From finish to notice"].value.split()[0]) == pytest.approx(wait, rel=0.4)
 

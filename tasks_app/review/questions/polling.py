@@ -27,9 +27,9 @@ def answer(case: Case) -> Answer:
     if durations := target.durations:
         reads = history.reads[target.tasks & history.finished]
         wait, most = spoken(durations.observed_wait()), f"{reads.max():,} at most"
-        most += ", beside the lists" if history.listings[target.tasks].any() else ""
+        label = "Single reads a task" if history.listings[target.tasks].any() else "Reads a task"
         result.figures += [
-            Figure(label=f"Reads a task{target.suffix}", value=f"{reads.mean():.1f}", note=most),
+            Figure(label=label + target.suffix, value=f"{reads.mean():.1f}", note=most),
             Figure(label="From finish to notice", value=wait, note="on average, estimated"),
         ]
     schedules.offer(case, target, traffic, result)

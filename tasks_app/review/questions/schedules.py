@@ -35,10 +35,7 @@ def offer(case: Case, target: Target, traffic: Traffic, result: Answer) -> None:
         return
     shown = [("Now", "neutral", target.profile)]
     if target.is_read_by_lists:
-        result.notes.append(
-            "Lists read these tasks, and one goes when any task is due. A replay of one task's schedule would overstate "
-            "both the calls and the wait, so the schedule is not tuned."
-        )
+        _judge_lists(durations, result)
         shown = [("Alone", "neutral", target.profile)]
     elif durations.finished < _FEWEST_FINISHED:
         result.notes.append(f"Tuning needs {_FEWEST_FINISHED} finished tasks, and there are {durations.finished}.")
@@ -51,7 +48,7 @@ def offer(case: Case, target: Target, traffic: Traffic, result: Answer) -> None:
         most_load = traffic.growth_allowed() * max(history.reads[target.tasks & history.started].mean(), 1)
         sooner = tuner.sooner(now, most_load)
         if sooner and now.wait - sooner.wait >= _WAIT_THAT_MATTERS:
-            sluggish = now.wait > max(durations.quantile(0.5), _SLUGGISH_WAIT)
+            sluggish = _is_sluggish(now.wait, durations)
             finding = f"A finish is noticed {spoken(now.wait)} late on average."
             if _add(result, _propose(target, SOONER, finding, now, sooner, Replay.wait_under), needed=sluggish):
                 shown.append(("Sooner", "good", sooner.profile))
@@ -68,6 +65,22 @@ def offer(case: Case, target: Target, traffic: Traffic, result: Answer) -> None:
     if sum(each.tasks.any() for each in case.targets) > 1:
         result.notes.append(
             "These tasks ran under several profiles. This tunes the busiest; pick a workload for another."
+        )
+
+
+def _is_sluggish(wait: float, durations: Durations) -> bool:
+    return wait > max(durations.quantile(0.5), _SLUGGISH_WAIT)
+
+
+def _judge_lists(durations: Durations, result: Answer) -> None:
+    result.notes.append(
+        "Lists read these tasks, and one goes when any task is due. A replay of one task's schedule would overstate "
+        "both the calls and the wait, so the schedule is not tuned."
+    )
+    if durations.finished >= _FEWEST_FINISHED and _is_sluggish(wait := durations.observed_wait(), durations):
+        result.add_finding(
+            f"A finish is noticed {spoken(wait)} late on average. Shorter waits in the profile bring more lists, "
+            "as far as the rate limit allows."
         )
 
 
