@@ -69,9 +69,7 @@ class Match:
     rivals: tuple[str, ...] = ()  # other submits that it fits
 
 
-def matches(
-    submits: Sequence[LostSubmit], jobs: Sequence[ListedJob], clock: ProviderClock
-) -> dict[str, list[Match]]:
+def matches(submits: Sequence[LostSubmit], jobs: Sequence[ListedJob], clock: ProviderClock) -> dict[str, list[Match]]:
     """Gives each submit the jobs that fit it: those with an input that agrees first, and then the nearest in time."""
     found = {submit.uid: [match for job in jobs if (match := _match(submit, job, clock))] for submit in submits}
     claims: dict[str, list[str]] = {}

@@ -93,7 +93,8 @@ def _read_page(account: Account, scope: dict[str, Any], timeout: float, found: S
 
 def _jobs_in(spec: ListSpec, page: Page, scope: dict[str, Any]) -> list[ListedJob]:
     return [
-        ListedJob(item.id, item.created_at, value_or_none(spec.input, scope | {"body": item.body})) for item in page.items
+        ListedJob(item.id, item.created_at, value_or_none(spec.input, scope | {"body": item.body}))
+        for item in page.items
     ]
 
 

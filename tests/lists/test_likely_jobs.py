@@ -102,7 +102,7 @@ def test_one_walk_serves_the_page_and_one_click_attaches(world, person):
     for job in ("kite", "lamp"):
         world.script.on(f"GET /jobs/{job}", says("running"))
     client, before = person("operator"), (len(world.script.seen), Payload.objects.count(), Call.objects.count())
-    assert client.get("/tasks/uncertain/").text.count("data-lost-at=\"") == 3
+    assert client.get("/tasks/uncertain/").text.count('data-lost-at="') == 3
 
     offered = client.post(URL, {"task": tasks})
     assert (len(world.script.seen) - 2, Payload.objects.count(), Call.objects.count()) == before

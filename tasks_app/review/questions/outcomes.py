@@ -53,9 +53,7 @@ GAUGES = {
         "Reads a task", "finished task", lambda it: (it.reads[it.finished].sum(), it.finished.sum()), "{:.1f}".format
     ),
     Measure.WAIT: Gauge("From finish to notice", "finished task", _wait, spoken),
-    Measure.READ_TIMEOUTS: Gauge(
-        "Reads that time out", "read", lambda it: it.timed_out_reads
-    ),
+    Measure.READ_TIMEOUTS: Gauge("Reads that time out", "read", lambda it: it.timed_out_reads),
     Measure.THROTTLED: Gauge("Calls answered with 429", "call", lambda it: it.throttled_calls),
     Measure.UNACCEPTED_SUBMITS: Gauge(
         "Submits not accepted", "submit", lambda it: (it.unaccepted_submits.sum(), it.submits.sum())

@@ -56,5 +56,5 @@ def preview(draft: Profile, provider: Provider | None, workload: str) -> Preview
     chart = charts.over_durations(durations, lines=lines, schedules=schedules, late=draft.deadline)
     sureness = how_sure(durations)
     if is_listed:
-        sureness += " This provider has a list, so with two or more tasks open it takes fewer calls than are shown here."
+        sureness += " This provider has a list, which takes fewer calls than these while several tasks are open."
     return Preview(chart, durations.finished, [(it, before[it], after[it]) for it in before], sureness)
