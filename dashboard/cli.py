@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from dashboard.commands import access, check, config, demo, running, upkeep
+from dashboard.commands import access, check, config, demo, files, running, upkeep
 from tasks_app.common.errors import Problem
 
 
@@ -36,6 +36,7 @@ class _Longwatch(click.Group):
         config.provider,
         config.preset,
         demo.demo,
+        files.files,
         upkeep.backup,
         upkeep.restore,
         upkeep.move_to_postgres,

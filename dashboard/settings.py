@@ -14,6 +14,7 @@ from dashboard import addresses
 from dashboard.datafolder import data_folder, database_file, secret_key
 from dashboard.logs import formatter_class
 from tasks_app.common.limits import MAX_REQUEST_BYTES, SMALL_BYTES
+from tasks_app.storage import locations
 
 env = environ.Env()
 
@@ -21,6 +22,7 @@ BASE_DIR = Path(__file__).resolve().parent.parent
 DATA_DIR = data_folder()
 SECRET_KEY = env.str("LONGWATCH_SECRET_KEY", "").strip() or secret_key(DATA_DIR)
 DEBUG = False
+FILES_LOCATION = locations.location_in(env.str(locations.SETTING, ""))
 
 # Addresses. `longwatch serve` and `longwatch web` set the served one for their own processes.
 
@@ -216,6 +218,7 @@ LOGGING = {
     "loggers": {
         "longwatch": {"level": "INFO"},
         "axes": {"level": "ERROR"},  # its lines mask the name and the address, which the audit log has
+        "urllib3": {"level": "ERROR"},  # a line for each connection to the bucket beyond its pool
         "django.request": {"level": "ERROR", "filters": ["crashes"]},
         "django-q": {"handlers": ["console"], "propagate": False},
     },

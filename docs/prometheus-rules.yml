@@ -82,6 +82,18 @@ groups:
         labels: {severity: warning}
         annotations: {summary: "{{ $value }} tasks at {{ $labels.provider }} are flagged {{ $labels.flag }}."}
 
+      - alert: LongwatchFilesNotStored
+        expr: max by (cause) (longwatch_files_stopped) == 1
+        for: 2m
+        labels: {severity: critical}
+        annotations: {summary: "No file can be stored, because of the {{ $labels.cause }}."}
+
+      - alert: LongwatchFilesNearTheirCap
+        expr: max(sum without (kind) (longwatch_files_bytes) / longwatch_files_cap_bytes) > 0.9
+        for: 15m
+        labels: {severity: warning}
+        annotations: {summary: "Files take {{ $value | humanizePercentage }} of their cap."}
+
       - alert: LongwatchWebhookFailing
         expr: max by (webhook) (longwatch_webhook_failing_seconds) > 600
         labels: {severity: warning}

@@ -7,8 +7,9 @@ from urllib.parse import urlsplit
 import click
 from django.conf import settings
 
+from dashboard.commands.files import files_out_of_reach
 from dashboard.commands.startup import plain_errors, set_up_django
-from tasks_app.db import schema
+from tasks_app.db import backend, schema
 
 WRONG_KEY = (
     "The secret key opens none of the providers' stored keys. "
@@ -28,8 +29,8 @@ def check() -> None:
     """Check that the settings are fit for production. Changes no data."""
     set_up_django()
     with plain_errors():
-        faults = dict.fromkeys(_faults())
-        for note in _notes():
+        faults = dict.fromkeys([*_faults(), *_faults_of_the_storage()])
+        for note in (*_notes(), *_notes_on_the_storage()):
             click.echo(note)
     if faults:
         raise click.ClickException("\n- ".join(["This installation is not fit for production:", *faults]))
@@ -87,3 +88,47 @@ def _faults() -> Iterator[str]:
         yield "LONGWATCH_TRUSTED_PROXIES is not set, so the lock-out and the audit log take everyone for the proxy."
     if _database_is_current() and key_is_wrong():
         yield WRONG_KEY
+
+
+def _faults_of_the_storage() -> Iterator[str]:
+    from tasks_app.storage import backend as storages
+    from tasks_app.storage import machines, room
+
+    if room.disk_is_nearly_full():
+        yield f"The disk of {settings.DATA_DIR} is nearly full, so no file can be stored."
+    try:
+        storages.try_out()
+        others = machines.others() if _database_is_current() else []
+        unseen = machines.unseen(others)
+    except storages.TROUBLE as error:
+        yield f"The file storage cannot be used: {error}."
+        return
+    for machine in others:
+        if machine.trouble:
+            yield f"The file storage cannot be used on {machine.host}: {machine.trouble}."
+    if not _database_is_current():
+        return
+    if apart := unseen or machines.not_sharing():
+        yield (
+            f"The machines do not share one file storage. This one has {storages.name_of(storages.storage().place)}, "
+            f"and, apart from it, {machines.describe(it for it in apart if it in others)}. "
+            "Set LONGWATCH_FILES_URL on each to one bucket or mounted folder, and run `longwatch files move` there."
+        )
+    if sentence := files_out_of_reach():
+        yield sentence
+
+
+def _notes_on_the_storage() -> Iterator[str]:
+    from tasks_app.models import Blob
+    from tasks_app.storage import backend as storages
+
+    storage = storages.storage()
+    if storage.keeps_deleted_files():
+        yield "The bucket keeps old versions, so a deleted or erased file stays until a lifecycle rule removes it."
+    if storage.place == storages.DATA_FOLDER:
+        if not backend().is_file:
+            yield "Files are stored in the data folder. Several machines need one storage: see LONGWATCH_FILES_URL."
+    elif _database_is_current() and (
+        count := Blob.objects.filter(place=storages.DATA_FOLDER, is_missing=False).count()
+    ):
+        yield f"Files that are still in a data folder: {count:,}. Run `longwatch files move` on its machine."

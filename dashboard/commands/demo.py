@@ -11,7 +11,7 @@ import click
 from django.conf import settings
 
 from dashboard import logs
-from dashboard.commands.startup import open_installation
+from dashboard.commands.startup import open_installation, storage_errors
 from tasks_app.rules.roles import COMMAND_LINE
 
 if TYPE_CHECKING:
@@ -28,9 +28,13 @@ def remove() -> None:
     """Delete the demo's providers, profiles and tasks."""
     open_installation()
     from tasks_app.sandbox import setup
+    from tasks_app.storage import blobs
 
     if setup.demo_providers().exists():
         click.echo(f"Removed the demo and its {setup.remove(COMMAND_LINE)} tasks.")
+        with storage_errors("Its files are left for Longwatch to delete when it runs"):
+            while blobs.delete_some():
+                pass
     else:
         click.echo("There is no demo data.")
 

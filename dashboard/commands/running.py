@@ -15,6 +15,7 @@ from django.conf import settings
 from dashboard import addresses, logs
 from dashboard.commands.check import WRONG_KEY, key_is_wrong
 from dashboard.commands.demo import pause_demo, prepare_demo
+from dashboard.commands.files import files_out_of_reach
 from dashboard.commands.startup import open_installation, plain_errors
 from dashboard.commands.upkeep import finish_erasures
 from tasks_app.common.errors import Problem
@@ -93,6 +94,8 @@ def _open_for_work() -> None:
 
     with plain_errors():
         restores.notice_an_older_copy()
+        if sentence := files_out_of_reach():
+            logs.announce("files_out_of_reach", sentence, logging.WARNING)
 
 
 def _supervise(starters: list[Callable[[], "Child"]], *, with_worker: bool) -> None:

@@ -53,6 +53,14 @@ def plain_errors() -> Iterator[None]:
         raise click.ClickException(f"The database cannot be opened: {str(error).splitlines()[0]}") from None
 
 
+@contextmanager
+def storage_errors(outcome: str) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise click.ClickException(f"{outcome}, because the file storage cannot be used: {error}.") from None
+
+
 def polling_hosts() -> list[str]:
     """Returns the hosts on which a poller runs.
 

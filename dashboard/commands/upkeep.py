@@ -13,7 +13,9 @@ from django.conf import settings
 from django.db import DatabaseError, transaction
 
 from dashboard import datafolder, logs
+from dashboard.commands.files import say_what_was_repaired
 from dashboard.commands.startup import plain_errors, polling_hosts, set_up_django
+from tasks_app.common.errors import NoRoom
 from tasks_app.db import backend, schema
 
 _DATABASE_URL = "LONGWATCH_DATABASE_URL"
@@ -22,8 +24,9 @@ _DATABASE_URL = "LONGWATCH_DATABASE_URL"
 @click.command()
 @click.argument("file", type=click.Path(dir_okay=False, path_type=Path))
 @click.option("--replace", is_flag=True, help="Overwrite FILE, once the new backup is complete.")
-def backup(file: Path, replace: bool) -> None:
-    """Write all data and the secret key to one file.
+@click.option("--without-files", is_flag=True, help="Leave out the stored files, which you back up in another way.")
+def backup(file: Path, replace: bool, without_files: bool) -> None:
+    """Write all data, files and the secret key to one file.
 
     Longwatch can keep running. FILE is not encrypted, and the key in it opens every provider's secret.
     """
@@ -36,8 +39,15 @@ def backup(file: Path, replace: bool) -> None:
         if file.exists() and (not file.is_file() or file.resolve() in datafolder.own_files(settings.DATA_DIR)):
             raise click.ClickException(f"{file} is not a file that a backup may replace.")
         with datafolder.written_whole(file) as draft:
-            manifest = archive.write(draft)
+            manifest = archive.write(draft, with_files=not without_files)
     click.echo(f"Wrote {manifest.summary} to {file}. It holds the key to every secret, so keep it private.")
+    if manifest.files.left_out:
+        click.echo(f"Stored files that were left out: {manifest.files.left_out:,}.")
+    if manifest.files.missing:
+        raise click.ClickException(
+            f"The backup lacks files that are missing or damaged in the storage: {len(manifest.files.missing):,}. "
+            "See `longwatch files verify --read`."
+        )
 
 
 @click.command()
@@ -60,6 +70,8 @@ def restore(file: Path, replace: bool, check: bool, nothing_ran_since: bool) -> 
         about = f"{manifest.summary}, from {manifest.taken_at:%Y-%m-%d %H:%M:%S} UTC"
         if check:
             click.echo(f"{file} is whole: {about}.")
+            if lacking := manifest.files.left_out + len(manifest.files.missing):
+                click.echo(f"Stored files that it does not hold: {lacking:,}.")
             return
         if os.environ.get("LONGWATCH_SECRET_KEY", "").strip() not in ("", manifest.secret_key):
             raise click.ClickException(
@@ -69,12 +81,14 @@ def restore(file: Path, replace: bool, check: bool, nothing_ran_since: bool) -> 
         _refuse_if_running()
         if not replace and _holds_data():
             raise click.ClickException("This installation is not empty. Add --replace to discard what it holds.")
-        with _new_database():
+        with archive.with_files_put_back(file, manifest), _new_database():
             archive.load(file, manifest)
             uncertain = 0 if nothing_ran_since else restores.after_restoring_a_backup(manifest.taken_at)
+            stock = archive.take_stock(manifest)
             if not os.environ.get("LONGWATCH_SECRET_KEY", "").strip():
                 datafolder.replace_key(settings.DATA_DIR, manifest.secret_key)
     click.echo(f"Restored {about}.")
+    say_what_was_repaired(stock)
     if uncertain:
         click.echo(f"Tasks that may have been sent, and wait for a person at /tasks/uncertain/: {uncertain:,}.")
     if not nothing_ran_since:
@@ -103,7 +117,7 @@ def move_to_postgres(url: str) -> None:
         if _holds_data():
             raise click.ClickException("That PostgreSQL database is not empty. Make a new one.")
         schema.use_database(source)
-        manifest = archive.write(parcel)
+        manifest = archive.write(parcel, with_files=False)  # they stay where they are
         parcel.flush()
         schema.use_database(target)
         with _new_database():
@@ -114,6 +128,11 @@ def move_to_postgres(url: str) -> None:
     click.echo(f"From now on, start Longwatch with {_DATABASE_URL} set to that database.")
     if not os.environ.get("LONGWATCH_SECRET_KEY", "").strip():
         click.echo(f"On other machines, set LONGWATCH_SECRET_KEY to the text of {settings.DATA_DIR / datafolder.KEY}.")
+    if settings.FILES_LOCATION is None:
+        click.echo(
+            "Stored files stay in the data folder. Before you add a machine, "
+            "set LONGWATCH_FILES_URL to a storage that all can reach, and run `longwatch files move`."
+        )
     click.echo(f"The old database is {retired}. Delete it once all is well, since no erasure reaches it.")
 
 
@@ -152,6 +171,8 @@ def _failing_as(outcome: str) -> Iterator[None]:
     with plain_errors():
         try:
             yield
+        except NoRoom as no_room:
+            raise click.ClickException(f"{outcome}, because {no_room.cause}.") from None
         except (OSError, DatabaseError) as error:
             raise click.ClickException(f"{outcome}: {str(error).splitlines()[0]}") from None
 

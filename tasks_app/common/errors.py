@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
+from enum import StrEnum, auto
 from typing import Self
 
 from pydantic import ValidationError
@@ -51,14 +52,27 @@ class TooLarge(Problem):
         return cls(f"A file can be {MAX_FILE_BYTES // GIB} GiB at most.")
 
 
+class Shortage(StrEnum):
+    """Why a file cannot be stored just now."""
+
+    DISK = auto()
+    CAP = auto()
+    STORAGE = auto()
+
+
 class NoRoom(Problem):
     """A file cannot be stored just now. `cause` is a clause, and `size` is what the file is known to need."""
 
     http_status = 507
+    _CAUSES = {
+        Shortage.DISK: "the data folder's disk is nearly full",
+        Shortage.CAP: "stored files have reached the cap that an admin has set",
+        Shortage.STORAGE: "the file storage cannot be written to, as the log describes",
+    }
 
-    def __init__(self, cause: str, size: int = 0) -> None:
-        super().__init__("no_room", f"The file cannot be stored, because {cause}.")
-        self.cause, self.size = cause, size
+    def __init__(self, shortage: Shortage, size: int = 0) -> None:
+        self.shortage, self.cause, self.size = shortage, self._CAUSES[shortage], size
+        super().__init__("no_room", f"The file cannot be stored, because {self.cause}.")
 
 
 class Unavailable(Problem):

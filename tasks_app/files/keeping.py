@@ -2,6 +2,7 @@
 
 import logging
 import secrets
+import threading
 from collections import Counter
 from datetime import datetime, timedelta
 
@@ -11,7 +12,7 @@ from tasks_app.background import jobs
 from tasks_app.background.leases import LEASE_SECONDS, renewing
 from tasks_app.common import mediatypes
 from tasks_app.common.durations import after
-from tasks_app.common.errors import NoRoom, NotFound, TooLarge
+from tasks_app.common.errors import NoRoom, NotFound, Shortage, TooLarge
 from tasks_app.files.downloads import DownloadFailed, Label, Remedy, download
 from tasks_app.models import DATABASE_TROUBLE, Blob, FileState, Provider, ResultFile, Task, clock
 from tasks_app.providers.account import account_of, definition_of
@@ -19,6 +20,7 @@ from tasks_app.providers.files import Source
 from tasks_app.rules.roles import DOWNLOADER
 from tasks_app.rules.statuses import Cause
 from tasks_app.storage import blobs, room
+from tasks_app.storage.names import Origin
 from tasks_app.tasks import result_files
 from tasks_app.tasks.action_calls import ActionCalls
 from tasks_app.tasks.transaction import locked
@@ -79,23 +81,29 @@ def _at_its_limit() -> Q:
 
 def keep(file: ResultFile) -> None:
     """Makes one try at a claimed file, and stores what came of it."""
-    leased = ResultFile.objects.filter(pk=file.pk, lease=file.lease)
+    held = ResultFile.objects.filter(pk=file.pk, lease=file.lease)
+    leased, unwanted = held.exclude(state=FileState.DELETED), threading.Event()
+
+    def renew(until: datetime) -> None:
+        if not leased.update(due_at=until):
+            unwanted.set()
+            held.update(due_at=until)  # an erasure waits for this lease, since we still hold bytes
+
     task = Task.objects.select_related("provider__state").filter(pk=file.task_id).first()
     if task is None:
         return
     try:
-        with renewing(lambda until: leased.update(due_at=until)):
-            _try(task, file, leased)
-    except NotFound:  # the task has been deleted meanwhile
+        with renewing(renew):
+            _try(task, file, leased, unwanted)
+    except (NotFound, blobs.Unwanted):  # the task has been deleted or erased meanwhile
         pass
 
 
-def _try(task: Task, file: ResultFile, leased: QuerySet[ResultFile]) -> None:
+def _try(task: Task, file: ResultFile, leased: QuerySet[ResultFile], unwanted: threading.Event) -> None:
     try:
         if file.tries > 2 * max(_MOST_TRIES.values()):
             raise DownloadFailed("each try was cut short by a stop of Longwatch", Remedy.NONE)
-        room.Space.now().require(file.size or 0)  # as an earlier try found it
-        blob, label = _store_by_a_live_link(task, file, leased)
+        blob, label = _store_by_a_live_link(task, file, leased, unwanted)
     except NoRoom as no_room:
         leased.update(tries=file.tries - 1, size=no_room.size or None)
         _wait_for_room(leased, no_room)
@@ -103,7 +111,7 @@ def _try(task: Task, file: ResultFile, leased: QuerySet[ResultFile]) -> None:
         _note_failure(task, file, leased, DownloadFailed(f"it is too large. {too_large.message[:-1]}", Remedy.NONE))
     except DownloadFailed as failure:
         _note_failure(task, file, leased, failure)
-    except (NotFound, *DATABASE_TROUBLE):
+    except (NotFound, blobs.Unwanted, *DATABASE_TROUBLE):
         raise
     except Exception:
         logger.exception("download_crashed", extra={"fields": {"task": task.uid, "file": file.number}})
@@ -112,22 +120,30 @@ def _try(task: Task, file: ResultFile, leased: QuerySet[ResultFile]) -> None:
         _note_kept(task, file, leased, blob, label)
 
 
-def _store_by_a_live_link(task: Task, file: ResultFile, leased: QuerySet[ResultFile]) -> tuple[Blob, Label]:
+def _store_by_a_live_link(
+    task: Task, file: ResultFile, leased: QuerySet[ResultFile], unwanted: threading.Event
+) -> tuple[Blob, Label]:
     """Follows a new link at once, since it too could be dead by the next try."""
     started_at = clock.now()
     try:
-        return _store(task, file)
+        return _store(task, file, unwanted)
     except DownloadFailed as failure:
         if _could_use_a_new_link(file, failure):
             _read_afresh(task, started_at)
         renewed = leased.exclude(url=file.url).first() if failure.remedy is Remedy.NEW_LINK else None
         if renewed is None:
             raise
-    return _store(task, renewed)
+    return _store(task, renewed, unwanted)
 
 
-def _store(task: Task, file: ResultFile) -> tuple[Blob, Label]:
-    with blobs.BlobWriter() as writer:
+def _store(task: Task, file: ResultFile, unwanted: threading.Event) -> tuple[Blob, Label]:
+    origin = Origin.of(task, file)
+    if file.shortage == Shortage.STORAGE:  # or the whole file would be downloaded at each look
+        blobs.require_working_storage()
+    if stray := blobs.take_stray(origin):
+        return stray, Label()
+    room.Space.now().require(file.size or 0)  # as an earlier try found it
+    with blobs.BlobWriter(origin, unwanted) as writer:
         label = download(account_of(task.provider), task, file, writer)
         return writer.store(), label
 
@@ -166,7 +182,7 @@ def _note_kept(seen: Task, file: ResultFile, leased: QuerySet[ResultFile], blob:
             due_at=None,
             lease="",
             problem="",
-            lacks_room=False,
+            shortage="",
         )
         if not is_still_wanted:  # it may have been erased
             jobs.enqueue(blobs.sweep)
@@ -182,7 +198,7 @@ def _note_failure(seen: Task, file: ResultFile, leased: QuerySet[ResultFile], fa
         due_at = None if seconds is None else max(after(tx.now, seconds), failure.not_before or tx.now)
         has_failed = due_at is None or tries >= TRIES_TO_FLAG
         state = FileState.FAILED if has_failed else current.state
-        leased.update(state=state, tries=tries, due_at=due_at, lease="", problem=failure.problem, lacks_room=False)
+        leased.update(state=state, tries=tries, due_at=due_at, lease="", problem=failure.problem, shortage="")
         if state != current.state:
             tx.log("file_not_kept", task, "file_not_kept", file=file.number, problem=failure.problem)
             result_files.follow_files(tx, task)
@@ -198,4 +214,4 @@ def _tries_and_wait(tries: int, remedy: Remedy, age: timedelta) -> tuple[int, fl
 
 
 def _wait_for_room(files: QuerySet[ResultFile], no_room: NoRoom) -> None:
-    files.update(due_at=after(clock.now(), _WAIT_FOR_ROOM), lease="", lacks_room=True, problem=no_room.cause)
+    files.update(due_at=after(clock.now(), _WAIT_FOR_ROOM), lease="", shortage=no_room.shortage, problem=no_room.cause)

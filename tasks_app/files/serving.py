@@ -57,6 +57,7 @@ def file_response(
     response[POLICY_HEADER] = _POLICY
     response["Cache-Control"] = "private, no-cache"  # so that a revoked link or an erased file stops at once
     response["Accept-Ranges"], response["ETag"] = "bytes", etag
+    response["X-Accel-Buffering"] = "no"  # or nginx would copy it to its own disk for a slow caller
     response["Referrer-Policy"], response["X-Robots-Tag"] = "no-referrer", "noindex"
     return response
 
@@ -89,7 +90,7 @@ def _range_in(request: HttpRequest, size: int) -> range | None:
 
 
 def _content(request: HttpRequest, blob: Blob, part: range) -> Iterator[bytes] | AsyncIterator[bytes]:
-    reader = blobs.reader_of(blob)
+    reader = blobs.reader_of(blob, part.stop)
     reader.seek(part.start)
     try:
         first = reader.read(1)  # now, while an error can still be the answer

@@ -6,7 +6,7 @@ from tasks_app.models.bulk import BulkItem, BulkRun
 from tasks_app.models.cluster import Job, Worker
 from tasks_app.models.desk import HandOver, Note, Paste
 from tasks_app.models.evidence import Call, CallTally, Decision, Event
-from tasks_app.models.files import Blob, FileLink, FileState, InputFile, ResultFile, Upload
+from tasks_app.models.files import Blob, FileLink, FileState, InputFile, Machine, ResultFile, Upload
 from tasks_app.models.payloads import Payload
 from tasks_app.models.profiles import PollingProfile, ProfileVersion
 from tasks_app.models.providers import CallSlot, Provider, ProviderState, ProviderVersion
@@ -46,6 +46,7 @@ __all__ = [
     "InputFile",
     "Job",
     "Level",
+    "Machine",
     "Note",
     "Parameters",
     "Paste",

@@ -1,6 +1,7 @@
 """Files: those that callers upload, those of results, and the bytes of both."""
 
 import secrets
+from datetime import timedelta
 from enum import StrEnum, auto
 from typing import Self
 
@@ -17,11 +18,35 @@ class Blob(models.Model):
     drop the reference to its blob: `storage.blobs.sweep` does the rest.
     """
 
-    path = models.CharField(max_length=100, unique=True)
+    path = models.CharField(max_length=100, unique=True)  # see `storage.names`
+    place = models.TextField(blank=True, default="")  # the storage that it is in; "" is the data folder
+    task_uid = models.CharField(max_length=32, blank=True, default="", db_index=True)  # of a result's file
     size = models.PositiveBigIntegerField()
     sha256 = models.CharField(max_length=64)
     created_at = models.DateTimeField(default=clock.now)
     is_settled = models.BooleanField(default=False)  # its writer has given it its reference, or never will
+    is_missing = models.BooleanField(default=False)  # an upload's bytes were not found, as after a restore
+    is_erased = models.BooleanField(default=False)  # an erasure waits for it to go
+    spared_until = models.DateTimeField(null=True)  # of a stray: see `tasks.stocktaking`
+
+
+class MachineQuerySet(models.QuerySet["Machine"]):
+    def alive(self) -> Self:
+        return self.filter(seen_at__gt=clock.now() - timedelta(seconds=150))  # a hung storage makes a report slow
+
+
+class Machine(models.Model):
+    """What a running machine last found of its file storage. See `storage.machines`."""
+
+    key = models.CharField(max_length=32, primary_key=True)
+    host = models.CharField(max_length=255)
+    place = models.TextField()
+    seen_at = models.DateTimeField()
+    trouble = models.TextField(blank=True)
+    lacks_disk = models.BooleanField(default=False)
+    apart_from = models.JSONField(default=list)  # the keys of the machines whose markers are not in its storage
+
+    objects = MachineQuerySet.as_manager()
 
 
 def new_upload_uid() -> str:
@@ -60,9 +85,12 @@ class ResultFileQuerySet(models.QuerySet["ResultFile"]):
     def of_attempt(self, task_id: int, attempt: int) -> Self:
         return self.filter(task_id=task_id, attempt=attempt).order_by("number")
 
+    def waiting_for_room(self) -> Self:
+        return self.filter(due_at__isnull=False).exclude(shortage="")
+
     def due(self) -> Self:
         """Those whose download may start, or whose lease has run out."""
-        return self.filter(due_at__lte=clock.now())
+        return self.filter(due_at__lte=clock.now()).exclude(state=FileState.DELETED)
 
 
 class ResultFile(models.Model):
@@ -92,7 +120,7 @@ class ResultFile(models.Model):
     lease = models.CharField(max_length=16, blank=True)
     tries = models.PositiveIntegerField(default=0)
     problem = models.TextField(blank=True)  # why the last try failed, in our words; never a whole link
-    lacks_room = models.BooleanField(default=False)  # it waits for the disk, the storage or the cap
+    shortage = models.CharField(max_length=8, blank=True)  # a `Shortage`, while it waits for room
 
     objects = ResultFileQuerySet.as_manager()
 

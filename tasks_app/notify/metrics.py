@@ -5,18 +5,34 @@ from collections.abc import Iterator
 from datetime import datetime
 from itertools import accumulate
 
-from django.db.models import Count, Max
+from django.db.models import Count, Max, Min
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
 from prometheus_client.registry import Collector
 
+from tasks_app.common.errors import Shortage
+from tasks_app.health import shortages
 from tasks_app.health.diagnosis import health_of
 from tasks_app.health.standstills import longest_waiting
-from tasks_app.models import Alert, CallTally, Channel, Level, Provider, Task, Webhook, Worker, clock
+from tasks_app.models import (
+    Alert,
+    CallTally,
+    Channel,
+    FileState,
+    Level,
+    Provider,
+    ResultFile,
+    Retention,
+    Task,
+    Webhook,
+    Worker,
+    clock,
+)
 from tasks_app.notify.decisions import decision_counts
 from tasks_app.notify.webhooks.manage import undelivered
 from tasks_app.providers.account import definition_of
 from tasks_app.rules.health import Health, Part
 from tasks_app.rules.statuses import CALL_FAILURES, FLAGS_BY_NAME, UNFINISHED, Status, flag_names
+from tasks_app.storage import room
 
 _PROVIDER = ["provider", "demo"]  # the second says whether it is sandboxed
 Labels = dict[int, list[str]]  # of each provider
@@ -32,6 +48,8 @@ class DatabaseCollector(Collector):
         yield from _calls(labels)
         yield from _providers(healths, labels)
         yield from _queues(healths, labels, now)
+        yield from _files(labels, now)
+        yield from _space()
         yield from _pollers()
         yield from _decisions(labels)
         yield from _deliveries()
@@ -127,6 +145,35 @@ def _queues(healths: dict[Provider, Health], labels: Labels, now: datetime) -> I
             cap.add_metric(own_labels, most)
         still.add_metric(own_labels, bool(health.standstills))
     yield from (waiting, oldest, running, cap, still)
+
+
+def _files(providers: Labels, now: datetime) -> Iterator[Metric]:
+    unsaved = ResultFile.objects.filter(due_at__isnull=False).exclude(state=FileState.DELETED)
+    groups = unsaved.values_list("provider_id").annotate(count=Count("*"), since=Min("created_at"))
+    found = {provider_id: (count, since) for provider_id, count, since in groups}
+    waiting = _gauge("files_unsaved", "Files of results that are being saved, or will be tried again.", _PROVIDER)
+    oldest = _gauge("files_oldest_unsaved_seconds", "For how long the oldest of them has waited.", _PROVIDER)
+    for provider_id, labels in providers.items():
+        count, since = found.get(provider_id, (0, now))
+        waiting.add_metric(labels, count)
+        oldest.add_metric(labels, max((now - since).total_seconds(), 0))
+    yield from (waiting, oldest)
+
+
+def _space() -> Iterator[Metric]:
+    usage, lack = room.Usage.now(), shortages.current()
+    used = _gauge("files_bytes", "The size of the stored files.", ["kind"])
+    for kind, size in (("results", usage.results), ("uploads", usage.uploads), ("other", usage.other)):
+        used.add_metric([kind], size)
+    cap = _gauge("files_cap_bytes", "The cap on all stored files, if there is one.", [])
+    if (most := Retention.current().file_cap) is not None:
+        cap.add_metric([], most)
+    free = _gauge("files_disk_free_bytes", "What files may still take on the disk of the machine that answers.", [])
+    free.add_metric([], max(room.free_on_disk(), 0))
+    stopped = _gauge("files_stopped", "1 while files cannot be stored, by the gravest cause.", ["cause"])
+    for shortage in Shortage:
+        stopped.add_metric([shortage], lack is not None and lack.shortage is shortage)
+    yield from (used, cap, free, stopped)
 
 
 def _pollers() -> Iterator[Metric]:

@@ -23,6 +23,7 @@ from tasks_app.sandbox.stories import SERVICES, Job, Story
 from tasks_app.storage import blobs
 from tasks_app.tasks import controls
 from tasks_app.tasks.transaction import open_transaction
+from tasks_app.upkeep import deleting
 
 DEMO = Actor("the demo", Role.ADMIN)  # no person's name has a space
 
@@ -170,8 +171,7 @@ def remove(actor: Actor) -> int:
     with open_transaction(list(demo_providers().values_list("pk", flat=True))) as tx:
         if not tx.states:
             return 0
-        _, deleted = Task.objects.filter(provider_id__in=tx.states).delete()
-        removed = deleted.get(Task._meta.label, 0)
+        removed = deleting.delete_with_files(Task.objects.filter(provider_id__in=tx.states))
         Provider.objects.filter(pk__in=tx.states).delete()
         _remove_profiles()
         jobs.enqueue(blobs.sweep)

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from typing import Self
 
 from django.conf import settings
-from django.db.models import Sum
+from django.db.models import QuerySet, Sum
 
-from tasks_app.common.errors import NoRoom
+from tasks_app.common.errors import NoRoom, Shortage
 from tasks_app.common.limits import GIB
 from tasks_app.models import Blob, Retention
 
@@ -18,7 +18,30 @@ _SHARE_IN_RESERVE = 0.05
 
 def used() -> int:
     """The bytes of all stored files."""
-    return Blob.objects.aggregate(bytes=Sum("size"))["bytes"] or 0
+    return bytes_of(Blob.objects.all())
+
+
+def bytes_of(blobs: QuerySet[Blob]) -> int:
+    return blobs.filter(is_missing=False).aggregate(bytes=Sum("size"))["bytes"] or 0
+
+
+@dataclass(frozen=True)
+class Usage:
+    """The bytes that stored files take, by what they are."""
+
+    results: int
+    uploads: int
+    total: int
+
+    @classmethod
+    def now(cls) -> Self:
+        results, uploads = (Blob.objects.filter(**{f"{kind}__isnull": False}) for kind in ("result_file", "upload"))
+        return cls(bytes_of(results), bytes_of(uploads), used())
+
+    @property
+    def other(self) -> int:
+        """Strays, and what is on its way in or out."""
+        return max(self.total - self.results - self.uploads, 0)
 
 
 def free_on_disk() -> int:
@@ -27,9 +50,13 @@ def free_on_disk() -> int:
     return disk.free - int(min(_LARGEST_RESERVE, disk.total * _SHARE_IN_RESERVE))
 
 
+def disk_is_nearly_full() -> bool:
+    return free_on_disk() <= 0
+
+
 def require_disk(size: int, already_written: int = 0) -> None:
     if size >= free_on_disk():
-        raise NoRoom("the data folder's disk is nearly full", already_written + size)
+        raise NoRoom(Shortage.DISK, already_written + size)
 
 
 @dataclass(frozen=True)
@@ -50,4 +77,4 @@ class Space:
 
     def require_under_cap(self, size: int) -> None:
         if max(size, 1) > self.under_cap:
-            raise NoRoom("stored files have reached the cap that an admin has set", size)
+            raise NoRoom(Shortage.CAP, size)

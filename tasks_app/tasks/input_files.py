@@ -1,10 +1,11 @@
 """The uploads that a task's input names as `{"$file": ID}`."""
 
 import io
+from collections.abc import Collection
 from functools import partial
 from typing import Any
 
-from django.db.models import Q
+from django.db.models import Q, QuerySet
 
 from tasks_app.common.errors import Invalid
 from tasks_app.common.limits import MAX_INPUT_FILES
@@ -30,7 +31,33 @@ def named_in(value: Any, actor: Actor, inherited_from: Task | None = None) -> li
 
 def link(task: Task, value: Any) -> None:
     """Records a stored task's uploads, which keeps them from being deleted as unused."""
-    InputFile.objects.bulk_create(InputFile(task=task, upload=upload) for upload in _all_of(_ids_in(value), Q()))
+    ids = _ids_in(value)
+    _lock(Upload.objects.filter(uid__in=map(storable, ids)))
+    InputFile.objects.bulk_create(InputFile(task=task, upload=upload) for upload in _all_of(ids, Q()))
+
+
+def delete_unused(upload_ids: Collection[int]) -> list[int]:
+    """Deletes those of these uploads that no task names, and returns their blobs' ids. Call it in a transaction.
+
+    A task that names one at this moment either keeps it, or is refused.
+    """
+    uploads = Upload.objects.filter(pk__in=upload_ids)
+    _lock(uploads)
+    unused = dict(uploads.filter(uses=None).values_list("pk", "blob_id"))
+    Upload.objects.filter(pk__in=unused).delete()
+    return list(unused.values())
+
+
+def release(tasks: QuerySet[Task]) -> list[int]:
+    """Has these tasks let go of their uploads, and does as `delete_unused` with them."""
+    uses = InputFile.objects.filter(task__in=tasks)
+    upload_ids = set(uses.values_list("upload_id", flat=True))
+    uses.delete()
+    return delete_unused(upload_ids)
+
+
+def _lock(uploads: QuerySet[Upload]) -> None:
+    list(uploads.select_for_update().order_by("pk").values_list("pk"))
 
 
 def attachment_of(upload: Upload, value: Any = None) -> Attachment:
@@ -59,7 +86,7 @@ def _ids_in(value: Any) -> list[str]:
 
 
 def _all_of(ids: list[str], among: Q) -> list[Upload]:
-    uploads = Upload.objects.filter(among, uid__in=map(storable, ids)).select_related("blob")
+    uploads = Upload.objects.filter(among, uid__in=map(storable, ids), blob__is_missing=False).select_related("blob")
     found = {upload.uid: upload for upload in uploads}
     if missing := [uid for uid in ids if uid not in found]:
         fault = f"names the file {storable(missing[0][:40])!r}, which you have not uploaded, or which has been deleted"

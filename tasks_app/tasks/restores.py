@@ -15,12 +15,13 @@ from django.db import transaction
 from django.db.models import Max
 from django_q.models import OrmQ
 
+from tasks_app.background import jobs
 from tasks_app.db import backend
 from tasks_app.db.tables import Table
 from tasks_app.models import AuditEntry, BulkRun, CallSlot, Event, Provider, ProviderState, Task, Worker, clock
 from tasks_app.rules.roles import AUTOMATIC
 from tasks_app.rules.statuses import UNFINISHED, Flag
-from tasks_app.tasks import after_restore
+from tasks_app.tasks import after_restore, stocktaking
 from tasks_app.tasks.transaction import open_transaction
 
 logger = logging.getLogger("longwatch")
@@ -60,6 +61,7 @@ def notice_an_older_copy() -> None:
             return
         taken_at = ProviderState.objects.aggregate(last=Max("written_at"))["last"] or _oldest_unfinished()
         uncertain = _allow_for_lost_time(taken_at)
+        jobs.enqueue(stocktaking.take_stock)
         detail = f"Its last record is of {taken_at:%Y-%m-%d %H:%M:%S} UTC. Uncertain submits: {uncertain:,}."
         AuditEntry.record(AUTOMATIC, "database.went_back", "an older copy of the database", detail)
     logger.error("database_went_back", extra={"fields": {"to": taken_at.isoformat(), "uncertain": uncertain}})

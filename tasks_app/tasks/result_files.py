@@ -83,7 +83,7 @@ def are_piling_up(provider_id: int, now: datetime) -> bool:
     """Whether a file has long been waiting for its turn, or for room. More results would only be lost then."""
 
     def has_waited(time: timedelta) -> Q:
-        has_had_no_try = Q(lease="", tries=0) | Q(lacks_room=True)
+        has_had_no_try = Q(lease="", tries=0) | ~Q(shortage="")
         return Q(due_at__lt=now - time) | Q(has_had_no_try, created_at__lt=now - time)
 
     is_urgent = Q(uses_key=True) | Q(link_expires_at__lt=now + _SHORT_LIFE)

@@ -1,10 +1,13 @@
-"""A backup: a zip file with one member of JSON lines for each table, and a manifest. It fits either database."""
+"""A backup: a zip file with one member of JSON lines for each table, the stored files, and a manifest.
+
+It fits either database, and any file storage.
+"""
 
 import io
 import zipfile
 import zlib
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from datetime import datetime
 from pathlib import Path
 from typing import IO
@@ -15,10 +18,14 @@ from pydantic import BaseModel, Field
 
 from tasks_app.common.errors import Refused
 from tasks_app.common.limits import MIB
+from tasks_app.common.sizes import size_in_words
 from tasks_app.db import backend
 from tasks_app.db.schema import MigrationName, Migrations, apply_only
 from tasks_app.db.tables import Table, Tally, filling, snapshot
-from tasks_app.models import Task, clock
+from tasks_app.models import Blob, Machine, Task, clock
+from tasks_app.tasks import stocktaking
+from tasks_app.upkeep import archived_files
+from tasks_app.upkeep.archived_files import Files
 
 FORMAT = "longwatch backup 1"
 _MANIFEST = "manifest.json"
@@ -43,11 +50,14 @@ class Manifest(Label):
     secret_key: str = Field(min_length=1, repr=False)
     migrations: list[tuple[str, str]]
     tables: dict[str, Contents]
+    files: Files = Files()
 
     @property
     def summary(self) -> str:
         rows = sum(contents.rows for contents in self.tables.values())
-        return f"{self.tables[Task._meta.db_table].rows:,} tasks, {rows:,} rows in all"
+        count = len(self.files.checksums)
+        files = f", and {count:,} file{'s' * (count != 1)} ({size_in_words(self.files.size)})" if count else ""
+        return f"{self.tables[Task._meta.db_table].rows:,} tasks, {rows:,} rows in all{files}"
 
 
 def refuse_a_newer_database(migrations: Migrations) -> None:
@@ -55,7 +65,7 @@ def refuse_a_newer_database(migrations: Migrations) -> None:
         raise Refused("newer_version", "This database belongs to a newer version of Longwatch. Use that version.")
 
 
-def write(file: IO[bytes]) -> Manifest:
+def write(file: IO[bytes], *, with_files: bool = True) -> Manifest:
     """Writes a backup. The database is not migrated first, since before an upgrade is when a backup is wanted."""
     migrations = Migrations()
     if not any(app == _APP for app, _ in migrations.applied):
@@ -63,24 +73,31 @@ def write(file: IO[bytes]) -> Manifest:
     refuse_a_newer_database(migrations)
     applied = sorted(migrations.applied & migrations.known)
     taken_at = clock.now()
-    tables = {}
-    with snapshot(), zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
-        for table in _tables(migrations, applied):
-            tally = Tally()
-            with io.BufferedWriter(archive.open(_member(table.name), "w", force_zip64=True), MIB) as member:
-                member.writelines(table.read(tally))
-            tables[table.name] = Contents(
-                columns=table.columns, rows=tally.rows, digest=tally.digest, last_id=table.last_id()
-            )
+    with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+        with snapshot():
+            tables = {table.name: _write_table(archive, table) for table in _tables(migrations, applied)}
+            stored = archived_files.wanted() if Blob._meta.db_table in tables else []
+        files = Files(left_out=len(stored))
+        if with_files:
+            archived_files.require_room(file, sum(blob.size for blob in stored))
+            files = archived_files.write(archive, stored)
         manifest = Manifest(
             format=FORMAT,
             taken_at=taken_at,
             secret_key=settings.SECRET_KEY,
             migrations=applied,
             tables=tables,
+            files=files,
         )
         archive.writestr(_MANIFEST, manifest.model_dump_json(indent=1))
     return manifest
+
+
+def _write_table(archive: zipfile.ZipFile, table: Table) -> Contents:
+    tally = Tally()
+    with io.BufferedWriter(archive.open(_member(table.name), "w", force_zip64=True), MIB) as member:
+        member.writelines(table.read(tally))
+    return Contents(columns=table.columns, rows=tally.rows, digest=tally.digest, last_id=table.last_id())
 
 
 def check(path: Path) -> Manifest:
@@ -95,6 +112,7 @@ def check(path: Path) -> Manifest:
             with archive.open(_member(name)) as member:
                 while member.read(MIB):  # each member has a checksum
                     pass
+        archived_files.check(archive, manifest.files)
     migrations = Migrations(ask_database=False)
     if not manifest.migrations or not set(manifest.migrations) <= migrations.known:
         raise unknown
@@ -124,6 +142,26 @@ def load(path: Path, manifest: Manifest) -> None:
             raise Refused("differs", f"The copy of {table.name} differs from the original, so it was discarded.")
     backend().stop_deferring_constraints()  # on PostgreSQL, a restore and its migrations are one transaction
     call_command("migrate", interactive=False, verbosity=0)
+
+
+@contextmanager
+def with_files_put_back(path: Path, manifest: Manifest) -> Iterator[None]:
+    """Adds the backup's files to the storage, for a block that loads its tables. No other file is touched."""
+    with ExitStack() as stack:
+        with _opened(path) as archive:
+            stack.enter_context(archived_files.putting_back(archive, manifest.files))
+        yield
+
+
+def take_stock(manifest: Manifest) -> stocktaking.Stock:
+    """Has the loaded database claim the files that the storage has, and no others."""
+    Machine.objects.all().delete()
+    stocktaking.forget_what_is_left_elsewhere()
+    stock, deleted = stocktaking.survey(), set(manifest.files.deleted)
+    stock.missing += deleted.intersection(stock.out_of_reach)
+    stocktaking.repair(stock, deleted=deleted)
+    stock.missing = [path for path in stock.missing if path not in deleted]
+    return stock
 
 
 @contextmanager

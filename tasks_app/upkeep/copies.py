@@ -21,6 +21,7 @@ from tasks_app.models import (
     StoredSample,
     Task,
 )
+from tasks_app.upkeep import erased_files
 
 ERASED = "erased on request"
 _QUOTING_A_FAILED_CALL = ("read_failed", "cancel_failed")
@@ -39,6 +40,7 @@ def erase(tasks: Sequence[Task], *, with_notes: bool) -> None:
     decisions = Decision.objects.filter(task__in=tasks)
     quoting = Q(code__in=_QUOTING_A_FAILED_CALL) | Q(read_failed=True)
     decisions.filter(quoting).update(explanation=f"A call failed, and the details were {ERASED}.")
+    erased_files.erase(tasks)
     _erase_from_deliveries(tasks)
     _delete_samples(tasks)
     _erase_from_reviews(tasks)

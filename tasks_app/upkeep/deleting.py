@@ -11,9 +11,23 @@ from typing import Any, Self
 
 from django.db.models import Case, Exists, OuterRef, Q, QuerySet, Value, When
 
+from tasks_app.background import jobs
 from tasks_app.db.queries import among_json
-from tasks_app.models import Delivery, ErasureItem, Event, IdempotencyKey, Retention, Sweep, Task, Webhook, clock
+from tasks_app.models import (
+    Delivery,
+    ErasureItem,
+    Event,
+    IdempotencyKey,
+    ResultFile,
+    Retention,
+    Sweep,
+    Task,
+    Webhook,
+    clock,
+)
 from tasks_app.rules.statuses import TERMINAL, Status
+from tasks_app.storage import blobs
+from tasks_app.tasks import input_files
 from tasks_app.tasks.transaction import open_transaction
 from tasks_app.upkeep import batches
 from tasks_app.upkeep.chains import chains_of
@@ -55,7 +69,18 @@ def _delete(seen: list[Task]) -> None:
         with_links = Task.objects.filter(pk__in={task.pk for task in seen}.union(*chains_of(batch)))
         going = list(Plan.of(Retention.current(), with_links).going.values_list("pk", flat=True))
         IdempotencyKey.objects.filter(task_id__in=going).update(task=None)
-        Task.objects.filter(pk__in=going).delete()
+        delete_with_files(Task.objects.filter(pk__in=going))
+
+
+def delete_with_files(tasks: QuerySet[Task]) -> int:
+    """Deletes tasks, their results' files and the uploads that only they name. The caller holds their lock."""
+    if input_files.release(tasks) or ResultFile.objects.filter(task__in=tasks).exists():
+        jobs.enqueue(blobs.sweep)
+    return tasks.delete()[1].get(Task._meta.label, 0)
+
+
+def unheld(tasks: QuerySet[Task]) -> QuerySet[Task]:
+    return _with_hold(tasks, _holds()).filter(hold="")
 
 
 @dataclass(frozen=True)
@@ -94,8 +119,10 @@ def _with_hold(tasks: QuerySet[Task], holds: list[tuple[Q, str]]) -> QuerySet[An
 def _holds() -> list[tuple[Q, str]]:
     """Lists what can keep a task past its time: the condition, and how to say it."""
     webhooks = Webhook.objects.select_related("token").order_by("name")
+    unsaved = ResultFile.objects.filter(task=OuterRef("pk"), due_at__isnull=False)
     return [
         (~batches.at_rest(), "It is still followed up"),
+        (Q(Exists(unsaved)), "A file of its result is still to be saved"),
         (Q(hand_over__isnull=False), "It is handed over to an operator"),
         (Q(Exists(ErasureItem.objects.filter(task=OuterRef("pk")))), "It waits for an erasure"),
         # A suspended one holds nothing, or a client who has left would keep its tasks for ever.

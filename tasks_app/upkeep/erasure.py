@@ -1,4 +1,4 @@
-"""Erases one customer's inputs, replies and results. The tasks stay, as the record of what was paid for.
+"""Erases one customer's inputs, replies, results and files. The tasks stay, as the record of what was paid for.
 
 An unfinished task needs its input and its kept values, so it is erased once it has ended. Follow-up reads
 stop then, since whatever they brought would only be erased.
@@ -25,7 +25,7 @@ from tasks_app.models import AuditEntry, Erasure, ErasureItem, Paste, Task, cloc
 from tasks_app.rules.roles import Actor, Role
 from tasks_app.rules.statuses import TERMINAL
 from tasks_app.tasks.transaction import open_transaction
-from tasks_app.upkeep import batches, copies, forgetting, selection
+from tasks_app.upkeep import batches, copies, erased_files, forgetting, selection
 from tasks_app.upkeep.selection import Selection
 
 MOST_VALUES = 1000
@@ -39,6 +39,9 @@ class Extent:
     tasks: int
     unfinished: int
     erased_before: int
+    result_files: int
+    uploads: int
+    shared_uploads: int  # which stay, since other tasks name them too
 
 
 def preview(actor: Actor, by: str, values: Sequence[str], *, with_notes: bool = False) -> Erasure:
@@ -63,7 +66,9 @@ def extent(chosen: Selection) -> Extent:
     counts = chosen.tasks.aggregate(
         tasks=Count("*"), unfinished=Count("pk", filter=~batches.ended_as(TERMINAL)), erased_before=Count("erased_at")
     )
-    return Extent(**counts)
+    uploads, shared = erased_files.uploads_of(chosen.tasks)
+    result_files = erased_files.of_results(chosen.tasks).count()
+    return Extent(**counts, result_files=result_files, uploads=uploads, shared_uploads=shared)
 
 
 def start(actor: Actor, erasure: Erasure, reason: str, shown: str | None = None) -> bool:
@@ -128,7 +133,7 @@ def revive() -> None:
 
 @jobs.job("Erasure {0}", "/erasures/{0}/")
 def work(erasure_id: int) -> float | None:
-    """Takes an erasure a step further: lists its tasks, erases the ended ones, and scrubs the database's files."""
+    """Takes an erasure a step further: lists its tasks, erases the ended ones, and removes what they have left."""
     running = Erasure.objects.filter(pk=erasure_id, started_at__isnull=False, ended_at=None)
     if (erasure := running.defer("task_ids").first()) is None:
         return None
@@ -141,7 +146,9 @@ def work(erasure_id: int) -> float | None:
     needs_scrubbing = erasure.scrubbed < erasure.erased and not is_between
     if needs_scrubbing and not _scrub(erasure):
         return _LOOK_AGAIN
-    if waiting:
+    if erased_files.delete_bytes():
+        return 0
+    if waiting or erased_files.left_in_the_storage():
         return _LOOK_AGAIN
     with transaction.atomic():
         if running.update(ended_at=clock.now()):

@@ -1,6 +1,7 @@
 """What retention and erasure do to a task's row. The caller deletes the rows around it."""
 
 from tasks_app.models import Task
+from tasks_app.rules.statuses import Flag
 from tasks_app.tasks import timers
 from tasks_app.tasks.transaction import TaskTransaction
 
@@ -17,4 +18,5 @@ def erase(tx: TaskTransaction, task: Task) -> None:
     timers.stop_following_up(task)
     task.erased_at = task.erased_at or tx.now
     task.thinned_at = task.thinned_at or tx.now
+    task.set_flag(Flag.FILE_NOT_KEPT, False)
     task.kept, task.error_code, task.last_body_id = {}, "", None

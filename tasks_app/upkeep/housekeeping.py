@@ -8,7 +8,7 @@ from django.contrib.sessions.models import Session
 from django.db.models import QuerySet
 from django_q.models import Task as ClusterFailure
 
-from tasks_app.models import AuditEntry, BulkItem, BulkRun, CallTally, Erasure, Paste, clock
+from tasks_app.models import AuditEntry, BulkItem, BulkRun, CallTally, Erasure, FileLink, Paste, clock
 from tasks_app.upkeep import batches
 
 _SEASON = timedelta(days=90)
@@ -33,6 +33,7 @@ def _stale() -> list[QuerySet[Any]]:
         CallTally.objects.filter(minute__gt=CallTally.ALL_TIME, minute__lt=int(old.timestamp() // 60)),
         Session.objects.filter(expire_date__lt=now),
         Paste.objects.filter(expires_at__lt=now),
+        FileLink.objects.filter(expires_at__lt=now),
         *(model.objects.filter(attempt_time__lt=old) for model in (AccessAttempt, AccessFailureLog, AccessLog)),
         ClusterFailure.objects.filter(stopped__lt=old),
         BulkItem.objects.filter(run__in=runs),  # before their runs, which would take 50,000 with them at once

@@ -2,6 +2,8 @@
 
 import json
 import subprocess
+import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import httpx
@@ -14,7 +16,7 @@ from tests.release.production import Production, adapted
 from tests.support.installation import COMMAND, PASSWORD, Stage
 from tests.support.long_ids import define_with_urls_as_ids, play, signed_url
 from tests.support.machine import program, wait_for
-from tests.support.script import says, succeeds
+from tests.support.script import Answer, says, succeeds
 
 
 @pytest.fixture(scope="module")
@@ -134,3 +136,31 @@ def test_every_line_of_the_log_is_json_and_none_has_a_password(production):
     log = production.installation.log()
     assert [json.loads(line)["event"] for line in log.splitlines()][:2] == ["web_started", "no_users"]
     assert "password" not in log
+
+
+def test_a_large_file_passes_both_ways_unbuffered_and_its_shared_link_stays_out_of_the_logs(production, stage, api):
+    stage.define()
+    large, spool = b"0123456789abcdef" * 2**16 * 40, production.folder / "data" / "files" / "incoming"
+
+    def in_two_halves():
+        yield large[: len(large) // 2]
+        wait_for(lambda: any(path.stat().st_size for path in spool.glob("*")), "the first half to reach Longwatch")
+        yield large[len(large) // 2 :]
+
+    assert api.post("/api/v1/files?name=a.mp4", content=in_two_halves()).json()["size"] == len(large)
+    with production.client() as stranger:
+        assert stranger.post("/api/v1/files?name=a.mp4", content=large).status_code == 401
+    slow = Answer(200, large, {"Content-Type": "video/mp4"})
+    slow.release = threading.Event()
+    stage.script.on("GET /files/out", slow)
+    task = stage.play(says("succeeded", result="/files/out"), files={"links": "result", "paths": ["/files/*"]})
+    stage.until(task, status="succeeded")
+    link = api.post(f"/api/v1/tasks/{task}/files/0/link").json()["url"]
+    threading.Timer(0.5, slow.release.set).start()
+    with production.client() as customer, customer.stream("GET", link) as reply:
+        time.sleep(0.5)  # nginx would now copy the rest to a file, for which it makes folders
+        assert reply.read() == large and not list((production.folder / "proxy").iterdir())
+    assert api.get(f"/api/v1/tasks/{task}/files/0", headers={"Range": "bytes=16-19"}).content == b"0123"
+    wait_for(lambda: '/files/0 HTTP/1.1" 206' in (production.folder / "access.log").read_text(), "the later line")
+    logs = "".join((production.folder / name).read_text() for name in ("access.log", "error.log", "log"))
+    assert link.split("/")[-2] not in logs

@@ -16,10 +16,11 @@ from dashboard.cli import main
 
 ROOT = Path(__file__).parents[2]
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+EXTRAS = PROJECT["optional-dependencies"]
 SOURCE = [path for package in ("dashboard", "tasks_app") for path in (ROOT / package).rglob("*.py")]
 REQUIRED = {
     canonicalize_name(requirement.name): requirement
-    for requirement in map(Requirement, PROJECT["dependencies"] + PROJECT["optional-dependencies"]["postgres"])
+    for requirement in map(Requirement, PROJECT["dependencies"] + EXTRAS["postgres"] + EXTRAS["s3"])
 }
 
 

@@ -9,7 +9,8 @@ from datetime import datetime, timedelta
 from django.db.models import Count
 
 from tasks_app.background.jobs import lately_given_up
-from tasks_app.health import attention
+from tasks_app.common.errors import Shortage
+from tasks_app.health import attention, shortages
 from tasks_app.health.diagnosis import health_of
 from tasks_app.health.in_flight import InFlight
 from tasks_app.models import Provider, Task, Webhook, Worker
@@ -19,19 +20,24 @@ from tasks_app.notify.alerts.kinds import (
     JOBS_FAILING,
     KEY_REJECTED,
     KINDS,
+    NO_ROOM,
     OUT_OF_CREDIT,
     POLLER_STOPPED,
     PROVIDER_FAILING,
     QUEUE_STALLED,
+    STORAGE_NOT_SHARED,
     WEBHOOK_FAILING,
 )
 from tasks_app.rules import healthwords
 from tasks_app.rules.admission import Blocker
 from tasks_app.rules.health import Fault, Health, Standstill
+from tasks_app.rules.healthwords import counted
 from tasks_app.rules.statuses import Flag, flag_names
+from tasks_app.storage import machines
 from tasks_app.tasks import lost_submits
 
 _PENDING_WHILE_CALLS_FAIL = 120  # time for an outage to show itself, and inhibit the alerts about its flags
+_PENDING_FOR_THE_STORAGE = 2 * machines.REPORT_EVERY  # so that one failed try pages nobody
 _WEBHOOK_FAILS_FOR = timedelta(minutes=10)
 _WORDS_SHOWN = 5
 _LONGEST_SUBJECT = 64
@@ -69,8 +75,9 @@ def current_conditions(now: datetime) -> dict[str, Condition]:
     providers = Provider.objects.select_related("state").in_bulk()
     healths = {provider: health_of(provider.state, now) for provider in providers.values()}
     poller = list(_poller())
-    found = [*poller, *_providers(healths, has_poller=not poller), *_flags(healths, now), *_webhooks(now)]
-    found += _background_work()
+    no_room = list(_no_room())
+    found = [*poller, *no_room, *_providers(healths, has_poller=not poller, has_room=not no_room)]
+    found += [*_flags(healths, now), *_webhooks(now), *_background_work(), *_storage_not_shared()]
     return {condition.key: condition for condition in found}
 
 
@@ -79,20 +86,46 @@ def _poller() -> Iterator[Condition]:
         yield Condition("poller", POLLER_STOPPED, tasks=InFlight().total())
 
 
-def _providers(healths: dict[Provider, Health], *, has_poller: bool) -> Iterator[Condition]:
+def _no_room() -> Iterator[Condition]:
+    if lack := shortages.current():
+        waiting = f" Links may expire while files wait, as they do for {counted(lack.tasks)}." if lack.tasks else ""
+        yield Condition(
+            "no_room",
+            NO_ROOM,
+            tasks=lack.tasks,
+            detail=f"{lack.detail} Uploads are refused, and a queue is held while its results wait.{waiting}".strip(),
+            least_pending_for=_PENDING_FOR_THE_STORAGE if lack.shortage is Shortage.STORAGE else 0,
+            variant="" if lack.shortage is Shortage.DISK else lack.shortage.value,
+            page="/retention/",
+        )
+
+
+def _storage_not_shared() -> Iterator[Condition]:
+    if apart := machines.not_sharing():
+        yield Condition(
+            "storage_not_shared",
+            STORAGE_NOT_SHARED,
+            detail=f"Each has its own: {machines.describe(apart)}.",
+            page="/retention/",
+        )
+
+
+def _providers(healths: dict[Provider, Health], *, has_poller: bool, has_room: bool) -> Iterator[Condition]:
     """Yields what is wrong with each provider's calls, queue and jobs.
 
-    Failing calls and a standstill share one key, since the first brings about the second.
+    Failing calls and a standstill share one key, since the first brings about the second. A queue that is held for
+    lack of room is left to the alert about that.
     """
     in_flight = InFlight()
     for provider, health in healths.items():
         if not in_flight.is_in_use(provider):
             continue
         unbroken = [fault for fault in health.faults if fault.share is None]
+        standstills = tuple(it for it in health.standstills if has_room or it.by is not Blocker.UNSAVED_FILES)
         if health.outage:
             yield _failing_calls(provider, health, health.outage, in_flight.at(provider))
-        elif health.standstills:
-            yield replace(_standing_still(provider, health.standstills), is_confirmed=has_poller)
+        elif standstills:
+            yield replace(_standing_still(provider, standstills), is_confirmed=has_poller)
         elif unbroken:
             yield replace(_failing_calls(provider, health, unbroken[0], in_flight.at(provider)), is_confirmed=False)
         if jobs := health.jobs:
@@ -133,6 +166,10 @@ def _flags(healths: dict[Provider, Health], now: datetime) -> Iterator[Condition
     for flags, provider_id, count in flagged.values_list("flags", "provider_id").annotate(Count("pk")):
         for name in flag_names(flags & ~Flag.START_DELAYED.value):
             counts[provider_id, name] += count
+    # Other flags of a bad ending are past helping, but what was paid for of such a job can still be saved.
+    unsaved = attention.ended_badly(now).filter(pk__in=Task.objects.flagged(Flag.FILE_NOT_KEPT).values("pk"))
+    for provider_id, count in unsaved.values_list("provider_id").annotate(Count("pk")):
+        counts[provider_id, "file_not_kept"] += count
     for (provider_id, name), count in counts.items():
         if provider := providers.get(provider_id):
             detail = _unknown_words(provider) if name == "unknown_status" else ""

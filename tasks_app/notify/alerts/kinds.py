@@ -3,6 +3,7 @@
 from typing import NamedTuple
 from urllib.parse import urlencode
 
+from tasks_app.common.errors import Shortage
 from tasks_app.models import Alert, Level
 from tasks_app.rules.healthwords import counted
 from tasks_app.rules.statuses import FLAGS_BY_NAME, UNFINISHED, Status
@@ -24,10 +25,12 @@ JOBS_FAILING = "jobs_failing"
 QUEUE_STALLED = "queue_stalled"
 WEBHOOK_FAILING = "webhook_failing"
 BACKGROUND_WORK_FAILED = "background_work_failed"
+NO_ROOM = "no_room"
+STORAGE_NOT_SHARED = "storage_not_shared"
 OUT_OF_CREDIT = "out_of_credit"  # a variant of KEY_REJECTED, whose silences and receivers have always covered a 402
 OUTAGES = (POLLER_STOPPED, PROVIDER_FAILING, KEY_REJECTED)
 ABOUT_WAITING_TASKS = (*OUTAGES, QUEUE_STALLED)
-NOTIFIED_ONCE = (*ABOUT_WAITING_TASKS, JOBS_FAILING)
+NOTIFIED_ONCE = (*ABOUT_WAITING_TASKS, JOBS_FAILING, NO_ROOM)
 CAUSED_BY_OUTAGES = ("submit_uncertain", "read_failing", "client_deadline_exceeded", "result_missing")
 
 KINDS = {
@@ -62,6 +65,23 @@ KINDS = {
         "{subject} is failing nearly every job",
         "Each may be billed. Read their errors, and pause submits so that new tasks wait instead.",
         "{subject} is no longer failing its jobs",
+    ),
+    NO_ROOM: Kind(
+        "Files cannot be stored",
+        Level.URGENT,
+        10,
+        "The disk is nearly full, so no file is saved",
+        "Free some space, enlarge the disk, or keep files for fewer days. The database needs what is left.",
+        "The disk has room for files again",
+    ),
+    STORAGE_NOT_SHARED: Kind(
+        "Storage not shared",
+        Level.URGENT,
+        120,  # time for each machine to be restarted with a new setting
+        "The machines do not share one file storage",
+        "A file that one saves is missing on another. Give them all the same LONGWATCH_FILES_URL, "
+        "then run “longwatch files move” on each.",
+        "The machines share one file storage",
     ),
     QUEUE_STALLED: Kind(
         "Queue stands still",
@@ -160,12 +180,22 @@ KINDS = {
         "No task at {subject} is past its deadline any more",
     ),
 }
-_VARIANTS = {
+_VARIANTS: dict[str, Kind] = {
     OUT_OF_CREDIT: KINDS[KEY_REJECTED]._replace(
         title="The account at {subject} is out of credit",
         advice="Top up the account. Tasks wait, and carry on by themselves.",
         resolved_title="The account at {subject} has credit again",
-    )
+    ),
+    Shortage.CAP: KINDS[NO_ROOM]._replace(
+        title="Files have reached their cap, so no more are saved",
+        advice="Raise the cap, or keep files for fewer days.",
+        resolved_title="There is room under the cap on files again",
+    ),
+    Shortage.STORAGE: KINDS[NO_ROOM]._replace(
+        title="The file storage cannot be used",
+        advice="Run “longwatch check”, which tries it and says what fails. Files are saved as soon as it works.",
+        resolved_title="The file storage works again",
+    ),
 }
 
 
@@ -181,7 +211,7 @@ def title_of(alert: Alert) -> str:
 
 def path_of(alert: Alert) -> str:
     """Returns the path of the page that shows what the alert is about, which is mostly a list of its tasks."""
-    if alert.kind == BACKGROUND_WORK_FAILED:
+    if alert.kind in (BACKGROUND_WORK_FAILED, NO_ROOM, STORAGE_NOT_SHARED):
         return alert.page or "/alerts/"
     if alert.kind == WEBHOOK_FAILING:
         return f"/webhooks/{alert.subject}/"

@@ -10,6 +10,7 @@ from django.db import connection
 from tasks_app.models import DATABASE_TROUBLE, clock
 from tasks_app.notify.alerts import outbox
 from tasks_app.notify.alerts.evaluator import Evaluator
+from tasks_app.storage import machines
 
 logger = logging.getLogger("longwatch")
 
@@ -21,6 +22,15 @@ _GAP = 20  # seconds without an evaluation, as when a laptop sleeps; a clock tha
 
 def start() -> None:
     threading.Thread(target=_run, name="alerts", daemon=True).start()
+    if machines.are_worth_watching():  # in a thread of its own, since a storage can hang
+        threading.Thread(target=_watch_the_storage, name="storage", daemon=True).start()
+
+
+def _watch_the_storage() -> None:
+    while True:
+        _run_safely(machines.report)
+        connection.close()
+        time.sleep(machines.REPORT_EVERY)
 
 
 def _run() -> None:

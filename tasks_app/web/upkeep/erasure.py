@@ -7,7 +7,8 @@ from django.shortcuts import get_object_or_404, redirect, render
 
 from tasks_app.models import Erasure
 from tasks_app.rules.roles import Actor, Role
-from tasks_app.upkeep import erasure
+from tasks_app.storage import blobs
+from tasks_app.upkeep import erased_files, erasure
 from tasks_app.upkeep.selection import Selection
 from tasks_app.web.guard import requires
 from tasks_app.web.problems import shown_on, stamp_to_show, status_of
@@ -84,6 +85,8 @@ def _progress(request: HttpRequest, asked: Erasure) -> HttpResponse:
     context = {
         "erasure": asked,
         "left": erasure.left_to_erase(asked),
+        "files_left": 0 if asked.ended_at else erased_files.left_in_the_storage(),
+        "files_out_of_reach": not asked.ended_at and blobs.out_of_reach().filter(is_erased=True).exists(),
         "fragments": erasure.awaiting_compaction().filter(pk=asked.pk).exists(),
         "given_up": erasure.failing_ids(),
         "page": page,
