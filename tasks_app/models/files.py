@@ -132,6 +132,10 @@ class ResultFile(models.Model):
             models.Index(fields=["kept_at"], condition=Q(blob__isnull=False), name="file_kept"),
         ]
 
+    @property
+    def lacks_room(self) -> bool:
+        return bool(self.shortage)
+
 
 class FileLink(models.Model):
     """An address at which a result's file can be had with no token. Only a digest of its secret part is stored."""
