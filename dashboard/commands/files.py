@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 @click.group()
 def files() -> None:
-    """Move the stored files, or compare them with the database."""
+    """Move or verify the stored files."""
 
 
 @files.command()

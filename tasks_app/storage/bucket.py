@@ -35,6 +35,7 @@ _CLIENT = Config(
     request_checksum_calculation="when_required",
     response_checksum_validation="when_required",
 )
+_LONGEST_JOINING = 600  # seconds; some servers say nothing while they put a large file's parts together
 _FAULTS = (BotoCoreError, ClientError, Boto3Error, HTTPError)
 
 
@@ -43,20 +44,20 @@ class Bucket(S3Storage):
         # Beside a key of the URL's, a profile or a session token from the environment would be another key's.
         key = {"access_key": location.key_id, "secret_key": location.secret}
         own_key = key | {"session_profile": None, "security_token": None} if location.key_id else {}
-        super().__init__(
-            bucket_name=location.bucket,
-            location=location.prefix,
-            endpoint_url=location.endpoint or None,
-            region_name=location.region or None,
-            client_config=_CLIENT,
-            **own_key,
-        )
+        options = own_key | {
+            "bucket_name": location.bucket,
+            "location": location.prefix,
+            "endpoint_url": location.endpoint or None,
+            "region_name": location.region or None,
+        }
+        super().__init__(client_config=_CLIENT, **options)
+        self._patient = S3Storage(client_config=_CLIENT.merge(Config(read_timeout=_LONGEST_JOINING)), **options)
         self.place = str(location)
         self._prefix = f"{location.prefix}/" if location.prefix else ""
         self._connecting = threading.Lock()
 
     def put(self, path: str, spool: Path) -> None:
-        with self._client() as client:
+        with self._client(is_patient=spool.stat().st_size >= _PART) as client:
             client.upload_file(str(spool), self.bucket_name, self._prefix + path, Config=_TRANSFER)
 
     def open_range(self, path: str, start: int, stop: int) -> IO[bytes]:
@@ -89,11 +90,11 @@ class Bucket(S3Storage):
         return {"Bucket": self.bucket_name, "Key": self._prefix + path}
 
     @contextlib.contextmanager
-    def _client(self) -> Iterator[Any]:
-        """Gives the one client of all threads, since each would cost megabytes. Its errors become OSError."""
+    def _client(self, *, is_patient: bool = False) -> Iterator[Any]:
+        """Gives a client that all threads share, since each would cost megabytes. Its errors become OSError."""
         try:
             with self._connecting:
-                client = self.bucket.meta.client
+                client = (self._patient if is_patient else self).bucket.meta.client
             yield client
         except _FAULTS as error:
             raise _as_os_error(self.place, error) from None

@@ -135,6 +135,13 @@ def test_the_parts_of_a_killed_upload_are_deleted(world, bucket):
     assert "Uploads" not in bucket.client.list_multipart_uploads(Bucket=bucket.name)
 
 
+def test_a_server_may_be_silent_while_it_joins_a_large_files_parts(world, spare_bucket, monkeypatch, tmp_path):
+    monkeypatch.setattr("tasks_app.storage.bucket._CLIENT.read_timeout", 1e-6)
+    (spool := tmp_path / "spool").write_bytes(LARGE)
+    backend.storage_at(location_in(spare_bucket.url)).put("ab/cd", spool)
+    assert spare_bucket.files() == [LARGE]
+
+
 def test_a_missing_file_is_told_from_a_missing_bucket(world, bucket):
     with pytest.raises(FileNotFoundError):
         backend.storage().open_range("ab/cd", 0, 1)
