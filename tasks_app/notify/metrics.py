@@ -1,5 +1,6 @@
 """Prometheus metrics. All are read from the database, so every process gives the same figures, restarts or not."""
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from datetime import datetime
@@ -165,9 +166,8 @@ def _space() -> Iterator[Metric]:
     used = _gauge("files_bytes", "The size of the stored files.", ["kind"])
     for kind, size in (("results", usage.results), ("uploads", usage.uploads), ("other", usage.other)):
         used.add_metric([kind], size)
-    cap = _gauge("files_cap_bytes", "The cap on all stored files, if there is one.", [])
-    if (most := Retention.current().file_cap) is not None:
-        cap.add_metric([], most)
+    cap = _gauge("files_cap_bytes", "The cap on all stored files, or +Inf.", [])
+    cap.add_metric([], Retention.current().file_cap or math.inf)
     free = _gauge("files_disk_free_bytes", "What files may still take on the disk of the machine that answers.", [])
     free.add_metric([], max(room.free_on_disk(), 0))
     stopped = _gauge("files_stopped", "1 while files cannot be stored, by the gravest cause.", ["cause"])

@@ -93,7 +93,7 @@ def _no_room() -> Iterator[Condition]:
             "no_room",
             NO_ROOM,
             tasks=lack.tasks,
-            detail=f"{lack.detail} Uploads may be refused, and a queue is held while its results wait.{waiting}".strip(),
+            detail=f"{lack.detail} Uploads may be refused, and queues are held while results wait.{waiting}".strip(),
             least_pending_for=_PENDING_FOR_THE_STORAGE if lack.shortage is Shortage.STORAGE else 0,
             variant="" if lack.shortage is Shortage.DISK else lack.shortage.value,
             page="/retention/",

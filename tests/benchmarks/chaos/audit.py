@@ -103,6 +103,7 @@ def _audit_storage(app):
         os.utime(spool, (0, 0))
     app.python("-P", "-c", _SWEEP)  # -P, or it would be this folder's product rather than a sabotaged copy
     on_disk = {str(path.relative_to(folder)) for path in folder.rglob("*") if path.is_file()}
+    on_disk = {path for path in on_disk if not path.startswith(("machines/", "probes/"))}  # see storage.machines
     blobs = dict(
         app.query("SELECT path, f.id FROM tasks_app_blob b LEFT JOIN tasks_app_resultfile f ON blob_id = b.id")
     )
