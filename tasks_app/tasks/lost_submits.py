@@ -3,6 +3,7 @@
 That is the attempt's key in an item of a list, or an id that we chose. Not finding it proves nothing.
 """
 
+from collections import Counter
 from datetime import datetime, timedelta
 
 from django.db.models import Exists, Min, OuterRef, Q
@@ -81,7 +82,10 @@ def read_of_chosen_id(account: Account, task: Task) -> PlannedCall | None:
 def record_look(tx: TaskTransaction, task: Task, result: CallResult) -> None:
     """Attaches the chosen id if the provider knows it. The read then counts like any other."""
     observation, definition = result.observation, result.call.account.definition
-    is_known = observation.parsed.outcome in ENDINGS | IN_PROGRESS and observation.subject.attempt == task.attempt
+    parsed = observation.parsed
+    # Some APIs give {} for any id that they do not know, and a definition may have to take that as running.
+    shows_a_job = parsed.outcome in ENDINGS | IN_PROGRESS and not (parsed.reply and parsed.reply.body in ({}, []))
+    is_known = shows_a_job and observation.subject.attempt == task.attempt
     # An id that the caller wrote may be some other job's, so a person must be able to take that one back.
     is_ours_alone = bool(definition.submit and "key" in names_used(definition.submit.chosen_id or "id"))
     how = "the id that its submit chose"
@@ -95,7 +99,8 @@ def record_look(tx: TaskTransaction, task: Task, result: CallResult) -> None:
 
 
 def attach_by_key(tx: TaskTransaction, provider_id: int, page: Page) -> None:
-    jobs = {item.key: item.id for item in page.items if item.key}
+    jobs_with = Counter(key for key, _ in {(item.key, item.id) for item in page.items})
+    jobs = {item.key: item.id for item in page.items if item.key and jobs_with[item.key] == 1}  # else a person chooses
     if jobs:
         for task in tx.load(uncertain(provider_id).filter(key__in=jobs)):
             _attach(tx, task, jobs[task.key], "which the provider lists with this attempt's key", is_certain=True)
