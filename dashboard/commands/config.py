@@ -76,7 +76,7 @@ def export(name: str | None) -> None:
 def check(file: BinaryIO) -> None:
     """Check FILE and try its samples. Needs no installation, and calls no provider."""
     from tasks_app.providers import matrix, tomlfile
-    from tasks_app.providers.cautions import about_sampled_files, cautions
+    from tasks_app.providers.cautions import about_sampled_files, about_sampled_lists, cautions
     from tasks_app.providers.tables import profiles_named
     from tasks_app.rules.profile import BUILT_IN_PROFILES
 
@@ -92,7 +92,8 @@ def check(file: BinaryIO) -> None:
             outcome = f"passes: {passing}" if passing else untried
             click.echo(f"  {row.label:<14}{outcome}")
         about_files = about_sampled_files(table.definition, table.samples_with({}))
-        for caution in (*cautions(table.definition).values(), *about_files):
+        about_lists = about_sampled_lists(table.definition, table.samples_with({}))
+        for caution in (*cautions(table.definition).values(), *about_files, *about_lists):
             click.echo(f"  warning: {caution}")
         named = set(profiles_named(table.definition).values())
         for profile in sorted(named - {*parsed.profiles, *BUILT_IN_PROFILES}):

@@ -220,7 +220,8 @@ class Update:
 
 
 def _gist(verdict: Verdict) -> object:
-    return verdict.branch, verdict.parsed.code, verdict.parsed.error_kind
+    items = {job: item.branch for job, item in verdict.items.items()}
+    return verdict.branch, verdict.parsed.code, verdict.parsed.error_kind, items
 
 
 def _can_read(account: Account, task: Task) -> bool:

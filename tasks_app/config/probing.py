@@ -53,15 +53,16 @@ def probe(actor: Actor, name: str, account: Account, provider_task_id: str, work
     timeout = (profile.current().values if profile else Profile()).read_timeout
     scope = account.scope(Task(provider_task_id=provider_task_id, workload=workload))
     call = PlannedCall(account, CallKind.READ, Cause.RECHECK, scope, timeout, Subject(_UNSAVED, 0, provider_task_id))
-    calls = [_call(call)]
+    calls = [send(call)]
     if next_call := calls[0].result.fetch or calls[0].result.failure:
-        calls.append(_call(next_call))
+        calls.append(send(next_call))
     detail = f"{without_signature(provider_task_id)} at {account.definition.base_url}: {calls[-1].verdict.branch}."
     AuditEntry.record(actor, "provider.probed", name, detail)
     return calls
 
 
-def _call(call: PlannedCall) -> Probed:
+def send(call: PlannedCall) -> Probed:
+    """Makes a call that is about no task, within the provider's limits if it is a stored one."""
     account = call.account
     result = perform_now(call) if account.provider_id == _UNSAVED else call_for_no_task(call)
     return Probed(result, verdict_of(account.definition, call.kind, result.parsed))

@@ -15,12 +15,12 @@ from tasks_app.common.text import storable
 from tasks_app.config.locking import lock_provider
 from tasks_app.models import AuditEntry, Call, Payload, Provider, clock
 from tasks_app.providers.account import account_of, definition_of
-from tasks_app.providers.branches import BRANCHES
+from tasks_app.providers.branches import BRANCHES, Branch
 from tasks_app.providers.definition import Definition
 from tasks_app.providers.replies import Reply, Scope, partial_needs_headers
 from tasks_app.providers.samples import MAX_BODY_CHARACTERS, Sample, Specimen, require_passing
 from tasks_app.rules.roles import Actor, Role
-from tasks_app.rules.statuses import CallKind, Outcome
+from tasks_app.rules.statuses import CallKind, Cause, Outcome
 
 _SHORTENED_TEXT, _SHORTENED_LIST = 200, 5
 _LONGEST_HEADER = 2000
@@ -80,7 +80,8 @@ def name_for(sample: Sample, others: Mapping[str, Sample]) -> str:
     for name, other in others.items():
         if (other.call, other.code, other.body, other.headers) == reply:
             return name
-    stem = sample.expect.value if sample.call == "read" else f"{sample.call}-{sample.expect}"
+    is_plain = sample.call == "read" or sample.expect is Branch.LISTED
+    stem = sample.expect.value if is_plain else f"{sample.call}-{sample.expect}"
     numbered = itertools.chain([stem], (f"{stem}-{number}" for number in itertools.count(2)))
     return next(name for name in numbered if name not in others)
 
@@ -125,7 +126,8 @@ def keep_call(actor: Actor, call: Call) -> tuple[str, Sample]:
     if _was_judged_by_headers(definition, call):
         message = "What this reply means depends on its headers, which are not stored. Probe the id instead."
         raise Refused("needs_headers", message)
-    return keep(actor, task.provider, specimen.reduced(definition), f"From task {task.uid}.")
+    source = ", as a list showed it" if call.cause == Cause.LIST else ""  # the call holds this task's item alone
+    return keep(actor, task.provider, specimen.reduced(definition), f"From task {task.uid}{source}.")
 
 
 def _was_judged_by_headers(definition: Definition, call: Call) -> bool:

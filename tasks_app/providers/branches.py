@@ -1,10 +1,12 @@
 """The branch that a judged reply takes, in the words of samples, probes and the status matrix."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum, auto
 
 from tasks_app.providers.definition import Definition
-from tasks_app.providers.replies import ParsedReply, is_missing_its_result
+from tasks_app.providers.items import judge_item, says_all_that_a_read_would
+from tasks_app.providers.lists import Item, scope_of_page
+from tasks_app.providers.replies import ParsedReply, Scope, is_missing_its_result
 from tasks_app.rules.statuses import CALL_FAILURES, CallKind, Outcome
 from tasks_app.rules.submitting import SubmitOutcome, submit_outcome
 
@@ -30,6 +32,9 @@ class Branch(StrEnum):
     REFUSED = auto()
     UNCERTAIN = auto()
 
+    LISTED = auto()
+    READ_AGAIN = auto()  # of an item
+
 
 SUBMIT_BRANCHES = {
     SubmitOutcome.ACCEPTED: Branch.ACCEPTED,
@@ -45,12 +50,19 @@ _ENDINGS = (
     Branch.CANCELLED,
     Branch.EXPIRED,
 )
+_GOING_ON = (Branch.QUEUED, Branch.RUNNING, Branch.NEEDS_INPUT)
 BRANCHES = {
-    "read": [branch for branch in Branch if branch not in SUBMIT_BRANCHES.values()],
+    "read": [*_GOING_ON, *_ENDINGS, Branch.NOT_FOUND, Branch.UNKNOWN, Branch.FAILED_READ],
     "submit": [*SUBMIT_BRANCHES.values(), *_ENDINGS],
     "fetch": [Branch.RUNNING, *_ENDINGS, Branch.FAILED_READ],
     "failure": [Branch.FAILED, Branch.FAILED_READ],
+    "list": [Branch.LISTED, Branch.FAILED_READ],
 }
+ITEM_BRANCHES = [
+    *_GOING_ON,
+    *(Branch.SUCCEEDED, Branch.FAILED, Branch.CANCELLED, Branch.EXPIRED),
+    *(Branch.UNKNOWN, Branch.READ_AGAIN),
+]
 
 
 @dataclass(frozen=True)
@@ -59,6 +71,7 @@ class Verdict:
 
     branch: Branch
     parsed: ParsedReply
+    items: dict[str, "Verdict"] = field(default_factory=dict)  # of a list, by id
 
 
 def verdict_of(definition: Definition, kind: CallKind, parsed: ParsedReply) -> Verdict:
@@ -68,10 +81,20 @@ def verdict_of(definition: Definition, kind: CallKind, parsed: ParsedReply) -> V
     if kind is CallKind.SUBMIT:
         submitted = submit_outcome(outcome, parsed.code, definition.resend_on, repeating_key=False)
         return Verdict(SUBMIT_BRANCHES[submitted], parsed)
-    if outcome in CALL_FAILURES:
+    if parsed.page:
+        items = {it.id: verdict_of_item(definition, it, scope_of_page() | {"id": it.id}) for it in parsed.page.items}
+        return Verdict(Branch.LISTED, parsed, items)
+    if kind is CallKind.LIST or outcome in CALL_FAILURES:
         return Verdict(Branch.FAILED_READ, parsed)
     if is_missing_its_result(definition, kind, parsed):
         return Verdict(Branch.RESULT_MISSING, parsed)
     if parsed.is_partial:
         return Verdict(Branch.RESULT_PARTIAL, parsed)
     return Verdict(Branch.UNKNOWN if outcome is Outcome.UNKNOWN_WORD else Branch(outcome), parsed)
+
+
+def verdict_of_item(definition: Definition, item: Item, task_scope: Scope) -> Verdict:
+    parsed = judge_item(definition, item, task_scope)
+    if parsed.outcome is Outcome.UNKNOWN_WORD or says_all_that_a_read_would(definition, parsed):
+        return verdict_of(definition, CallKind.READ, parsed)
+    return Verdict(Branch.READ_AGAIN, parsed)

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from tasks_app.providers import suggest_files
 from tasks_app.providers.definition import Definition
-from tasks_app.providers.expressions import SECRET
+from tasks_app.providers.expressions import SECRET, names_used, value_or_none
 from tasks_app.providers.patterns import hidden_patterns
 from tasks_app.providers.samples import Sample
 
@@ -30,7 +30,58 @@ def cautions(definition: Definition) -> dict[str, str]:
                 f"files.paths has {pattern}, so a link that a model was made to write could have any path of the API "
                 "fetched, with the key. Name only the paths of files."
             )
+    return found | _about_lost_submits(definition) | _about_the_list(definition)
+
+
+def _about_lost_submits(definition: Definition) -> dict[str, str]:
+    found = {}
+    never_sent = "but no submit sends `key`, so a lost submit will never be found by it."
+    if definition.list and definition.list.key and not _sends_the_key(definition):
+        found["list.key"] = f"list.key is set, {never_sent}"
+    if definition.submit and definition.submit.chosen_id:
+        names = names_used(definition.submit.chosen_id)
+        if "key" in names and not _sends_the_key(definition):
+            found["submit.chosen_id"] = f"submit.chosen_id uses `key`, {never_sent}"
+        elif names.isdisjoint({"key", "input"}):
+            found["submit.chosen_id"] = "submit.chosen_id uses neither `key` nor `input`, so it names no one job."
     return found
+
+
+def _sends_the_key(definition: Definition) -> bool:
+    if (submit := definition.submit) is None:
+        return False
+    expressions = [submit.body, *(definition.url_values.get(name) for name in submit.names_in_address)]
+    names = submit.names_in_address.union(*(names_used(expression) for expression in expressions if expression))
+    return submit.is_keyed or "key" in names
+
+
+def _about_the_list(definition: Definition) -> dict[str, str]:
+    if (spec := definition.list) is None:
+        return {}
+    found = {}
+    for key in ("id", "key", "created", "input"):
+        if (expression := getattr(spec, key)) and names_used(expression).isdisjoint({"body"}):
+            found[f"list.{key}"] = f"list.{key} does not use `body`, which is the item, so it is the same for them all."
+    if not names_used(definition.read.status).isdisjoint({"headers", "code"}):
+        found["list.items"] = (
+            "read.status uses `headers` or `code`, but each item of a list is judged as a 200 with no headers."
+        )
+    return found
+
+
+def about_sampled_lists(definition: Definition, samples: Mapping[str, Sample]) -> list[str]:
+    """Names the optional keys of `list` that give nothing in any item of the samples."""
+    verdicts = (sample.verdict(definition) for sample in samples.values() if sample.call == "list")
+    items = [item for verdict in verdicts if verdict and verdict.parsed.page for item in verdict.parsed.page.items]
+    if not (items and (spec := definition.list)):
+        return []
+    is_given = {
+        "key": any(item.key for item in items),
+        "created": any(item.created_at for item in items),
+        "input": any(value_or_none(spec.input, {"body": item.body}) is not None for item in items),
+    }
+    unused = [key for key, given in is_given.items() if getattr(spec, key) and not given]
+    return [f"list.{key} gives nothing in any item of the samples." for key in unused]
 
 
 def _is_read_by_kept_url(definition: Definition) -> bool:

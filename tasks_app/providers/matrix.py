@@ -24,6 +24,7 @@ _SOMETIMES = {
     "Partial result": [Branch.RESULT_PARTIAL],
     "Failed read": [Branch.FAILED_READ],
     "Submit": list(SUBMIT_BRANCHES.values()),
+    "List": [Branch.LISTED],
 }
 
 
@@ -43,6 +44,8 @@ def rows(definition: Definition, samples: Mapping[str, Sample]) -> list[Row]:
         certain.add(Branch.UNKNOWN)
     if definition.submit:
         certain.add(Branch.ACCEPTED)
+    if definition.list:
+        certain.add(Branch.LISTED)
     found = []
     for label, branches in (_ALWAYS | _SOMETIMES).items():
         listed = [word for branch in branches for word in getattr(definition.statuses, branch, [])]

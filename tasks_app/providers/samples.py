@@ -10,7 +10,7 @@ from tasks_app.common.errors import FaultAt, Invalid
 from tasks_app.common.jsontext import parse_typed
 from tasks_app.common.limits import MAX_REASON_LENGTH
 from tasks_app.common.text import folded
-from tasks_app.providers.branches import BRANCHES, Branch, Verdict, verdict_of
+from tasks_app.providers.branches import BRANCHES, ITEM_BRANCHES, Branch, Verdict, verdict_of
 from tasks_app.providers.definition import Definition
 from tasks_app.providers.fields import Lower, Table
 from tasks_app.providers.prospects import Prospect, prospects_of
@@ -19,6 +19,7 @@ from tasks_app.rules.statuses import CallKind, ErrorKind, Outcome
 
 MAX_SAMPLES = 100
 MAX_BODY_CHARACTERS = 64 * 1024
+_MOST_IDS_NAMED = 5
 
 
 class Specimen(Table):
@@ -26,7 +27,7 @@ class Specimen(Table):
 
     model_config = ConfigDict(str_max_length=MAX_BODY_CHARACTERS)  # a header or a kept value may hold a long id too
 
-    call: Annotated[Literal["read", "submit", "fetch", "failure"], Lower] = "read"
+    call: Annotated[Literal["read", "submit", "fetch", "failure", "list"], Lower] = "read"
     code: Annotated[int, Field(ge=100, le=599)] = 200
     id: str | None = None
     workload: str | None = None
@@ -88,7 +89,12 @@ class Specimen(Table):
         """
         kind = verdict.parsed.error_kind
         pinned = kind if verdict.branch is Branch.FAILED and kind is not ErrorKind.UNCLASSIFIED else None
-        return Sample.model_validate(self.model_dump() | {"expect": verdict.branch, "error_kind": pinned})
+        expected = {"expect": verdict.branch, "error_kind": pinned, "items": _branches_of_items(verdict)}
+        return Sample.model_validate(self.model_dump() | expected)
+
+
+def _branches_of_items(verdict: Verdict) -> dict[str, Branch]:
+    return {job: item.branch for job, item in verdict.items.items()}
 
 
 def _holds_null(value: Any) -> bool:
@@ -104,6 +110,7 @@ class Sample(Specimen):
 
     expect: Annotated[Branch, Lower]
     error_kind: Annotated[ErrorKind, Lower] | None = None
+    items: dict[str, Annotated[Branch, Lower]] = {}  # that a list must give, by id
     note: Annotated[str, Field(max_length=MAX_REASON_LENGTH)] = ""
 
     @model_validator(mode="after")
@@ -112,6 +119,11 @@ class Sample(Specimen):
             raise FaultAt("expect", f"for a {self.call}, must be one of {', '.join(BRANCHES[self.call])}")
         if self.error_kind and self.expect is not Branch.FAILED:
             raise FaultAt("error_kind", 'goes only with expect = "failed"')
+        if self.items and self.expect is not Branch.LISTED:
+            raise FaultAt("items", 'goes only with call = "list" and expect = "listed"')
+        for job, branch in self.items.items():
+            if branch not in ITEM_BRANCHES:
+                raise FaultAt(f"items.{job}", f"must be one of {', '.join(ITEM_BRANCHES)}")
         return self
 
     def as_written(self) -> dict[str, Any]:
@@ -136,7 +148,20 @@ class Trial:
             return f"expects {sample.expect}, but this definition gives {verdict.branch}{_cause(verdict)}"
         if sample.error_kind and sample.error_kind != verdict.parsed.error_kind:
             return f"expects a {sample.error_kind} error, but this definition makes it {verdict.parsed.error_kind}"
-        return ""
+        return _fault_in_items(sample.items, verdict.items)
+
+
+def _fault_in_items(expected: Mapping[str, Branch], given: Mapping[str, Verdict]) -> str:
+    for job, branch in expected.items():
+        if (item := given.get(job)) is None:
+            others = f"only {', '.join(list(given)[:_MOST_IDS_NAMED])}" if given else "none"
+            return f"expects the item {job}, but this definition gives {others}"
+        if item.branch != branch:
+            return f"expects {branch} of the item {job}, but this definition gives {item.branch}{_cause(item)}"
+    for job, item in given.items():
+        if job not in expected:
+            return f"does not expect the item {job}, which this definition gives as {item.branch}"
+    return ""
 
 
 def _cause(verdict: Verdict) -> str:
@@ -171,9 +196,17 @@ def require_passing(definition: Definition, samples: Mapping[str, Sample]) -> No
 
 def following_new_words(definition: Definition, samples: Mapping[str, Sample]) -> dict[str, Sample]:
     """The samples, with each that was kept for an unknown word now expecting what the definition lists it under."""
+
+    def is_mapped(verdict: Verdict) -> bool:
+        return folded(verdict.parsed.word or "") in definition.statuses.meanings
+
     moved = {}
     for name, sample in samples.items():
-        verdict = sample.verdict(definition) if sample.expect is Branch.UNKNOWN else None
-        if verdict and folded(verdict.parsed.word or "") in definition.statuses.meanings:
+        verdict = sample.verdict(definition) if Branch.UNKNOWN in (sample.expect, *sample.items.values()) else None
+        if verdict and sample.items:
+            unknown = (job for job in verdict.items if sample.items.get(job) is Branch.UNKNOWN)
+            mapped = {job: verdict.items[job].branch for job in unknown if is_mapped(verdict.items[job])}
+            moved[name] = sample.model_copy(update={"items": sample.items | mapped})
+        elif verdict and is_mapped(verdict):
             moved[name] = sample.expecting(verdict)
     return {**samples, **moved}

@@ -6,12 +6,12 @@ from datetime import datetime
 
 from django.db.models import Q
 
-from tasks_app.common.jsontext import compact
 from tasks_app.models import Attempt, Task
 from tasks_app.models.tasks import TaskQuerySet
 from tasks_app.providers.definition import Definition
+from tasks_app.providers.items import judge_item, says_all_that_a_read_would
 from tasks_app.providers.lists import Item, Page
-from tasks_app.providers.replies import ParsedReply, Reply, is_missing_its_result, judge
+from tasks_app.providers.replies import ParsedReply
 from tasks_app.rules import listing
 from tasks_app.rules.phase import Phase
 from tasks_app.rules.statuses import ENDINGS, IN_PROGRESS, CallKind, Cause, Outcome, Status
@@ -60,7 +60,7 @@ def _as_a_read(task: Task, result: CallResult, item: Item) -> Observation:
     account = result.call.account
     call = PlannedCall.about(task, account, CallKind.READ, Cause.LIST)
     is_garbled = bool(result.parsed.reply and result.parsed.reply.is_garbled)
-    parsed = judge(account.definition, CallKind.READ, Reply(200, {}, compact(item.body), is_garbled), call.scope)
+    parsed = judge_item(account.definition, item, call.scope, is_garbled=is_garbled)
     return replace(result, call=call, parsed=parsed).observation
 
 
@@ -86,16 +86,9 @@ def _record_item(tx: TaskTransaction, task: Task, observation: Observation) -> b
 
 
 def _can_be_believed(definition: Definition, task: Task, parsed: ParsedReply) -> bool:
-    """Whether an item says all that a read would. Lists lag, use other words, and leave things out."""
-    if parsed.outcome in IN_PROGRESS:
-        return not (parsed.outcome is Outcome.QUEUED and task.status == Status.RUNNING)
-    if parsed.outcome not in ENDINGS or not (definition.list and definition.list.endings):
+    """Whether an item can stand in for a read. A list may lag."""
+    if parsed.outcome is Outcome.QUEUED and task.status == Status.RUNNING:
         return False
-    if task.provider_task_id == task.retries_id:  # it may be the ending of the attempt before
+    if parsed.outcome in ENDINGS and task.provider_task_id == task.retries_id:  # it may be the attempt before's
         return False
-    if parsed.outcome is Outcome.SUCCEEDED:
-        lacks_a_value = definition.read.keep.keys() - task.kept.keys() - parsed.kept.keys()
-        is_empty = parsed.result in ([], {}) or is_missing_its_result(definition, CallKind.READ, parsed)
-        return not (is_empty or parsed.is_partial or (definition.fetch and lacks_a_value))
-    needs_its_error = parsed.outcome is Outcome.FAILED or definition.files.error_links
-    return not (needs_its_error and definition.read.error and parsed.error is None)
+    return says_all_that_a_read_would(definition, parsed, task.kept)

@@ -63,6 +63,8 @@ def overview(request: HttpRequest, actor: Actor, name: str) -> HttpResponse:
         "inbox": inbox(request.path, provider),
         "rows": matrix.rows(definition, samples.samples_of(provider)),
         "profile": definition.profile or DEFAULT_PROFILE,
+        "listing": provider.state.listing,
+        "lists_rest": provider.state.listing.is_resting(clock.now()),
         "has_tasks": provider.tasks.exists(),
     }
     if actor.at_least(Role.ADMIN) and "X-Live" not in request.headers:

@@ -48,6 +48,8 @@ _STYLES = {
     ),
     Branch.REFUSED: Style("Refused", "bad", "x-circle", "The task fails, permanently."),
     Branch.UNCERTAIN: _as(FLAG_STYLES["submit_uncertain"], "It may have been accepted, and we have no id to read."),
+    Branch.LISTED: Style("Listed", "good", "check-circle", "Each item counts as a read of its task."),
+    Branch.READ_AGAIN: Style("Read again", "neutral", "refresh", "The item is not enough: the task is read by itself."),
 }
 
 
@@ -60,6 +62,11 @@ def branch_badge(branch: Branch) -> str:
 @register.filter
 def leads_to(branch: Branch) -> str:
     return _STYLES[branch].meaning
+
+
+@register.filter
+def content_of(branch: Branch) -> str:
+    return "result" if branch is Branch.SUCCEEDED else "error"
 
 
 @register.filter

@@ -14,6 +14,7 @@ from django_htmx.http import HttpResponseClientRedirect
 from tasks_app.common.errors import Problem
 from tasks_app.common.jsontext import parse_typed
 from tasks_app.config import probing, samples
+from tasks_app.config.list_probing import probe_list
 from tasks_app.config.preset_updates import preset_of
 from tasks_app.models import Provider
 from tasks_app.providers import suggest, suggest_files
@@ -21,6 +22,7 @@ from tasks_app.providers.account import account_of, definition_of
 from tasks_app.providers.branches import Branch
 from tasks_app.providers.definition import Definition
 from tasks_app.providers.expressions import names_used
+from tasks_app.providers.lists import scope_of_page
 from tasks_app.providers.names import provider_named
 from tasks_app.providers.presets import Preset
 from tasks_app.providers.prospects import prospects_of
@@ -83,11 +85,17 @@ class PaidTestForm(_AboutAProvider):
 @require_POST
 def probe(request: HttpRequest, actor: Actor, name: str) -> HttpResponse:
     provider = provider_named(name)
-    account, calls = account_of(provider), []
+    account, calls, listed = account_of(provider), [], None
     if (form := ProbeForm(provider, preset_of(provider), request.POST)).is_valid():
         with shown_on(form):
             calls = probing.probe(actor, provider.name, account, **form.cleaned_data)
+            listed = probe_list(calls[0]) if calls[0].result.parsed.outcome in _ID_IS_KNOWN else None
     context = {"provider": provider, "probe_form": form, "calls": [_shown(it, account.definition) for it in calls]}
+    context |= {"listed": listed, "definition": account.definition}
+    if listed and listed.reply:
+        with suppress(Problem):  # too long to be a sample
+            specimen = samples.specimen_of("list", listed.reply, scope_of_page())
+            context["list_specimen"] = specimen.model_dump_json()
     if calls and calls[0].result.parsed.outcome in _ID_IS_KNOWN and not provider.archived_at:
         context["watch_url"] = reverse("new_task", query={"provider": provider.name, **form.cleaned_data})
     return render(request, "providers/probe.html", context, status=200 if calls else 422)
