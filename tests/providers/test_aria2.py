@@ -3,10 +3,13 @@
 import json
 import threading
 
+import httpx
 import pytest
 
 from tests.providers.servers.aria2 import SECRET, Aria2
 from tests.providers.servers.staging import check_backlog_waits, replace_secret, staged
+from tests.providers.vendors.base import install
+from tests.support.machine import wait_for
 from tests.support.script import Answer
 
 KITE = b"a red kite"
@@ -99,3 +102,26 @@ def test_a_backlog_waits_for_the_right_secret(installation, aria2, server):
         for task in tasks:
             stage.until(task, status="succeeded", attempt=1)
     assert len(server.seen) == 2
+
+
+def test_one_call_reads_many_downloads_and_a_lost_submit_is_found_by_its_gid(world, aria2, server):
+    def relay(request):
+        reply = httpx.post(f"{aria2.url}/jsonrpc", json=request.json, trust_env=False)
+        return Answer(reply.status_code, reply.content, hang_up=b"lost.mp4" in request.content)
+
+    world.script.otherwise = relay
+    install(world, "aria2", SECRET)
+    held = threading.Event()
+    inputs = [download(server, f"{name}.mp4", Answer(body=KITE, release=held)) for name in ("one", "two", "lost")]
+    inputs.append(download(server, "own.mp4", gid="00000000000000a1"))
+    tasks = [world.submit(input) for input in inputs]
+    world.run(30)
+    held.set()
+    wait_for(lambda: len(aria2.call("tellStopped", 0, 9)) == 4)
+    world.run(60)
+
+    done = [world.get(task) for task in tasks]
+    assert [(task["status"], task["result"]["files"][0]["bytes"]) for task in done] == [("succeeded", len(KITE))] * 4
+    assert done[-1]["provider_task_id"] == "00000000000000a1"
+    singles = [request.json["method"] for request in world.script.seen if isinstance(request.json, dict)]
+    assert sorted(singles) == ["aria2.addUri"] * 4 + ["aria2.tellStatus"]  # the look for the lost one

@@ -152,7 +152,7 @@ def test_openais_sdk_runs_a_batch(stand_in):
 
     def run(story):
         order = {"input_file_id": file.id, "endpoint": "/v1/responses", "completion_window": "24h"}
-        job = client.batches.create(**order, extra_body={"story": story}).id
+        job = client.batches.create(**order, metadata={"team": "kites"}, extra_body={"story": story}).id
         return until(lambda: client.batches.retrieve(job), lambda batch: batch.status == "completed")
 
     with client:
@@ -161,6 +161,8 @@ def test_openais_sdk_runs_a_batch(stand_in):
         assert client.files.content(run("succeeds").output_file_id).content == vendor.output
         assert client.files.content(run("some-lines-fail").error_file_id).content == vendor.failed_lines
         assert client.batches.cancel(cancellable(vendor)).status == "cancelling"
+        listed = [(batch.id, batch.metadata) for batch in client.batches.list(limit=1)]
+        assert listed == [(vendor.job_id(story), {"team": "kites"}) for story in ("some-lines-fail", "succeeds")]
         for refusal in vendor.no_credit:
             vendor.refusal = refusal
             with pytest.raises((openai.RateLimitError, openai.BadRequestError)) as caught:
@@ -171,12 +173,12 @@ def test_openais_sdk_runs_a_batch(stand_in):
 def test_anthropics_sdk_runs_a_batch(stand_in):
     import anthropic
 
-    vendor = stand_in(batches.Anthropic, "succeeds")
+    vendor = stand_in(batches.Anthropic, "succeeds", "fails")
     client = anthropic.Anthropic(api_key=KEY, base_url=vendor.url, max_retries=0, _strict_response_validation=True)
     calls = client.messages.batches
 
-    def create():
-        return calls.create(requests=vendor.input("succeeds")["requests"], extra_body={"story": "succeeds"}).id
+    def create(story="succeeds"):
+        return calls.create(requests=vendor.input(story)["requests"], extra_body={"story": story}).id
 
     with client:
         job = create()
@@ -184,6 +186,8 @@ def test_anthropics_sdk_runs_a_batch(stand_in):
         assert ended.request_counts.succeeded == 5
         assert [line.result.message.content[0].text for line in calls.results(job)] == ["Delta, box and sled."]
         assert calls.cancel(cancellable(vendor)).processing_status == "canceling"
+        newer = create("fails")
+        assert list(calls.list(limit=1)) == [calls.retrieve(newer), ended]
         causes = set()
         for refusal in vendor.no_credit:
             vendor.refusal = refusal

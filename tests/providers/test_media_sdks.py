@@ -44,6 +44,10 @@ def test_replicate(server):
     prediction.cancel()
     assert client.predictions.get(prediction.id).status == "canceled"
 
+    vendor.most_in_a_page = 2
+    listed = [(it.status, it.input["story"]) for page in replicate.paginate(client.predictions.list) for it in page]
+    assert listed == [("canceled", "to-cancel"), ("failed", "fails"), ("succeeded", "succeeds")]
+
     vendor.refusal = vendor.no_credit
     with pytest.raises(ReplicateError) as refusal:
         client.predictions.create("5c7d", {})
@@ -131,7 +135,7 @@ def test_runway(server, monkeypatch):
     assert vendor.strays == []
 
 
-def test_dashscope(server):
+def test_dashscope(server, monkeypatch):
     import dashscope
     from dashscope.v2.errors import PermissionDeniedError
 
@@ -152,6 +156,11 @@ def test_dashscope(server):
     vendor.allow_cancel(job := vendor.job_id("to-cancel"))
     videos.cancel(job)
     assert videos.fetch(job).output["task_status"] == "CANCELED"
+    # The older client passes the reference's reply on as it is. The newer one looks for the tasks under another name.
+    monkeypatch.setattr(dashscope, "base_http_api_url", server.url + vendor.path)
+    listed = dashscope.VideoSynthesis.list(page_no=2, page_size=2, api_key=KEY).output["data"]
+    assert videos.list().total == 3
+    assert [(it["task_id"], it["status"]) for it in listed] == [(vendor.job_id("succeeds"), "SUCCEEDED")]
 
     vendor.refusal = vendor.no_credit[0]
     with pytest.raises(PermissionDeniedError) as refusal:
@@ -181,6 +190,8 @@ def test_ark(server):
     vendor.allow_cancel(job := vendor.job_id("to-cancel"))
     tasks.delete(task_id=job)
     assert tasks.get(task_id=job).status == "cancelled"
+    failed, done = tasks.list(task_ids=[vendor.job_id("fails"), vendor.job_id("succeeds")]).items
+    assert (failed.status, downloads(done.content.video_url)) == ("failed", True)
 
     vendor.refusal = vendor.no_credit[0]
     with pytest.raises(ArkPermissionDeniedError) as refusal:
@@ -199,6 +210,7 @@ def test_hiapi(server):
     with pytest.raises(hiapi.TaskFailed) as failure:
         tasks.run(**vendor.input("times-out"), poll_interval=0.01)
     assert failure.value.code == "TASK_TIMEOUT"
+    assert [tasks.list(page=page, size=1).items for page in (1, 2, 3)] == [[failure.value.task], [done], []]
 
     assert tasks.create(**vendor.input("lost"), idempotency_key="once").idempotent_replay
     with pytest.raises(hiapi.IdempotencyKeyMismatchError):

@@ -32,7 +32,7 @@ class Run:
     def __init__(self, installation, name):
         self.preset, self.stage = preset_named(name), Stage(installation, ScriptedServer())
         self.vendor = VENDORS[name](self.stage.script)
-        self.vendor.install_at(self.stage, max_delay=2)
+        self.vendor.install_at(self.stage, max_delay=2, deadline=3600)
         self.tasks, self.stories = {}, {}
 
     def start(self):
@@ -60,6 +60,9 @@ class Run:
         story, wanted = self.stories[name], {}
         if story.progress is not None:
             wanted["progress"] = story.progress
+            if not self.vendor.lists_progress:
+                self.stage.until(self.tasks[name], status=story.status)
+                self.stage.act(self.tasks[name], "recheck")
         task = self.stage.until(self.tasks[name], story.flag, status=story.status, **wanted)
         assert task["provider_task_id"] == self.vendor.job_id(name)
         assert task["flags"] == ([story.flag] if story.flag else [])
@@ -178,5 +181,14 @@ def test_a_lost_answer_is_sent_again_only_under_a_key(runs, name):
         wait_for(lambda: len(run.submits("lost")) > 1)
         assert len({(request.route, request.content) for request in run.submits("lost")}) == 1
     else:
-        run.stage.until(run.tasks["lost"], "submit_uncertain")
+        wanted = {"status": "succeeded", "flags": []} if run.vendor.finds_lost else {"flags": ["submit_uncertain"]}
+        run.stage.until(run.tasks["lost"], **wanted)
         assert len(run.submits("lost")) == 1
+
+
+@pytest.mark.parametrize("name", VENDORS)
+def test_the_tasks_were_listed_unless_there_is_a_reason(runs, name):
+    """test_preset_lists.py compares that with single reads."""
+    vendor = runs[name].vendor
+    assert vendor.no_list or wait_for(lambda: vendor.lists)
+    assert ("list" in runs[name].preset.document["provider"]) != bool(vendor.no_list)

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from tests.providers.vendors.base import CONTENT, PICTURE, Queues, Story, Vendor
+from tests.providers.vendors.base import CONTENT, MADE, PICTURE, Queues, Story, Vendor
 from tests.support.script import Answer
 
 _TRIAL_OVER = "Your account [21] has exhausted its free trial quota for the [seedance] model."
@@ -16,6 +16,7 @@ def _refusal(status, code, message):
 class Ark(Vendor):
     preset, path = "volcengine-ark", "/api/v3"
     submit_route = "POST /api/v3/contents/generations/tasks"
+    list_route = "GET /api/v3/contents/generations/tasks"
 
     no_credit = [
         _refusal(403, "AccountOverdueError", "The request failed because your account has an overdue balance."),
@@ -33,6 +34,12 @@ class Ark(Vendor):
 
     def read(self, job):
         return f"GET /api/v3/contents/generations/tasks/{job}"
+
+    def listing(self, query):
+        among = query.get_list("filter.task_ids") or None
+        tasks = self.numbered_page(query.get("page_num", 1), query.get("page_size", 10), among)
+        items = [{"id": job, "created_at": MADE} | task for job, task in tasks.items()]
+        return {"total": len(among or self.made), "items": items}
 
     def stories(self, job):
         def done(content):

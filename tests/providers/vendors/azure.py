@@ -16,6 +16,7 @@ def refuses(status, code, message="", **headers):
 
 class Azure(Vendor):
     no_files = "its results are JSON, and any file goes to the caller's own storage"
+    no_list = "Azure has no common call that lists operations"
 
     def read(self, job):
         return f"GET {job.removeprefix(self.url)}"

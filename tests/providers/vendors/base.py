@@ -11,6 +11,7 @@ KEY = "sk-vendor-6f20c81d"
 CONTENT = b"\0a red kite\r\n\xff"
 PICTURE = b"\x89PNG\r\n\x1a\n\0a kite"
 TROUBLES = ("no_credit", "bad_key", "throttled", "full")
+MADE = 1894006800  # when a list says that each job was made
 UUID = r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}"
 
 
@@ -19,14 +20,16 @@ def store_of(server):
     return server.url.replace("127.0.0.1", "localhost")
 
 
-def install(stage, name, secret, *, path="", token_url=None, profile=None, **blanks):
+def install(stage, name, secret, *, path="", token_url=None, profile=None, without=(), **blanks):
     """Stores a preset as the stage's provider: at its loopback server, on a quick profile, and otherwise as shipped."""
     preset = preset_named(name)
     table = preset.tables(preset.example_values | blanks)["providers"][name]
     assert "other_origins" not in table
     assert "address" in preset.fill or httpx.URL(table["base_url"]).path.rstrip("/") == path
     table |= {"base_url": stage.script.url + path, "profile": stage.name, "secret": secret}
-    table = {key: table[key] for key in table if key not in ("requests_per_minute", "workload_profiles")}
+    table = {key: table[key] for key in table if key not in ("requests_per_minute", "workload_profiles", *without)}
+    if "list" in without:
+        table["samples"] = {name: it for name, it in table["samples"].items() if it.get("call") != "list"}
     if files := table.get("files"):
         # A real store is public, which the one on loopback is not.
         files |= {
@@ -76,6 +79,11 @@ class Vendor:
     story_under = None  # the part of the input that holds the story, if not the top
     keyed = False  # it honours an idempotency key
     watching_needs_workload = False
+    list_route = None  # a pattern, of the method and the path
+    no_list = ""  # why its preset has none
+    finds_lost = False  # it holds something by which the job of a lost submit can be known
+    lists_progress = True
+    most_in_a_page = 100
     no_files = ""  # why none of its stories has a file
 
     # The vendor's ways to refuse a submit. Each is an Answer, a function of the request, or a list of those.
@@ -89,6 +97,7 @@ class Vendor:
     def __init__(self, server):
         self.url, self.strays, self.submits, self.jobs = server.url, [], [], Script()
         self.refusal = None  # while this is set, it answers every submit
+        self.made, self.scripted, self.lists = {}, set(), []  # `made` has each job's submit, the oldest first
         self.store = store_of(server)
         self.files, self.keyed_files = {}, {}  # answers, by route
         self.has_deleted_files = False
@@ -132,7 +141,38 @@ class Vendor:
     def take(self, submit):
         self.submits.append(submit)
         story = self.story_of(submit)
-        return Answer(hang_up=True) if story == "lost" else self.accepted(self.job_id(story))
+        if story != "lost":
+            self.made[self.job_id(story)] = submit
+            return self.accepted(self.job_id(story))
+        if self.finds_lost and (job := self.id_of_lost(submit)) not in self.made:
+            self.made[job] = submit
+            self.script(job, self.stories(job)["succeeds"])
+        return Answer(hang_up=True)
+
+    def id_of_lost(self, submit):
+        return self.job_id("lost")
+
+    def listing(self, query):
+        """Answers a call that matches `list_route`."""
+        raise NotImplementedError
+
+    def page(self, start=0, size=None, among=None):
+        """Some jobs, the newest first, with what a read of each gives now. Also the next page's start, if any."""
+        jobs = [job for job in self.newest_first if among is None or job in among]
+        end = start + min(int(size or self.most_in_a_page), self.most_in_a_page)
+        answers = {job: self.jobs.answer(Seen(0, self.read(job), {}, b"")) for job in jobs[start:end]}
+        return {job: it.body for job, it in answers.items() if it.code == 200}, end if jobs[end:] else None
+
+    def page_after(self, job, size):
+        return self.page(self.newest_first.index(job) + 1 if job else 0, size)
+
+    def numbered_page(self, number, size, among=None):
+        size = min(int(size), self.most_in_a_page)
+        return self.page((int(number) - 1) * size, size, among)[0]
+
+    @property
+    def newest_first(self):
+        return [job for job in reversed(self.made) if job in self.scripted]
 
     def job_id(self, name):
         return f"job-{name}"
@@ -151,6 +191,7 @@ class Vendor:
         """None, or the route, its answer, and the reads before and after it."""
 
     def script(self, job, story):
+        self.scripted.add(job)
         self.jobs.on(self.read(job), *map(as_answer, story.replies))
 
     def tell(self, *names):
@@ -168,14 +209,17 @@ class Vendor:
 
         self.jobs.on(self.read(job), as_answer(before))
         self.jobs.on(route, cancelled)
+        self.scripted.add(job)
 
     def is_authorized(self, request):
         token = request.headers.get("authorization", "").removeprefix("Bearer ")
         return self.headers.items() <= request.headers.items() and (not self.identity or token in self.identity.issued)
 
-    def install_at(self, stage, **profile):
+    def install_at(self, stage, without=(), **profile):
         token_url = self.identity and self.identity.url
-        return install(stage, self.preset, self.secret, path=self.path, token_url=token_url, profile=profile)
+        return install(
+            stage, self.preset, self.secret, path=self.path, token_url=token_url, profile=profile, without=without
+        )
 
     def _answer(self, request):
         if not (request.route in self.files or self.is_authorized(request)):
@@ -190,6 +234,10 @@ class Vendor:
             return self.take(request)
         if set(self.submit_headers) & set(request.headers):
             return self._stray(request)
+        path, _, query = request.route.partition("?")
+        if self.list_route and re.fullmatch(self.list_route, path):
+            self.lists.append(request)
+            return Answer(body=self.listing(httpx.QueryParams(query)))
         body = json.dumps(request.json) if request.content else ""
         return self.jobs.answer(Seen(request.at, f"{request.route} {body}".strip(), request.headers, request.content))
 

@@ -1,11 +1,16 @@
 import json
 
-from tests.providers.vendors.base import KEY, Story, Vendor
+from tests.providers.vendors.base import KEY, UUID, Story, Vendor
 from tests.support.script import Answer
 
 
 def json_lines(*lines):
     return "".join(f"{json.dumps(line)}\n" for line in lines).encode()
+
+
+def _cursor_page(batches, next_start):
+    first, last = (batches[0]["id"], batches[-1]["id"]) if batches else (None, None)
+    return {"data": batches, "first_id": first, "last_id": last, "has_more": next_start is not None}
 
 
 def openai_error(status, kind, code, message=""):
@@ -16,7 +21,8 @@ class OpenAI(Vendor):
     preset, path = "openai-batch", "/v1"
     submit_route = "POST /v1/batches"
     upload_route = "POST /v1/files"
-    additions = {"completion_window": "24h"}
+    list_route, finds_lost = "GET /v1/batches", True
+    additions = {"completion_window": "24h", "longwatch_key": UUID}
     output = json_lines({"custom_id": "first", "response": {"status_code": 200, "body": {}}, "error": None})
     failed_lines = json_lines({"custom_id": "second", "response": {"status_code": 400, "body": {}}, "error": None})
 
@@ -70,6 +76,21 @@ class OpenAI(Vendor):
 
     def read(self, job):
         return f"GET /v1/batches/{job}"
+
+    def take(self, submit):
+        if len(submit.json.get("metadata") or {}) > 16:
+            return openai_error(400, "invalid_request_error", "object_above_max_properties")
+        return super().take(submit)
+
+    def input_of(self, submit):
+        sent = submit.json
+        metadata = sent.pop("metadata", None) or {}
+        return sent | metadata
+
+    def listing(self, query):
+        batches, start = self.page_after(query.get("after"), query.get("limit", 20))
+        data = [batch | {"metadata": self.made[job].json.get("metadata")} for job, batch in batches.items()]
+        return {"object": "list", **_cursor_page(data, start)}
 
     def stories(self, job):
         def says(*counts, **more):
@@ -127,6 +148,7 @@ def anthropic_error(status, kind, message="", cause=None):
 class Anthropic(Vendor):
     preset = "anthropic-batches"
     submit_route = "POST /v1/messages/batches"
+    list_route = "GET /v1/messages/batches"
     message = {
         "id": "msg_1",
         "type": "message",
@@ -179,6 +201,10 @@ class Anthropic(Vendor):
 
     def read(self, job):
         return f"GET /v1/messages/batches/{job}"
+
+    def listing(self, query):
+        batches, start = self.page_after(query.get("after_id"), query.get("limit", 20))
+        return _cursor_page(list(batches.values()), start)
 
     def stories(self, job):
         def ended(**counts):

@@ -1,6 +1,6 @@
 """ComfyUI, read from /api/jobs or from /history."""
 
-from tests.providers.vendors.base import CONTENT, PICTURE, UUID, Queues, Story, Vendor
+from tests.providers.vendors.base import CONTENT, MADE, PICTURE, UUID, Queues, Story, Vendor
 from tests.support.script import Answer
 from tests.support.world import unreachable
 
@@ -30,6 +30,7 @@ class ComfyUI(Vendor):
     preset, secret, headers = "comfyui", "", {}
     submit_route = "POST /prompt"
     upload_route = "POST /upload/image"
+    list_route, finds_lost = "GET /api/jobs", True
     additions = {"prompt_id": UUID, "client_id": "longwatch"}
     full = [Queues({"status": "pending"}), unreachable]
     bad_input = Answer(400, {"error": {"type": "prompt_outputs_failed_validation"}, "node_errors": _node_errors(1)})
@@ -49,6 +50,19 @@ class ComfyUI(Vendor):
 
     def read(self, job):
         return f"GET /api/jobs/{job}"
+
+    def id_of_lost(self, submit):
+        return submit.json["prompt_id"]
+
+    def listing(self, query):
+        """An item has one preview in place of the outputs."""
+        replies, start = self.page(int(query.get("offset", 0)), query.get("limit"))
+        jobs = [
+            {"id": job, "create_time": MADE * 1000, "preview_output": {"filename": "a & b.png"}}
+            | {key: value for key, value in reply.items() if key != "outputs"}
+            for job, reply in replies.items()
+        ]
+        return {"jobs": jobs, "pagination": {"has_more": start is not None}}
 
     def completed(self, job, outputs):
         return {"status": "completed", "outputs": outputs}
@@ -107,11 +121,19 @@ class ComfyUI(Vendor):
 
 
 class OlderComfyUI(ComfyUI):
-    preset = "comfyui-history"
+    preset, list_route = "comfyui-history", "GET /queue"
     full = unreachable  # its queue has no limit, and history does not tell a job that waits from one that runs
 
     def read(self, job):
         return f"GET /history/{job}"
+
+    def listing(self, query):
+        unfinished = [job for job, reply in self.page()[0].items() if reply == {}]
+        entries = [
+            [number, job, self.made[job].json["prompt"], {"create_time": MADE * 1000}, ["2"]]
+            for number, job in enumerate(reversed(unfinished))
+        ]
+        return {"queue_running": entries[:1], "queue_pending": entries[1:]}
 
     def completed(self, job, outputs):
         return _history(job, "success", ["execution_success", {}], outputs)

@@ -1,6 +1,8 @@
 """The asynchronous tasks of Alibaba's Model Studio."""
 
-from tests.providers.vendors.base import CONTENT, Queues, Story, Vendor
+import math
+
+from tests.providers.vendors.base import CONTENT, MADE, Queues, Story, Vendor
 from tests.support.script import Answer
 
 SERVICES = (
@@ -28,6 +30,7 @@ class DashScope(Vendor):
     preset, path = "dashscope", "/api/v1"
     submit_route = f"POST /api/v1/services/aigc/({'|'.join(SERVICES)})"
     submit_headers = {"x-dashscope-async": "enable"}
+    list_route, lists_progress = "GET /api/v1/tasks", False
     story_under = "input"
 
     no_credit = [
@@ -49,6 +52,17 @@ class DashScope(Vendor):
 
     def read(self, job):
         return f"GET /api/v1/tasks/{job}"
+
+    def listing(self, query):
+        number, size = int(query["page_no"]), min(int(query["page_size"]), self.most_in_a_page)
+        words = {job: reply["output"]["task_status"] for job, reply in self.numbered_page(number, size).items()}
+        data = [
+            {"task_id": job, "status": word, "gmt_create": MADE * 1000, "model_name": self.made[job].json["model"]}
+            for job, word in words.items()
+            if word != "UNKNOWN"
+        ]
+        counts = {"total": len(self.made), "total_page": math.ceil(len(self.made) / size)}
+        return {"request_id": "not-the-task", "data": data, "page_no": number, "page_size": size, **counts}
 
     def stories(self, job):
         def gives(result, flag=None, files=(CONTENT,), **output):

@@ -26,6 +26,7 @@ def _platform_error(code, error_type):
 
 class Fal(Vendor):
     preset, watching_needs_workload = "fal", True
+    no_list = "its list is on another host, which would get the key"
     headers = {"authorization": f"Key {KEY}"}
     submit_route = "POST /fal-ai/flux/dev"
 

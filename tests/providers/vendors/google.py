@@ -34,6 +34,7 @@ class Operation(Vendor):
     submit_route = "POST /v1/projects/acme/locations/us-central1/endpoints/4:deployModel"
     parent = "projects/81/locations/us-central1/endpoints/4"
     response = result = {"deployedModel": {"id": "7"}}
+    no_list = "each API has its operations under another parent"
     no_files, videos = "its results describe resources", []
 
     no_credit = refuses(403, "PERMISSION_DENIED", "This API method requires billing.", "BILLING_DISABLED")
@@ -55,6 +56,12 @@ class Operation(Vendor):
 
     def read(self, job):
         return f"GET {self.path}/{job}"
+
+    def listing(self, query):
+        """Google leaves out what is empty."""
+        operations, start = self.page(int(query.get("pageToken", 0)), query.get("pageSize"))
+        page = {"operations": list(operations.values()), "nextPageToken": start and str(start)}
+        return {key: value for key, value in page.items() if value}
 
     def stories(self, job):
         def fails(code, kind):
@@ -87,6 +94,7 @@ class Operation(Vendor):
 class Vertex(Operation):
     preset = "google-vertex"
     submit_route = f"POST /v1/{PLACE}/endpoints/4:deployModel"
+    list_route, no_list = f"GET /v1/{PLACE}/operations", ""
 
     def stories(self, job):
         failures = {"partialFailures": [{"code": 3, "message": "Line 7 has no image."}]}
@@ -98,13 +106,14 @@ class Dataproc(Operation):
     keyed = True
     preset, parent = "google-dataproc", "projects/acme-prod/regions/us-central1"
     submit_route = rf"POST /v1/{parent}/clusters\?requestId={UUID}"
-    keyed = True
+    list_route, no_list = f"GET /v1/{parent}/operations", ""
     response = result = {"clusterName": "nightly"}
 
 
 class VeoOnVertex(Operation):
     preset, parent = "veo-vertex", f"{PLACE}/publishers/google/models/veo-MODEL_VERSION"
     submit_route = f"POST /v1/{parent}:predictLongRunning"
+    no_list = "Google's SDK has no call that lists them"
     video = {"bytesBase64Encoded": base64.b64encode(VIDEO).decode(), "mimeType": "video/mp4"}
     other_video = {"gcsUri": "gs://acme/0.mp4", "mimeType": "video/mp4"}
     no_files, videos, other_videos = "", [VIDEO], []
@@ -183,6 +192,7 @@ class Interactions(Vendor):
     preset, path = "gemini-interactions", "/v1"
     headers = {"x-goog-api-key": KEY}
     submit_route = "POST /v1/interactions"
+    no_list = "Google's SDK has no call that lists them"
 
     no_credit = [
         interaction_error(402, "payment_required", DEPLETED),
@@ -273,7 +283,7 @@ class Compute(Operation):
     preset, path, parent = "google-compute", "/compute/v1", "zones/us-central1-a"
     place = f"/compute/v1/projects/acme-prod/{parent}"
     submit_route = rf"POST {place}/instances\?requestId={UUID}"
-    keyed = True
+    list_route, no_list, finds_lost = "GET /compute/v1/projects/acme-prod/aggregated/operations", "", True
 
     throttled = refuses_the_old_way("userRateLimitExceeded")
     full = [
@@ -286,6 +296,19 @@ class Compute(Operation):
 
     def read(self, job):
         return f"GET /compute/v1/projects/acme-prod/{job}"
+
+    def listing(self, query):
+        assert query["orderBy"] == "creationTimestamp desc"
+        replies, start = self.page(int(query.get("pageToken", 0)), query.get("maxResults"))
+        operations = [
+            self.accepted(job).body
+            | {"clientOperationId": self.made[job].route.rpartition("=")[2], "insertTime": "2030-01-07T01:00:00-08:00"}
+            | reply
+            for job, reply in replies.items()
+        ]
+        empty = {"warning": {"code": "NO_RESULTS_ON_PAGE"}}
+        scopes = {"global": empty, self.parent: {"operations": operations} if operations else empty}
+        return {"items": scopes} | ({"nextPageToken": str(start)} if start else {})
 
     def stories(self, job):
         link = self.serve(f"{self.place}/instances/worker-1", b"{}", "application/json", needs_key=True)

@@ -23,6 +23,7 @@ class HiApi(Vendor):
 
     preset, keyed = "hiapi", True
     submit_route = "POST /v1/tasks"
+    list_route = "GET /v1/tasks"
     story_under = "input"
 
     no_credit = Answer(402, {"code": 402, "message": "Top up.", "data": None})
@@ -71,6 +72,10 @@ class HiApi(Vendor):
 
     def read(self, job):
         return f"GET /v1/tasks/{job}"
+
+    def listing(self, query):
+        tasks = [reply["data"] for reply in self.numbered_page(query["page"], query["size"]).values()]
+        return _reply({"tasks": tasks, "page": int(query["page"]), "size": len(tasks), "total": len(self.made)}).body
 
     def stories(self, job):
         def says(word, **more):

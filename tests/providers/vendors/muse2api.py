@@ -1,6 +1,6 @@
 """muse2api, whose videos need no key to download."""
 
-from tests.providers.vendors.base import Queues, Story, Vendor
+from tests.providers.vendors.base import MADE, Queues, Story, Vendor
 from tests.support.script import Answer
 
 NO_ACCOUNT = "没有可用的生成账号，请检查账号池"
@@ -14,6 +14,7 @@ def _refusal(code, kind, message):
 class Muse2api(Vendor):
     preset = "muse2api"
     submit_route = "POST /v1/videos"
+    list_route = "GET /admin/tasks"
     bad_key = _refusal(401, "invalid_request_error", "API key 无效")
     # The second is that of the builds that limit their queue.
     full = [Queues({"status": "queued", "progress": 10}), _refusal(429, "rate_limit_error", "Video queue is full")]
@@ -28,6 +29,15 @@ class Muse2api(Vendor):
 
     def read(self, job):
         return f"GET /v1/videos/{job}"
+
+    def listing(self, query):
+        """A stored record lacks the `url` that a read adds."""
+        records = [
+            {"id": job, "prompt": self.made[job].json["prompt"], "created_at": MADE}
+            | {key: reply.get(key) for key in ("status", "result", "error")}
+            for job, reply in self.page(size=query.get("limit", 50))[0].items()
+        ]
+        return {"tasks": records}
 
     def stories(self, job):
         def video(url, size=None):

@@ -13,6 +13,7 @@ class Replicate(Vendor):
     preset, path = "replicate", "/v1"
     submit_route = "POST /v1/(models/OWNER/MODEL/)?predictions"
     upload_route = "POST /v1/files"
+    list_route = "GET /v1/predictions"
     story_under = "input"
 
     no_credit = _problem(402, "Insufficient credit", "You have insufficient credit to run this model.")
@@ -47,6 +48,14 @@ class Replicate(Vendor):
 
     def read(self, job):
         return f"GET /v1/predictions/{job}"
+
+    def listing(self, query):
+        predictions, start = self.page(int(query.get("cursor", 0)))
+        results = [
+            prediction | {"input": self.made[job].json["input"], "created_at": "2030-01-07T09:00:00.123456Z"}
+            for job, prediction in predictions.items()
+        ]
+        return {"previous": None, "next": start and f"{self.url}/v1/predictions?cursor={start}", "results": results}
 
     def stories(self, job):
         def gives(output, flag=None, files=(), **more):

@@ -14,6 +14,7 @@ def _says(word, job="job", **more):
 
 class Runway(Vendor):
     preset = "runway"
+    no_list = "its SDK has no call that lists tasks"
     headers = Vendor.headers | {"x-runway-version": "2024-11-06"}
     submit_route = "POST /v1/(text_to_video|text_to_speech|generate/video|recipes/product_ad)"
 
