@@ -7,6 +7,7 @@ import pytest
 from tests.benchmarks.limits.figures import Outcome, figures, least_seconds
 from tests.benchmarks.limits.provider import ScenarioProvider
 from tests.benchmarks.limits.scenarios import Limits, Order, Scenario, Trouble
+from tests.benchmarks.limits.vendor_client import play_with_the_client
 from tests.support.script import Seen
 
 TRACE = "gmt_create,predict_type,predict_status,exec_time_seconds\n2019-03-01,A,SUCCEED,3\n2019-03-01,A,FAILED,900"
@@ -18,6 +19,12 @@ def test_the_limits_benchmark_runs_and_loses_nothing(tmp_path):
     found = json.loads(subprocess.check_output(command, text=True).splitlines()[-1])["images-capped"]
     assert (found["tasks"], found["orders_lost"], found["results_lost"], found["least_seconds"]) == (10, 0, 0, 12)
     assert found["seconds"] >= found["tasks"] * found["calls_a_task"] - 1 > 19  # at a call a second
+
+
+@pytest.mark.parametrize(("threads", "loses"), [(1, False), (100, True)])
+def test_the_vendors_client_plays_the_same_work(threads, loses):
+    found = play_with_the_client(Scenario([Order(10)] * 100, Limits(calls_a_minute=60), client_threads=threads), 0)
+    assert (found["orders_lost"] + found["results_lost"] > 0, found["paid_twice"]) == (loses, 0)
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""Plays backlogs against a provider that has limits, on a moved clock. Exits with 1 if anything is lost.
+"""Plays backlogs against a provider that has limits, on a moved clock. Exits with 1 if Longwatch loses anything.
 
     python -m tests.benchmarks.limits [SCENARIO...] [--trace TRACE.csv] [--seed N] [--most-tasks N]
 
@@ -48,7 +48,8 @@ def main(names, path, seed, most_tasks):
             cells = [f"{'-' if found[key] is None else found[key]:>{len(title)}}" for key, title in COLUMNS.items()]
             print(f"{name:18}" + "  ".join(cells), flush=True)
     print(json.dumps(results))
-    sys.exit(any(found[fault] for found in results.values() for fault in FAULTS))
+    ours = [found for name, found in results.items() if not chosen[name].client_threads]
+    sys.exit(any(found[fault] for found in ours for fault in FAULTS))
 
 
 def _durations_in(path):

@@ -12,9 +12,12 @@ from django.test.utils import setup_test_environment
 
 from dashboard.commands.startup import open_installation
 from tests.benchmarks.limits.figures import figures
+from tests.benchmarks.limits.vendor_client import play_with_the_client
 
 
 def play_alone(scenario, seed):
+    if scenario.client_threads:
+        return play_with_the_client(scenario, seed)
     with tempfile.TemporaryDirectory(prefix="longwatch-limits-") as folder:
         os.environ["LONGWATCH_DATA_DIR"] = folder
         os.environ.pop("LONGWATCH_DATABASE_URL", None)

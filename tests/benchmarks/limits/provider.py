@@ -5,6 +5,8 @@ import math
 from tests.support.limited import LimitedProvider
 from tests.support.script import Answer
 
+EACH_WAY = (0.05, 0.15)  # seconds, to the provider and back again
+
 
 class ScenarioProvider(LimitedProvider):
     """A job's input has its `order`, which is its place in the scenario, and its `workload`."""

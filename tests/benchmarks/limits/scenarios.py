@@ -43,6 +43,7 @@ class Scenario:
     orders: list[Order]  # by time of arrival
     limits: Limits
     stated: dict = field(default_factory=dict)  # keys of the definition, which is all that Longwatch is told
+    client_threads: int = 0  # with any, HiAPI's own client does the work in Longwatch's place
 
     def cut_to(self, most):
         """With no more than so many orders, taken evenly from the whole."""
@@ -88,7 +89,12 @@ def scenarios(seed, durations=None):
         "images": Scenario(images(200), sixty, rate),
         "images-listed": Scenario(images(200), sixty, rate | listed),
         "images-summaries": Scenario(images(200), replace(sixty, lists_results=False), rate | listed),
+        "images-hiapi": Scenario(images(200), sixty, client_threads=200),
+        "images-hiapi-10": Scenario(images(200), sixty, client_threads=10),
+        "images-hiapi-2": Scenario(images(200), sixty, client_threads=2),
         "images-capped": Scenario(images(150), both, cap | rate),
         "capped-listed": Scenario(images(150), both, cap | rate | listed),
         "capped-summaries": Scenario(images(150), replace(both, lists_results=False), cap | rate | listed),
+        "capped-hiapi-2": Scenario(images(150), both, client_threads=2),
+        "capped-hiapi-5": Scenario(images(150), both, client_threads=5),
     }

@@ -19,10 +19,9 @@ from tasks_app.rules.statuses import Flag
 from tasks_app.tasks import transaction
 from tasks_app.tasks.calls import perform
 from tests.benchmarks.limits.figures import Outcome, least_seconds
-from tests.benchmarks.limits.provider import ScenarioProvider
+from tests.benchmarks.limits.provider import EACH_WAY, ScenarioProvider
 from tests.support.world import START, World, _moment
 
-_EACH_WAY = (0.05, 0.15)  # seconds, to the provider and back again
 _TICK_TAKES = (0.001, 0.015)
 _LONGEST_SKIP = 2
 _PATIENCE = 10  # times the least, and an hour more
@@ -128,9 +127,9 @@ class Simulation(World):
             self._results.append(returned.value)
 
     async def _send(self, request, seconds, **options):
-        await _sleep(self._random.uniform(*_EACH_WAY))
+        await _sleep(self._random.uniform(*EACH_WAY))
         reply = await super()._send(request, seconds, **options)
-        await _sleep(self._random.uniform(*_EACH_WAY))
+        await _sleep(self._random.uniform(*EACH_WAY))
         return reply
 
 
