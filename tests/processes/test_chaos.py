@@ -15,6 +15,7 @@ def test_a_short_chaos_run_breaks_no_promise():
     figures = json.loads(run.stdout.splitlines()[-1])
     assert figures["tasks"] >= 50 and figures["kills"] == 3 and figures["clicks"] > 0 and figures["faults"] > 0
     assert figures["files"] > 0 and figures["store"]["spoiled"] > 0
+    assert figures["accepted_and_uncertain"]["listing"] == 0
 
 
 @pytest.mark.parametrize("safeguard", sabotage.SAFEGUARDS)

@@ -19,18 +19,20 @@ import psutil
 from tasks_app.rules.phase import Phase
 from tasks_app.rules.statuses import Flag
 from tests.benchmarks.chaos import sabotage
-from tests.benchmarks.chaos.audit import audit
+from tests.benchmarks.chaos.audit import audit, left_for_a_person
 from tests.benchmarks.chaos.provider import CALLS_A_SECOND, KEEPS_RESULTS, MOST_RUNNING, TIMEOUT, UnreliableProvider
 from tests.support.caller import DEFINITION, KEYED_SUBMIT
 from tests.support.installation import Installation
+from tests.support.limited import LIST
 from tests.support.machine import wait_for
 
 PROFILE = {"initial_delay": 1, "max_delay": 2, "read_timeout": TIMEOUT, "submit_timeout": TIMEOUT, "retry_delay": 1}
 BODY = {"body": "{order: input.order, key: key}"}
-# Longwatch is told the limits of one account, and has to find those of the other.
+# Longwatch is told the limits of one account, and has to find those of the others.
 ACCOUNTS = {
     "keyed": {"submit": KEYED_SUBMIT | BODY, "max_running": MOST_RUNNING, "requests_per_minute": 60 * CALLS_A_SECOND},
     "plain": {"submit": DEFINITION["submit"] | BODY},
+    "listing": {"submit": DEFINITION["submit"] | BODY, "list": LIST | {"key": "body.key"}},
 }
 SUBMITTERS, CLICKS_AT_ONCE = 4, 3
 _PROJECT = Path(__file__).parents[3]
@@ -61,6 +63,8 @@ class Chaos:
                 clicker.result()
         unsettled = f"status IN ('pending', 'queued', 'running') AND flags & {Flag.SUBMIT_UNCERTAIN.value} = 0"
         with contextlib.suppress(AssertionError):  # the audit names those that are left
+            wait_for(lambda: not left_for_a_person(self.app, self.provider, "listing"), seconds=60)
+        with contextlib.suppress(AssertionError):
             wait_for(lambda: not self.app.query(f"SELECT 1 FROM tasks_app_task WHERE {unsettled} LIMIT 1"), seconds=180)
         unsaved = "SELECT 1 FROM tasks_app_resultfile WHERE state <> 'kept' LIMIT 1"
         with contextlib.suppress(AssertionError):  # by then the provider has deleted them
@@ -90,7 +94,7 @@ class Chaos:
             while order * self.options.kills >= (self.kills + 1) * self.options.tasks:
                 if self.finished.wait(0.05):  # paced, so that the kills fall all through the run
                     return
-            account, profile = list(ACCOUNTS)[order % 2], "automatic" if order % 3 == 0 else "manual"
+            account, profile = list(ACCOUNTS)[order % 3], "automatic" if order // 3 % 3 == 0 else "manual"
             body = {"provider": account, "profile": profile, "reference": order, "input": {"order": order}}
             response = None
             while not (response and response.is_success) and not self.finished.is_set():
@@ -189,6 +193,8 @@ def main():
                 "uncertain": app.query(
                     f"SELECT count(*) FROM tasks_app_task WHERE flags & {Flag.SUBMIT_UNCERTAIN.value} > 0"
                 )[0][0],
+                "accepted_and_uncertain": {name: len(left_for_a_person(app, provider, name)) for name in ACCOUNTS},
+                "found_by_key": app.query("SELECT count(*) FROM tasks_app_decision WHERE action = 'attach'")[0][0],
                 "seconds_to_recover": {
                     killed: {
                         "kills": len(times),

@@ -63,12 +63,19 @@ def audit(app, provider, acknowledged):
         "accepted, yet neither tracked nor flagged uncertain": [
             job.id for job in provider.jobs.values() if job.id not in tracked and job.key not in uncertain
         ],
+        "listed with its key, yet left for a person": left_for_a_person(app, provider, "listing"),
         "never ended": [uid for _, uid, _, status, _, key in tasks if status not in TERMINAL and key not in uncertain],
         "sent again with other bytes": ["a keyed submit"] * provider.changed_bytes,
         "sent past the stated cap": ["a keyed submit"] * provider.over_the_cap["keyed"],
         **_audit_files(app, provider),
         **_audit_storage(app),
     }
+
+
+def left_for_a_person(app, provider, account):
+    """The jobs that this account has accepted, and whose submits are flagged as uncertain."""
+    rows = app.query(f"SELECT key FROM tasks_app_task WHERE flags & {Flag.SUBMIT_UNCERTAIN.value} > 0")
+    return [job.id for (key,) in rows if (job := provider.by_key.get(key)) and job.account == account]
 
 
 def _audit_files(app, provider):

@@ -1,4 +1,5 @@
-"""Two accounts at one unreliable provider: `keyed` honours idempotency keys, and `plain` does not.
+"""Three accounts at one unreliable provider: `keyed` honours idempotency keys, `listing` lists its jobs with the key
+that each was sent with, and `plain` does neither.
 
 Each account has a cap on jobs and a rate limit, and its results expire.
 """
@@ -15,6 +16,7 @@ from tests.support.server import ScriptedServer
 
 TIMEOUT = 2  # Longwatch's, for every call
 MOST_RUNNING, CALLS_A_SECOND, KEEPS_RESULTS = 10, 20, 60
+PAGE_SIZE, LIST_LAGS = 20, 1
 SLOW_DOWN = Answer(429, {"error": "slow down"}, {"Retry-After": 1})
 FAULT_RATE = 0.1
 FATES = {"succeeded": 70, "transient": 22, "permanent": 8}
@@ -74,7 +76,12 @@ class UnreliableProvider(ScriptedServer):
             return SLOW_DOWN
         if luck < 0.3:
             return self.random.choice(BEFORE_ACTING)
-        honest = self._accept(account, request) if request.route.startswith("POST") else self._report(request)
+        if request.route.startswith("POST"):
+            honest = self._accept(account, request)
+        elif page := request.route.partition("?page=")[2]:
+            honest = self._list(account, int(page))
+        else:
+            honest = self._report(self.jobs.get(request.route.rpartition("/")[2]), time.time())
         if luck < 1:
             return self.random.choice(AFTER_ACTING)
         return replace(honest, delay=self.random.uniform(0, 0.6))
@@ -113,11 +120,17 @@ class UnreliableProvider(ScriptedServer):
         self.jobs[job.id] = self.by_key[key] = job
         return Answer(202, {"id": job.id})
 
-    def _report(self, request):
-        job = self.jobs.get(request.route.rpartition("/")[2])
-        if job is None or time.time() > job.ends_at + self.keeps_results:
+    def _list(self, account, page):
+        """The newest first, as they were a moment ago."""
+        then = time.time() - self.random.uniform(0, LIST_LAGS)
+        jobs = [job for job in reversed(self.jobs.values()) if job.account == account and job.accepted_at <= then]
+        shown = jobs[(page - 1) * PAGE_SIZE : page * PAGE_SIZE]
+        return Answer(body={"jobs": [{"id": job.id, "key": job.key} | self._report(job, then).body for job in shown]})
+
+    def _report(self, job, at):
+        if job is None or at > job.ends_at + self.keeps_results:
             return GONE
-        if time.time() < job.ends_at:
+        if at < job.ends_at:
             return says("running")
         links = [self.store.link(file, f"{self.url}/{job.account}") for file in job.files]
         return FAILURES.get(job.fate) or says("succeeded", result=links)

@@ -15,6 +15,8 @@ SAFEGUARDS = {
         "task.may_be_accepted = True\n        _resend_or_ask_a_person(tx, task, tx.now)",
         "waiting.set_alarm(tx, task)\n        tx.state_of(task).wake_queue(tx.now)",
     ),
+    # A lost submit's key in a list is not noticed.
+    "list-key": ("polling/lists.py", "lost_submits.attach_by_key(tx, state.pk, page)", "pass"),
     # Whatever has come of a download that breaks off is kept as the file.
     "whole-file": (
         "files/downloads.py",
