@@ -13,6 +13,7 @@ import statistics
 import tempfile
 import time
 from collections import Counter
+from functools import partial
 from pathlib import Path
 
 import psutil
@@ -147,7 +148,7 @@ async def waits(app, server, options):
         )
 
     def is_arriving(elapsed):
-        return (web.cpu_percent() > 15 or elapsed < 2) and elapsed < 120
+        return (web.cpu_percent() > 5 or elapsed < 2) and elapsed < 120
 
     waiting = [asyncio.create_task(keep_waiting(task)) for task in tasks]
     await report(f"{options.waits} arrive at once", is_arriving)
@@ -212,16 +213,17 @@ def main():
     parser.add_argument("--waits", type=int, default=5000)
     parser.add_argument("--wait", type=int, default=300, help="The seconds that each wait asks for.")
     parser.add_argument("--renewals", action="store_true", help="Go on until each wait has run out once.")
+    parser.add_argument("--open-files", type=int, help="The hard limit that Longwatch starts under.")
     parser.add_argument("--idle-seconds", type=int, default=900, help="The default takes in every chore.")
     options = parser.parse_args()
     _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
+    limits = (1024, options.open_files or most_files)  # the soft one is a login shell's
     source = {"PYTHONPATH": str(options.source.resolve())} if options.source else {}
     for name in options.scenarios or SCENARIOS:
         print(name)
         with tempfile.TemporaryDirectory() as folder, Installation(folder, **source) as app, FastProvider() as server:
-            resource.setrlimit(resource.RLIMIT_NOFILE, (1024, most_files))  # as a login shell has it
-            app.start()
-            resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
+            app.start(preexec_fn=partial(resource.setrlimit, resource.RLIMIT_NOFILE, limits))
             uvloop.run(SCENARIOS[name](app, server, options))
 
 
