@@ -1,9 +1,10 @@
 """Lets requests that come at the same time share one transaction, and so one wait for the lock and one sync.
 
-No request waits for company. Those that come while a transaction is under way go together in the next, in order.
+A lone request waits for nothing. Those that come while a transaction is under way go together in the next, in order.
 """
 
 import threading
+import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from typing import Generic, TypeVar
@@ -12,6 +13,8 @@ from tasks_app.models import DATABASE_TROUBLE
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+
+_LONGEST_REST = 0.05  # seconds
 
 
 class Together(Generic[Item, Result]):
@@ -24,6 +27,7 @@ class Together(Generic[Item, Result]):
         self._commit = commit
         self.waiting: list[tuple[Item, Future[Result]]] = []
         self._is_committing = False
+        self._rest_until = 0.0
         self._changed = threading.Condition()
 
     def commit(self, item: Item) -> Result:
@@ -34,14 +38,29 @@ class Together(Generic[Item, Result]):
             self._changed.wait_for(lambda: outcome.done() or not self._is_committing)
             if outcome.done():
                 return outcome.result()
-            group, self.waiting, self._is_committing = self.waiting, [], True
+            self._is_committing = True
         try:
-            self._settle(group)
+            self._commit_those_waiting()
         finally:
             with self._changed:
                 self._is_committing = False
                 self._changed.notify_all()
         return outcome.result()
+
+    def _commit_those_waiting(self) -> None:
+        """After a shared commit, leaves the lock free for as long as that took.
+
+        SQLite's lock has no queue, so a crowd whose commits followed without a gap would keep the poller out.
+        """
+        if (rest := self._rest_until - time.monotonic()) > 0:
+            time.sleep(rest)
+        with self._changed:
+            group, self.waiting = self.waiting, []
+        began = time.monotonic()
+        self._settle(group)
+        if len(group) > 1:
+            ended = time.monotonic()
+            self._rest_until = ended + min(ended - began, _LONGEST_REST)
 
     def _settle(self, group: list[tuple[Item, Future[Result]]]) -> None:
         try:
