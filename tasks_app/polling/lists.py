@@ -67,14 +67,15 @@ def _begin_look(tx: TaskTransaction, state: ProviderState) -> PlannedCall | None
     """Plans a read of one lost submit's chosen id, or starts a walk that searches for all of them."""
     account, due = tx.account(state.pk), lost_submits.to_look_for(state.pk, tx.now)
     chooses_ids = account.definition.submit and account.definition.submit.chosen_id
-    tasks = tx.load(due.order_by("look_at")[:1] if chooses_ids else due)
+    tasks = tx.load(due.order_by("look_at")[:1] if chooses_ids else lost_submits.to_search_for(state.pk, tx.now))
     for task in tasks:
         lost_submits.put_off(task, tx.now)
     lost_submits.plan_next_look(tx, state)
     if tasks and (call := lost_submits.read_of_chosen_id(account, tasks[0])):
         return call
     if tasks and account.definition.list and account.definition.list.key:
-        state.listing.walk = Walk(started_at=tx.now, searches=True)
+        since = min(task.first_sent_at or task.created_at for task in tasks)
+        state.listing.walk = Walk(started_at=tx.now, searches_since=since)
     return None
 
 
@@ -112,27 +113,32 @@ def record(tx: TaskTransaction, result: CallResult) -> None:
     holds_the_lease = listing.lease_until == call.subject.lease
     if holds_the_lease:
         listing.lease_until, listing.holder = None, ""
+        if call.account.definition.max_concurrency == 1:
+            listing.gives_way_until = tx.now + (result.returned_at - result.sent_at)
     if call.kind is CallKind.READ:
         call.subject.lease = None  # it was never the task's own
         for task in tx.load(Task.objects.filter(pk=call.subject.task_id)):
             lost_submits.record_look(tx, task, result)
     elif holds_the_lease and listing.walk and parsed.outcome is not Outcome.INTERRUPTED:
         listing.walk.throttled = listing.walk.throttled + 1 if parsed.outcome is Outcome.THROTTLED else 0
-        if parsed.page:
-            _record_page(tx, state, listing.walk, result, parsed.page)
+        # Many APIs refuse a page past the last, or give null for its items.
+        is_past_the_end = listing.walk.page > 1 and parsed.outcome in (Outcome.REJECTED, Outcome.UNREADABLE)
+        if parsed.page or (is_past_the_end and listing.walk.cursor is None):
+            _record_page(tx, state, listing.walk, result, parsed.page or Page([], 0, None))
         elif not listing.walk.may_repeat_its_page:
-            _fail(state, parsed.problem, tx.now)
+            _fail(state, result, tx.now)
 
 
-def _fail(state: ProviderState, problem: str, now: datetime) -> None:
+def _fail(state: ProviderState, result: CallResult, now: datetime) -> None:
+    problem = result.parsed.problem
     if problem != state.listing.problem:
         logger.warning("list_failed", extra={"fields": {"provider": state.provider.name, "error": problem}})
-    state.listing.fail(problem, now)
+    state.listing.fail(problem, now, result.retry_after)
 
 
 def _record_page(tx: TaskTransaction, state: ProviderState, walk: Walk, result: CallResult, page: Page) -> None:
     lost_submits.attach_by_key(tx, state.pk, page)
-    read = listed.record_page(tx, result, page)
+    read = listed.record_page(tx, result, page, walk.started_at if walk.page > 1 else None)
     if read:
         provider_health.note_reads_work(state, result.returned_at)
     walk.read += read
@@ -170,7 +176,10 @@ def _outlook(
     state: ProviderState, walk: Walk, page: Page, unseen: TaskQuerySet, now: datetime, *, is_last_page: bool
 ) -> Outlook:
     times = list(unseen.values_list("due_at", "first_sent_at"))
-    lost_since = lost_submits.uncertain(state.pk).aggregate(at=Min("first_sent_at"))["at"] if walk.searches else None
+    lost_since = None
+    if walk.searches_since:
+        sought = lost_submits.uncertain(state.pk).filter(first_sent_at__gte=walk.searches_since)
+        lost_since = sought.aggregate(at=Min("first_sent_at"))["at"]
     reached = None if is_last_page or not (times or lost_since) else _reaches_back_to(state, page)
     return Outlook(
         is_last_page=is_last_page,

@@ -26,7 +26,7 @@ _FIRST_LOOK, _SHORTEST_BETWEEN_LOOKS, _LONGEST_BETWEEN_LOOKS = (timedelta(second
 
 class Walk(BaseModel):
     started_at: datetime
-    searches: bool = False  # for lost submits
+    searches_since: datetime | None = None  # for the lost submits that left then or later
     page: int = 1
     offset: int = 0
     cursor: str | None = None
@@ -34,6 +34,10 @@ class Walk(BaseModel):
     read: int = 0  # tasks so far
     poor_pages: int = 0  # that read too few tasks to save a call
     throttled: int = 0  # calls in a row
+
+    @property
+    def searches(self) -> bool:
+        return self.searches_since is not None
 
     @property
     def may_repeat_its_page(self) -> bool:
@@ -81,6 +85,7 @@ class Listing(BaseModel):
     holder: str = ""
     last_sent_at: datetime | None = None
     not_before: datetime | None = None  # by a list's own Retry-After
+    gives_way_until: datetime | None = None  # to other calls, where only one may be in flight
     rest_until: datetime | None = None  # each task is read by itself until then
     rests: int = 0  # in a row
     problem: str = ""  # why the last list failed, if it did
@@ -95,6 +100,8 @@ class Listing(BaseModel):
     def may_call(self, now: datetime, seconds_apart: float, *, others_wait: bool) -> bool:
         """Whether the next may leave. `seconds_apart` is what the rate limit leaves between any two calls."""
         if self.is_in_flight(now) or (self.not_before and self.not_before > now):
+            return False
+        if others_wait and self.gives_way_until and self.gives_way_until > now:
             return False
         gap = timedelta(seconds=_CALLS_TO_ONE_LIST * seconds_apart if others_wait else 0)
         return self.last_sent_at is None or now >= self.last_sent_at + gap
@@ -111,9 +118,10 @@ class Listing(BaseModel):
         elif walk and not walk.searches:
             self._rest(now)
 
-    def fail(self, problem: str, now: datetime) -> None:
-        self.walk, self.problem = None, problem
+    def fail(self, problem: str, now: datetime, retry_after: datetime | None) -> None:
+        self.walk, self.problem, self.not_before = None, problem, retry_after
         self._rest(now)
+        self.rest_until = max(filter(None, (self.rest_until, retry_after)))
 
     def _rest(self, now: datetime) -> None:
         self.rest_until = now + timedelta(seconds=min(_FIRST_REST * 2 ** min(self.rests, 10), _LONGEST_REST))
@@ -134,4 +142,13 @@ def next_look_at(sent_at: datetime, now: datetime, seconds_to_look: float) -> da
     age = now - sent_at
     if age.total_seconds() >= seconds_to_look:
         return None
-    return now + min(max(age / 2, _SHORTEST_BETWEEN_LOOKS), _LONGEST_BETWEEN_LOOKS)
+    return now + _between_looks(age)
+
+
+def joins_a_search(sent_at: datetime, look_at: datetime, now: datetime) -> bool:
+    """Whether a lost submit's next look is near enough to be made with another's, so that many cost few walks."""
+    return look_at - now <= _between_looks(now - sent_at) / 2
+
+
+def _between_looks(age: timedelta) -> timedelta:
+    return min(max(age / 2, _SHORTEST_BETWEEN_LOOKS), _LONGEST_BETWEEN_LOOKS)

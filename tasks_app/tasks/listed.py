@@ -14,7 +14,7 @@ from tasks_app.providers.lists import Item, Page
 from tasks_app.providers.replies import ParsedReply
 from tasks_app.rules import listing
 from tasks_app.rules.phase import Phase
-from tasks_app.rules.statuses import ENDINGS, IN_PROGRESS, CallKind, Cause, Outcome, Status
+from tasks_app.rules.statuses import ENDINGS, IN_PROGRESS, CallKind, Cause, Flag, Outcome, Status
 from tasks_app.tasks import evidence, read, timers
 from tasks_app.tasks.calls import CallResult, Observation, PlannedCall
 from tasks_app.tasks.transaction import TaskTransaction
@@ -33,22 +33,29 @@ def listable(provider_id: int, now: datetime) -> TaskQuerySet:
     return watched.filter(leaves_it_to_a_list(now), Q(lease_until=None) | Q(lease_until__lte=now))
 
 
-def record_page(tx: TaskTransaction, result: CallResult, page: Page) -> int:
-    """Gives each open task its item, and returns how many single reads that has saved."""
+def record_page(tx: TaskTransaction, result: CallResult, page: Page, earlier_pages_since: datetime | None) -> int:
+    """Gives each open task its item, and returns how many single reads that has saved.
+
+    A task that has been read since the walk began saves none, so that pages which come round again end the walk.
+    """
     times_listed = Counter(item.id for item in page.items)
     items = {item.id: item for item in page.items if times_listed[item.id] == 1}  # of two, either could be ours
+    provider_id = result.call.account.provider_id
+    attempts = Attempt.objects.filter(provider_task_id__in=items)
     with_the_ids = Task.objects.filter(
-        pk__in=Attempt.objects.filter(provider_task_id__in=items).values("task_id"),
-        provider_id=result.call.account.provider_id,
-        phase__in=(Phase.WATCHING, Phase.FOLLOWING_UP),
+        pk__in=attempts.values("task_id"), provider_id=provider_id, phase__in=(Phase.WATCHING, Phase.FOLLOWING_UP)
     )
+    holders = attempts.values_list("provider_task_id", "task__provider_id")
+    times_had = Counter(job for job, provider in holders if provider == provider_id)
     saved = 0
     for task in tx.load(with_the_ids):
         # A list that left before the job was accepted may show an earlier job of that id.
         is_about_this_job = task.accepted_at and task.accepted_at <= result.sent_at and not task.id_reused_at
         is_the_newest = task.heard_at is None or task.heard_at <= result.sent_at
         if (item := items.get(task.provider_task_id)) and is_about_this_job and is_the_newest and not task.erased_at:
-            saved += _record_item(tx, task, _as_a_read(task, result, item))
+            is_repeated = earlier_pages_since and task.last_read_at and task.last_read_at > earlier_pages_since
+            is_read = _record_item(tx, task, _as_a_read(task, result, item), id_was_used=times_had[item.id] > 1)
+            saved += is_read and not is_repeated
     return saved
 
 
@@ -64,10 +71,10 @@ def _as_a_read(task: Task, result: CallResult, item: Item) -> Observation:
     return replace(result, call=call, parsed=parsed).observation
 
 
-def _record_item(tx: TaskTransaction, task: Task, observation: Observation) -> bool:
+def _record_item(tx: TaskTransaction, task: Task, observation: Observation, *, id_was_used: bool) -> bool:
     """Applies an item, or has the task read by itself. The timeline gets a row only when the list's word changes."""
     parsed = observation.parsed
-    is_believed = _can_be_believed(observation.call.account.definition, task, parsed)
+    is_believed = _can_be_believed(observation.call.account.definition, task, parsed, id_was_used=id_was_used)
     is_news = parsed.word != task.listed_as or (is_believed and parsed.word != task.raw_status)
     task.listings, task.listed_as = task.listings + 1, parsed.word
     body = None
@@ -85,10 +92,19 @@ def _record_item(tx: TaskTransaction, task: Task, observation: Observation) -> b
     return parsed.outcome in ENDINGS and is_news  # it still spares the reads that would have found nothing
 
 
-def _can_be_believed(definition: Definition, task: Task, parsed: ParsedReply) -> bool:
+def _can_be_believed(definition: Definition, task: Task, parsed: ParsedReply, *, id_was_used: bool) -> bool:
     """Whether an item can stand in for a read. A list may lag."""
     if parsed.outcome is Outcome.QUEUED and task.status == Status.RUNNING:
         return False
-    if parsed.outcome in ENDINGS and task.provider_task_id == task.retries_id:  # it may be the attempt before's
+    if parsed.outcome in IN_PROGRESS and _would_take_back_a_read(task, parsed.outcome):
         return False
+    if parsed.outcome in ENDINGS and (id_was_used or task.provider_task_id == task.retries_id):
+        return False  # it may be an earlier job's
     return says_all_that_a_read_would(definition, parsed, task.kept)
+
+
+def _would_take_back_a_read(task: Task, outcome: Outcome) -> bool:
+    """Whether the job has been seen to get further than an unfinished item says."""
+    has_ended = task.awaiting_result or task.awaiting_error or task.ending_stands_at is not None
+    needed_input = task.has(Flag.NEEDS_INPUT) and outcome is not Outcome.NEEDS_INPUT
+    return has_ended or needed_input or task.has(Flag.UNKNOWN_STATUS)

@@ -33,6 +33,15 @@ def to_look_for(provider_id: int, now: datetime) -> TaskQuerySet:
     return uncertain(provider_id).filter(look_at__lte=now)
 
 
+def to_search_for(provider_id: int, now: datetime) -> TaskQuerySet:
+    """Finds those that a walk which starts now is for, if any is due: all back to the oldest that is nearly due."""
+    sought = uncertain(provider_id).filter(look_at__isnull=False, first_sent_at__isnull=False)
+    times = list(sought.values_list("first_sent_at", "look_at"))
+    due = to_look_for(provider_id, now)
+    since = [sent for sent, look_at in times if sent and look_at and listing.joins_a_search(sent, look_at, now)]
+    return due | sought.filter(first_sent_at__gte=min(since)) if since and due.exists() else due
+
+
 def next_look(task: Task) -> datetime | None:
     """When the poller next looks for this task's job, if it will."""
     is_sought = task.has(Flag.SUBMIT_UNCERTAIN) and not task.retries_id

@@ -125,9 +125,10 @@ def apply_listed(tx: TaskTransaction, task: Task, observation: Observation, body
     """Applies an item of a list as a read, and starts the task's wait again.
 
     A list mostly comes before the task is due. That uses up none of its reads, and the waits grow with its age alone.
-    A follow-up read is not put off at all.
+    A follow-up read is not put off at all, and a head start is not cut short.
     """
     is_watched_closely, at = task.alarm_at is not None, observation.returned_at
+    due_before, waits_before = task.due_at, task.waits
     task.last_read_at = max(at, task.last_read_at or at)
     if is_watched_closely and task.due_at and task.due_at <= at:
         task.reads_left = max(task.reads_left - 1, 1)
@@ -138,6 +139,9 @@ def apply_listed(tx: TaskTransaction, task: Task, observation: Observation, body
     if not task.retry_due:
         is_last_read_due = task.alarm_at is not None and task.alarm_at <= at
         plan_read(tx, task, at, on_schedule=is_watched_closely and not is_last_read_due)
+        has_its_head_start = at < after(task.accepted_at or at, task.profile.head_start)
+        if has_its_head_start and task.due_at and due_before and due_before > task.due_at and not task.hinted:
+            task.due_at, task.waits = due_before, waits_before
         if task.awaiting_result or task.awaiting_error:
             timers.set_due(task, at)
     tx.announce(task)

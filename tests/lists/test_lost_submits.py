@@ -109,3 +109,30 @@ def test_an_abandoned_task_is_no_longer_looked_for(world, provider):
     looks = len(provider.lists)
     world.run(3600)
     assert looks == len(provider.lists) > 0
+
+
+def test_submits_that_were_lost_one_after_another_share_their_searches(world, provider):
+    provider.on("POST /jobs", *[HANG_UP, provider.otherwise] * 6)
+    world.define(**BY_KEY)
+    for _ in range(12):
+        backlog(world, 1, 0)
+        world.run(13)
+    world.run(600)
+    before = len(provider.lists)
+    world.run(3600)
+    assert len({request.at for request in provider.lists[before:]}) <= 8
+
+
+def test_a_search_does_not_go_back_to_a_submit_that_is_no_longer_looked_for(world, provider):
+    provider.page_size = 5
+    provider.on("POST /jobs", HANG_UP, provider.otherwise, HANG_UP)
+    world.define({"deadline": 20, "follow_up_for": 0}, **BY_KEY)
+    backlog(world, 1, 0)
+    world.run(60)
+    add_foreign_jobs(provider, 100)
+    backlog(world, 1, 0)
+    world.run(5)
+    before = len(provider.lists)
+    backlog(world, 1, 0)
+    world.run(10)
+    assert {request.route for request in provider.lists[before:]} == {"GET /jobs?page=1"}
