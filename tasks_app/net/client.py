@@ -28,6 +28,9 @@ _LONGEST_CONNECT = 10
 _LONGEST_HEADER = 64 * 1024  # aiohttp's own 8 KiB is less than some cookies and security policies
 _SMALL_REPLY = MIB // 4
 _MEMORY_FOR_LARGE_REPLIES = 64 * MIB
+_INFLATABLE = ("gzip", "x-gzip", "deflate")
+_COMPRESSIONS = (*_INFLATABLE, "br", "zstd", "compress", "x-compress", "dcb", "dcz")
+_GZIP_START = 0x1F
 
 
 class NoReply(Exception):
@@ -169,13 +172,13 @@ def _outgoing(request: Request, seconds: float, pace: _Pace) -> httpx.Request:
 
 async def _inflated(response: httpx.Response) -> AsyncIterator[bytes]:
     """Yields a reply's bytes in pieces of a bounded size, where httpx would inflate without bound."""
-    inflater, has_content = _inflater(response.headers.get("content-encoding", "")), False
+    inflater, has_content = _Inflater.of(response.headers.get("content-encoding", "")), False
     async for chunk in cast(httpx.AsyncByteStream, response.stream):
         while chunk:
-            piece, chunk = _inflate(inflater, chunk) if inflater else (chunk, b"")
+            piece, chunk = inflater.inflate(chunk) if inflater else (chunk, b"")
             has_content = has_content or bool(piece)
             yield piece
-    if inflater and has_content and not inflater.eof:
+    if inflater and has_content and not inflater.is_at_an_end:
         raise NoReply(Outcome.DROPPED, "the compressed reply is cut short")
 
 
@@ -243,20 +246,39 @@ def _describe_os_error(error: Exception) -> str:
     return "connection refused" if isinstance(error, ConnectionRefusedError) else str(getattr(error, "strerror", error))
 
 
-def _inflater(encoding: str) -> "zlib._Decompress | None":
-    encoding = encoding.strip().lower()
-    if encoding in ("", "identity"):
-        return None
-    if encoding not in ("gzip", "x-gzip", "deflate"):
-        raise NoReply(Outcome.UNREADABLE, "the reply is compressed twice, or in a way that was not asked for")
-    return zlib.decompressobj(zlib.MAX_WBITS | 32)
+def compressions_in(content_encoding: str) -> list[str]:
+    """The compressions that the header names. Stores also put "UTF-8" or "aws-chunked" there, and those mean none."""
+    return [name for name in map(str.strip, content_encoding.lower().split(",")) if name in _COMPRESSIONS]
 
 
-def _inflate(inflater: "zlib._Decompress", chunk: bytes) -> tuple[bytes, bytes]:
-    """Decompresses up to 1 MiB. Returns that, and the part of the chunk that is left."""
-    if inflater.eof:
-        return b"", b""  # zlib would keep whatever trails the stream, without bound
-    try:
-        return inflater.decompress(chunk, MIB), inflater.unconsumed_tail
-    except zlib.error:
-        raise NoReply(Outcome.UNREADABLE, "the compressed reply is damaged") from None
+class _Inflater:
+    """Decompresses a reply, which may be several gzip streams in a row."""
+
+    def __init__(self) -> None:
+        self._stream = zlib.decompressobj(zlib.MAX_WBITS | 32)
+        self._has_only_padding_left = False
+
+    @classmethod
+    def of(cls, content_encoding: str) -> Self | None:
+        if not (compressions := compressions_in(content_encoding)):
+            return None
+        if len(compressions) > 1 or compressions[0] not in _INFLATABLE:
+            raise NoReply(Outcome.UNREADABLE, "the reply is compressed twice, or in a way that was not asked for")
+        return cls()
+
+    @property
+    def is_at_an_end(self) -> bool:
+        return self._stream.eof
+
+    def inflate(self, chunk: bytes) -> tuple[bytes, bytes]:
+        """Decompresses up to 1 MiB. Returns that, and the part of the chunk that is left."""
+        if self._stream.eof:
+            self._has_only_padding_left |= chunk[0] != _GZIP_START
+            if self._has_only_padding_left:
+                return b"", b""  # zlib would keep whatever trails the stream, without bound
+            self._stream = zlib.decompressobj(zlib.MAX_WBITS | 32)
+        try:
+            piece = self._stream.decompress(chunk, MIB)
+        except zlib.error:
+            raise NoReply(Outcome.UNREADABLE, "the compressed reply is damaged") from None
+        return piece, self._stream.unused_data if self._stream.eof else self._stream.unconsumed_tail

@@ -117,6 +117,21 @@ def test_gzip_is_read_up_to_exactly_the_limit(server):
     assert len(send_now(request(server.url), 60).text) == MAX_REPLY_BYTES
 
 
+@pytest.mark.parametrize(
+    ("body", "encoding"),
+    [
+        (gzip.compress(b"a ") + gzip.compress(b"kite"), "gzip"),
+        (gzip.compress(b"a kite") + b"\0\r\n", "gzip, aws-chunked"),
+        (b"a kite", "aws-chunked"),
+        (b"a kite", "UTF-8"),
+    ],
+    ids=["in a row", "padded", "aws-chunked", "a charset"],
+)
+def test_a_reply_comes_whole_however_a_store_has_encoded_it(server, body, encoding):
+    server.otherwise = Answer(body=body, headers={"Content-Encoding": encoding})
+    assert send_now(request(server.url), 10).text == "a kite"
+
+
 def test_a_compressed_bomb_is_refused_in_bounded_memory(server):
     server.otherwise = Answer(body=gzip.compress(bytes(4 * MAX_REPLY_BYTES), 1), headers=GZIP)
     tracemalloc.start()
@@ -132,9 +147,11 @@ def test_a_compressed_bomb_is_refused_in_bounded_memory(server):
     [
         (gzip.compress(gzip.compress(b"{}")), "gzip, gzip"),
         (b"not gzip", "gzip"),
+        (b"{}", "br"),
+        (gzip.compress(b"{}") + gzip.compress(b"{}")[:-9], "gzip"),
         (gzip.compress(b"{}" * 99)[:-9], "gzip"),
     ],
-    ids=["stacked", "damaged", "cut"],
+    ids=["stacked", "damaged", "unasked", "second cut", "cut"],
 )
 def test_a_reply_that_cannot_be_inflated_is_a_failed_call(server, body, encoding):
     server.otherwise = Answer(body=body, headers={"Content-Encoding": encoding})
