@@ -1,7 +1,7 @@
-"""Bounds what is stored of replies that differ at each read, such as those that carry a growing log.
+"""Bounds what is stored of replies that differ at each call, such as a growing log or a refusal with its time.
 
 An attempt keeps its replies up to an allowance. Past that it keeps only the latest of each sort, such as the latest
-that said "running" and the latest server error. Every read keeps its row.
+that said "running" and the latest server error. Every call keeps its row.
 """
 
 import uuid
@@ -12,6 +12,8 @@ from tasks_app.common.limits import READ_BODIES_CHARACTERS
 from tasks_app.models import Event, Payload, Task
 from tasks_app.rules.statuses import ENDINGS, POLL_KINDS, Outcome
 from tasks_app.tasks.calls import Observation
+
+_LAST_ERROR = "error"
 
 
 def to_store(task: Task, observation: Observation, body: Payload) -> Payload:
@@ -25,15 +27,19 @@ def to_store(task: Task, observation: Observation, body: Payload) -> Payload:
     # It gets an id of its own, so that deleting it spares an earlier read that had the same text.
     body = Payload.of(task.id, body.form, body.text, private=True, size=body.size, apart=f"{task.attempt} {sort}")
     if (replaced := latest.get(sort)) != body.id.hex:
-        if replaced:
+        if task.error_id and replaced == task.error_id.hex:  # a refusal is the task's error until the next one is
+            replaced, latest = latest.get(_LAST_ERROR), latest | {_LAST_ERROR: replaced}
+        if replaced and replaced != body.id.hex:
             _delete_unless_used(task, uuid.UUID(replaced))
         task.latest_bodies = latest | {sort: body.id.hex}
     return body
 
 
 def _may_be_replaced(task: Task, observation: Observation) -> bool:
-    """A submit's reply and an ending's stay, except for a success that is read again while it lacks its result."""
+    """An acceptance and an ending stay, except for a success that is read again while it lacks its result."""
     parsed = observation.parsed
+    if observation.call.is_from_the_queue:
+        return parsed.reply is not None and parsed.reply.code >= 400
     if observation.call.kind not in POLL_KINDS:
         return False
     if parsed.outcome is Outcome.SUCCEEDED:

@@ -301,6 +301,9 @@ class TaskTransaction:
 
 
 def _event_names(task: Task, before: Columns) -> list[str]:
+    changed = [field for field in Event.SNAPSHOT if getattr(task, field) != before[field]]
+    if changed == ["error_id"] and task.status == Status.PENDING and before["error_id"] and task.error_id:
+        return []  # a further refusal, in other words: no event shows the error of a task that is still to be sent
     names = [task.status] if task.status != before["status"] else []
     if task.flags & ~before["flags"]:
         names.append("flagged")

@@ -5,7 +5,7 @@ import itertools
 import pytest
 
 from tasks_app.common.limits import ROUTINE_BODY_CHARACTERS
-from tasks_app.models import Payload
+from tasks_app.models import Event, Payload
 from tasks_app.tasks import changing_replies
 from tests.support.script import Answer, says
 
@@ -66,3 +66,13 @@ def test_an_early_reply_outlives_its_late_twin(world):
     task = world.play(*large, profile=EVERY_SECOND)
     world.run(8)
     assert [poll["body_dropped"] for poll in world.rows(task, "polls")[:5]] == [False, False, True, True, False]
+
+
+@pytest.mark.parametrize("codes", [[429], [429, 402]], ids=str)
+def test_refusals_that_differ_are_bounded_too_and_the_last_is_the_error(world, codes):
+    world.script.on("POST /jobs", changing(*codes))
+    task = world.play(profile=EVERY_SECOND | {"queue_timeout": 20})
+    world.run(30)
+    submits, seen = len(world.script.to("POST /jobs")), world.get(task)
+    assert submits > 12 and Payload.objects.count() <= 8 and Event.objects.count() <= 5
+    assert seen["status"] == "expired" and seen["error"]["detail"]["log"].endswith(f"line {submits}")
