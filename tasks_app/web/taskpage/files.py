@@ -31,6 +31,8 @@ class ResultFiles:
 
 def result_files(task: Task, actor: Actor, page_number: int | None) -> ResultFiles | None:
     """One page of the files that the actor may see: the newest attempt's first, and its failed ones before the rest."""
+    if task.erased_at:  # nothing is left of them, and the page's notice says so
+        return None
     files = sharing.files_in_reach(actor, [task])
     totals = list(files.values_list("state").annotate(count=Count("*"), bytes=Sum("size")))
     if not totals:
