@@ -95,7 +95,12 @@ class FileTransfers:
 
     async def _upload(self, scope: Message, receive: Receive, send: Send) -> None:
         body, never = _Body(scope, receive, self._uploads), asyncio.get_running_loop().create_future()
-        headers = [(name, value) for name, value in scope["headers"] if name != b"content-length"]
+        headers = [
+            # Django would decode the name in the query by the file's own charset.
+            (name, value.partition(b";")[0] if name == b"content-type" else value)
+            for name, value in scope["headers"]
+            if name != b"content-length"
+        ]
         try:
             await self._application(scope | {"headers": headers, _BODY: body}, _no_body_until(never), send)
         finally:

@@ -34,6 +34,13 @@ def test_a_large_file_goes_in_and_comes_out_whole(stage):
     assert stage.get(task)["files"][0]["sha256"] == hashlib.sha256(LARGE).hexdigest()
 
 
+def test_an_uploads_name_does_not_depend_on_its_charset(stage):
+    for charset in ("iso-8859-1", "utf-16", "hex"):
+        headers = {"Content-Type": f"text/csv; charset={charset}"}
+        upload = stage.ok("POST", "/files?name=caf%C3%A9.csv", b"a,b", headers=headers)
+        assert (upload["name"], upload["content_type"]) == ("café.csv", "text/csv")
+
+
 def test_a_multipart_submit_and_a_binary_fetch(stage):
     stage.script.on("GET /jobs/job-1/content", Answer(200, FILM))
     stage.script.job(1, says("succeeded"))
