@@ -14,6 +14,14 @@ _KINDS: tuple[Kind, ...] = ("image", "video", "audio")
 _MEDIA_TYPE = re.compile(r"[a-z0-9][a-z0-9.+_-]{0,100}/[a-z0-9][a-z0-9.+_-]{0,100}")
 _SAYS_NOTHING = (UNKNOWN, "binary/octet-stream", "application/binary", "application/x-www-form-urlencoded")
 _LONGEST_NAME = 200
+_SIGNATURES = (
+    (rb"\x89PNG\r\n", "image/png"),
+    (rb"\xff\xd8\xff", "image/jpeg"),
+    (rb"(?s)RIFF....WEBP", "image/webp"),
+    (rb"(?s)RIFF....WAVE", "audio/wav"),
+    (rb"(?s)....ftyp(isom|mp4[12]|avc1)", "video/mp4"),
+    (rb'\{ ?"[^\n\0]*(\}\r?\n(\{|\Z)|\Z)', "application/jsonl"),  # the first line may be longer than what we have
+)
 
 # Python's own table, which is the same on every machine, and what some of its versions lack.
 _TABLE = mimetypes.MimeTypes()
@@ -48,6 +56,11 @@ def of_file(name: str, content_type: str) -> str:
     """The declared media type, unless that says nothing and the name says more."""
     declared = of_header(content_type)
     return (of_name(name) or UNKNOWN) if declared in _SAYS_NOTHING else declared
+
+
+def of_content(start: bytes) -> str:
+    """The media type that a file's first bytes show, for the kinds that providers leave unnamed."""
+    return next((media_type for pattern, media_type in _SIGNATURES if re.match(pattern, start)), UNKNOWN)
 
 
 def kind_of(media_type: str) -> Kind | None:

@@ -1,16 +1,14 @@
 """One try at getting a file's bytes from where the provider has put them."""
 
 import asyncio
-import binascii
 import contextlib
 import re
 import threading
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from email.message import Message
 from enum import Enum, auto
-from urllib.parse import unquote_to_bytes
 
 import httpx
 
@@ -20,10 +18,10 @@ from tasks_app.common.durations import after
 from tasks_app.common.errors import Refused
 from tasks_app.db import release_connection
 from tasks_app.models import CallSlot, ResultFile, Task, clock
-from tasks_app.net.client import HttpClient, NoReply
+from tasks_app.net.client import HttpClient, NoReply, compressions_in
 from tasks_app.net.credentials import credentials_for
 from tasks_app.providers.account import Account
-from tasks_app.providers.files import Access, Source, access_to
+from tasks_app.providers.files import Access, Source, access_to, inline_bytes
 from tasks_app.providers.replies import Reply
 from tasks_app.providers.requests import CannotBuild, Request, headers_of
 from tasks_app.rules.statuses import CallKind, Cause
@@ -60,10 +58,11 @@ class DownloadFailed(Exception):
 
 @dataclass(frozen=True)
 class Label:
-    """What a file's source says of it. Either may be ""."""
+    """What a file's source says of it, which may be nothing."""
 
     name: str = ""
     content_type: str = ""
+    apparent_type: str = mediatypes.UNKNOWN  # by its first bytes
 
 
 def download(account: Account, task: Task, file: ResultFile, writer: BlobWriter) -> Label:
@@ -75,24 +74,19 @@ def download(account: Account, task: Task, file: ResultFile, writer: BlobWriter)
         label = _Transfer(account, task, file, writer).run()
     if not writer.size:
         raise DownloadFailed("the file is empty", Remedy.NEW_LINK)
-    return label
+    return replace(label, apparent_type=mediatypes.of_content(writer.start))
 
 
 def _decode(account: Account, task: Task, file: ResultFile, writer: BlobWriter) -> Label:
-    found = result_files.stored_files(account, task)[file.position :]
-    if not found or found[0].source is not Source.INLINE:
+    if (found := result_files.find_inline(account, task, file)) is None:
         raise DownloadFailed("the stored result no longer has it", Remedy.NONE)
-    start, _, data = found[0].text.partition(",")
-    content = unquote_to_bytes(data)
-    if start.lower().endswith(";base64"):
-        try:  # some providers use the alphabet for URLs, break the lines, or leave out the padding
-            content = content.translate(bytes.maketrans(b"-_", b"+/"), b" \r\n=")
-            content = binascii.a2b_base64(content + b"=" * (-len(content) % 4), strict_mode=True)
-        except binascii.Error:
-            raise DownloadFailed("its base64 is damaged", Remedy.NONE) from None
+    try:
+        content = inline_bytes(found.text)
+    except ValueError:
+        raise DownloadFailed("its base64 is damaged", Remedy.NONE) from None
     room.Space.now().require(len(content))
     writer.write(content)
-    return Label(content_type=found[0].content_type)
+    return Label(content_type=found.content_type)
 
 
 class _Transfer:
@@ -206,7 +200,7 @@ class _Transfer:
 def _length_of(reply: Reply) -> int:
     """The file's size as the reply declares it, or 0."""
     length = reply.headers.get("content-length", "").strip()
-    is_compressed = reply.headers.get("content-encoding", "identity").lower() != "identity"
+    is_compressed = compressions_in(reply.headers.get("content-encoding", ""))
     return int(length) if re.fullmatch(r"[0-9]{1,18}", length) and not is_compressed else 0
 
 

@@ -169,6 +169,8 @@ def _read_afresh(seen: Task, since: datetime) -> None:
 def _note_kept(seen: Task, file: ResultFile, leased: QuerySet[ResultFile], blob: Blob, label: Label) -> None:
     name = mediatypes.plain_name(label.name) or file.name
     content_type = mediatypes.of_file(name, label.content_type or file.content_type)
+    if content_type == mediatypes.UNKNOWN and "." not in name:
+        content_type = label.apparent_type
     with locked(seen) as (tx, task):
         blobs.settle(blob)
         is_still_wanted = leased.update(

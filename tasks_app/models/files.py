@@ -103,7 +103,7 @@ class ResultFile(models.Model):
     created_at = models.DateTimeField(default=clock.now)
 
     source = models.CharField(max_length=8)  # a `providers.files.Source`
-    url = models.TextField(blank=True)
+    url = models.TextField(blank=True)  # a `FoundFile.address`
     position = models.PositiveIntegerField(default=0)  # among the links that the result had
     uses_key = models.BooleanField(default=False)
     link_expires_at = models.DateTimeField(null=True)

@@ -3,14 +3,17 @@
 A caller can make a model write any link, so a link is never trusted.
 """
 
+import binascii
 import contextlib
+import hashlib
 import re
 from dataclasses import dataclass
 from datetime import datetime
 from enum import Enum, StrEnum, auto
+from functools import cached_property
 from itertools import islice
 from typing import Any
-from urllib.parse import unquote
+from urllib.parse import unquote, unquote_to_bytes
 
 import httpx
 
@@ -22,8 +25,10 @@ from tasks_app.providers.definition import Definition
 from tasks_app.providers.expressions import ExpressionFailed, evaluate
 from tasks_app.providers.links import all_links_in, link_to
 
-_DATA_URI = re.compile(r"data:([\w.+-]+/[\w.+-]+)?(;[\w.+=-]+)*,", re.IGNORECASE | re.ASCII)
+_DATA_URI = re.compile(r'data:([\w.+-]+/[\w.+-]+)?(; ?[\w.+=-]+("[^"]*")?)*,', re.IGNORECASE | re.ASCII)
 _LINK = re.compile(r"https?://|\.?/\S", re.IGNORECASE)
+_WHOLE_LINK = re.compile(r"https?://\S+", re.IGNORECASE)
+_IN_A_BUCKET = re.compile(r"((?:s3|gs|oss|ftp|file)://).+", re.IGNORECASE)
 _LONGEST_LINK = 16 * 1024
 
 
@@ -43,6 +48,13 @@ class FoundFile:
     name: str = ""
     content_type: str = ""
     expires_at: datetime | None = None
+
+    @cached_property
+    def address(self) -> str:
+        """What it is found again by: its link, or a digest of its data: URI."""
+        if self.source is Source.INLINE:
+            return f"sha256:{hashlib.sha256(self.text.encode(errors='replace')).hexdigest()}"
+        return self.text if self.source is Source.LINK else ""
 
 
 class Access(Enum):
@@ -113,7 +125,12 @@ def _named_by(key: str, definition: Definition, scope: dict[str, Any], value: An
     for text in islice(dict.fromkeys(texts_in(named)), 10 * MAX_RESULT_FILES):
         if inline := inline_file(text):
             found.append(inline)
-        elif len(text) <= _LONGEST_LINK and _LINK.match(text := text.strip()):
+        elif bucket := _IN_A_BUCKET.fullmatch(text := text.strip()):
+            found.append(FoundFile(Source.NONE, f"the link starts with {bucket[1]}, and only HTTP can be fetched"))
+        elif len(text) > _LONGEST_LINK:
+            if _WHOLE_LINK.fullmatch(text):
+                found.append(FoundFile(Source.NONE, f"the link is over {_LONGEST_LINK:,} characters long"))
+        elif _LINK.match(text):
             try:
                 url = addresses.parse_url(addresses.resolved(text, definition.base_url))
             except ValueError:
@@ -127,6 +144,18 @@ def _named_by(key: str, definition: Definition, scope: dict[str, Any], value: An
 def _within_limit(found: list[FoundFile]) -> list[FoundFile]:
     too_many = FoundFile(Source.NONE, f"the result has more than {MAX_RESULT_FILES:,} files, and the rest are not kept")
     return found if len(found) <= MAX_RESULT_FILES else [*found[:MAX_RESULT_FILES], too_many]
+
+
+def inline_bytes(text: str) -> bytes:
+    """Decodes a data: URI that `inline_file` has found. Raises ValueError if its base64 is damaged."""
+    start = _DATA_URI.match(text)
+    assert start
+    content = unquote_to_bytes(text[start.end() :])
+    if start[0].lower().rpartition(";")[2].strip() != "base64,":
+        return content
+    # Some providers use the alphabet for URLs, break the lines, or leave out the padding.
+    content = content.translate(bytes.maketrans(b"-_", b"+/"), b" \r\n=")
+    return binascii.a2b_base64(content + b"=" * (-len(content) % 4), strict_mode=True)
 
 
 def inline_file(text: str) -> FoundFile | None:

@@ -59,10 +59,16 @@ def link_to(
 ) -> Link:
     """Describes one link. `key` and `around` say where it stands in its result."""
     around = around or {}
-    name = url.params.get("filename") or unquote(url.raw_path.decode().partition("?")[0].rpartition("/")[2])
+    name = url.params.get("filename") or _name_in_path(url)
     given = moment_in(around.get(rules.expires_key or "")) or _signed_until(url)
     estimate = received_at + timedelta(seconds=rules.lifetime) if rules.lifetime and received_at else None
     return Link(str(url), url.host, name, _kind(name, key, around), given or estimate, given is None)
+
+
+def _name_in_path(url: httpx.URL) -> str:
+    """The path's last part, or the one before it in the likes of /files/ID/content."""
+    before, _, last = url.raw_path.decode().partition("?")[0].rpartition("/")
+    return unquote((last in ("content", "download") and before.rpartition("/")[2]) or last)
 
 
 def _addresses(value: Any, key: str, around: dict[str, Any]) -> Iterator[tuple[str, str, dict[str, Any]]]:

@@ -27,6 +27,7 @@ from tasks_app.storage.names import Origin
 logger = logging.getLogger("longwatch")
 
 CHUNK = MIB
+_TELLING_BYTES = 4096
 _CHECK_THE_DISK_EVERY = 16 * MIB
 _LONGEST_SAVE = timedelta(hours=6)  # from the spool to the storage
 _SPOOL_IS_DEAD_AFTER = 600  # seconds without a write
@@ -45,7 +46,7 @@ class BlobWriter:
     """
 
     def __init__(self, origin: Origin | None = None, unwanted: threading.Event | None = None) -> None:
-        self.size = 0
+        self.size, self.start = 0, b""  # `start` is its first bytes, which may show its type
         self._origin, self._unwanted = origin, unwanted or threading.Event()
         self._digest = hashlib.sha256()
         self._path = _spool_folder() / f"{origin.task_uid if origin else ''}-{secrets.token_hex(16)}"
@@ -70,6 +71,7 @@ class BlobWriter:
     def write(self, chunk: bytes) -> None:
         if self._unwanted.is_set():
             raise Unwanted
+        self.start += chunk[: _TELLING_BYTES - len(self.start)]
         self.size += len(chunk)
         require_within_limit(self.size)
         if self.size >= self._next_check:

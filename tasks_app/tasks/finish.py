@@ -186,11 +186,12 @@ def _keep_result(tx: TaskTransaction, task: Task, answer: ProviderAnswer) -> Non
         whole = Payload.objects.filter(pk=task.result_id).first()
         if whole and whole.value != result:
             return
+    earlier = result_files.Earlier(task.result_id, task.has(Flag.RESULT_PARTIAL)) if had_one else None
     expression = answer.definition.result_path
     task.result_id = evidence.store_extract(tx, task, result, expression, answer.parsed, answer.body)
     task.set_flag(Flag.RESULT_MISSING, False)
     task.set_flag(Flag.RESULT_PARTIAL, answer.parsed.is_partial)
-    result_files.plan(tx, task, answer.parsed, answer.at, is_renewal=had_one)
+    result_files.plan(tx, task, answer.parsed, answer.at, earlier=earlier)
 
 
 # Failure, cancellation and expiry
@@ -205,6 +206,7 @@ def _apply_bad_ending(tx: TaskTransaction, task: Task, answer: ProviderAnswer) -
     status, had_ended = Status(answer.parsed.outcome), task.attempt_has_ended
     is_repeated = status == (Status.FAILED if task.retry_due else task.status)
     has_own_call = status is Status.FAILED and answer.definition.failure is not None and bool(task.provider_task_id)
+    earlier = result_files.Earlier(task.error_id) if is_repeated else None
     is_the_error = answer.kind is CallKind.FAILURE
     if is_the_error:
         if answer.parsed.error is not None or answer.parsed.error_code:  # or the read's own error stays
@@ -220,7 +222,7 @@ def _apply_bad_ending(tx: TaskTransaction, task: Task, answer: ProviderAnswer) -
         fail(tx, task, answer.at, may_retry=answer.may_retry and not had_ended)
     elif not is_repeated:
         end(tx, task, status, answer.at)
-    result_files.plan(tx, task, answer.parsed, answer.at, is_renewal=is_repeated)
+    result_files.plan(tx, task, answer.parsed, answer.at, earlier=earlier)
 
 
 def stop_waiting_for_an_error_if_due(tx: TaskTransaction, task: Task, at: datetime) -> None:

@@ -75,6 +75,8 @@ def test_inline_base64_becomes_a_file(world, encode):
     [
         ("result", "data:image/png;base64,a?b*", "base64 is damaged"),
         ("result", "http://user:password@127.0.0.1:10/a", "holds a password"),
+        ("result", "gs://bucket/kite.mp4", "starts with gs://"),
+        pytest.param("result", f"{KITE}?{'x' * 20_000}", "characters long", id="too long"),
         ("join('', result)", 7, "cannot be worked out"),
     ],
 )
@@ -389,3 +391,84 @@ def test_support_gets_no_file_of_a_result_that_it_may_not_see(world, store):
     assert world.file_states(task) == ["kept"] and world.get(task, role="support")["files"] == []
     assert download(world, task, role="support").status_code == 403
     assert world.api("POST", f"/tasks/{task}/files/0/link", role="support").status_code == 403
+
+
+# Endings that change
+
+
+@pytest.mark.parametrize("runs_again", [False, True])
+def test_a_result_is_kept_though_an_ending_that_was_taken_back_had_files(world, store, runs_again):
+    store.on("GET /part.mp4", Answer(200, b"a part"))
+    store.on("GET /kite.mp4", film())
+    files = FROM_THE_STORE | {"error_links": "error.part"}
+    task = world.play(says("cancelled", error={"part": f"{STORE}/part.mp4"}), files=files)
+    world.run(30)
+    assert (world.state(task), world.file_states(task)) == ("cancelled", ["kept"])
+    world.script.job(1, *[says("running")] * runs_again, gives(KITE))
+    world.act(task, "recheck")
+    world.run(60)
+    assert (world.state(task), world.file_states(task)) == ("succeeded", ["kept"])
+    assert download(world, task).getvalue() == FILM and Blob.objects.count() == 1
+
+
+@pytest.mark.parametrize(("ending", "key"), [("succeeded", "result"), ("cancelled", "error")])
+def test_a_link_that_only_a_later_read_gives_is_kept(world, store, ending, key):
+    store.otherwise = film()
+    task = world.play(says(ending, **{key: {"url": None}}), files=FROM_THE_STORE | {"error_links": "error"})
+    world.run(30)
+    world.script.job(1, says(ending, **{key: {"url": KITE}}))
+    world.act(task, "recheck")
+    world.run(5)
+    assert (world.state(task), world.file_states(task)) == (ending, ["kept"])
+
+
+def test_an_inline_file_keeps_its_own_bytes_when_the_task_and_the_definition_move_on(world):
+    def poll_until(files):
+        while ResultFile.objects.count() < files:
+            world.record(*map(world.perform, world.claim()))
+            world.skip(1)
+
+    failure = says("failed", error={"code": "BUSY", "part": "data:,one"})
+    task = world.play(failure, files={"error_links": "error.part"})
+    poll_until(1)
+    world.script.job(2, gives(["data:,two", "data:,three"]))
+    world.act(task, "retry")
+    poll_until(3)
+    world.define(files={"links": "result[1]"})
+    world.run(5)
+    kept = [blobs.reader_of(file.blob).read() for file in ResultFile.objects.order_by("pk")]
+    assert kept == [b"one", b"two", b"three"]
+
+
+def test_the_whole_results_file_is_kept_after_a_partial_ones(world, store):
+    store.on("GET /draft.mp4", Answer(200, b"a draft"))
+    store.on("GET /kite.mp4", film())
+    read = DEFINITION["read"] | {"partial": "body.draft"}
+    task = world.play(says("succeeded", result=f"{STORE}/draft.mp4", draft=True), files=FROM_THE_STORE, read=read)
+    world.run(30)
+    assert (world.state(task), world.file_states(task)) == ("succeeded result_partial", ["kept"])
+    world.script.job(1, gives(KITE))
+    world.act(task, "recheck")
+    world.run(5)
+    assert FILM_SHA256 in [file["sha256"] for file in world.get(task)["files"]]
+
+
+@pytest.mark.parametrize(
+    "start",
+    ["data:video/mp4; codecs=avc1;base64,", 'data:video/mp4;codecs="avc1, mp4a";base64,', "DATA:video/mp4; BASE64,"],
+)
+def test_a_data_uri_is_kept_however_its_type_is_spelled(world, start):
+    task = world.play(gives(start + base64.b64encode(FILM).decode()))
+    world.run(5)
+    assert download(world, task).getvalue() == FILM
+
+
+@pytest.mark.parametrize(
+    ("content", "name"),
+    [(b'{"line": 1}\n{"line": 2}\n', "file-7.jsonl"), (b'{\n "a": 1\n}', "file-7"), (FILM, "file-7.mp4")],
+)
+def test_a_file_that_is_only_called_content_gets_a_name_and_a_type(world, content, name):
+    world.script.on("GET /files/file-7/content", Answer(200, content, {"Content-Type": "application/octet-stream"}))
+    task = world.play(gives("/files/file-7/content"), files=OWN_FILES)
+    world.run(5)
+    assert world.get(task)["files"][0]["name"] == name
