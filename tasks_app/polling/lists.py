@@ -13,8 +13,8 @@ from tasks_app.providers.lists import Page, has_a_next_page, scope_of_page
 from tasks_app.providers.specs import ListSpec
 from tasks_app.rules import listing as rules
 from tasks_app.rules.listing import Next, Outlook, Walk
-from tasks_app.rules.statuses import CallKind, Cause, Outcome
-from tasks_app.tasks import call_slots, listed, lost_submits, provider_health
+from tasks_app.rules.statuses import IN_PROGRESS, CallKind, Cause, Outcome
+from tasks_app.tasks import call_slots, listed, lost_submits, provider_health, timers
 from tasks_app.tasks.calls import CallResult, PlannedCall, Subject
 from tasks_app.tasks.transaction import TaskTransaction
 
@@ -157,6 +157,24 @@ def _record_page(tx: TaskTransaction, state: ProviderState, walk: Walk, result: 
             listed.read_by_itself(task, tx.now)
     state.listing.end_walk(tx.now)
     state.listing.not_before = result.retry_after
+    _spot_check(tx, state)
+
+
+def _spot_check(tx: TaskTransaction, state: ProviderState) -> None:
+    """Judges the last spot check, and starts the next if it is time."""
+    listing, definition = state.listing, tx.account(state.pk).definition
+    if listing.spot_checked_task and (task := Task.objects.filter(pk=listing.spot_checked_task).first()):
+        has_ended = task.attempt_has_ended or task.awaiting_result or task.awaiting_error
+        was_listed_as_unfinished = definition.statuses.meaning(task.listed_as or "") in IN_PROGRESS
+        listing.note_spot_check(found_an_ending=has_ended and was_listed_as_unfinished, now=tx.now)
+    if not listing.wants_a_spot_check(tx.now):
+        return
+    long_listed = listed.listable(state.pk, tx.now).filter(accepted_at__lte=tx.now - rules.SPOT_CHECK_EVERY)
+    if candidates := list(long_listed.exclude(listed_as=None).values_list("pk", flat=True)):
+        (task,) = tx.load(Task.objects.filter(pk=tx.random.choice(candidates)))
+        task.unlisted_until = tx.now + rules.PATIENCE
+        timers.set_due(task, tx.now)
+        listing.spot_checked_at, listing.spot_checked_task = tx.now, task.pk
 
 
 def _has_a_next_page(result: CallResult, page: Page) -> bool:

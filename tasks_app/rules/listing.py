@@ -13,7 +13,9 @@ FEWEST_TO_LIST = 2  # tasks
 PATIENCE = timedelta(seconds=10)  # after which a task that waits for a list may have a call that nothing else wants
 CLOCKS_DIFFER_BY = timedelta(minutes=2)  # ours and the provider's, at most
 MORE_READABLE = 5  # times as many jobs may run under a rate limit, while a list reads them
+SPOT_CHECK_EVERY = timedelta(minutes=1)
 
+_MISSES_TO_BE_STALE = 2  # in a row, since one job may have ended just after its list
 _CALLS_TO_ONE_LIST = 4  # while anything else waits
 _MOST_POOR_PAGES = 10
 _MOST_THROTTLED = 2
@@ -90,6 +92,10 @@ class Listing(BaseModel):
     rests: int = 0  # in a row
     problem: str = ""  # why the last list failed, if it did
     saves_calls: bool = False  # going by the last walk
+    # Now and then a task that lists show as unfinished is read by itself, to learn whether they are out of date.
+    spot_checked_at: datetime | None = None
+    spot_checked_task: int | None = None
+    misses: int = 0  # spot checks in a row that found an ending
 
     def is_in_flight(self, now: datetime) -> bool:
         return self.lease_until is not None and self.lease_until > now
@@ -122,6 +128,17 @@ class Listing(BaseModel):
         self.walk, self.problem, self.not_before = None, problem, retry_after
         self._rest(now)
         self.rest_until = max(filter(None, (self.rest_until, retry_after)))
+
+    def note_spot_check(self, *, found_an_ending: bool, now: datetime) -> None:
+        """Has lists rest for long if they keep missing endings, whose results could expire unseen."""
+        self.spot_checked_task, self.misses = None, self.misses + 1 if found_an_ending else 0
+        if self.misses >= _MISSES_TO_BE_STALE:
+            self.problem, self.saves_calls = "it shows jobs as unfinished that have ended", False
+            self.rest_until = now + timedelta(seconds=_LONGEST_REST)
+
+    def wants_a_spot_check(self, now: datetime) -> bool:
+        is_time = self.spot_checked_at is None or now - self.spot_checked_at >= SPOT_CHECK_EVERY
+        return (is_time or self.misses > 0) and not self.is_resting(now)
 
     def _rest(self, now: datetime) -> None:
         self.rest_until = now + timedelta(seconds=min(_FIRST_REST * 2 ** min(self.rests, 10), _LONGEST_REST))

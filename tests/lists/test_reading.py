@@ -117,10 +117,10 @@ def test_absence_from_a_list_proves_nothing(world, provider):
     world.define(list=LIST)
     provider.on("GET /jobs/old", says("running"))
     tasks, old = backlog(world, 5, 100), world.watch("old")
-    world.run(90)
+    world.run(55)
     assert world.state(old) == "running" and {it.route for it in provider.single_reads} == {"GET /jobs/old"}
     provider.on("GET /jobs/old", succeeds())
-    world.run(60)
+    world.run(95)
     assert states(world, [*tasks, old]) == {"succeeded"}
 
 
@@ -130,7 +130,7 @@ def test_a_list_that_lags_is_used_once_it_has_caught_up(world, provider):
     tasks = backlog(world, 10, 300)
     world.run(400)
     assert states(world, tasks) == {"succeeded"}
-    assert max(request.at for request in provider.single_reads) < 30
+    assert sum(request.at > 30 for request in provider.single_reads) <= 5  # a spot check a minute
 
 
 @pytest.mark.parametrize(
@@ -204,6 +204,15 @@ def test_a_list_that_is_out_of_date_cannot_hide_an_ending_past_the_deadline(worl
     world.run(601)
     assert [world.state(task) for task in tasks] == ["succeeded", "running client_deadline_exceeded"]
     assert not Task.objects.filter(uid=tasks[0], events__type="task.flagged").exists()
+
+
+def test_a_list_that_has_frozen_loses_no_result(world, provider):
+    provider.keeps_results = 180
+    provider.on(FIRST_PAGE, lists(*((number, says("running")) for number in range(1, 11))))
+    world.define(list=LIST)
+    tasks = backlog(world, 10, 20)
+    world.run(200)
+    assert states(world, tasks) == {"succeeded"} and "unfinished" in ProviderState.objects.get().listing.problem
 
 
 def test_a_list_also_catches_a_late_finish(world, provider):
