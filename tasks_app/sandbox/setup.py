@@ -139,6 +139,9 @@ def _samples(service: str) -> dict[str, dict[str, Any]]:
         "cancelled": read(Story.LONG_RUN, 100, cancelled=10),
         "unknown": read(Story.UNKNOWN_WORD, 1000),
     }
+    if service in _LISTS:
+        running = json.loads(replies["running"]["body"])
+        replies["listed"] = {"call": "list", "items": {_SAMPLE_ID: "running"}, "body": json.dumps({"jobs": [running]})}
     return {branch: {"expect": branch, **reply} for branch, reply in replies.items()}
 
 

@@ -110,7 +110,7 @@ def test_from_a_preset_to_a_probe_and_back_a_version(stage, visit):
     page.get_by_label("An existing id").fill("tk-1")
     click(page, "Probe")
     expect(page.locator("#probe")).to_contain_text("It works.")
-    assert [request.headers["authorization"] for request in server.seen] == [f"Bearer {SECRET}"]
+    assert [request.headers["authorization"] for request in server.seen] == [f"Bearer {SECRET}"] * 2  # read and list
     click(page, "Keep as a sample")
     expect(page.locator("#matrix")).to_contain_text("succeeded-2")
 

@@ -2,9 +2,11 @@ from importlib import import_module
 
 import pytest
 from django.apps import apps
+from django.db.models import Value
+from django.db.models.functions import Replace
 
 from tasks_app.common.limits import MIB
-from tasks_app.models import Task
+from tasks_app.models import Provider, ProviderVersion, Task
 from tasks_app.polling import dispatch
 from tasks_app.providers import requests
 from tasks_app.tasks import calls, controls
@@ -269,6 +271,9 @@ def test_an_upgrade_lets_a_submit_in_doubt_go_again_only_at_the_same_account(wor
     world.run()
     world.skip(0.5)
     world.define(submit=KEYED_SUBMIT, secret=secret)
+    as_released = Replace("document", Value(',"optional":false'))
+    for model in (Provider, ProviderVersion):
+        model.objects.update(document=as_released)
     Task.objects.update(account_digest="as an earlier version worked it out")
     import_module("tasks_app.migrations.0003_names").digest_the_accounts(apps, None)
     world.run(10)
