@@ -53,8 +53,14 @@ class _Body:
         self._has_a_turn = self._is_complete = False
 
     def chunks(self) -> Iterator[bytes]:
-        while not self._is_complete:
-            yield asyncio.run_coroutine_threadsafe(self._next_chunk(), self._loop).result()
+        """Yields each chunk while the next is arriving."""
+        coming = asyncio.run_coroutine_threadsafe(self._next_chunk(), self._loop)
+        try:
+            while chunk := coming.result():
+                coming = asyncio.run_coroutine_threadsafe(self._next_chunk(), self._loop)
+                yield chunk
+        finally:
+            coming.cancel()
 
     async def _next_chunk(self) -> bytes:
         if not self._has_a_turn:
@@ -66,7 +72,8 @@ class _Body:
         pieces: list[bytes] = []
         while sum(map(len, pieces)) < MIB and not self._is_complete:
             try:
-                message = await asyncio.wait_for(self._receive(), _LONGEST_SILENCE)
+                async with asyncio.timeout(_LONGEST_SILENCE):
+                    message = await self._receive()
             except TimeoutError:
                 raise Invalid({"": f"No part of the file came for {_LONGEST_SILENCE} s."}) from None
             if message["type"] != "http.request":

@@ -13,7 +13,7 @@ from typing import Self, cast
 
 import aiohttp
 import httpx
-from httpx_aiohttp import AiohttpTransport
+from httpx_aiohttp.transport import AiohttpResponseStream, AiohttpTransport
 
 from tasks_app.common.addresses import is_forbidden, is_public
 from tasks_app.common.limits import MAX_REPLY_BYTES, MIB, SLOWEST_TRANSFER
@@ -77,6 +77,7 @@ class HttpClient:
         """
         transport = self._transport(new_connection=True, public_only=public_only)
         async with self._exchange(request, seconds, transport) as (response, pace):
+            cast(AiohttpResponseStream, response.stream).CHUNK_SIZE = MIB  # at most; each chunk has its cost
             yield Reply(response.status_code, _headers(response), ""), pace.following(_inflated(response))
 
     @asynccontextmanager
