@@ -26,6 +26,7 @@ from tasks_app.providers.expressions import ExpressionFailed, evaluate
 from tasks_app.providers.links import all_links_in, link_to
 
 _DATA_URI = re.compile(r'data:([\w.+-]+/[\w.+-]+)?(; ?[\w.+=-]+("[^"]*")?)*,', re.IGNORECASE | re.ASCII)
+_BARE_PATH = re.compile(r"\w[\w.%-]*(/[\w.%-]+)+(\?\S*)?")
 _LINK = re.compile(r"https?://|\.?/\S", re.IGNORECASE)
 _WHOLE_LINK = re.compile(r"https?://\S+", re.IGNORECASE)
 _IN_A_BUCKET = re.compile(r"((?:s3|gs|oss|ftp|file)://).+", re.IGNORECASE)
@@ -121,8 +122,11 @@ def _named_by(key: str, definition: Definition, scope: dict[str, Any], value: An
         return [FoundFile(Source.NONE, f"files.{key} {error}")]
     # As they stand in the whole value, since a link's expiry may be beside it there.
     described = {it.url: it for it in islice(all_links_in(value, definition.links, at), MAX_RESULT_FILES)}
+    texts = list(islice(dict.fromkeys(texts_in(named)), 10 * MAX_RESULT_FILES))
+    if texts and all(map(_is_a_bare_path, texts)):  # beside anything else, such a text is only a file's name
+        texts = [f"./{text}" for text in texts]
     found = []
-    for text in islice(dict.fromkeys(texts_in(named)), 10 * MAX_RESULT_FILES):
+    for text in texts:
         if inline := inline_file(text):
             found.append(inline)
         elif bucket := _IN_A_BUCKET.fullmatch(text := text.strip()):
@@ -139,6 +143,11 @@ def _named_by(key: str, definition: Definition, scope: dict[str, Any], value: An
             link = described.get(str(url)) or link_to(url, definition.links, at)
             found.append(FoundFile(Source.LINK, link.url, link.name, mediatypes.of_name(link.name), link.expires_at))
     return _within_limit(found)
+
+
+def _is_a_bare_path(text: str) -> bool:
+    """Whether a text is a relative link like `outputs/kite.mp4`."""
+    return bool(len(text) < _LONGEST_LINK and _BARE_PATH.fullmatch(text) and mediatypes.of_name(text.partition("?")[0]))
 
 
 def _within_limit(found: list[FoundFile]) -> list[FoundFile]:

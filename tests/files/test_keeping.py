@@ -102,6 +102,13 @@ def test_trying_again_follows_a_corrected_definition(world, store):
     assert world.refusal(task, "save_files") == "no_failed_file"
 
 
+def test_a_bare_relative_link_is_below_the_providers_address(world):
+    world.script.on("GET /files/kite.mp4", film())
+    task = world.play(gives("files/kite.mp4"), files=OWN_FILES)
+    world.run(5)
+    assert world.file_states(task) == ["kept"]
+
+
 # Where a link may lead
 
 
