@@ -10,7 +10,8 @@ from tasks_app.providers.branches import Branch, Verdict, verdict_of_item
 from tasks_app.providers.expressions import value_or_none
 from tasks_app.providers.items import reply_with_only
 from tasks_app.providers.lists import scope_of_page
-from tasks_app.providers.replies import ParsedReply, Reply
+from tasks_app.providers.replies import ParsedReply
+from tasks_app.providers.responses import Reply
 from tasks_app.rules.statuses import CallKind, Cause
 from tasks_app.tasks.calls import PlannedCall, Subject
 

@@ -17,7 +17,8 @@ from tasks_app.models import AuditEntry, Call, Payload, Provider, clock
 from tasks_app.providers.account import account_of, definition_of
 from tasks_app.providers.branches import BRANCHES, Branch
 from tasks_app.providers.definition import Definition
-from tasks_app.providers.replies import Reply, Scope, partial_needs_headers
+from tasks_app.providers.replies import Scope, partial_needs_headers
+from tasks_app.providers.responses import Reply
 from tasks_app.providers.samples import MAX_BODY_CHARACTERS, Sample, Specimen, require_passing
 from tasks_app.rules.roles import Actor, Role
 from tasks_app.rules.statuses import CallKind, Cause, Outcome

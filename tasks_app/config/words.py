@@ -19,7 +19,8 @@ from tasks_app.models import Call, Provider, Task
 from tasks_app.models.tasks import TaskQuerySet
 from tasks_app.providers.account import account_of, definition_of
 from tasks_app.providers.expressions import value_or_none
-from tasks_app.providers.replies import Reply, result_in_read
+from tasks_app.providers.replies import result_in_read
+from tasks_app.providers.responses import Reply
 from tasks_app.providers.suggest import likeliest_result
 from tasks_app.rules.statuses import ENDINGS, Flag, Outcome, Status
 

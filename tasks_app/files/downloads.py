@@ -22,8 +22,8 @@ from tasks_app.net.client import HttpClient, NoReply, compressions_in
 from tasks_app.net.credentials import credentials_for
 from tasks_app.providers.account import Account
 from tasks_app.providers.files import Access, Source, access_to, inline_bytes
-from tasks_app.providers.replies import Reply
 from tasks_app.providers.requests import CannotBuild, Request, headers_of
+from tasks_app.providers.responses import Reply
 from tasks_app.rules.statuses import CallKind, Cause
 from tasks_app.storage import blobs, room
 from tasks_app.storage.blobs import BlobWriter

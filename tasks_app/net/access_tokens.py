@@ -14,7 +14,7 @@ from tasks_app.net.client import HttpClient, NoReply
 from tasks_app.providers.auth import token_request
 from tasks_app.providers.definition import Auth
 from tasks_app.providers.fields import header_value
-from tasks_app.providers.replies import Reply
+from tasks_app.providers.responses import Reply
 from tasks_app.rules.statuses import Outcome
 
 # Neither a refused secret nor a refused token makes us ask more often than this.

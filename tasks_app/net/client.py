@@ -19,8 +19,8 @@ from tasks_app.common.addresses import is_forbidden, is_public
 from tasks_app.common.limits import MAX_REPLY_BYTES, MIB, SLOWEST_TRANSFER
 from tasks_app.common.streams import in_a_thread
 from tasks_app.providers.bodies import Streamed
-from tasks_app.providers.replies import Reply
 from tasks_app.providers.requests import Request
+from tasks_app.providers.responses import Reply
 from tasks_app.rules.statuses import Outcome
 
 _OUR_HEADERS = {"user-agent": "Longwatch", "accept-encoding": "gzip"}

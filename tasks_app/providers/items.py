@@ -6,7 +6,8 @@ from typing import Any
 from tasks_app.common.jsontext import as_text, compact
 from tasks_app.providers.definition import Definition
 from tasks_app.providers.lists import Item
-from tasks_app.providers.replies import ParsedReply, Reply, Scope, is_missing_its_result, judge
+from tasks_app.providers.replies import ParsedReply, Scope, is_missing_its_result, judge
+from tasks_app.providers.responses import Reply
 from tasks_app.rules.statuses import ENDINGS, IN_PROGRESS, CallKind, Outcome
 
 _DEEPEST_ITEM = 6  # levels into a reply

@@ -14,7 +14,8 @@ from tasks_app.providers.branches import BRANCHES, ITEM_BRANCHES, Branch, Verdic
 from tasks_app.providers.definition import Definition
 from tasks_app.providers.fields import Lower, Table
 from tasks_app.providers.prospects import Prospect, prospects_of
-from tasks_app.providers.replies import Reply, Scope, judge
+from tasks_app.providers.replies import Scope, judge
+from tasks_app.providers.responses import Reply
 from tasks_app.rules.statuses import CallKind, ErrorKind, Outcome
 
 MAX_SAMPLES = 100

@@ -10,7 +10,8 @@ from tasks_app.db.instances import row_of
 from tasks_app.models import Call, Payload, Task
 from tasks_app.providers.account import Account
 from tasks_app.providers.expressions import value_or_none
-from tasks_app.providers.replies import ParsedReply, Reply, judge_again
+from tasks_app.providers.replies import ParsedReply, judge_again
+from tasks_app.providers.responses import Reply
 from tasks_app.rules.statuses import ENDINGS, POLL_KINDS, CallKind, Cause, Outcome
 from tasks_app.tasks import changing_replies, provider_health
 from tasks_app.tasks.calls import CallResult, Observation, PlannedCall

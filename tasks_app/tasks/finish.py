@@ -205,15 +205,10 @@ def _apply_bad_ending(tx: TaskTransaction, task: Task, answer: ProviderAnswer) -
         return
     status, had_ended = Status(answer.parsed.outcome), task.attempt_has_ended
     is_repeated = status == (Status.FAILED if task.retry_due else task.status)
-    has_own_call = status is Status.FAILED and answer.definition.failure is not None and bool(task.provider_task_id)
     earlier = result_files.Earlier(task.error_id) if is_repeated else None
-    is_the_error = answer.kind is CallKind.FAILURE
-    if is_the_error:
-        if answer.parsed.error is not None or answer.parsed.error_code:  # or the read's own error stays
-            _keep_error(tx, task, answer)
-    elif not is_repeated or (answer.parsed.error is not None and not has_own_call):
+    if _has_a_better_error(task, answer, is_repeated=is_repeated):
         _keep_error(tx, task, answer)
-    if has_own_call and answer.kind is CallKind.READ and not had_ended:
+    if _error_has_its_own_call(task, answer) and answer.kind is CallKind.READ and not had_ended:
         task.awaiting_error = True
         task.retry_withheld |= not answer.may_retry
         timers.watch_closely(task, answer.at, task.profile.result_grace)
@@ -223,6 +218,18 @@ def _apply_bad_ending(tx: TaskTransaction, task: Task, answer: ProviderAnswer) -
     elif not is_repeated:
         end(tx, task, status, answer.at)
     result_files.plan(tx, task, answer.parsed, answer.at, earlier=earlier)
+
+
+def _error_has_its_own_call(task: Task, answer: ProviderAnswer) -> bool:
+    return bool(answer.parsed.outcome is Outcome.FAILED and answer.definition.failure and task.provider_task_id)
+
+
+def _has_a_better_error(task: Task, answer: ProviderAnswer, *, is_repeated: bool) -> bool:
+    """Whether the answer's error replaces the task's. Nothing replaces one with less."""
+    parsed = answer.parsed
+    if answer.kind is CallKind.FAILURE:
+        return parsed.error is not None or bool(parsed.error_code)
+    return not is_repeated or (parsed.error is not None and not _error_has_its_own_call(task, answer))
 
 
 def stop_waiting_for_an_error_if_due(tx: TaskTransaction, task: Task, at: datetime) -> None:

@@ -12,7 +12,8 @@ from django.db.models import Q, QuerySet
 from tasks_app.background import jobs
 from tasks_app.models import Call, Payload, Task, clock
 from tasks_app.providers.account import Account
-from tasks_app.providers.replies import Reply, judge, judge_again
+from tasks_app.providers.replies import judge, judge_again
+from tasks_app.providers.responses import Reply
 from tasks_app.rules.statuses import CallKind, Outcome, Status
 from tasks_app.tasks import finish
 from tasks_app.tasks.calls import Observation

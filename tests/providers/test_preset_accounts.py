@@ -7,7 +7,8 @@ from tasks_app.models import Alert, ProviderState
 from tasks_app.notify.alerts.evaluator import Evaluator
 from tasks_app.providers.branches import verdict_of
 from tasks_app.providers.presets import preset_named
-from tasks_app.providers.replies import Reply, judge
+from tasks_app.providers.replies import judge
+from tasks_app.providers.responses import Reply
 from tasks_app.rules.admission import Blocker, blocker_of
 from tasks_app.rules.statuses import CallKind
 from tasks_app.web.overview.health import providers_health

@@ -7,8 +7,9 @@ import pytest
 from tasks_app.common.errors import Invalid, NotFound
 from tasks_app.providers import tomlfile
 from tasks_app.providers.presets import TRIED_WITH, all_presets, preset_named
-from tasks_app.providers.replies import Reply, judge
+from tasks_app.providers.replies import judge
 from tasks_app.providers.requests import build
+from tasks_app.providers.responses import Reply
 from tasks_app.providers.samples import trials
 from tasks_app.providers.tables import ProviderTable
 from tasks_app.rules.profile import BUILT_IN_PROFILES, Profile

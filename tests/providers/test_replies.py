@@ -7,7 +7,8 @@ import pytest
 
 from tasks_app.common.masking import MASK, Mask
 from tasks_app.providers.definition import Definition
-from tasks_app.providers.replies import Reply, judge, masked
+from tasks_app.providers.replies import judge, masked
+from tasks_app.providers.responses import Reply
 from tasks_app.rules.statuses import CallKind
 
 NOW = datetime(2030, 1, 7, 9, tzinfo=UTC)

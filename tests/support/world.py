@@ -16,7 +16,7 @@ from tasks_app.health.diagnosis import health_of
 from tasks_app.models import ProviderState, Task, Token
 from tasks_app.net.client import HttpClient, NoReply
 from tasks_app.polling import dispatch
-from tasks_app.providers.replies import Reply
+from tasks_app.providers.responses import Reply
 from tasks_app.rules.statuses import Outcome
 from tasks_app.tasks import call_slots, transaction
 from tasks_app.tasks.calls import perform_now

@@ -3,7 +3,7 @@
 import re
 from email.parser import HeaderParser
 
-from tasks_app.providers.replies import Reply
+from tasks_app.providers.responses import Reply
 from tasks_app.providers.samples import Specimen
 
 _HEAD = re.compile(r"HTTP/[\d.]+ +([1-5]\d\d)[^\n]*((?:\n[\w-]+:[^\n]*)*)\s*")
