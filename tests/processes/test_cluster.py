@@ -141,7 +141,8 @@ def test_no_event_is_missed_by_a_browser_the_feed_or_a_webhook(cluster, stage):
             web = cluster.webs[len(fed) % 2]
             page = web.api("GET", f"/events?wait=30&limit=100&cursor={cursor}", token=token).json()
             assert page["items"], "the feed has run dry"
-            fed += [event["task"]["id"] for event in page["items"] if event["type"] == "task.succeeded"]
+            succeeded = [event["task"]["id"] for event in page["items"] if event["type"] == "task.succeeded"]
+            fed += [task for task in succeeded if task in tasks]  # the feed has earlier tests' tasks too
             cursor = page["next"]
         assert sorted(fed) == sorted(tasks)
         for browser in browsers:
