@@ -160,5 +160,5 @@ class Job:
         work = SERVICES[self.service].usual_seconds * random.lognormvariate(0, 0.25)
         if self.story == Story.LONG_QUEUE:
             queue = random.uniform(70, 110)
-        work = {Story.LONG_RUN: 240, Story.LATE: 32}.get(Story(self.story), work)
+        work = {Story.LONG_RUN: 240, Story.LATE: 32, Story.VANISHES: 60}.get(Story(self.story), work)
         return self.created + queue, self.created + queue + work

@@ -6,8 +6,9 @@ KITE = f"{STORE}/kite.mp4"
 
 
 def on_disk(folder=None):
-    """The bytes of each file in the folder, spools too."""
-    return sorted(path.read_bytes() for path in (folder or backend.folder()).rglob("*") if path.is_file())
+    """The bytes of each file in the folder, spools too. The marks that a running machine leaves there do not count."""
+    files = (path for path in (folder or backend.folder()).rglob("*") if path.is_file())
+    return sorted(path.read_bytes() for path in files if path.parent.name not in ("machines", "probes"))
 
 
 def with_a_file(world, store, *given, seconds=5, **options):
