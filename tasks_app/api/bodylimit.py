@@ -18,7 +18,6 @@ Application = Callable[[Message, Receive, Send], Awaitable[None]]
 class BodyLimit:
     size: int
     problem: TooLarge
-    is_loaded: bool = True  # False if the view reads the body in pieces, which needs no room in memory
 
 
 _USUAL = BodyLimit(MAX_REQUEST_BYTES, TooLarge.request())
@@ -27,7 +26,7 @@ _SMALL = BodyLimit(MIB, TooLarge("The body is over 1 MiB."))
 
 
 def limit_for(scope: Message) -> BodyLimit:
-    """Chooses a request's limit. A path that needs one of its own gets it here, and in deploy/nginx.conf."""
+    """Chooses a request's limit. An upload comes here with no body: see `file_transfers`."""
     if scope["method"] == "GET" or scope["path"].startswith("/hooks/"):
         return _SMALL
     return _USUAL

@@ -8,7 +8,7 @@ import gc
 from tempfile import SpooledTemporaryFile
 from typing import Self
 
-from tasks_app.api.bodylimit import Application, Message, Receive, Send, limit_for
+from tasks_app.api.bodylimit import Application, Message, Receive, Send
 from tasks_app.common.limits import SMALL_BYTES
 from tasks_app.common.memory import Room, Share, current_share
 
@@ -47,13 +47,13 @@ class KeptAnswer:
 
 def within_room(django: Application, room: Room) -> Application:
     async def bounded(scope: Message, receive: Receive, send: Send) -> None:
-        share, body_is_loaded = Share(room, scope.get(ON_WAIT)), limit_for(scope).is_loaded
+        share = Share(room, scope.get(ON_WAIT))
 
         async def measuring() -> Message:
             message = await receive()
             if message["type"] == "http.disconnect":
                 share.abandon()
-            elif body_is_loaded:
+            else:
                 share.body_size += len(message.get("body", b""))
             return message
 
