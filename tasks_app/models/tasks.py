@@ -284,6 +284,10 @@ class Task(AttemptProgress):
     def unknown_word(self) -> str | None:
         return self.raw_status if self.has(Flag.UNKNOWN_STATUS) else None
 
+    def is_unlisted(self, now: datetime) -> bool:
+        """Whether it is read by itself for now, since lists have not served it."""
+        return self.unlisted_until is not None and self.unlisted_until > now
+
     def has(self, flag: Flag) -> bool:
         return bool(self.flags & flag.value)
 

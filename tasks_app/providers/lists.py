@@ -50,10 +50,8 @@ def page_in(spec: ListSpec, scope: dict[str, Any]) -> Page:
     for body in bodies[:_MOST_ITEMS]:
         of_the_item = scope | {"body": body}
         if job := id_in(value_or_none(spec.id, of_the_item)):
-            key, created_at = (
-                id_in(value_or_none(spec.key, of_the_item)),
-                moment_in(value_or_none(spec.created, of_the_item)),
-            )
+            key = id_in(value_or_none(spec.key, of_the_item))
+            created_at = moment_in(value_or_none(spec.created, of_the_item))
             items.append(Item(job, body, key, created_at))
     if bodies and not items:
         raise NotAList(f"`{spec.id}` gives no id in any item")
@@ -66,5 +64,10 @@ def has_a_next_page(spec: ListSpec, page: Page) -> bool:
 
 def id_in(value: Any) -> str:
     """A value as an id that can be stored, or ""."""
+    text = id_of_any_length(value)
+    return text if len(text.encode()) <= MAX_ID_LENGTH else ""
+
+
+def id_of_any_length(value: Any) -> str:
     text = "" if isinstance(value, bool | dict | list) else (as_text(value) or "").strip()
-    return text if text == storable(text) and len(text.encode()) <= MAX_ID_LENGTH else ""
+    return text if text == storable(text) else ""

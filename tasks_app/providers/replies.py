@@ -11,7 +11,7 @@ from tasks_app.common.masking import Mask
 from tasks_app.common.text import storable
 from tasks_app.providers.definition import Definition
 from tasks_app.providers.expressions import ExpressionFailed, evaluate, is_true, names_used, value_or_none
-from tasks_app.providers.lists import NotAList, Page, page_in
+from tasks_app.providers.lists import NotAList, Page, id_of_any_length, page_in
 from tasks_app.providers.responses import Reply
 from tasks_app.providers.specs import FailureSpec, FetchSpec, ListSpec, ReadSpec, RetrySpec, SubmitSpec, UploadSpec
 from tasks_app.rules.statuses import ENDINGS, CallKind, ErrorKind, Outcome, failure_of
@@ -170,9 +170,7 @@ def _judge_submit(definition: Definition, submit: SubmitSpec, scope: Scope) -> P
 
 
 def _judge_acceptance(id_expression: str, keep: dict[str, str], scope: Scope) -> ParsedReply:
-    value = value_or_none(id_expression, scope)
-    found = "" if isinstance(value, bool | dict | list) else (as_text(value) or "").strip()
-    if not found or found != storable(found):
+    if not (found := id_of_any_length(value_or_none(id_expression, scope))):
         return ParsedReply(Outcome.UNREADABLE, f"`{id_expression}` gives no usable id in this reply")
     if len(found.encode()) > MAX_ID_LENGTH:
         return ParsedReply(Outcome.UNREADABLE, f"`{id_expression}` gives an id of more than {MAX_ID_LENGTH:,} bytes")

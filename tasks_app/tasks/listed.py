@@ -85,7 +85,7 @@ def _record_item(tx: TaskTransaction, task: Task, observation: Observation, *, i
         task.unlisted_until = None
         read.apply_listed(tx, task, observation, body)
         return True
-    if task.unlisted_until is None or task.unlisted_until <= tx.now:
+    if not task.is_unlisted(tx.now):
         read_by_itself(task, tx.now)
     if is_news and parsed.outcome not in IN_PROGRESS and task.due_at:
         timers.set_due(task, min(task.due_at, tx.now))

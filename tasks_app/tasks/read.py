@@ -348,9 +348,8 @@ def _close_wait(tx: TaskTransaction, task: Task, waits_so_far: int) -> float:
 
 
 def _is_left_to_lists(tx: TaskTransaction, task: Task) -> bool:
-    is_unlisted = task.unlisted_until is not None and task.unlisted_until > tx.now
     has_lists = tx.account_of(task).definition.list is not None and not tx.state_of(task).listing.is_resting(tx.now)
-    return has_lists and not is_unlisted
+    return has_lists and not task.is_unlisted(tx.now)
 
 
 def pass_deadline(task: Task, now: datetime) -> None:
