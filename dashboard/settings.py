@@ -26,6 +26,8 @@ FILES_LOCATION = locations.location_in(env.str(locations.SETTING, ""))
 
 # Addresses. `longwatch serve` and `longwatch web` set the served one for their own processes.
 
+CURRENCY = env.str("LONGWATCH_CURRENCY", "").strip().upper() or "USD"
+
 PUBLIC_URL = env.str("LONGWATCH_PUBLIC_URL", "").strip().rstrip("/")
 SERVED_URL = env.str("LONGWATCH_SERVED_URL", "http://127.0.0.1:8000")
 SANDBOX_URL = env.str("LONGWATCH_SANDBOX_URL", "")  # set by `serve --demo`, which holds that port

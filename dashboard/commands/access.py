@@ -15,6 +15,25 @@ def _role_option(roles: Iterable[Role]) -> Any:
     return click.option("--role", required=True, type=names, help="What it may do.")
 
 
+def _not_blank(context: click.Context, option: click.Parameter, value: str | tuple[str, ...] | None) -> Any:
+    """Refuses an empty value, as a script's unset variable gives, which would otherwise mean no limit."""
+    if value is not None and not all(text.strip(" ,") for text in ([value] if isinstance(value, str) else value)):
+        raise click.BadParameter("is empty")
+    return value
+
+
+_providers_option = click.option(
+    "--provider",
+    "providers",
+    multiple=True,
+    callback=_not_blank,
+    help="A provider that it may use. Repeat it for several. By default it may use all.",
+)
+_budget_option = click.option(
+    "--budget", callback=_not_blank, help="The most that it may spend, such as 5/day or 100/month."
+)
+
+
 @click.group()
 def user() -> None:
     """Add and list people, and reset passwords."""
@@ -69,20 +88,41 @@ def _read_password() -> str:
 
 @click.group()
 def token() -> None:
-    """Create, list, replace and revoke tokens for the API."""
+    """Create, list, limit, replace and revoke tokens for the API."""
 
 
 @token.command("create")
 @click.argument("name")
 @_role_option(Role)
 @click.option("--days", default=0, help="Days until it expires. By default it never does.")
-def create_token(name: str, role: str, days: int) -> None:
+@_providers_option
+@_budget_option
+def create_token(name: str, role: str, days: int, providers: tuple[str, ...], budget: str | None) -> None:
     """Make a token, and print it as the last line."""
     open_installation()
     from tasks_app.accounts import tokens
 
-    _, secret = tokens.create_token(COMMAND_LINE, name, role, days)
+    _, secret = tokens.create_token(COMMAND_LINE, name, role, days, providers=providers, budget=budget or "")
     _show(secret)
+
+
+@token.command()
+@click.argument("name")
+@_providers_option
+@_budget_option
+@click.option("--all-providers", is_flag=True, help="Let it use every provider.")
+@click.option("--no-budget", is_flag=True, help="Take its budget away.")
+def limit(name: str, providers: tuple[str, ...], budget: str | None, all_providers: bool, no_budget: bool) -> None:
+    """Change a token's providers or its budget. What is not named stays."""
+    if (providers and all_providers) or (budget and no_budget):
+        raise click.UsageError("A limit cannot be both set and taken away.")
+    open_installation()
+    from tasks_app.accounts import tokens
+
+    found = tokens.token_named(name)
+    names = () if all_providers else providers or found.providers
+    tokens.change_limits(COMMAND_LINE, found, names, "" if no_budget else budget or found.budget)
+    click.echo(f"{found.name}: {tokens.limits_in_words(found)}")
 
 
 @token.command()

@@ -1,13 +1,16 @@
 """Tokens for the API. A token's row is a client's identity, so it outlives each of its secrets."""
 
+from collections.abc import Iterable
 from datetime import timedelta
 
 from django.db import IntegrityError, transaction
 
 from tasks_app.common.errors import Invalid, NotFound
+from tasks_app.common.money import Budget
 from tasks_app.common.stamps import require_unchanged, stamp_of
-from tasks_app.common.text import folded, storable, typed
+from tasks_app.common.text import folded, folded_names, storable, trimmed, typed
 from tasks_app.models import AuditEntry, Token, clock
+from tasks_app.providers.names import provider_named
 from tasks_app.rules.roles import Actor, Role
 
 LONGEST_LIFE = 3650  # days
@@ -20,7 +23,9 @@ def token_named(name: str) -> Token:
     raise NotFound(f"There is no token named {name!r}.")
 
 
-def create_token(actor: Actor, name: str, role: str, days: int = 0) -> tuple[Token, str]:
+def create_token(
+    actor: Actor, name: str, role: str, days: int = 0, *, providers: Iterable[str] = (), budget: str = ""
+) -> tuple[Token, str]:
     """Adds a token, and returns it with its secret, which is not stored. With 0 `days` it never expires."""
     actor.require(Role.ADMIN)
     name = " ".join(typed("name", name, _LONGEST_NAME).split())
@@ -29,11 +34,12 @@ def create_token(actor: Actor, name: str, role: str, days: int = 0) -> tuple[Tok
     if role not in list(Role):
         raise Invalid({"role": f"must be one of {', '.join(Role)}"})
     token = Token(name=name, role=role, created_by=actor.name)
+    _set_limits(token, providers, budget)
     secret = _issue(token, days)
     try:
         with transaction.atomic():
             token.save()
-            AuditEntry.record(actor, "token.created", name, f"As {role}. {_expiry(token)}")
+            AuditEntry.record(actor, "token.created", name, f"As {role}. {_expiry(token)} {limits_in_words(token)}")
     except IntegrityError:
         raise Invalid({"name": "another token has that name. To renew that one, replace its secret"}) from None
     return token, secret
@@ -67,6 +73,38 @@ def revoke(actor: Actor, token: Token, shown: str | None = None) -> None:
         token.revoked_at = clock.now()
         token.save(update_fields=["revoked_at"])
         AuditEntry.record(actor, "token.revoked", token.name)
+
+
+def limits_stamp(token: Token) -> str:
+    return stamp_of(token.providers, token.budget)
+
+
+@transaction.atomic
+def change_limits(actor: Actor, token: Token, providers: Iterable[str], budget: str, shown: str | None = None) -> None:
+    """Sets the providers that a token may use, and its budget. With neither, it has no limit."""
+    _lock(actor, token)
+    before = limits_stamp(token)
+    require_unchanged(shown, before, "What the token may spend")
+    _set_limits(token, providers, budget)
+    if limits_stamp(token) != before:
+        token.save(update_fields=["providers", "budget"])
+        AuditEntry.record(actor, "token.limits_changed", token.name, limits_in_words(token))
+
+
+def _set_limits(token: Token, providers: Iterable[str], budget: str) -> None:
+    try:
+        names = {name if name in token.providers else provider_named(name).name for name in folded_names(providers)}
+        token.providers, token.budget = sorted(names), str(Budget.parse(budget)) if trimmed(budget) else ""
+    except NotFound as error:
+        raise Invalid({"providers": error.message}) from None
+    except ValueError as error:
+        raise Invalid({"budget": str(error)}) from None
+
+
+def limits_in_words(token: Token) -> str:
+    only = f"Only at {', '.join(token.providers)}." if token.providers else ""
+    budget = f"At most {Budget.parse(token.budget).in_words}." if token.budget else ""
+    return f"{only} {budget}".strip() or "Any provider, and no budget."
 
 
 def _lock(actor: Actor, token: Token) -> None:

@@ -27,7 +27,7 @@ from tasks_app.providers.tables import ProviderTable, profiles_named, tidy_secre
 from tasks_app.rules.profile import BUILT_IN_PROFILES, Profile
 from tasks_app.rules.roles import Actor, Role
 from tasks_app.rules.statuses import UNFINISHED
-from tasks_app.tasks import controls, mapped_words
+from tasks_app.tasks import controls, costs, mapped_words
 from tasks_app.tasks.stored_results import Recovery, recover_batch
 
 
@@ -140,6 +140,8 @@ def save_table(actor: Actor, name: str, table: ProviderTable, *, note: str = "",
         # rest, so that neither their number nor a crash leaves any behind.
         jobs.enqueue(mapped_words.settle, provider.pk)
         transaction.on_commit(lambda: mapped_words.settle(provider.pk), robust=True)
+    if definition.cost.prices and definition.cost != before.cost:
+        jobs.enqueue(costs.price_waiting, provider.pk)
     if provider.archived_at:
         warnings.append("It is archived, and takes no new tasks until it is restored on its page.")
     all_changes = list(definition_changes)
@@ -305,6 +307,8 @@ def delete_provider(actor: Actor, provider: Provider, shown: str | None = None) 
     lock_provider(provider)
     if provider.tasks.exists():
         raise Refused("has_tasks", f"{provider.name} has tasks, whose records need it. Archive it instead.")
+    if provider.charges.filter(amount__gt=0).exists():
+        raise Refused("has_tasks", f"Money was spent at {provider.name}, and its record needs it. Archive it instead.")
     require_unchanged(shown, deletion_stamp(provider), "The provider")
     AuditEntry.record(actor, "provider.deleted", provider.name)
     provider.delete()

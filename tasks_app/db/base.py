@@ -105,6 +105,10 @@ class Backend(ABC):
         """Has transactions that call this commit in the order of their calls."""
 
     @abstractmethod
+    def lock_budgets(self) -> None:
+        """Lets one transaction at a time spend from tokens' budgets. Call it after locking providers."""
+
+    @abstractmethod
     def migration_lock(self) -> AbstractContextManager[None]:
         """Lets in one process at a time, of all that use this database."""
 

@@ -26,7 +26,7 @@ def row_of(model: type[Row], columns: dict[str, Any], *, stored: bool = False) -
     return row
 
 
-def new_row(model: type[Row], **columns: Any) -> Row:
+def new_row(model: type[Row], /, **columns: Any) -> Row:
     """Does as `model(**columns)` at a fraction of the cost. A related row is given by its id."""
     constant, made_anew = _defaults(model)
     return row_of(model, constant | {name: make() for name, make in made_anew.items() if name not in columns} | columns)

@@ -18,6 +18,7 @@ _PROGRAM_LIMIT_EXCEEDED = "54"  # a class of error codes
 
 # The numbers of our advisory locks.
 _EVENT_ORDER_LOCK = 0x4C57_4556
+_BUDGET_LOCK = 0x4C57_4255
 _MIGRATION_LOCK = 0x4C57_4D47
 
 
@@ -125,6 +126,9 @@ class PostgreSQL(Backend):
 
     def lock_event_order(self) -> None:
         execute("SELECT pg_advisory_xact_lock(%s)", [_EVENT_ORDER_LOCK])
+
+    def lock_budgets(self) -> None:
+        execute("SELECT pg_advisory_xact_lock(%s)", [_BUDGET_LOCK])
 
     @contextmanager
     def migration_lock(self) -> Iterator[None]:

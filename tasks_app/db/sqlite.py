@@ -145,6 +145,9 @@ class SQLite(Backend):
     def lock_event_order(self) -> None:
         """Does nothing, since SQLite has one writer at a time."""
 
+    def lock_budgets(self) -> None:
+        """Does nothing, since SQLite has one writer at a time."""
+
     @contextmanager
     def migration_lock(self) -> Iterator[None]:
         with (settings.DATA_DIR / "migrate.lock").open("w") as lock:

@@ -4,6 +4,7 @@ from tasks_app.models.access import AuditEntry, Token, User
 from tasks_app.models.alerts import Alert, AlertMessage, Channel, Level, Silence
 from tasks_app.models.bulk import BulkItem, BulkRun
 from tasks_app.models.cluster import Job, Worker
+from tasks_app.models.costs import Charge, DayTotal
 from tasks_app.models.desk import HandOver, Note, Paste
 from tasks_app.models.evidence import Call, CallTally, Decision, Event
 from tasks_app.models.files import Blob, FileLink, FileState, InputFile, Machine, ResultFile, Upload
@@ -33,6 +34,8 @@ __all__ = [
     "CallTally",
     "Change",
     "Channel",
+    "Charge",
+    "DayTotal",
     "Decision",
     "Delivery",
     "Erasure",

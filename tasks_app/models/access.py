@@ -12,7 +12,7 @@ from django.utils.crypto import salted_hmac
 from tasks_app.common.text import folded, storable
 from tasks_app.db.prepared import Prepared
 from tasks_app.models import clock
-from tasks_app.rules.roles import STAFF_ROLES, Actor, Role
+from tasks_app.rules.roles import STAFF_ROLES, TOKEN_PREFIX, Actor, Role
 
 _LAST_USE_PRECISION = timedelta(minutes=1)  # so that a busy token is not a write for every request
 
@@ -66,6 +66,8 @@ class Token(models.Model):
     last_used_at = models.DateTimeField(null=True)
     expires_at = models.DateTimeField(null=True, blank=True)
     revoked_at = models.DateTimeField(null=True)
+    providers = models.JSONField(default=list, blank=True)  # the names of those that it may use; empty for all
+    budget = models.CharField(max_length=32, blank=True)  # as `money.Budget` spells it
 
     def __str__(self) -> str:
         return self.name
@@ -81,7 +83,7 @@ class Token(models.Model):
 
     @property
     def actor(self) -> Actor:
-        return Actor(f"token:{self.name}", Role(self.role), token_id=self.pk)
+        return Actor(f"{TOKEN_PREFIX}{self.name}", Role(self.role), token_id=self.pk, providers=tuple(self.providers))
 
     @property
     def usable(self) -> bool:

@@ -59,8 +59,24 @@ class AttemptState(models.Model):
     error_kind = models.CharField(max_length=12, blank=True)
     error_code = models.TextField(blank=True)
 
+    # Its cost, in the amounts of `common.money`.
+    model = models.TextField(null=True)  # what it is priced by; null if it was never priced, as a watched id is not
+    estimate = models.BigIntegerField(null=True)
+    charged = models.BigIntegerField(null=True)
+    shares_job = models.BooleanField(default=False)  # another task has the same job, and that job's cost
+
     class Meta:
         abstract = True
+
+    @property
+    def amount(self) -> int | None:
+        """What the attempt costs if it is accepted. None is unknown."""
+        known = self.estimate if self.charged is None else self.charged
+        return 0 if self.shares_job and known else known
+
+    @property
+    def is_estimate(self) -> bool:
+        return self.charged is None
 
 
 class AttemptProgress(AttemptState):
@@ -114,6 +130,10 @@ class AttemptProgress(AttemptState):
 
     retry_due = models.BooleanField(default=False)  # the attempt has failed, and the task is pending its retry
     cancel_requested_at = models.DateTimeField(null=True)
+
+    payer = models.CharField(max_length=200, blank=True)  # the caller whose budget it counts against
+    cost_day = models.PositiveIntegerField(null=True)  # see `Ledger.place`
+    charged_number = models.FloatField(null=True)  # as the reply had it
 
     dismissed_at = models.DateTimeField(null=True)  # see `health.attention`
     thinned_at = models.DateTimeField(null=True)  # the bodies of its routine reads were dropped
@@ -188,6 +208,8 @@ class Task(AttemptProgress):
     changed_at = models.DateTimeField(default=clock.now)  # the status or the raw word
     quiet_until = models.DateTimeField(null=True)  # by Retry-After
     retry_until = models.DateTimeField(null=True)  # the end of the budget for automatic retries
+    earlier_cost = models.BigIntegerField(null=True)  # of the attempts before this one
+    earlier_cost_is_estimate = models.BooleanField(default=False)
 
     objects = TaskQuerySet.as_manager()
 
@@ -196,7 +218,7 @@ class Task(AttemptProgress):
             models.Index(fields=["provider", "phase", "due_at"], condition=Q(due_at__isnull=False), name="task_due"),
             # Without the phase in these two, SQLite would rather go through all of a provider's tasks.
             models.Index(
-                fields=["provider", "phase", "caller", "-priority", "id", "workload", "queued_at"],
+                fields=["provider", "phase", "caller", "-priority", "id", "workload", "queued_at", "estimate"],
                 condition=Q(phase=Phase.WAITING.value),
                 name="task_queue",
             ),
@@ -246,6 +268,16 @@ class Task(AttemptProgress):
     def sending(self) -> bool:
         """A submit has left, and what came of it is not yet recorded."""
         return self.lease_until is not None and not self.provider_task_id and not self.is_uploading
+
+    @property
+    def caller_name(self) -> str:
+        return self.caller or self.created_by
+
+    @property
+    def may_be_billed(self) -> bool:
+        """Whether the current attempt was, or may have been, accepted. One that is in the queue has yet to be."""
+        is_in_doubt = self.may_be_accepted and self.queued_at is None
+        return self.sending or is_in_doubt or self.accepted_at is not None or self.charged is not None
 
     @property
     def attempt_has_ended(self) -> bool:

@@ -21,6 +21,7 @@ from tasks_app.rules.listing import PATIENCE
 from tasks_app.rules.phase import READ_FIRST, UNACCEPTED, Phase
 from tasks_app.rules.statuses import CallKind, Status
 from tasks_app.tasks import (
+    budgets,
     call_slots,
     evidence,
     listed,
@@ -248,7 +249,7 @@ class _ProviderTick:
             return
         short_of = Blocker.RATE_LIMIT if self.paced <= self.started else Blocker.CONCURRENCY
         for pick in TaskPicker(self.tx, self.state).pick(self.spare, short_of):
-            self._take([pick.task_id], partial(self._send, out_of_turn=pick.out_of_turn))
+            self._take([pick.task_id], partial(self._send_if_affordable, out_of_turn=pick.out_of_turn))
         self.tx.write_tasks()  # picking changes tasks too
         self._note_if_full(left_over=self.state.admission.limited_by is Blocker.CONCURRENCY)
 
@@ -271,6 +272,11 @@ class _ProviderTick:
             self._start(call)
             if late > self.claim.lag and not (checks_outage or self._is_held_back()):
                 self.claim.lag = late
+
+    def _send_if_affordable(self, tx: TaskTransaction, task: Task, *, out_of_turn: bool) -> None:
+        """Sends a picked task, unless those picked before it have used up the budget."""
+        if budgets.fits(task.estimate, budgets.left_to_send(tx, task.provider_id)):
+            self._send(tx, task, out_of_turn=out_of_turn)
 
     def _send(self, tx: TaskTransaction, task: Task, *, out_of_turn: bool = False) -> None:
         if not self._has_memory_for(task.input_size or 0):

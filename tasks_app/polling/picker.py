@@ -47,6 +47,9 @@ class TaskPicker:
         out_of_places = self.facts.out_of_places()
         self.admission.full_workloads = self.facts.places.full_caps()
         self.admission.limited_by = out_of_places or (None if calls else short_of)
+        self.admission.budget_left = self.facts.budget_left
+        if budget := self.facts.definition.cost.parsed_budget:
+            self._wake_times.append(budget.renews_at(self.now))
         self._wake_times += self.timeouts.count(planned_at)
         if out_of_places is Blocker.UNSAVED_FILES:
             self._wake_times.append(self.now + _WAIT_FOR_FILES)
@@ -62,7 +65,7 @@ class TaskPicker:
     def _sleep(self) -> None:
         """Plans no further pick. A new task, or the end of the pause, wakes the queue."""
         self.state.queue_due_at = None
-        self.admission.limited_by, self.admission.full_workloads = None, []
+        self.admission.limited_by, self.admission.full_workloads, self.admission.budget_left = None, [], None
         self.timeouts.stop_counting()
 
     # How many may go
@@ -104,7 +107,7 @@ class TaskPicker:
     def _ready(self) -> TaskQuerySet:
         """Finds the waiting tasks that nothing but their turn keeps back."""
         is_resting, has_expired = Q(due_at__gt=self.now), Q(expires_at__lte=self.now)
-        ready = self.facts.waiting.exclude(is_resting).exclude(has_expired)
+        ready = self.facts.affordable.exclude(is_resting).exclude(has_expired)
         if not (self.admission.setbacks or self.admission.full_workloads):
             return ready
         is_open = self._test_for_open_workloads()

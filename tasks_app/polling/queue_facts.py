@@ -10,7 +10,7 @@ from tasks_app.rules.admission import Blocker
 from tasks_app.rules.listing import MORE_READABLE
 from tasks_app.rules.phase import Phase
 from tasks_app.rules.queue import Entry
-from tasks_app.tasks import result_files, waiting
+from tasks_app.tasks import budgets, result_files, waiting
 from tasks_app.tasks.places import HeldPlaces
 from tasks_app.tasks.transaction import TaskTransaction
 from tasks_app.tasks.workloads import Spellings
@@ -24,7 +24,7 @@ class QueueFacts:
 
     def __init__(self, tx: TaskTransaction, state: ProviderState) -> None:
         tx.write_tasks()
-        self.state, self.now = state, tx.now
+        self.tx, self.state, self.now = tx, state, tx.now
         self.definition = tx.account(state.pk).definition
         self.tasks = Task.objects.filter(provider_id=state.pk)
         self.waiting = self.tasks.waiting()
@@ -56,7 +56,22 @@ class QueueFacts:
             return Blocker.MAX_RUNNING
         if self._most_readable < math.inf and self.places.total >= self._most_readable:
             return Blocker.RATE_LIMIT
+        if self._has_none_affordable:
+            return Blocker.BUDGET
         return Blocker.UNSAVED_FILES if self._has_unsaved_files else None
+
+    @cached_property
+    def budget_left(self) -> int | None:
+        return budgets.left_to_send(self.tx, self.state.pk)
+
+    @property
+    def affordable(self) -> TaskQuerySet:
+        """The waiting tasks that the provider's budget has room for, each by itself."""
+        return self.waiting if self.budget_left is None else self.waiting.filter(estimate__lte=self.budget_left)
+
+    @cached_property
+    def _has_none_affordable(self) -> bool:
+        return self.budget_left is not None and not self.affordable.exists()
 
     @cached_property
     def _has_unsaved_files(self) -> bool:

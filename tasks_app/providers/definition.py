@@ -11,6 +11,7 @@ from pydantic import Field, model_validator
 from tasks_app.common import addresses
 from tasks_app.common.errors import FaultAt, Invalid
 from tasks_app.common.text import folded, matches_any
+from tasks_app.providers.costs import Cost
 from tasks_app.providers.expressions import (
     LIST_NAMES,
     SECRET,
@@ -205,6 +206,7 @@ class Definition(Table):
     errors: Errors = Errors()
     links: Links = Links()
     files: Files = Files()
+    cost: Cost = Cost()
 
     @model_validator(mode="after")
     def _urls_name_what_exists(self) -> Self:

@@ -24,6 +24,8 @@ def says_all_that_a_read_would(definition: Definition, item: ParsedReply, kept: 
         return True
     if item.outcome not in ENDINGS or not (definition.list and definition.list.endings):
         return False
+    if definition.cost.is_known and definition.cost.charged and item.charge is None and not definition.fetch:
+        return False
     if item.outcome is Outcome.SUCCEEDED:
         lacks_a_value = definition.read.keep.keys() - set(kept) - item.kept.keys()
         is_empty = item.result in ([], {}) or is_missing_its_result(definition, CallKind.READ, item)

@@ -38,6 +38,7 @@ class ParsedReply:
     error_kind: ErrorKind = ErrorKind.UNCLASSIFIED
     progress: float | None = None
     kept: dict[str, Any] = field(default_factory=dict)
+    charge: float | None = None  # what `cost.charged` gives
     page: Page | None = None  # of a list
     ending: "ParsedReply | None" = None  # of a submit that was answered at once: the same reply, as a read
 
@@ -69,8 +70,9 @@ def judge(definition: Definition, kind: CallKind, reply: Reply, task_scope: Scop
         parsed = _judge_acceptance(spec.id or "id", spec.keep, scope)
     else:
         parsed = ParsedReply(Outcome.ACCEPTED, provider_task_id=scope["id"] or "")
+    charge = definition.cost.charge_in(scope)
     for each in filter(None, (parsed, parsed.ending)):
-        each.reply, each.code = reply, code
+        each.reply, each.code, each.charge = reply, code, charge
         each.is_partial |= _may_not_be_whole(definition, each.result, reply)
     return parsed
 

@@ -41,6 +41,7 @@ class Blocker(StrEnum):
     READS_THROTTLED = auto()  # a read got 429
     READS_FAILING = auto()
     UNSAVED_FILES = auto()
+    BUDGET = auto()
     SUBMITS_IN_DOUBT = auto()
     UNREACHABLE = auto()
     KEY_REJECTED = auto()
@@ -55,6 +56,7 @@ _HOLDS = {
     Blocker.RATE_LIMIT: Hold.RATE_LIMIT,
     Blocker.CONCURRENCY: Hold.CONCURRENCY,
     Blocker.UNSAVED_FILES: Hold.UNSAVED_FILES,
+    Blocker.BUDGET: Hold.BUDGET,
     Blocker.READS_THROTTLED: Hold.RETRY_AFTER,
 }
 
@@ -209,6 +211,7 @@ class Admission(BaseModel):
     # What the poller found at its last pick, for showing.
     limited_by: Blocker | None = None
     full_workloads: list[str] = []  # the patterns of the caps that were full
+    budget_left: int | None = None
 
     def room(self, in_flight: int, now: datetime) -> int:
         """Says how many submits may leave now."""

@@ -25,6 +25,7 @@ class Hold(StrEnum):
     CONCURRENCY = auto()
     MAX_RUNNING = auto()
     UNSAVED_FILES = auto()
+    BUDGET = auto()
 
 
 def spacing(requests_per_minute: float | None, resumed_at: datetime | None, now: datetime) -> float:

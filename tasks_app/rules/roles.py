@@ -14,6 +14,7 @@ class Role(StrEnum):
 
 
 STAFF_ROLES = (Role.SUPPORT, Role.OPERATOR, Role.ADMIN)  # each includes the one before
+TOKEN_PREFIX = "token:"  # of a token's name as an actor; no person's name has a colon
 
 
 class Action(StrEnum):
@@ -43,6 +44,7 @@ class Actor:
     role: Role
     token_id: int | None = None
     in_background: bool = False  # a bulk action: it does not go ahead of the poller as a waiting person does
+    providers: tuple[str, ...] = ()  # the only ones that it may use, if there are any
 
     @property
     def client_id(self) -> int | None:
@@ -67,6 +69,10 @@ class Actor:
     def require(self, role: Role) -> None:
         if not self.at_least(role):
             raise too_low(role)
+
+    def require_provider(self, name: str) -> None:
+        if self.providers and name not in self.providers:
+            raise Forbidden("provider_not_allowed", f"This token may use only {', '.join(self.providers)}.")
 
 
 def too_low(needed: Role) -> Forbidden:

@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any
 
+from tasks_app.common import money
 from tasks_app.common.errors import Invalid, NotFound, Refused
 from tasks_app.common.jsontext import same
 from tasks_app.common.limits import MAX_REASON_LENGTH
@@ -16,12 +17,13 @@ from tasks_app.common.stamps import refusal_if_changed
 from tasks_app.common.text import typed, typed_id
 from tasks_app.models import Task, clock
 from tasks_app.providers.account import account_of
+from tasks_app.providers.costs import Quote
 from tasks_app.providers.replies import ParsedReply
 from tasks_app.rules import gate
 from tasks_app.rules.profile import LONGEST_SPAN
 from tasks_app.rules.roles import LEAST_ROLE, Action, Actor, too_low
 from tasks_app.rules.statuses import ANSWERS, IN_PROGRESS, CallKind, Cause, Outcome
-from tasks_app.tasks import attaching, attempt_keys, attempts, create, evidence, manual, result_files
+from tasks_app.tasks import attaching, attempt_keys, attempts, budgets, costs, create, evidence, manual, result_files
 from tasks_app.tasks.action_calls import ActionCalls, FreshRead, has_another_id, moved_on, superseded
 from tasks_app.tasks.action_stamps import stamp_for
 from tasks_app.tasks.calls import PlannedCall
@@ -101,6 +103,8 @@ class _ActionRun:
 
     def __init__(self, actor: Actor, seen: Task, request: ActionRequest, held: TaskTransaction | None = None) -> None:
         self.actor, self.seen, self.request, self.held = actor, seen, request, held
+        if seen.caller_name != actor.name or request.action in (Action.RETRY, Action.RESUBMIT):
+            actor.require_provider(seen.provider.name)  # it may still look after what it has started there
         self.reason = typed("reason", request.reason, MAX_REASON_LENGTH)
         self.account = account_of(seen.provider)
         self.facts = facts_of(seen, clock.now())
@@ -120,14 +124,15 @@ class _ActionRun:
         return refused or ActionResult(task, changed, fresh.problem)
 
     def retry(self) -> ActionResult | Refused:
+        quote, payer = costs.quote_again(self.seen), budgets.payer_for(self.actor, self.seen)
         fresh = self._read_first()
         with self._lock() as (tx, task):
-            refused = self._pass_gate(tx, task, fresh)
+            refused = self._pass_gate(tx, task, fresh) or budgets.refusal(tx, task.provider_id, payer, [quote])
             in_place = facts_of(task, tx.now).retries_in_place
             how = "for the provider's retry call" if in_place else "to be billed anew once it is sent"
-            self._decide(tx, task, refused, f"Queued, {how}.")
+            self._decide(tx, task, refused, f"Queued, {how}{_at_about(quote)}.")
             if not refused:
-                attempts.start_next(tx, task, in_place=in_place)
+                attempts.start_next(tx, task, quote, payer, in_place=in_place)
         return refused or ActionResult(task)
 
     def resubmit(self) -> ActionResult | Refused:
@@ -141,11 +146,13 @@ class _ActionRun:
             refused = self._pass_gate(tx, task, fresh)
             if refused or successor is None:
                 return self._refuse(tx, task, refused or gate.no_request())
-            if refused := self._unexplained(tx, task, input_changed=not same(value, original)):
+            quote = costs.quote(successor, value)
+            refused = budgets.refusal(tx, task.provider_id, successor.payer, [quote])
+            if refused := refused or self._unexplained(tx, task, input_changed=not same(value, original)):
                 return self._refuse(tx, task, refused)
             create.store(tx, successor, task_input, tags)
             beside = " Its own job was still running." if fresh.outcome in IN_PROGRESS else ""
-            self._decide(tx, task, None, f"Resubmitted as {successor.uid}.{beside}")
+            self._decide(tx, task, None, f"Resubmitted as {successor.uid}{_at_about(quote)}.{beside}")
             manual.link_resubmission(tx, task, successor)
         return ActionResult(successor)
 
@@ -320,6 +327,8 @@ class _ActionRun:
                 manual.heed_retry_after(task, result.retry_after)
             if refused := moved_on(seen, task):
                 return self._refuse(tx, task, refused)
+            if result:
+                costs.note_charge(tx, task, result.observation)
             if task.retry_due:  # it failed while the call was in flight, so the retry is all that is left to cancel
                 manual.cancel_unsent(tx, task)
                 return ActionResult(task)
@@ -344,8 +353,13 @@ class _ActionRun:
         )
         key_seed = task.key_seed and attempt_keys.seed_of_resubmit(task.key_seed, task_input.text)
         successor = create.draft(self.actor, order, task.provider, key_seed, inherited_from=task)
-        successor.owner_id, successor.caller = task.owner_id, task.caller or task.created_by  # it stays the caller's
+        successor.owner_id, successor.caller = task.owner_id, task.caller_name  # it stays the caller's
+        successor.payer = budgets.payer_for(self.actor, task)
         return successor
+
+
+def _at_about(quote: Quote) -> str:
+    return "" if quote.estimate is None else f", at about {money.shown(quote.estimate)}"
 
 
 def _not_there(fresh: FreshRead) -> Refused | None:

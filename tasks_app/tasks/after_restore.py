@@ -6,7 +6,7 @@ from tasks_app.common.errors import Refused
 from tasks_app.models import Task
 from tasks_app.rules.roles import AUTOMATIC, Action
 from tasks_app.rules.statuses import Flag
-from tasks_app.tasks import attempts, resend, timers
+from tasks_app.tasks import attempts, costs, resend, timers
 from tasks_app.tasks.transaction import TaskTransaction
 
 
@@ -41,7 +41,8 @@ def presume_retried(tx: TaskTransaction, task: Task) -> None:
 def presume_next_attempt_sent(tx: TaskTransaction, task: Task, *, may_resend: bool = True) -> None:
     has_retry_call = tx.account_of(task).definition.retry is not None
     since = task.unseen_since
-    attempts.start_next(tx, task, in_place=has_retry_call and not task.id_reused_at)
+    in_place = has_retry_call and not task.id_reused_at
+    attempts.start_next(tx, task, costs.quote_again(task), task.caller_name, in_place=in_place)
     task.unseen_since = task.first_sent_at = since
     _presume_sent(tx, task, key_is_known=may_resend)
 

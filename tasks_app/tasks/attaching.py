@@ -14,6 +14,7 @@ from tasks_app.tasks.transaction import TaskTransaction
 
 # What an attempt knows of its own submit. All else on it was learnt from the job.
 _OF_THE_SUBMIT = ("key", "retries_id", "sends", "first_sent_at", "sent_version", "account_digest", "unseen_since")
+_OF_ITS_PRICE = ("model", "estimate", "payer", "cost_day")
 
 
 def attach(tx: TaskTransaction, task: Task, provider_task_id: str) -> None:
@@ -34,7 +35,7 @@ def detach(tx: TaskTransaction, task: Task) -> None:
     result_files.drop(task)
     _make_unfindable(task)
     for field in AttemptProgress._meta.fields:
-        if field.name not in _OF_THE_SUBMIT:
+        if field.name not in _OF_THE_SUBMIT + _OF_ITS_PRICE:
             setattr(task, field.attname, field.get_default())
     task.may_be_accepted = True
     if task.sends and task.first_sent_at:  # its own job may be running still

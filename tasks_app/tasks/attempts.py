@@ -4,19 +4,22 @@ from tasks_app.common.text import folded
 from tasks_app.db.instances import new_row
 from tasks_app.models import Attempt, SearchKey, Task
 from tasks_app.models.tasks import AttemptProgress
-from tasks_app.tasks import attempt_keys, timers
+from tasks_app.providers.costs import Quote
+from tasks_app.tasks import attempt_keys, costs, timers
 from tasks_app.tasks.transaction import TaskTransaction
 
 
-def start_next(tx: TaskTransaction, task: Task, *, in_place: bool) -> None:
+def start_next(tx: TaskTransaction, task: Task, quote: Quote, payer: str, *, in_place: bool) -> None:
     """Files the failed attempt, and queues the next. `in_place`: through the provider's retry call, under its id."""
     tx.copy_to_attempt(task)
+    costs.close_attempt(tx, task)
     retries_id, kept = task.provider_task_id or task.retries_id, task.kept
     for field in AttemptProgress._meta.fields:
         setattr(task, field.attname, field.get_default())
     if in_place:
         task.retries_id, task.kept = retries_id, kept
     task.attempt += 1
+    costs.set_quote(task, quote, payer)
     task.key = attempt_keys.key_of(task.key_seed, task.attempt)
     if task.quiet_until and task.quiet_until > tx.now:
         task.due_at = task.quiet_until
@@ -27,7 +30,7 @@ def start_next(tx: TaskTransaction, task: Task, *, in_place: bool) -> None:
 
 def join_queue(tx: TaskTransaction, task: Task) -> None:
     task.queued_at = tx.now
-    task.caller = task.caller or task.created_by
+    task.caller = task.caller_name
     timers.set_queue_alarm(task)
     tx.state_of(task).wake_queue(tx.now)
 

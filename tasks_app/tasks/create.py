@@ -16,7 +16,7 @@ from django.db.models import QuerySet
 
 from tasks_app.common import limits
 from tasks_app.common.durations import after
-from tasks_app.common.errors import Forbidden, Invalid, NotFound, TooLarge
+from tasks_app.common.errors import Forbidden, Invalid, NotFound, Refused, TooLarge
 from tasks_app.common.jsontext import TOO_DEEP, compact, deeper_than
 from tasks_app.common.text import matches_any, typed, typed_id
 from tasks_app.db import backend
@@ -24,6 +24,7 @@ from tasks_app.db.instances import new_row, set_prefetched, set_related
 from tasks_app.db.prepared import Prepared
 from tasks_app.models import Parameters, Payload, Provider, Tag, Task, Upload
 from tasks_app.providers.account import account_of, definition_of
+from tasks_app.providers.costs import Quote
 from tasks_app.providers.definition import Definition
 from tasks_app.providers.names import profile_named, provider_named
 from tasks_app.providers.requests import CannotBuild, build
@@ -32,7 +33,7 @@ from tasks_app.rules.profile import DEFAULT_PROFILE, LONGEST_SPAN
 from tasks_app.rules.queue import HIGHEST_PRIORITY, LOWEST_PRIORITY
 from tasks_app.rules.roles import Actor, Role, too_low
 from tasks_app.rules.statuses import CallKind
-from tasks_app.tasks import attempt_keys, attempts, input_files, repeats, timers
+from tasks_app.tasks import attempt_keys, attempts, budgets, costs, input_files, repeats, timers
 from tasks_app.tasks.positions import Positions
 from tasks_app.tasks.together import Together
 from tasks_app.tasks.transaction import TaskTransaction, open_transaction
@@ -89,6 +90,7 @@ class _CheckedOrder:
     digest: str
     task_input: Input | None
     drafted: Task
+    quote: Quote | None
 
 
 def create_task(actor: Actor, new: NewTask, idempotency_key: str = "") -> tuple[Task, bool]:
@@ -110,31 +112,40 @@ def take_order(actor: Actor, new: NewTask, idempotency_key: str = "") -> Taken:
         return Taken(earlier, is_new=False)
 
     key_seed = attempt_keys.seed_of_request(actor.name, key, digest) if key else None
-    order = _CheckedOrder(actor, new, key, digest, task_input, draft(actor, new, _provider(new.provider), key_seed))
+    drafted = draft(actor, new, _provider(new.provider), key_seed)
+    quote = None if task_input is None else costs.quote(drafted, task_input.value)
+    order = _CheckedOrder(actor, new, key, digest, task_input, drafted, quote)
     if not transaction.get_autocommit():  # it is part of its caller's transaction
-        return _commit([order])[0]
-    # SQLite has one lock for all providers. Elsewhere, one provider's lock must not hold up another's tasks.
-    return _sharing_a_lock(None if backend().is_file else order.drafted.provider_id).commit(order)
+        outcome = _commit([order])[0]
+    else:
+        # SQLite has one lock for all providers. Elsewhere, one provider's lock must not hold up another's tasks.
+        outcome = _sharing_a_lock(None if backend().is_file else drafted.provider_id).commit(order)
+    if isinstance(outcome, Refused):
+        raise outcome
+    return outcome
 
 
 @cache
-def _sharing_a_lock(provider_id: int | None) -> Together[_CheckedOrder, Taken]:
+def _sharing_a_lock(provider_id: int | None) -> Together[_CheckedOrder, Taken | Refused]:
     return Together(_commit)
 
 
-def _commit(orders: Sequence[_CheckedOrder]) -> list[Taken]:
+def _commit(orders: Sequence[_CheckedOrder]) -> list[Taken | Refused]:
     with open_transaction({order.drafted.provider_id for order in orders}) as tx:
         positions = Positions()
         return [_take(tx, order, positions) for order in orders]
 
 
-def _take(tx: TaskTransaction, order: _CheckedOrder, positions: Positions) -> Taken:
+def _take(tx: TaskTransaction, order: _CheckedOrder, positions: Positions) -> Taken | Refused:
+    """Stores one order. A refusal is returned, since raising it would undo the others."""
     if earlier := repeats.earlier_task(order.actor, order.key, order.digest):
         return Taken(earlier, is_new=False)
     task = copy.copy(order.drafted)  # if another order fails, this one is stored again from its draft
     if order.new.expires_in and order.task_input:
         task.expires_at = after(tx.now, order.new.expires_in)
     watched = _already_watched(tx, order.actor, task)
+    if order.quote and (refused := budgets.refusal(tx, task.provider_id, task.payer, [order.quote])):
+        return refused
     task = watched or store(tx, task, order.task_input, order.new.tags)
     repeats.remember(order.actor, order.key, order.digest, task)
     if not watched:
@@ -153,6 +164,7 @@ def draft(
 
     Its input may name the actor's own uploads, and those of the task that it is `inherited_from`.
     """
+    actor.require_provider(provider.name)
     definition = definition_of(provider)
     if provider.archived_at:
         raise Invalid({"provider": f"{provider.name} is archived, and takes no new tasks"})
@@ -179,11 +191,13 @@ def draft(
     uploads = input_files.named_in(new.input, actor, inherited_from)
     task.has_input_files = bool(uploads)
     _check_first_call(task, new, uploads)
+    if new.input is not None:
+        costs.set_quote(task, costs.quote(task, new.input), actor.name)
     return task
 
 
 def store(tx: TaskTransaction, task: Task, task_input: Input | None, tags: Iterable[str]) -> Task:
-    """Saves a drafted task, with its first attempt."""
+    """Saves a drafted task, with its first attempt. The caller has asked `budgets.refusal`."""
     task.created_at = task.changed_at = tx.now
     if task.provider_task_id:
         timers.start_watching(task, tx.now)

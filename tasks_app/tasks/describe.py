@@ -12,6 +12,7 @@ from tasks_app.rules.phase import UNACCEPTED, Phase
 from tasks_app.rules.ratelimit import Hold
 from tasks_app.rules.roles import LEAST_ROLE, Action, Actor, too_low
 from tasks_app.rules.statuses import ErrorKind, Flag, Status
+from tasks_app.tasks import budgets
 from tasks_app.tasks.orders import Order
 
 
@@ -127,7 +128,11 @@ def blocked(task: Task) -> Blocked | None:
     if not is_waiting(task):
         return None
     now = clock.now()
-    if found := queue_blocked(task.provider.state, task.workload, now):
+    found = queue_blocked(task.provider.state, task.workload, now)
+    is_paused = found and found.by is Blocker.PAUSED
+    if not is_paused and not budgets.fits(task.estimate, task.provider.state.admission.budget_left):
+        return Blocked(Blocker.BUDGET)
+    if found and found.by is not Blocker.BUDGET:
         return found
     if task.due_at and task.due_at > now:  # it alone is refused
         cause = Blocker.KEY_REJECTED if task.rejected_since else Blocker.PROVIDER_BUSY

@@ -116,4 +116,5 @@ def expire_leases(tx: TaskTransaction, tasks: Iterable[Task]) -> None:
         elif task.provider_task_id:
             read.give_up_for_lost(tx, task)
         else:
+            task.may_be_accepted |= task.sending  # it was abandoned meanwhile, and may still be billed
             timers.release(task)

@@ -22,7 +22,7 @@ from tasks_app.rules.statuses import (
     Outcome,
     Status,
 )
-from tasks_app.tasks import evidence, finish, retry, stored_results, timers
+from tasks_app.tasks import costs, evidence, finish, retry, stored_results, timers
 from tasks_app.tasks.calls import Observation, PlannedCall
 from tasks_app.tasks.finish import ProviderAnswer
 from tasks_app.tasks.transaction import TaskTransaction
@@ -183,6 +183,8 @@ def _take_from_the_watch(
 def _apply(tx: TaskTransaction, task: Task, observation: Observation, body: Payload | None) -> None:
     call, parsed, at = observation.call, observation.parsed, observation.returned_at
     task.quiet_until = observation.retry_after or task.quiet_until
+    if task.accepted_at:  # or this is still the job of the attempt before
+        costs.note_charge(tx, task, observation)
     if parsed.outcome in ANSWERS:
         task.heard_at, task.judged_version = observation.sent_at, call.account.version
         task.failed_reads, task.failing_since = 0, None

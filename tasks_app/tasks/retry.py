@@ -12,7 +12,7 @@ from tasks_app.models import Task
 from tasks_app.rules import gate, schedule
 from tasks_app.rules.roles import AUTOMATIC, Action
 from tasks_app.rules.statuses import ErrorKind, Status
-from tasks_app.tasks import after_restore, attempts, timers
+from tasks_app.tasks import after_restore, attempts, budgets, costs, timers
 from tasks_app.tasks.calls import Observation
 from tasks_app.tasks.describe import facts_of
 from tasks_app.tasks.transaction import TaskTransaction
@@ -43,12 +43,16 @@ def start_if_confirmed(tx: TaskTransaction, task: Task, fresh: Observation | Non
     if fresh and (refused := gate.unconfirmed(Action.RETRY, facts, fresh.parsed.outcome, fresh.parsed.problem)):
         _read_again_later(tx, task, refused)
         return
+    quote = costs.quote_again(task)
+    if refused := budgets.refusal(tx, task.provider_id, task.caller_name, [quote]):
+        give_up(tx, task, refused)
+        return
     waited = (tx.now - (task.ended_at or tx.now)).total_seconds()
     tx.decide(task, AUTOMATIC, Action.RETRY, explanation="The error is transient.", delay=waited)
     if task.unseen_since:
         after_restore.presume_next_attempt_sent(tx, task)
     else:
-        attempts.start_next(tx, task, in_place=facts.retries_in_place)
+        attempts.start_next(tx, task, quote, task.caller_name, in_place=facts.retries_in_place)
 
 
 def give_up(tx: TaskTransaction, task: Task, refused: Refused | None = None) -> None:

@@ -21,8 +21,8 @@ def settle_id(tx: TaskTransaction, task: Task, observation: Observation) -> None
         return
     for other in _others_with_its_id(tx, task):
         if are_one_job(task, other):
-            continue
-        if (other.accepted_send or 0) > observation.call.send:  # this answer came late
+            _cost_once(task, other)
+        elif (other.accepted_send or 0) > observation.call.send:  # this answer came late
             _give_up_id(tx, task)
         else:
             _withdraw_what_was_read_since(tx, other, observation.sent_at)
@@ -34,9 +34,16 @@ def settle_attached_id(tx: TaskTransaction, task: Task) -> None:
     if task.provider_task_id == task.retries_id:
         return
     for other in _others_with_its_id(tx, task):
-        if not are_one_job(task, other):
+        if are_one_job(task, other):
+            _cost_once(task, other)
+        else:
             _withdraw_what_was_read_since(tx, other, task.first_sent_at or tx.now)
             _give_up_id(tx, other)
+
+
+def _cost_once(task: Task, other: Task) -> None:
+    """Leaves a job's cost with the task that has it already."""
+    task.shares_job |= other.model is not None and not other.shares_job
 
 
 def give_back_attached_id(tx: TaskTransaction, task: Task) -> None:

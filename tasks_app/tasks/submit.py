@@ -16,7 +16,7 @@ from tasks_app.models import Payload, Task
 from tasks_app.rules import schedule
 from tasks_app.rules.statuses import CallKind, Cause, ErrorKind, Outcome, Status
 from tasks_app.rules.submitting import SubmitOutcome, submit_outcome
-from tasks_app.tasks import attempts, evidence, finish, read, resend, reused_ids, timers, uploading, waiting
+from tasks_app.tasks import attempts, costs, evidence, finish, read, resend, reused_ids, timers, uploading, waiting
 from tasks_app.tasks.calls import Observation, PlannedCall
 from tasks_app.tasks.transaction import TaskTransaction
 
@@ -76,6 +76,8 @@ def record_send(tx: TaskTransaction, task: Task, observation: Observation) -> No
     resend_on = observation.call.account.definition.resend_on
     outcome = submit_outcome(parsed.outcome, parsed.code, resend_on, repeating_key=task.may_be_accepted)
     task.quiet_until = observation.retry_after
+    if outcome is not SubmitOutcome.NOT_ACCEPTED:
+        costs.note_charge(tx, task, observation)
     if outcome is SubmitOutcome.ACCEPTED:  # an id is taken however late it comes
         waiting.note_accepted(tx, task, observation)
         accept(tx, task, parsed.provider_task_id, parsed.kept, observation.returned_at)

@@ -4,11 +4,12 @@ import uuid
 from collections.abc import Collection, Iterable, Sequence
 from datetime import datetime
 from operator import attrgetter
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 from django.db import models
 from pydantic import BaseModel, Field
 
+from tasks_app.common import money
 from tasks_app.common.limits import MAX_PAGE_CHARACTERS
 from tasks_app.common.quotations import InputMask, may_quote
 from tasks_app.db.instances import set_related
@@ -21,7 +22,7 @@ from tasks_app.providers.links import links_in
 from tasks_app.rules.ratelimit import Hold
 from tasks_app.rules.roles import Action, Actor
 from tasks_app.rules.statuses import FLAGS_BY_NAME, ErrorKind, Status
-from tasks_app.tasks import describe
+from tasks_app.tasks import costs, describe
 from tasks_app.tasks.positions import Positions
 
 Row = TypeVar("Row", bound=models.Model)
@@ -35,6 +36,16 @@ class ErrorObject(BaseModel):
 class ActionObject(BaseModel):
     allowed: bool
     reason: str | None = Field(description="Why it is not allowed.")
+    estimate: str | None = Field(description="What an allowed retry or resubmit would cost, where it has a price.")
+
+
+class CostObject(BaseModel):
+    amount: str = Field(description="An exact decimal, in the installation's currency.")
+    estimated: bool = Field(description="False once the provider has said what it charged for all of it.")
+
+    @classmethod
+    def of(cls, cost: costs.TaskCost | None) -> Self | None:
+        return cost and cls(amount=money.as_text(cost.amount), estimated=cost.is_estimate)
 
 
 class FileObject(BaseModel):
@@ -53,6 +64,7 @@ class TaskObject(BaseModel):
     workload: str | None
     reference: str | None
     tags: list[str]
+    caller: str = Field(description="The person, or `token:NAME`, that asked for it.")
     provider_task_id: str | None
     status: Status
     raw_status: str | None = Field(description="The provider's last word, verbatim.")
@@ -62,6 +74,8 @@ class TaskObject(BaseModel):
     held: Hold | None = Field(description="Why Longwatch is holding back the task's next call, if it is.")
     priority: int
     queue_position: int | None = Field(description="1 is next, as things stand; null once it is sent.")
+    cost: CostObject | None = Field(description="Of its attempts that were, or may have been, accepted.")
+    estimate: str | None = Field(description="What its present attempt was expected to cost, sent or not.")
     attempt: int
     progress: float | None = Field(description="From 0 to 1, where the provider reports it.")
     result: Any
@@ -105,6 +119,7 @@ def task_object(task: Task, actor: Actor, positions: Positions | None = None) ->
         workload=task.workload or None,
         reference=task.reference or None,
         tags=sorted(tag.name for tag in task.tags.all()),
+        caller=task.caller_name,
         provider_task_id=task.provider_task_id or task.retries_id or None,
         status=Status(task.status),
         raw_status=task.raw_status,
@@ -114,6 +129,8 @@ def task_object(task: Task, actor: Actor, positions: Positions | None = None) ->
         held=describe.hold_of(task),
         priority=task.priority,
         queue_position=(positions or Positions()).of(task),
+        cost=CostObject.of(costs.cost_of(task)),
+        estimate=_amount(task.estimate),
         attempt=task.attempt,
         progress=1 if task.status == Status.SUCCEEDED else task.progress,
         result=result,
@@ -125,10 +142,7 @@ def task_object(task: Task, actor: Actor, positions: Positions | None = None) ->
         input_size=task.input_size,
         profile=task.profile_version.profile.name,
         profile_version=task.profile_version.number,
-        actions={
-            action: ActionObject(allowed=button.allowed, reason=button.reason or None)
-            for action, button in describe.buttons(task, actor).items()
-        },
+        actions=_actions(task, actor),
         resubmitted_from=predecessor.uid if predecessor else None,
         resubmitted_as=task.resubmitted_as.uid if task.resubmitted_as else None,
         reads=task.reads,
@@ -143,6 +157,22 @@ def task_object(task: Task, actor: Actor, positions: Positions | None = None) ->
         ended_at=task.ended_at if task.terminal else None,
         erased_at=task.erased_at,
     )
+
+
+def _actions(task: Task, actor: Actor) -> dict[Action, ActionObject]:
+    buttons = describe.buttons(task, actor)
+    running_again = [action for action in (Action.RETRY, Action.RESUBMIT) if buttons[action].allowed]
+    estimate = _amount(costs.quote_again(task).estimate) if running_again else None
+    return {
+        action: ActionObject(
+            allowed=button.allowed, reason=button.reason or None, estimate=estimate if action in running_again else None
+        )
+        for action, button in buttons.items()
+    }
+
+
+def _amount(amount: int | None) -> str | None:
+    return None if amount is None else money.as_text(amount)
 
 
 def files_of(task: Task, actor: Actor) -> list[ResultFile]:

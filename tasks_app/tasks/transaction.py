@@ -32,6 +32,7 @@ from tasks_app.rules.phase import MOVES, Phase
 from tasks_app.rules.roles import Action, Actor
 from tasks_app.rules.statuses import Status
 from tasks_app.tasks import clock_step
+from tasks_app.tasks.ledger import Ledger
 
 logger = logging.getLogger("longwatch")
 
@@ -83,6 +84,7 @@ class TaskTransaction:
         self.states = _LockedStates((state.pk, state) for state in _lock(provider_ids=list(provider_ids)))
         self.now = clock.now()
         self.random = _random
+        self.ledger = Ledger(self.now)
         self._accounts: dict[int, Account] = {}
         self._profiles: dict[int, ProfileVersion] = {}
         self._tasks: dict[int, Task] = {}
@@ -135,7 +137,9 @@ class TaskTransaction:
 
     def insert(self, task: Task) -> None:
         task.phase = task.current_phase
+        self.ledger.place(task)
         rows.insert_row(task)
+        self.ledger.book(task, None)
         self._track(task)
         self.state_of(task).written_at = self.now
 
@@ -257,8 +261,13 @@ class TaskTransaction:
             rows.insert_rows(model, new_rows, unless_there=model is Payload)
         self._new_rows.clear()
 
-    def close(self) -> None:
+    def write_books(self) -> None:
+        """Writes what the changes so far have cost, so that a query sees it."""
         self.write_tasks()
+        self.ledger.write()
+
+    def close(self) -> None:
+        self.write_books()
         self._write_states()
         self.write_new_rows()
         rows.update_rows(Attempt, ["task_id", "number"], self._attempts.items())
@@ -271,6 +280,8 @@ class TaskTransaction:
         task.phase, task.place_until = task.current_phase, task.current_place_until
         if task.phase != stored["phase"] and task.phase not in MOVES[stored["phase"]]:
             self.log("unexpected_move", task, task.phase, was=stored["phase"])
+        self.ledger.place(task)
+        self.ledger.book(task, stored)
         state = self.state_of(task)
         state.written_at = self.now
         if task.phase == Phase.WAITING or (state.queue_due_at and _has_made_room(state, task, stored)):

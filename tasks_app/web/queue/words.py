@@ -38,6 +38,12 @@ _REASONS = {
         "download",
         "Sending goes on once they are. If they wait for room, an admin makes some under Retention.",
     ),
+    Blocker.BUDGET: Reason(
+        "The provider's budget has no room for them",
+        "warn",
+        "coin",
+        "Sending goes on when the budget renews, or an admin raises it. A task with no price waits for one.",
+    ),
     Blocker.SUBMITS_IN_DOUBT: Reason(
         "Several submits in a row had no clear answer",
         "bad",

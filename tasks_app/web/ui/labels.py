@@ -71,6 +71,7 @@ HOLD_LABELS = {
     Hold.CONCURRENCY: "calls are at the limit on how many run at once",
     Hold.MAX_RUNNING: "as many jobs are running as the provider allows",
     Hold.UNSAVED_FILES: "the files of earlier results are still to be saved",
+    Hold.BUDGET: "the provider's budget has no room for it",
 }
 
 

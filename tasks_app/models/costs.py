@@ -1,0 +1,55 @@
+"""The books. `tasks.ledger` writes them, and they outlive their tasks."""
+
+from typing import Any
+
+from django.db import models
+from django.db.models import F, Sum
+
+from tasks_app.common.money import ONE
+
+
+class Charge(models.Model):
+    """An attempt that was, or may have been, accepted, with its cost."""
+
+    # Ids are never used twice, so these two still tell tasks apart once retention has deleted them.
+    task = models.ForeignKey("Task", models.DO_NOTHING, related_name="charges", db_constraint=False, db_index=False)
+    chain = models.BigIntegerField()  # the first task's id, among those linked by resubmits
+    attempt = models.PositiveIntegerField()
+
+    provider = models.ForeignKey("Provider", models.CASCADE, related_name="charges", db_index=False)
+    model = models.TextField(blank=True)
+    caller = models.CharField(max_length=200)
+    tags = models.TextField()  # a sorted JSON list
+
+    day = models.PositiveIntegerField()  # on which it was sent; see `rules.spending.day_number`
+    amount = models.BigIntegerField(null=True)
+    is_estimate = models.BooleanField()
+    bought = models.CharField(max_length=12)  # a `Yield`
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["task", "attempt"], name="one_charge_an_attempt")]
+        indexes = [models.Index(fields=["day", "provider"], name="charge_day")]
+
+
+class DayTotal(models.Model):
+    """The sum of one payer's attempts at one provider on one day, so that a budget's check reads a few rows."""
+
+    day = models.PositiveIntegerField()  # or `rules.spending.WAITING`
+    provider = models.ForeignKey("Provider", models.CASCADE, related_name="day_totals", db_index=False)
+    payer = models.CharField(max_length=200)
+    # The amounts' whole units and their billionths are summed apart, so that no number of them overflows a column.
+    whole = models.BigIntegerField()
+    billionths = models.BigIntegerField()
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["provider", "day", "payer"], name="one_total_a_day")]
+        indexes = [models.Index(fields=["payer", "day"], name="total_payer")]
+
+
+def sum_in_parts(column: str = "amount") -> dict[str, Any]:
+    """The aggregates `whole` and `billionths` of a column of amounts, which `joined` puts together."""
+    return {"whole": Sum(F(column) / ONE), "billionths": Sum(F(column) % ONE)}
+
+
+def joined(whole: int | None, billionths: int | None) -> int:
+    return int(whole or 0) * ONE + int(billionths or 0)

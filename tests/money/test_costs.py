@@ -1,0 +1,116 @@
+import pytest
+
+from tasks_app.models import Charge, Task
+from tasks_app.upkeep.deleting import delete_with_files
+from tests.money.support import CHARGED, COST, VIDEO, assert_books_balance, cost
+from tests.support.limited import FULL
+from tests.support.script import Answer, fails, says
+
+
+@pytest.fixture(autouse=True)
+def _books_balance(world):
+    yield
+    if Task.objects.exists():
+        assert_books_balance()
+
+
+def test_a_task_costs_nothing_until_it_is_sent_and_then_its_estimate(world):
+    world.define(cost=COST)
+    world.script.on("POST /jobs", FULL, Answer(202, {"id": "job-1"}))
+    world.script.job(1, says("succeeded", result=1))
+    task = world.submit(VIDEO)
+    world.run()
+    assert (cost(world, task), world.get(task)["estimate"]) == (None, "0.20")
+    world.run(30)
+    assert cost(world, task) == ("0.2", True)
+
+
+def test_without_a_price_the_cost_is_unknown(world):
+    task = world.play(says("succeeded", result=1))
+    world.run(10)
+    assert cost(world, task) is None
+    assert Charge.objects.get().amount is None
+
+
+def test_a_zero_is_believed_only_of_an_ending(world):
+    world.define(cost=CHARGED)
+    world.script.job(1, says("running", credits=0))
+    task = world.submit(VIDEO)
+    world.run(10)
+    assert cost(world, task) == ("0.2", True)
+    world.script.job(1, says("failed", credits=0))
+    world.run(60)
+    assert cost(world, task) == ("0", False)
+
+
+def test_a_new_price_changes_no_history_but_prices_the_retry(world):
+    world.define(cost=CHARGED)
+    world.script.job(1, says("failed", credits="12"))
+    world.script.job(2, says("running"))
+    task = world.submit(VIDEO)
+    world.run(10)
+    world.define(cost=CHARGED | {"prices": {"*": 1}, "charged_unit": 1})
+    assert world.get(task)["actions"]["retry"]["estimate"] == "2.00"
+    world.act(task, "retry")
+    assert cost(world, task) == ("0.12", False)
+    world.run(10)
+    assert cost(world, task) == ("2.12", True)
+
+
+def test_a_submit_in_doubt_counts_and_a_refused_one_does_not(world):
+    world.define(cost=CHARGED)
+    world.script.on("POST /jobs", Answer(504, {}), Answer(400, {}), Answer(400, {"credits": 3}))
+    tasks = []
+    for _ in range(3):
+        tasks.append(world.submit(VIDEO))
+        world.run(1)
+    assert [cost(world, task) for task in tasks] == [("0.2", True), None, ("0.03", False)]
+
+
+def test_a_job_that_several_tasks_follow_is_costed_once(world):
+    world.define(cost=CHARGED, clients_may_watch=True)
+    world.script.on("POST /jobs", Answer(202, {"id": "job-1"}))
+    world.script.job(1, says("succeeded", result=1, credits=30))
+    tasks = [world.submit(VIDEO), world.submit(VIDEO)]
+    world.run()
+    tasks.append(world.ok("POST", "/tasks", {"provider": "acme", "provider_task_id": "job-1"}, role="client")["id"])
+    world.run(10)
+    assert [cost(world, task)[0] for task in tasks] == ["0.3", "0", "0"]
+
+
+def test_a_watched_job_has_no_estimate_but_takes_its_charge(world):
+    world.define(cost=CHARGED | {"units": None, "by": "workload"})
+    world.script.job(1, says("running"))
+    task = world.watch("job-1")
+    world.run(5)
+    assert cost(world, task) is None
+    world.script.job(1, says("succeeded", result=1, credits=7))
+    world.run(60)
+    assert cost(world, task) == ("0.07", False)
+
+
+def test_waiting_tasks_get_the_first_price_that_is_entered(world):
+    world.define()
+    world.ok("POST", "/providers/acme/pause", {"submits": True})
+    task = world.submit(VIDEO)
+    world.define(cost=COST)
+    world.run(1)
+    world.define(cost=COST | {"prices": {"*": 9}})
+    world.run(1)
+    assert world.get(task)["estimate"] == "0.20"
+
+
+def test_charges_outlive_their_tasks(world):
+    world.define(cost=COST)
+    world.script.job(1, fails("BAD_INPUT"))
+    world.script.job(2, says("succeeded", result=1))
+    first = world.submit(VIDEO, tags=["b", "a"], role="client")
+    world.run(10)
+    world.act(first, "resubmit", input=VIDEO | {"seconds": 3})
+    world.run(10)
+    first_id = world.row(first).pk
+    delete_with_files(Task.objects.all())
+    assert list(Charge.objects.order_by("pk").values_list("chain", "caller", "tags", "model", "amount", "bought")) == [
+        (first_id, "token:client", '["a","b"]', "hd-2", 200_000_000, "nothing"),
+        (first_id, "token:client", '["a","b"]', "hd-2", 300_000_000, "result"),
+    ]
