@@ -16,6 +16,10 @@ MAX_FILE_BYTES = 20 * GIB
 SLOWEST_TRANSFER = 32 * 1024  # bytes a second, on average, beyond a call's own timeout
 MAX_RESULT_FILES = 1000
 MAX_INPUT_FILES = 100
+MAX_BATCH_ROWS = 50_000
+MAX_TABLE_COLUMNS = 200
+MAX_TABLE_CELLS = 1_000_000
+MAX_WORKBOOK_BYTES = 64 * MIB  # unpacked
 MAX_JSON_DEPTH = 100
 # What is stored of a reply that neither ends a task nor has a word that we do not know.
 ROUTINE_BODY_CHARACTERS = 16 * 1024

@@ -1,0 +1,1 @@
+"""Many tasks that are handed over, followed and downloaded as one."""

@@ -1,0 +1,84 @@
+"""A column's type: which one its cells suggest, and what each cell is sent as."""
+
+import math
+import re
+from collections.abc import Collection
+from dataclasses import dataclass
+from enum import StrEnum, auto
+from typing import Any
+
+from tasks_app.common.jsontext import parse_typed
+
+
+class ColumnType(StrEnum):
+    TEXT = auto()
+    NUMBER = auto()
+    DECIMAL_COMMA = auto()  # a number, written as 1,5
+    BOOLEAN = auto()
+    JSON = auto()
+    REFERENCE = auto()  # the task's reference, and no part of its input
+    SKIP = auto()  # not sent, but in the download
+
+
+@dataclass(frozen=True)
+class Column:
+    name: str
+    type: ColumnType
+
+
+def _number_pattern(point: str, separators: str) -> re.Pattern[str]:
+    whole = rf"[0-9]{{1,20}}|[1-9][0-9]{{0,2}}(?:[{separators} '’\xa0\u202f][0-9]{{3}}){{1,6}}"
+    fraction = rf"[{point}](?P<fraction>[0-9]+)"
+    return re.compile(
+        rf"(?P<sign>[-+−]?)(?=[{point}]?[0-9])(?P<whole>{whole})?(?:{fraction})?(?P<exponent>[eE][-+]?[0-9]{{1,3}})?"
+    )
+
+
+_SPELLINGS = {ColumnType.NUMBER: _number_pattern(".", ","), ColumnType.DECIMAL_COMMA: _number_pattern(",", ".")}
+# Not 007, +4420 or 12e3, which are more likely to be codes.
+_PLAIN = re.compile(r"-?(0|[1-9][0-9]{0,19})(\.[0-9]+)?([eE][-+][0-9]{1,2})?")
+_CODE = re.compile(r"\+|-?0[0-9]|.*[eE][0-9]")
+_THOUSANDS_WITH_A_POINT = re.compile(r"-?[1-9][0-9]{0,2}\.[0-9]{3}")
+_BOOLEANS = {"true": True, "false": False}
+_TYPED_BOOLEANS = _BOOLEANS | {"yes": True, "no": False, "1": True, "0": False}
+
+
+def suggested_type(cells: Collection[str], delimiter: str) -> ColumnType | None:
+    """The type of a column with these cells, none of them empty. None if its numbers can be read in two ways."""
+    if not cells:
+        return ColumnType.TEXT
+    if all(cell.lower() in _BOOLEANS for cell in cells):
+        return ColumnType.BOOLEAN
+    if all(_PLAIN.fullmatch(cell) for cell in cells):
+        # Spreadsheets use semicolons where the comma is the decimal mark, and there 1.500 may be 1500.
+        pointed = [cell for cell in cells if "." in cell]
+        is_doubtful = delimiter == ";" and pointed and all(map(_THOUSANDS_WITH_A_POINT.fullmatch, pointed))
+        return None if is_doubtful else ColumnType.NUMBER
+    fitting = [kind for kind, spelling in _SPELLINGS.items() if all(map(spelling.fullmatch, cells))]
+    if not fitting or any(map(_CODE.match, cells)):
+        return ColumnType.TEXT
+    if fitting == [ColumnType.DECIMAL_COMMA] and delimiter in (";", "\t") and any("," in cell for cell in cells):
+        return ColumnType.DECIMAL_COMMA
+    return None if any("," in cell for cell in cells) else ColumnType.TEXT
+
+
+def value_of(cell: str, column_type: ColumnType) -> Any:
+    """What a cell is sent as. Raises ValueError with the cause."""
+    if column_type in _SPELLINGS:
+        return _number(cell, column_type)
+    if column_type is ColumnType.BOOLEAN:
+        if cell.lower() not in _TYPED_BOOLEANS:
+            raise ValueError("is neither true nor false")
+        return _TYPED_BOOLEANS[cell.lower()]
+    return parse_typed(cell) if column_type is ColumnType.JSON else cell
+
+
+def _number(cell: str, column_type: ColumnType) -> int | float:
+    if not (match := _SPELLINGS[column_type].fullmatch(cell)):
+        raise ValueError(f"is not a number such as {'1.5' if column_type is ColumnType.NUMBER else '1,5'}")
+    whole = match["sign"].replace("−", "-") + re.sub("[^0-9]", "", match["whole"] or "0")
+    if not (match["fraction"] or match["exponent"]):
+        return int(whole)
+    if not math.isfinite(number := float(f"{whole}.{match['fraction'] or 0}{match['exponent'] or ''}")):
+        raise ValueError("is too large a number")
+    return number
