@@ -88,7 +88,7 @@ def _read_password() -> str:
 
 @click.group()
 def token() -> None:
-    """Create, list, limit, replace and revoke tokens for the API."""
+    """Create, list, limit, replace and revoke API tokens."""
 
 
 @token.command("create")
