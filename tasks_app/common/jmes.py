@@ -1,5 +1,6 @@
-"""The JMESPath that definitions are written in: the standard's functions, and five of our own."""
+"""The JMESPath that definitions are written in: the standard's functions, and six of our own."""
 
+import math
 import re
 from typing import Any
 from urllib.parse import quote
@@ -7,7 +8,7 @@ from urllib.parse import quote
 from jmespath import Options, functions
 
 from tasks_app.common.addresses import BadAddress, parse_url
-from tasks_app.common.jsontext import parse_or, texts_in
+from tasks_app.common.jsontext import is_number, parse_or, texts_in
 
 _ONE_LINK = re.compile(r"https?://\S+", re.IGNORECASE)
 
@@ -28,6 +29,10 @@ class Functions(functions.Functions):
     @functions.signature({"types": []})
     def _func_strings(self, value: Any) -> list[str]:
         return list(texts_in(value))
+
+    @functions.signature({"types": ["array"]})
+    def _func_product(self, factors: list[Any]) -> float | None:
+        return math.prod(factors) if all(map(is_number, factors)) else None
 
     @functions.signature({"types": ["string"]})
     def _func_host(self, text: str) -> str:

@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 from tasks_app.common.errors import Invalid
 from tasks_app.config.merging import in_order, merged_list
+from tasks_app.providers.costs import ADMINS_KEYS
 from tasks_app.providers.definition import Definition
 from tasks_app.providers.presets.recognising import Leaves, leaves
 from tasks_app.providers.samples import MAX_SAMPLES, Sample, Trial, following_new_words
@@ -26,6 +27,7 @@ class Key:
     own: Any
     latest: Any
     taken: bool = False  # the admin has chosen the preset's value over their own
+    gives_prices_their_meaning: bool = False  # so the admin has made it their own by entering some
     held_back: str = ""  # why the definition would be invalid with its new value
 
     @property
@@ -39,7 +41,7 @@ class Key:
 
     @property
     def is_edited(self) -> bool:
-        return self.own not in (self.original, self.latest)
+        return self.own not in (self.original, self.latest) or self.gives_prices_their_meaning
 
     @property
     def collides(self) -> bool:
@@ -75,8 +77,9 @@ def merge_definitions(
     before, mine, theirs = (_flat(definition, whole) for definition in (original, own, latest))
     paths = in_order(list(before), list(mine), list(theirs))
     keys = [Key(path, before.get(path), mine.get(path), theirs.get(path)) for path in paths]
-    keys = [key for key in keys if key.own != key.latest]
+    keys = [key for key in keys if key.own != key.latest and not _is_the_admins_alone(key)]
     for key in keys:
+        key.gives_prices_their_meaning = _is_relied_on(key, own)
         key.taken = key.is_edited and key.name in take
 
     def with_only(changed: list[Key]) -> Definition | Invalid:
@@ -97,6 +100,16 @@ def merge_definitions(
     merged = with_only(applied) if applied else own
     assert isinstance(merged, Definition)
     return merged, keys
+
+
+def _is_relied_on(key: Key, own: Definition) -> bool:
+    """Whether the admin's prices would come to other amounts with the preset's value."""
+    has_amounts = bool(own.cost.prices) or own.cost.charged_unit is not None
+    return has_amounts and key.path[0] == "cost"
+
+
+def _is_the_admins_alone(key: Key) -> bool:
+    return key.path[0] == "cost" and key.path[1] in ADMINS_KEYS
 
 
 def _largest_first(keys: list[Key]) -> list[list[Key]]:

@@ -106,6 +106,7 @@ def save_table(actor: Actor, name: str, table: ProviderTable, *, note: str = "",
     """
     actor.require(Role.ADMIN)
     name = plain_name(name)
+    actor.require_provider(name)
     note = typed("note", note, MAX_REASON_LENGTH)
     definition = table.definition
     check_profiles_exist(definition)
@@ -202,6 +203,16 @@ def risks(provider: Provider, definition: Definition, *, with_secret: bool = Fal
         )
     if not with_secret and (why := why_secret_is_dropped(provider, definition)):
         found.append(f"The stored key is dropped, so that it is not {why} unasked. Enter it again.")
+    return found + _money_risks(before, definition)
+
+
+def _money_risks(before: Definition, after: Definition) -> list[str]:
+    """A file or an old version replaces the whole definition, so it drops a budget by not naming one."""
+    found = []
+    if before.cost.budget and not after.cost.budget:
+        found.append(f"The budget ({before.cost.budget}) is removed, so all that waits for it will be sent.")
+    if before.cost.prices and not after.cost.prices:
+        found.append("All its prices are removed, so new tasks will have no estimate.")
     return found
 
 

@@ -1,6 +1,6 @@
 """The branch that a judged reply takes, in the words of samples, probes and the status matrix."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import StrEnum, auto
 
 from tasks_app.providers.definition import Definition
@@ -72,11 +72,17 @@ class Verdict:
     branch: Branch
     parsed: ParsedReply
     items: dict[str, "Verdict"] = field(default_factory=dict)  # of a list, by id
+    charge: str = ""  # in words
 
 
 def verdict_of(definition: Definition, kind: CallKind, parsed: ParsedReply) -> Verdict:
+    charge = "" if parsed.charge is None else definition.cost.charge_in_words(parsed.charge)
+    return replace(_verdict_on_the_job(definition, kind, parsed), charge=charge)
+
+
+def _verdict_on_the_job(definition: Definition, kind: CallKind, parsed: ParsedReply) -> Verdict:
     if parsed.ending:
-        return verdict_of(definition, CallKind.READ, parsed.ending)
+        return _verdict_on_the_job(definition, CallKind.READ, parsed.ending)
     outcome = parsed.outcome
     if kind is CallKind.SUBMIT:
         submitted = submit_outcome(outcome, parsed.code, definition.resend_on, repeating_key=False)

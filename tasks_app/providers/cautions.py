@@ -30,7 +30,23 @@ def cautions(definition: Definition) -> dict[str, str]:
                 f"files.paths has {pattern}, so a link that a model was made to write could have any path of the API "
                 "fetched, with the key. Name only the paths of files."
             )
-    return found | _about_lost_submits(definition) | _about_the_list(definition)
+    return found | _about_lost_submits(definition) | _about_the_list(definition) | about_the_cost(definition)
+
+
+def about_the_cost(definition: Definition) -> dict[str, str]:
+    cost, found = definition.cost, {}
+    tells_models_apart = set(cost.prices) - {"*"}
+    is_only_a_label = definition.submit and "workload" not in _names_sent(definition)
+    if tells_models_apart and "workload" in names_used(cost.by) and is_only_a_label:
+        found["cost.by"] = (
+            "Prices go by the workload, which the submit never uses, so a caller can name a cheap one for any job. "
+            "Set cost.by to what the provider bills by, such as input.model."
+        )
+    if cost.budget and not cost.prices:
+        found["cost.budget"] = "It has a budget but no prices, so every new task is refused with no_price."
+    if cost.prices and cost.charged and cost.charged_in == "units" and not cost.units:
+        found["cost.units"] = f"cost.units is not set, so each task is estimated at one {cost.unit}."
+    return found
 
 
 def _about_lost_submits(definition: Definition) -> dict[str, str]:
@@ -48,11 +64,15 @@ def _about_lost_submits(definition: Definition) -> dict[str, str]:
 
 
 def _sends_the_key(definition: Definition) -> bool:
+    return bool(definition.submit and definition.submit.is_keyed) or "key" in _names_sent(definition)
+
+
+def _names_sent(definition: Definition) -> set[str]:
+    """The task's values that the submit's address or body uses."""
     if (submit := definition.submit) is None:
-        return False
+        return set()
     expressions = [submit.body, *(definition.url_values.get(name) for name in submit.names_in_address)]
-    names = submit.names_in_address.union(*(names_used(expression) for expression in expressions if expression))
-    return submit.is_keyed or "key" in names
+    return submit.names_in_address.union(*(names_used(expression) for expression in expressions if expression))
 
 
 def _about_the_list(definition: Definition) -> dict[str, str]:

@@ -13,11 +13,13 @@ from tasks_app.common.limits import MAX_LABEL_LENGTH
 from tasks_app.common.money import Budget
 from tasks_app.common.numbers import NotABoolean
 from tasks_app.common.text import folded, matches_any, storable
-from tasks_app.providers.expressions import InputExpression, ReplyExpression, value_or_none
+from tasks_app.providers.expressions import InputExpression, ReplyExpression, names_used, value_or_none
 from tasks_app.providers.fields import Lower, Table, Word
 
 # A provider takes 0 seconds, or next to none, for its own default or minimum, and bills that.
 FEWEST_UNITS = 0.01
+# The keys that depend on the account and not on the API. No preset has them, and no update from one touches them.
+ADMINS_KEYS = ("prices", "per_task", "charged_unit", "budget")
 
 Price = Annotated[float, Field(ge=0, le=money.LARGEST // money.ONE), NotABoolean]
 
@@ -35,6 +37,7 @@ class Cost(Table):
 
     by: InputExpression = "workload"
     prices: dict[Word, Price] = {}
+    per_task: list[Word] = []  # the keys of `prices` that are for a whole task, whatever its units
     units: InputExpression | None = None
     unit_name: Word | None = None  # for people, such as "second"
     charged: ReplyExpression | None = None
@@ -48,6 +51,8 @@ class Cost(Table):
         for pattern in self.prices:
             if (first := seen.setdefault(folded(pattern), pattern)) != pattern:
                 raise FaultAt(f"prices.{pattern}", f"is the same as {first}, since letter case is ignored")
+        if stray := [pattern for pattern in self.per_task if pattern not in self.prices]:
+            raise FaultAt("per_task", f"has {stray[0]}, which is not a key of prices")
         if self.charged_in == "units" and self.charged_unit is not None:
             raise FaultAt("charged_unit", 'has no use with charged_in = "units", which cost the model\'s price each')
         return self
@@ -60,6 +65,15 @@ class Cost(Table):
     def is_known(self) -> bool:
         """Whether any job can have an amount."""
         return bool(self.prices) or bool(self.charged and self._worth_of_one("") is not None)
+
+    @property
+    def unit(self) -> str:
+        """What people call the thing that a price is for."""
+        return self.unit_name or ("unit" if self.units or self.charged_in == "units" else "task")
+
+    @property
+    def uses_input(self) -> bool:
+        return any("input" in names_used(expression) for expression in (self.by, self.units) if expression)
 
     def pattern_for(self, model: str) -> str | None:
         """The key of `prices` that a model goes by: its own name, else the pattern that spells out the most of it.
@@ -81,11 +95,19 @@ class Cost(Table):
         model = storable(folded(as_text(named) or ""))[:MAX_LABEL_LENGTH]
         if (price := self.price_of(model)) is None:
             return Quote(model, None, f"no price is set for {model or 'a task that names no model'}")
-        units = value_or_none(self.units, scope) if self.units else 1
+        units = value_or_none(self.units, scope) if self.units and not self._is_per_task(model) else 1
         if not is_number(units) or units < FEWEST_UNITS:
-            return Quote(model, None, f"`{self.units}` must give a number of at least {FEWEST_UNITS}")
+            return Quote(model, None, self._why_no_units(model))
         estimate = money.amount_of(price * money.exact(units))
         return Quote(model, estimate, "it would cost more than any real job" if estimate is None else "")
+
+    def _is_per_task(self, model: str) -> bool:
+        return self.pattern_for(model) in self.per_task
+
+    def _why_no_units(self, model: str) -> str:
+        if self.units and names_used(self.units):
+            return f"`{' '.join(self.units.split())}` must give a number of at least {FEWEST_UNITS}"
+        return f"the price of {model or 'a task'} is for each {self.unit}, and their number is not known beforehand"
 
     def charge_in(self, scope: dict[str, Any]) -> float | None:
         """The number that a reply gives as its charge. It may be written as text, as it is in a header."""
@@ -98,9 +120,14 @@ class Cost(Table):
         worth = self._worth_of_one(model)
         return None if worth is None else money.amount_of(worth * money.exact(number))
 
+    def charge_in_words(self, number: float) -> str:
+        """Says what such a number counts. It names no amount, since a file is checked without an installation."""
+        counted = {"money": "", "credits": "credits", "units": f"at the model's price per {self.unit}"}
+        return f"{number:,.15g} {counted[self.charged_in]}".strip()
+
     def _worth_of_one(self, model: str) -> Decimal | None:
         if self.charged_in == "units":
-            return self.price_of(model)
+            return None if self._is_per_task(model) else self.price_of(model)
         if self.charged_unit is not None:
             return money.exact(self.charged_unit)
         return Decimal(1) if self.charged_in == "money" else None

@@ -6,9 +6,11 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import ConfigDict, Field, JsonValue, model_validator
 
+from tasks_app.common.changes import spelled
 from tasks_app.common.errors import FaultAt, Invalid
 from tasks_app.common.jsontext import parse_typed
 from tasks_app.common.limits import MAX_REASON_LENGTH
+from tasks_app.common.numbers import NotABoolean
 from tasks_app.common.text import folded
 from tasks_app.providers.branches import BRANCHES, ITEM_BRANCHES, Branch, Verdict, verdict_of
 from tasks_app.providers.definition import Definition
@@ -66,7 +68,7 @@ class Specimen(Table):
 
         def gist(specimen: Specimen) -> object:
             verdict = specimen.verdict(definition)
-            return verdict and (verdict.branch, verdict.parsed.word, verdict.parsed.error_kind)
+            return verdict and (verdict.branch, verdict.parsed.word, verdict.parsed.error_kind, verdict.parsed.charge)
 
         wanted = gist(self)
 
@@ -91,7 +93,7 @@ class Specimen(Table):
         kind = verdict.parsed.error_kind
         pinned = kind if verdict.branch is Branch.FAILED and kind is not ErrorKind.UNCLASSIFIED else None
         expected = {"expect": verdict.branch, "error_kind": pinned, "items": _branches_of_items(verdict)}
-        return Sample.model_validate(self.model_dump() | expected)
+        return Sample.model_validate(self.model_dump() | expected | {"charged": verdict.parsed.charge})
 
 
 def _branches_of_items(verdict: Verdict) -> dict[str, Branch]:
@@ -111,6 +113,7 @@ class Sample(Specimen):
 
     expect: Annotated[Branch, Lower]
     error_kind: Annotated[ErrorKind, Lower] | None = None
+    charged: Annotated[float, Field(ge=0), NotABoolean] | None = None  # the number that `cost.charged` must give
     items: dict[str, Annotated[Branch, Lower]] = {}  # that a list must give, by id
     note: Annotated[str, Field(max_length=MAX_REASON_LENGTH)] = ""
 
@@ -149,6 +152,9 @@ class Trial:
             return f"expects {sample.expect}, but this definition gives {verdict.branch}{_cause(verdict)}"
         if sample.error_kind and sample.error_kind != verdict.parsed.error_kind:
             return f"expects a {sample.error_kind} error, but this definition makes it {verdict.parsed.error_kind}"
+        if sample.charged is not None and sample.charged != (found := verdict.parsed.charge):
+            given = "none" if found is None else spelled(found)
+            return f"expects a charge of {spelled(sample.charged)}, but this definition gives {given}"
         return _fault_in_items(sample.items, verdict.items)
 
 

@@ -36,6 +36,7 @@ def set_paused(
     `pause_stamp` of the pause that a page offered to end, so that a stale page does not end a later one.
     """
     actor.require(Role.OPERATOR)
+    actor.require_provider(provider.name)
     changed = []
     with open_transaction([provider.pk]) as tx:
         state = tx.states[provider.pk]

@@ -9,7 +9,6 @@ from tasks_app.common import money
 from tasks_app.models import Task
 from tasks_app.providers.account import account_of
 from tasks_app.providers.costs import Quote
-from tasks_app.providers.expressions import names_used
 from tasks_app.rules.statuses import ENDINGS
 from tasks_app.tasks.calls import Observation
 from tasks_app.tasks.transaction import TaskTransaction, open_transaction
@@ -42,8 +41,7 @@ def quote(task: Task, task_input: Any) -> Quote:
 def quote_again(task: Task) -> Quote:
     """Prices another run of the task's own input. That is loaded only if the price depends on it."""
     cost = account_of(task.provider).definition.cost
-    uses_input = any("input" in names_used(expression) for expression in (cost.by, cost.units) if expression)
-    if not uses_input or task.input_id is None:
+    if not cost.uses_input or task.input_id is None:
         return quote(task, None)
     if not cost.prices and task.model is not None:
         return Quote(task.model, None, "the provider has no prices")
