@@ -21,8 +21,10 @@ from tasks_app.api.kept_threads import KeptThreads  # noqa: E402
 from tasks_app.api.large_bodies import within_room  # noqa: E402
 from tasks_app.api.long_poll import LongPollMiddleware  # noqa: E402
 from tasks_app.common.memory import Room  # noqa: E402
+from tasks_app.gateway.door import GatewayDoor  # noqa: E402
 from tasks_app.web.live.socket import LiveConsumer, NoSuchSocket  # noqa: E402
 
 sockets = URLRouter([path("live/", AuthMiddlewareStack(LiveConsumer.as_asgi())), re_path("", NoSuchSocket.as_asgi())])
 http = with_body_limit(LongPollMiddleware(within_room(KeptThreads(pages), Room()), lifeline.cut.is_set))
-application = ProtocolTypeRouter({"http": FileTransfers(http, lifeline.cut.is_set), "websocket": sockets})
+front = GatewayDoor(FileTransfers(http, lifeline.cut.is_set), http)
+application = ProtocolTypeRouter({"http": front, "websocket": sockets})

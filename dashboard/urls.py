@@ -2,6 +2,7 @@ from django.urls import include, path
 
 urlpatterns = [
     path("", include("tasks_app.api.urls")),
+    path("", include("tasks_app.gateway.urls")),
     path("", include("tasks_app.web.urls")),
 ]
 

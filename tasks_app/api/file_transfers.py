@@ -33,22 +33,43 @@ _FIRST_WAIT, _LONGEST_BETWEEN_LOOKS = 0.1, 2
 
 def receive_upload(request: HttpRequest, actor: Actor, name: str) -> Upload:
     """Stores the request's body as the actor's upload."""
-    body: _Body | None = getattr(request, "scope", {}).get(_BODY)
-    uploads.check(actor, name, body.declared_size if body else int(request.META.get("CONTENT_LENGTH") or 0))
+    uploads.check(actor, name, declared_size(request))
     if request.content_type == "multipart/form-data":
         raise Invalid(
             {"": "Send the file's own bytes as the body, not a form. With curl, that is --data-binary @FILE."}
         )
     release_connection()  # an upload can take an hour
-    chunks = body.chunks() if body else iter(partial(request.read, MIB), b"")
-    return uploads.store(actor, name, request.content_type or "", chunks)
+    return uploads.store(actor, name, request.content_type or "", body_chunks(request))
+
+
+def declared_size(request: HttpRequest) -> int:
+    """The length that the request gives for its body, or 0."""
+    body = _arriving(request)
+    return body.declared_size if body else int(request.META.get("CONTENT_LENGTH") or 0)
+
+
+def whole_content_type(request: HttpRequest) -> str:
+    body = _arriving(request)
+    return body.content_type if body else str(request.META.get("CONTENT_TYPE", ""))
+
+
+def body_chunks(request: HttpRequest) -> Iterator[bytes]:
+    body = _arriving(request)
+    return body.chunks() if body else iter(partial(request.read, MIB), b"")
+
+
+def _arriving(request: HttpRequest) -> "_Body | None":
+    body: _Body | None = getattr(request, "scope", {}).get(_BODY)
+    return body
 
 
 class _Body:
     """A request's body, for a view's thread to read as it arrives."""
 
     def __init__(self, scope: Message, receive: Receive, turns: asyncio.Semaphore) -> None:
-        self.declared_size = int(dict(scope["headers"]).get(b"content-length", 0))
+        headers = dict(scope["headers"])
+        self.declared_size = int(headers.get(b"content-length", 0))
+        self.content_type: str = headers.get(b"content-type", b"").decode("latin-1")
         self._receive, self._turns, self._loop = receive, turns, asyncio.get_running_loop()
         self._has_a_turn = self._is_complete = False
 
@@ -94,13 +115,14 @@ class FileTransfers:
 
     async def __call__(self, scope: Message, receive: Receive, send: Send) -> None:
         if scope["method"] == "POST" and _UPLOAD_PATH.fullmatch(scope["path"]):
-            await self._upload(scope, receive, send)
+            await self.upload(scope, receive, send)
         elif scope["method"] == "GET" and _FILE_PATH.fullmatch(scope["path"]):
-            await self._download(scope, receive, send)
+            await self.download(scope, receive, send)
         else:
             await self._application(scope, receive, send)
 
-    async def _upload(self, scope: Message, receive: Receive, send: Send) -> None:
+    async def upload(self, scope: Message, receive: Receive, send: Send) -> None:
+        """Puts a request through with no body, for its view to read with `body_chunks`."""
         body, never = _Body(scope, receive, self._uploads), asyncio.get_running_loop().create_future()
         headers = [
             # Django would decode the name in the query by the file's own charset.
@@ -109,35 +131,36 @@ class FileTransfers:
             if name != b"content-length"
         ]
         try:
-            await self._application(scope | {"headers": headers, _BODY: body}, _no_body_until(never), send)
+            await self._application(scope | {"headers": headers, _BODY: body}, replaying(b"", never), send)
         finally:
             body.close()
 
-    async def _download(self, scope: Message, receive: Receive, send: Send) -> None:
-        gone = asyncio.ensure_future(_disconnect(receive))
+    async def download(self, scope: Message, receive: Receive, send: Send, body: bytes = b"") -> None:
+        """Puts a request through, and again for as long as its file is still being saved."""
+        gone = asyncio.ensure_future(disconnect(receive))
         give_up_at, wait = time.monotonic() + LONGEST_WAIT, _FIRST_WAIT
         try:
             while not gone.done():
                 may_wait = time.monotonic() < give_up_at and not self._stopping()
-                if await self._answer_if_ready(dict(scope), gone, send, may_wait=may_wait):
+                if await self._answer_if_ready(dict(scope), replaying(body, gone), send, may_wait=may_wait):
                     return
                 await asyncio.wait([gone], timeout=wait)
                 wait = min(1.5 * wait, _LONGEST_BETWEEN_LOOKS)
         finally:
             gone.cancel()
 
-    async def _answer_if_ready(self, scope: Message, gone: asyncio.Future[None], send: Send, *, may_wait: bool) -> bool:
+    async def _answer_if_ready(self, scope: Message, receive: Receive, send: Send, *, may_wait: bool) -> bool:
         async def send_unless_pending(message: Message) -> None:
             if not (may_wait and scope.get(PENDING)):
                 await send(message)
 
-        await self._application(scope, _no_body_until(gone), send_unless_pending)
+        await self._application(scope, receive, send_unless_pending)
         return not (may_wait and scope.get(PENDING))
 
 
-def _no_body_until(gone: asyncio.Future[None]) -> Receive:
-    """Makes a `receive` that gives an empty body, and later the caller's leaving."""
-    messages: list[Message] = [{"type": "http.request"}]
+def replaying(body: bytes, gone: asyncio.Future[None]) -> Receive:
+    """Makes a `receive` that gives this body, and later the caller's leaving."""
+    messages: list[Message] = [{"type": "http.request", "body": body}]
 
     async def receive() -> Message:
         if messages:
@@ -148,6 +171,6 @@ def _no_body_until(gone: asyncio.Future[None]) -> Receive:
     return receive
 
 
-async def _disconnect(receive: Receive) -> None:
+async def disconnect(receive: Receive) -> None:
     while (await receive())["type"] != "http.disconnect":
         pass

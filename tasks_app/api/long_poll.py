@@ -11,7 +11,7 @@ from typing import Any
 
 from tasks_app.api.bodylimit import Application, Message, Receive, Send, refuse, whole_body
 from tasks_app.api.large_bodies import ON_WAIT, KeptAnswer
-from tasks_app.api.turns import AT_ONCE, Kind, Turns, kind_of
+from tasks_app.api.turns import AT_ONCE, MAY_WAIT, Kind, Turns, kind_of
 from tasks_app.api.waiting import EventWatcher, LongPoll, Wait, current_poll
 from tasks_app.common.errors import Unavailable
 
@@ -43,7 +43,7 @@ class LongPollMiddleware:
             gone = asyncio.ensure_future(receive())  # after the body, only a disconnect can come
             pass_through = partial(self._pass_through, kind, scope, body, gone)
             try:
-                if kind is Kind.LONG_POLL:
+                if kind in MAY_WAIT:
                     await self._long_poll(pass_through, gone, send)
                 else:
                     with KeptAnswer() as answer:

@@ -23,14 +23,21 @@ class Kind(Enum):
     GET_TASK = auto()
     LONG_POLL = auto()
     CALLBACK = auto()
+    GATEWAY = auto()
+
+
+KIND = "longwatch.kind"  # in a scope: the kind that its path alone does not show
+MAY_WAIT = (Kind.LONG_POLL, Kind.GATEWAY)
 
 
 # Python runs one thread at a time, so more would be no quicker. New tasks have more, to share their commits.
-AT_ONCE = {Kind.NEW_TASK: 16, Kind.GET_TASK: 3, Kind.LONG_POLL: 3, Kind.CALLBACK: 3}
+AT_ONCE = {Kind.NEW_TASK: 16, Kind.GET_TASK: 3, Kind.LONG_POLL: 3, Kind.CALLBACK: 3, Kind.GATEWAY: 6}
 
 
 def kind_of(scope: Message) -> Kind | None:
     """Gives the request's kind, if it is one of these. Their bodies are small, and their answers are never streamed."""
+    if kind := scope.get(KIND):
+        return Kind(kind)
     method, path = scope["method"], scope["path"]
     if method == "POST" and _TASKS.fullmatch(path):
         size = dict(scope["headers"]).get(b"content-length")

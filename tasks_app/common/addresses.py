@@ -112,6 +112,12 @@ def placeholders(template: str) -> set[str]:
     return {name for _, name in _PLACEHOLDER.findall(template)}
 
 
+def parts_of(template: str) -> list[tuple[str, str, bool]]:
+    """Splits a template into each run of text, the name that follows it, and whether that keeps its slashes."""
+    pieces = [*_PLACEHOLDER.split(template), "", ""]
+    return [(pieces[at], pieces[at + 2], bool(pieces[at + 1])) for at in range(0, len(pieces), 3)]
+
+
 def climbs(path: str) -> bool:
     """Whether a path has a `.` or `..` segment.
 

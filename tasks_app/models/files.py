@@ -8,6 +8,7 @@ from typing import Self
 from django.db import models
 from django.db.models import Q
 
+from tasks_app.db.indexes import LongTextIndex
 from tasks_app.models import clock
 
 
@@ -129,6 +130,7 @@ class ResultFile(models.Model):
         indexes = [
             models.Index(fields=["due_at"], condition=Q(due_at__isnull=False), name="file_due"),
             models.Index(fields=["provider", "created_at"], condition=Q(due_at__isnull=False), name="file_backlog"),
+            LongTextIndex(fields=["url"], name="file_url"),
             models.Index(fields=["kept_at"], condition=Q(blob__isnull=False), name="file_kept"),
         ]
 

@@ -197,6 +197,7 @@ class Task(AttemptProgress):
     input = payload_field()
     input_size = models.PositiveIntegerField(null=True)  # bytes
     has_input_files = models.BooleanField(default=False)
+    passed_headers = models.JSONField(null=True)  # for its submit; null unless it came through the gateway
     resubmitted_as = models.OneToOneField("self", models.SET_NULL, null=True, related_name="resubmitted_from")
 
     caller = models.CharField(max_length=200, blank=True)  # whose turn it takes in the queue
@@ -268,6 +269,10 @@ class Task(AttemptProgress):
     def sending(self) -> bool:
         """A submit has left, and what came of it is not yet recorded."""
         return self.lease_until is not None and not self.provider_task_id and not self.is_uploading
+
+    @property
+    def came_through_gateway(self) -> bool:
+        return self.passed_headers is not None
 
     @property
     def caller_name(self) -> str:

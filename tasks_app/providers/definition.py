@@ -36,6 +36,7 @@ from tasks_app.providers.fields import (
     ValueName,
     Word,
 )
+from tasks_app.providers.gateway import Gateway
 from tasks_app.providers.specs import (
     CallSpec,
     CancelSpec,
@@ -207,6 +208,7 @@ class Definition(Table):
     links: Links = Links()
     files: Files = Files()
     cost: Cost = Cost()
+    gateway: Gateway = Gateway()
 
     @model_validator(mode="after")
     def _urls_name_what_exists(self) -> Self:

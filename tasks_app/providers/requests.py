@@ -70,6 +70,11 @@ def build(
     return Request(spec.method, url, {"accept": "application/json"} | headers, body)
 
 
+def url_of(definition: Definition, kind: CallKind, scope: dict[str, Any]) -> httpx.URL:
+    """Builds only the URL of a call that the definition has, without a submit's key or hook."""
+    return _checked_url(definition, kind, definition.calls[kind], scope)
+
+
 def headers_of(definition: Definition, own: dict[str, str], secret: str | None) -> dict[str, str]:
     """The definition's headers and then a call's own, by their lower-case names."""
     written = (*definition.headers.items(), *own.items())

@@ -52,6 +52,10 @@ def of_jobs(jobs: FailingJobs) -> str:
     return f"it takes work and fails it: {failed} jobs failed"
 
 
+def blocker_in_words(blocker: Blocker) -> str:
+    return _BLOCKERS[blocker]
+
+
 def of_standstill(standstill: Standstill) -> str:
     """Says why the tasks do not go."""
     if not (running := standstill.running):

@@ -350,6 +350,7 @@ class _ActionRun:
             reference=task.reference,
             profile=task.profile_version.profile.name if task.named_profile else "",
             priority=task.priority,
+            passed_headers=task.passed_headers,
         )
         key_seed = task.key_seed and attempt_keys.seed_of_resubmit(task.key_seed, task_input.text)
         successor = create.draft(self.actor, order, task.provider, key_seed, inherited_from=task)

@@ -62,6 +62,7 @@ class PlannedCall:
     input_text: str | None = None  # JSON; the body is built from it once the lock has been let go
     input_size: int = 0
     attachments: dict[str, Attachment] = field(default_factory=dict)  # for an upload too
+    passed_headers: dict[str, str] = field(default_factory=dict)
     send: int = 0  # its number among the provider's sends
     out_of_turn: bool = False  # it passed a task that was refused
 
@@ -240,7 +241,9 @@ def request_of(call: PlannedCall, credentials: Credentials) -> Request:
     except Exception:  # nothing has left, so this must not put a submit in doubt
         logger.exception("call_crashed", extra={"fields": {"kind": call.kind}})
         raise CannotBuild("a fault in Longwatch, which its log describes") from None
-    return Request(request.method, request.url, request.headers | credentials.headers, request.body)
+    return Request(
+        request.method, request.url, request.headers | call.passed_headers | credentials.headers, request.body
+    )
 
 
 def _would_outlast_its_lease(call: PlannedCall) -> bool:

@@ -52,6 +52,7 @@ class NewTask:
     profile: str = ""
     priority: int = 0
     expires_in: float | None = None
+    passed_headers: dict[str, str] | None = None  # see `Task`
 
 
 @dataclass(frozen=True)
@@ -83,7 +84,7 @@ class Taken:
 
 
 @dataclass(frozen=True)
-class _CheckedOrder:
+class CheckedOrder:
     actor: Actor
     new: NewTask
     key: str
@@ -101,12 +102,30 @@ def create_task(actor: Actor, new: NewTask, idempotency_key: str = "") -> tuple[
 
 def take_order(actor: Actor, new: NewTask, idempotency_key: str = "") -> Taken:
     """Returns once the task is committed. A repeated request, or an id that is already watched, gets the old task."""
+    order = check_order(actor, new, idempotency_key)
+    if isinstance(order, Taken):
+        return order
+    if not transaction.get_autocommit():  # it is part of its caller's transaction
+        outcome = _commit([order])[0]
+    else:
+        # SQLite has one lock for all providers. Elsewhere, one provider's lock must not hold up another's tasks.
+        outcome = _sharing_a_lock(None if backend().is_file else order.drafted.provider_id).commit(order)
+    if isinstance(outcome, Refused):
+        raise outcome
+    return outcome
+
+
+def check_order(actor: Actor, new: NewTask, idempotency_key: str = "", digest: str = "") -> CheckedOrder | Taken:
+    """Does all that needs no lock. A repeated request gets its task at once.
+
+    `digest` tells a repeat from another request under the same key, where the order itself would not.
+    """
     if not actor.may_submit:
         raise too_low(Role.OPERATOR)
     new = _tidied(new)
     key = typed("Idempotency-Key", idempotency_key, limits.MAX_LABEL_LENGTH)
     task_input = None if new.input is None else Input.of(new.input)
-    digest = repeats.digest_of(new) if key else ""
+    digest = (digest or repeats.digest_of(new)) if key else ""
     # Asked before the checks too: a repeat must get its task even if the provider has since been changed or archived.
     if earlier := repeats.earlier_task(actor, key, digest):
         return Taken(earlier, is_new=False)
@@ -114,29 +133,21 @@ def take_order(actor: Actor, new: NewTask, idempotency_key: str = "") -> Taken:
     key_seed = attempt_keys.seed_of_request(actor.name, key, digest) if key else None
     drafted = draft(actor, new, _provider(new.provider), key_seed)
     quote = None if task_input is None else costs.quote(drafted, task_input.value)
-    order = _CheckedOrder(actor, new, key, digest, task_input, drafted, quote)
-    if not transaction.get_autocommit():  # it is part of its caller's transaction
-        outcome = _commit([order])[0]
-    else:
-        # SQLite has one lock for all providers. Elsewhere, one provider's lock must not hold up another's tasks.
-        outcome = _sharing_a_lock(None if backend().is_file else drafted.provider_id).commit(order)
-    if isinstance(outcome, Refused):
-        raise outcome
-    return outcome
+    return CheckedOrder(actor, new, key, digest, task_input, drafted, quote)
 
 
 @cache
-def _sharing_a_lock(provider_id: int | None) -> Together[_CheckedOrder, Taken | Refused]:
+def _sharing_a_lock(provider_id: int | None) -> Together[CheckedOrder, Taken | Refused]:
     return Together(_commit)
 
 
-def _commit(orders: Sequence[_CheckedOrder]) -> list[Taken | Refused]:
+def _commit(orders: Sequence[CheckedOrder]) -> list[Taken | Refused]:
     with open_transaction({order.drafted.provider_id for order in orders}) as tx:
         positions = Positions()
-        return [_take(tx, order, positions) for order in orders]
+        return [take_within(tx, order, positions) for order in orders]
 
 
-def _take(tx: TaskTransaction, order: _CheckedOrder, positions: Positions) -> Taken | Refused:
+def take_within(tx: TaskTransaction, order: CheckedOrder, positions: Positions | None = None) -> Taken | Refused:
     """Stores one order. A refusal is returned, since raising it would undo the others."""
     if earlier := repeats.earlier_task(order.actor, order.key, order.digest):
         return Taken(earlier, is_new=False)
@@ -181,6 +192,7 @@ def draft(
         key_seed=key_seed,
         key="" if new.provider_task_id else attempt_keys.key_of(key_seed, attempt=1),
         priority=new.priority,
+        passed_headers=new.passed_headers,
         caller=actor.name,
         workload=new.workload,
         reference=new.reference,

@@ -36,7 +36,7 @@ def count_call(tx: TaskTransaction, task: Task, result: CallResult) -> Observati
 def store_observation(tx: TaskTransaction, task: Task, observation: Observation) -> Payload | None:
     """Adds a row to the task's timeline, and returns the stored reply."""
     call, parsed = observation.call, observation.parsed
-    whole = call.kind not in POLL_KINDS or parsed.outcome in _KEPT_WHOLE
+    whole = call.kind not in POLL_KINDS or parsed.outcome in _KEPT_WHOLE or task.came_through_gateway
     body = None if _is_of_another_job(task, observation) else _body(task, parsed, whole=whole)
     if body and body.id != task.last_body_id:
         body = changing_replies.to_store(task, observation, body)

@@ -43,6 +43,7 @@ def _plan_call(tx: TaskTransaction, task: Task) -> PlannedCall:
     call = PlannedCall.about(task, account, task.kind_of_send, Cause.SCHEDULE)
     if call.kind is CallKind.SUBMIT and task.input_id:
         call.input_text = Payload.objects.filter(pk=task.input_id).values_list("text", flat=True).first()
+        call.passed_headers = task.passed_headers or {}
         uploading.attach_files(call, task)
     return call
 

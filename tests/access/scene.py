@@ -8,6 +8,7 @@ from asgiref.sync import async_to_sync
 from django.db import transaction
 from django.test import Client
 
+from tasks_app.gateway import links
 from tasks_app.models import Alert, Channel, Provider, Task, Token
 from tasks_app.notify.alerts.evaluator import Evaluator
 from tasks_app.review import changes, runs
@@ -47,6 +48,8 @@ class Scene:
             "call": task.calls.last().pk,
             "succeeded": self.tasks["succeeded"],
             "shared": urlsplit(world.ok("POST", f"/tasks/{self.tasks['succeeded']}/files/0/link")["url"]).path[1:],
+            "job": quote(world.row(self.tasks["succeeded"]).provider_task_id, safe=""),
+            "gateway_link": self._gateway_link(),
             "upload": self.upload["$file"],
             "uncertain": self.tasks["uncertain"],
             "word": quote(text("word")),
@@ -60,6 +63,10 @@ class Scene:
             "user": person("support").pk,
             "token": Token.objects.get(name=text("token")).pk,
         }
+
+    def _gateway_link(self):
+        task = self.world.row(self.tasks["succeeded"])
+        return f"gateway/acme/{links.signed_path({'file': task.files.first().pk}, task.owner_id)}/kite.png"
 
     def _add_tasks(self):
         world, text = self.world, self.text
@@ -141,7 +148,7 @@ class Scene:
 
     def send(self, caller, method, path, body=None, **headers):
         """The answer, with all of its text in `said`."""
-        if path.startswith("/api/"):
+        if path.startswith(("/api/", "/gateway/")):
             content, kind = json.dumps(body or {}), "application/json"
         else:
             content, kind = urlencode(body or {}), "application/x-www-form-urlencoded"

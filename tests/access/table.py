@@ -50,6 +50,10 @@ TABLE = {
     "GET PUT /api/v1/profiles/acme": ADMIN_TOKEN,
     "GET PUT /api/v1/providers/acme": ADMIN_TOKEN,
     "POST /api/v1/providers/acme/pause": OPERATOR_TOKEN,
+    # The gateway. A token of any role reaches only the tasks that it asked for.
+    "POST /gateway/acme/jobs": OPERATOR_TOKEN | CLIENTS,
+    "GET /gateway/acme/jobs/{job}": OWNER,
+    "GET /{gateway_link}": ANYONE,  # the address is the secret
     # The overview and the list
     "GET /": SUPPORT,
     "GET /live/session/": SUPPORT,

@@ -40,11 +40,11 @@ def test_the_table_has_every_address(scene):
 
 def refusal_due(path, caller):
     """A status, or "login" for a redirect to the login."""
-    if not path.startswith(("/api/", "/metrics")):
+    if not path.startswith(("/api/", "/metrics", "/gateway/")):
         return {403} if caller in table.SUPPORT else {"login"}
     if "token" not in caller:
         return {401}
-    return {403, 404} if caller == "another client's token" else {403}
+    return {403, 404} if caller == "another client's token" or path.startswith("/gateway/") else {403}
 
 
 def fault(scene, example, method, caller, allowed):
@@ -55,8 +55,8 @@ def fault(scene, example, method, caller, allowed):
     writes = [query["sql"] for query in queries if _WRITE.match(query["sql"])]
     audited = [sql for sql in writes if f"'{refusals.ACTION}'" in sql]
     if method in allowed and caller in allowed[method]:
-        # An empty form may be invalid (400, 422) or refused by the gate (409), and no poller is running (503).
-        return "" if status in (200, 201, 204, 302, 400, 409, 422, 503) else f"is allowed, but gave {status}"
+        # An empty form may be invalid (400, 422) or refused by the gate (409), and no poller is running (429, 503).
+        return "" if status in (200, 201, 204, 302, 400, 409, 422, 429, 503) else f"is allowed, but gave {status}"
     if writes != audited:
         return "is not allowed, but wrote to the database"
     if status == 403 and not audited:
@@ -64,7 +64,7 @@ def fault(scene, example, method, caller, allowed):
     acceptable = refusal_due(path, caller)
     if method not in allowed:
         acceptable |= {403, 404, 405}
-        if any(caller in callers for callers in allowed.values()) and not path.startswith("/api/"):
+        if any(caller in callers for callers in allowed.values()) and not path.startswith(("/api/", "/gateway/")):
             return ""  # a page that they may see can answer any method, as long as that changes nothing
     return "" if status in acceptable else f"is not allowed, but gave {status}"
 
@@ -72,7 +72,7 @@ def fault(scene, example, method, caller, allowed):
 def test_every_address_as_every_caller(scene):
     faults = defaultdict(list)
     for example, allowed in table.rows().items():
-        for method in METHODS if example.startswith("/api/") else sorted({"GET", "POST", *allowed}):
+        for method in METHODS if example.startswith(("/api/", "/gateway/")) else sorted({"GET", "POST", *allowed}):
             for caller in sorted(table.ANYONE):
                 if found := fault(scene, example, method, caller, allowed):
                     faults[f"{method} {example} {found}"].append(caller)

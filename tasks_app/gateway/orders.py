@@ -1,0 +1,119 @@
+"""From a submit to its task: a new one, or that of the call which it repeats."""
+
+import hashlib
+import json
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import Any
+
+from tasks_app.api.file_transfers import declared_size
+from tasks_app.common.errors import Invalid, Refused
+from tasks_app.common.jsontext import texts_in
+from tasks_app.files.uploads import check as check_upload
+from tasks_app.gateway import bodies, presence, uploads
+from tasks_app.gateway.calls import TOKEN, GatewayCall
+from tasks_app.models import GatewaySubmit, InputFile, Upload
+from tasks_app.providers.bodies import FILE_KEY
+from tasks_app.providers.fields import header_value
+from tasks_app.tasks import create, repeats
+from tasks_app.tasks.transaction import TaskTransaction, open_transaction
+
+REPEATS_COME_WITHIN = timedelta(minutes=10)
+Answer = GatewaySubmit.Answer
+
+
+@dataclass(frozen=True)
+class Order:
+    checked: create.CheckedOrder
+    digest: str
+    is_marked_as_a_repeat: bool
+    uploads: list[Upload]
+
+
+class CannotTellYet(Exception):
+    """The same request is with another web process, and it is not yet known whether its caller is still there."""
+
+
+def read_order(call: GatewayCall, workload: str) -> None:
+    """Reads and checks the submit. The visit then has its order, or the task of its Idempotency-Key."""
+    task_input, identity = _input_of(call)
+    if any(TOKEN.search(text) for text in texts_in(task_input)):
+        raise Invalid({"": "The body has a Longwatch token in it, which must not reach the provider."})
+    headers = _headers_to_pass(call)
+    request = json.dumps([call.actor.token_id, call.provider.pk, workload, identity, headers], sort_keys=True)
+    digest = hashlib.sha256(request.encode()).hexdigest()
+    new = create.NewTask(call.provider.name, task_input, workload=workload, passed_headers=headers)
+    checked = create.check_order(call.actor, new, call.request.headers.get("Idempotency-Key", ""), digest)
+    if isinstance(checked, create.Taken):
+        call.visit.task_id = checked.task.pk
+        return
+    is_marked = call.request.headers.get("x-stainless-retry-count", "").strip().lstrip("0").isdecimal()
+    call.visit.order = Order(checked, digest, is_marked, uploads.named_in(call, task_input))
+
+
+def place(call: GatewayCall, order: Order) -> None:
+    """Gives the visit its task, unless its caller has gone already: a repeat may then have got ahead of it."""
+    with open_transaction([call.provider.pk]) as tx:
+        if call.visit.is_gone():
+            return
+        checked = order.checked
+        task = repeats.earlier_task(checked.actor, checked.key, checked.digest)
+        task_id = task.pk if task else _repeated_task(tx, call, order) or _new_task(tx, call, order)
+        call.visit.task_id, call.visit.order = task_id, None  # under the lock, so that others see it as connected
+
+
+def _repeated_task(tx: TaskTransaction, call: GatewayCall, order: Order) -> int | None:
+    """Finds the call that this one repeats. Of several alike, each that went unanswered is repeated once."""
+    alike = GatewaySubmit.objects.filter(digest=order.digest, seen_at__gt=tx.now - REPEATS_COME_WITHIN)
+    unanswered = list(alike.filter(answer=Answer.NONE).select_related("task").order_by("pk"))
+    connected = [presence.is_connected(submit, call.visit.arrived_at, tx.now) for submit in unanswered]
+    if False in connected:
+        earlier = unanswered[connected.index(False)]
+    elif None in connected:
+        raise CannotTellYet
+    elif taken_back := alike.filter(answer=Answer.TAKEN_BACK).order_by("-seen_at").first():
+        alike.filter(pk=taken_back.pk).update(digest="")  # this is its repeat, and not one of an answered call's
+        return None
+    elif order.is_marked_as_a_repeat and (answered := alike.filter(answer=Answer.GIVEN).order_by("-pk").first()):
+        earlier = answered
+    else:
+        return None
+    alike.filter(pk=earlier.pk).update(answer=Answer.NONE, process=presence.PROCESS, seen_at=tx.now)
+    repeats.remember(order.checked.actor, order.checked.key, order.checked.digest, earlier.task)
+    return earlier.pk
+
+
+def _new_task(tx: TaskTransaction, call: GatewayCall, order: Order) -> int:
+    taken = create.take_within(tx, order.checked)
+    if isinstance(taken, Refused):
+        raise taken
+    task = taken.task
+    GatewaySubmit.objects.create(task=task, provider=call.provider, digest=order.digest, process=presence.PROCESS)
+    still_there = Upload.objects.filter(pk__in=[upload.pk for upload in order.uploads]).exclude(uses__task=task)
+    InputFile.objects.bulk_create(InputFile(task=task, upload=upload) for upload in still_there)
+    return task.pk
+
+
+def _input_of(call: GatewayCall) -> tuple[Any, Any]:
+    """Gives the task's input, and the same with each file's digest in place of its id, which a repeat shares."""
+    if call.request.content_type != bodies.MULTIPART:
+        value = bodies.value_of(call)
+        return value, value
+    call.actor.require_provider(call.provider.name)
+    check_upload(call.actor, "upload", declared_size(call.request))
+    with bodies.parts_of(call) as (fields, files):
+        stored = {name: [uploads.store_part(call, file) for file in parts] for name, parts in files.lists()}
+    references = {name: [{FILE_KEY: upload.uid} for upload in parts] for name, parts in stored.items()}
+    task_input = fields | {name: parts if len(parts) > 1 else parts[0] for name, parts in references.items()}
+    return task_input, [fields, {name: [it.blob.sha256 for it in parts] for name, parts in stored.items()}]
+
+
+def _headers_to_pass(call: GatewayCall) -> dict[str, str]:
+    passed = {}
+    for name in call.definition.gateway.headers:
+        if (value := call.request.headers.get(name)) and not TOKEN.search(value):
+            try:
+                passed[name.lower()] = header_value(value)
+            except ValueError as error:
+                raise Invalid({name: str(error)}) from None
+    return passed
