@@ -39,27 +39,32 @@ _SPELLINGS = {ColumnType.NUMBER: _number_pattern(".", ","), ColumnType.DECIMAL_C
 _PLAIN = re.compile(r"-?(0|[1-9][0-9]{0,19})(\.[0-9]+)?([eE][-+][0-9]{1,2})?")
 _CODE = re.compile(r"\+|-?0[0-9]|.*[eE][0-9]")
 _THOUSANDS_WITH_A_POINT = re.compile(r"-?[1-9][0-9]{0,2}\.[0-9]{3}")
+_FULL_WIDTH = str.maketrans("０１２３４５６７８９．，－", "0123456789.,-")
 _BOOLEANS = {"true": True, "false": False}
 _TYPED_BOOLEANS = _BOOLEANS | {"yes": True, "no": False, "1": True, "0": False}
 
 
 def suggested_type(cells: Collection[str], delimiter: str) -> ColumnType | None:
-    """The type of a column with these cells, none of them empty. None if its numbers can be read in two ways."""
+    """The type of a column with these cells, none of them empty. None for numbers that may mean something else."""
     if not cells:
         return ColumnType.TEXT
     if all(cell.lower() in _BOOLEANS for cell in cells):
         return ColumnType.BOOLEAN
-    if all(_PLAIN.fullmatch(cell) for cell in cells):
+    if all(map(is_plain_number, cells)):
         # Spreadsheets use semicolons where the comma is the decimal mark, and there 1.500 may be 1500.
         pointed = [cell for cell in cells if "." in cell]
         is_doubtful = delimiter == ";" and pointed and all(map(_THOUSANDS_WITH_A_POINT.fullmatch, pointed))
         return None if is_doubtful else ColumnType.NUMBER
-    fitting = [kind for kind, spelling in _SPELLINGS.items() if all(map(spelling.fullmatch, cells))]
+    fitting = [kind for kind, spelling in _SPELLINGS.items() if all(spelling.fullmatch(_narrow(it)) for it in cells)]
     if not fitting or any(map(_CODE.match, cells)):
         return ColumnType.TEXT
     if fitting == [ColumnType.DECIMAL_COMMA] and delimiter in (";", "\t") and any("," in cell for cell in cells):
         return ColumnType.DECIMAL_COMMA
-    return None if any("," in cell for cell in cells) else ColumnType.TEXT
+    return None
+
+
+def is_plain_number(cell: str) -> bool:
+    return bool(_PLAIN.fullmatch(cell))
 
 
 def value_of(cell: str, column_type: ColumnType) -> Any:
@@ -74,11 +79,16 @@ def value_of(cell: str, column_type: ColumnType) -> Any:
 
 
 def _number(cell: str, column_type: ColumnType) -> int | float:
-    if not (match := _SPELLINGS[column_type].fullmatch(cell)):
+    if not (match := _SPELLINGS[column_type].fullmatch(_narrow(cell))):
         raise ValueError(f"is not a number such as {'1.5' if column_type is ColumnType.NUMBER else '1,5'}")
     whole = match["sign"].replace("−", "-") + re.sub("[^0-9]", "", match["whole"] or "0")
     if not (match["fraction"] or match["exponent"]):
         return int(whole)
     if not math.isfinite(number := float(f"{whole}.{match['fraction'] or 0}{match['exponent'] or ''}")):
         raise ValueError("is too large a number")
-    return number
+    return int(number) if number.is_integer() and abs(number) < 2**53 else number  # many APIs refuse 8.0 for 8
+
+
+def _narrow(cell: str) -> str:
+    """East Asian keyboards give digits and marks at full width."""
+    return cell.translate(_FULL_WIDTH)

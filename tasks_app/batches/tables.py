@@ -1,6 +1,7 @@
 """Turns a file that a person has saved into inputs: a CSV file, a workbook or JSON Lines."""
 
 import io
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from enum import StrEnum, auto
@@ -41,6 +42,9 @@ SUFFIXES = {
     ".jsonl": Kind.JSON_LINES,
     ".ndjson": Kind.JSON_LINES,
 }
+_SPREADSHEET_ERRORS = {"#DIV/0!", "#N/A", "#NAME?", "#NULL!", "#NUM!", "#REF!", "#SPILL!", "#VALUE!"}
+_RULE = re.compile("[-–—=]+")
+_TOTAL = re.compile("((grand )?totals?|sum|summe|gesamt|合计):?", re.IGNORECASE)
 _NOT_SENT = (ColumnType.REFERENCE, ColumnType.SKIP)
 
 
@@ -133,6 +137,7 @@ def _table_of(grid: Grid, types: Mapping[str, str]) -> Table:
         raise too_many_rows()
     places = _named_places(header, records, grid.delimiter)
     records = [Record(line, [cells[at] if at < len(cells) else "" for at in places]) for line, cells in records]
+    _check_rows(records)
     columns = _columns(header.filled, records, types, grid.delimiter)
     _check_keys(header.line, columns)
     rows = [_row(record, columns) for record in records]
@@ -161,6 +166,17 @@ def _named_places(header: Record, records: Sequence[Record], delimiter: str) -> 
     return places
 
 
+def _check_rows(records: Sequence[Record]) -> None:
+    """Refuses what a spreadsheet holds besides its data, which would otherwise be paid for as an input."""
+    for record in records:
+        if error := next((cell for cell in record.cells if cell in _SPREADSHEET_ERRORS), None):
+            raise fault(record.line, f"has the spreadsheet's error {error}")
+        if all(_RULE.fullmatch(cell) for cell in record.filled):
+            raise fault(record.line, "has only dashes. Delete it")
+    if len(records) > 2 and not all(records[-1].cells) and _TOTAL.fullmatch(records[-1].filled[0]):
+        raise fault(records[-1].line, "looks like a row of totals. Delete it")
+
+
 def _columns(names: list[str], records: list[Record], types: Mapping[str, str], delimiter: str) -> list[Column]:
     for name, chosen in types.items():
         if name not in names:
@@ -178,7 +194,7 @@ def _columns(names: list[str], records: list[Record], types: Mapping[str, str], 
     columns = [Column(name, kind or ColumnType.TEXT) for name, kind in zip(names, found, strict=True)]
     if None in found:
         at = found.index(None)
-        line, cells = next(record for record in records if {",", "."} & set(record.cells[at]))
+        line, cells = max(records, key=lambda it: (bool(it.cells[at].strip("-0123456789")), "," in it.cells[at]))
         cause = f"{_quoted(cells[at])} in the column {_quoted(names[at])} can be read in more than one way"
         raise ColumnFault(line, f"{cause}. Choose the column's type: number, decimal comma or text", columns)
     return columns

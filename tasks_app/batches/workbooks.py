@@ -39,6 +39,8 @@ def read_workbook(content: bytes) -> Grid:
         cause = "The file cannot be read as a workbook. Save it as .xlsx without a password, or as CSV."
         raise Invalid({"": cause}) from error
     header = header_of_several_columns(records[:TOP_ROWS], cells_are_certain=True)
+    if header is None and len(names) > 1 and records and not (records[1:] and records[0].has_only_keys):
+        raise Invalid({"": f'The open sheet, "{name}", has no table. Save the workbook with the right sheet open.'})
     if header is None:
         header = header_of_one_column(records) if records else 0
     return Grid(records, header, sheet=name if len(names) > 1 else "")
