@@ -68,9 +68,10 @@ class Table:
 class ColumnFault(Invalid):
     """A fault that another type for one of the `columns` may mend."""
 
-    def __init__(self, line: int, cause: str, columns: Sequence[Column]) -> None:
+    def __init__(self, line: int, cause: str, columns: Sequence[Column], undecided: Sequence[str] = ()) -> None:
         super().__init__(fault(line, cause).faults)
         self.columns = columns
+        self.undecided = undecided  # the names of those whose type somebody must choose
 
 
 def kind_of(media_type: str, file_name: str = "") -> Kind:
@@ -81,22 +82,37 @@ def kind_of(media_type: str, file_name: str = "") -> Kind:
     raise Invalid({"": "The file must be CSV (.csv, text/csv), a workbook (.xlsx) or JSON Lines (.jsonl)."})
 
 
-def read_table(content: bytes, kind: Kind, types: Mapping[str, str] | None = None, content_type: str = "") -> Table:
+def read_table(
+    content: bytes,
+    kind: Kind,
+    types: Mapping[str, str] | None = None,
+    content_type: str = "",
+    *,
+    ignore_other_types: bool = False,
+) -> Table:
     """Reads every row, or raises `Invalid` with the line and the cause of the first fault.
 
-    `types` overrides the type of the columns that it names. `content_type` may declare a charset.
+    `types` overrides the type of the columns that it names. A name that the file lacks is a fault, unless
+    `ignore_other_types` is set. `content_type` may declare a charset.
     """
-    if kind is Kind.WORKBOOK:
-        from tasks_app.batches.workbooks import read_workbook  # openpyxl is slow to import
-
-        table = _table_of(read_workbook(content), types or {})
-    elif kind is Kind.CSV:
-        table = _table_of(read_csv(_text_of(content, content_type)), types or {})
-    else:
+    if kind is Kind.JSON_LINES:
         table = _json_lines(_text_of(content, content_type))
+    else:
+        grid, types = _grid_of(content, kind, content_type), types or {}
+        if ignore_other_types and grid.records:
+            types = {name: it for name, it in types.items() if name in grid.records[grid.header].cells}
+        table = _table_of(grid, types)
     if not table.rows:
         raise Invalid({"": "The file has no rows to send."})
     return table
+
+
+def _grid_of(content: bytes, kind: Kind, content_type: str) -> Grid:
+    if kind is Kind.CSV:
+        return read_csv(_text_of(content, content_type))
+    from tasks_app.batches.workbooks import read_workbook  # openpyxl is slow to import
+
+    return read_workbook(content)
 
 
 def _text_of(content: bytes, content_type: str) -> str:
@@ -196,7 +212,8 @@ def _columns(names: list[str], records: list[Record], types: Mapping[str, str], 
         at = found.index(None)
         line, cells = max(records, key=lambda it: (bool(it.cells[at].strip("-0123456789")), "," in it.cells[at]))
         cause = f"{_quoted(cells[at])} in the column {_quoted(names[at])} can be read in more than one way"
-        raise ColumnFault(line, f"{cause}. Choose the column's type: number, decimal comma or text", columns)
+        undecided = [name for name, kind in zip(names, found, strict=True) if kind is None]
+        raise ColumnFault(line, f"{cause}. Choose the column's type: number, decimal_comma or text", columns, undecided)
     return columns
 
 
