@@ -29,7 +29,7 @@ from tasks_app.rules.statuses import TERMINAL, Status
 from tasks_app.storage import blobs
 from tasks_app.tasks import input_files
 from tasks_app.tasks.transaction import open_transaction
-from tasks_app.upkeep import batches
+from tasks_app.upkeep import portions
 from tasks_app.upkeep.chains import chains_of
 
 ENDINGS = {"succeeded": {Status.SUCCEEDED}, "unsuccessful": set(TERMINAL) - {Status.SUCCEEDED}}
@@ -40,7 +40,7 @@ _LINKED = "A resubmit links it to a task that stays"
 def _past_their_time(policy: Retention, kind: str) -> Q:
     if (days := getattr(policy, f"{kind}_days")) is None:
         return Q(pk__in=[])
-    return batches.ended_as(ENDINGS[kind]) & Q(ended_at__lt=clock.now() - timedelta(days=days))
+    return portions.ended_as(ENDINGS[kind]) & Q(ended_at__lt=clock.now() - timedelta(days=days))
 
 
 def due(policy: Retention, kind: str) -> QuerySet[Task]:
@@ -48,25 +48,25 @@ def due(policy: Retention, kind: str) -> QuerySet[Task]:
 
 
 def delete_some(kind: str) -> bool:
-    """Deletes a batch of old tasks with this kind of ending. Returns whether there may be more."""
+    """Deletes a portion of old tasks with this kind of ending. Returns whether there may be more."""
     old, now = due(Retention.current(), kind), clock.now()
     if sweep := Sweep.objects.filter(pk=kind).first():
         old = old.filter(ended_at__gte=sweep.ended_at).exclude(ended_at=sweep.ended_at, pk__lte=sweep.task_id)
-    if seen := batches.light(old.order_by("ended_at", "pk")):
+    if seen := portions.light(old.order_by("ended_at", "pk")):
         _delete(seen)
         place = {"ended_at": seen[-1].ended_at, "task_id": seen[-1].pk}
         Sweep.objects.update_or_create(pk=kind, defaults=place)
         return True
     if sweep and sweep.begun_at < now - _LOOK_AT_THE_KEPT_AGAIN:
-        sweep.delete()  # so that the next batch starts from the oldest again
+        sweep.delete()  # so that the next portion starts from the oldest again
         return True
     return False
 
 
 def _delete(seen: list[Task]) -> None:
     with open_transaction({task.provider_id for task in seen}):
-        batch = Task.objects.filter(pk__in=[task.pk for task in seen])
-        with_links = Task.objects.filter(pk__in={task.pk for task in seen}.union(*chains_of(batch)))
+        portion = Task.objects.filter(pk__in=[task.pk for task in seen])
+        with_links = Task.objects.filter(pk__in={task.pk for task in seen}.union(*chains_of(portion)))
         going = list(Plan.of(Retention.current(), with_links).going.values_list("pk", flat=True))
         IdempotencyKey.objects.filter(task_id__in=going).update(task=None)
         delete_with_files(Task.objects.filter(pk__in=going))
@@ -121,7 +121,7 @@ def _holds() -> list[tuple[Q, str]]:
     webhooks = Webhook.objects.select_related("token").order_by("name")
     unsaved = ResultFile.objects.filter(task=OuterRef("pk"), due_at__isnull=False)
     return [
-        (~batches.at_rest(), "It is still followed up"),
+        (~portions.at_rest(), "It is still followed up"),
         (Q(Exists(unsaved)), "A file of its result is still to be saved"),
         (Q(hand_over__isnull=False), "It is handed over to an operator"),
         (Q(Exists(ErasureItem.objects.filter(task=OuterRef("pk")))), "It waits for an erasure"),

@@ -11,7 +11,7 @@ from django.db.models import Q, QuerySet
 from tasks_app.models import Blob, FileLink, FileState, InputFile, ResultFile, Task, Upload, clock
 from tasks_app.storage import blobs
 from tasks_app.tasks import input_files
-from tasks_app.upkeep import batches
+from tasks_app.upkeep import portions
 
 _CLEARED = {
     "state": FileState.DELETED,
@@ -68,7 +68,7 @@ def delete_bytes() -> bool:
         if stopped := dict(_cut_short().exclude(task__in=still_writing).values_list("pk", "task__uid")):
             _mark_what_is_left_of(set(stopped.values()))
             ResultFile.objects.filter(pk__in=stopped).update(due_at=None, lease="")
-    return batches.repeat(lambda: blobs.delete_some(Q(is_erased=True)))
+    return portions.repeat(lambda: blobs.delete_some(Q(is_erased=True)))
 
 
 def left_in_the_storage() -> int:

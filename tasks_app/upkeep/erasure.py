@@ -25,7 +25,7 @@ from tasks_app.models import AuditEntry, Erasure, ErasureItem, Paste, Task, cloc
 from tasks_app.rules.roles import Actor, Role
 from tasks_app.rules.statuses import TERMINAL
 from tasks_app.tasks.transaction import open_transaction
-from tasks_app.upkeep import batches, copies, erased_files, forgetting, selection
+from tasks_app.upkeep import copies, erased_files, forgetting, portions, selection
 from tasks_app.upkeep.selection import Selection
 
 MOST_VALUES = 1000
@@ -64,7 +64,7 @@ def preview(actor: Actor, by: str, values: Sequence[str], *, with_notes: bool = 
 
 def extent(chosen: Selection) -> Extent:
     counts = chosen.tasks.aggregate(
-        tasks=Count("*"), unfinished=Count("pk", filter=~batches.ended_as(TERMINAL)), erased_before=Count("erased_at")
+        tasks=Count("*"), unfinished=Count("pk", filter=~portions.ended_as(TERMINAL)), erased_before=Count("erased_at")
     )
     uploads, shared = erased_files.uploads_of(chosen.tasks)
     result_files = erased_files.of_results(chosen.tasks).count()
@@ -108,7 +108,7 @@ def left_to_erase(erasure: Erasure) -> int:
 
 def awaited(erasure: Erasure) -> QuerySet[Task]:
     """Returns the tasks whose end a started erasure waits for."""
-    return Task.objects.filter(erasure_items__erasure=erasure).exclude(batches.ended_as(TERMINAL))
+    return Task.objects.filter(erasure_items__erasure=erasure).exclude(portions.ended_as(TERMINAL))
 
 
 def _subject(erasure: Erasure) -> str:
@@ -137,7 +137,7 @@ def work(erasure_id: int) -> float | None:
     running = Erasure.objects.filter(pk=erasure_id, started_at__isnull=False, ended_at=None)
     if (erasure := running.defer("task_ids").first()) is None:
         return None
-    if _list_tasks(erasure) or batches.repeat(partial(_erase_some, erasure)):
+    if _list_tasks(erasure) or portions.repeat(partial(_erase_some, erasure)):
         return 0
     erasure.refresh_from_db()
     waiting = erasure.items.exists()
@@ -164,18 +164,18 @@ def _list_tasks(erasure: Erasure) -> bool:
         return False
     # One that 0.1.0 started has no ids.
     ids = json.loads(erasure.task_ids) if erasure.task_ids else Selection.of(erasure).ids
-    return batches.repeat(partial(_list_some, erasure, ids))
+    return portions.repeat(partial(_list_some, erasure, ids))
 
 
 def _list_some(erasure: Erasure, ids: Sequence[int]) -> bool:
     first = bisect.bisect_right(ids, erasure.listed_through)
-    if not (batch := ids[first : first + batches.ROWS]):
+    if not (portion := ids[first : first + portions.ROWS]):
         return False
-    erasure.listed_through = batch[-1]
+    erasure.listed_through = portion[-1]
     with transaction.atomic():
-        _add_items(erasure, list(Task.objects.filter(pk__in=batch).values_list("pk", flat=True)))
+        _add_items(erasure, list(Task.objects.filter(pk__in=portion).values_list("pk", flat=True)))
         erasure.save(update_fields=["listed_through"])
-    return batch[-1] < ids[-1]
+    return portion[-1] < ids[-1]
 
 
 def _add_items(erasure: Erasure, ids: Sequence[int]) -> None:
@@ -183,9 +183,11 @@ def _add_items(erasure: Erasure, ids: Sequence[int]) -> None:
 
 
 def _erase_some(erasure: Erasure) -> bool:
-    """Erases the next batch of noted tasks that have ended. Returns False if there are none."""
-    ready = Task.objects.filter(batches.ended_as(TERMINAL), batches.no_call_in_flight(), erasure_items__erasure=erasure)
-    seen = batches.light(ready.order_by("erasure_items__task_id"))
+    """Erases the next portion of noted tasks that have ended. Returns False if there are none."""
+    ready = Task.objects.filter(
+        portions.ended_as(TERMINAL), portions.no_call_in_flight(), erasure_items__erasure=erasure
+    )
+    seen = portions.light(ready.order_by("erasure_items__task_id"))
     if not seen:
         return False
     with open_transaction({task.provider_id for task in seen}) as tx:

@@ -9,7 +9,7 @@ from django.db.models import QuerySet
 from django_q.models import Task as ClusterFailure
 
 from tasks_app.models import AuditEntry, BulkItem, BulkRun, CallTally, Erasure, FileLink, Paste, clock
-from tasks_app.upkeep import batches
+from tasks_app.upkeep import portions
 
 _SEASON = timedelta(days=90)
 _YEAR = timedelta(days=365)
@@ -17,9 +17,9 @@ _LOGINS_AND_REFUSALS = ("login.succeeded", "login.ended", "login.failed", "login
 
 
 def tidy_some() -> bool:
-    """Deletes a batch of stale rows. Returns whether there may be more."""
+    """Deletes a portion of stale rows. Returns whether there may be more."""
     for stale in _stale():
-        if keys := list(stale.order_by().values_list("pk", flat=True)[: batches.ROWS]):
+        if keys := list(stale.order_by().values_list("pk", flat=True)[: portions.ROWS]):
             stale.filter(pk__in=keys).delete()
             return True
     return False

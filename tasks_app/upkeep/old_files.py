@@ -11,7 +11,7 @@ from tasks_app.models import FileState, ResultFile, Retention, Task, Upload, clo
 from tasks_app.storage import blobs
 from tasks_app.tasks import input_files
 from tasks_app.tasks.transaction import open_transaction
-from tasks_app.upkeep import batches, deleting
+from tasks_app.upkeep import deleting, portions
 
 UNUSED_UPLOADS_LAST = timedelta(days=7)
 
@@ -31,9 +31,9 @@ def due(days: int | None) -> QuerySet[ResultFile]:
 
 
 def delete_some() -> bool:
-    """Deletes a batch of old files, and leaves their rows. Returns whether there may be more."""
+    """Deletes a portion of old files, and leaves their rows. Returns whether there may be more."""
     seen = due(Retention.current().file_days).order_by("kept_at")
-    if not (providers := dict(seen.values_list("pk", "provider_id")[: batches.TASKS])):
+    if not (providers := dict(seen.values_list("pk", "provider_id")[: portions.TASKS])):
         return False
     with open_transaction(set(providers.values())):
         due(Retention.current().file_days).filter(pk__in=providers).update(state=FileState.DELETED, blob=None)
@@ -42,9 +42,9 @@ def delete_some() -> bool:
 
 
 def delete_some_uploads() -> bool:
-    """Deletes a batch of the uploads that no task has named in time. Returns whether there may be more."""
+    """Deletes a portion of the uploads that no task has named in time. Returns whether there may be more."""
     unused = Upload.objects.filter(uses=None, created_at__lt=clock.now() - UNUSED_UPLOADS_LAST)
-    if not (ids := list(unused.values_list("pk", flat=True)[: batches.TASKS])):
+    if not (ids := list(unused.values_list("pk", flat=True)[: portions.TASKS])):
         return False
     with transaction.atomic():
         input_files.delete_unused(ids)

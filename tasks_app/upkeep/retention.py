@@ -15,7 +15,7 @@ from tasks_app.common.stamps import require_unchanged, stamp_of
 from tasks_app.models import AuditEntry, ResultFile, Retention, Sweep, Task
 from tasks_app.rules.roles import Actor, Role
 from tasks_app.storage import room
-from tasks_app.upkeep import batches, deleting, erasure, housekeeping, old_files, thinning
+from tasks_app.upkeep import deleting, erasure, housekeeping, old_files, portions, thinning
 
 LONGEST_DAYS = 36_500
 KINDS = {
@@ -42,7 +42,7 @@ class Preview:
 
 def preview(policy: Retention) -> Preview:
     plan = deleting.Plan.of(policy, Task.objects.all())
-    going = {kind: plan.going.filter(batches.ended_as(it)).count() for kind, it in deleting.ENDINGS.items()}
+    going = {kind: plan.going.filter(portions.ended_as(it)).count() for kind, it in deleting.ENDINGS.items()}
     thinned = 0
     if policy.routine_days:
         thinned = thinning.due(policy.routine_days).exclude(pk__in=plan.going.values("pk")).count()
@@ -130,4 +130,4 @@ def prune() -> float | None:
     deletions = [partial(deleting.delete_some, kind) for kind in deleting.ENDINGS]
     files = [old_files.delete_some, old_files.delete_some_uploads]
     chores: list[Callable[[], bool]] = [housekeeping.tidy_some, *files, *deletions, thinning.thin_some]
-    return 0 if any(batches.repeat(chore) for chore in chores) else None
+    return 0 if any(portions.repeat(chore) for chore in chores) else None

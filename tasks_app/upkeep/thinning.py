@@ -9,28 +9,28 @@ from django.db.models import QuerySet
 from tasks_app.models import Attempt, Call, Event, Payload, Retention, Task, clock
 from tasks_app.rules.statuses import IN_PROGRESS
 from tasks_app.tasks.transaction import open_transaction
-from tasks_app.upkeep import batches, forgetting
+from tasks_app.upkeep import forgetting, portions
 
 
 def due(days: int) -> QuerySet[Task]:
     """Returns the tasks that are old enough to thin. The index `task_to_thin` holds only those not yet thinned."""
     ended = Task.objects.filter(thinned_at=None, ended_at__lt=clock.now() - timedelta(days=days))
-    return ended.filter(batches.at_rest())
+    return ended.filter(portions.at_rest())
 
 
 def thin_some() -> bool:
-    """Thins a batch of tasks. Returns whether there may be more."""
+    """Thins a portion of tasks. Returns whether there may be more."""
     days = Retention.current().routine_days
     if days is None:
         return False
-    seen = batches.light(due(days).order_by("ended_at"))
+    seen = portions.light(due(days).order_by("ended_at"))
     if not seen:
         return False
     with open_transaction({task.provider_id for task in seen}) as tx:
         tasks = tx.load(due(days).filter(pk__in=[task.pk for task in seen]))
         routine = list(_routine_bodies(tasks))
-        Payload.objects.filter(pk__in=routine[: batches.ROWS]).delete()
-        if len(routine) <= batches.ROWS:
+        Payload.objects.filter(pk__in=routine[: portions.ROWS]).delete()
+        if len(routine) <= portions.ROWS:
             for task in tasks:
                 forgetting.note_thinned(tx, task)
     return True

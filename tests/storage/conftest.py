@@ -6,7 +6,7 @@ from tasks_app.storage.locations import location_in
 from tests.files.conftest import store  # noqa: F401
 from tests.integrations.conftest import pager  # noqa: F401
 from tests.support import s3
-from tests.upkeep.conftest import no_rest_between_batches  # noqa: F401
+from tests.upkeep.conftest import no_rest_between_portions  # noqa: F401
 
 
 @pytest.fixture(autouse=True)

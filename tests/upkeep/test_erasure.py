@@ -34,7 +34,7 @@ from tasks_app.rules.statuses import CallKind, Cause
 from tasks_app.support import notes
 from tasks_app.tasks import controls
 from tasks_app.tasks.calls import PlannedCall, perform_now
-from tasks_app.upkeep import batches, erasure, retention
+from tasks_app.upkeep import erasure, portions, retention
 from tasks_app.upkeep.selection import Selection
 from tasks_app.web.upkeep import paging
 from tests.integrations.test_webhooks import deliver, subscribe
@@ -282,7 +282,7 @@ def test_a_resubmit_since_the_page_was_opened_is_shown_before_anything_is_erased
 
 
 def test_after_the_start_only_a_resubmit_adds_a_task_and_is_counted_apart(world, monkeypatch):
-    monkeypatch.setattr(batches, "ROWS", 2)
+    monkeypatch.setattr(portions, "ROWS", 2)
     world.define()
     world.script.otherwise = fails()
     bystander, *tagged = [world.submit(tags=tags) for tags in ([], ["anna"], ["anna"], ["anna"])]

@@ -13,7 +13,7 @@ from tasks_app.accounts import tokens
 from tasks_app.models import AuditEntry, BulkItem, BulkRun, Call, CallTally, Payload, Retention, Task
 from tasks_app.rules.roles import COMMAND_LINE
 from tasks_app.support import notes
-from tasks_app.upkeep import batches, retention, thinning
+from tasks_app.upkeep import portions, retention, thinning
 from tasks_app.upkeep.chains import chains_of
 from tests.integrations.test_webhooks import deliver, subscribe
 from tests.support.caller import INPUT
@@ -114,7 +114,7 @@ def test_a_task_that_is_unfinished_or_followed_up_is_never_pruned(world):
 
 
 def test_a_task_with_many_bodies_takes_several_transactions_and_is_never_met_again(world, monkeypatch):
-    monkeypatch.setattr(batches, "ROWS", 4)
+    monkeypatch.setattr(portions, "ROWS", 4)
     task = world.play(*(says("running", step=step) for step in range(10)), succeeds())
     world.run(200)
     world.skip(31 * DAY)

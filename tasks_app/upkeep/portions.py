@@ -1,4 +1,4 @@
-"""Which tasks may be touched, and how many at once. The poller waits for the same lock, so a batch is small."""
+"""Which tasks may be touched, and how many at once. The poller waits for the same lock, so a portion is small."""
 
 import time
 from collections.abc import Callable, Collection
@@ -13,7 +13,7 @@ TASKS = 100
 ROWS = 1000
 _CHARACTERS = 8 * MIB
 _SLICE_SECONDS = 3
-_REST = 2  # times the length of a batch, which leaves the database to others two thirds of the time
+_REST = 2  # times the length of a portion, which leaves the database to others two thirds of the time
 
 
 def at_rest() -> Q:
@@ -28,7 +28,7 @@ def no_call_in_flight() -> Q:
 def ended_as(statuses: Collection[str]) -> Q:
     """Matches the tasks that have one of these statuses.
 
-    It is said in the negative, or SQLite would go by the index of statuses, and sort a million rows for each batch.
+    It is said in the negative, or SQLite would go by the index of statuses, and sort a million rows for each portion.
     """
     return ~Q(status__in=[status for status in Status if status not in statuses])
 
@@ -46,11 +46,11 @@ def light(ordered: QuerySet[Task]) -> list[Task]:
     return tasks
 
 
-def repeat(batch: Callable[[], bool]) -> bool:
-    """Calls `batch` for a few seconds, or until it says that there is no more. Returns whether there is more."""
+def repeat(portion: Callable[[], bool]) -> bool:
+    """Calls `portion` for a few seconds, or until it says that there is no more. Returns whether there is more."""
     until = time.monotonic() + _SLICE_SECONDS
     while (began := time.monotonic()) < until:
-        if not batch():
+        if not portion():
             return False
         took = time.monotonic() - began
         time.sleep(min(took * _REST, 1))
