@@ -57,15 +57,20 @@ class RequestParser(Parser):
         return parsed
 
     def parse_body(self, request: HttpRequest) -> Any:
-        try:
-            body = parse_typed(request.body.decode(), envelope=1)
-        except UnicodeDecodeError:
-            raise Invalid({"": "The body is not UTF-8."}) from None
-        except ValueError as error:
-            raise Invalid({"": f"The body {error}."}) from None
-        if not isinstance(body, dict):
-            raise Invalid({"": "The body must be a JSON object."})
-        return body
+        return json_object(request, envelope=1)
+
+
+def json_object(request: HttpRequest, envelope: int) -> dict[str, Any]:
+    """Parses a request's body. `envelope` is the number of levels around an input."""
+    try:
+        body = parse_typed(request.body.decode(), envelope)
+    except UnicodeDecodeError:
+        raise Invalid({"": "The body is not UTF-8."}) from None
+    except ValueError as error:
+        raise Invalid({"": f"The body {error}."}) from None
+    if not isinstance(body, dict):
+        raise Invalid({"": "The body must be a JSON object."})
+    return body
 
 
 class Strict(BaseModel):

@@ -24,22 +24,21 @@ from tasks_app.rules.roles import Action, Actor
 from tasks_app.rules.statuses import FLAGS_BY_NAME, POLL_KINDS, Status
 from tasks_app.support import lookup
 from tasks_app.tasks import actions, create
-from tasks_app.tasks.orders import deciding_task
+from tasks_app.tasks.orders import deciding_task, with_references
 from tasks_app.tasks.positions import Positions
 from tasks_app.tasks.taskobject import TaskObject, shown, task_object, with_payloads
+from tasks_app.web.tasklist.conditions import with_tag
 
 router = Router(tags=["tasks"])
 
-_ABOUT_THE_KEY = "Your own name for this request. Sent again under it, the request gives the same task, with 200."
+ABOUT_THE_KEY = "Your own name for this request. Sent again under it, the request gives what it made, with 200."
 
 # Ids and order numbers are often written as JSON numbers.
 Text = Annotated[str | None, BeforeValidator(lambda value: str(value) if type(value) is int else value)]
 
 
-class NewTask(Strict):
+class TaskOptions(BaseModel):
     provider: str
-    input: Any = Field(None, description="What to submit. Give this or `provider_task_id`.")
-    provider_task_id: Text = Field(None, description="An id at the provider, to watch.")
     workload: str | None = Field(None, description="The model or the kind of job.")
     reference: Text = Field(None, description="Your own name for the task, such as an order number.")
     tags: list[str] | None = None
@@ -50,6 +49,11 @@ class NewTask(Strict):
     expires_in: Annotated[float, NotABoolean] | None = Field(
         None, description="Seconds after which the task, if it is still unsent, is no longer wanted."
     )
+
+
+class NewTask(Strict, TaskOptions):
+    input: Any = Field(None, description="What to submit. Give this or `provider_task_id`.")
+    provider_task_id: Text = Field(None, description="An id at the provider, to watch.")
 
 
 class ActionBody(Strict):
@@ -66,6 +70,9 @@ class TaskFilter(Paging):
     status: str = Field("", description=", ".join(Status))
     flag: str = Field("", description=", ".join(FLAGS_BY_NAME))
     provider: str = ""
+    batch: str = Field("", description="A batch's id.")
+    tag: str = ""
+    reference: str = Field("", description="The whole reference, in any letter case. Repeat it for several.")
 
 
 class TaskWait(Waiting):
@@ -116,7 +123,7 @@ class DecisionObject(BaseModel):
 def create_task(
     request: ApiRequest,
     body: NewTask,
-    key: Annotated[str, Header(alias="Idempotency-Key", description=_ABOUT_THE_KEY)] = "",
+    key: Annotated[str, Header(alias="Idempotency-Key", description=ABOUT_THE_KEY)] = "",
 ) -> ninja.Status[FollowedTask]:
     order = create.NewTask(**{name: value for name, value in body if value is not None})
     taken = create.take_order(request.auth, order, key)
@@ -128,7 +135,7 @@ def create_task(
 
 @router.get("/tasks", response={200: Page[TaskObject], **ERRORS}, summary="List tasks, newest first")
 def list_tasks(request: ApiRequest, filters: Query[TaskFilter]) -> Page[TaskObject]:
-    """`status`, `flag` and `provider` take several names, repeated or separated by commas. A task needs any one."""
+    """All filters but `q` and `reference` take several names, repeated or separated by commas. A task needs one."""
     if len({trimmed(text) for text in request.GET.getlist("q")} - {""}) > 1:
         raise Invalid({"q": "is given more than once, and takes one value"})
     tasks = lookup.matching(_visible(request.auth), filters.q)
@@ -138,6 +145,12 @@ def list_tasks(request: ApiRequest, filters: Query[TaskFilter]) -> Page[TaskObje
         tasks &= Task.objects.flagged(*(FLAGS_BY_NAME[flag] for flag in flags))
     if providers := folded_names([storable(filters.provider)]):
         tasks = tasks.filter(provider__name__in=providers)
+    if batches := folded_names([storable(filters.batch)]):
+        tasks = tasks.filter(batch_id__in=batches)
+    if tags := _each_given(request, "tag"):  # a tag may have a comma in it
+        tasks = tasks.filter(with_tag([*tags, *(trimmed(part) for tag in tags for part in tag.split(","))]))
+    if references := _each_given(request, "reference"):
+        tasks = tasks.filter(pk__in=with_references(references).values("pk"))
     shown_as = partial(task_object, actor=request.auth, positions=Positions())
     return filters.of(tasks, shown_as, newest_first=True, fit=with_payloads)
 
@@ -254,6 +267,10 @@ def _act(actor: Actor, uid: str, action: Action, body: ActionBody) -> actions.Ac
         raise Invalid({"input": "only resubmit can change the input"})
     asked = actions.ActionRequest(action, **{name: value for name, value in body if value is not None})
     return actions.act(actor, find_task(actor, uid), asked)
+
+
+def _each_given(request: ApiRequest, key: str) -> list[str]:
+    return [text for given in request.GET.getlist(key) if (text := storable(trimmed(given)))]
 
 
 def _some_of(key: str, text: str, choices: list[Any]) -> set[str]:

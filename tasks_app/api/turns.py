@@ -15,7 +15,7 @@ from tasks_app.common.limits import SMALL_BYTES
 
 _TASKS = re.compile(r"/api/v1/tasks/?")
 _ONE_TASK = re.compile(r"/api/v1/tasks/[^/]+/?")
-_MAY_WAIT = re.compile(r"/api/v1/(tasks/[^/]+|events)/?")
+_MAY_WAIT = re.compile(r"/api/v1/((tasks|batches)/[^/]+|events)/?")
 
 
 class Kind(Enum):

@@ -12,7 +12,7 @@ from ninja.errors import AuthenticationError, HttpError, ValidationError
 from ninja.openapi.schema import OpenAPISchema
 from ninja.operation import Operation
 
-from tasks_app.api import alerts, configuration, events, files, hooks, monitoring, tasks, webhooks
+from tasks_app.api import alerts, batches, configuration, events, files, hooks, monitoring, tasks, webhooks
 from tasks_app.api.base import RequestParser, TokenAuth
 from tasks_app.api.errors import answer_error
 from tasks_app.common.errors import NotFound
@@ -47,7 +47,7 @@ api = Api(
     docs=Swagger(settings={"validatorUrl": None}),
     docs_decorator=csp_update({"style-src": ["'self'", UNSAFE_INLINE]}),  # Swagger UI styles its elements inline
 )
-for module in (tasks, files, events, configuration, webhooks, alerts):
+for module in (tasks, batches, files, events, configuration, webhooks, alerts):
     api.add_router("", module.router)
 for kind in (Exception, HttpError, ValidationError, AuthenticationError):
     api.add_exception_handler(kind, answer_error)

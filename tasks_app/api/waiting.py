@@ -77,6 +77,10 @@ def task_topic(task_id: int) -> str:
     return f"task {task_id}"
 
 
+def batch_topic(uid: str | None) -> str:
+    return f"batch {uid}"
+
+
 def feed_topic(owner_id: int | None, event_type: str) -> str:
     """Names the events of one type about an owner's tasks, or with no owner, about anyone's."""
     return f"feed {owner_id} {event_type}"
@@ -132,7 +136,7 @@ class EventWatcher:
 @Prepared
 def _events(*, after: int) -> QuerySet[Event, tuple[Any, ...]]:
     events = Event.objects.filter(id__gt=after).order_by("id")
-    return events.values_list("id", "type", "task_id", "task__owner_id")[:_EVENTS_A_TICK]
+    return events.values_list("id", "type", "task_id", "task__owner_id", "task__batch_id")[:_EVENTS_A_TICK]
 
 
 def _news_since(after: int) -> dict[str, int] | None:
@@ -140,8 +144,13 @@ def _news_since(after: int) -> dict[str, int] | None:
     try:
         return {
             topic: event_id
-            for event_id, kind, task_id, owner_id in _events(after=after)
-            for topic in (task_topic(task_id), feed_topic(owner_id, kind), feed_topic(None, kind))
+            for event_id, kind, task_id, owner_id, batch_uid in _events(after=after)
+            for topic in (
+                task_topic(task_id),
+                batch_topic(batch_uid),
+                feed_topic(owner_id, kind),
+                feed_topic(None, kind),
+            )
         }
     except Exception as error:
         logger.error("event_watcher_failed", extra={"fields": {"error": str(error)}})

@@ -2,6 +2,7 @@ from django.db import InterfaceError, OperationalError
 
 from tasks_app.models.access import AuditEntry, Token, User
 from tasks_app.models.alerts import Alert, AlertMessage, Channel, Level, Silence
+from tasks_app.models.batches import Batch, BatchRow, BatchUpload
 from tasks_app.models.bulk import BulkItem, BulkRun
 from tasks_app.models.cluster import Job, Worker
 from tasks_app.models.costs import Charge, DayTotal
@@ -27,6 +28,9 @@ __all__ = [
     "AlertMessage",
     "Attempt",
     "AuditEntry",
+    "Batch",
+    "BatchRow",
+    "BatchUpload",
     "Blob",
     "BulkItem",
     "BulkRun",

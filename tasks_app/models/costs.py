@@ -3,7 +3,7 @@
 from typing import Any
 
 from django.db import models
-from django.db.models import F, Sum
+from django.db.models import F, Q, Sum
 
 from tasks_app.common.money import ONE
 
@@ -20,6 +20,7 @@ class Charge(models.Model):
     model = models.TextField(blank=True)
     caller = models.CharField(max_length=200)
     tags = models.TextField()  # a sorted JSON list
+    batch = models.CharField(max_length=32, null=True)  # its `uid`
 
     day = models.PositiveIntegerField()  # on which it was sent; see `rules.spending.day_number`
     amount = models.BigIntegerField(null=True)
@@ -28,7 +29,10 @@ class Charge(models.Model):
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["task", "attempt"], name="one_charge_an_attempt")]
-        indexes = [models.Index(fields=["day", "provider"], name="charge_day")]
+        indexes = [
+            models.Index(fields=["day", "provider"], name="charge_day"),
+            models.Index(fields=["batch"], condition=Q(batch__isnull=False), name="charge_batch"),
+        ]
 
 
 class DayTotal(models.Model):

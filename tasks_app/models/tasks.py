@@ -162,6 +162,10 @@ class TaskQuerySet(models.QuerySet["Task"]):
     def waiting(self) -> Self:
         return self.filter(phase=Phase.WAITING)
 
+    def unreplaced(self) -> Self:
+        """Those that have not been resubmitted. The sum keeps SQLite from going by that column's index."""
+        return self.alias(successor=models.F("resubmitted_as_id") + 0).filter(successor=None)
+
     def holding_places(self, now: datetime) -> Self:
         """Tasks that count against `max_running`."""
         return self.filter(place_until__gt=now)
@@ -199,6 +203,9 @@ class Task(AttemptProgress):
     has_input_files = models.BooleanField(default=False)
     passed_headers = models.JSONField(null=True)  # for its submit; null unless it came through the gateway
     resubmitted_as = models.OneToOneField("self", models.SET_NULL, null=True, related_name="resubmitted_from")
+    # By the id that people see, so that showing a task takes no join. A resubmit keeps both.
+    batch = models.ForeignKey("Batch", models.RESTRICT, null=True, to_field="uid", related_name="tasks", db_index=False)
+    batch_row = models.PositiveIntegerField(null=True)  # a `BatchRow.number`
 
     caller = models.CharField(max_length=200, blank=True)  # whose turn it takes in the queue
     priority = models.SmallIntegerField(default=0)
@@ -236,6 +243,9 @@ class Task(AttemptProgress):
             models.Index(fields=["provider", "alarm_at"], condition=Q(alarm_at__isnull=False), name="task_alarm"),
             models.Index(fields=["provider", "lease_until"], condition=Q(lease_until__isnull=False), name="task_lease"),
             models.Index(fields=["status"], name="task_status"),
+            models.Index(
+                fields=["batch", "status", "resubmitted_as"], condition=Q(batch__isnull=False), name="task_batch"
+            ),
             models.Index(Lower(Trim("workload")), name="task_workload"),
             # Tasks in flight stay out of these two, since PostgreSQL writes to each of a row's indexes at each read.
             models.Index(Lower(Trim("raw_status")), condition=Q(ended_at__isnull=False), name="task_last_word"),
@@ -382,6 +392,7 @@ class IdempotencyKey(models.Model):
     request_digest = models.CharField(max_length=64)
     # Retention leaves the key behind with no task, so that a late repeat is not taken for a new request.
     task = models.ForeignKey(Task, models.CASCADE, null=True, related_name="+")
+    batch = models.ForeignKey("Batch", models.SET_NULL, null=True, related_name="+")  # in place of a task
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["caller", "key"], name="one_task_an_intake_key")]

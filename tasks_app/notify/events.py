@@ -7,6 +7,7 @@ from datetime import datetime
 from django.db.models import F, QuerySet
 from pydantic import BaseModel, Field
 
+from tasks_app.batches.batchobject import BatchObject, batch_object
 from tasks_app.common.errors import Invalid
 from tasks_app.common.limits import LARGE_VALUE
 from tasks_app.common.text import folded
@@ -17,10 +18,11 @@ from tasks_app.rules.statuses import Status
 from tasks_app.tasks.positions import Positions
 from tasks_app.tasks.taskobject import TaskObject, task_object, with_payloads
 
+BATCH_FINISHED = "batch.finished"
 TYPES = [
     f"task.{name}"
     for name in ("created", *Status, "flagged", "unflagged", "updated", "resubmitted", "detached", "files_kept")
-]
+] + [BATCH_FINISHED]
 VALUES = ("input", "result", "error")
 
 
@@ -35,6 +37,7 @@ class EventObject(BaseModel):
     at: datetime
     original_id: str = Field(description="The task's own id or, after resubmits, that of the first task.")
     task: TaskObject = Field(description="With the status, flags, attempt, result and error that it had then.")
+    batch: BatchObject | None = Field(description="For `batch.finished`, as it is now. `task` is then one of its own.")
     omitted: dict[str, Reference] = Field(
         description="Which of `input`, `result` and `error` (its `detail`) are null here because they are large."
     )
@@ -51,7 +54,7 @@ def _newest_id() -> QuerySet[Event, tuple[int]]:
 
 
 def known_types(key: str, names: Iterable[str]) -> list[str]:
-    wanted = {f"task.{name.removeprefix('task.')}" for name in map(folded, names) if name}
+    wanted = {name if "." in name else f"task.{name}" for name in map(folded, names) if name}
     if not wanted <= set(TYPES):
         raise Invalid({key: f"must be among {', '.join(TYPES)}"})
     return [name for name in TYPES if name in wanted]
@@ -88,6 +91,7 @@ def event_objects(events: Sequence[Event], actor: Actor, *, omit_large: Collecti
                 at=event.at,
                 original_id=_original(task).uid,
                 task=shown,
+                batch=batch_object(task.batch) if event.type == BATCH_FINISHED and task.batch else None,
                 omitted=_references(task, shown, large, actor),
             )
         )

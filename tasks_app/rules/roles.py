@@ -70,6 +70,10 @@ class Actor:
         if not self.at_least(role):
             raise too_low(role)
 
+    def require_to_submit(self) -> None:
+        if not self.may_submit:
+            raise too_low(Role.OPERATOR)
+
     def require_provider(self, name: str) -> None:
         if self.providers and name not in self.providers:
             raise Forbidden("provider_not_allowed", f"This token may use only {', '.join(self.providers)}.")

@@ -355,6 +355,7 @@ class _ActionRun:
         key_seed = task.key_seed and attempt_keys.seed_of_resubmit(task.key_seed, task_input.text)
         successor = create.draft(self.actor, order, task.provider, key_seed, inherited_from=task)
         successor.owner_id, successor.caller = task.owner_id, task.caller_name  # it stays the caller's
+        successor.batch_id, successor.batch_row = task.batch_id, task.batch_row
         successor.payer = budgets.payer_for(self.actor, task)
         return successor
 

@@ -18,6 +18,10 @@ def seed_of_resubmit(seed: uuid.UUID, input_text: str) -> uuid.UUID:
     return _derived("resubmit", str(seed), input_text)
 
 
+def seed_of_row(batch_seed: uuid.UUID, number: int) -> uuid.UUID:
+    return _derived("row", str(batch_seed), str(number))
+
+
 def key_of(seed: uuid.UUID | None, attempt: int) -> str:
     """Derives an attempt's idempotency key. A task that was stored without a seed gets random ones."""
     return str(_derived("attempt", str(seed), str(attempt)) if seed else uuid.uuid4())

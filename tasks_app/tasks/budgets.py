@@ -14,7 +14,7 @@ from tasks_app.common.errors import Refused
 from tasks_app.common.money import Budget
 from tasks_app.db import backend
 from tasks_app.db.prepared import Prepared
-from tasks_app.models import DayTotal, Task, Token
+from tasks_app.models import Batch, DayTotal, Task, Token
 from tasks_app.models.costs import joined
 from tasks_app.providers.costs import Quote
 from tasks_app.providers.definition import Definition
@@ -56,8 +56,8 @@ def budget_of(payer: str) -> Budget | None:
     return Budget.parse(text) if text else None
 
 
-def payer_for(actor: Actor, task: Task) -> str:
-    """Who pays for running a task again: its caller, unless a token that has a budget of its own asks for it."""
+def payer_for(actor: Actor, task: Task | Batch) -> str:
+    """Who pays for a task's next run, or a batch's rest: its caller, unless a token with a budget of its own asks."""
     return actor.name if actor.name != task.caller_name and budget_of(actor.name) else task.caller_name
 
 

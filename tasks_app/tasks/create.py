@@ -22,7 +22,7 @@ from tasks_app.common.text import matches_any, typed, typed_id
 from tasks_app.db import backend
 from tasks_app.db.instances import new_row, set_prefetched, set_related
 from tasks_app.db.prepared import Prepared
-from tasks_app.models import Parameters, Payload, Provider, Tag, Task, Upload
+from tasks_app.models import Parameters, Payload, ProfileVersion, Provider, Tag, Task, Upload
 from tasks_app.providers.account import account_of, definition_of
 from tasks_app.providers.costs import Quote
 from tasks_app.providers.definition import Definition
@@ -31,7 +31,7 @@ from tasks_app.providers.requests import CannotBuild, build
 from tasks_app.rules.parameters import parameters_of
 from tasks_app.rules.profile import DEFAULT_PROFILE, LONGEST_SPAN
 from tasks_app.rules.queue import HIGHEST_PRIORITY, LOWEST_PRIORITY
-from tasks_app.rules.roles import Actor, Role, too_low
+from tasks_app.rules.roles import Actor, Role
 from tasks_app.rules.statuses import CallKind
 from tasks_app.tasks import attempt_keys, attempts, budgets, costs, input_files, repeats, timers
 from tasks_app.tasks.positions import Positions
@@ -120,9 +120,8 @@ def check_order(actor: Actor, new: NewTask, idempotency_key: str = "", digest: s
 
     `digest` tells a repeat from another request under the same key, where the order itself would not.
     """
-    if not actor.may_submit:
-        raise too_low(Role.OPERATOR)
-    new = _tidied(new)
+    actor.require_to_submit()
+    new = tidied(new)
     key = typed("Idempotency-Key", idempotency_key, limits.MAX_LABEL_LENGTH)
     task_input = None if new.input is None else Input.of(new.input)
     digest = (digest or repeats.digest_of(new)) if key else ""
@@ -131,7 +130,7 @@ def check_order(actor: Actor, new: NewTask, idempotency_key: str = "", digest: s
         return Taken(earlier, is_new=False)
 
     key_seed = attempt_keys.seed_of_request(actor.name, key, digest) if key else None
-    drafted = draft(actor, new, _provider(new.provider), key_seed)
+    drafted = draft(actor, new, provider_for(new.provider), key_seed)
     quote = None if task_input is None else costs.quote(drafted, task_input.value)
     return CheckedOrder(actor, new, key, digest, task_input, drafted, quote)
 
@@ -175,16 +174,34 @@ def draft(
 
     Its input may name the actor's own uploads, and those of the task that it is `inherited_from`.
     """
+    task = outline(actor, new, provider, key_seed)
+    task.has_input_files = bool(check_first_call(actor, task, new.input, inherited_from))
+    if new.input is not None:
+        costs.set_quote(task, costs.quote(task, new.input), actor.name)
+    return task
+
+
+def outline(actor: Actor, new: NewTask, provider: Provider, key_seed: uuid.UUID | None = None) -> Task:
+    """Does the part of `draft` that does not depend on the input."""
     actor.require_provider(provider.name)
     definition = definition_of(provider)
     if provider.archived_at:
         raise Invalid({"provider": f"{provider.name} is archived, and takes no new tasks"})
     _check_allowed(actor, new, definition)
+    return blank(new, provider, profile_for(new, definition), actor.name, actor.client_id, key_seed or uuid.uuid4())
+
+
+def profile_for(new: NewTask, definition: Definition) -> ProfileVersion:
     try:
-        profile = profile_named(new.profile or definition.profile_for(new.workload) or DEFAULT_PROFILE)
+        return profile_named(new.profile or definition.profile_for(new.workload) or DEFAULT_PROFILE).current()
     except NotFound as error:
         raise Invalid({"profile": error.message}) from None
-    key_seed = key_seed or uuid.uuid4()
+
+
+def blank(
+    new: NewTask, provider: Provider, profile: ProfileVersion, caller: str, owner_id: int | None, key_seed: uuid.UUID
+) -> Task:
+    """Makes an unsaved task, and checks nothing."""
     task = new_row(
         Task,
         named_profile=bool(new.profile),
@@ -193,18 +210,13 @@ def draft(
         key="" if new.provider_task_id else attempt_keys.key_of(key_seed, attempt=1),
         priority=new.priority,
         passed_headers=new.passed_headers,
-        caller=actor.name,
+        caller=caller,
         workload=new.workload,
         reference=new.reference,
-        owner_id=actor.client_id,
-        created_by=actor.name,
+        owner_id=owner_id,
+        created_by=caller,
     )
-    task.provider, task.profile_version = provider, profile.current()
-    uploads = input_files.named_in(new.input, actor, inherited_from)
-    task.has_input_files = bool(uploads)
-    _check_first_call(task, new, uploads)
-    if new.input is not None:
-        costs.set_quote(task, costs.quote(task, new.input), actor.name)
+    task.provider, task.profile_version = provider, profile
     return task
 
 
@@ -236,7 +248,7 @@ def store(tx: TaskTransaction, task: Task, task_input: Input | None, tags: Itera
     return task
 
 
-def _tidied(new: NewTask) -> NewTask:
+def tidied(new: NewTask) -> NewTask:
     tags = sorted({typed("tags", tag, limits.MAX_TAG_LENGTH) for tag in new.tags} - {""})
     if len(tags) > limits.MAX_TAGS:
         raise Invalid({"tags": f"has more than {limits.MAX_TAGS} tags"})
@@ -255,7 +267,7 @@ def _tidied(new: NewTask) -> NewTask:
     return new
 
 
-def _provider(name: str) -> Provider:
+def provider_for(name: str) -> Provider:
     try:
         return provider_named(name)
     except NotFound as error:
@@ -275,10 +287,12 @@ def _check_allowed(actor: Actor, new: NewTask, definition: Definition) -> None:
         )
 
 
-def _check_first_call(task: Task, new: NewTask, uploads: list[Upload]) -> None:
+def check_first_call(actor: Actor, task: Task, value: Any, inherited_from: Task | None = None) -> list[Upload]:
+    """Tries whether the task's first call can be built with this input, and returns the uploads that it names."""
+    uploads = input_files.named_in(value, actor, inherited_from)
     account = account_of(task.provider)
-    definition, scope = account.definition, account.scope(task) | {"input": new.input}
-    kind = CallKind.READ if new.provider_task_id else CallKind.SUBMIT
+    definition, scope = account.definition, account.scope(task) | {"input": value}
+    kind = CallKind.READ if task.provider_task_id else CallKind.SUBMIT
     try:
         stand_ins = input_files.stand_ins(uploads, definition)
         if stand_ins and definition.upload:
@@ -287,7 +301,8 @@ def _check_first_call(task: Task, new: NewTask, uploads: list[Upload]) -> None:
     except CannotBuild as error:
         if "workload" in error.uses:
             raise Invalid({"workload": str(error)}) from None
-        raise Invalid({"provider_task_id" if new.provider_task_id else "input": str(error)}) from None
+        raise Invalid({"provider_task_id" if task.provider_task_id else "input": str(error)}) from None
+    return uploads
 
 
 def _already_watched(tx: TaskTransaction, actor: Actor, task: Task) -> Task | None:

@@ -26,24 +26,28 @@ def named_in(value: Any, actor: Actor, inherited_from: Task | None = None) -> li
     is_allowed = Q(owner=actor.name)
     if inherited_from:
         is_allowed |= Q(pk__in=InputFile.objects.filter(task=inherited_from).values("upload_id"))
-    return _all_of(ids, is_allowed)
+    return _all_of(ids, is_allowed & Q(blob__is_missing=False))
 
 
 def link(task: Task, value: Any) -> None:
     """Records a stored task's uploads, which keeps them from being deleted as unused."""
-    ids = _ids_in(value)
+    InputFile.objects.bulk_create(InputFile(task=task, upload=upload) for upload in locked(_ids_in(value)))
+
+
+def locked(ids: list[str]) -> list[Upload]:
+    """Finds these uploads, and keeps them from being deleted until the transaction ends."""
     _lock(Upload.objects.filter(uid__in=map(storable, ids)))
-    InputFile.objects.bulk_create(InputFile(task=task, upload=upload) for upload in _all_of(ids, Q()))
+    return _all_of(ids, Q())
 
 
 def delete_unused(upload_ids: Collection[int]) -> list[int]:
-    """Deletes those of these uploads that no task names, and returns their blobs' ids. Call it in a transaction.
+    """Deletes those of these uploads that no task or batch names, and returns their blobs' ids.
 
-    A task that names one at this moment either keeps it, or is refused.
+    Call it in a transaction. A task that names one at this moment either keeps it, or is refused.
     """
     uploads = Upload.objects.filter(pk__in=upload_ids)
     _lock(uploads)
-    unused = dict(uploads.filter(uses=None).values_list("pk", "blob_id"))
+    unused = dict(uploads.filter(uses=None, batch_uses=None).values_list("pk", "blob_id"))
     Upload.objects.filter(pk__in=unused).delete()
     return list(unused.values())
 
@@ -86,7 +90,7 @@ def _ids_in(value: Any) -> list[str]:
 
 
 def _all_of(ids: list[str], among: Q) -> list[Upload]:
-    uploads = Upload.objects.filter(among, uid__in=map(storable, ids), blob__is_missing=False).select_related("blob")
+    uploads = Upload.objects.filter(among, uid__in=map(storable, ids)).select_related("blob")
     found = {upload.uid: upload for upload in uploads}
     if missing := [uid for uid in ids if uid not in found]:
         fault = f"names the file {storable(missing[0][:40])!r}, which you have not uploaded, or which has been deleted"

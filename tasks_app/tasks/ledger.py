@@ -130,6 +130,7 @@ def _new_charges(entries: Collection[tuple[Task, _Entry]]) -> list[Charge]:
             provider_id=task.provider_id,
             caller=task.caller_name,
             tags=compact(sorted(tags[task.pk])),
+            batch=task.batch_id,
             **_columns(entry),
         )
         for task, entry in entries

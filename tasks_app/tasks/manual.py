@@ -6,7 +6,7 @@ from datetime import datetime
 from django.db.models import Q, QuerySet
 
 from tasks_app.common.durations import after
-from tasks_app.models import ProfileVersion, Task
+from tasks_app.models import Batch, ProfileVersion, Task
 from tasks_app.rules import schedule
 from tasks_app.rules.phase import UNACCEPTED, Phase
 from tasks_app.rules.statuses import Status
@@ -29,6 +29,16 @@ def cancel_unsent(tx: TaskTransaction, task: Task) -> None:
         task.clear_error()
     finish.end(tx, task, Status.CANCELLED, tx.now)
     tx.announce(task)
+
+
+def discard_the_rest(tx: TaskTransaction, batch: Batch, because: str) -> None:
+    """Gives up the batch's rows after its `released` ones, which may leave it through."""
+    batch.discarded_at, batch.discarded_because = tx.now, because
+    batch.save(update_fields=["released", "discarded_at", "discarded_because"])
+    if batch.has_all_its_tasks:
+        batch.uploads.all().delete()
+    for task in tx.load(Task.objects.filter(batch=batch).order_by("-pk")[:1]):
+        tx.look_at_batch(task)
 
 
 def heed_retry_after(task: Task, until: datetime | None) -> None:

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from enum import StrEnum, auto
 from functools import cached_property
 
-from django.db.models import Count, F, TextField, Value, Window
+from django.db.models import Count, F, QuerySet, TextField, Value, Window
 from django.db.models.functions import Coalesce, NullIf, RowNumber
 
 from tasks_app.common.text import folded
@@ -26,6 +26,14 @@ MOST_TASKS_OF_ALL_CALLERS = 5000  # beyond this it is a label too, since telling
 def linked_ids(task_id: int) -> set[int]:
     """Returns the task's id, and those of all the tasks that resubmits link it to."""
     return chain_ids(Task, "resubmitted_as_id", task_id)
+
+
+def with_references(references: Iterable[str]) -> QuerySet[Task]:
+    """Finds the tasks that have one of these references, whole and in any letter case."""
+    wanted = set(map(folded, references))
+    found = Task.objects.filter(pk__in=SearchKey.objects.filter(text__in=wanted).values("task_id"))
+    spellings = found.values_list("reference", flat=True).distinct()
+    return found.filter(reference__in=[text for text in spellings if folded(text) in wanted])
 
 
 def deciding_task(linked: Sequence[Task]) -> Task:

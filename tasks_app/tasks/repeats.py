@@ -1,4 +1,4 @@
-"""The Idempotency-Key that a caller gives us. A request that is sent again under it gets the same task."""
+"""The Idempotency-Key that a caller gives us. A request that is sent again under it gets the same task or batch."""
 
 import dataclasses
 import hashlib
@@ -11,7 +11,7 @@ from tasks_app.common.errors import Refused
 from tasks_app.db import rows
 from tasks_app.db.instances import new_row
 from tasks_app.db.prepared import Prepared
-from tasks_app.models import IdempotencyKey, Task
+from tasks_app.models import Batch, IdempotencyKey, Task
 from tasks_app.rules.roles import Actor
 
 # Stored digests cover these, whatever their values. Any other field counts only where it is given, so that adding
@@ -32,16 +32,27 @@ def digest_of(new_task: Any) -> str:
 
 def earlier_task(actor: Actor, key: str, digest: str) -> Task | None:
     """Finds the task that this request made before. Raises Refused if the key was for another, or the task is gone."""
-    if not key:
+    if (earlier := _earlier_use(actor, key, digest)) is None:
         return None
-    earlier = _used.first(caller=_owner(actor), key=key)
-    if earlier is None:
-        return None
-    if earlier.request_digest != digest:
-        raise _key_reused()
     if (task := _task_of(earlier)) is None:
         raise Refused("task_deleted", "This request was taken before, and its task has since been deleted.")
     return task
+
+
+def earlier_batch(actor: Actor, key: str, digest: str) -> Batch | None:
+    """Does as `earlier_task`, for a batch."""
+    if (earlier := _earlier_use(actor, key, digest)) is None:
+        return None
+    if earlier.batch is None:
+        raise Refused("batch_deleted", "This request was taken before, and its batch has since been deleted.")
+    return earlier.batch
+
+
+def _earlier_use(actor: Actor, key: str, digest: str) -> IdempotencyKey | None:
+    earlier = _used.first(caller=_owner(actor), key=key) if key else None
+    if earlier and earlier.request_digest != digest:
+        raise _key_reused()
+    return earlier
 
 
 def task_under(actor: Actor, key: str) -> Task | None:
@@ -50,11 +61,12 @@ def task_under(actor: Actor, key: str) -> Task | None:
     return _task_of(used) if used else None
 
 
-def remember(actor: Actor, key: str, digest: str, task: Task) -> None:
-    """Stores the key, in the transaction that stores its task."""
+def remember(actor: Actor, key: str, digest: str, made: Task | Batch) -> None:
+    """Stores the key, in the transaction that stores its task or batch."""
     if not key:
         return
-    row = new_row(IdempotencyKey, caller=_owner(actor), key=key, request_digest=digest, task_id=task.pk)
+    link = {"batch_id" if isinstance(made, Batch) else "task_id": made.pk}
+    row = new_row(IdempotencyKey, caller=_owner(actor), key=key, request_digest=digest, **link)
     if not rows.insert_row(row, unless_there=True):
         raise _key_reused()  # the lock is one provider's, so the same key may have just been taken for another
 

@@ -18,10 +18,10 @@ from django_q.models import OrmQ
 from tasks_app.background import jobs
 from tasks_app.db import backend
 from tasks_app.db.tables import Table
-from tasks_app.models import AuditEntry, BulkRun, CallSlot, Event, Provider, ProviderState, Task, Worker, clock
+from tasks_app.models import AuditEntry, Batch, BulkRun, CallSlot, Event, Provider, ProviderState, Task, Worker, clock
 from tasks_app.rules.roles import AUTOMATIC
 from tasks_app.rules.statuses import UNFINISHED, Flag
-from tasks_app.tasks import after_restore, stocktaking
+from tasks_app.tasks import after_restore, manual, stocktaking
 from tasks_app.tasks.transaction import open_transaction
 
 logger = logging.getLogger("longwatch")
@@ -84,6 +84,10 @@ def _allow_for_lost_time(taken_at: datetime) -> int:
     with open_transaction(list(ProviderState.objects.values_list("pk", flat=True))) as tx:
         for state in tx.states.values():
             state.sends = max(state.sends, _sends_noted(state.provider)) + _LOST_SENDS
+        # Rows that had no tasks yet may have been sent since. Those that were released are doubted as they get theirs.
+        Batch.objects.being_made().filter(unseen_since=None).update(unseen_since=taken_at)
+        for batch in Batch.objects.with_unreleased_rows():
+            manual.discard_the_rest(tx, batch, "Discarded by a restore from a backup. They may have been sent since.")
     unfinished = list(Task.objects.filter(status__in=UNFINISHED).order_by("pk").values_list("pk", "provider_id"))
     for first in range(0, len(unfinished), _BATCH):
         providers = dict(unfinished[first : first + _BATCH])

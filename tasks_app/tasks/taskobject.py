@@ -65,6 +65,8 @@ class TaskObject(BaseModel):
     reference: str | None
     tags: list[str]
     caller: str = Field(description="The person, or `token:NAME`, that asked for it.")
+    batch: str | None
+    batch_row: int | None = Field(description="Its place among its batch's items, from 0. A resubmit keeps it.")
     provider_task_id: str | None
     status: Status
     raw_status: str | None = Field(description="The provider's last word, verbatim.")
@@ -120,6 +122,8 @@ def task_object(task: Task, actor: Actor, positions: Positions | None = None) ->
         reference=task.reference or None,
         tags=sorted(tag.name for tag in task.tags.all()),
         caller=task.caller_name,
+        batch=task.batch_id,
+        batch_row=task.batch_row,
         provider_task_id=task.provider_task_id or task.retries_id or None,
         status=Status(task.status),
         raw_status=task.raw_status,

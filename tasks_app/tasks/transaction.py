@@ -31,7 +31,7 @@ from tasks_app.rules.admission import Blocker
 from tasks_app.rules.phase import MOVES, Phase
 from tasks_app.rules.roles import Action, Actor
 from tasks_app.rules.statuses import Status
-from tasks_app.tasks import clock_step
+from tasks_app.tasks import batch_ends, clock_step
 from tasks_app.tasks.ledger import Ledger
 
 logger = logging.getLogger("longwatch")
@@ -97,6 +97,7 @@ class TaskTransaction:
         self._attempts: dict[tuple[int, int], Columns] = {}
         self._tallies: dict[tuple[int, int, str, str, int], list[float]] = defaultdict(list)
         self._events: list[Event] = []
+        self._batches: dict[str, Task] = {}  # those that may now be through, each with a task for its event
         self._log_lines: list[tuple[str, Columns]] = []
         for state in self.states.values():
             clock_step.follow(state, self.now)
@@ -215,9 +216,14 @@ class TaskTransaction:
             self.event(task, name)
         self.copy_to_attempt(task)
 
-    def event(self, task: Task, name: str) -> None:
+    def event(self, task: Task, name: str, *, about: str = "task") -> None:
         snapshot = {field: getattr(task, field) for field in Event.SNAPSHOT}
-        self._events.append(Event(task_id=task.id, at=self.now, type=f"task.{name}", **snapshot))
+        self._events.append(instances.new_row(Event, task_id=task.id, at=self.now, type=f"{about}.{name}", **snapshot))
+
+    def look_at_batch(self, task: Task) -> None:
+        """Has the task's batch, if it has one, get its event on closing if it is then through."""
+        if task.batch_id:
+            self._batches[task.batch_id] = task
 
     def copy_to_attempt(self, task: Task) -> None:
         """Has the current attempt's row brought up to date on closing."""
@@ -272,6 +278,9 @@ class TaskTransaction:
         self.write_new_rows()
         rows.update_rows(Attempt, ["task_id", "number"], self._attempts.items())
         self._write_tallies()
+        for uid, task in self._batches.items():
+            if batch_ends.finish_if_through(uid, self.now):
+                self.event(task, "finished", about="batch")
         self._write_events()
         transaction.on_commit(self._write_log)
 
@@ -282,6 +291,8 @@ class TaskTransaction:
             self.log("unexpected_move", task, task.phase, was=stored["phase"])
         self.ledger.place(task)
         self.ledger.book(task, stored)
+        if task.terminal and task.status != stored["status"]:
+            self.look_at_batch(task)
         state = self.state_of(task)
         state.written_at = self.now
         if task.phase == Phase.WAITING or (state.queue_due_at and _has_made_room(state, task, stored)):

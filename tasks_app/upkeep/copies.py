@@ -7,6 +7,7 @@ from django.db.models import Exists, OuterRef, Q
 
 from tasks_app.models import (
     Attempt,
+    BatchRow,
     BulkItem,
     Call,
     Change,
@@ -33,6 +34,7 @@ def erase(tasks: Sequence[Task], *, with_notes: bool) -> None:
     """Erases all that these tasks have left in other tables. The caller holds their providers' lock."""
     Payload.objects.filter(task__in=tasks).delete()
     Parameters.objects.filter(task__in=tasks).delete()
+    BatchRow.objects.filter(task__in=tasks).update(cells=None)
     for history in (Attempt.objects.filter(task__in=tasks), Event.objects.filter(task__in=tasks)):
         history.exclude(error_code="").update(error_code="")  # a definition can point it at the error's text
     # Our own words, but they can quote a value that an expression or a URL tripped over.

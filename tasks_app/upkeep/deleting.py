@@ -14,6 +14,7 @@ from django.db.models import Case, Exists, OuterRef, Q, QuerySet, Value, When
 from tasks_app.background import jobs
 from tasks_app.db.queries import among_json
 from tasks_app.models import (
+    Batch,
     Delivery,
     ErasureItem,
     Event,
@@ -119,12 +120,14 @@ def _with_hold(tasks: QuerySet[Task], holds: list[tuple[Q, str]]) -> QuerySet[An
 def _holds() -> list[tuple[Q, str]]:
     """Lists what can keep a task past its time: the condition, and how to say it."""
     webhooks = Webhook.objects.select_related("token").order_by("name")
+    unsent = Batch.objects.with_unreleased_rows() | Batch.objects.being_made()
     unsaved = ResultFile.objects.filter(task=OuterRef("pk"), due_at__isnull=False)
     return [
         (~portions.at_rest(), "It is still followed up"),
         (Q(Exists(unsaved)), "A file of its result is still to be saved"),
         (Q(hand_over__isnull=False), "It is handed over to an operator"),
         (Q(Exists(ErasureItem.objects.filter(task=OuterRef("pk")))), "It waits for an erasure"),
+        (Q(batch__isnull=False, batch__in=unsent.values("uid")), "Its batch has rows that are still to be sent"),
         # A suspended one holds nothing, or a client who has left would keep its tasks for ever.
         *(_held_by(webhook) for webhook in webhooks if not webhook.suspended),
     ]

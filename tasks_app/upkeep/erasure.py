@@ -54,6 +54,9 @@ def preview(actor: Actor, by: str, values: Sequence[str], *, with_notes: bool = 
     values = list(dict.fromkeys(value for value in cleaned if value))
     if not 0 < len(values) <= MOST_VALUES:
         raise Invalid({"values": f"must have 1 to {MOST_VALUES:,} lines"})
+    if batch := selection.batch_with_unsent_rows(by, values):
+        fault = f"the batch {batch.uid} has rows with this {by} that are no tasks yet. Send or discard its rest first"
+        raise Invalid({"values": fault})
     if unknown := selection.unknown(by, values):
         more = f" and {len(unknown) - 5} more" if unknown[5:] else ""
         listed = ", ".join(f"“{with_ids_shortened(value)}”" for value in unknown[:5])

@@ -43,7 +43,7 @@ def delete_some() -> bool:
 
 def delete_some_uploads() -> bool:
     """Deletes a portion of the uploads that no task has named in time. Returns whether there may be more."""
-    unused = Upload.objects.filter(uses=None, created_at__lt=clock.now() - UNUSED_UPLOADS_LAST)
+    unused = Upload.objects.filter(uses=None, batch_uses=None, created_at__lt=clock.now() - UNUSED_UPLOADS_LAST)
     if not (ids := list(unused.values_list("pk", flat=True)[: portions.TASKS])):
         return False
     with transaction.atomic():

@@ -8,6 +8,7 @@ from django.db import transaction
 from django.db.models import Count, Q, QuerySet, Sum
 
 from tasks_app.background import jobs
+from tasks_app.batches import making, rest
 from tasks_app.common.errors import Invalid
 from tasks_app.common.limits import GIB
 from tasks_app.common.sizes import size_in_words
@@ -127,7 +128,9 @@ def _span(days: int | None) -> str:
 def prune() -> float | None:
     """Removes some of what has outlasted the policy."""
     erasure.revive()
+    making.revive()
     deletions = [partial(deleting.delete_some, kind) for kind in deleting.ENDINGS]
     files = [old_files.delete_some, old_files.delete_some_uploads]
-    chores: list[Callable[[], bool]] = [housekeeping.tidy_some, *files, *deletions, thinning.thin_some]
+    tidying = [rest.discard_one_that_has_lapsed, housekeeping.tidy_some]
+    chores: list[Callable[[], bool]] = [*tidying, *files, *deletions, thinning.thin_some]
     return 0 if any(portions.repeat(chore) for chore in chores) else None

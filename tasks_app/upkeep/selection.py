@@ -1,7 +1,7 @@
 """Which tasks a request to erase covers, and why. Its preview and its start both ask here."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -10,7 +10,9 @@ from django.db.models import Q, QuerySet
 from tasks_app.common.stamps import stamp_of
 from tasks_app.common.text import folded
 from tasks_app.db.queries import among_json
-from tasks_app.models import Attempt, Erasure, SearchKey, Tag, Task, Token
+from tasks_app.models import Attempt, Batch, Erasure, SearchKey, Tag, Task, Token
+from tasks_app.rules.roles import TOKEN_PREFIX
+from tasks_app.tasks.orders import with_references
 from tasks_app.upkeep.chains import chains_of
 
 By = Erasure.By
@@ -68,6 +70,22 @@ def unknown(by: str, values: Sequence[str]) -> list[str]:
     return [value for value in values if not _named(by, [value]).exists()]
 
 
+def batch_with_unsent_rows(by: str, values: Sequence[str]) -> Batch | None:
+    """Finds a batch in which one of the values names a row that has no task, and that an erasure would so miss."""
+    wanted = set(map(folded, values))
+    for batch in Batch.objects.with_unreleased_rows() | Batch.objects.being_made():
+        names: dict[str, Iterable[str]] = {
+            By.REFERENCE: batch.rows.filter(number__gte=batch.made).values_list("reference", flat=True),
+            By.TAG: batch.tags,
+            By.TOKEN: [batch.created_by.removeprefix(TOKEN_PREFIX)]
+            if batch.created_by.startswith(TOKEN_PREFIX)
+            else [],
+        }
+        if wanted.intersection(map(folded, names.get(by, ()))):
+            return batch
+    return None
+
+
 def _tags_among(values: Sequence[str]) -> list[str]:
     wanted = set(map(folded, values))
     return [name for name in Tag.objects.values_list("name", flat=True).distinct() if folded(name) in wanted]
@@ -81,9 +99,8 @@ def _named(by: str, values: Sequence[str]) -> QuerySet[Task]:
     if by == By.TOKEN:
         tokens = list(Token.objects.filter(folded_name__in=wanted))
         return Task.objects.filter(Q(owner__in=tokens) | Q(created_by__in=[token.actor.name for token in tokens]))
-    found = Task.objects.filter(pk__in=SearchKey.objects.filter(text__in=wanted).values("task_id"))
     if by == By.REFERENCE:
-        spellings = found.values_list("reference", flat=True).distinct()
-        return found.filter(reference__in=[text for text in spellings if folded(text) in wanted])
+        return with_references(values)
+    found = Task.objects.filter(pk__in=SearchKey.objects.filter(text__in=wanted).values("task_id"))
     ids = Attempt.objects.filter(task__in=found).values_list("task_id", "task__uid", "provider_task_id")
     return Task.objects.filter(pk__in={pk for pk, *known_as in ids if wanted & set(map(folded, known_as))})

@@ -1,5 +1,7 @@
 """One of everything that has an address, and every kind of caller. No socket is opened: see `World`."""
 
+import csv
+import io
 import json
 from contextlib import contextmanager
 from urllib.parse import quote, urlencode, urlsplit
@@ -55,6 +57,7 @@ class Scene:
             "word": quote(text("word")),
             "review": self.review.pk,
             "change": self.change.pk,
+            "batch": self._add_a_batch(),
             "bulk": self.bulk.pk,
             "erasure": erasure.preview(person("admin").actor, "reference", [text("reference")]).pk,
             "hook_token": Provider.objects.get(name="acme").hook_token,
@@ -115,6 +118,18 @@ class Scene:
         self.world.script.on("POST /jobs", answer)
         self.tasks[name] = self.world.ok("POST", "/tasks", order, role="client")["id"]
         self.world.run()
+
+    def _add_a_batch(self):
+        text = self.text
+        sheet = io.StringIO()
+        csv.writer(sheet).writerows(
+            [["reference", "prompt", text("column")], *[[text("row"), PROMPT, text("cell")]] * 2]
+        )
+        query = urlencode({"provider": "acme", "first": 1, "name": text("file"), "workload": text("workload")})
+        options = {"role": "client", "headers": {"Content-Type": "text/csv"}}
+        batch = self.world.ok("POST", f"/batches?{query}", sheet.getvalue().encode(), **options)["id"]
+        self.tasks["of a batch"] = Task.objects.get(batch_id=batch).uid
+        return batch
 
     def _add_what_people_did(self):
         world, text, operator = self.world, self.text, person("operator")

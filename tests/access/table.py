@@ -30,6 +30,12 @@ TABLE = {
     # API
     "GET /api/v1/tasks": STAFF_TOKEN | CLIENTS,
     "POST /api/v1/tasks": OPERATOR_TOKEN | CLIENTS,
+    "GET /api/v1/batches": STAFF_TOKEN | CLIENTS,
+    "POST /api/v1/batches": OPERATOR_TOKEN | CLIENTS,
+    "GET /api/v1/batches/{batch}": STAFF_TOKEN | OWNER,
+    "POST /api/v1/batches/{batch}/release": OPERATOR_TOKEN | OWNER,
+    "POST /api/v1/batches/{batch}/discard": OPERATOR_TOKEN | OWNER,
+    "POST /api/v1/batches/{batch}/cancel": OPERATOR_TOKEN | OWNER,
     "GET /api/v1/events": STAFF_TOKEN | CLIENTS,
     "GET /api/v1/tasks/{task}": STAFF_TOKEN | OWNER,
     "GET /api/v1/tasks/{task}/polls": STAFF_TOKEN | OWNER,

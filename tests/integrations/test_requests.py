@@ -19,7 +19,7 @@ def test_an_untidy_address_works_like_the_clean_one(world, path):
 @pytest.mark.parametrize(
     ("path", "message"),
     [
-        ("/tasks?reference=order-1", "reference: unknown parameter, where this call takes cursor, limit, q,"),
+        ("/tasks?label=order-1", "label: unknown parameter, where this call takes cursor, limit, q,"),
         ("/events?after=7", "after: unknown parameter"),
         ("/tasks/lw_0?timeout=60", "timeout: unknown parameter"),
         ("/tasks?status=failed&status=runing", "status: must be one of"),
