@@ -4,14 +4,14 @@ from decimal import Decimal
 from typing import Annotated, Any
 
 import ninja
-from django.http import HttpResponse
+from django.http import HttpResponse, HttpResponseBase
 from ninja import Header, Query, Router
 from pydantic import BaseModel, Field, ValidationError
 
 from tasks_app.api.base import ERRORS, ApiRequest, Page, Paging, Strict, StrictQuery, json_object
 from tasks_app.api.tasks import ABOUT_THE_KEY, TaskOptions, Text
 from tasks_app.api.waiting import Waiting, batch_topic, wait_for
-from tasks_app.batches import checking, rest, storing, tables
+from tasks_app.batches import checking, downloads, rest, storing, tables
 from tasks_app.batches.batchobject import BatchObject, PriceObject, batch_object
 from tasks_app.batches.checking import CheckedBatch, Item, NewBatch
 from tasks_app.batches.progress import find_batch
@@ -153,6 +153,31 @@ def cancel_batch(request: ApiRequest, id: str) -> CancelledBatch:
     """What the provider has accepted runs on."""
     cancelled = rest.cancel_unsent(request.auth, batch := find_batch(request.auth, id))
     return CancelledBatch(**dict(batch_object(batch)), cancelled=cancelled.tasks)
+
+
+def _file(media_type: str) -> dict[str, Any]:
+    return {"responses": {200: {"content": {media_type: {"schema": {"type": "string", "format": "binary"}}}}}}
+
+
+@router.get(
+    "/batches/{id}/results.csv",
+    response={200: None, **ERRORS},
+    summary="Get its rows, with what came of each",
+    openapi_extra=_file("text/csv"),
+)
+def get_batch_results(request: ApiRequest, id: str) -> HttpResponseBase:
+    return downloads.rows_response(request, find_batch(request.auth, id), request.auth)
+
+
+@router.get(
+    "/batches/{id}/files.zip",
+    response={200: None, **ERRORS},
+    summary="Get its kept files as one zip",
+    openapi_extra=_file("application/zip"),
+)
+def get_batch_files(request: ApiRequest, id: str) -> HttpResponseBase:
+    """It waits for nothing. Its last entry, `results.csv`, says which files it has and which it lacks."""
+    return downloads.zip_response(request, find_batch(request.auth, id), request.auth)
 
 
 def _read(request: ApiRequest, query: BatchQuery) -> tuple[NewBatch, bool]:

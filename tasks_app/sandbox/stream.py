@@ -13,7 +13,7 @@ from tasks_app.common.errors import Problem
 from tasks_app.models import Task
 from tasks_app.rules.roles import Action
 from tasks_app.rules.statuses import Status
-from tasks_app.sandbox import backlog
+from tasks_app.sandbox import backlog, batch
 from tasks_app.sandbox.setup import DEMO, demo_providers
 from tasks_app.sandbox.stories import RETIRED_MODEL, Story
 from tasks_app.tasks import actions, create
@@ -186,6 +186,7 @@ def run(until: int, stop: threading.Event) -> None:
                 break
             if number >= len(_OPENING):
                 backlog.top_up()
+                batch.add()
         except DatabaseError as error:
             logger.warning("demo_task_skipped", extra={"fields": {"because": str(error)}})
             connection.close()

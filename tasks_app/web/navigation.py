@@ -23,6 +23,7 @@ ACCOUNT = "Account"  # the menu under the person's name
 PAGES = [
     Page("Overview", "Overview", "home", Role.SUPPORT),
     Page("Tasks", "All tasks", "tasks", Role.SUPPORT),
+    Page("Tasks", "Batches", "batches", Role.SUPPORT),
     Page("Tasks", "Uncertain submits", "uncertain", Role.OPERATOR),
     Page("Tasks", "Bulk actions", "bulk_runs", Role.OPERATOR),
     Page("Lookup", "Lookup", "lookup", Role.SUPPORT),

@@ -8,6 +8,7 @@ urlpatterns = [
     path("", include("tasks_app.web.checklist.words")),
     path("", include("tasks_app.web.profiles.views")),
     path("", include("tasks_app.web.access.urls")),
+    path("", include("tasks_app.web.batches.urls")),
     path("", include("tasks_app.web.demo")),
     path("", include("tasks_app.web.integrations.alerts")),
     path("", include("tasks_app.web.integrations.channels")),

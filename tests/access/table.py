@@ -33,6 +33,8 @@ TABLE = {
     "GET /api/v1/batches": STAFF_TOKEN | CLIENTS,
     "POST /api/v1/batches": OPERATOR_TOKEN | CLIENTS,
     "GET /api/v1/batches/{batch}": STAFF_TOKEN | OWNER,
+    "GET /api/v1/batches/{batch}/results.csv": STAFF_TOKEN | OWNER,
+    "GET /api/v1/batches/{batch}/files.zip": STAFF_TOKEN | OWNER,
     "POST /api/v1/batches/{batch}/release": OPERATOR_TOKEN | OWNER,
     "POST /api/v1/batches/{batch}/discard": OPERATOR_TOKEN | OWNER,
     "POST /api/v1/batches/{batch}/cancel": OPERATOR_TOKEN | OWNER,
@@ -60,6 +62,15 @@ TABLE = {
     "POST /gateway/acme/jobs": OPERATOR_TOKEN | CLIENTS,
     "GET /gateway/acme/jobs/{job}": OWNER,
     "GET /{gateway_link}": ANYONE,  # the address is the secret
+    # Batches
+    "GET /batches/": SUPPORT,
+    "GET POST /batches/new/": OPERATOR,
+    "GET /batches/{batch}/": SUPPORT,
+    "GET /batches/{batch}/results.csv": SUPPORT,
+    "GET /batches/{batch}/files.zip": SUPPORT,
+    "POST /batches/{batch}/release/": OPERATOR,
+    "POST /batches/{batch}/discard/": OPERATOR,
+    "POST /batches/{batch}/cancel/": OPERATOR,
     # The overview and the list
     "GET /": SUPPORT,
     "GET /live/session/": SUPPORT,

@@ -118,6 +118,7 @@ class TaskFilter(filters.FilterSet):
     profile = AnyText("Profile", partial(_named, "profile_version__profile__name"))
     workload = AnyText("Workload", partial(conditions.with_text, "workload"))
     caller = AnyText("Caller", partial(conditions.with_text, "caller"))
+    batch = AnyText("Batch", partial(_named, "batch_id"))
     raw_status = AnyText("Raw word", conditions.with_raw_status)
     error_code = AnyText("Error code", conditions.with_error_code)
     tag = AnyText("Tag", conditions.with_tag)

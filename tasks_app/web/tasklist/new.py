@@ -25,24 +25,11 @@ _PLAIN = {"spellcheck": "false", "autocapitalize": "off"}
 _QUEUEING = ("priority", "expires_in")
 
 
-class NewTaskForm(forms.Form):
-    key = forms.CharField(widget=StampInput)  # so that a form sent again, as after Back, is still one task
-    mode = forms.ChoiceField(choices=[("submit", "Submit a task"), ("watch", "Watch an id")])
+class OrderForm(forms.Form):
+    """The fields that a task and a batch share."""
+
     provider = forms.ChoiceField()
-    input = forms.CharField(
-        required=False,
-        strip=False,
-        help_text="JSON. It is sent as the provider's definition says, and the provider may bill for it.",
-        widget=forms.Textarea({"class": "mono", "rows": 8, "placeholder": '{"prompt": "a red kite"}', **_PLAIN}),
-    )
-    provider_task_id = forms.CharField(
-        label="The provider's id",
-        required=False,
-        help_text="Of a job that was started elsewhere. Longwatch only reads it, so nothing is billed.",
-        widget=forms.TextInput({"class": "mono", **_PLAIN}),
-    )
     workload = forms.CharField(required=False, help_text="The model or kind of job.")
-    reference = forms.CharField(required=False, help_text="Your own name for it, such as an order number.")
     tags = forms.CharField(required=False, help_text="Separated by commas.")
     profile = forms.ChoiceField(label="Polling profile", required=False)
     priority = forms.IntegerField(
@@ -70,6 +57,32 @@ class NewTaskForm(forms.Form):
             if isinstance(field, forms.ChoiceField) and name in choices:
                 field.choices = choices[name]
 
+    def labels(self) -> dict[str, Any]:
+        data = self.cleaned_data
+        return {name: data[name] for name in ("provider", "workload", "profile")} | {"tags": data["tags"].split(",")}
+
+    def queueing(self) -> dict[str, Any]:
+        priority, expires_in = (self.cleaned_data[name] for name in _QUEUEING)
+        return {"priority": priority or 0, "expires_in": None if expires_in is None else expires_in.total_seconds()}
+
+
+class NewTaskForm(OrderForm):
+    key = forms.CharField(widget=StampInput)  # so that a form sent again, as after Back, is still one task
+    mode = forms.ChoiceField(choices=[("submit", "Submit a task"), ("watch", "Watch an id")])
+    input = forms.CharField(
+        required=False,
+        strip=False,
+        help_text="JSON. It is sent as the provider's definition says, and the provider may bill for it.",
+        widget=forms.Textarea({"class": "mono", "rows": 8, "placeholder": '{"prompt": "a red kite"}', **_PLAIN}),
+    )
+    provider_task_id = forms.CharField(
+        label="The provider's id",
+        required=False,
+        help_text="Of a job that was started elsewhere. Longwatch only reads it, so nothing is billed.",
+        widget=forms.TextInput({"class": "mono", **_PLAIN}),
+    )
+    reference = forms.CharField(required=False, help_text="Your own name for it, such as an order number.")
+
     @property
     def shows_queueing(self) -> bool:
         return any(self[name].value() for name in _QUEUEING)
@@ -82,17 +95,14 @@ class NewTaskForm(forms.Form):
 
     def order(self) -> create.NewTask:
         data = self.cleaned_data
-        labels = {name: data[name] for name in ("provider", "workload", "reference", "profile")}
-        labels["tags"] = data["tags"].split(",")
+        labels = self.labels() | {"reference": data["reference"]}
         needed = "provider_task_id" if data["mode"] == "watch" else "input"
         if not trimmed(data[needed]):
             raise Invalid({needed: "is required"})
         if data["mode"] == "watch":
             return create.NewTask(provider_task_id=data[needed], **labels)
-        labels["priority"] = data["priority"] or 0
-        labels["expires_in"] = None if data["expires_in"] is None else data["expires_in"].total_seconds()
         try:
-            return create.NewTask(input=parse_typed(data["input"]), **labels)
+            return create.NewTask(input=parse_typed(data["input"]), **labels, **self.queueing())
         except ValueError as error:
             raise Invalid({"input": str(error)}) from None
 

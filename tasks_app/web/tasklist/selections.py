@@ -6,11 +6,13 @@ from typing import NamedTuple
 
 from django.db.models import Q
 
+from tasks_app.batches.progress import deciding_tasks, find_batch
 from tasks_app.common.errors import NotFound
 from tasks_app.config import words
 from tasks_app.models import BulkItem, Exhibit, HandOver
 from tasks_app.providers.names import provider_named
 from tasks_app.review import runs
+from tasks_app.rules.roles import AUTOMATIC
 from tasks_app.tasks.bulk_sends import Stage, at_stage
 from tasks_app.web.checklist.stored import REVIEW_IS_GONE
 
@@ -43,6 +45,12 @@ def _queued_by(argument: str) -> Selection:
     return Selection(f"from bulk action {run} ({stage})", at_stage(int(run), Stage(stage)))
 
 
+def _rows_of(uid: str) -> Selection:
+    """Selects the one task that stands for each row of a batch. The argument is the batch's id."""
+    batch = find_batch(AUTOMATIC, uid)
+    return Selection(f"the rows of {batch.name or batch.uid}", Q(pk__in=deciding_tasks(batch).values("pk")))
+
+
 def _behind_finding(argument: str) -> Selection:
     """Selects the tasks behind one of a review's figures. The argument is REVIEW.NUMBER."""
     review, _, number = argument.partition(".")
@@ -72,5 +80,6 @@ SELECTIONS: dict[str, Callable[[str], Selection]] = {
     "finding": _behind_finding,
     "handed_over": _handed_over,
     "queued_by": _queued_by,
+    "rows_of": _rows_of,
     "word": _under_word,
 }

@@ -1,0 +1,1 @@
+"""The pages of batches: handing one over, following it, and downloading it."""
