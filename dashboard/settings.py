@@ -140,6 +140,7 @@ TEMPLATES = [
                 "tasks_app.web.overview.dismissing",
                 "tasks_app.web.providers.tags",
                 "tasks_app.web.queue.tags",
+                "tasks_app.web.spend.tags",
                 "tasks_app.web.stamps",
                 "tasks_app.web.tasklist.links",
                 "tasks_app.web.taskpage.tags",

@@ -39,6 +39,7 @@ _OUTCOME = (
     "files",
     "files_missing",
     "task",
+    "caller",
 )
 
 
@@ -191,7 +192,7 @@ def _outcome(
     batch: Batch, it: _Row, actor: Actor, chains: dict[int, list[Task]], is_there: Callable[[ResultFile], bool]
 ) -> list[object]:
     row, task = it
-    values: dict[str, object] = {"row": row.number + 1}
+    values: dict[str, object] = {"row": row.number + 1, "caller": task.caller_name if task else batch.caller_name}
     if task is None:
         values["status"] = Status.PENDING if row.number < batch.released else "unreleased"
         return [values.get(name, "") for name in _OUTCOME]

@@ -20,6 +20,7 @@ class Backend(ABC):
 
     epoch_template: str  # the seconds from 1970 to `%(expressions)s`
     select_json_integers: str  # selects each integer of a JSON array, which is its one parameter
+    json_list_has: str  # whether the JSON array in the text `{list}` has the string `{item}`
     time_suffix: str  # follows a time column that is selected for `readers`
 
     # Rows in bulk

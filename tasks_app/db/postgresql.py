@@ -29,6 +29,7 @@ class PostgreSQL(Backend):
 
     epoch_template = "EXTRACT(EPOCH FROM %(expressions)s)::float8"
     select_json_integers = "SELECT json_array_elements_text(%s::json)::int8"
+    json_list_has = "jsonb_exists({list}::jsonb, {item})"
     time_suffix = ""
 
     # Rows in bulk

@@ -38,6 +38,19 @@ class Epoch(models.Func):
         return super().as_sql(compiler, connection, template=backend().epoch_template, **context)
 
 
+class JsonListHas(models.Func):
+    """Whether the text of a JSON array has exactly this string."""
+
+    output_field = models.BooleanField()
+
+    def __init__(self, column: str, item: str) -> None:
+        super().__init__(column, models.Value(item))
+
+    def as_sql(self, compiler: Any, connection: Any, *args: Any, **context: Any) -> Any:
+        (column, _), (item, parameters) = map(compiler.compile, self.get_source_expressions())
+        return backend().json_list_has.format(list=column, item=item), parameters
+
+
 def among(ids: Iterable[int]) -> RawSQL:
     """Gives ids to `pk__in` as one piece of SQL, where the ORM would prepare each by itself."""
     return RawSQL(",".join(f"{pk:d}" for pk in ids) or "NULL", [])

@@ -41,6 +41,7 @@ class SQLite(Backend):
 
     epoch_template = "(julianday(%(expressions)s) - 2440587.5) * 86400"
     select_json_integers = "SELECT value FROM json_each(%s)"
+    json_list_has = "EXISTS (SELECT 1 FROM json_each({list}) WHERE value = {item})"
     time_suffix = " || '+00:00'"  # text with its zone is the quickest to parse
 
     # Rows in bulk

@@ -7,6 +7,10 @@ from django.db.models import F, Q, Sum
 
 from tasks_app.common.money import ONE
 
+# The index that `spend.sums` reads in place of the table, and whose order spares it a sort. The tags are not in
+# it, since they can be longer than PostgreSQL lets an entry be.
+CHARGE_ORDER = ("day", "provider_id", "bought", "is_estimate", "model", "caller", "amount")
+
 
 class Charge(models.Model):
     """An attempt that was, or may have been, accepted, with its cost."""
@@ -30,8 +34,9 @@ class Charge(models.Model):
     class Meta:
         constraints = [models.UniqueConstraint(fields=["task", "attempt"], name="one_charge_an_attempt")]
         indexes = [
-            models.Index(fields=["day", "provider"], name="charge_day"),
             models.Index(fields=["batch"], condition=Q(batch__isnull=False), name="charge_batch"),
+            models.Index(fields=CHARGE_ORDER, name="charge_sums"),
+            models.Index(fields=["chain", "task", "bought"], condition=Q(task__gt=F("chain")), name="charge_resubmit"),
         ]
 
 

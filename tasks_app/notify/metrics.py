@@ -3,13 +3,14 @@
 import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from datetime import datetime
-from itertools import accumulate
+from datetime import UTC, datetime
+from itertools import accumulate, product
 
 from django.db.models import Count, Max, Min
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
 from prometheus_client.registry import Collector
 
+from tasks_app.common import money
 from tasks_app.common.errors import Shortage
 from tasks_app.health import shortages
 from tasks_app.health.diagnosis import health_of
@@ -18,6 +19,7 @@ from tasks_app.models import (
     Alert,
     CallTally,
     Channel,
+    Charge,
     FileState,
     Level,
     Provider,
@@ -32,7 +34,11 @@ from tasks_app.notify.decisions import decision_counts
 from tasks_app.notify.webhooks.manage import undelivered
 from tasks_app.providers.account import definition_of
 from tasks_app.rules.health import Health, Part
+from tasks_app.rules.spending import day_number
 from tasks_app.rules.statuses import CALL_FAILURES, FLAGS_BY_NAME, UNFINISHED, Status, flag_names
+from tasks_app.spend.budgets import budgets_in_force
+from tasks_app.spend.headings import WASTE, Heading
+from tasks_app.spend.sums import Spending, break_down
 from tasks_app.storage import room
 
 _PROVIDER = ["provider", "demo"]  # the second says whether it is sandboxed
@@ -51,6 +57,8 @@ class DatabaseCollector(Collector):
         yield from _queues(healths, labels, now)
         yield from _files(labels, now)
         yield from _space()
+        yield from _spending(labels, now)
+        yield from _budgets(now)
         yield from _pollers()
         yield from _decisions(labels)
         yield from _deliveries()
@@ -174,6 +182,38 @@ def _space() -> Iterator[Metric]:
     for shortage in Shortage:
         stopped.add_metric([shortage], lack is not None and lack.shortage is shortage)
     yield from (used, cap, free, stopped)
+
+
+def _spending(providers: Labels, now: datetime) -> Iterator[Metric]:
+    """Gauges and not counters, since a charge can be less than its estimate, and a late finish is no longer waste."""
+    labels = [*_PROVIDER, "period", "heading"]
+    spent = _gauge("spend", "The known cost of this day's or month's attempts.", [*labels, "wasted", "estimated"])
+    unknown = _gauge("spend_unknown_attempts", "Those of them whose cost is unknown.", labels)
+    today = now.astimezone(UTC).date()
+    this_month = Charge.objects.filter(day__gte=day_number(today.replace(day=1)))
+    of_month, by_day = break_down(this_month, "provider_id", ("day", "provider_id"))
+    of_day = {provider_id: spending for (day, provider_id), spending in by_day.items() if day == day_number(today)}
+    for period, by_provider in (("day", of_day), ("month", of_month)):
+        for (provider_id, own_labels), heading in product(providers.items(), Heading):
+            part = by_provider.get(provider_id, Spending()).under([heading])
+            unknown.add_metric([*own_labels, period, heading], part.unknown)
+            if part.amount is None:
+                continue  # unknown is not zero
+            for estimated, amount in ((False, part.amount - part.estimated_amount), (True, part.estimated_amount)):
+                marks = [_label_of_bool(heading in WASTE), _label_of_bool(estimated)]
+                spent.add_metric([*own_labels, period, heading, *marks], amount / money.ONE)
+    yield from (spent, unknown)
+
+
+def _budgets(now: datetime) -> Iterator[Metric]:
+    labels = ["kind", "name", "demo", "period"]
+    limit = _gauge("budget_limit", "The budget of a provider or a token.", labels)
+    used = _gauge("budget_used", "How much of it is used. A token's waiting tasks count.", labels)
+    for each in budgets_in_force(now):
+        own_labels = [each.kind, each.name, _label_of_bool(each.is_sandboxed), each.usage.budget.period]
+        limit.add_metric(own_labels, each.usage.budget.limit / money.ONE)
+        used.add_metric(own_labels, each.usage.used / money.ONE)
+    yield from (limit, used)
 
 
 def _pollers() -> Iterator[Metric]:

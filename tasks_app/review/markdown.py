@@ -57,12 +57,19 @@ def _change(change: Change) -> str:
     return line
 
 
+def _costing(cost: str) -> str:
+    return cost and f", costing {cost}"
+
+
 def _answer(answer: Answer) -> Iterator[str]:
     yield f"## {answer.number}. {answer.question}"
     yield f"**{answer.verdict_label}.** {_text(answer.summary)}"
-    yield "\n".join(f"- {_text(f'{it.label}: {it.value} ({it.note})')}" for it in answer.figures)
+    yield "\n".join(f"- {_text(f'{it.label}: {it.value} ({it.note}){_costing(it.cost)}')}" for it in answer.figures)
     for table in answer.tables:
-        rows = [[": ".join(filter(None, [row.cells[0], row.note])), *row.cells[1:]] for row in table.rows]
+        rows = [
+            [": ".join(filter(None, [row.cells[0] + _costing(row.cost), row.note])), *row.cells[1:]]
+            for row in table.rows
+        ]
         yield f"### {table.title}\n\n{_table(table.columns, rows)}" if rows else ""
     for word in answer.words:
         suggested = f"Suggested: {word.suggestion}, because" if word.suggestion else "No suggestion:"

@@ -98,6 +98,7 @@ class Figure(BaseModel):
     note: str = ""
     exhibit: int | None = None
     tone: str = ""
+    cost: str = ""  # of its tasks, where any is known
 
 
 class Row(BaseModel):
@@ -106,6 +107,7 @@ class Row(BaseModel):
     exhibit: int | None = None
     share: float | None = None  # drawn as a bar
     tone: str = ""
+    cost: str = ""  # of its tasks, where any is known
 
 
 class Table(BaseModel):
@@ -187,8 +189,9 @@ class Answer(BaseModel):
     def verdict_label(self) -> str:
         return VERDICT_LABELS[self.verdict]
 
-    def add_finding(self, sentence: str) -> None:
+    def add_finding(self, sentence: str, cost: str = "", of: str = "Those tasks") -> None:
         """Makes the verdict a finding. The sentence replaces a milder summary, or follows an earlier finding."""
+        sentence = f"{sentence} {of} cost {cost}." if cost else sentence
         self.summary = f"{self.summary} {sentence}" if self.verdict is Verdict.FINDING else sentence
         self.verdict = Verdict.FINDING
 

@@ -7,6 +7,7 @@ from tasks_app.rules.statuses import TERMINAL, Flag, Status
 
 WAITING = 0  # in place of a day: it has not been sent, and will be
 WARNING_SHARE = 0.8  # of a budget
+LOST = Flag.FILE_NOT_KEPT | Flag.RESULT_MISSING  # a success with either was paid for and not kept
 
 
 class Yield(StrEnum):
@@ -20,7 +21,7 @@ class Yield(StrEnum):
 
 def yield_of(status: str, flags: int, *, has_failed: bool) -> Yield:
     if status == Status.SUCCEEDED:
-        return Yield.NOT_KEPT if flags & (Flag.FILE_NOT_KEPT | Flag.RESULT_MISSING).value else Yield.RESULT
+        return Yield.NOT_KEPT if flags & LOST.value else Yield.RESULT
     return Yield.NOTHING if has_failed or status in TERMINAL else Yield.OPEN
 
 

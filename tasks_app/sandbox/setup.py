@@ -41,6 +41,19 @@ _FAST_POLLING = {
 }
 _LIST = {"url": "/v1/jobs?page={page}", "items": "body.jobs", "id": "body.id", "created": "body.created_at"}
 _LISTS = {"speech": _LIST | {"key": "body.note"}, "video": _LIST | {"input": "body.input"}}
+# Made up, as the providers are. One model of speech has no price, to show what an unknown cost looks like.
+_COSTS: dict[str, dict[str, Any]] = {
+    "images": {"prices": {"lumen-2-turbo": 0.02, "lumen-*": 0.06}},
+    "video": {
+        "prices": {"*": 0.4},
+        "charged": "body.credits",
+        "charged_in": "credits",
+        "charged_unit": 0.01,
+        "budget": "500/day",
+    },
+    "speech": {"prices": {"scribe-large": 0.03}},
+    "music": {"prices": {"*": 0.08}, "budget": "2500/month"},
+}
 _PROFILES = {
     "demo-images": _FAST_POLLING,
     # Too short on purpose: about a third of the videos take longer, which the checklist should find.
@@ -114,6 +127,7 @@ def _definition(service: str, base_url: str) -> dict[str, Any]:
         "statuses": {state.value: [word] for state, word in SERVICES[service].words.items()},
         "errors": {"transient": ["GPU_PREEMPTED", "MODEL_UNAVAILABLE"], "permanent": ["PROMPT_REJECTED"]},
         "files": _files_at(base_url),
+        "cost": {"by": "input.model", **_COSTS[service]},
         "samples": _samples(service),
     }
 

@@ -66,6 +66,7 @@ class Service:
     usual_seconds: float
     honours_keys: bool
     most_running: int | None = None  # it answers 429 to more
+    credits: int | None = None  # what it charges for a job, if its replies say so
 
 
 def _words(*words: str) -> dict[JobState, str]:
@@ -74,7 +75,9 @@ def _words(*words: str) -> dict[JobState, str]:
 
 SERVICES = {
     "images": Service(_words("queued", "handling", "success", "fail", "canceled"), 4, honours_keys=True),
-    "video": Service(_words("PENDING", "RENDERING", "SUCCEEDED", "FAILED", "CANCELLED"), 16, honours_keys=False),
+    "video": Service(
+        _words("PENDING", "RENDERING", "SUCCEEDED", "FAILED", "CANCELLED"), 16, honours_keys=False, credits=38
+    ),
     "speech": Service(_words("waiting", "in_progress", "completed", "failed", "cancelled"), 8, honours_keys=True),
     "music": Service(_words("queued", "composing", "done", "error", "canceled"), 20, honours_keys=True, most_running=4),
 }
@@ -136,7 +139,9 @@ class Job:
             JobState.SUCCEEDED: {"progress": 100, "output": self._output(now, base_url)},
             JobState.FAILED: _FAILURES.get(Story(self.story), {}),
         }
-        return {"id": self.id, "status": self.word(now), **details.get(self.state(now), {})}
+        reply = {"id": self.id, "status": self.word(now), **details.get(self.state(now), {})}
+        credits, has_ended = SERVICES[self.service].credits, self.state(now) not in (JobState.QUEUED, JobState.RUNNING)
+        return reply | {"credits": credits} if credits and has_ended else reply
 
     def as_listed(self, now: float, base_url: str) -> dict[str, Any]:
         return self.reply(now, base_url) | {"note": self.note, "input": self.input, "created_at": self.created}

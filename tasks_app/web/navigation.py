@@ -1,12 +1,13 @@
 """What each role is offered in the top bar. A page in a group gets the group's other pages as tabs."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from django import template
 from django.urls import reverse
 
-from tasks_app.models import Worker
+from tasks_app.models import DayTotal, Worker
 from tasks_app.rules.roles import Role
 
 register = template.Library()
@@ -17,6 +18,7 @@ class Page(NamedTuple):
     label: str
     url_name: str
     role: Role
+    is_of_use: Callable[[], bool] = lambda: True  # if not, it is offered only while it is open
 
 
 ACCOUNT = "Account"  # the menu under the person's name
@@ -27,6 +29,7 @@ PAGES = [
     Page("Tasks", "Uncertain submits", "uncertain", Role.OPERATOR),
     Page("Tasks", "Bulk actions", "bulk_runs", Role.OPERATOR),
     Page("Lookup", "Lookup", "lookup", Role.SUPPORT),
+    Page("Spend", "Spend", "spend", Role.OPERATOR, lambda: DayTotal.objects.exists()),
     Page("Checklist", "Checklist", "checklist", Role.OPERATOR),
     Page("Checklist", "Changes", "checklist_changes", Role.OPERATOR),
     Page("Checklist", "Saved reviews", "reviews", Role.OPERATOR),
@@ -62,7 +65,8 @@ def navigation(context: template.RequestContext) -> dict[str, list[Link]]:
     here = max(above, key=lambda page: len(urls[page]), default=None)
     sections: dict[str, list[Link]] = {}
     for page, url in urls.items():
-        sections.setdefault(page.section, []).append(Link(page.label, url, page == here))
+        if page == here or page.is_of_use():
+            sections.setdefault(page.section, []).append(Link(page.label, url, page == here))
     account = sections.pop(ACCOUNT, [])
     tabs = sections.get(here.section, []) if here and urls[here] == path else []
     return {

@@ -123,6 +123,9 @@ TABLE = {
     "POST /tasks/{task}/note/": SUPPORT,
     "GET POST /tasks/{task}/hand-over/": SUPPORT,
     "GET POST /tasks/{task}/handled/": OPERATOR,
+    "GET /spend/": OPERATOR,
+    "GET /spend/tags/": OPERATOR,
+    "GET /spend/model.csv": OPERATOR,
     # The checklist and profiles
     "GET /checklist/": OPERATOR,
     "GET /checklist/changes/": OPERATOR,

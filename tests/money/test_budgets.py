@@ -5,7 +5,16 @@ import pytest
 
 from tasks_app.common.money import ONE
 from tasks_app.models import Charge, Task
-from tests.money.support import CHARGED, COST, DAY, VIDEO, assert_books_balance, order, token
+from tests.money.support import (
+    CHARGED,
+    COST,
+    DAY,
+    VIDEO,
+    assert_books_balance,
+    assert_spend_page_sums_the_attempts,
+    order,
+    token,
+)
 from tests.support.limited import LimitedProvider
 from tests.support.script import Answer, fails, says
 
@@ -105,7 +114,7 @@ def test_held_tasks_go_as_soon_as_there_is_room(world, relief):
 
 
 @pytest.mark.parametrize("seed", range(4))
-def test_whatever_happens_the_books_balance_and_no_budget_is_passed(world, provider, seed):
+def test_whatever_happens_the_books_balance_and_no_budget_is_passed(world, provider, person, seed):
     draw = random.Random(seed)
     answers = [None] * 6 + [Answer(429, {}), Answer(504, {}), Answer(400, {})]
     provider.refuses = lambda request: draw.choice(answers)
@@ -115,7 +124,8 @@ def test_whatever_happens_the_books_balance_and_no_budget_is_passed(world, provi
         uids = list(Task.objects.order_by("pk").values_list("uid", flat=True))
         match draw.choice(["order"] * 4 + ["act"] * 3 + ["run"] * 2 + ["night"]):
             case "order":
-                order(world, draw.choice(bots), VIDEO | {"seconds": draw.randint(1, 5), "fails": draw.random() < 0.5})
+                video = VIDEO | {"seconds": draw.randint(1, 5), "fails": draw.random() < 0.5}
+                order(world, draw.choice(bots), video, tags=draw.sample(["a", "b", "c"], draw.randint(0, 2)))
             case "act" if uids:
                 action = draw.choice(["retry", "resubmit", "resubmit", "cancel", "abandon"])
                 world.api("POST", f"/tasks/{draw.choice(uids)}/{action}", {"reason": "a test"})
@@ -130,5 +140,7 @@ def test_whatever_happens_the_books_balance_and_no_budget_is_passed(world, provi
     assert provider.jobs
     limits = {"provider": 2.5 * ONE, "token:a": ONE}
     assert all(amount <= limits[who] for (who, _), amount in spent.items() if who in limits)
+    assert sum(amount for (who, _), amount in spent.items() if who == "token:b") <= 3 * ONE
+    assert_spend_page_sums_the_attempts(person("operator"))
     paid = sum(job.input["seconds"] * ONE // 10 for job in provider.jobs.values())
     assert paid <= sum(amount for (who, _), amount in spent.items() if who == "provider")

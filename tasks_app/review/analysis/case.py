@@ -10,6 +10,7 @@ from tasks_app.config import assignment
 from tasks_app.models import Review
 from tasks_app.providers.account import definition_of
 from tasks_app.providers.names import profile_named
+from tasks_app.review.analysis.costs import Costs
 from tasks_app.review.analysis.durations import Durations
 from tasks_app.review.analysis.history import History, Ints, Mask
 from tasks_app.review.report import Edit, Proposal
@@ -67,6 +68,10 @@ class Case:
             return None
         self.exhibits.append((label, self.history.ids[tasks]))
         return len(self.exhibits) - 1
+
+    @cached_property
+    def costs(self) -> Costs:
+        return Costs(self.history)
 
     def target(self, workload: str) -> Target:
         return Target(self, workload, (self.history.workload == workload) & ~self.history.named_profile)

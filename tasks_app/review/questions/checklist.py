@@ -8,7 +8,7 @@ from tasks_app.review.analysis.case import Case
 from tasks_app.review.analysis.history import History
 from tasks_app.review.phrases import some
 from tasks_app.review.questions import clocks, deadline, files, incidents, inputs, payloads, polling, retries
-from tasks_app.review.report import QUESTIONS, Report
+from tasks_app.review.report import QUESTIONS, Answer, Figure, Report, Row
 
 MOST_TASKS = 200_000
 _MODULES = (incidents, polling, clocks, retries, payloads, inputs, deadline, files)
@@ -32,5 +32,14 @@ def go_through(review: Review, tasks: TaskQuerySet, tell: Callable[[float, str],
         )
     for done, (module, question) in enumerate(zip(_MODULES, QUESTIONS, strict=True), _LOADING):
         tell(done / (len(_MODULES) + _LOADING), question)
-        report.answers.append(module.answer(case))
+        report.answers.append(_with_costs(case, module.answer(case)))
     return report, case
+
+
+def _with_costs(case: Case, answer: Answer) -> Answer:
+    """Gives each figure and row that lists tasks their cost, unless its question has given it a closer one."""
+    parts: list[Figure | Row] = [*answer.figures, *(row for table in answer.tables for row in table.rows)]
+    for part in parts:
+        if part.exhibit is not None and not part.cost:
+            part.cost = case.costs.spelled(case.history.among(case.exhibits[part.exhibit][1]))
+    return answer

@@ -57,7 +57,8 @@ def answer(case: Case) -> Answer:
     shown, proposed = case.targets[0], None
     for target in case.targets:
         if proposal := propose_longer(case, target) or _propose_shorter(case, target):
-            result.add_finding(proposal.finding)
+            overran = target.tasks & history.fired
+            result.add_finding(proposal.finding, case.costs.spelled(overran), of="The tasks that passed it")
             result.proposals.append(proposal)
             if not proposed:  # the chart is of the first target that has a proposal
                 shown, proposed = target, proposal.edits[0].after

@@ -67,11 +67,13 @@ def answer(case: Case) -> Answer:
     if losing:
         result.add_finding(
             f"{len(losing):,} of the newest {some(len(successes), 'result')} had files that the definition does not "
-            "keep. They are lost when the provider deletes them."
+            "keep. They are lost when the provider deletes them.",
+            case.costs.spelled(history.among(it.task for it in losing)),
         )
     if unexplained := failed - {it.task for it in losing}:
         result.notes.append(f"{some(len(unexplained), 'task')} had a download fail. Each one's page says why.")
-        result.add_finding(f"The files of {some(len(unexplained), 'task')} could not be saved.")
+        finding = f"The files of {some(len(unexplained), 'task')} could not be saved."
+        result.add_finding(finding, case.costs.spelled(history.among(unexplained)), of="That work")
     _explain(case, successes, result)
     if proposal := _propose(case, successes, optional=not losing):
         result.proposals.append(proposal)

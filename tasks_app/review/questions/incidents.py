@@ -76,7 +76,8 @@ def answer(case: Case) -> Answer:
     cured = settled | within_a_newer_deadline(case)
     unresolved = (troubled | (slow & history.finished)) & ~cured
     if rows and (result.words or result.proposals or unresolved.sum() > _ISOLATED * started):
-        result.add_finding(f"{counted} ran slow or got stuck. The commonest cause: {rows[0].cells[0].lower()}.")
+        finding = f"{counted} ran slow or got stuck. The commonest cause: {rows[0].cells[0].lower()}."
+        result.add_finding(finding, case.costs.spelled(slow), of="In all, they")
     elif cured.any():
         result.conclude(Verdict.FIXED, f"{counted} ran slow or got stuck, under settings that have since been changed.")
     elif started < _FEWEST_TASKS:

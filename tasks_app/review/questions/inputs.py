@@ -92,6 +92,7 @@ def _report(case: Case, found: list[tuple[Trouble, Pattern]], tests: int, result
     cured = case.history.held_by_word | within_a_newer_deadline(case)
     by_noun: dict[str, list[Pattern]] = {}
     fixed: list[Pattern] = []
+    hit_by_noun: dict[str, Mask] = {}
     for number, (trouble, pattern) in enumerate(found, 1):
         group = pattern.members & trouble.among
         hits, rate = group & trouble.bad, _rate(trouble, pattern)
@@ -105,6 +106,7 @@ def _report(case: Case, found: list[tuple[Trouble, Pattern]], tests: int, result
             fixed.append(pattern)
             continue
         by_noun.setdefault(trouble.noun, []).append(pattern)
+        hit_by_noun[trouble.noun] = hits | hit_by_noun.get(trouble.noun, False)
         paragraphs.append(
             f"With {pattern}, {counted} tasks {trouble.verb} ({share(rate)}), against {elsewhere} of the others.\n"
             + _examples(case.history, hits)
@@ -120,7 +122,8 @@ def _report(case: Case, found: list[tuple[Trouble, Pattern]], tests: int, result
     result.tables.append(Table(title="Groups that stand out", columns=columns, rows=rows[:_SHOWN_AT_ONCE]))
     result.tables.append(Table(title="More that stand out", columns=columns, rows=rows[_SHOWN_AT_ONCE:], folded=True))
     for noun, its_patterns in by_noun.items():
-        result.add_finding(f"{noun.capitalize()}s follow {_named(its_patterns)}.")
+        cost = case.costs.spelled(hit_by_noun[noun])
+        result.add_finding(f"{noun.capitalize()}s follow {_named(its_patterns)}.", cost, of=f"Those {noun}s")
     if by_noun:
         result.letter = _letter(case.history, paragraphs)
     else:

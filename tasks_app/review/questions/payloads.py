@@ -80,7 +80,9 @@ def answer(case: Case) -> Answer:
     if misses:
         noun, count, expression, missed = misses[0]
         finding = f"{count:,} of {some(total, 'failure')} had {noun} in the reply that was not picked out."
-        result.add_finding(finding)
+        result.add_finding(
+            finding, case.costs.spelled(history.among(it.task for it in failures)), of="All the failures"
+        )
         example = next(filter(None, (value_or_none(expression, {"body": body}) for body in missed)))
         proposal = case.propose(
             f"Look for it at {expression}",

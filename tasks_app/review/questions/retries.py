@@ -14,7 +14,7 @@ from tasks_app.common.text import folded
 from tasks_app.models import Attempt, Decision
 from tasks_app.models.tasks import TaskQuerySet
 from tasks_app.review.analysis.case import Case, Target
-from tasks_app.review.analysis.history import History
+from tasks_app.review.analysis.history import History, Mask
 from tasks_app.review.analysis.statistics import Fisher, round_up, wilson
 from tasks_app.review.phrases import share, some
 from tasks_app.review.report import Answer, Figure, Forecast, Measure, Row, Table, Verdict
@@ -59,6 +59,15 @@ def retries_in(history: History) -> list[Retry]:
     ]
 
 
+def _last_attempts(history: History, tasks: Mask) -> list[tuple[int, int]]:
+    return list(zip(history.ids[tasks].tolist(), history.attempt[tasks].tolist(), strict=True))
+
+
+def _cost_of(case: Case, retries: list[Retry]) -> str:
+    """What the retries themselves cost, without the attempts before them."""
+    return case.costs.spelled_attempts((retry.task, retry.number) for retry in retries)
+
+
 def answer(case: Case) -> Answer:
     history, result, retries = case.history, Answer(number=4), retries_in(case.history)
     tries = Decision.objects.filter(task__in=history.tasks, action__in=(Action.RETRY, Action.RESUBMIT), allowed=False)
@@ -66,7 +75,8 @@ def answer(case: Case) -> Answer:
     early = list(tries.filter(code="not_terminal").exclude(actor=AUTOMATIC.name).values_list("task_id", flat=True))
     stopped = history.among(early)
     resubmitted = history.among(history.tasks.exclude(resubmitted_as=None).values_list("pk", flat=True))
-    twice, saved = resubmitted & history.succeeded, int((stopped & history.succeeded).sum())
+    twice, saved = case.costs.done_twice(resubmitted), int((stopped & history.succeeded).sum())
+    twice_cost = case.costs.spelled_attempts(_last_attempts(history, twice))
     helped = sum(retry.helped for retry in retries)
     result.figures = [
         Figure(
@@ -74,6 +84,7 @@ def answer(case: Case) -> Answer:
             value=f"{len(retries):,}",
             note=f"{helped:,} helped",
             exhibit=case.exhibit("Retried", history.among(retry.task for retry in retries)),
+            cost=_cost_of(case, retries),
         ),
         Figure(
             label="Refused as unfinished",
@@ -87,11 +98,14 @@ def answer(case: Case) -> Answer:
             note=f"of {some(resubmitted.sum(), 'resubmit')}",
             exhibit=case.exhibit("Resubmitted, and then succeeded after all", twice),
             tone="bad" if twice.any() else "",
+            cost=twice_cost,
         ),
     ]
     if twice.any():
         result.add_finding(
-            f"{some(twice.sum(), 'task')} succeeded after being resubmitted, so the work was ordered twice."
+            f"{some(twice.sum(), 'task')} succeeded after being resubmitted, so the work was ordered twice.",
+            twice_cost,
+            of="That",
         )
     if stopped.sum() >= _FEWEST_TASKS:
         result.add_finding(
@@ -124,14 +138,15 @@ def _by_code(case: Case, retries: list[Retry], result: Answer) -> None:
         code, helped, tasks = group[0].code.strip(), sum(it.helped for it in group), {it.task for it in group}
         kind, (least, most) = errors.kind(code), wilson(helped, len(group))
         cells = [code or "(no code)", kind, f"{len(group):,}", f"{helped:,}", f"{share(least)} to {share(most)}"]
-        rows.append(Row(cells=cells, exhibit=case.exhibit("Retried after one error code", case.history.among(tasks))))
+        exhibit, cost = case.exhibit("Retried after one error code", case.history.among(tasks)), _cost_of(case, group)
+        rows.append(Row(cells=cells, exhibit=exhibit, cost=cost))
         if len(group) < _FEWEST_RETRIES or len(tasks) < _FEWEST_TASKS:
             continue
         never = f"None of {len(group):,} retries after {code or 'a failure with no code'} helped."
         if not helped and kind is ErrorKind.PERMANENT:
             result.conclude(Verdict.FIXED, f"{never} It is now classed as permanent.")
         elif not helped:
-            result.add_finding(never)
+            result.add_finding(never, cost, of="They")
         if not code or "*" in code:
             continue  # no entry in a list would match just this
         if not helped and kind is not ErrorKind.PERMANENT:
@@ -190,7 +205,7 @@ def _attempts(target: Target, retries: list[Retry], result: Answer) -> None:
     spent = int((target.tasks & history.failed & (history.attempt == limit)).sum())
     if len(beyond) >= 2 * _FEWEST_RETRIES:
         finding = f"No attempt after number {useful}{target.suffix} helped, in {len(beyond):,} tries."
-        result.add_finding(finding)
+        result.add_finding(finding, _cost_of(target.case, beyond), of="They")
         after = (vain - len(beyond)) / (len(retries) - len(beyond))
         proposal = target.propose(
             f"Allow {useful} attempts",
@@ -236,10 +251,11 @@ def _backoff(target: Target, retries: list[Retry], result: Answer) -> None:
         f"Retries{target.suffix} within {spoken(1.5 * middle)} helped {share(quick_hits / len(quick))} of the time, "
         f"and later ones {share(hits / len(patient))}."
     )
+    cost, of = _cost_of(target.case, [it for it in quick if not it.helped]), "The quick ones that failed"
     if not target.profile.auto_retry:
-        result.add_finding(f"{finding} Wait about {spoken(delay)} before pressing Retry.")
+        result.add_finding(f"{finding} Wait about {spoken(delay)} before pressing Retry.", cost, of)
     elif delay > target.profile.retry_delay:
-        result.add_finding(finding)
+        result.add_finding(finding, cost, of)
         vain, after = len(retries) - hits - quick_hits, 1 - hits / len(patient)
         proposal = target.propose(
             f"Wait {spoken(delay)} before a retry",

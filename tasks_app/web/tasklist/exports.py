@@ -1,17 +1,18 @@
 """The list as a file. It is streamed a batch at a time, so its length costs no memory."""
 
-import io
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from datetime import datetime
 
-from defusedcsv import csv
 from django.core.serializers.json import DjangoJSONEncoder
 from django.http import HttpRequest, StreamingHttpResponse
 from django.views.decorators.http import require_safe
 
+from tasks_app.common import money
+from tasks_app.common.csvtext import CSV, csv_text
 from tasks_app.common.jsontext import compact
 from tasks_app.models import Task, clock
 from tasks_app.rules.roles import Actor, Role
+from tasks_app.tasks.costs import cost_of
 from tasks_app.tasks.positions import Positions
 from tasks_app.tasks.taskobject import shown_code, task_object, with_payloads
 from tasks_app.web.downloads import streamed_file
@@ -43,6 +44,10 @@ _COLUMNS: dict[str, Callable[[Task], object]] = {
     "accepted_at": lambda task: task.accepted_at,
     "deadline_at": lambda task: task.deadline_at,
     "ended_at": lambda task: task.ended_at if task.terminal else None,
+    # New columns go at the end, where they move none that a program reads by its place.
+    "caller": lambda task: task.caller_name,
+    "cost": lambda task: (cost := cost_of(task)) and money.as_text(cost.amount),
+    "cost_is_estimate": lambda task: (cost := cost_of(task)) and compact(cost.is_estimate),
 }
 
 
@@ -60,22 +65,10 @@ def _batches(tasks: Tasks) -> Iterator[list[Task]]:
         remaining = tasks.filter(pk__lt=keys[-1]).order_by("-pk").values_list("pk", flat=True)
 
 
-def _guarded(cell: object) -> object:
-    # defusedcsv looks at the first character only, and some spreadsheets skip spaces before a formula.
-    return f"'{cell}" if isinstance(cell, str) and cell[:1].isspace() else cell
-
-
-def _csv_lines(rows: Iterable[Iterable[object]]) -> str:
-    text = io.StringIO()
-    csv.writer(text, quoting=csv.QUOTE_ALL).writerows([_guarded(cell) for cell in row] for row in rows)
-    return text.getvalue()
-
-
 def _as_csv(tasks: Tasks, actor: Actor) -> Iterator[str]:
-    yield "\ufeff" + _csv_lines([_COLUMNS])  # without the mark, Excel does not take it for UTF-8
     columns = _COLUMNS | {"error_code": lambda task: shown_code(task.error_code, actor)}
-    for batch in _batches(tasks):
-        yield _csv_lines([_written(cell(task)) for cell in columns.values()] for task in batch)
+    rows = ([[_written(cell(task)) for cell in columns.values()] for task in batch] for batch in _batches(tasks))
+    return csv_text(columns, rows)
 
 
 def _as_json_lines(tasks: Tasks, actor: Actor) -> Iterator[str]:
@@ -91,7 +84,7 @@ def _jsonable(task: Task, actor: Actor, positions: Positions) -> dict[str, objec
     return {name: _written(value) for name, value in task_object(task, actor, positions).model_dump().items()}
 
 
-_FORMATS = {"csv": (_as_csv, "text/csv; charset=utf-8"), "jsonl": (_as_json_lines, "application/jsonl")}
+_FORMATS = {"csv": (_as_csv, CSV), "jsonl": (_as_json_lines, "application/jsonl")}
 
 
 @requires(Role.SUPPORT)

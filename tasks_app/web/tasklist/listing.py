@@ -11,6 +11,7 @@ from tasks_app.common.errors import Invalid
 from tasks_app.health.backlog import spots_of
 from tasks_app.models import Provider, ResultFile, Task, clock
 from tasks_app.rules.roles import Action, Actor, Role
+from tasks_app.tasks.costs import cost_of
 from tasks_app.web.guard import requires
 from tasks_app.web.live.regions import wanted
 from tasks_app.web.tasklist.bulk import OFFERS
@@ -58,6 +59,8 @@ def task_list(request: HttpRequest, actor: Actor) -> HttpResponse:
         context |= vars(count_facets(chosen, query))
     if wanted(request, "rows"):
         context["spots"] = spots_of(page.rows, clock.now())
+        context["has_costs"] = any(cost_of(task) or (task.queued_at and task.estimate) for task in page.rows)
+        context["selection"] = chosen.form.cleaned_data["only"]
         context["tiles"] = tiles_of(page.rows, actor) if is_gallery else []
     if not page.rows:
         context["has_providers"] = Provider.objects.filter(archived_at=None).exists()

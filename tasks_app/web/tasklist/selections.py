@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from django.db.models import Q
+from django.http import QueryDict
 
 from tasks_app.batches.progress import deciding_tasks, find_batch
 from tasks_app.common.errors import NotFound
@@ -15,11 +16,14 @@ from tasks_app.review import runs
 from tasks_app.rules.roles import AUTOMATIC
 from tasks_app.tasks.bulk_sends import Stage, at_stage
 from tasks_app.web.checklist.stored import REVIEW_IS_GONE
+from tasks_app.web.spend.scope import Scope
+from tasks_app.web.spend.selection import ChargedTasks
 
 
 class Selection(NamedTuple):
     label: str
     condition: Q
+    note: Callable[[], str] = str  # what the list should say above its rows
 
 
 def _in_bulk_action(argument: str) -> Selection:
@@ -62,6 +66,18 @@ def _behind_finding(argument: str) -> Selection:
     return Selection(f"{exhibit.label} (review {review})", runs.tasks_in(exhibit))
 
 
+def _behind_spend(argument: str) -> Selection:
+    """Selects the tasks whose attempts a figure of the Spend page sums. The argument is a `Scope` as a query."""
+    scope = Scope.read(QueryDict(argument))
+    tasks = ChargedTasks(scope.charges())
+
+    def note() -> str:
+        deleted = tasks.deleted()
+        return deleted and f"Retention has deleted {deleted} behind this figure. The Spend page still counts the cost."
+
+    return Selection(", ".join([f"spend {scope.days}", *scope.conditions().values()]), tasks.condition, note)
+
+
 def _handed_over(argument: str) -> Selection:
     """Selects the tasks that support has handed to the operators. It takes no argument."""
     return Selection("handed to the operators", Q(pk__in=HandOver.objects.values("task_id")))
@@ -81,5 +97,6 @@ SELECTIONS: dict[str, Callable[[str], Selection]] = {
     "handed_over": _handed_over,
     "queued_by": _queued_by,
     "rows_of": _rows_of,
+    "spend": _behind_spend,
     "word": _under_word,
 }

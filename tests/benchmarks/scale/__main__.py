@@ -1,16 +1,17 @@
-"""python -m tests.benchmarks.scale crowd | sockets | history | upkeep"""
+"""python -m tests.benchmarks.scale crowd | sockets | history | spend | upkeep"""
 
 import argparse
 import json
 import tempfile
 
-from tests.benchmarks.scale import crowd, history, sockets, upkeep
+from tests.benchmarks.scale import crowd, history, sockets, spend, upkeep
 from tests.support.installation import Installation
 
 DEFAULTS = {
     crowd: {"tasks": 50_000, "minutes": 20},
     sockets: {"browsers": 200, "seconds": 30},
     history: {"tasks": 1_000_000, "seconds": 6},
+    spend: {"charges": 1_000_000, "days": 365},
     upkeep: {"tasks": 100_000, "seconds": 30},
 }
 
@@ -24,7 +25,8 @@ def main():
         for name, default in defaults.items():
             command.add_argument(f"--{name}", type=int, default=default)
     parser.set_defaults(folder=None)
-    commands.choices["history"].add_argument("--folder", help="keep the SQLite installation here, for the next run")
+    for name in ("history", "spend"):
+        commands.choices[name].add_argument("--folder", help="keep the SQLite installation here, for the next run")
     options = parser.parse_args()
     with (
         tempfile.TemporaryDirectory(prefix="longwatch-scale-") as folder,
