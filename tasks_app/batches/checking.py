@@ -1,11 +1,11 @@
 """Checks and prices each row as a task of its own would be. No lock is held, and nothing is stored."""
 
-import time
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple, Self
 
+from tasks_app.batches import pace
 from tasks_app.batches.tables import Table
 from tasks_app.common import limits
 from tasks_app.common.errors import Invalid, Refused, TooLarge
@@ -103,6 +103,7 @@ class CheckedBatch:
         return budgets.foreseen_refusal(definition_of(self.provider), self.payer, self.first_quotes, clock.now())
 
 
+@pace.giving_way()
 def preview(actor: Actor, new: NewBatch) -> CheckedBatch:
     """Raises Invalid, which names the first rows at fault. What a budget would say is in `refusal`."""
     return check(actor, tidied(actor, new))
@@ -154,13 +155,6 @@ def check_rows(
         else:
             quote = costs.quote(outline, item.input)
             rows.append(CheckedRow(item._replace(reference=reference), task_input, [it.uid for it in uploads], quote))
-        give_way(number)
     if faults:
         raise Invalid(faults)
     return rows
-
-
-def give_way(number: int) -> None:
-    """Call it at each row. Otherwise the process's other threads wait 5 ms for Python's lock after each query."""
-    if number % 8 == 0:
-        time.sleep(0)

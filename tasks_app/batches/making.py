@@ -11,12 +11,10 @@ from dataclasses import replace
 from datetime import timedelta
 from typing import NamedTuple
 
-from django.db import transaction
 from django.db.models import Exists
 
 from tasks_app.background import jobs
 from tasks_app.batches import pace
-from tasks_app.batches.checking import give_way
 from tasks_app.common.durations import after
 from tasks_app.common.errors import Invalid
 from tasks_app.db.rows import load_rows, update_rows
@@ -24,7 +22,7 @@ from tasks_app.models import Batch, BatchRow, ProfileVersion, Task, clock
 from tasks_app.providers.account import definition_of
 from tasks_app.providers.costs import Quote
 from tasks_app.tasks import after_restore, attempt_keys, budgets, costs, create
-from tasks_app.tasks.transaction import TaskTransaction, open_transaction
+from tasks_app.tasks.transaction import TaskTransaction
 
 _STANDS_BY = 15  # seconds; a batch of usual size is made before the job runner need be started
 _IS_LEFT_AFTER = timedelta(seconds=5)
@@ -87,7 +85,7 @@ def options_of(batch: Batch) -> create.NewTask:
 def delete_rows(batch: Batch, first_number: int) -> None:
     """Deletes the rows from this one on."""
     for first in range(first_number, batch.total, pace.ROWS):
-        with pace.turn(), transaction.atomic():
+        with pace.turn():
             batch.rows.filter(number__gte=first, number__lt=first + pace.ROWS).delete()
 
 
@@ -98,7 +96,7 @@ def _make_some(batch: Batch, *, is_attended: bool = True) -> bool:
     if batch.made == batch.released:
         return False
     drafts = _draft_next(batch, pace.TASKS)
-    with pace.turn(), open_transaction([batch.provider_id]) as tx:
+    with pace.turn(batch.provider_id) as tx:
         batch.refresh_from_db()
         if (batch.made, batch.released) == seen:  # or another has made them, or has cancelled them
             batch.advanced_at = tx.now if is_attended else None
@@ -122,7 +120,6 @@ def _draft_next(batch: Batch, most: int) -> list[_Draft]:
             task.expires_at = after(batch.released_at, batch.expires_in)
         costs.set_quote(task, Quote(row.model, row.estimate), batch.payer)
         drafts.append(_Draft(row, task, create.Input(json.loads(row.input), row.input, row.input_size)))
-        give_way(row.number)
     return drafts
 
 
@@ -138,11 +135,11 @@ def _options_and_profile(batch: Batch) -> tuple[create.NewTask, ProfileVersion]:
 def _store(tx: TaskTransaction, batch: Batch, drafts: list[_Draft]) -> None:
     if not drafts:
         raise RuntimeError(f"The row {batch.made} of the batch {batch.uid} is missing.")
-    for _, task, task_input in drafts:
-        create.store(tx, task, task_input, batch.tags)
-        if batch.unseen_since:
-            task.first_sent_at = batch.unseen_since
-            after_restore.doubt(tx, task, batch.unseen_since)
+    create.store_all(tx, [(draft.task, draft.input) for draft in drafts], batch.tags)
+    if batch.unseen_since:
+        for draft in drafts:
+            draft.task.first_sent_at = batch.unseen_since
+            after_restore.doubt(tx, draft.task, batch.unseen_since)
     update_rows(BatchRow, ["id"], [([row.pk], {"task_id": task.pk, "input": ""}) for row, task, _ in drafts])
     estimates = [draft.row.estimate for draft in drafts]
     tx.ledger.reserve(batch.provider_id, batch.payer, -sum(filter(None, estimates)))  # the tasks count now

@@ -22,7 +22,7 @@ from tasks_app.providers.account import definition_of
 from tasks_app.rules.phase import Phase
 from tasks_app.rules.roles import AUTOMATIC, Action, Actor, Role
 from tasks_app.tasks import actions, budgets, costs, manual
-from tasks_app.tasks.transaction import TaskTransaction, open_transaction
+from tasks_app.tasks.transaction import TaskTransaction
 
 UNRELEASED_ROWS_LAST = timedelta(days=30)
 
@@ -40,14 +40,12 @@ def price_of_the_rest(batch: Batch) -> Price:
 
 
 @lru_cache(maxsize=256)  # a live page asks again and again, and each row's input must be read
+@pace.giving_way()
 def _price_from(uid: str, first_number: int, provider_version: int) -> Price:
     batch = Batch.objects.get(uid=uid)
     outline = Task(provider=batch.provider, workload=batch.workload)
-    quotes = []
-    for number, text in batch.rows.filter(number__gte=first_number).exclude(input="").values_list("number", "input"):
-        quotes.append(costs.quote(outline, json.loads(text)))
-        checking.give_way(number)
-    return Price.of(quotes)
+    texts = batch.rows.filter(number__gte=first_number).exclude(input="").values_list("input", flat=True)
+    return Price.of([costs.quote(outline, json.loads(text)) for text in texts])
 
 
 def lapses_at(batch: Batch) -> datetime | None:
@@ -55,6 +53,7 @@ def lapses_at(batch: Batch) -> datetime | None:
     return batch.created_at + UNRELEASED_ROWS_LAST if batch.unreleased else None
 
 
+@pace.giving_way()
 def release(actor: Actor, batch: Batch, shown: str | None = None) -> Price:
     """Sends the unreleased rows, and returns their price. `shown` is the stamp of `price_of_the_rest`, if it was seen.
 
@@ -118,6 +117,7 @@ def discard_one_that_has_lapsed() -> bool:
     return True
 
 
+@pace.giving_way()
 def cancel_unsent(actor: Actor, batch: Batch) -> Cancelled:
     """Discards the rows that have no task, and cancels the tasks that wait in the queue. No provider is called."""
     _require_right(actor, batch)
@@ -142,7 +142,7 @@ def _cancel_waiting_tasks(actor: Actor, batch: Batch) -> int:
     # It looks again, since a submit that was in flight may have been refused and be back in the queue.
     while ids := sorted(set(waiting.values_list("pk", flat=True)) - tried):
         for first in range(0, len(ids), pace.TASKS):
-            with pace.turn(), open_transaction([batch.provider_id]) as tx:
+            with pace.turn(batch.provider_id) as tx:
                 for task in tx.load(Task.objects.filter(pk__in=ids[first : first + pace.TASKS])):
                     if task.current_phase is Phase.WAITING:
                         tried.add(task.pk)
@@ -161,7 +161,7 @@ def _discard(tx: TaskTransaction, actor: Actor, batch: Batch, because: str, firs
 
 @contextmanager
 def _locked(batch: Batch) -> Iterator[TaskTransaction]:
-    with pace.turn(), open_transaction([batch.provider_id]) as tx:
+    with pace.turn(batch.provider_id) as tx:
         batch.refresh_from_db()
         yield tx
 

@@ -8,8 +8,6 @@ import hashlib
 import json
 import uuid
 
-from django.db import transaction
-
 from tasks_app.batches import checking, making, pace
 from tasks_app.batches.checking import CheckedBatch, CheckedRow, NewBatch
 from tasks_app.common import limits
@@ -21,9 +19,9 @@ from tasks_app.db.rows import insert_rows
 from tasks_app.models import Batch, BatchRow, BatchUpload
 from tasks_app.rules.roles import Actor
 from tasks_app.tasks import attempt_keys, input_files, repeats
-from tasks_app.tasks.transaction import open_transaction
 
 
+@pace.giving_way()
 def create_batch(
     actor: Actor, new: NewBatch, idempotency_key: str = "", shown: str | None = None
 ) -> tuple[Batch, bool]:
@@ -46,9 +44,8 @@ def create_batch(
 
 def _digest_of(new: NewBatch) -> str:
     digest = hashlib.sha256(f"batch {repeats.digest_of(new.task_options)} {new.first}".encode())
-    for number, item in enumerate(new.items):
+    for item in new.items:
         digest.update(json.dumps([item.reference, item.input], sort_keys=True).encode())
-        checking.give_way(number)
     return digest.hexdigest()
 
 
@@ -66,7 +63,7 @@ def _store(actor: Actor, checked: CheckedBatch, key: str, digest: str) -> tuple[
     try:
         _keep_uploads(batch, checked.rows)
         _write_rows(batch, checked.rows)
-        with pace.turn(), open_transaction([batch.provider_id]) as tx:
+        with pace.turn(batch.provider_id) as tx:
             if (earlier := repeats.earlier_batch(actor, key, digest)) is None:
                 making.release(tx, batch, checked.payer, checked.first_quotes)
                 repeats.remember(actor, key, digest, batch)
@@ -81,7 +78,7 @@ def _store(actor: Actor, checked: CheckedBatch, key: str, digest: str) -> tuple[
 def _keep_uploads(batch: Batch, rows: list[CheckedRow]) -> None:
     ids = sorted({uid for row in rows for uid in row.upload_ids})
     for first in range(0, len(ids), pace.TASKS):
-        with pace.turn(), transaction.atomic():
+        with pace.turn():
             uploads = input_files.locked(ids[first : first + pace.TASKS])
             BatchUpload.objects.bulk_create(BatchUpload(batch=batch, upload=upload) for upload in uploads)
 
@@ -91,13 +88,12 @@ def _write_rows(batch: Batch, rows: list[CheckedRow]) -> None:
     while following := rows[first : first + pace.ROWS]:
         count = pace.how_many_fit([row.input.size for row in following])
         portion = [_row_of(batch, number, row) for number, row in enumerate(following[:count], first)]
-        with pace.turn(), transaction.atomic():
+        with pace.turn():
             insert_rows(BatchRow, portion)
         first += count
 
 
 def _row_of(batch: Batch, number: int, row: CheckedRow) -> BatchRow:
-    checking.give_way(number)
     cells = row.item.cells
     return new_row(
         BatchRow,

@@ -11,6 +11,7 @@ from typing import Any
 from tasks_app.batches.columns import Column, ColumnType, suggested_type, value_of
 from tasks_app.batches.delimited import read_csv
 from tasks_app.batches.grids import Grid, Record, fault, too_many_rows
+from tasks_app.batches.pace import giving_way
 from tasks_app.common.charsets import decoded
 from tasks_app.common.errors import Invalid
 from tasks_app.common.jsontext import parse_typed
@@ -82,6 +83,7 @@ def kind_of(media_type: str, file_name: str = "") -> Kind:
     raise Invalid({"": "The file must be CSV (.csv, text/csv), a workbook (.xlsx) or JSON Lines (.jsonl)."})
 
 
+@giving_way()
 def read_table(
     content: bytes,
     kind: Kind,

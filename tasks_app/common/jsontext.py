@@ -79,6 +79,8 @@ def _parse(decoder: json.JSONDecoder, text: str, depth: int) -> Any:
 def deeper_than(value: Any, depth: int) -> bool:
     level = [value] if isinstance(value, dict | list) else []
     for _ in range(depth):
+        if not level:
+            break
         level = [child for parent in level for child in _children(parent) if isinstance(child, dict | list)]
     return bool(level)
 

@@ -6,6 +6,7 @@ Queries are still built by the ORM. Values must already have their field's Pytho
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from functools import cache
+from itertools import compress
 from operator import itemgetter
 from typing import Any
 
@@ -18,6 +19,7 @@ from tasks_app.db.instances import Row, row_of
 from tasks_app.db.statements import execute_for_each, field_types, insert_sql, quoted
 
 _SKIP = "ON CONFLICT DO NOTHING"
+_MANY = 50  # rows
 
 
 def load_rows(query: models.QuerySet[Row]) -> list[Row]:
@@ -46,6 +48,9 @@ def insert_rows(model: type[Row], rows: Sequence[Row], *, unless_there: bool = F
     names = _inserted_columns(model)
     pick = itemgetter(*names)
     values = [list(pick(row.__dict__)) for row in rows]
+    if len(rows) >= _MANY:  # SQLite's driver takes longer over a null than over any value
+        is_used = [column.count(None) < len(rows) for column in zip(*values, strict=True)]
+        names, values = list(compress(names, is_used)), [list(compress(row, is_used)) for row in values]
     backend().insert_rows(model, names, values, _SKIP if unless_there else "")
 
 
@@ -56,6 +61,18 @@ def insert_row(row: models.Model, *, unless_there: bool = False) -> bool:
     row.pk = backend().insert_row(type(row), names, values, _SKIP if unless_there else "")
     row._state.adding, row._state.db = False, "default"
     return row.pk is not None
+
+
+def insert_learning_ids(rows: Sequence[Row], unique: str) -> None:
+    """Inserts rows in their order. Several find their new ids by the column `unique`."""
+    if len(rows) == 1:
+        insert_row(rows[0])
+        return
+    model, by_value = type(rows[0]), {getattr(row, unique): row for row in rows}
+    insert_rows(model, rows)
+    for value, pk in model._default_manager.filter(**{f"{unique}__in": by_value}).values_list(unique, "pk"):
+        row = by_value[value]
+        row.pk, row._state.adding, row._state.db = pk, False, "default"
 
 
 def update_rows(

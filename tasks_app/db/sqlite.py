@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from datetime import UTC, datetime, timedelta
 from functools import lru_cache
+from itertools import chain
 from operator import attrgetter
 from typing import Any
 
@@ -25,6 +26,8 @@ from tasks_app.db.statements import (
 )
 
 _CHECKPOINT_WAIT = 0.2  # seconds that a checkpoint waits for readers, during which it keeps writers out
+_ROWS_A_STATEMENT = 50
+_MOST_PARAMETERS = 999  # before SQLite 3.32
 # These have no code of their own. They share one with the lost savepoint that follows a full disk, which is an outage.
 _LIMIT_MESSAGES = ("too many ", "Expression tree is too large", "LIKE or GLOB pattern too complex")
 
@@ -59,7 +62,15 @@ class SQLite(Backend):
         return fetch_all(sql, parameters)
 
     def insert_rows(self, model: type[models.Model], names: Sequence[str], rows: Values, on_conflict: str) -> None:
-        execute_for_each(self, f"{insert_sql(model, names)} {on_conflict}", model, names, rows)
+        """Puts many into each statement, since the search index writes a new segment after every one."""
+        convert_for_driver(self, model, names, rows)
+        each = min(_ROWS_A_STATEMENT, _MOST_PARAMETERS // len(names))
+        grouped = len(rows) - len(rows) % each
+        groups = [list(chain.from_iterable(rows[first : first + each])) for first in range(0, grouped, each)]
+        with connection.cursor() as cursor:
+            for count, values in ((each, groups), (1, rows[grouped:])):
+                if values:
+                    cursor.executemany(f"{insert_sql(model, names, count)} {on_conflict}", values)
 
     def insert_row(
         self, model: type[models.Model], names: Sequence[str], row: list[Any], on_conflict: str

@@ -30,9 +30,9 @@ def quoted(*names: str) -> str:
     return ", ".join(f'"{name}"' for name in names)
 
 
-def insert_sql(model: type[models.Model], names: Sequence[str]) -> str:
-    placeholders = ", ".join(["%s"] * len(names))
-    return f"INSERT INTO {model._meta.db_table} ({quoted(*names)}) VALUES ({placeholders})"
+def insert_sql(model: type[models.Model], names: Sequence[str], rows: int = 1) -> str:
+    placeholders = f"({', '.join(['%s'] * len(names))})"
+    return f"INSERT INTO {model._meta.db_table} ({quoted(*names)}) VALUES {', '.join([placeholders] * rows)}"
 
 
 def execute_for_each(backend: Backend, sql: str, model: type[models.Model], names: Iterable[str], rows: Values) -> None:

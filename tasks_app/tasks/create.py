@@ -135,6 +135,11 @@ def check_order(actor: Actor, new: NewTask, idempotency_key: str = "", digest: s
     return CheckedOrder(actor, new, key, digest, task_input, drafted, quote)
 
 
+def let_orders_go_first() -> None:
+    """Waits for the orders that this process is now trying to commit to SQLite. PostgreSQL's locks have queues."""
+    _sharing_a_lock(None).wait_for_the_present_commit()
+
+
 @cache
 def _sharing_a_lock(provider_id: int | None) -> Together[CheckedOrder, Taken | Refused]:
     return Together(_commit)
@@ -222,13 +227,32 @@ def blank(
 
 def store(tx: TaskTransaction, task: Task, task_input: Input | None, tags: Iterable[str]) -> Task:
     """Saves a drafted task, with its first attempt. The caller has asked `budgets.refusal`."""
+    _begin(tx, task)
+    tx.insert(task)
+    set_prefetched(task, "tags", _add_rows_of(tx, task, task_input, tags))
+    return task
+
+
+def store_all(tx: TaskTransaction, drafts: Sequence[tuple[Task, Input]], tags: Sequence[str]) -> None:
+    """Does as `store` for many at once."""
+    for task, _ in drafts:
+        _begin(tx, task)
+    tx.insert(*(task for task, _ in drafts))
+    for task, task_input in drafts:
+        _add_rows_of(tx, task, task_input, tags)
+
+
+def _begin(tx: TaskTransaction, task: Task) -> None:
     task.created_at = task.changed_at = tx.now
     if task.provider_task_id:
         timers.start_watching(task, tx.now)
         task.due_at = tx.now
     else:
         attempts.join_queue(tx, task)
-    tx.insert(task)
+
+
+def _add_rows_of(tx: TaskTransaction, task: Task, task_input: Input | None, tags: Iterable[str]) -> list[Tag]:
+    """Adds all that goes with a new task, and returns its tags' rows."""
     if task_input:
         payload = Payload.of(task.pk, Payload.Form.JSON, task_input.text, private=True)
         task.input_id, task.input_size = payload.pk, task_input.size
@@ -240,12 +264,11 @@ def store(tx: TaskTransaction, task: Task, task_input: Input | None, tags: Itera
     tag_rows = [new_row(Tag, task_id=task.pk, name=name) for name in tags]
     for tag in tag_rows:
         tx.add(tag)
-    set_prefetched(task, "tags", tag_rows)
     for text in (task.uid, task.reference, task.provider_task_id):
         attempts.make_findable(tx, task, text)
     attempts.add_row(tx, task)
     tx.event(task, "created")
-    return task
+    return tag_rows
 
 
 def tidied(new: NewTask) -> NewTask:

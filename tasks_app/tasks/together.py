@@ -47,6 +47,11 @@ class Together(Generic[Item, Result]):
                 self._changed.notify_all()
         return outcome.result()
 
+    def wait_for_the_present_commit(self) -> None:
+        with self._changed:
+            if self._is_committing:
+                self._changed.wait()
+
     def _commit_those_waiting(self) -> None:
         """After a shared commit, leaves the lock free for as long as that took.
 

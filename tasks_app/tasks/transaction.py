@@ -136,13 +136,15 @@ class TaskTransaction:
             instances.set_related(task, "profile_version", self._profiles[task.profile_version_id])
         return tasks
 
-    def insert(self, task: Task) -> None:
-        task.phase = task.current_phase
-        self.ledger.place(task)
-        rows.insert_row(task)
-        self.ledger.book(task, None)
-        self._track(task)
-        self.state_of(task).written_at = self.now
+    def insert(self, *tasks: Task) -> None:
+        for task in tasks:
+            task.phase = task.current_phase
+            self.ledger.place(task)
+        rows.insert_learning_ids(tasks, unique="uid")
+        for task in tasks:
+            self.ledger.book(task, None)
+            self._track(task)
+            self.state_of(task).written_at = self.now
 
     def update(self, query: models.QuerySet[Task], **values: Any) -> None:
         """Changes tasks without loading them. Use it for columns that no event shows and the phase does not follow."""
