@@ -19,6 +19,7 @@ from tasks_app.common.jsontext import compact
 from tasks_app.common.streams import in_a_thread
 from tasks_app.common.text import storable
 from tasks_app.db import release_connection
+from tasks_app.db.rows import load_rows
 from tasks_app.models import Batch, BatchRow, Blob, FileState, ResultFile, Task
 from tasks_app.rules.roles import Actor
 from tasks_app.rules.statuses import Status
@@ -46,6 +47,7 @@ _OUTCOME = (
 class _Row(NamedTuple):
     row: BatchRow
     task: Task | None  # the one that stands for it
+    files: dict[str, ResultFile]
 
 
 def rows_response(request: HttpRequest, batch: Batch, actor: Actor) -> HttpResponseBase:
@@ -74,16 +76,31 @@ def _stem(batch: Batch) -> str:
     return slugify(PurePosixPath(batch.name).stem, allow_unicode=True)[:60] or batch.uid
 
 
-def _portions(batch: Batch, *, with_cells: bool) -> Iterator[list[_Row]]:
+def _portions(batch: Batch, actor: Actor, *, with_cells: bool) -> Iterator[list[_Row]]:
     """The rows in order. Those that were discarded, or deleted by retention, are gone."""
     task_ids = dict(deciding_tasks(batch).values_list("batch_row", "pk"))
     rows = batch.rows.order_by("number") if with_cells else batch.rows.order_by("number").defer("cells", "input")
-    for first in range(0, batch.total - batch.discarded, _AT_ONCE):
-        numbers = range(first, min(first + _AT_ONCE, batch.total - batch.discarded))
-        wanted = Task.objects.filter(pk__in=[task_ids[number] for number in numbers if number in task_ids])
-        tasks = {task.batch_row: task for task in wanted.prefetch_related("files__blob")}
+    end = batch.total - batch.discarded
+    for first in range(0, end, _AT_ONCE):
+        numbers = range(first, min(first + _AT_ONCE, end))
+        ids = [task_ids[number] for number in numbers if number in task_ids]
+        tasks = {task.batch_row: task for task in load_rows(Task.objects.filter(pk__in=ids))}
+        files = _files_of(batch, list(tasks.values()), actor)
         found = rows.filter(number__gte=numbers.start, number__lt=numbers.stop)
-        yield [_Row(row, tasks.get(row.number)) for row in found]
+        yield [_Row(row, tasks.get(row.number), files.get(row.number, {})) for row in found]
+
+
+def _files_of(batch: Batch, tasks: list[Task], actor: Actor) -> dict[int | None, dict[str, ResultFile]]:
+    """By row, the files of its present attempt that the actor may have, under their names in the zip."""
+    ended = {task.pk: task for task in tasks if task.attempt_has_ended}
+    every_attempts = ResultFile.objects.filter(task_id__in=ended)
+    by_row: dict[int | None, dict[str, ResultFile]] = {}
+    for file in every_attempts.select_related("blob").defer("url").order_by("number"):
+        task = ended[file.task_id]
+        if file.attempt == task.attempt and taskobject.may_see_files(task, actor):
+            files = by_row.setdefault(task.batch_row, {})
+            files[_name_in_zip(batch, task, file, len(files))] = file
+    return by_row
 
 
 def _name_in_zip(batch: Batch, task: Task, file: ResultFile, place: int) -> str:
@@ -99,15 +116,9 @@ def _name_in_zip(batch: Batch, task: Task, file: ResultFile, place: int) -> str:
 def _as_zip(batch: Batch, actor: Actor) -> Iterator[bytes]:
     """Its last entry is the rows, which say which files it has and which it lacks."""
     archive, included = ZipStream(), set()
-    for portion in _portions(batch, with_cells=False):
-        files = [
-            (_name_in_zip(batch, task, file, place), file)
-            for _, task in portion
-            if task
-            for place, file in enumerate(taskobject.files_of(task, actor))
-        ]
+    for portion in _portions(batch, actor, with_cells=False):
         release_connection()  # others may need it while a slow caller takes these files
-        for name, file in files:
+        for name, file in chain.from_iterable(it.files.items() for it in portion):
             if file.blob and (yield from _entry(archive, name, file.blob)):
                 included.add(file.pk)
     archive.add(_as_csv(batch, actor, lambda file: file.pk in included), "results.csv")
@@ -136,7 +147,7 @@ def _as_csv(batch: Batch, actor: Actor, is_there: Callable[[ResultFile], bool]) 
     def lines() -> Iterator[list[list[object]]]:
         needs_inputs = not batch.columns or not actor.sees_bodies  # to show them, or to mask them in errors
         fields = ("result", "error", "input") if needs_inputs else ("result", "error")
-        for portion in _portions(batch, with_cells=actor.sees_bodies):
+        for portion in _portions(batch, actor, with_cells=actor.sees_bodies):
             chains = _chains(portion)
             while portion:
                 fitting = _with_payloads(portion, fields)
@@ -151,7 +162,7 @@ def _as_csv(batch: Batch, actor: Actor, is_there: Callable[[ResultFile], bool]) 
 
 def _with_payloads(portion: list[_Row], fields: Sequence[str]) -> list[_Row]:
     """As many of the first rows as fit in memory, with their tasks' payloads loaded."""
-    tasks = [task for _, task in portion if task]
+    tasks = [task for _, task, _ in portion if task]
     loaded = len(taskobject.with_payloads(tasks, fields)) if tasks else 0
     left_out = {task.pk for task in tasks[loaded:]}
     return list(takewhile(lambda it: not (it.task and it.task.pk in left_out), portion))
@@ -166,7 +177,7 @@ def _original_columns(batch: Batch, actor: Actor) -> list[tuple[str, str]]:
 
 def _original(batch: Batch, it: _Row, columns: list[tuple[str, str]], actor: Actor) -> list[str]:
     """The cells as they were written. Without them, as for support or after an erasure, only the reference."""
-    row, task = it
+    row, task, _ = it
     if actor.sees_bodies and row.cells is not None:
         return [_cell(cell) for cell in row.cells]
     reference = task.reference if task else row.reference
@@ -178,7 +189,7 @@ def _original(batch: Batch, it: _Row, columns: list[tuple[str, str]], actor: Act
 def _chains(portion: list[_Row]) -> dict[int, list[Task]]:
     """All the tasks of each row that was resubmitted, by its number, since each of them may have cost money."""
     chains: dict[int, list[Task]] = {}
-    resubmitted = (row for row, task in portion if task and (task.resubmitted_as_id or task.pk != row.task_id))
+    resubmitted = (row for row, task, _ in portion if task and (task.resubmitted_as_id or task.pk != row.task_id))
     ids = [row.task_id for row in resubmitted if row.task_id]
     while ids:
         linked = list(Task.objects.filter(pk__in=ids))
@@ -191,7 +202,7 @@ def _chains(portion: list[_Row]) -> dict[int, list[Task]]:
 def _outcome(
     batch: Batch, it: _Row, actor: Actor, chains: dict[int, list[Task]], is_there: Callable[[ResultFile], bool]
 ) -> list[object]:
-    row, task = it
+    row, task, _ = it
     values: dict[str, object] = {"row": row.number + 1, "caller": task.caller_name if task else batch.caller_name}
     if task is None:
         values["status"] = Status.PENDING if row.number < batch.released else "unreleased"
@@ -204,7 +215,7 @@ def _outcome(
     if task.terminal and task.error_kind:
         values["error_code"] = taskobject.shown_code(task.error_code, actor)
         values["error"] = _cell(taskobject.shown_error(task, task.error, actor))
-    files = [(_name_in_zip(batch, task, file, at), file) for at, file in enumerate(taskobject.files_of(task, actor))]
+    files = it.files.items()
     values["files"] = "\n".join(name for name, file in files if is_there(file))
     values["files_missing"] = "\n".join(f"{name} ({_why_missing(file)})" for name, file in files if not is_there(file))
     return [values.get(name, "") for name in _OUTCOME]

@@ -125,3 +125,15 @@ def test_the_page_and_the_downloads_say_what_came_of_each_row(world, operator, p
         ("", "2-a2-gone.mp4"),
         ("", "3-a3-kite.mp4"),
     ]
+
+
+def test_a_batch_that_came_as_json_is_downloaded_with_its_inputs(world, operator):
+    items = [{"input": {"n": number}, "reference": f"r{number}"} for number in range(2)]
+    batch = world.ok("POST", "/batches", {"provider": "acme", "items": items, "first": 1})["id"]
+    rows = rows_in(world.api("GET", f"/batches/{batch}/results.csv").getvalue())
+    assert [(row["reference"], row["input"], row["status"]) for row in rows] == [
+        ("r0", '{"n":0}', "pending"),
+        ("r1", '{"n":1}', "unreleased"),
+    ]
+    assert "Cancelled 2 unsent rows" in operator.post(f"/batches/{batch}/cancel/", follow=True).text
+    assert [row["status"] for row in rows_in(operator.get(f"/batches/{batch}/results.csv").getvalue())] == ["cancelled"]
