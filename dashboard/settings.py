@@ -134,6 +134,7 @@ TEMPLATES = [
             "builtins": [
                 "django.contrib.humanize.templatetags.humanize",
                 "django.templatetags.static",
+                "tasks_app.web.billing",
                 "tasks_app.web.demo",
                 "tasks_app.web.handover",
                 "tasks_app.web.navigation",

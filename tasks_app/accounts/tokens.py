@@ -5,6 +5,7 @@ from datetime import timedelta
 
 from django.db import IntegrityError, transaction
 
+from tasks_app.common import typed_money
 from tasks_app.common.errors import Invalid, NotFound
 from tasks_app.common.money import Budget
 from tasks_app.common.stamps import require_unchanged, stamp_of
@@ -87,14 +88,15 @@ def change_limits(actor: Actor, token: Token, providers: Iterable[str], budget: 
     require_unchanged(shown, before, "What the token may spend")
     _set_limits(token, providers, budget)
     if limits_stamp(token) != before:
-        token.save(update_fields=["providers", "budget"])
+        token.refused_at = None
+        token.save(update_fields=["providers", "budget", "refused_at"])
         AuditEntry.record(actor, "token.limits_changed", token.name, limits_in_words(token))
 
 
 def _set_limits(token: Token, providers: Iterable[str], budget: str) -> None:
     try:
         names = {name if name in token.providers else provider_named(name).name for name in folded_names(providers)}
-        token.providers, token.budget = sorted(names), str(Budget.parse(budget)) if trimmed(budget) else ""
+        token.providers, token.budget = sorted(names), str(typed_money.budget(budget)) if trimmed(budget) else ""
     except NotFound as error:
         raise Invalid({"providers": error.message}) from None
     except ValueError as error:

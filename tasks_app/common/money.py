@@ -16,7 +16,7 @@ from tasks_app.common.text import folded
 ONE = 10**9
 LARGEST = ONE * ONE  # a thousand million, which still fits a column
 
-_SYMBOLS = {"USD": "$", "EUR": "€", "GBP": "£", "JPY": "¥", "INR": "₹"}
+SYMBOLS = {"USD": "$", "EUR": "€", "GBP": "£", "JPY": "¥", "INR": "₹"}
 _BUDGET = re.compile(r"(?P<limit>[0-9]{1,9}(\.[0-9]{1,9})?)\s*(/|per)\s*(?P<period>day|month)")
 
 
@@ -44,7 +44,7 @@ def shown(amount: int | None) -> str:
         return "unknown"
     value = Decimal(amount) / ONE
     digits = f"{value:,.2f}" if amount >= ONE else as_text(int(Decimal(f"{value:.3g}") * ONE))
-    symbol = _SYMBOLS.get(settings.CURRENCY)
+    symbol = SYMBOLS.get(settings.CURRENCY)
     return f"{symbol}{digits}" if symbol else f"{digits} {settings.CURRENCY}"
 
 

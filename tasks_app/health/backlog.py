@@ -8,6 +8,8 @@ from typing import NamedTuple
 
 from django.db.models import Exists, Min, OuterRef
 
+from tasks_app.health import budget_use
+from tasks_app.health.budget_use import BudgetUse
 from tasks_app.health.recent_jobs import RecentJobs
 from tasks_app.health.start_times import StartTimes
 from tasks_app.health.wait_groups import Grouping, Holdup, WaitGroup
@@ -73,6 +75,10 @@ class Backlog:
         if self.oldest is None:
             return False
         return self.now - self.oldest > _A_MOMENT or self.state.stop(self.now, submits=True) is not None
+
+    @cached_property
+    def budget(self) -> BudgetUse | None:
+        return budget_use.of_provider(self.provider, self.now)
 
     @property
     def longest_job(self) -> float | None:

@@ -40,16 +40,17 @@ def _is_busy(state: ProviderState) -> bool:
     """Says whether tasks wait because the provider refuses them as too many. A workload singled out does not count."""
     setbacks = (it for it in state.admission.setbacks.values() if it.overtaken < SINGLED_OUT_AT)
     is_refusing = any(setback.refused_by is Blocker.PROVIDER_BUSY for setback in setbacks)
-    return is_refusing and Task.objects.filter(provider_id=state.pk).waiting().exists()
+    waiting = Task.objects.filter(provider_id=state.pk).waiting()
+    return is_refusing and waiting.within(state.admission.budget_left).exists()
 
 
 def _submits_are_wanted(state: ProviderState, now: datetime) -> bool:
     """Says whether tasks still wait for submits that failed a while ago.
 
-    Behind our own cap no submit is tried, and so none could show a recovery.
+    Behind our own cap or budget no submit is tried, and so none could show a recovery.
     """
     streak = state.track_record.submits
-    if not streak or state.admission.limited_by is Blocker.MAX_RUNNING:
+    if not streak or state.admission.limited_by in (Blocker.MAX_RUNNING, Blocker.BUDGET):
         return False
     lapsed_at = rules.lapses_at(streak.latest.at)
     return now > lapsed_at and has_waited_since(state, lapsed_at)

@@ -118,4 +118,5 @@ def longest_waiting(waiting: TaskQuerySet) -> Task | None:
 
 
 def _waiting(state: ProviderState) -> TaskQuerySet:
-    return Task.objects.filter(provider_id=state.pk).waiting()
+    """Leaves out the tasks that the provider's budget holds, which has an alert of its own."""
+    return Task.objects.filter(provider_id=state.pk).waiting().within(state.admission.budget_left)

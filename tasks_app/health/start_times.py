@@ -5,9 +5,11 @@ from datetime import datetime, timedelta
 from functools import cached_property
 from itertools import cycle, islice
 
+from tasks_app.health.budget_holds import Lack
 from tasks_app.health.recent_jobs import JobTimes, RecentJobs
 from tasks_app.health.wait_groups import Grouping, WaitGroup
 from tasks_app.models import ProviderState, Worker
+from tasks_app.providers.account import definition_of
 from tasks_app.rules import forecast
 from tasks_app.rules.admission import Blocker
 from tasks_app.rules.forecast import Forecast
@@ -26,11 +28,25 @@ class StartTimes:
 
     def of(self, group: WaitGroup, rank: int) -> datetime | None:
         """Says about when the task of this rank in its group will be sent. The next has rank 1."""
+        if group.holdup.lacks:
+            return self._after_renewal(rank) if group.holdup.lacks is Lack.ROOM else None
         goes_at_once = rank == 1 and group.blocked is None and not group.is_full
         if goes_at_once and self._has_poller:
             return self._now
         seconds = group.forecast.wait(rank) if group.forecast else math.inf
         return self._now + timedelta(seconds=seconds) if seconds <= _FARTHEST else None
+
+    def _after_renewal(self, rank: int) -> datetime | None:
+        turns = self._grouping.budget_holds.turns
+        if rank > len(turns) or not self._has_poller:
+            return None
+        turn, places = turns[rank - 1], self._places_after_renewal
+        return turn.renews_at + timedelta(seconds=places.wait(turn.rank) if places else 0)
+
+    @cached_property
+    def _places_after_renewal(self) -> forecast.Places | None:
+        most = definition_of(self._state.provider).max_running
+        return forecast.places(most, [], [job.seconds for job in self._jobs.ended]) if most else None
 
     def forecast_for(self, group: WaitGroup) -> Forecast | None:
         """Works out how fast the group will move, unless the past gives nothing to go by."""

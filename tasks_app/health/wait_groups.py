@@ -7,6 +7,7 @@ from datetime import datetime
 from functools import cached_property
 from typing import NamedTuple
 
+from tasks_app.health.budget_holds import BudgetHolds, Lack
 from tasks_app.health.recent_jobs import RecentJobs
 from tasks_app.models import Provider, Task
 from tasks_app.providers.account import definition_of
@@ -27,6 +28,7 @@ class Holdup(NamedTuple):
     workload: str = ""  # which the provider refuses while it takes others
     is_refused: bool = False
     is_resting: bool = False  # each of its tasks has a time of its own to wait for
+    lacks: Lack | None = None  # for the provider's budget to let it go
 
 
 _MAIN, _RESTING = Holdup(), Holdup(is_resting=True)
@@ -83,9 +85,17 @@ class Grouping:
         if self._resting:
             soonest = min(self._resting.values(), key=lambda task: task.until)
             groups[_RESTING] = WaitGroup(_RESTING, len(self._resting), soonest.blocked)
+        for lack, count in Counter(self.budget_holds.lacks.values()).items():
+            groups[Holdup(lacks=lack)] = WaitGroup(Holdup(lacks=lack), count, Blocked(Blocker.BUDGET))
         return groups
 
+    @cached_property
+    def budget_holds(self) -> BudgetHolds:
+        return BudgetHolds(self._state, self._now)
+
     def holdup_of_task(self, task_id: int, workload: str) -> Holdup:
+        if lack := self.budget_holds.lacks.get(task_id):
+            return Holdup(lacks=lack)
         return _RESTING if task_id in self._resting else self._holdup_of(workload)
 
     def group_of_job(self, workload: str) -> WaitGroup | None:
@@ -93,12 +103,13 @@ class Grouping:
         return self._heir_among(self.groups, workload)
 
     def _group_by_workload(self) -> dict[Holdup, WaitGroup]:
-        """Groups all but the resting tasks."""
+        """Groups all but the resting tasks, and those that the budget holds."""
         groups: dict[Holdup, WaitGroup] = {}
-        resting = Counter(task.workload for task in self._resting.values())
+        apart = Counter(task.workload for task in self._resting.values())
+        apart.update(self._counted_under(self.budget_holds.workloads[pk]) for pk in self.budget_holds.lacks)
         for workload, waiting in self._waiting.items():
-            count = waiting - resting[workload]
-            if not count:
+            count = waiting - apart[workload]
+            if count <= 0:
                 continue
             holdup = self._holdup_of(workload)
             group = groups.setdefault(holdup, WaitGroup(holdup))
@@ -181,7 +192,11 @@ class Grouping:
             return {}
         found = {}
         for task in self._waiting_tasks.filter(due_at__gt=self._now):
-            task.provider = self._provider
-            workload = self._definition.workload_key(task.workload) if self._tells_workloads_apart else ""
-            found[task.pk] = _RestingTask(workload, task.due_at or self._now, describe.blocked(task))
+            if task.pk not in self.budget_holds.lacks:
+                task.provider = self._provider
+                workload = self._counted_under(task.workload)
+                found[task.pk] = _RestingTask(workload, task.due_at or self._now, describe.blocked(task))
         return found
+
+    def _counted_under(self, spelling: str) -> str:
+        return self._definition.workload_key(spelling) if self._tells_workloads_apart else ""

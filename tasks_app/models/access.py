@@ -68,6 +68,7 @@ class Token(models.Model):
     revoked_at = models.DateTimeField(null=True)
     providers = models.JSONField(default=list, blank=True)  # the names of those that it may use; empty for all
     budget = models.CharField(max_length=32, blank=True)  # as `money.Budget` spells it
+    refused_at = models.DateTimeField(null=True)  # when that budget last had no room for a task
 
     def __str__(self) -> str:
         return self.name

@@ -7,6 +7,8 @@ from django.db.models import Q
 
 from tasks_app.models import clock
 
+TOKEN_KEY = "token:"  # starts the key of an alert about a token
+
 
 class Level(models.IntegerChoices):
     NOTICE = 1, "Notice"
@@ -50,6 +52,10 @@ class Alert(models.Model):
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["key"], condition=Q(resolved_at=None), name="one_open_alert")]
+
+    @property
+    def is_of_a_token(self) -> bool:
+        return self.key.startswith(TOKEN_KEY)
 
     @property
     def is_muted(self) -> bool:

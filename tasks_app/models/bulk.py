@@ -48,6 +48,7 @@ class BulkItem(models.Model):
     provider_id = models.BigIntegerField()
     attempt = models.PositiveIntegerField()
     billed = models.BooleanField(default=False)
+    estimate = models.BigIntegerField(null=True)  # of the attempt that it would queue
     doubted = models.BooleanField(default=False)  # until its turn, `code` then says which doubt was shown
     stamp = models.CharField(max_length=24, blank=True)  # see `tasks.action_stamps`
     state = models.CharField(max_length=8, choices=State)

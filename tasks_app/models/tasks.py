@@ -178,6 +178,10 @@ class TaskQuerySet(models.QuerySet["Task"]):
         """Those that an operator has moved to the front of the queue, starting with the one moved last."""
         return self.filter(prioritized_at__isnull=False).order_by("-prioritized_at", "id")
 
+    def within(self, budget_left: int | None) -> Self:
+        """The tasks that what is left of a budget has room for, each by itself. With no budget, that is all."""
+        return self if budget_left is None else self.filter(estimate__lte=budget_left)
+
     def by_priority(self, *, per_caller: bool = False) -> Self:
         """Orders them as a caller's tasks are sent: the highest priority first, and then the oldest."""
         order = ["-priority", "id"]

@@ -67,7 +67,7 @@ class QueueFacts:
     @property
     def affordable(self) -> TaskQuerySet:
         """The waiting tasks that the provider's budget has room for, each by itself."""
-        return self.waiting if self.budget_left is None else self.waiting.filter(estimate__lte=self.budget_left)
+        return self.waiting.within(self.budget_left)
 
     @cached_property
     def _has_none_affordable(self) -> bool:

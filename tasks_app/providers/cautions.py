@@ -44,6 +44,12 @@ def about_the_cost(definition: Definition) -> dict[str, str]:
         )
     if cost.budget and not cost.prices:
         found["cost.budget"] = "It has a budget but no prices, so every new task is refused with no_price."
+    has_no_estimate = cost.units and not names_used(cost.units) and value_or_none(cost.units, {}) is None
+    if cost.budget and has_no_estimate and set(cost.prices) - set(cost.per_task):
+        found["cost.budget"] = (
+            f"A price per {cost.unit} gives no estimate here, so the budget refuses those tasks with no_price. "
+            "Price them per task, or set cost.units to the number that you expect."
+        )
     if cost.prices and cost.charged and cost.charged_in == "units" and not cost.units:
         found["cost.units"] = f"cost.units is not set, so each task is estimated at one {cost.unit}."
     return found

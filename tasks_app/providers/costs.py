@@ -75,6 +75,9 @@ class Cost(Table):
     def uses_input(self) -> bool:
         return any("input" in names_used(expression) for expression in (self.by, self.units) if expression)
 
+    def without_amounts(self) -> "Cost":
+        return Cost(**self.model_dump(exclude=set(ADMINS_KEYS)))
+
     def pattern_for(self, model: str) -> str | None:
         """The key of `prices` that a model goes by: its own name, else the pattern that spells out the most of it.
 

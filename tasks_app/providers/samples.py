@@ -48,6 +48,8 @@ class Specimen(Table):
         """Judges this reply under a definition. None if the definition makes no such call."""
         if (kind := CallKind(self.call)) not in definition.calls:
             return None
+        if kind is CallKind.LIST:  # with prices, an item that lacks its charge is read again. That must break no sample
+            definition = definition.model_copy(update={"cost": definition.cost.without_amounts()})
         reply = Reply(self.code, self.headers, self.body)
         return verdict_of(definition, kind, judge(definition, kind, reply, self._scope(definition)))
 

@@ -20,6 +20,7 @@ class Situation(StrEnum):
     PAUSED = auto()
     RATE_LIMITED = auto()
     PROVIDER_UNAVAILABLE = auto()
+    HELD_BY_US = auto()
     RETRY_IN_LINE = auto()
     QUEUED = auto()
     RUNNING = auto()
@@ -56,6 +57,9 @@ SENTENCES = {
     ),
     Situation.PROVIDER_UNAVAILABLE: gettext_noop(
         "Task %(id)s is in line, not yet billed, and will be sent as soon as the provider takes work again."
+    ),
+    Situation.HELD_BY_US: gettext_noop(
+        "Task %(id)s is in line, not yet billed, and will be sent as soon as we can take on more work."
     ),
     Situation.RETRY_IN_LINE: gettext_noop("Task %(id)s is in line for another try, which is not yet billed."),
     Situation.QUEUED: gettext_noop("Task %(id)s has been accepted and is waiting its turn."),
@@ -116,6 +120,7 @@ _BY_HOLD = {
     Hold.RETRY_AFTER: Situation.PROVIDER_UNAVAILABLE,
     Hold.BACKING_OFF: Situation.PROVIDER_UNAVAILABLE,
     Hold.RATE_LIMIT: Situation.RATE_LIMITED,
+    Hold.BUDGET: Situation.HELD_BY_US,  # what we spend is no business of a customer's
 }
 
 

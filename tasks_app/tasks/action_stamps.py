@@ -3,7 +3,6 @@
 from tasks_app.common.stamps import stamp_of
 from tasks_app.models import Task, clock
 from tasks_app.rules.roles import Action
-from tasks_app.tasks.costs import quote_again
 from tasks_app.tasks.describe import facts_of, order_warning
 from tasks_app.tasks.orders import order_of
 
@@ -14,11 +13,11 @@ def stamp_for(action: Action, task: Task) -> str:
     Attach's stamp is of the job that was shown, and comes from `id_holders`.
     """
     match action:
-        case Action.RETRY:  # whether it is billed and how much, and whether the work may be paid for twice
+        case Action.RETRY:  # whether it is billed, and whether the work may be paid for twice
             in_place = facts_of(task, clock.now()).retries_in_place
-            return stamp_of(in_place, quote_again(task).estimate, _is_done_elsewhere(task))
+            return stamp_of(in_place, _is_done_elsewhere(task))
         case Action.RESUBMIT:
-            return stamp_of(quote_again(task).estimate, _is_done_elsewhere(task))
+            return stamp_of(_is_done_elsewhere(task))
         case Action.CANCEL:  # whether there is a job to stop
             return stamp_of("" if task.retry_due else task.provider_task_id)
         case Action.EXTEND:  # two people would each add their time

@@ -47,6 +47,7 @@ class ActionRequest:
     seconds: float | None = None  # extend; None means the profile's deadline
     attempt: int | None = None  # the attempt that the person was looking at, so that a stale click does nothing
     stamp: str | None = None  # of what a form showed; see `action_stamps`
+    price: str | None = None  # retry and resubmit: the estimate that was shown, as `costs.as_shown` spells it
     doubt: str | None = None  # the code of the doubt that was shown, or ""; with None, a reason answers any
     at: datetime | None = None  # prioritize; tasks that are moved at one time keep their order
 
@@ -127,7 +128,7 @@ class _ActionRun:
         quote, payer = costs.quote_again(self.seen), budgets.payer_for(self.actor, self.seen)
         fresh = self._read_first()
         with self._lock() as (tx, task):
-            refused = self._pass_gate(tx, task, fresh) or budgets.refusal(tx, task.provider_id, payer, [quote])
+            refused = self._pass_gate(tx, task, fresh) or self._unaffordable(tx, task, payer, quote)
             in_place = facts_of(task, tx.now).retries_in_place
             how = "for the provider's retry call" if in_place else "to be billed anew once it is sent"
             self._decide(tx, task, refused, f"Queued, {how}{_at_about(quote)}.")
@@ -147,7 +148,7 @@ class _ActionRun:
             if refused or successor is None:
                 return self._refuse(tx, task, refused or gate.no_request())
             quote = costs.quote(successor, value)
-            refused = budgets.refusal(tx, task.provider_id, successor.payer, [quote])
+            refused = self._unaffordable(tx, task, successor.payer, quote)
             if refused := refused or self._unexplained(tx, task, input_changed=not same(value, original)):
                 return self._refuse(tx, task, refused)
             create.store(tx, successor, task_input, tags)
@@ -254,6 +255,10 @@ class _ActionRun:
         if refused or self.request.stamp is None:
             return refused
         return refusal_if_changed(self.request.stamp, stamp_for(action, task), "The task")
+
+    def _unaffordable(self, tx: TaskTransaction, task: Task, payer: str, quote: Quote) -> Refused | None:
+        repriced = costs.refusal_if_repriced(self.request.price, quote)
+        return repriced or budgets.refusal(tx, task.provider_id, payer, [quote])
 
     def _unexplained(self, tx: TaskTransaction, task: Task, *, input_changed: bool = False) -> Refused | None:
         """Refuses for want of a reason that answers the present doubt.

@@ -4,7 +4,7 @@ Only here is it decided whether an attempt may be made for its money, whichever 
 """
 
 from collections.abc import Sequence
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Any, NamedTuple
 
 from django.db.models import Q, QuerySet, Sum
@@ -23,6 +23,8 @@ from tasks_app.rules.roles import TOKEN_PREFIX, Actor
 from tasks_app.rules.spending import WAITING
 from tasks_app.tasks.transaction import TaskTransaction
 
+_REFUSAL_PRECISION = timedelta(minutes=1)  # so that a runaway program is not a write for every request
+
 
 class Usage(NamedTuple):
     """How much of a budget its present day or month has used."""
@@ -33,6 +35,9 @@ class Usage(NamedTuple):
     @property
     def left(self) -> int:
         return max(self.budget.limit - self.used, 0)
+
+    def __str__(self) -> str:
+        return f"{money.shown(self.used)} of {self.budget.in_words}"
 
 
 def provider_usage(provider_id: int, definition: Definition, now: datetime) -> Usage | None:
@@ -66,12 +71,63 @@ def refusal(tx: TaskTransaction, provider_id: int, payer: str, quotes: Sequence[
     if budget_of(payer):
         backend().lock_budgets()  # its tasks may be at providers whose locks others hold
         tx.write_books()
-    return foreseen_refusal(tx.account(provider_id).definition, payer, quotes, tx.now)
+    definition, usage = tx.account(provider_id).definition, payer_usage(payer, tx.now)
+    refused = _unsendable(definition, payer, usage, quotes)
+    if not refused and (refused := _beyond(payer, usage, quotes, tx.now)):
+        _note_refusal(payer, tx.now)
+    return refused
+
+
+def _note_refusal(payer: str, now: datetime) -> None:
+    token = Token.objects.filter(name=payer.removeprefix(TOKEN_PREFIX))
+    token.exclude(refused_at__range=(now - _REFUSAL_PRECISION, now)).update(refused_at=now)
 
 
 def foreseen_refusal(definition: Definition, payer: str, quotes: Sequence[Quote], now: datetime) -> Refused | None:
     """Does as `refusal` without a lock, for a preview."""
-    provider_budget, usage = definition.cost.parsed_budget, payer_usage(payer, now)
+    return Foresight(now).refusal(definition, payer, quotes)
+
+
+class Foresight:
+    """Foresees the refusals of attempts that would be made one after another. It reads each payer's budget once."""
+
+    def __init__(self, now: datetime) -> None:
+        self._now = now
+        self._usages: dict[str, Usage | None] = {}
+
+    def refusal(self, definition: Definition, payer: str, quotes: Sequence[Quote]) -> Refused | None:
+        usage = self._usage(payer)
+        return _unsendable(definition, payer, usage, quotes) or _beyond(payer, usage, quotes, self._now)
+
+    def count(self, payer: str, amount: int | None) -> None:
+        """Takes an attempt as made."""
+        if usage := self._usage(payer):
+            self._usages[payer] = usage._replace(used=usage.used + (amount or 0))
+
+    def _usage(self, payer: str) -> Usage | None:
+        if payer not in self._usages:
+            self._usages[payer] = payer_usage(payer, self._now)
+        return self._usages[payer]
+
+
+def foreseen_wait(provider_id: int, definition: Definition, amount: int, now: datetime) -> str:
+    """Warns if the provider's budget has no room for this amount beside all that waits. Else it gives ""."""
+    usage = provider_usage(provider_id, definition, now)
+    if usage is None:
+        return ""
+    waiting = _sum(_waiting_at(provider_id=provider_id))
+    if amount + waiting <= usage.left:
+        return ""
+    wanted = f", and {money.shown(waiting)} is waiting already" if waiting else ""
+    return (
+        f"The provider has {money.shown(usage.left)} left of its budget, {usage.budget.in_words}{wanted}."
+        f" What does not fit waits until that renews, at {usage.budget.renews_at(now):%Y-%m-%d %H:%M} UTC."
+    )
+
+
+def _unsendable(definition: Definition, payer: str, usage: Usage | None, quotes: Sequence[Quote]) -> Refused | None:
+    """Refuses what no renewal of a budget would make room for."""
+    provider_budget = definition.cost.parsed_budget
     if not (provider_budget or usage):
         return None
     estimates = [quoted.estimate for quoted in quotes if quoted.estimate is not None]
@@ -81,7 +137,11 @@ def foreseen_refusal(definition: Definition, payer: str, quotes: Sequence[Quote]
     if provider_budget and (largest := max(estimates, default=0)) > provider_budget.limit:
         message = f"A task of {money.shown(largest)} is over the provider's whole budget, {provider_budget.in_words}."
         return Refused("over_budget", message)
-    if usage and (total := sum(estimates)) > usage.left:
+    return None
+
+
+def _beyond(payer: str, usage: Usage | None, quotes: Sequence[Quote], now: datetime) -> Refused | None:
+    if usage and (total := sum(quoted.estimate or 0 for quoted in quotes)) > usage.left:
         return Refused(
             "over_budget",
             f"This would cost {money.shown(total)}. {_named(payer)} has {money.shown(usage.left)} left of its budget,"
@@ -120,6 +180,11 @@ def _by_provider(totals: QuerySet[DayTotal]) -> QuerySet[DayTotal, Any]:
 @Prepared
 def _sent_to(*, provider_id: int, since: int) -> QuerySet[DayTotal, Any]:
     return _by_provider(DayTotal.objects.filter(provider_id=provider_id, day__gte=since))
+
+
+@Prepared
+def _waiting_at(*, provider_id: int) -> QuerySet[DayTotal, Any]:
+    return _by_provider(DayTotal.objects.filter(provider_id=provider_id, day=WAITING))
 
 
 @Prepared

@@ -11,10 +11,11 @@ from tasks_app.common.errors import Forbidden, Invalid, Refused
 from tasks_app.common.limits import MAX_REASON_LENGTH
 from tasks_app.common.text import storable, typed
 from tasks_app.models import AuditEntry, BulkItem, BulkRun, Task, User, clock
+from tasks_app.providers.account import definition_of
 from tasks_app.rules import gate
 from tasks_app.rules.profile import LONGEST_SPAN
 from tasks_app.rules.roles import Action, Actor, Role
-from tasks_app.tasks import bulk_job, describe
+from tasks_app.tasks import budgets, bulk_job, costs, describe
 from tasks_app.tasks.action_stamps import stamp_for
 from tasks_app.tasks.bulk_sends import QUEUEING_ACTIONS
 from tasks_app.tasks.orders import orders_of
@@ -25,7 +26,7 @@ ACTIONS = tuple(action for action in Action if action not in (Action.ATTACH, Act
 MAX_TASKS = 50_000
 PREVIEW_LASTS = timedelta(hours=1)
 _BATCH = 1000
-# A retry's price is kept in `billed`, and a cancel is wanted whether or not the task has been sent since.
+# A retry's price is kept in `billed` and `estimate`, and a cancel is wanted even if the task has been sent since.
 _STAMPED = (Action.ABANDON, Action.EXTEND)
 
 
@@ -48,12 +49,14 @@ def preview(user: User, action: Action, tasks: QuerySet[Task], description: str)
 def _judged_all(ids: list[int], action: Action, actor: Actor) -> list[BulkItem]:
     items: list[BulkItem] = []
     labels: set[tuple[str, str]] = set()
+    foresight = budgets.Foresight(clock.now())
     for first in range(0, len(ids), _BATCH):
         tasks = Task.objects.filter(pk__in=ids[first : first + _BATCH]).order_by("pk")
         loaded = tasks.prefetch_related("provider", "profile_version", "resubmitted_from")
         batch = {task: _judged(task, action, actor) for task in loaded}
         if action in QUEUEING_ACTIONS:
             _doubt_work_done_elsewhere(batch, labels)
+            _price(batch, foresight)
         items += batch.values()
     return items
 
@@ -72,6 +75,19 @@ def _doubt_work_done_elsewhere(batch: dict[Task, BulkItem], labels: set[tuple[st
             labels.add((task.caller, task.reference))
         if warning := describe.order_warning(orders[task.pk]):
             batch[task].doubt_for_its_order(f"{warning} The same work may be paid for twice.")
+
+
+def _price(batch: dict[Task, BulkItem], foresight: budgets.Foresight) -> None:
+    """Gives each item its estimate, and skips those that a budget would refuse once those before them are queued."""
+    tasks = [task for task, item in batch.items() if item.state != State.SKIPPED]
+    quotes = costs.quotes_of_inputs(task for task in tasks if definition_of(task.provider).cost.prices)
+    for task in tasks:
+        item, quote = batch[task], quotes.get(task.pk) or costs.quote_again(task)
+        item.estimate = quote.estimate
+        if refused := foresight.refusal(definition_of(task.provider), task.caller_name, [quote]):
+            item.state, item.code, item.message = State.SKIPPED, refused.code, refused.message
+        elif item.state == State.WAITING:
+            foresight.count(task.caller_name, quote.estimate)
 
 
 def _judged(task: Task, action: Action, actor: Actor) -> BulkItem:

@@ -22,7 +22,7 @@ from tasks_app.models import BulkItem, BulkRun, Decision, Provider, Task, clock
 from tasks_app.providers.account import definition_of
 from tasks_app.rules.ratelimit import Hold
 from tasks_app.rules.roles import LEAST_ROLE, Action, Actor, Role
-from tasks_app.tasks import actions, describe
+from tasks_app.tasks import actions, costs, describe
 from tasks_app.tasks.transaction import open_transaction
 
 logger = logging.getLogger("longwatch")
@@ -186,6 +186,7 @@ def _act(
         seconds=run.seconds,
         attempt=item.attempt,
         stamp=item.stamp or None,
+        price=costs.as_shown(item.estimate),
         doubt=item.shown_doubt if action is Action.RESUBMIT else None,
         at=run.started_at,
     )

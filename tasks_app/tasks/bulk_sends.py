@@ -30,7 +30,7 @@ def _staged(items: QuerySet[BulkItem]) -> QuerySet[Any]:
     """The items that queued an attempt, each with that attempt's task as `queued_task_id`, and its `stage`."""
     is_retry = Q(run__action=Action.RETRY)
     successor = Subquery(Task.objects.filter(pk=OuterRef("task_id")).values("resubmitted_as_id"))
-    accepted = When(accepted_at__isnull=False, then=Value(Stage.ACCEPTED.value))
+    taken = When(accepted_at__isnull=False, then=Value(Stage.ACCEPTED.value))
     uncertain = When(may_be_accepted=True, then=Value(Stage.UNCERTAIN.value))
     sending = When(phase=Phase.SENDING, then=Value(Stage.SENDING.value))
     queued = When(phase=Phase.WAITING, then=Value(Stage.QUEUED.value))
@@ -41,8 +41,8 @@ def _staged(items: QuerySet[BulkItem]) -> QuerySet[Any]:
         queued_task_id=Case(When(is_retry, then=F("task_id")), default=successor, output_field=BigIntegerField()),
         queued_attempt=Case(When(is_retry, then=F("attempt") + 1), default=1, output_field=BigIntegerField()),
         stage=Coalesce(
-            Subquery(current.values(stage=Case(accepted, sending, uncertain, queued, default=otherwise))),
-            Subquery(earlier.values(stage=Case(accepted, uncertain, default=otherwise))),
+            Subquery(current.values(stage=Case(taken, sending, uncertain, queued, default=otherwise))),
+            Subquery(earlier.values(stage=Case(taken, uncertain, default=otherwise))),
             Value(Stage.DELETED.value),
         ),
     )
@@ -55,6 +55,11 @@ def count_stages(run: BulkRun) -> tuple[Counter[str], int]:
         stages[stage] += count
         billed += count if is_billed and stage == Stage.ACCEPTED else 0
     return stages, billed
+
+
+def accepted(run: BulkRun) -> QuerySet[BulkItem]:
+    """The items whose attempts a provider has accepted."""
+    return run.items.filter(pk__in=_staged(run.items.all()).filter(stage=Stage.ACCEPTED).values("pk"))
 
 
 def at_stage(run_id: int, stage: Stage) -> Q:
@@ -80,3 +85,13 @@ def holds_on(tasks: Q) -> Counter[tuple[str, Blocker]]:
         if blocked := describe.queue_blocked(provider.state, workload, now):
             held[provider.name, blocked.by] += count
     return held
+
+
+def held_for_cost(tasks: Q) -> Counter[tuple[str, Blocker]]:
+    """How many of these waiting tasks each provider's budget holds."""
+    held, waiting = Counter[tuple[str, Blocker]](), Task.objects.filter(tasks)
+    for provider in Provider.objects.filter(pk__in=waiting.values("provider_id")).select_related("state"):
+        if (left := provider.state.admission.budget_left) is not None:
+            own = waiting.filter(provider=provider)
+            held[provider.name, Blocker.BUDGET] = own.count() - own.within(left).count()
+    return +held

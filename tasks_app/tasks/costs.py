@@ -1,19 +1,22 @@
 """What a task costs: the estimate that each attempt is made with, and the charge that replaces it."""
 
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from django.db.models import Q
 
 from tasks_app.background import jobs
 from tasks_app.common import money
-from tasks_app.models import Task
-from tasks_app.providers.account import account_of
+from tasks_app.common.stamps import ChangedMeanwhile
+from tasks_app.models import Payload, Task
+from tasks_app.providers.account import account_of, definition_of
 from tasks_app.providers.costs import Quote
 from tasks_app.rules.statuses import ENDINGS
 from tasks_app.tasks.calls import Observation
 from tasks_app.tasks.transaction import TaskTransaction, open_transaction
 
 _AT_ONCE = 50
+_INPUTS_AT_ONCE = 4
 
 
 class TaskCost(NamedTuple):
@@ -46,6 +49,32 @@ def quote_again(task: Task) -> Quote:
     if not cost.prices and task.model is not None:
         return Quote(task.model, None, "the provider has no prices")
     return quote(task, task.input.value) if task.input else Quote(task.model or "", None, "its input is gone")
+
+
+def quotes_of_inputs(tasks: Iterable[Task]) -> dict[int, Quote]:
+    """Prices each task's own input, by its id, with few inputs in memory at once. One whose input is gone has none."""
+    quotes, by_input = {}, {}
+    for task in tasks:
+        if task.input_id and definition_of(task.provider).cost.uses_input:
+            by_input[task.input_id] = task
+        else:
+            quotes[task.pk] = quote(task, None)
+    for payload in Payload.objects.filter(pk__in=list(by_input)).iterator(chunk_size=_INPUTS_AT_ONCE):
+        quotes[by_input[payload.pk].pk] = quote(by_input[payload.pk], payload.value)
+    return quotes
+
+
+def as_shown(estimate: int | None) -> str:
+    """An estimate as a form sends it back."""
+    return "" if estimate is None else money.as_text(estimate)
+
+
+def refusal_if_repriced(shown: str | None, quoted: Quote) -> ChangedMeanwhile | None:
+    """Refuses an attempt whose estimate is not the one that was `shown`. That is None for a caller that had no page."""
+    if shown is None or shown == as_shown(quoted.estimate):
+        return None
+    cost = "The cost is unknown" if quoted.estimate is None else f"This costs about {money.shown(quoted.estimate)}"
+    return ChangedMeanwhile(f"{cost}, which is not what was shown, so nothing was sent.")
 
 
 def set_quote(task: Task, quoted: Quote, payer: str) -> None:

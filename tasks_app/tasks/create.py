@@ -94,17 +94,22 @@ class CheckedOrder:
     quote: Quote | None
 
 
-def create_task(actor: Actor, new: NewTask, idempotency_key: str = "") -> tuple[Task, bool]:
+def create_task(actor: Actor, new: NewTask, idempotency_key: str = "", price: str | None = None) -> tuple[Task, bool]:
     """Does as `take_order`, and returns only the task and whether it is new."""
-    taken = take_order(actor, new, idempotency_key)
+    taken = take_order(actor, new, idempotency_key, price)
     return taken.task, taken.is_new
 
 
-def take_order(actor: Actor, new: NewTask, idempotency_key: str = "") -> Taken:
-    """Returns once the task is committed. A repeated request, or an id that is already watched, gets the old task."""
+def take_order(actor: Actor, new: NewTask, idempotency_key: str = "", price: str | None = None) -> Taken:
+    """Returns once the task is committed. A repeated request, or an id that is already watched, gets the old task.
+
+    `price` is the estimate that a page showed.
+    """
     order = check_order(actor, new, idempotency_key)
     if isinstance(order, Taken):
         return order
+    if order.quote and (repriced := costs.refusal_if_repriced(price, order.quote)):
+        raise repriced
     if not transaction.get_autocommit():  # it is part of its caller's transaction
         outcome = _commit([order])[0]
     else:

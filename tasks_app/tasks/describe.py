@@ -104,7 +104,7 @@ def is_waiting(task: Task) -> bool:
 
 
 def queue_blocked(state: ProviderState, workload: str, now: datetime) -> Blocked | None:
-    """What keeps a workload's waiting tasks from being sent, if anything but their turn."""
+    """What keeps a workload's waiting tasks from being sent, if anything but their turn or their cost."""
     definition, admission = definition_of(state.provider), state.admission
     stop = state.stop(now, submits=True)
     if stop is Hold.PAUSED:
@@ -118,7 +118,7 @@ def queue_blocked(state: ProviderState, workload: str, now: datetime) -> Blocked
         return Blocked(Blocker.MAX_RUNNING)
     if blocked := admission.blocked(definition.workload_key(workload)):
         return blocked
-    if admission.limited_by:
+    if admission.limited_by and admission.limited_by is not Blocker.BUDGET:
         return Blocked(admission.limited_by)
     return Blocked(Blocker.RATE_LIMIT) if state.hold(now, submits=True) is Hold.RATE_LIMIT else None
 
@@ -132,7 +132,7 @@ def blocked(task: Task) -> Blocked | None:
     is_paused = found and found.by is Blocker.PAUSED
     if not is_paused and not budgets.fits(task.estimate, task.provider.state.admission.budget_left):
         return Blocked(Blocker.BUDGET)
-    if found and found.by is not Blocker.BUDGET:
+    if found:
         return found
     if task.due_at and task.due_at > now:  # it alone is refused
         cause = Blocker.KEY_REJECTED if task.rejected_since else Blocker.PROVIDER_BUSY

@@ -84,6 +84,7 @@ TABLE = {
     "GET /tasks/export.csv": SUPPORT,
     "GET /tasks/export.jsonl": SUPPORT,
     "GET POST /tasks/new/": OPERATOR,
+    "POST /tasks/estimate/": OPERATOR,
     "GET /tasks/uncertain/": OPERATOR,
     "POST /tasks/uncertain/likely/": OPERATOR,
     "POST /tasks/uncertain/{uncertain}/attach/": OPERATOR,
@@ -166,6 +167,7 @@ TABLE = {
     "POST /providers/acme/test/": ADMIN,
     "GET POST /providers/acme/preset/": ADMIN,
     "GET /providers/acme/versions/": ADMIN,
+    "GET POST /providers/acme/prices/": ADMIN,
     "GET POST /providers/acme/versions/1/": ADMIN,
     # Alerts, webhooks and metrics
     "GET /metrics": STAFF_TOKEN,

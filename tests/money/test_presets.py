@@ -9,7 +9,7 @@ from tasks_app.providers.costs import ADMINS_KEYS, Cost
 from tasks_app.providers.definition import Definition
 from tasks_app.providers.presets import all_presets
 from tasks_app.providers.presets.origins import Origin
-from tasks_app.providers.samples import Specimen, trials
+from tasks_app.providers.samples import Specimen, require_passing, trials
 from tasks_app.providers.tables import ProviderTable
 from tests.support.caller import DEFINITION
 
@@ -66,6 +66,7 @@ def test_no_preset_has_a_price_and_a_sample_proves_each_charge():
         origin = Origin.of(preset, {})
         assert origin.definition.as_written().get("cost", {}).keys().isdisjoint(ADMINS_KEYS), name
         assert not origin.definition.cost.is_known, name
+        require_passing(definition(origin.definition, prices={"*": 1}), origin.samples)
         tried = trials(definition(origin.definition, charged="body.elsewhere"), origin.samples)
         assert any("expects a charge" in trial.fault for trial in tried) == bool(origin.definition.cost.charged), name
 

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
@@ -10,16 +10,21 @@ from django.db.models import Count
 
 from tasks_app.background.jobs import lately_given_up
 from tasks_app.common.errors import Shortage
-from tasks_app.health import attention, shortages
+from tasks_app.health import attention, budget_use, shortages
+from tasks_app.health.budget_use import BudgetUse
 from tasks_app.health.diagnosis import health_of
 from tasks_app.health.in_flight import InFlight
-from tasks_app.models import Provider, Task, Webhook, Worker
+from tasks_app.models import Provider, Task, Token, Webhook, Worker
+from tasks_app.models.alerts import TOKEN_KEY
 from tasks_app.notify.alerts.kinds import (
     BACKGROUND_WORK_FAILED,
+    BUDGET_NEARLY_USED,
+    BUDGET_REACHED,
     CAUSED_BY_OUTAGES,
     JOBS_FAILING,
     KEY_REJECTED,
     KINDS,
+    NO_PRICE,
     NO_ROOM,
     OUT_OF_CREDIT,
     POLLER_STOPPED,
@@ -38,6 +43,7 @@ from tasks_app.tasks import lost_submits
 
 _PENDING_WHILE_CALLS_FAIL = 120  # time for an outage to show itself, and inhibit the alerts about its flags
 _PENDING_FOR_THE_STORAGE = 2 * machines.REPORT_EVERY  # so that one failed try pages nobody
+_PENDING_FOR_PRICES = 60  # time for new prices to reach the waiting tasks
 _WEBHOOK_FAILS_FOR = timedelta(minutes=10)
 _WORDS_SHOWN = 5
 _LONGEST_SUBJECT = 64
@@ -78,6 +84,7 @@ def current_conditions(now: datetime) -> dict[str, Condition]:
     no_room = list(_no_room())
     found = [*poller, *no_room, *_providers(healths, has_poller=not poller, has_room=not no_room)]
     found += [*_flags(healths, now), *_webhooks(now), *_background_work(), *_storage_not_shared()]
+    found += _budgets(providers.values(), now)
     return {condition.key: condition for condition in found}
 
 
@@ -156,6 +163,30 @@ def _remedy(standstill: Standstill) -> str:
     more = standstill.running - len(standstill.oldest_running)
     jobs = ", ".join(standstill.oldest_running) + (f" and {more:,} more" if more else "")
     return f"Cancel or abandon those that are stuck: {jobs}."
+
+
+def _budgets(providers: Iterable[Provider], now: datetime) -> Iterator[Condition]:
+    """Yields one condition for each budget that is nearly used or reached, or that holds tasks with no price."""
+    for provider in providers:
+        if use := budget_use.of_provider(provider, now):
+            page = f"/providers/{provider.name}/queue/"
+            yield from _budget(f"budget:{provider.pk}", provider, provider.name, page, use)
+    for token in Token.objects.exclude(budget=""):
+        if token.usable and (use := budget_use.of_token(token, now)):
+            subject = f"The token {token.name}"[:_LONGEST_SUBJECT]
+            yield from _budget(f"{TOKEN_KEY}{token.pk}", None, subject, f"/tokens/{token.pk}/", use)
+
+
+def _budget(key: str, provider: Provider | None, subject: str, page: str, use: BudgetUse) -> Iterator[Condition]:
+    trouble = f" {healthwords.sentence(use.trouble)}" if use.trouble else ""
+    detail = f"It has used {use.usage}, which renews on {use.renews_at:%d %b at %H:%M} UTC.{trouble}"
+    found = Condition(key, BUDGET_REACHED, provider, subject, use.held + use.unpriced, detail, page=page)
+    if use.is_reached:
+        yield found
+    elif use.unpriced:
+        yield replace(found, variant=NO_PRICE, least_pending_for=_PENDING_FOR_PRICES)
+    elif use.is_near:
+        yield replace(found, kind=BUDGET_NEARLY_USED)
 
 
 def _flags(healths: dict[Provider, Health], now: datetime) -> Iterator[Condition]:

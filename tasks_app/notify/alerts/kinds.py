@@ -6,6 +6,7 @@ from urllib.parse import urlencode
 from tasks_app.common.errors import Shortage
 from tasks_app.models import Alert, Level
 from tasks_app.rules.healthwords import counted
+from tasks_app.rules.spending import WARNING_SHARE
 from tasks_app.rules.statuses import FLAGS_BY_NAME, UNFINISHED, Status
 
 
@@ -27,10 +28,13 @@ WEBHOOK_FAILING = "webhook_failing"
 BACKGROUND_WORK_FAILED = "background_work_failed"
 NO_ROOM = "no_room"
 STORAGE_NOT_SHARED = "storage_not_shared"
+BUDGET_NEARLY_USED = "budget_nearly_used"
+BUDGET_REACHED = "budget_reached"
+NO_PRICE = "no_price"  # a variant of BUDGET_REACHED
 OUT_OF_CREDIT = "out_of_credit"  # a variant of KEY_REJECTED, whose silences and receivers have always covered a 402
 OUTAGES = (POLLER_STOPPED, PROVIDER_FAILING, KEY_REJECTED)
 ABOUT_WAITING_TASKS = (*OUTAGES, QUEUE_STALLED)
-NOTIFIED_ONCE = (*ABOUT_WAITING_TASKS, JOBS_FAILING, NO_ROOM)
+NOTIFIED_ONCE = (*ABOUT_WAITING_TASKS, JOBS_FAILING, NO_ROOM, BUDGET_NEARLY_USED, BUDGET_REACHED)
 CAUSED_BY_OUTAGES = ("submit_uncertain", "read_failing", "client_deadline_exceeded", "result_missing")
 
 KINDS = {
@@ -90,6 +94,22 @@ KINDS = {
         "The queue at {subject} stands still",
         "The waiting tasks keep their turn. Do not submit them again.",
         "The queue at {subject} no longer stands still",
+    ),
+    BUDGET_NEARLY_USED: Kind(
+        "Budget nearly used",
+        Level.PERSON,
+        0,
+        f"{{subject}} has used {WARNING_SHARE:.0%} of its budget",
+        "Check that this much was meant. If it was, an admin can raise the budget before it stops any work.",
+        "{subject} has room in its budget again",
+    ),
+    BUDGET_REACHED: Kind(
+        "Budget reached",
+        Level.PERSON,
+        0,
+        "{subject} has reached its budget",
+        "Check that this much was meant. Work goes on when the budget renews, or when an admin raises it.",
+        "{subject} has room in its budget again",
     ),
     "submit_uncertain": Kind(
         "Submit uncertain",
@@ -186,6 +206,11 @@ _VARIANTS: dict[str, Kind] = {
         advice="Top up the account. Tasks wait, and carry on by themselves.",
         resolved_title="The account at {subject} has credit again",
     ),
+    NO_PRICE: KINDS[BUDGET_REACHED]._replace(
+        title="The budget of {subject} holds {tasks} for lack of a price",
+        advice="An admin enters the price on the provider's page. The tasks keep their turn.",
+        resolved_title="No task at {subject} waits for a price any more",
+    ),
     Shortage.CAP: KINDS[NO_ROOM]._replace(
         title="Files have reached their cap, so no more are saved",
         advice="Raise the cap, or keep files for fewer days.",
@@ -211,7 +236,7 @@ def title_of(alert: Alert) -> str:
 
 def path_of(alert: Alert) -> str:
     """Returns the path of the page that shows what the alert is about, which is mostly a list of its tasks."""
-    if alert.kind in (BACKGROUND_WORK_FAILED, NO_ROOM, STORAGE_NOT_SHARED):
+    if alert.kind in (BACKGROUND_WORK_FAILED, NO_ROOM, STORAGE_NOT_SHARED, BUDGET_NEARLY_USED, BUDGET_REACHED):
         return alert.page or "/alerts/"
     if alert.kind == WEBHOOK_FAILING:
         return f"/webhooks/{alert.subject}/"

@@ -88,6 +88,7 @@ class Preset(Template):
     example_id: str
     limits: list[str]
     example_workload: str = ""
+    about_costs: str = ""  # for whoever enters its prices
     tried_with: str = "documents"  # a key of TRIED_WITH
 
     @property

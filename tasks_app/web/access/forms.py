@@ -4,8 +4,10 @@ from collections.abc import Iterable
 from typing import Any
 
 from django import forms
+from django.conf import settings
 
 from tasks_app.accounts.tokens import LONGEST_LIFE
+from tasks_app.models import Provider
 from tasks_app.rules.roles import STAFF_ROLES, Role
 
 _POWERS = {
@@ -59,7 +61,32 @@ class NewUserForm(RoleForm, PasswordForm):
     name = _name_field("Letters, digits and @ . + - _. Letter case does not matter.")
 
 
-class NewTokenForm(forms.Form):
+class TokenLimitsForm(forms.Form):
+    providers = forms.MultipleChoiceField(
+        label="Only at these providers",
+        required=False,
+        help_text="With none ticked, it may use every provider, and any that is added later.",
+        widget=forms.CheckboxSelectMultiple({"class": "choices"}),
+    )
+    budget = forms.CharField(required=False, widget=forms.TextInput({"placeholder": "no limit", "autocomplete": "off"}))
+
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        super().__init__(*arguments, **options)
+        # One that is archived or deleted stays on offer, so that saving the form does not lift the token's limit.
+        names = {*Provider.objects.filter(archived_at=None).values_list("name", flat=True)}
+        names.update(self.initial.get("providers", ()))
+        self.fields["providers"].choices = [(name, name) for name in sorted(names)]  # type: ignore[attr-defined]
+        self.fields["budget"].help_text = (
+            f"In {settings.CURRENCY}, such as 5/day or 100/month. A task that would pass it is refused,"
+            " and so is one that has no price."
+        )
+
+    @property
+    def has_limits(self) -> bool:
+        return bool(self["providers"].value() or self["budget"].value())
+
+
+class NewTokenForm(TokenLimitsForm):
     name = _name_field("What will use it, such as “shop backend”. The record shows this name.")
     role = _role_field(Role)
     days = _days_field()

@@ -7,8 +7,10 @@ from functools import cached_property
 from typing import NamedTuple
 
 from django.db.models import Sum
+from django.urls import reverse
 
 from tasks_app.common.durations import spoken
+from tasks_app.health import budget_use
 from tasks_app.health.diagnosis import health_of
 from tasks_app.health.in_flight import InFlight
 from tasks_app.models import CallTally, Provider
@@ -82,6 +84,7 @@ class ProviderRow:
     def verdicts(self) -> list[Verdict]:
         """All that is wrong, the worst first. If nothing is, the one state that it is in."""
         found = [*self._faults(), *self._jobs(), *map(self._standstill, self.health.standstills), *self._pauses()]
+        found += self._budget()
         return sorted(found, key=lambda verdict: _TONES.index(verdict.tone)) or [self._limit() or self._all_well()]
 
     @property
@@ -132,6 +135,13 @@ class ProviderRow:
         if paused := " and ".join(calls for calls, is_paused in states.items() if is_paused):
             link = None if self.health.faults else self._in_flight()
             yield Verdict("Paused", "warn", "pause", US, f"{paused} are paused", None, link)
+
+    def _budget(self) -> Iterator[Verdict]:
+        use = budget_use.of_provider(self.provider, self.now)
+        if use and (use.is_reached or use.unpriced):
+            why = ", and ".join(filter(None, [f"its budget is at {use.usage}", use.trouble]))
+            link = Link("See the queue", reverse("queue", args=[self.provider.name]))
+            yield Verdict("Budget reached" if use.is_reached else "Price missing", "warn", "coin", US, why, None, link)
 
     def _limit(self) -> Verdict | None:
         hold, link = self.provider.state.hold(self.now, submits=False), self._in_flight()

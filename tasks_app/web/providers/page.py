@@ -75,7 +75,8 @@ def overview(request: HttpRequest, actor: Actor, name: str) -> HttpResponse:
             "key_form": KeyForm(provider),
             "deletion_stamp": saving.deletion_stamp(provider),
             "probe_form": ProbeForm(provider, preset),
-            "test_form": PaidTestForm(provider, preset),
+            "test_form": (test_form := PaidTestForm(provider, preset)),
+            "cost": test_form.cost(actor, provider),
         }
     return render(request, "providers/overview.html", context)
 

@@ -29,6 +29,7 @@ from tasks_app.providers.prospects import prospects_of
 from tasks_app.rules.roles import Actor, Role
 from tasks_app.rules.statuses import ANSWERS, Outcome
 from tasks_app.tasks import create
+from tasks_app.web import billing
 from tasks_app.web.guard import requires
 from tasks_app.web.problems import shown_on
 from tasks_app.web.providers.fields import code_field
@@ -73,6 +74,11 @@ class PaidTestForm(_AboutAProvider):
     def __init__(self, provider: Provider, preset: Preset | None, data: QueryDict | None = None) -> None:
         super().__init__(provider, preset, data)
         self.initial["input"] = preset.example_input if preset else ""
+
+    def cost(self, actor: Actor, provider: Provider) -> billing.Preview | None:
+        if not billing.is_priced(provider):
+            return None
+        return billing.preview_new(actor, provider, self.data.get("workload", ""), self["input"].value() or "")
 
     def clean_input(self) -> Any:
         try:
@@ -138,6 +144,7 @@ def paid_test(request: HttpRequest, actor: Actor, name: str) -> HttpResponse:
         data = form.cleaned_data
         order = create.NewTask(provider.name, data["input"], workload=data.get("workload", ""), tags=["test"])
         with shown_on(form):
-            task, _ = create.create_task(actor, order, data["once"])
+            task, _ = create.create_task(actor, order, data["once"], request.POST.get("price", ""))
             return HttpResponseClientRedirect(reverse("task", args=[task.uid]))
-    return render(request, "providers/test_form.html", {"provider": provider, "test_form": form}, status=422)
+    context = {"provider": provider, "test_form": form, "cost": form.cost(actor, provider)}
+    return render(request, "providers/test_form.html", context, status=422)

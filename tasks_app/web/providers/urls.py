@@ -1,6 +1,6 @@
 from django.urls import path
 
-from tasks_app.web.providers import adding, editor, listing, page, results, trying, updating, versions
+from tasks_app.web.providers import adding, editor, listing, page, prices, results, trying, updating, versions
 
 # No provider's name starts with a dash, so these cannot hide one.
 urlpatterns = [
@@ -14,6 +14,7 @@ urlpatterns = [
     path("providers/<str:name>/", page.overview, name="provider"),
     path("providers/<str:name>/edit/", editor.edit, name="provider_edit"),
     path("providers/<str:name>/export/", listing.export, name="provider_export"),
+    path("providers/<str:name>/prices/", prices.page, name="provider_prices"),
     path("providers/<str:name>/key/", page.replace_key, name="provider_key"),
     path("providers/<str:name>/retire/", page.retire, name="provider_retire"),
     path("providers/<str:name>/samples/", page.change_samples, name="provider_samples"),

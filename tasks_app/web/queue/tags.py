@@ -4,7 +4,9 @@ from datetime import datetime, timedelta
 from typing import Any
 
 from django import template
+from django.db.models import F
 
+from tasks_app.common import money
 from tasks_app.common.durations import spoken
 from tasks_app.health import backlog
 from tasks_app.health.backlog import Backlog
@@ -14,6 +16,7 @@ from tasks_app.rules.admission import Blocker
 from tasks_app.rules.roles import Role
 from tasks_app.tasks import describe
 from tasks_app.tasks.controls import can_hurry, pause_stamp
+from tasks_app.web import billing
 from tasks_app.web.live.regions import wanted
 from tasks_app.web.queue.words import reason_in, reason_of
 
@@ -93,14 +96,25 @@ def queue_remedy(context: template.RequestContext, queue: Backlog, back: str = "
     """The button that gets the queue moving, if there is one. `back` is "queue" on the queue's own page."""
     pressed_at = queue.now + _TIME_TO_PRESS
     waits = [it.blocked for it in queue.groups if it.blocked and can_hurry(it.blocked, queue.state, pressed_at)]
+    is_risky = any(blocked.by is Blocker.SUBMITS_IN_DOUBT for blocked in waits)
     return {
         "may_act": context["user"].actor.at_least(Role.OPERATOR),
         "queue": queue,
         "back": back,
         "planned_at": waits[0].until if waits else None,
-        "is_risky": any(blocked.by is Blocker.SUBMITS_IN_DOUBT for blocked in waits),
+        "is_risky": is_risky,
+        "at_most": _dearest(queue) if is_risky else "",
         "csrf_token": context.get("csrf_token"),
     }
+
+
+def _dearest(queue: Backlog) -> str:
+    """What any one of the waiting tasks could cost, as a clause."""
+    if not billing.is_priced(queue.provider):
+        return ""
+    unknown_first = queue.waiting_tasks.order_by(F("estimate").desc(nulls_first=True))
+    dearest = unknown_first.values_list("estimate", flat=True).first()
+    return ", at an unknown cost" if dearest is None else f", at up to about {money.shown(dearest)}"
 
 
 @register.inclusion_tag("queue/panel.html", takes_context=True)

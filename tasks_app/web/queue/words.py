@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from tasks_app.health.budget_holds import Lack
 from tasks_app.health.wait_groups import WaitGroup
 from tasks_app.rules.admission import Blocker
 
@@ -39,10 +40,10 @@ _REASONS = {
         "Sending goes on once they are. If they wait for room, an admin makes some under Retention.",
     ),
     Blocker.BUDGET: Reason(
-        "The provider's budget has no room for them",
+        "Too little is left of the provider's budget",
         "warn",
         "coin",
-        "Sending goes on when the budget renews, or an admin raises it. A task with no price waits for one.",
+        "Sending goes on when the budget renews, or when an admin raises it.",
     ),
     Blocker.SUBMITS_IN_DOUBT: Reason(
         "Several submits in a row had no clear answer",
@@ -61,6 +62,22 @@ _REASONS = {
         "The provider is refusing more work", "warn", "hourglass", "One task at a time is tried until it takes one."
     ),
 }
+_BY_LACK: dict[Lack | None, Reason] = {
+    Lack.PRICE: Reason(
+        "A price is missing, which the provider's budget needs",
+        "warn",
+        "coin",
+        "Have an admin enter it, under the provider's Prices.",
+        True,
+    ),
+    Lack.LARGER_BUDGET: Reason(
+        "The cost is over the provider's whole budget",
+        "warn",
+        "coin",
+        "Have an admin raise the budget, or cancel what is not wanted.",
+        True,
+    ),
+}
 
 
 def reason_of(blocker: Blocker | None) -> Reason:
@@ -70,7 +87,7 @@ def reason_of(blocker: Blocker | None) -> Reason:
 def reason_in(group: WaitGroup) -> Reason:
     """Says why a group waits, with the numbers and names that are its own."""
     blocker = group.blocker
-    reason = reason_of(blocker)
+    reason = _BY_LACK.get(group.holdup.lacks) or reason_of(blocker)
     if group.holdup.is_resting:
         return reason._replace(
             text="The provider has refused particular tasks",

@@ -16,10 +16,12 @@ from tasks_app.models import PollingProfile, Provider, Task
 from tasks_app.rules.queue import HIGHEST_PRIORITY, LOWEST_PRIORITY
 from tasks_app.rules.roles import Actor, Role
 from tasks_app.tasks import create, repeats
+from tasks_app.web import billing
 from tasks_app.web.fields import LengthField
 from tasks_app.web.guard import requires
 from tasks_app.web.problems import shown_on
 from tasks_app.web.stamps import StampInput
+from tasks_app.web.tasklist import estimate
 
 _PLAIN = {"spellcheck": "false", "autocapitalize": "off"}
 _QUEUEING = ("priority", "expires_in")
@@ -114,11 +116,11 @@ def new_task(request: HttpRequest, actor: Actor) -> HttpResponse:
         asked = {name: request.GET.get(name, "") for name in ("provider", "provider_task_id", "workload")}
         mode = "watch" if asked["provider_task_id"] else "submit"
         form = NewTaskForm(initial={"key": uuid.uuid4().hex, "mode": mode, **asked})
-        return render(request, "tasks/new.html", {"form": form, "has_providers": bool(form.providers)})
+        return _page(request, actor, form, {"has_providers": bool(form.providers)})
 
     typed = request.POST.copy()
     form = NewTaskForm(typed)
-    context: dict[str, Any] = {"form": form, "has_providers": True}
+    context: dict[str, Any] = {"has_providers": True}
     if form.is_valid():
         key = form.cleaned_data["key"]
         with shown_on(form):
@@ -126,7 +128,15 @@ def new_task(request: HttpRequest, actor: Actor) -> HttpResponse:
                 return redirect("task", uid=task.uid)
             context |= {"was_used": True, "earlier": repeats.task_under(actor, key)}
             typed["key"] = uuid.uuid4().hex  # having been told, they may send it again
-    return render(request, "tasks/new.html", context, status=Invalid.http_status)
+    return _page(request, actor, form, context)
+
+
+def _page(request: HttpRequest, actor: Actor, form: NewTaskForm, context: dict[str, Any]) -> HttpResponse:
+    if any(map(billing.is_priced, Provider.objects.filter(archived_at=None))):
+        only_one = form.providers[0] if len(form.providers) == 1 else ""
+        context["cost"] = estimate.of_new_task(request, actor, form["provider"].value() or only_one)
+    status = Invalid.http_status if form.is_bound else 200
+    return render(request, "tasks/new.html", context | {"form": form}, status=status)
 
 
 def _created(request: HttpRequest, actor: Actor, order: create.NewTask, key: str) -> Task | None:
@@ -137,7 +147,7 @@ def _created(request: HttpRequest, actor: Actor, order: create.NewTask, key: str
             messages.info(request, "Longwatch already has this task, so no second one was started.")
         return task
     try:
-        task, is_new = create.create_task(actor, order, key)
+        task, is_new = create.create_task(actor, order, key, request.POST.get("price", ""))
     except Problem as problem:
         if problem.code in ("idempotency_key_reused", "task_deleted"):
             return None

@@ -1,12 +1,13 @@
 from django.urls import path
 
-from tasks_app.web.tasklist import bulk, exports, likely, listing, new, uncertain
+from tasks_app.web.tasklist import bulk, estimate, exports, likely, listing, new, uncertain
 
 urlpatterns = [
     path("tasks/", listing.task_list, name="tasks"),
     path("tasks/export.csv", exports.export, {"extension": "csv"}, name="export_csv"),
     path("tasks/export.jsonl", exports.export, {"extension": "jsonl"}, name="export_jsonl"),
     path("tasks/new/", new.new_task, name="new_task"),
+    path("tasks/estimate/", estimate.estimate, name="estimate"),
     path("tasks/uncertain/", uncertain.queue, name="uncertain"),
     path("tasks/uncertain/likely/", likely.offer, name="uncertain_likely"),
     path("tasks/uncertain/<slug:uid>/attach/", uncertain.attach, name="uncertain_attach"),

@@ -1,5 +1,7 @@
 """Asking for an action, confirming it, and saying what came of it."""
 
+from typing import Any
+
 from django.contrib import messages
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
@@ -12,6 +14,8 @@ from tasks_app.common.errors import Problem, Refused
 from tasks_app.models import Task, clock
 from tasks_app.rules.roles import LEAST_ROLE, Action, Actor
 from tasks_app.tasks import actions, likely_jobs
+from tasks_app.tasks.bulk_sends import QUEUEING_ACTIONS
+from tasks_app.web import billing
 from tasks_app.web.guard import View, requires
 from tasks_app.web.problems import add_to_form
 from tasks_app.web.taskpage import attaching
@@ -113,5 +117,8 @@ def _dialog(
         if problem.message == control.button.asks_reason:
             form["reason"].help_text = ""  # it has just been said
     status = 409 if isinstance(problem, Refused) else 422 if form.errors else 200
-    context = {"form": form, "control": control, "waits": why_it_waits(action, task)}
+    context: dict[str, Any] = {"form": form, "control": control, "waits": why_it_waits(action, task)}
+    if action in QUEUEING_ACTIONS and control.button.allowed:
+        typed = request.POST.get("input", "") if action is Action.RESUBMIT else ""
+        context["cost"] = billing.preview_again(actor, task, typed)
     return over_page(request, actor, task, f"task/actions/{action}.html", context, status)

@@ -14,6 +14,7 @@ from tasks_app.rules.ratelimit import Hold
 from tasks_app.rules.roles import COMMAND_LINE, Action
 from tasks_app.rules.statuses import ErrorKind, Flag, Status
 from tasks_app.tasks import describe, likely_jobs, lost_submits
+from tasks_app.web.billing import at_cost
 from tasks_app.web.checklist.words import map_word_url
 from tasks_app.web.queue.words import reason_in
 from tasks_app.web.tasklist.links import tasks_url
@@ -134,6 +135,9 @@ def _in_line(task: Task, last_error: str, spot: Spot) -> Advice:
     if task.id_reused_at:
         step = "The provider has given the job's id to another task, so this retry cannot be sent. Cancel and resubmit."
         return replace(advice, tone="warn", step=step, action=Action.CANCEL, for_operators=True)
+    if spot.group.holdup.lacks:
+        step = "It is likely to expire before the budget renews. An admin can raise that if it is still wanted."
+        return replace(advice, step=step, for_operators=True) if spot.comes_after(task.expires_at) else advice
     if spot.comes_after(task.expires_at):
         step = "It is likely to expire before its turn. Move it to the front if it is still wanted."
         return replace(advice, tone="warn", step=step, action=Action.PRIORITIZE, for_operators=True)
@@ -145,8 +149,8 @@ def _in_line(task: Task, last_error: str, spot: Spot) -> Advice:
 def _to_resend(task: Task, spot: Spot) -> Advice:
     reason = reason_in(spot.group)
     diagnosis = (
-        "A backup was restored, and this may have been sent, and billed, after it was taken. In its turn it goes again"
-        f" under the same idempotency key, so the provider cannot take it twice. {reason.text}."
+        f"A backup was restored, and this may have been sent after it was taken, and billed{at_cost(task)}. In its turn"
+        f" it goes again under the same idempotency key, so the provider cannot take it twice. {reason.text}."
     )
     step = f"{reason.remedy} Do not submit it elsewhere." if reason.needs_a_person else _NOT_ELSEWHERE
     headline = "In line to be resent under its key"
@@ -225,7 +229,7 @@ def _not_found(task: Task, last_error: str) -> Advice:
         headline = "The provider gave its id to another task"
         diagnosis = (
             "A provider does that when it restarts and forgets its jobs. This one is no longer read, since the"
-            " answer would be the other task's. Its work may have been done, and billed."
+            f" answer would be the other task's. Its work may have been done, and billed{at_cost(task)}."
         )
     return Advice("warn", headline, diagnosis, step, action, for_operators=True)
 
@@ -345,7 +349,7 @@ def _ended(task: Task, last_error: str) -> Advice:
         diagnosis += " Its submit may have been accepted."
     if describe.button(task, COMMAND_LINE, Action.RESUBMIT).doubt == "still_running":
         diagnosis += " Its job was still running at the provider's last answer."
-        step = "Recheck before you resubmit: a second job beside it may mean paying twice."
+        step = f"Recheck before you resubmit: a second job beside it may mean paying twice{at_cost(task)}."
         return Advice("warn", "Abandoned", diagnosis, step, Action.RECHECK, for_operators=True)
     return _run_again(task, "neutral", "Abandoned", diagnosis)
 

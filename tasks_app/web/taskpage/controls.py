@@ -8,12 +8,14 @@ from tasks_app.models import Task
 from tasks_app.rules.roles import Action, Actor
 from tasks_app.rules.statuses import Flag
 from tasks_app.tasks import describe
+from tasks_app.tasks.bulk_sends import QUEUEING_ACTIONS
+from tasks_app.web.billing import again_at_cost
 from tasks_app.web.ui.labels import ACTION_ICONS, action_label
 
 _PURPOSES = {
     Action.RECHECK: "Asks the provider now. It costs nothing.",
-    Action.RETRY: "The same request again, billed anew.",
-    Action.RESUBMIT: "A new task with an input that you can edit, billed anew.",
+    Action.RETRY: "The same request again, billed anew{}.",
+    Action.RESUBMIT: "A new task with an input that you can edit, billed anew{}.",
     Action.CANCEL: "Stops the work.",
     Action.ATTACH: "Gives it the id that you found at the provider.",
     Action.DETACH: "Undoes the attach, if this is another customer's job.",
@@ -43,7 +45,9 @@ def controls(task: Task, actor: Actor) -> dict[Action, Control]:
         if action is Action.CANCEL and task.queued_at:
             purpose = "Takes it out of the queue."
         if action is Action.RETRY and not button.billed:
-            purpose = "The provider's own retry of the same job."
+            purpose = "The provider's own retry of the same job{}."
+        if action in QUEUEING_ACTIONS:
+            purpose = purpose.format(again_at_cost(task) if button.allowed and not button.asks_input else "")
         # With the attempt that is on screen, so that a click on a stale page does nothing.
         url = reverse(f"task_{action}", args=[task.uid], query={"attempt": task.attempt})
         found[action] = Control(action, label, ACTION_ICONS[action], purpose, url, button)

@@ -60,7 +60,7 @@ class ActionForm(forms.Form):
         """Fills in what depends on the task."""
 
     def asked(self) -> ActionRequest:
-        return ActionRequest(self.action, **self.cleaned_data)
+        return ActionRequest(self.action, price=self.data.get("price", ""), **self.cleaned_data)
 
 
 class ResubmitForm(ActionForm):

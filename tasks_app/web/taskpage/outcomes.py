@@ -8,6 +8,7 @@ from tasks_app.rules.ratelimit import Hold
 from tasks_app.rules.roles import Action, Actor
 from tasks_app.rules.statuses import Flag, Status
 from tasks_app.tasks import describe
+from tasks_app.web.billing import at_cost
 from tasks_app.web.taskpage.controls import controls
 from tasks_app.web.ui.labels import HOLD_LABELS
 
@@ -18,8 +19,8 @@ _WATCHING = (Action.CANCEL, Action.ATTACH, Action.EXTEND)
 def what_was_done(action: Action, task: Task, actor: Actor) -> str:
     """The message after an action, as HTML. After a resubmit, `task` is the new one."""
     said = {
-        Action.RETRY: f"Attempt {task.attempt} has joined the queue.",
-        Action.RESUBMIT: "Resubmitted. This is the new task, which has joined the queue.",
+        Action.RETRY: f"Attempt {task.attempt} has joined the queue{at_cost(task)}.",
+        Action.RESUBMIT: f"Resubmitted. This is the new task, which has joined the queue{at_cost(task)}.",
         Action.CANCEL: "Cancelled." if task.status == Status.CANCELLED else "The provider was asked to cancel.",
         Action.ATTACH: f"Attached. The task is {task.status}.",
         Action.DETACH: "Detached." if task.terminal else "Detached. The submit is uncertain again.",
@@ -37,6 +38,8 @@ def why_it_waits(action: Action, task: Task) -> str:
     now, state = clock.now(), task.provider.state
     if action in _QUEUEING:
         blocked = describe.queue_blocked(state, task.workload, now)
+        if action is Action.PRIORITIZE:
+            blocked = blocked or describe.blocked(task)
         if blocked:
             return f"Sending is held back: {HOLD_LABELS[blocked.hold]}."
     if action in _WATCHING and task.provider_task_id and not task.attempt_has_ended:

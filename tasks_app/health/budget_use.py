@@ -1,0 +1,70 @@
+"""How near each budget is to its limit, for pages and alerts alike."""
+
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+from django.db.models import Count, Q
+
+from tasks_app.models import Provider, Task, Token
+from tasks_app.providers.account import definition_of
+from tasks_app.rules.healthwords import counted
+from tasks_app.rules.spending import WARNING_SHARE
+from tasks_app.tasks import budgets
+from tasks_app.tasks.budgets import Usage
+
+_A_REFUSAL_COUNTS_FOR = timedelta(days=1)
+
+
+@dataclass(frozen=True)
+class BudgetUse:
+    usage: Usage
+    renews_at: datetime
+    held: int = 0  # waiting tasks that cost more than is left
+    unpriced: int = 0  # waiting tasks that have no estimate
+    has_refused: bool = False
+
+    @property
+    def share(self) -> float:
+        return min(self.usage.used / self.usage.budget.limit, 1) if self.usage.budget.limit else 0
+
+    @property
+    def is_reached(self) -> bool:
+        """Whether it is all used, or what is left is too little for the work that is asked for."""
+        return bool(self.share >= 1 or self.held or self.has_refused)
+
+    @property
+    def is_near(self) -> bool:
+        return self.share >= WARNING_SHARE
+
+    @property
+    def tone(self) -> str:
+        return "bad" if self.is_reached else "warn" if self.is_near else ""
+
+    @property
+    def trouble(self) -> str:
+        """What the budget is keeping back, as a clause."""
+        clauses = [
+            f"there is no room for {counted(self.held)} in its queue" if self.held else "",
+            f"{counted(self.unpriced)} cannot be sent without a price" if self.unpriced else "",
+            "a task was refused for lack of room" if self.has_refused else "",
+        ]
+        return ", and ".join(filter(None, clauses))
+
+
+def of_provider(provider: Provider, now: datetime) -> BudgetUse | None:
+    if (usage := budgets.provider_usage(provider.pk, definition_of(provider), now)) is None:
+        return None
+    waiting = Task.objects.filter(provider_id=provider.pk).waiting()
+    counts = waiting.aggregate(
+        held=Count("pk", filter=Q(estimate__gt=usage.left)), unpriced=Count("pk", filter=Q(estimate=None))
+    )
+    return BudgetUse(usage, usage.budget.renews_at(now), **counts)
+
+
+def of_token(token: Token, now: datetime) -> BudgetUse | None:
+    if not token.budget or (usage := budgets.payer_usage(token.actor.name, now)) is None:
+        return None
+    renews_at, refused_at = usage.budget.renews_at(now), token.refused_at
+    is_recent = refused_at and now - refused_at < _A_REFUSAL_COUNTS_FOR
+    has_refused = bool(refused_at and is_recent and usage.budget.renews_at(refused_at) == renews_at)
+    return BudgetUse(usage, renews_at, has_refused=has_refused)
