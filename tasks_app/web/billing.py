@@ -42,19 +42,6 @@ def again_at_cost(task: Task) -> str:
 
 
 @register.filter
-def cost_so_far(task: Task) -> str:
-    """What the task has cost, for the list of its details."""
-    so_far = costs.cost_of(task)
-    if task.queued_at and not task.may_be_billed and task.estimate is not None:
-        once_sent = f"about {money.shown(task.estimate)} once it is sent"
-        return f"{so_far} so far, and {once_sent}" if so_far else f"nothing yet; {once_sent}"
-    is_unknown = task.amount is None and bool(task.may_be_billed or task.queued_at)
-    if so_far:
-        return f"{so_far}, and an attempt of unknown cost" if is_unknown else str(so_far)
-    return "unknown" if is_priced(task.provider) and (is_unknown or task.attempt > 1) else ""
-
-
-@register.filter
 def order_cost(order: Order) -> str:
     """What all that may be billed of an order comes to."""
     tries = [one for chain in order.chains for link in chain.links for one in link.tries]

@@ -10,6 +10,7 @@ from tasks_app.review.phrases import some
 from tasks_app.spend.sums import Sum, total_of
 from tasks_app.tasks.costs import cost_of
 from tasks_app.tasks.orders import Chain
+from tasks_app.web.billing import is_priced
 from tasks_app.web.spend.scope import Scope
 from tasks_app.web.ui.values import NOTHING
 
@@ -58,7 +59,7 @@ def row_cost(task: Task) -> str:
 
 @register.simple_tag
 def task_cost(task: Task) -> str:
-    """The cost on a task's page. It is blank where nothing is known of it."""
+    """The cost on a task's page. It is blank where nothing is known of it, and its provider has no prices."""
     cost, notes = cost_of(task), []
     if cost:
         notes.append("with estimates from the prices" if cost.is_estimate else "as the provider charged")
@@ -69,7 +70,7 @@ def task_cost(task: Task) -> str:
     if task.queued_at and task.estimate is not None and not task.cost_day:
         notes.append(f"about {money.shown(task.estimate)} {'more ' if cost else ''}once it is sent")
     if not notes:
-        return ""
+        return "Unknown" if is_priced(task.provider) and (task.may_be_billed or task.queued_at) else ""
     shown = amount(*cost) if cost else "Nothing yet"
     return format_html('{}<span class="sub">{}</span>', shown, capfirst("; ".join(notes)))
 

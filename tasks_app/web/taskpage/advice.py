@@ -378,6 +378,7 @@ _ADVISERS: dict[Situation, Callable[[Task, str], Advice]] = {
     Situation.START_DELAYED: _pending,
     Situation.PAUSED: _pending,
     Situation.RATE_LIMITED: _pending,
+    Situation.HELD_BY_US: _pending,
     Situation.PROVIDER_UNAVAILABLE: _pending,
     Situation.QUEUED: _in_progress,
     Situation.RUNNING: _in_progress,
