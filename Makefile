@@ -9,9 +9,9 @@ unexport PYTHONDONTWRITEBYTECODE
 
 install: .venv/.installed
 
-.venv/.installed: pyproject.toml constraints.txt
+.venv/.installed: pyproject.toml client/pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]' --editable client
 	touch $@
 
 # The tests run a real BentoML. It pins many libraries, so it has an environment of its own.
@@ -33,7 +33,7 @@ test-postgres: install
 	$(BIN)/python -m tests.support.postgres --no-fsync $(PYTEST)
 
 test-wheel: install
-	$(BIN)/pytest tests/release/try_wheel.py
+	$(BIN)/pytest tests/release/try_wheel.py tests/client/try_wheel.py
 
 lint: install
 	$(BIN)/ruff check .

@@ -1,4 +1,4 @@
-"""The examples in docs/api.md, run as they stand."""
+"""The examples in docs/api.md, and the bot in docs/client.md, run as they stand."""
 
 import json
 import os
@@ -9,25 +9,22 @@ from pathlib import Path
 
 import pytest
 
+from tests.client.setting import environment_for, examples_in
 from tests.support.machine import program
 from tests.support.script import RESULT, fails, says, succeeds
 
 MANUAL = (Path(__file__).parents[2] / "docs" / "api.md").read_text()
 BOT, CURL = (re.search(rf"```{language}\n(.*?)```", MANUAL, re.S)[1] for language in ("python", "sh"))
+CLIENT_BOT = examples_in("docs/client.md")[1]
 
 
-@pytest.fixture
-def bot(stage):
+@pytest.fixture(params=[BOT, CLIENT_BOT], ids=["http", "client"])
+def bot(stage, request):
     started = []
 
     def start():
-        settings = {
-            "LONGWATCH_URL": stage.installation.url,
-            "LONGWATCH_TOKEN": stage.installation.token("client"),
-            "PROVIDER": stage.name,
-            "NO_PROXY": "*",
-        }
-        command = [sys.executable, "-c", BOT, f"chat-{stage.name}", "a red kite"]
+        settings = environment_for(stage.installation) | {"PROVIDER": stage.name}
+        command = [sys.executable, "-c", request.param, f"chat-{stage.name}", "a red kite"]
         started.append(subprocess.Popen(command, env=settings, stdout=subprocess.PIPE, text=True))
         return started[-1].stdout
 
@@ -37,8 +34,9 @@ def bot(stage):
         process.communicate()
 
 
-def test_the_bot_is_under_40_lines():
+def test_the_bot_is_under_40_lines_and_under_20_with_the_client():
     assert len(BOT.splitlines()) < 40
+    assert len(CLIENT_BOT.splitlines()) < 20
 
 
 def test_the_bot_tells_late_from_unknown_and_then_gives_the_result(stage, bot):

@@ -1,0 +1,1 @@
+"""The `longwatch-batch` command."""
