@@ -71,6 +71,13 @@ def test_no_preset_has_a_price_and_a_sample_proves_each_charge():
         assert any("expects a charge" in trial.fault for trial in tried) == bool(origin.definition.cost.charged), name
 
 
+def test_each_presets_samples_still_hold_once_it_has_prices():
+    for name, preset in all_presets().items():
+        origin = Origin.of(preset, {})
+        tried = trials(definition(origin.definition, prices={"*": 1}), origin.samples)
+        assert [trial.fault for trial in tried if trial.fault] == [], name
+
+
 def test_a_kept_reply_keeps_its_charge_and_the_header_that_has_it():
     charging = definition(charged="headers.credits", charged_in="credits")
     reply = Specimen(body='{"status": "failed"}', headers={"credits": "12", "cookie": "a"}).reduced(charging)
