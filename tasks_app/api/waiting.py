@@ -28,7 +28,7 @@ from tasks_app.models import Event
 logger = logging.getLogger("longwatch")
 
 LONGEST_WAIT = 300
-_TICK = 0.05
+_TICK, _QUICK_TICK = 0.05, 0.01
 _TIMER_ERROR = 0.002  # the event loop counts whole milliseconds, and may wake a wait that much early
 _EVENTS_A_TICK = 5000
 
@@ -45,6 +45,7 @@ class Wait:
     until: float  # by `time.monotonic`
     after: int  # no event up to this one ends the wait
     topics: Collection[str]
+    is_pressing: bool = False  # it is short, and a tick would be a large part of it
 
 
 @dataclass
@@ -59,7 +60,7 @@ class LongPoll:
 current_poll: ContextVar[LongPoll | None] = ContextVar("current_poll", default=None)
 
 
-def wait_for(seconds: float, after: int, topics: Collection[str]) -> bool:
+def wait_for(seconds: float, after: int, topics: Collection[str], *, is_pressing: bool = False) -> bool:
     """Asks to be called again when an event of these topics comes, or the time is up. If so, the answer is dropped.
 
     Returns False if it is time to answer. The event id `after` must have been read before whatever the answer is made
@@ -69,7 +70,7 @@ def wait_for(seconds: float, after: int, topics: Collection[str]) -> bool:
         return False
     until = poll.began + min(seconds, LONGEST_WAIT)
     if time.monotonic() + _TIMER_ERROR < until and not poll.stopping():
-        poll.wait = Wait(until, after, topics)
+        poll.wait = Wait(until, after, topics, is_pressing)
     return poll.wait is not None
 
 
@@ -93,6 +94,7 @@ class EventWatcher:
         self.stopping = stopping
         self.waits: dict[Wait, asyncio.Future[None]] = {}
         self._by_topic: dict[str, set[Wait]] = defaultdict(set)
+        self._pressing = 0
         self._read_after = math.inf  # every wait has been told of the events up to this one
         self._running: asyncio.Task[None] | None = None
         self._database = ThreadPoolExecutor(1, "event-watcher")
@@ -103,6 +105,7 @@ class EventWatcher:
         self.waits[wait] = asyncio.get_running_loop().create_future()
         for topic in wait.topics:
             self._by_topic[topic].add(wait)
+        self._pressing += wait.is_pressing
         self._read_after = min(self._read_after, wait.after)
         if self._running is None or self._running.done():
             self._running = asyncio.create_task(self._run())
@@ -110,6 +113,7 @@ class EventWatcher:
             yield self.waits[wait]
         finally:
             del self.waits[wait]
+            self._pressing -= wait.is_pressing
             for topic in set(wait.topics):
                 self._by_topic[topic].remove(wait)
                 if not self._by_topic[topic]:
@@ -125,7 +129,8 @@ class EventWatcher:
             for wait in self.waits if news is None or self.stopping() else self._ended_by(news):
                 if not self.waits[wait].done():
                     self.waits[wait].set_result(None)
-            await asyncio.sleep(_TICK if news is not None else 1)
+            tick = _QUICK_TICK if self._pressing else _TICK
+            await asyncio.sleep(tick if news is not None else 1)
         self._read_after = math.inf
         self._database.submit(lambda: connection.close())
 

@@ -16,12 +16,13 @@ from tasks_app.models import DATABASE_TROUBLE
 from tasks_app.net.client import HttpClient
 from tasks_app.polling import dispatch, faulty_rows
 from tasks_app.polling.dispatch import Capacity, Claim, Step
+from tasks_app.rules.statuses import CallKind
 from tasks_app.tasks import restores
 from tasks_app.tasks.calls import CallResult, PlannedCall, perform
 
 logger = logging.getLogger("longwatch")
 
-_REST = 0.04  # between ticks, however busy: on SQLite this is when everyone else gets to write
+_REST = 0.04  # between busy ticks: on SQLite this is when everyone else gets to write
 _WAIT_FOR_DATABASE = 0.5
 _LAST_MOMENT_FOR_READS = 1.0
 
@@ -37,6 +38,8 @@ class Poller:
         self._results: list[CallResult] = []
         self._database = ThreadPoolExecutor(1, "poller-database")
         self._database_is_down = False
+        self._last_tick_was_idle = False
+        self._submit_returned = asyncio.Event()
 
     @property
     def has_calls(self) -> bool:
@@ -74,7 +77,8 @@ class Poller:
         return capacity
 
     def _collect(self, running: asyncio.Task[CallResult]) -> None:
-        del self._in_flight[running]
+        if self._in_flight.pop(running).kind is CallKind.SUBMIT:
+            self._submit_returned.set()
         self._results.append(running.result())
 
     def _interrupt_reads(self) -> None:
@@ -84,11 +88,18 @@ class Poller:
 
     async def _rest(self) -> None:
         await asyncio.sleep(0)  # the calls just claimed go out first
-        await asyncio.sleep(_WAIT_FOR_DATABASE if self._database_is_down else _REST)
+        if self._database_is_down:
+            await asyncio.sleep(_WAIT_FOR_DATABASE)
+        elif self._last_tick_was_idle:  # the others have had their turn to write, and a caller may be waiting for an id
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(self._submit_returned.wait(), _REST)
+        else:
+            await asyncio.sleep(_REST)
 
     async def _tick(self, capacity: Capacity | None) -> list[PlannedCall]:
         results, self._results = self._results, []
-        claim = Claim()
+        self._submit_returned.clear()
+        claim, has_results = Claim(), bool(results)
         try:
             await asyncio.wrap_future(self._database.submit(store_and_claim, results, capacity, claim))
         except DATABASE_TROUBLE as error:
@@ -97,6 +108,7 @@ class Poller:
             if self._database_is_down:
                 logger.info("database_back")
             self._database_is_down, self.ticked_at = False, time.monotonic()
+        self._last_tick_was_idle = not (has_results or claim.calls)
         self.lag = max(self.lag, claim.lag)
         return claim.calls
 
