@@ -24,14 +24,22 @@ class Kind(Enum):
     LONG_POLL = auto()
     CALLBACK = auto()
     GATEWAY = auto()
+    GATEWAY_READ = auto()
 
 
 KIND = "longwatch.kind"  # in a scope: the kind that its path alone does not show
-MAY_WAIT = (Kind.LONG_POLL, Kind.GATEWAY)
+MAY_WAIT = (Kind.LONG_POLL, Kind.GATEWAY, Kind.GATEWAY_READ)
 
 
 # Python runs one thread at a time, so more would be no quicker. New tasks have more, to share their commits.
-AT_ONCE = {Kind.NEW_TASK: 16, Kind.GET_TASK: 3, Kind.LONG_POLL: 3, Kind.CALLBACK: 3, Kind.GATEWAY: 6}
+AT_ONCE = {
+    Kind.NEW_TASK: 16,
+    Kind.GET_TASK: 3,
+    Kind.LONG_POLL: 3,
+    Kind.CALLBACK: 3,
+    Kind.GATEWAY: 3,
+    Kind.GATEWAY_READ: 3,
+}
 
 
 def kind_of(scope: Message) -> Kind | None:

@@ -60,7 +60,9 @@ def wait(visit: Visit, seconds: float, after_event: int, tasks: Collection[Task]
     if current_poll.get() is None and visit.is_a_submit and visit.is_at_the_door:
         visit.wants_to_wait = True
         raise NotYet
-    if wait_for(waited() + seconds, after_event, [task_topic(task.pk) for task in tasks]):
+    if wait_for(
+        waited() + seconds, after_event, [task_topic(task.pk) for task in tasks], is_pressing=visit.is_a_submit
+    ):
         raise NotYet
 
 

@@ -10,12 +10,14 @@ from urllib.parse import urlsplit
 
 import httpx
 from django.conf import settings
+from django.db.models import QuerySet
 from django.http import HttpRequest
 
 from tasks_app.common.errors import NotFound, Problem
+from tasks_app.db.prepared import Prepared
 from tasks_app.gateway.visits import Visit
 from tasks_app.models import Provider, Token
-from tasks_app.models.tasks import Task, TaskQuerySet
+from tasks_app.models.tasks import Task
 from tasks_app.providers.account import Account, account_of
 from tasks_app.providers.definition import Definition
 from tasks_app.rules.roles import Actor
@@ -83,7 +85,11 @@ class GatewayCall:
         site = settings.PUBLIC_URL if is_public else f"{self.request.scheme}://{host}"
         return f"{site}/gateway/{self.provider.name}"
 
-    @property
-    def own_tasks(self) -> TaskQuerySet:
+    def own_tasks_among(self, ids: list[int]) -> dict[int, Task]:
         """A token of any role has only those that it asked for."""
-        return Task.objects.filter(provider=self.provider, caller=self.actor.name)
+        return {task.pk: task for task in _tasks(ids=ids, provider_id=self.provider.pk, caller=self.actor.name)}
+
+
+@Prepared
+def _tasks(*, ids: list[int], provider_id: int, caller: str) -> QuerySet[Task]:
+    return Task.objects.with_context().filter(pk__in=ids, provider_id=provider_id, caller=caller)

@@ -54,7 +54,8 @@ class GatewayDoor:
         gone = asyncio.ensure_future(disconnect(receive))
         visit.is_gone, visit.has_a_thread, visit.wants_to_wait = gone.done, False, False
         try:
-            await self._application(scope | {KIND: Kind.GATEWAY}, replaying(body, gone), answer)
+            kind = Kind.GATEWAY_READ if scope["method"] == "GET" else Kind.GATEWAY
+            await self._application(scope | {KIND: kind}, replaying(body, gone), answer)
             if visit.wants_a_thread:
                 visit.has_a_thread, visit.wants_a_thread = True, False
                 await self._transfers.download(scope, replaying(body, gone), answer, body)

@@ -2,10 +2,12 @@
 
 import base64
 import contextlib
+import re
 from datetime import timedelta
 from typing import Any
 from urllib.parse import quote
 
+import httpx
 from django.core import signing
 from django.http import HttpRequest, HttpResponseBase, HttpResponseRedirect
 
@@ -86,12 +88,28 @@ class _Rewriter:
             return f"data:{file.content_type};base64,{base64.b64encode(reader.read() or b'').decode()}"
 
 
+def restored(call: GatewayCall, task_input: Any) -> Any:
+    """Puts the vendor's links back in an input, since one job's output may be the next one's input."""
+    address = call.address
+    of_any_provider = re.compile(rf"{re.escape(address.rpartition('/')[0])}/[^/]+/{SIGNED}/([^/]+)/\S*")
+
+    def vendors_link(text: str) -> str:
+        if signed := of_any_provider.fullmatch(text):
+            target = _target_of(signed[1])
+            return target if isinstance(target, str) else target.url
+        if text.startswith(f"{address}/"):
+            return _split(call.definition.base_url)[0] + text.removeprefix(address)
+        return text
+
+    return map_text(task_input, vendors_link)
+
+
 def _split(text: str) -> tuple[str, str]:
     """Splits a URL into its origin and the rest. Any other text has no origin."""
     if text[:8].lower().startswith(("http://", "https://")):
-        with contextlib.suppress(addresses.BadAddress):
-            url = addresses.parse_url(text)
-            return addresses.origin_of(url), url.raw_path.decode()
+        with contextlib.suppress(httpx.InvalidURL, ValueError):
+            if (url := httpx.URL(text)).host:  # an SDK opens some that Longwatch would refuse to
+                return addresses.origin_of(url), url.raw_path.decode()
     return "", text
 
 
@@ -123,6 +141,14 @@ def own_file(call: GatewayCall) -> ResultFile | None:
 
 def answer_signed(request: HttpRequest, visit: Visit, signed: str) -> HttpResponseBase:
     """Answers a link that `rewritten` has made. It needs no token, and ends with the one that it was made for."""
+    target = _target_of(signed)
+    if isinstance(target, str):  # Longwatch has no copy. An HTTP library that follows this leaves the token behind
+        return HttpResponseRedirect(target)
+    return answer_with_file(request, visit, target)
+
+
+def _target_of(signed: str) -> ResultFile | str:
+    """The file that a signed link stands for, or else the vendor's link."""
     dead = NotFound("This link has expired, or was never valid. Read the task again for a new one.")
     try:
         claims = _signer().unsign_object(signed)
@@ -131,10 +157,10 @@ def answer_signed(request: HttpRequest, visit: Visit, signed: str) -> HttpRespon
     token = Token.objects.filter(pk=claims["token"]).first()
     if token is None or not token.usable or claims["until"] < clock.now().date().isoformat():
         raise dead
-    if "to" in claims:  # Longwatch has no copy. An HTTP library that follows this leaves the token behind
-        return HttpResponseRedirect(claims["to"])
+    if "to" in claims:
+        return str(claims["to"])
     if file := ResultFile.objects.filter(pk=claims["file"], task__caller=token.actor.name).first():
-        return answer_with_file(request, visit, file)
+        return file
     raise dead
 
 

@@ -6,11 +6,15 @@ from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any
 
+from django.db.models import QuerySet
+
 from tasks_app.api.file_transfers import declared_size
-from tasks_app.common.errors import Invalid, Refused
+from tasks_app.common.errors import Forbidden, Invalid, Refused
 from tasks_app.common.jsontext import texts_in
+from tasks_app.common.text import matches_any
+from tasks_app.db.prepared import Prepared
 from tasks_app.files.uploads import check as check_upload
-from tasks_app.gateway import bodies, presence, uploads
+from tasks_app.gateway import bodies, links, presence, uploads
 from tasks_app.gateway.calls import TOKEN, GatewayCall
 from tasks_app.models import GatewaySubmit, InputFile, Upload
 from tasks_app.providers.bodies import FILE_KEY
@@ -36,6 +40,7 @@ class CannotTellYet(Exception):
 
 def read_order(call: GatewayCall, workload: str) -> None:
     """Reads and checks the submit. The visit then has its order, or the task of its Idempotency-Key."""
+    _require_a_listed_workload(call, workload)
     task_input, identity = _input_of(call)
     if any(TOKEN.search(text) for text in texts_in(task_input)):
         raise Invalid({"": "The body has a Longwatch token in it, which must not reach the provider."})
@@ -64,9 +69,11 @@ def place(call: GatewayCall, order: Order) -> None:
 
 def _repeated_task(tx: TaskTransaction, call: GatewayCall, order: Order) -> int | None:
     """Finds the call that this one repeats. Of several alike, each that went unanswered is repeated once."""
+    if not _one_like(digest=order.digest):
+        return None
     alike = GatewaySubmit.objects.filter(digest=order.digest, seen_at__gt=tx.now - REPEATS_COME_WITHIN)
-    unanswered = list(alike.filter(answer=Answer.NONE).select_related("task").order_by("pk"))
-    connected = [presence.is_connected(submit, call.visit.arrived_at, tx.now) for submit in unanswered]
+    unanswered = list(alike.filter(answer=Answer.NONE).order_by("pk"))
+    connected = presence.are_connected(unanswered, call.visit.arrived_at, tx.now)
     if False in connected:
         earlier = unanswered[connected.index(False)]
     elif None in connected:
@@ -83,27 +90,42 @@ def _repeated_task(tx: TaskTransaction, call: GatewayCall, order: Order) -> int 
     return earlier.pk
 
 
+@Prepared
+def _one_like(*, digest: str) -> QuerySet[GatewaySubmit]:
+    return GatewaySubmit.objects.filter(digest=digest)[:1]
+
+
 def _new_task(tx: TaskTransaction, call: GatewayCall, order: Order) -> int:
     taken = create.take_within(tx, order.checked)
     if isinstance(taken, Refused):
         raise taken
     task = taken.task
     GatewaySubmit.objects.create(task=task, provider=call.provider, digest=order.digest, process=presence.PROCESS)
-    still_there = Upload.objects.filter(pk__in=[upload.pk for upload in order.uploads]).exclude(uses__task=task)
-    InputFile.objects.bulk_create(InputFile(task=task, upload=upload) for upload in still_there)
+    if order.uploads:
+        still_there = Upload.objects.filter(pk__in=[upload.pk for upload in order.uploads]).exclude(uses__task=task)
+        InputFile.objects.bulk_create(InputFile(task=task, upload=upload) for upload in still_there)
     return task.pk
+
+
+def _require_a_listed_workload(call: GatewayCall, workload: str) -> None:
+    """Binds an admin too, since an SDK's other calls may fit the submit's URL, and are no jobs."""
+    listed = call.definition.workloads
+    if workload and listed and not matches_any(listed, workload):
+        message = f"The gateway passes on only submits of this provider's workloads, which are: {', '.join(listed)}."
+        raise Forbidden("workload_not_allowed", message)
 
 
 def _input_of(call: GatewayCall) -> tuple[Any, Any]:
     """Gives the task's input, and the same with each file's digest in place of its id, which a repeat shares."""
     if call.request.content_type != bodies.MULTIPART:
-        value = bodies.value_of(call)
+        value = links.restored(call, bodies.value_of(call))
         return value, value
     call.actor.require_provider(call.provider.name)
     check_upload(call.actor, "upload", declared_size(call.request))
     with bodies.parts_of(call) as (fields, files):
         stored = {name: [uploads.store_part(call, file) for file in parts] for name, parts in files.lists()}
     references = {name: [{FILE_KEY: upload.uid} for upload in parts] for name, parts in stored.items()}
+    fields = links.restored(call, fields)
     task_input = fields | {name: parts if len(parts) > 1 else parts[0] for name, parts in references.items()}
     return task_input, [fields, {name: [it.blob.sha256 for it in parts] for name, parts in stored.items()}]
 

@@ -22,13 +22,18 @@ _SILENT_FOR = timedelta(seconds=5)  # a process has died, and its callers have l
 _visits: set[Visit] = set()
 
 
-def is_connected(submit: GatewaySubmit, asked_at: datetime, now: datetime) -> bool | None:
+def are_connected(submits: list[GatewaySubmit], asked_at: datetime, now: datetime) -> list[bool | None]:
     """None means that its process has not reported since the question came up, and may have died just now."""
-    if submit.process == PROCESS:
-        return any(visit.task_id == submit.pk and not visit.is_gone() for visit in _visits.copy())
-    if not submit.process or now - submit.seen_at > _SILENT_FOR:
-        return False
-    return True if submit.seen_at >= asked_at else None
+    here = {visit.task_id for visit in _visits.copy() if not visit.is_gone()}
+
+    def is_connected(submit: GatewaySubmit) -> bool | None:
+        if submit.process == PROCESS:
+            return submit.pk in here
+        if not submit.process or now - submit.seen_at > _SILENT_FOR:
+            return False
+        return True if submit.seen_at >= asked_at else None
+
+    return list(map(is_connected, submits))
 
 
 class Reporter:

@@ -7,12 +7,15 @@ from django.db.models import QuerySet
 from django.http import HttpResponse, HttpResponseBase
 
 from tasks_app.common.errors import Refused, Unavailable
+from tasks_app.common.jsontext import compact, parse_reply
+from tasks_app.db.prepared import Prepared
 from tasks_app.files.sharing import Gone
 from tasks_app.gateway import answers, links
 from tasks_app.gateway.answers import PATIENCE
 from tasks_app.gateway.calls import GatewayCall
 from tasks_app.gateway.routes import JobCall
 from tasks_app.models import Call, Payload, ResultFile, Task
+from tasks_app.providers.expressions import value_or_none
 from tasks_app.providers.files import Source
 from tasks_app.providers.replies import ParsedReply, judge
 from tasks_app.providers.responses import Reply
@@ -26,11 +29,16 @@ _LOOK_AGAIN = 5  # seconds; a read that changes nothing makes no event
 _MOST_ENDINGS = 10
 
 
+@Prepared
+def task_with_id(*, task_id: int) -> QuerySet[Task]:
+    return Task.objects.with_context().filter(pk=task_id)
+
+
 def lineage_of(task: Task) -> list[Task]:
     """The task, then each that a resubmit has put in its place."""
     lineage = [task]
     while next_id := lineage[-1].resubmitted_as_id:
-        lineage.append(Task.objects.with_context().get(pk=next_id))
+        lineage.append(task_with_id(task_id=next_id)[0])
     return lineage
 
 
@@ -65,6 +73,9 @@ def answer_with(call: GatewayCall, stored: Call) -> HttpResponse:
     if stored.body_dropped:
         raise Gone("reply_deleted", "The provider's reply has been deleted, by retention or by an erasure.")
     text = stored.body.text if stored.body else ""
+    if call.visit.is_a_submit and stored.kind == CallKind.READ:
+        in_its_place = value_or_none(call.definition.gateway.as_submit, {"body": parse_reply(text)})
+        text = compact(in_its_place) if in_its_place else text
     return answers.reply(stored.http_status or 200, links.rewritten(call, stored, text))
 
 

@@ -12,11 +12,13 @@ from typing import Any
 from urllib.parse import parse_qsl, unquote, urlsplit
 
 import httpx
+from django.db.models import QuerySet
 
 from tasks_app.common import addresses
 from tasks_app.common.jsontext import as_text, parse_or, same
 from tasks_app.common.limits import MAX_ID_LENGTH, SMALL_BYTES
 from tasks_app.common.text import storable
+from tasks_app.db.prepared import Prepared
 from tasks_app.gateway.calls import GatewayCall
 from tasks_app.models import Attempt, Task
 from tasks_app.providers.requests import CannotBuild, build, url_of
@@ -64,14 +66,18 @@ def call_about_a_job(call: GatewayCall) -> JobCall | None:
     if not kinds:
         return None
     ids = {storable(text) for text in islice(_possible_ids(call, kinds), _MOST_IDS) if 0 < len(text) <= MAX_ID_LENGTH}
-    holders = Attempt.objects.filter(provider_task_id__in=ids).values_list("task_id", "provider_task_id")
-    jobs = sorted(set(holders), reverse=True)
-    tasks = call.own_tasks.with_context().in_bulk({task_id for task_id, _ in jobs})
+    jobs = sorted(set(_holders(ids=list(ids))), reverse=True)
+    tasks = call.own_tasks_among([task_id for task_id, _ in jobs])
     for task_id, job in jobs:
         for kind in kinds if task_id in tasks else ():
             if _would_build_it(call, kind, tasks[task_id], job):
                 return JobCall(kind, tasks[task_id])
     return None
+
+
+@Prepared
+def _holders(*, ids: list[str]) -> QuerySet[Attempt, tuple[Any, ...]]:
+    return Attempt.objects.filter(provider_task_id__in=ids).values_list("task_id", "provider_task_id")
 
 
 def _possible_ids(call: GatewayCall, kinds: list[CallKind]) -> Iterator[str]:

@@ -1,8 +1,10 @@
 """Answers a submit with what is known of its task, once there is something to say."""
 
+from django.db.models import QuerySet
 from django.http import HttpResponse
 
 from tasks_app.common.errors import Invalid, Refused, Unavailable
+from tasks_app.db.prepared import Prepared
 from tasks_app.gateway import answers, orders, reads
 from tasks_app.gateway.answers import PATIENCE, InDoubt, TakenBack
 from tasks_app.gateway.calls import GatewayCall
@@ -30,7 +32,7 @@ def answer_submit(call: GatewayCall) -> HttpResponse:
             answers.wait(visit, _LOOK_AGAIN, newest)
     if visit.task_id is None:
         raise Unavailable("busy", "Nothing was submitted. Try again in a moment.")
-    lineage = reads.lineage_of(Task.objects.with_context().get(pk=visit.task_id))
+    lineage = reads.lineage_of(reads.task_with_id(task_id=visit.task_id)[0])
     visit.task_uid = lineage[0].uid
     try:
         response = _answer(call, lineage, newest)
@@ -46,8 +48,7 @@ def answer_submit(call: GatewayCall) -> HttpResponse:
 
 def _answer(call: GatewayCall, lineage: list[Task], newest: int) -> HttpResponse:
     task, patience_left = lineage[-1], PATIENCE - answers.waited()
-    sends = Call.objects.filter(task__in=lineage, kind__in=_SENDS).order_by("pk")
-    if accepted := sends.filter(outcome=Outcome.ACCEPTED, kind=CallKind.SUBMIT).select_related("task").first():
+    if accepted := _accepted_submits.first(task_ids=[each.pk for each in lineage]):
         return reads.answer_with(call, accepted)
     if any(each.provider_task_id for each in lineage):  # its job was found, so only a read can speak for it
         return reads.answer_read(call, lineage, newest)
@@ -58,7 +59,8 @@ def _answer(call: GatewayCall, lineage: list[Task], newest: int) -> HttpResponse
             answers.wait(call.visit, patience_left, newest, lineage)
         raise _in_doubt(task)
     if task.terminal:
-        if task.status == Status.FAILED and (refused := sends.filter(http_status__isnull=False, task=task).last()):
+        answered = Call.objects.filter(task=task, kind__in=_SENDS, http_status__isnull=False).order_by("pk")
+        if task.status == Status.FAILED and (refused := answered.last()):
             return reads.answer_with(call, refused)
         raise _ended_unsent(task)
 
@@ -68,6 +70,11 @@ def _answer(call: GatewayCall, lineage: list[Task], newest: int) -> HttpResponse
         raise taken_back
     answers.wait(call.visit, 4 * _LOOK_AGAIN, newest, lineage)  # it is on its way to the provider
     raise _in_doubt(task)
+
+
+@Prepared
+def _accepted_submits(*, task_ids: list[int]) -> QuerySet[Call]:
+    return Call.objects.filter(task_id__in=task_ids, kind=CallKind.SUBMIT, outcome=Outcome.ACCEPTED).order_by("pk")
 
 
 def _take_back(seen: Task) -> TakenBack | None:

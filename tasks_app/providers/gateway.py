@@ -28,5 +28,6 @@ class Gateway(Table):
     own_files: InputExpression | None = None  # the values in an input that must be the caller's own uploads
     links: ReplyExpression | None = None  # that the SDK follows with its key, whatever their host
     open_links: ReplyExpression | None = None  # to files that programs get with no key
+    as_submit: ReplyExpression | None = None  # what stands for a lost submit's reply, where a read's would mislead
     needs_https: bool = False  # the SDK takes only an https link or a data: URI for a file
     answers: dict[PathPattern, Annotated[str, AfterValidator(_json)]] = {}  # to GETs that the SDK cannot do without

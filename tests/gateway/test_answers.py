@@ -47,7 +47,7 @@ def test_scopes_workloads_and_budgets_apply_and_are_not_repeated(world):
     world.define(cost=COST, workloads=["kite/*"], submit={"url": "/run/{+workload}", "id": "body.id"})
     replies = [
         call(world, "POST", "/run/kite/hd", VIDEO, secret=token("a", providers=["other"])),
-        call(world, "POST", "/run/account/delete", VIDEO),
+        call(world, "POST", "/run/account/delete", VIDEO, secret=world.token("admin")),
         call(world, "POST", "/run/kite/hd", VIDEO, secret=token("b", budget="0.1/day")),
         call(world, "POST", "/run/kite/hd?to=elsewhere", VIDEO),
         call(world, "POST", "/run/kite/hd", {"key": world.token("client")}),
@@ -132,7 +132,7 @@ def test_no_link_that_an_sdk_follows_leads_the_token_away(world):
     store = world.other_host("http://127.0.0.1:10")
     store.on("GET /kite.png?signed=1", Answer(200, b"picture"))
     world.script.on("GET /files/1", Answer(200, b"lines"))
-    result = [f"{world.script.url}/files/1", f"{store.url}/kite.png?signed=1", "http://127.0.0.1:11/written"]
+    result = [f"{world.script.url}/files/1", f"{store.url}/kite.png?signed=1", "http://me@127.0.0.1:11/written"]
     files = {"links": "result[:2]", "paths": ["/files/*"], "origins": [store.url]}
     started(world, says("succeeded", result=result), files=files, gateway={"links": "body.result"})
     links = read(world).json()["result"]
@@ -144,5 +144,8 @@ def test_no_link_that_an_sdk_follows_leads_the_token_away(world):
     assert call(world, "GET", "/files/1", secret=world.token("admin")).status_code == 404
     assert world.client.get(signed).getvalue() == b"picture"
     assert world.client.get(written)["Location"] == result[2]
+
+    call(world, "POST", "/jobs", {"images": links})
+    assert world.get(Task.objects.latest("pk").uid)["input"] == {"images": result}
     tokens.revoke(COMMAND_LINE, tokens.token_named("client"))
     assert world.client.get(signed).status_code == 404

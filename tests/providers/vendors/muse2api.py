@@ -48,11 +48,11 @@ class Muse2api(Vendor):
 
         path, link = "/v1/media/a.mp4", self.serve("/v1/media/a.mp4", b"a video", at_home=True)
         public, kept = "http://127.0.0.1:10/muse" + path, [b"a video"]
-        working = {"status": "processing", "progress": 70, "result": None, "error": None}
-        done = {"status": "completed", "url": path, "result": {"url": path, "bytes": 7}}
+        working = {"id": job, "status": "processing", "progress": 70, "result": None, "error": None}
+        done = {"id": job, "status": "completed", "url": path, "result": {"url": path, "bytes": 7}}
         return {
             "succeeds": Story(
-                [working, {"status": "stalled", "error": "no update"}, done],
+                [working, {"id": job, "status": "stalled", "error": "no update"}, done],
                 "succeeded",
                 result=video(link, 7),
                 files=kept,
