@@ -9,19 +9,21 @@ from datetime import UTC, datetime
 
 from django.core.exceptions import ImproperlyConfigured
 
+from tasks_app.common.masking import without_own_secrets
+
 _NEEDS_NO_QUOTES = re.compile(r"[\w.:/+-]+", re.ASCII)
 
 
 class LineFormatter(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
         line = " ".join(f"{name}={_quoted(value)}" for name, value in _fields(record).items())
-        return f"{line}\n{self.formatException(record.exc_info)}" if record.exc_info else line
+        return without_own_secrets(f"{line}\n{self.formatException(record.exc_info)}" if record.exc_info else line)
 
 
 class JsonFormatter(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
         crash = {"exception": self.formatException(record.exc_info)} if record.exc_info else {}
-        return json.dumps(_fields(record) | crash, default=str)
+        return without_own_secrets(json.dumps(_fields(record) | crash, default=str))
 
 
 def formatter_class() -> type[logging.Formatter]:

@@ -6,6 +6,7 @@ from datetime import timedelta
 from django.http import HttpRequest
 
 from tasks_app.common.errors import Forbidden
+from tasks_app.common.masking import without_own_secrets
 from tasks_app.common.text import storable
 from tasks_app.models import DATABASE_TROUBLE, AuditEntry, clock
 from tasks_app.rules.roles import Actor
@@ -17,7 +18,7 @@ _LONGEST_SUBJECT = 255
 
 def record(actor: Actor, request: HttpRequest, refusal: Forbidden) -> None:
     """Records the refusal, unless the last hour has the same one, or too many of this actor's."""
-    subject = storable(f"{request.method} {request.path}")[:_LONGEST_SUBJECT]
+    subject = storable(without_own_secrets(f"{request.method} {request.path}"))[:_LONGEST_SUBJECT]
     recent = AuditEntry.objects.filter(actor=actor.name, action=ACTION, at__gt=clock.now() - timedelta(hours=1))
     with contextlib.suppress(*DATABASE_TROUBLE):  # the caller is still to hear the refusal
         listed = list(recent.values_list("subject", flat=True))

@@ -1,4 +1,4 @@
-"""Keeps a secret out of the evidence when a provider echoes it."""
+"""Keeps a secret out of the evidence when a provider echoes it, and Longwatch's own out of its records."""
 
 import base64
 import html
@@ -13,6 +13,12 @@ MASK = "[secret]"
 DISTINCTIVE_LENGTH = 8
 _NEVER_ESCAPED = re.compile(r"([A-Za-z0-9._-]+)")
 _BACKSLASH = r"(?:\\|%5c)"
+# A token, and the secret part of a callback's address, of a shared link and of a link that the gateway has signed.
+_OWN_SECRET = re.compile(r"lwt_[\w-]{20,}|(?:(?<=/hooks/)|(?<=/shared/)|(?<=/-/files/))[\w.:%-]{20,}", re.ASCII)
+
+
+def without_own_secrets(text: str) -> str:
+    return _OWN_SECRET.sub(MASK, text)
 
 
 class Mask:

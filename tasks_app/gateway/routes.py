@@ -45,8 +45,7 @@ def workload_of_submit(call: GatewayCall) -> str | None:
         return None
     if any(_values_in_own_template(call, kind) is not None for kind in _ABOUT_A_JOB):
         return None  # or a wide template would take the cancel of another caller's job for a submit
-    is_plain = submit.url is not None and submit.names_in_address <= {"workload"}
-    for template in call.definition.gateway.submits or ([submit.url or ""] if is_plain else []):
+    for template in call.definition.gateway_submits:
         if (values := _values_in(call, template)) is not None:
             workload = values.get("workload", "")
             scope = call.account.scope(Task(workload=workload))

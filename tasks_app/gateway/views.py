@@ -12,7 +12,8 @@ from django.views.decorators.csrf import csrf_exempt
 from tasks_app.api.errors import answer_error
 from tasks_app.common.errors import NotFound
 from tasks_app.common.text import matches_any
-from tasks_app.gateway import answers, links, orders, reads, routes, submits, uploads
+from tasks_app.gateway import answers, links, orders, reads, routes, submits, turned_away, uploads
+from tasks_app.gateway.availability import availability_of
 from tasks_app.gateway.calls import GatewayCall, no_such_call, token_in
 from tasks_app.gateway.visits import Visit, current_visit
 from tasks_app.notify import events
@@ -34,7 +35,10 @@ def _for_sdks(view: View) -> View:
             return HttpResponse(status=204)  # which nobody gets
         except Exception as error:
             as_the_api_says = answer_error(request, error)
-            response = answers.refusal(as_the_api_says.status_code, **json.loads(as_the_api_says.content))
+            status, problem = as_the_api_says.status_code, json.loads(as_the_api_says.content)
+            response = answers.refusal(status, **problem)
+            if "name" in parts and status < 500 and not visit.task_uid:
+                turned_away.note(request, parts["name"], status, **problem)
         if visit.task_uid:
             response[answers.TASK_HEADER] = visit.task_uid
         response.setdefault("Cache-Control", "no-store")
@@ -58,8 +62,8 @@ def gateway(request: HttpRequest, visit: Visit, name: str) -> HttpResponseBase:
     call = GatewayCall(request, visit, actor, provider_named(name))
     if visit.is_a_submit:
         return submits.answer_submit(call)
-    if not call.definition.gateway.enabled:
-        raise NotFound(f"The gateway is turned off for {call.provider.name}.")
+    if why := availability_of(call.provider).why_closed:
+        raise NotFound(f"The gateway is turned off for {call.provider.name}. {why}")
     return _route(call)
 
 

@@ -1,5 +1,7 @@
 """What the gateway remembers of its callers."""
 
+from datetime import timedelta
+
 from django.db import models
 
 from tasks_app.db.indexes import LongTextIndex
@@ -25,7 +27,27 @@ class GatewaySubmit(models.Model):
     seen_at = models.DateTimeField(default=clock.now)  # when its caller was last known to be there
 
     class Meta:
-        indexes = [models.Index(fields=["digest", "seen_at"], name="gateway_repeat")]
+        indexes = [
+            models.Index(fields=["digest", "seen_at"], name="gateway_repeat"),
+            models.Index(fields=["provider", "task"], name="gateway_latest"),
+        ]
+
+
+class GatewayRefusal(models.Model):
+    """The latest call that a provider's gateway refused with this code, and that no task tells of."""
+
+    KEPT_FOR = timedelta(days=1)
+
+    provider = models.ForeignKey("Provider", models.CASCADE, related_name="gateway_refusals", db_index=False)
+    code = models.CharField(max_length=64)
+    status = models.PositiveSmallIntegerField()
+    message = models.TextField()
+    caller = models.TextField(blank=True)  # blank if it had no valid token
+    call = models.TextField(blank=True)  # the method and the path, likewise
+    at = models.DateTimeField(default=clock.now)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["provider", "code"], name="one_gateway_refusal_a_code")]
 
 
 class ForwardedUpload(models.Model):

@@ -299,6 +299,13 @@ class Definition(Table):
         return bool(self.submit and (self.submit.chosen_id or (self.list and self.list.key)))
 
     @property
+    def gateway_submits(self) -> builtins.list[str]:
+        """The templates by which the gateway knows a submit."""
+        if self.gateway.submits or self.submit is None or self.submit.url is None:
+            return self.gateway.submits
+        return [self.submit.url] if self.submit.names_in_address <= {"workload"} else []
+
+    @property
     def result_path(self) -> str | None:
         """The expression that gives a task's result: the fetch's if there is one, and else the read's."""
         return (self.fetch or self.read).result

@@ -128,6 +128,7 @@ def _definition(service: str, base_url: str) -> dict[str, Any]:
         "errors": {"transient": ["GPU_PREEMPTED", "MODEL_UNAVAILABLE"], "permanent": ["PROMPT_REJECTED"]},
         "files": _files_at(base_url),
         "cost": {"by": "input.model", **_COSTS[service]},
+        "gateway": {"open_links": "strings(body.output)"},
         "samples": _samples(service),
     }
 

@@ -65,7 +65,8 @@ def order_again(order: Order, *, handed_over: bool) -> Again:
         return Again.CHECK_THE_OTHER
     if task.status == Status.FAILED and task.error_kind == ErrorKind.PERMANENT:
         return Again.CHANGED
-    return Again.UNLESS_DONE if order.too_many else Again.YES
+    may_have_been_repeated = order.too_many or describe.was_taken_back(task)  # an SDK does that by itself
+    return Again.UNLESS_DONE if may_have_been_repeated else Again.YES
 
 
 def _may_still_deliver(chain: Chain) -> bool:

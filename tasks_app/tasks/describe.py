@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from datetime import datetime
 
-from tasks_app.models import ProviderState, Task, clock
+from tasks_app.models import GatewaySubmit, ProviderState, Task, clock
 from tasks_app.providers.account import definition_of
 from tasks_app.providers.definition import Definition
 from tasks_app.rules import gate, messages
@@ -92,6 +92,8 @@ def order_warning(order: Order) -> str:
     """Warns, before a task that has not succeeded is run again, that its order's work is done or being done."""
     if any(task.status == Status.SUCCEEDED for task in order.tasks):
         return "Another task of this order has succeeded."
+    if was_taken_back(order.chain.deciding_task):
+        return "Its caller may have asked again, as another task."
     return "Another task of this order has not ended." if order.others_unfinished else ""
 
 
@@ -155,7 +157,7 @@ def situation_of(task: Task) -> messages.Situation:
     status, flags = Status(task.status), Flag(task.flags)
     if is_waiting(task) and not task.may_be_accepted:
         return messages.situation_in_line(flags, hold_of(task), task.attempt)
-    if expired_unsent(task):
+    if expired_unsent(task) or was_taken_back(task):
         return messages.expired_unsent(task.attempt)
     if status is Status.PENDING and Flag.START_DELAYED in flags and not task.may_be_accepted:
         return messages.situation_in_line(flags, None, task.attempt)  # in an event, or during one more try
@@ -168,6 +170,13 @@ def expired_unsent(task: Task) -> bool:
     """Says whether the task expired in the queue. A retry call that was never accepted leaves the earlier id."""
     never_accepted = not task.accepted_at and (task.retries_id or not task.provider_task_id)
     return task.status == Status.EXPIRED and bool(never_accepted)
+
+
+def was_taken_back(task: Task) -> bool:
+    """Says whether the gateway cancelled the task unsent, because its caller could wait no longer."""
+    if task.status != Status.CANCELLED or task.provider_task_id or task.batch_id:
+        return False
+    return GatewaySubmit.objects.filter(pk=task.pk, answer=GatewaySubmit.Answer.TAKEN_BACK).exists()
 
 
 def in_an_outage(task: Task) -> bool:

@@ -17,6 +17,7 @@ from tasks_app.models import (
     CallTally,
     Erasure,
     FileLink,
+    GatewayRefusal,
     Paste,
     Task,
     clock,
@@ -55,6 +56,7 @@ def _stale() -> list[QuerySet[Any]]:
         Session.objects.filter(expire_date__lt=now),
         Paste.objects.filter(expires_at__lt=now),
         FileLink.objects.filter(expires_at__lt=now),
+        GatewayRefusal.objects.filter(at__lt=now - GatewayRefusal.KEPT_FOR),
         *(model.objects.filter(attempt_time__lt=old) for model in (AccessAttempt, AccessFailureLog, AccessLog)),
         ClusterFailure.objects.filter(stopped__lt=old),
         BulkItem.objects.filter(run__in=runs),  # before their runs, which would take 50,000 with them at once

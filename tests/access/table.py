@@ -160,6 +160,8 @@ TABLE = {
     "GET /providers/acme/": OPERATOR,
     "GET POST /providers/acme/edit/": ADMIN,
     "GET /providers/acme/export/": ADMIN,
+    "GET /providers/acme/gateway/": OPERATOR,
+    "POST /providers/acme/gateway/token/": ADMIN,
     "POST /providers/acme/key/": ADMIN,
     "POST /providers/acme/retire/": ADMIN,
     "POST /providers/acme/samples/": ADMIN,

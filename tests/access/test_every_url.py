@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 import pytest
 from asgiref.sync import async_to_sync
 from asgiref.testing import ApplicationCommunicator
-from django.db import connection
+from django.db import connection, reset_queries
 from django.test.utils import CaptureQueriesContext
 from django.urls import get_resolver, resolve
 
@@ -18,6 +18,7 @@ from tests.access.scene import Scene, undone
 
 METHODS = ("GET", "POST", "PUT", "DELETE")
 _WRITE = re.compile(r'(INSERT|DELETE|UPDATE(?! "tasks_app_token" SET "last_used_at"))')
+_NOTES_A_REFUSAL = 'INSERT INTO "tasks_app_gatewayrefusal"'  # in place of the last one of its kind
 
 
 @pytest.fixture
@@ -49,6 +50,7 @@ def refusal_due(path, caller):
 
 def fault(scene, example, method, caller, allowed):
     path = example.format(**scene.names)
+    reset_queries()  # once Django's log of them is full, none would be captured
     with undone(), CaptureQueriesContext(connection) as queries:
         response = scene.send(caller, method, path, table.BODIES.get(example))
     status = "login" if response.get("Location", "").startswith("/login/?") else response.status_code
@@ -57,7 +59,7 @@ def fault(scene, example, method, caller, allowed):
     if method in allowed and caller in allowed[method]:
         # An empty form may be invalid (400, 422) or refused by the gate (409), and no poller is running (429, 503).
         return "" if status in (200, 201, 204, 302, 400, 409, 422, 429, 503) else f"is allowed, but gave {status}"
-    if writes != audited:
+    if [sql for sql in writes if not sql.startswith(_NOTES_A_REFUSAL)] != audited:
         return "is not allowed, but wrote to the database"
     if status == 403 and not audited:
         return "is refused, but not in the audit log"

@@ -164,3 +164,26 @@ def test_a_large_file_passes_both_ways_unbuffered_and_its_shared_link_stays_out_
     wait_for(lambda: '/files/0 HTTP/1.1" 206' in (production.folder / "access.log").read_text(), "the later line")
     logs = "".join((production.folder / name).read_text() for name in ("access.log", "error.log", "log"))
     assert link.split("/")[-2] not in logs
+
+
+def test_the_gateway_hears_a_hang_up_takes_a_large_upload_and_keeps_its_secrets_out_of_the_logs(production, stage):
+    stage.define(upload={"url": "/files", "value": "body.id"})
+    stage.script.on("POST /files", Answer(200, {"id": "file-1"}))
+    stage.script.on("POST /jobs", held := Answer(202, {"id": "job-1"}))
+    held.release = threading.Event()
+    gateway, token, signed = f"/gateway/{stage.name}", production.installation.token("client"), "a-signature" * 4
+    with production.client() as sdk, ThreadPoolExecutor(1) as thread:
+        sdk.auth = (token, "")
+        with pytest.raises(httpx.ReadTimeout):
+            sdk.post(f"{gateway}/jobs", json={"prompt": "a kite"}, timeout=1)
+        hung_up = "SELECT count(*) FROM tasks_app_gatewaysubmit WHERE process = ''"
+        wait_for(lambda: production.installation.query(hung_up) == [(1,)], "Longwatch to hear of the hang-up")
+        repeat = thread.submit(sdk.post, f"{gateway}/jobs", json={"prompt": "a kite"})
+        held.release.set()
+        assert (repeat.result().json(), len(stage.script.submits)) == ({"id": "job-1"}, 1)
+        assert sdk.post(f"{gateway}/files", content=b"x" * (MAX_REQUEST_BYTES + 1)).json() == {"id": "file-1"}
+        assert sdk.get(f"{gateway}/-/files/{signed}/kite.mp4").status_code == 404
+        assert sdk.get(f"{gateway}/last?key={token}").status_code == 404
+    wait_for(lambda: f"{gateway}/last" in (production.folder / "access.log").read_text(), "the last request's line")
+    logs = "".join((production.folder / name).read_text() for name in ("access.log", "error.log", "log"))
+    assert (token in logs, signed in logs) == (False, False)

@@ -3,6 +3,7 @@
 A file whose name starts with `_` holds what several presets share, and they name it as `preset.based_on`.
 """
 
+import json
 import re
 import tomllib
 from collections.abc import Mapping
@@ -41,6 +42,20 @@ class Blank(BaseModel):
     help: str = ""
     default: str = ""
     keys_for: dict[str, dict[str, str]] = {}  # for a value that breaks the pattern, the provider's keys that differ
+
+
+class Sdk(BaseModel):
+    """How a program that uses the vendor's SDK is pointed at the gateway."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    package: str  # on PyPI
+    lines: str  # Python that makes `client`, with {address} for its base URL
+    adds: str = ""  # the end of base_url's path, where the SDK appends that by itself
+    limits: list[str] = []  # what it cannot do through the gateway
+
+    def lines_for(self, base_url: str) -> str:
+        return self.lines.replace("{address}", json.dumps(base_url.removesuffix(self.adds)))
 
 
 @dataclass(frozen=True)
@@ -90,6 +105,8 @@ class Preset(Template):
     example_workload: str = ""
     about_costs: str = ""  # for whoever enters its prices
     tried_with: str = "documents"  # a key of TRIED_WITH
+    sdk: Sdk | None = None
+    no_gateway: str = ""  # why its definition turns the gateway off
 
     @property
     def how_far_tested(self) -> str:
@@ -105,6 +122,7 @@ def all_presets() -> dict[str, Preset]:
             document = _read(name := file.name.removesuffix(".toml"))
             about = document.pop("preset")
             about["fill"] = {key: Blank(**blank) for key, blank in about.get("fill", {}).items()}
+            about["sdk"] = Sdk(**about["sdk"]) if "sdk" in about else None
             found.append(Preset(name=name, document=document, **about))
     return {preset.name: preset for preset in sorted(found, key=lambda preset: preset.title.casefold())}
 

@@ -8,7 +8,7 @@ from django.db.models import Count, F, Min, Q, QuerySet
 from numpy.typing import NDArray
 
 from tasks_app.db.queries import Epoch
-from tasks_app.models import Attempt, Call, Decision, ProfileVersion, clock
+from tasks_app.models import Attempt, Call, Decision, GatewaySubmit, ProfileVersion, clock
 from tasks_app.models.tasks import TaskQuerySet
 from tasks_app.review.analysis.list_calls import ListCalls
 from tasks_app.rules.roles import Action
@@ -152,6 +152,12 @@ class History:
         """The tasks whose job was found only later, so that their reads say nothing of how long it took."""
         attached = Decision.objects.filter(task__in=self.tasks, action=Action.ATTACH, allowed=True)
         return self.among(attached.filter(attempt=F("task__attempt")).values_list("task_id", flat=True))
+
+    @cached_property
+    def taken_back(self) -> Mask:
+        """The tasks that the gateway cancelled unsent, because their callers could wait no longer."""
+        submits = GatewaySubmit.objects.filter(task__in=self.tasks, answer=GatewaySubmit.Answer.TAKEN_BACK)
+        return self.among(submits.values_list("task_id", flat=True))
 
     @cached_property
     def sent(self) -> Floats:

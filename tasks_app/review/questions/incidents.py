@@ -66,10 +66,10 @@ def answer(case: Case) -> Answer:
         result.notes.append("Question 7 says whether the deadline should be longer.")
     for target in case.targets:
         _propose_follow_up(case, target, result)
-    if unsent := int(history.expired_unsent.sum()):
-        label, note = "Expired unsent", "in our queue, so not counted as slow or failed"
-        exhibit = case.exhibit(label, history.expired_unsent)
-        result.figures.append(Figure(label=label, value=f"{unsent:,}", note=note, exhibit=exhibit))
+    for label, unsent in (("Expired unsent", history.expired_unsent), ("Taken back unsent", history.taken_back)):
+        if count := int(unsent.sum()):
+            note, exhibit = "in our queue, so not counted as slow or failed", case.exhibit(label, unsent)
+            result.figures.append(Figure(label=label, value=f"{count:,}", note=note, exhibit=exhibit))
 
     started = int(history.started.sum())
     counted = f"{slow.sum():,} of {some(started, 'task')} ({share(slow.sum() / max(started, 1))})"

@@ -113,7 +113,7 @@ class DraftForm(forms.Form):
 
     rest = code_field(
         "Other keys, as TOML",
-        "Any key of a provider's table, such as headers, fetch, retry, treat_as, cost, workloads or auth.token_url.",
+        "Any key of a provider's table, such as headers, fetch, retry, treat_as, cost, gateway or auth.token_url.",
         _REST_EXAMPLE,
         rows=10,
     )

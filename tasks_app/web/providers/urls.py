@@ -1,6 +1,6 @@
 from django.urls import path
 
-from tasks_app.web.providers import adding, editor, listing, page, prices, results, trying, updating, versions
+from tasks_app.web.providers import adding, editor, gateway, listing, page, prices, results, trying, updating, versions
 
 # No provider's name starts with a dash, so these cannot hide one.
 urlpatterns = [
@@ -15,6 +15,8 @@ urlpatterns = [
     path("providers/<str:name>/edit/", editor.edit, name="provider_edit"),
     path("providers/<str:name>/export/", listing.export, name="provider_export"),
     path("providers/<str:name>/prices/", prices.page, name="provider_prices"),
+    path("providers/<str:name>/gateway/", gateway.gateway, name="provider_gateway"),
+    path("providers/<str:name>/gateway/token/", gateway.make_token, name="provider_gateway_token"),
     path("providers/<str:name>/key/", page.replace_key, name="provider_key"),
     path("providers/<str:name>/retire/", page.retire, name="provider_retire"),
     path("providers/<str:name>/samples/", page.change_samples, name="provider_samples"),

@@ -51,6 +51,8 @@ def advise(task: Task, last_error: str, spot: Spot | None) -> Advice:
         then = "The provider is read once more, and then it joins" if is_read else "After the wait, it joins"
         diagnosis = f"{_error(task)} {then} the queue again."
         return Advice("info", f"Attempt {task.attempt} failed, and an automatic retry is due", diagnosis, WAIT)
+    if describe.was_taken_back(task):
+        return _taken_back(task)
     if spot:
         return _to_resend(task, spot) if task.may_be_accepted else _in_line(task, last_error, spot)
     return _within_the_gate(task, _ADVISERS[describe.situation_of(task)](task, last_error))
@@ -332,6 +334,15 @@ def _expired_unsent(task: Task, last_error: str) -> Advice:
     if task.error_id:
         diagnosis += " The provider was refusing submits, and its last refusal is below."
     return _run_again(task, "warn", headline, diagnosis)
+
+
+def _taken_back(task: Task) -> Advice:
+    diagnosis = (
+        "It was still in the queue when its caller could wait no longer at the gateway, so nothing was billed."
+        " The caller got 429, and if it has asked again, that is a new task."
+    )
+    step = "Nothing to do. If it happens often, see what holds the queue up."
+    return Advice("neutral", "Taken back unsent", diagnosis, step, link=_queue_link(task))
 
 
 def _ended(task: Task, last_error: str) -> Advice:

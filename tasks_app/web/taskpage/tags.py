@@ -7,17 +7,19 @@ from django.forms.utils import flatatt
 from django.urls import reverse
 from django.utils.html import format_html
 
-from tasks_app.models import Task
+from tasks_app.models import GatewaySubmit, Task
 from tasks_app.models.tasks import AttemptState
 from tasks_app.rules.statuses import Status
-from tasks_app.tasks.describe import order_warning
+from tasks_app.tasks.describe import order_warning, was_taken_back
 from tasks_app.tasks.orders import order_of
 from tasks_app.tasks.taskobject import shown_code
 from tasks_app.web.taskpage.files import links_not_kept
 from tasks_app.web.taskpage.searching import Search, search_of
+from tasks_app.web.ui.labels import badge, status_badge
 
 register = template.Library()
 register.simple_tag(links_not_kept)
+register.filter(was_taken_back)
 
 _SECONDS_AT_REST = 15
 
@@ -40,6 +42,17 @@ def region(context: template.Context, content: str, name: str, classes: str = ""
         "hidden": not content.strip(),
     }
     return format_html("<div{}>{}</div>", flatatt(attributes), content)
+
+
+@register.simple_tag
+def task_badge(task: Task) -> str:
+    """The badge of a task's status, which tells the gateway's cancel from a person's."""
+    return badge("Taken back", "neutral", "ban") if was_taken_back(task) else status_badge(task.status)
+
+
+@register.filter
+def came_through_gateway(task: Task) -> bool:
+    return GatewaySubmit.objects.filter(pk=task.pk).exists()
 
 
 @register.simple_tag
