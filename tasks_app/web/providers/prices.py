@@ -55,6 +55,7 @@ def page(request: HttpRequest, actor: Actor, name: str) -> HttpResponse:
         "conflict": conflict,
         "rows": rows,
         "lacking": sum(row["lacks_a_price"] for row in rows),
+        "has_seen_models": bool(models),
         "unlisted": len(set(models) - {folded(row.pattern) for row in form.rows} - {""}),
         "cautions": about_the_cost(definition).values(),
         "tried": len(seen.latest),
