@@ -1,5 +1,7 @@
+import io
 import json
 
+import openpyxl
 import pytest
 
 from tasks_app.batches import making, pace, rest, storing
@@ -164,6 +166,18 @@ def test_a_file_takes_its_options_from_the_query(world):
     assert counts(world, post(world, SHEET, path, headers=CSV)) == {"pending": 2, "unreleased": 1}
     assert [it["tags"] for it in tasks_of(world, "")] == [["a", "b", "c"]] * 2
     assert Task.objects.filter(expires_at__gt=clock.now()).count() == 2
+
+
+def test_a_workbook_is_known_by_its_name_and_keeps_its_cells(world):
+    book, file = openpyxl.Workbook(), io.BytesIO()
+    for cells in (["prompt", "seconds"], ["a kite", 2]):
+        book.active.append(cells)
+    book.save(file)
+    headers = {"Content-Type": "application/octet-stream"}
+    post(world, file.getvalue(), "/batches?provider=acme&name=Monday.xlsx", headers=headers)
+    assert [it["input"] for it in tasks_of(world, "")] == [{"prompt": "a kite", "seconds": 2}]
+    row = BatchRow.objects.get()
+    assert (row.line, row.cells, row.batch.columns) == (2, ["a kite", "2"], [["prompt", "text"], ["seconds", "number"]])
 
 
 def test_a_repeat_gets_its_batch_and_after_a_restore_the_same_keys(world):
