@@ -10,10 +10,10 @@ from tasks_app.common.limits import MIB
 from tasks_app.tasks import create
 from tasks_app.tasks.transaction import TaskTransaction, open_transaction
 
-ROWS = 1000
-TASKS = 150
+ROWS = 2000
+TASKS = 250
 _BYTES = MIB
-_REST = 0.8  # times the length of a transaction
+_REST = 0.5  # times the length of a transaction
 _LONGEST_REST = 0.5  # seconds
 
 
