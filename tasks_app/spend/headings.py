@@ -1,10 +1,12 @@
 """What the money for an attempt went on. Each attempt is under one heading."""
 
+import json
 from collections.abc import Collection
 from enum import StrEnum, auto
 
 from django.db.models import Exists, F, OuterRef, Q
 
+from tasks_app.db.queries import among_json
 from tasks_app.models import Charge
 from tasks_app.rules.spending import Yield
 
@@ -46,4 +48,7 @@ def under(headings: Collection[Heading]) -> Q:
     condition = Q(bought__in=[bought for bought, heading in BY_YIELD.items() if heading in headings])
     if (Heading.RESULT in headings) == (Heading.DONE_TWICE in headings):
         return condition
-    return condition | done_twice() if Heading.DONE_TWICE in headings else condition & ~done_twice()
+    # As a list, since under OR or NOT, PostgreSQL may go through the whole subquery again for each charge.
+    ids = list(Charge.objects.filter(done_twice()).values_list("pk", flat=True))
+    repeated = Q(pk__in=among_json(json.dumps(ids)))
+    return condition | repeated if Heading.DONE_TWICE in headings else condition & ~repeated
