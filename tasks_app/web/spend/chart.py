@@ -15,7 +15,7 @@ from tasks_app.web.spend.scope import HEADING_LABELS, WASTED, Scope, headings_na
 TOP, FLOOR = 18, 198
 SERIES = {Heading.RESULT: "info", Heading.OPEN: "neutral", WASTED: "bad"}  # with their tones, from the floor up
 _MOST_DAYS, _MOST_MONTHS, _MOST_TICKS = 92, 60, 7
-_MOST_LABELLED = 12  # bars; with more, a sum shows only under the pointer
+_MOST_LABELLED = 7  # bars; with more, a sum shows only under the pointer
 _WIDEST_BAR = 0.06  # of the chart
 _DAY = timedelta(days=1)
 
