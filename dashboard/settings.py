@@ -64,8 +64,6 @@ if _database_url := env.str("LONGWATCH_DATABASE_URL", "").strip():
         "connect_timeout": 5,
         "tcp_user_timeout": 15_000,
         "keepalives_idle": 10,
-        # A frozen worker must not keep a provider's lock from the others. JIT takes longer than our queries do.
-        "options": "-c idle_in_transaction_session_timeout=10s -c jit=off",
     } | DATABASES["default"].get("OPTIONS", {})
 else:
     DATABASES = {
@@ -77,14 +75,12 @@ else:
                 "timeout": 20,
                 # FULL, because a submit's intent lost in a power cut is a second payment. Without secure_delete,
                 # what is erased on request would stay readable in the file's free pages.
-                "init_command": (
-                    "PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL; PRAGMA secure_delete=ON;"
-                    # A busy poller rewrites the same pages at each tick, so rarer checkpoints copy far fewer.
-                    "PRAGMA wal_autocheckpoint=8000; PRAGMA journal_size_limit=67108864;"
-                ),
+                "init_command": "PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL; PRAGMA secure_delete=ON;",
             },
         }
     }
+# A frozen worker must not keep a provider's lock from the others. JIT takes longer than our queries do.
+POSTGRES_SESSION = {"idle_in_transaction_session_timeout": "10s", "jit": "off"}
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 
 # Web

@@ -10,10 +10,12 @@ class TasksConfig(AppConfig):
 
     def ready(self) -> None:
         from tasks_app.accounts import logins
-        from tasks_app.db import oversize
+        from tasks_app.db import oversize, postgresql, wal
         from tasks_app.models import clock
 
         logins.start_recording()
+        connection_created.connect(wal.take_over_checkpoints)
+        connection_created.connect(postgresql.set_up_session)
         connection_created.connect(clock.synchronise)
         connection_created.connect(oversize.report_as_data_errors)
         post_migrate.connect(_add_built_in_profiles, sender=self)

@@ -16,7 +16,6 @@ if "sqlite" in DATABASES["default"]["ENGINE"]:
     # A file, because threads that share an in-memory database do not wait for each other's locks.
     DATABASES["default"]["TEST"] = {"NAME": str(DATA_DIR / "test.sqlite3")}
     DATABASES["default"]["OPTIONS"]["init_command"] = "PRAGMA journal_mode=WAL; PRAGMA synchronous=OFF;"
-else:
-    del DATABASES["default"]["OPTIONS"]["options"]  # a test may idle inside the transaction that undoes it
+POSTGRES_SESSION = {}  # a test may idle inside the transaction that undoes it
 WHITENOISE_AUTOREFRESH = True  # or each new test client lists every static file
 PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]

@@ -29,6 +29,7 @@ def check() -> None:
     """Check that the settings are fit for production. Changes no data."""
     set_up_django()
     with plain_errors():
+        backend().require_own_sessions()
         faults = dict.fromkeys([*_faults(), *_faults_of_the_storage()])
         for note in (*_notes(), *_notes_on_the_storage()):
             click.echo(note)

@@ -81,6 +81,7 @@ def migrate() -> bool:
     from tasks_app.db.schema import Migrations
     from tasks_app.upkeep.archive import refuse_a_newer_database
 
+    backend().require_own_sessions()
     # `web` and `worker` may be started together, and with PostgreSQL on different machines.
     with backend().migration_lock():
         migrations = Migrations()

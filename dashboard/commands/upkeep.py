@@ -201,6 +201,7 @@ def _holds_data() -> bool:
 def _new_database() -> Iterator[None]:
     """Connects to a database with no tables, which replaces the old one only if all inside goes well."""
     if not backend().is_file:
+        backend().require_own_sessions()
         with transaction.atomic():
             backend().lift_time_limits()
             _drop_our_tables()

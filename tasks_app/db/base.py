@@ -110,6 +110,10 @@ class Backend(ABC):
         """Lets one transaction at a time spend from tokens' budgets. Call it after locking providers."""
 
     @abstractmethod
+    def require_own_sessions(self) -> None:
+        """Raises ImproperlyConfigured if a pooler shares the database's sessions between connections."""
+
+    @abstractmethod
     def migration_lock(self) -> AbstractContextManager[None]:
         """Lets in one process at a time, of all that use this database."""
 

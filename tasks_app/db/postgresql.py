@@ -1,12 +1,16 @@
 """PostgreSQL. `base.Backend` says what each method does."""
 
 import json
+import weakref
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from datetime import datetime, timedelta
 from typing import Any
 
+from django.conf import settings
+from django.core.exceptions import ImproperlyConfigured
 from django.db import connection, models, transaction
+from django.db.backends.base.base import BaseDatabaseWrapper
 from pydantic_core import to_json
 
 from tasks_app.common.limits import MIB
@@ -20,6 +24,18 @@ _PROGRAM_LIMIT_EXCEEDED = "54"  # a class of error codes
 _EVENT_ORDER_LOCK = 0x4C57_4556
 _BUDGET_LOCK = 0x4C57_4255
 _MIGRATION_LOCK = 0x4C57_4D47
+
+_SESSION_PROBES = 3
+_set_up: weakref.WeakSet[Any] = weakref.WeakSet()  # the driver's connections, which a pool hands out again and again
+
+
+def set_up_session(connection: BaseDatabaseWrapper, **signal: Any) -> None:
+    """Gives a new connection our settings. As startup options, PgBouncer would refuse them or drop them."""
+    if connection.vendor == "postgresql" and settings.POSTGRES_SESSION and connection.connection not in _set_up:
+        statements = [f"SET {name} = '{value}'" for name, value in settings.POSTGRES_SESSION.items()]
+        with connection.wrap_database_errors:
+            connection.connection.execute("; ".join(statements))
+        _set_up.add(connection.connection)
 
 
 class PostgreSQL(Backend):
@@ -130,6 +146,23 @@ class PostgreSQL(Backend):
 
     def lock_budgets(self) -> None:
         execute("SELECT pg_advisory_xact_lock(%s)", [_BUDGET_LOCK])
+
+    def require_own_sessions(self) -> None:
+        # Two connections take turns. A pooler that lends by the transaction gives both one server process, or
+        # gives one of them several.
+        ask = "SELECT pg_backend_pid()"
+        ours, others = set(), set()
+        with connection.wrap_database_errors:
+            driver = connection.Database  # type: ignore[attr-defined]
+            with closing(driver.connect(**connection.get_connection_params(), autocommit=True)) as other:
+                for _ in range(_SESSION_PROBES):
+                    ours.add(fetch_value(ask))
+                    others.add(other.execute(ask).fetchone()[0])
+        if len(ours) > 1 or len(others) > 1 or ours == others:
+            raise ImproperlyConfigured(
+                "LONGWATCH_DATABASE_URL leads to a pooler in transaction or statement mode, where Longwatch would lose "
+                "its locks and its time limits. Set pool_mode = session for this database, or connect directly."
+            )
 
     @contextmanager
     def migration_lock(self) -> Iterator[None]:

@@ -25,7 +25,6 @@ from tasks_app.db.statements import (
     quoted,
 )
 
-_CHECKPOINT_WAIT = 0.2  # seconds that a checkpoint waits for readers, during which it keeps writers out
 _ROWS_A_STATEMENT = 50
 _MOST_PARAMETERS = 999  # before SQLite 3.32
 # These have no code of their own. They share one with the lost savepoint that follows a full disk, which is an outage.
@@ -160,6 +159,9 @@ class SQLite(Backend):
     def lock_budgets(self) -> None:
         """Does nothing, since SQLite has one writer at a time."""
 
+    def require_own_sessions(self) -> None:
+        """Does nothing, since no pooler stands before a file."""
+
     @contextmanager
     def migration_lock(self) -> Iterator[None]:
         with (settings.DATA_DIR / "migrate.lock").open("w") as lock:
@@ -173,7 +175,7 @@ class SQLite(Backend):
 # The file itself, for where `is_file` is true.
 #
 # `secure_delete` overwrites a deleted row. It misses the old pages in the write-ahead log, and the copies that SQLite
-# leaves in the unused middle of a page when it moves rows between pages. `empty_log` and `rewrite_file` remove those.
+# leaves in the unused middle of a page when it moves rows between pages. `wal.empty_log` and `rewrite_file` get those.
 
 
 def file_size() -> int:
@@ -184,13 +186,3 @@ def file_size() -> int:
 def rewrite_file() -> None:
     """Writes the file anew, with only its live rows. Nothing else can write meanwhile."""
     execute("VACUUM")
-
-
-def empty_log() -> bool:
-    """Empties the write-ahead log. Returns False while a reader, such as a backup, still needs it."""
-    try:
-        SQLite().limit_lock_wait(_CHECKPOINT_WAIT)
-        is_busy = fetch_value("PRAGMA wal_checkpoint(TRUNCATE)")
-    finally:
-        connection.close()  # so that the next connection waits as long as usual
-    return not is_busy

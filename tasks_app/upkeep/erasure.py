@@ -20,7 +20,7 @@ from tasks_app.common.limits import MAX_ID_LENGTH, MAX_REASON_LENGTH, MIB
 from tasks_app.common.long_ids import with_ids_shortened
 from tasks_app.common.stamps import require_unchanged
 from tasks_app.common.text import typed
-from tasks_app.db import backend, sqlite
+from tasks_app.db import backend, sqlite, wal
 from tasks_app.models import AuditEntry, Erasure, ErasureItem, Paste, Task, clock
 from tasks_app.rules.roles import Actor, Role
 from tasks_app.rules.statuses import TERMINAL
@@ -217,7 +217,7 @@ def _scrub(erasure: Erasure) -> bool:
         if erasure.rewritten < erasure.erased and sqlite.file_size() <= LARGEST_REWRITTEN_WHILE_RUNNING:
             sqlite.rewrite_file()
             row.update(rewritten=erasure.erased)
-        if not sqlite.empty_log():
+        if not wal.empty_log():
             return False
     row.update(scrubbed=erasure.erased)
     return True
@@ -233,4 +233,4 @@ def compact() -> None:
     """Rewrites SQLite's file, whatever its size. Longwatch must be stopped."""
     sqlite.rewrite_file()
     Erasure.objects.update(rewritten=F("erased"))
-    sqlite.empty_log()
+    wal.empty_log()
