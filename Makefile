@@ -5,7 +5,7 @@ PYTEST := $(BIN)/pytest --numprocesses 4 --dist loadfile --no-loadscope-reorder
 # The tests start hundreds of processes, and each would compile the product again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: install install-bentoml run test test-postgres test-wheel lint
+.PHONY: install install-bentoml run test test-postgres test-wheel test-image lint
 
 install: .venv/.installed
 
@@ -34,6 +34,10 @@ test-postgres: install
 
 test-wheel: install
 	$(BIN)/pytest tests/release/try_wheel.py tests/client/try_wheel.py
+
+# Needs root, buildah and mmdebstrap, and takes several minutes.
+test-image: install
+	$(BIN)/pytest tests/release/try_image.py
 
 lint: install
 	$(BIN)/ruff check .

@@ -61,7 +61,7 @@ def _address_options(command: Any) -> Any:
 @click.option("--demo", is_flag=True, help="Also run a pretend provider, and send it sample tasks.")
 def serve(host: str, port: int, demo: bool) -> None:
     """Run the web server and the poller. Restarts either if it dies."""
-    web_server = _prepare_web(host, port)
+    web_server = _prepare_web(host, port, demo=demo)
     finish_erasures()
     if demo:
         _supervise([web_server, prepare_demo()], with_worker=True)
@@ -108,7 +108,7 @@ def _supervise(starters: list[Callable[[], "Child"]], *, with_worker: bool) -> N
     Supervisor(servers + services.of_a_worker() if with_worker else servers).run()
 
 
-def _prepare_web(host: str, port: int) -> Callable[[], "Child"]:
+def _prepare_web(host: str, port: int, *, demo: bool = False) -> Callable[[], "Child"]:
     listener = _listen(host, port)
     _name_the_served_address(host, listener.getsockname()[1])
     _open_for_work()
@@ -119,7 +119,7 @@ def _prepare_web(host: str, port: int) -> Callable[[], "Child"]:
     logs.announce("web_started", sentence, url=settings.SITE_URL, served=settings.SERVED_URL, data=settings.DATA_DIR)
     if key_is_wrong():
         logs.announce("wrong_key", WRONG_KEY, logging.WARNING)
-    _create_first_admin()
+    _create_first_admin(demo=demo)
     os.environ["FORWARDED_ALLOW_IPS"] = ",".join(settings.TRUSTED_PROXIES)  # uvicorn's own setting
     descriptor = listener.detach()
     return partial(Child, "web", "dashboard.processes.web", str(descriptor), descriptors=[descriptor])
@@ -147,13 +147,15 @@ def _name_the_served_address(host: str, port: int) -> None:
     )
 
 
-def _create_first_admin() -> None:
+def _create_first_admin(*, demo: bool) -> None:
+    """Says how to log in. Only the demo prints the password, since even a terminal's output may be kept as a log."""
+    from tasks_app.accounts import first_password
     from tasks_app.accounts.users import create_first_admin
-    from tasks_app.models import User
 
-    if logs.is_json():  # such a log is shipped and kept, which is no place for a password
-        if not User.objects.exists():
-            remedy = "Nobody can log in yet. Run: longwatch user create admin --role admin"
-            logs.announce("no_users", remedy, logging.WARNING)
-    elif password := create_first_admin():
-        click.echo(f"Log in as admin. The password is shown only this once: {password}")
+    with plain_errors():
+        password = create_first_admin()
+        if password and demo and not logs.is_json():
+            click.echo(f"Log in as admin. The password is shown only this once: {password}")
+        elif password or first_password.is_in_use():
+            sentence = f"Log in as admin. Until you change the password, it is in the file {first_password.path()}"
+            logs.announce("first_admin", sentence)

@@ -10,6 +10,7 @@ from django.core.exceptions import ValidationError
 from django.db import IntegrityError, transaction
 from django.db.models import Q
 
+from tasks_app.accounts import first_password
 from tasks_app.common.errors import Invalid, NotFound, Refused
 from tasks_app.common.stamps import require_unchanged, stamp_of
 from tasks_app.common.text import storable, typed
@@ -47,7 +48,9 @@ def create_first_admin() -> str:
         return ""
     password = secrets.token_urlsafe(12)
     try:
-        create_user(COMMAND_LINE, "admin", Role.ADMIN, password)
+        with transaction.atomic():  # so that no admin is left whose password was not kept
+            create_user(COMMAND_LINE, first_password.ADMIN, Role.ADMIN, password)
+            first_password.keep(password)
     except Invalid:  # another web server on this database was first
         return ""
     return password
@@ -87,6 +90,8 @@ def set_password(actor: Actor, user: User, password: str) -> None:
         user.save(update_fields=["password"])
         clear_lockout(username=user.username)
         AuditEntry.record(actor, "user.password_changed" if own else "user.password_reset", user.username)
+    if user.username == first_password.ADMIN:
+        first_password.forget()
 
 
 def is_last_admin(user: User) -> bool:

@@ -7,6 +7,7 @@ from django.contrib.auth.views import LoginView, LogoutView
 from django.http import HttpRequest
 from django.urls import path
 
+from tasks_app.accounts import first_password
 from tasks_app.models import User
 
 _NAME_LENGTH = 150
@@ -22,7 +23,15 @@ class LoginForm(AuthenticationForm):
     error_messages = AuthenticationForm.error_messages | {"invalid_login": "That name and password do not match."}
 
 
+class LoginPage(LoginView):
+    template_name = "session/login.html"
+    form_class = LoginForm
+
+    def get_context_data(self, **context: Any) -> dict[str, Any]:
+        return super().get_context_data(**context, first_password_is_kept=first_password.path().exists())
+
+
 urlpatterns = [
-    path("login/", LoginView.as_view(template_name="session/login.html", form_class=LoginForm), name="login"),
+    path("login/", LoginPage.as_view(), name="login"),
     path("logout/", LogoutView.as_view(), name="logout"),
 ]

@@ -134,8 +134,8 @@ def test_a_callbacks_address_stays_out_of_the_logs(production, stage, api):
 
 def test_every_line_of_the_log_is_json_and_none_has_a_password(production):
     log = production.installation.log()
-    assert [json.loads(line)["event"] for line in log.splitlines()][:2] == ["web_started", "no_users"]
-    assert "password" not in log
+    assert [json.loads(line)["event"] for line in log.splitlines()][:2] == ["web_started", "first_admin"]
+    assert (production.installation.folder / "data" / "first-password").read_text().strip() not in log
 
 
 def test_a_large_file_passes_both_ways_unbuffered_and_its_shared_link_stays_out_of_the_logs(production, stage, api):

@@ -18,7 +18,9 @@ from tests.support.script import Answer, succeeds
 
 def test_first_start_ctrl_c_and_second_start(own_installation, server):
     app = own_installation.start()
-    (password,) = re.findall(r"shown only this once: (\S+)", app.log())
+    kept = app.folder / "data" / "first-password"
+    password = kept.read_text().strip()
+    assert str(kept) in app.log() and stat.S_IMODE(kept.stat().st_mode) == 0o600
     assert f"Longwatch is at {app.url}" in app.log()
     app.http.get("/login/")
     form = {"username": "admin", "password": password, "csrfmiddlewaretoken": app.http.cookies["longwatch_csrf"]}
@@ -41,7 +43,9 @@ def test_first_start_ctrl_c_and_second_start(own_installation, server):
 
     app.start()
     stage.until(task, status="succeeded")
-    assert (app.log().count("shown only this once"), len(server.submits)) == (1, 1)
+    assert (app.log().count(str(kept)), len(server.submits)) == (2, 1)
+    assert password not in app.log()
+    assert app.cli("user", "reset-password", "admin", stdin="one-of-my-own").returncode == 0 and not kept.exists()
     assert re.search(
         rf"event=attempt task={task} raw_status=null status=queued attempt=1 interval=\S+ elapsed=", app.log()
     )

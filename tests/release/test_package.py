@@ -20,7 +20,7 @@ EXTRAS = PROJECT["optional-dependencies"]
 SOURCE = [path for package in ("dashboard", "tasks_app") for path in (ROOT / package).rglob("*.py")]
 REQUIRED = {
     canonicalize_name(requirement.name): requirement
-    for requirement in map(Requirement, PROJECT["dependencies"] + EXTRAS["postgres"] + EXTRAS["s3"])
+    for requirement in map(Requirement, PROJECT["dependencies"] + EXTRAS["postgres"] + EXTRAS["s3"] + EXTRAS["sso"])
 }
 
 
@@ -57,6 +57,7 @@ INTERNALS_USED = {
     "httpx": "a transport without a client, and its raw stream",
     "httpx-aiohttp": "how it passes on a request, its timeouts and its errors",
     "jmespath": "its syntax tree, its interpreter and its table of functions",
+    "mozilla-django-oidc": "what its views read of their settings, and keep in the session",
 }
 
 
