@@ -7,7 +7,7 @@ RUN python3 -m venv /opt/longwatch \
     && /opt/longwatch/bin/pip install --no-cache-dir --constraint /source/constraints.txt '/source[postgres,s3,sso]'
 
 FROM $BASE
-# As process 1, tini passes the stop signal to the supervisor alone, and reaps what a killed worker leaves behind.
+# tini passes the stop signal to the supervisor alone, and reaps what a killed worker leaves behind.
 RUN apt-get update \
     && apt-get install --yes --no-install-recommends tini \
     && rm -rf /var/lib/apt/lists/* \
@@ -27,5 +27,5 @@ HEALTHCHECK --interval=30s --timeout=10s --start-period=2m CMD ["python", "-I", 
     "import http.client, sys; c = http.client.HTTPConnection('127.0.0.1', 8000); c.request('GET', '/healthz'); sys.exit(c.getresponse().status != 200)"]
 # An image cannot set its own time to stop. Allow 320 s, since Longwatch waits for the submits in flight.
 STOPSIGNAL SIGTERM
-ENTRYPOINT ["tini", "--", "longwatch"]
+ENTRYPOINT ["tini", "-s", "--", "longwatch"]
 CMD ["serve", "--host", "0.0.0.0", "--port", "8000"]

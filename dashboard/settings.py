@@ -13,6 +13,7 @@ from django.core.exceptions import ImproperlyConfigured
 from dashboard import addresses
 from dashboard.datafolder import data_folder, database_file, secret_key
 from dashboard.logs import formatter_class
+from tasks_app.accounts.sso import config as sso
 from tasks_app.common.limits import MAX_REQUEST_BYTES, SMALL_BYTES
 from tasks_app.storage import locations
 
@@ -174,6 +175,9 @@ USE_TZ = True
 
 AUTH_USER_MODEL = "tasks_app.User"
 AUTHENTICATION_BACKENDS = ["axes.backends.AxesStandaloneBackend", "django.contrib.auth.backends.ModelBackend"]
+SSO = sso.config_in(env.ENVIRON)
+if SSO:  # first, so that no lock-out for wrong passwords applies to it
+    AUTHENTICATION_BACKENDS.insert(0, "tasks_app.accounts.sso.backend.SingleSignOn")
 AUTH_PASSWORD_VALIDATORS = [
     {"NAME": "django.contrib.auth.password_validation.MinimumLengthValidator"},
     {"NAME": "django.contrib.auth.password_validation.CommonPasswordValidator"},

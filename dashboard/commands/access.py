@@ -62,6 +62,7 @@ def reset_password(name: str) -> None:
     from tasks_app.accounts import users
 
     person = users.user_named(name)
+    users.require_a_password_account(person)
     users.set_password(COMMAND_LINE, person, _read_password())
     inactive = "" if person.is_active else " The account is deactivated: an admin can reactivate it at /users/."
     click.echo(f"Set the password of {person.username}.{inactive}")
@@ -74,7 +75,8 @@ def list_users() -> None:
     from tasks_app.models import User
 
     for person in User.objects.order_by("username"):
-        click.echo(f"{person.username}\t{person.role}\t{'active' if person.is_active else 'deactivated'}")
+        role = "none" if person.sso_lacks_group else person.role
+        click.echo(f"{person.username}\t{role}\t{'active' if person.is_active else 'deactivated'}")
 
 
 def _read_password() -> str:

@@ -30,7 +30,7 @@ def check() -> None:
     set_up_django()
     with plain_errors():
         backend().require_own_sessions()
-        faults = dict.fromkeys([*_faults(), *_faults_of_the_storage()])
+        faults = dict.fromkeys([*_faults(), *_faults_of_the_storage(), *_faults_of_single_sign_on()])
         for note in (*_notes(), *_notes_on_the_storage()):
             click.echo(note)
     if faults:
@@ -89,6 +89,16 @@ def _faults() -> Iterator[str]:
         yield "LONGWATCH_TRUSTED_PROXIES is not set, so the lock-out and the audit log take everyone for the proxy."
     if _database_is_current() and key_is_wrong():
         yield WRONG_KEY
+
+
+def _faults_of_single_sign_on() -> Iterator[str]:
+    if settings.SSO:
+        from tasks_app.accounts.sso import issuer
+
+        try:
+            issuer.metadata()
+        except issuer.IssuerFault as fault:
+            yield fault.message
 
 
 def _faults_of_the_storage() -> Iterator[str]:

@@ -10,6 +10,11 @@ from tasks_app.models import AuditEntry, User, clock
 from tasks_app.rules.roles import Actor, Role
 
 ANONYMOUS = Actor("not logged in", Role.CLIENT)
+_SIGN_ON_REFUSALS = {
+    "no_groups": "The identity provider sent no groups.",
+    "no_role": "None of their groups has a role.",
+    "deactivated": "The account is deactivated.",
+}
 
 
 def start_recording() -> None:
@@ -20,7 +25,8 @@ def start_recording() -> None:
 
 
 def _logged_in(request: HttpRequest, user: User, **_: Any) -> None:
-    AuditEntry.record(user.actor, "login.succeeded", user.username, _from_address(request))
+    how = " Through single sign-on." if user.sso_issuer else ""
+    AuditEntry.record(user.actor, "login.succeeded", user.username, f"{_from_address(request)}{how}".strip())
 
 
 def _logged_out(request: HttpRequest, user: User | None, **_: Any) -> None:
@@ -46,6 +52,11 @@ def _failed(credentials: dict[str, Any], request: HttpRequest | None = None, **_
     recent = AuditEntry.objects.filter(**entry, at__gt=clock.now() - settings.AXES_COOLOFF_TIME)
     if not (locked_out and recent.exists()):  # or each try during a lock-out would add a row
         AuditEntry.record(actor, **entry)
+
+
+def record_refused_sign_on(request: HttpRequest, name: str, code: str) -> None:
+    detail = f"{_from_address(request)} Through single sign-on. {_SIGN_ON_REFUSALS[code]}"
+    AuditEntry.record(ANONYMOUS, "login.failed", name, detail.strip())
 
 
 def _from_address(request: HttpRequest) -> str:

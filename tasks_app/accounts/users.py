@@ -19,7 +19,8 @@ from tasks_app.rules.roles import AUTOMATIC, COMMAND_LINE, STAFF_ROLES, Actor, R
 
 _LONGEST_NAME = 150
 _LONGEST_PASSWORD = 1000
-_ACTIVE_ADMIN = Q(role=Role.ADMIN, is_active=True)
+# Only those with a password count, since one of them is the way in while the identity provider is down.
+_ACTIVE_ADMIN = Q(role=Role.ADMIN, is_active=True, sso_issuer="")
 
 
 def user_named(name: str) -> User:
@@ -63,6 +64,8 @@ def stamp(user: User) -> str:
 
 def set_role(actor: Actor, user: User, role: str, shown: str | None = None) -> None:
     role = _staff_role(role)
+    if user.sso_issuer:
+        raise Refused("single_sign_on", f"The role of {user.username} follows their groups at the identity provider.")
     with _keeping_an_admin(actor, user):
         if user.role != role:
             require_unchanged(shown, stamp(user), "The account")
@@ -85,6 +88,7 @@ def set_password(actor: Actor, user: User, password: str) -> None:
     own = actor.name == user.username
     if not own:
         actor.require(Role.ADMIN)
+    require_a_password_account(user)
     _hash_password(user, password)
     with transaction.atomic():
         user.save(update_fields=["password"])
@@ -94,12 +98,19 @@ def set_password(actor: Actor, user: User, password: str) -> None:
         first_password.forget()
 
 
+def require_a_password_account(user: User) -> None:
+    """A password would let someone in whom the identity provider has shut out."""
+    if user.sso_issuer:
+        raise Refused("single_sign_on", f"{user.username} logs in with single sign-on, and has no password here.")
+
+
 def is_last_admin(user: User) -> bool:
     return list(User.objects.filter(_ACTIVE_ADMIN).values_list("pk", flat=True)[:2]) == [user.pk]
 
 
 def last_admin_refusal(user: User) -> Refused:
-    return Refused("last_admin", f"{user.username} is the only admin. Make someone else an admin first.")
+    which = " with a password" if User.objects.exclude(sso_issuer="").exists() else ""
+    return Refused("last_admin", f"{user.username} is the only admin{which}. Make someone else an admin{which} first.")
 
 
 @contextmanager
@@ -112,7 +123,7 @@ def _keeping_an_admin(actor: Actor, user: User) -> Iterator[None]:
     with transaction.atomic():
         list(User.objects.select_for_update().filter(_ACTIVE_ADMIN | Q(pk=user.pk)).order_by("pk"))
         user.refresh_from_db()
-        was_admin = user.is_active and user.role == Role.ADMIN
+        was_admin = User.objects.filter(_ACTIVE_ADMIN, pk=user.pk).exists()
         yield
         if was_admin and not User.objects.filter(_ACTIVE_ADMIN).exists():
             raise last_admin_refusal(user)

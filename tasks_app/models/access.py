@@ -5,6 +5,7 @@ import secrets
 from datetime import timedelta
 from typing import Any, ClassVar
 
+from django.conf import settings
 from django.contrib.auth.models import AbstractUser, UserManager
 from django.db import models
 from django.utils.crypto import salted_hmac
@@ -31,7 +32,22 @@ class User(AbstractUser):
     role = models.CharField(max_length=16, choices=[(r.value, r.value) for r in STAFF_ROLES], default="support")
     deactivated_at = models.DateTimeField(null=True, blank=True)  # the last time
 
+    # Single sign-on. The issuer is empty for someone who logs in with a password.
+    sso_issuer = models.TextField(blank=True, default="")
+    sso_subject = models.CharField(max_length=255, blank=True, default="")
+    sso_confirmed_at = models.DateTimeField(null=True, blank=True)  # when the issuer last named a group with a role
+    sso_asked_at = models.DateTimeField(null=True, blank=True)  # when the last recheck began
+    sso_lacks_group = models.BooleanField(default=False)  # and so `role` is only the last that they had
+    encrypted_sso_tokens = models.TextField(blank=True, default="")
+
     objects: ClassVar[People] = People()
+
+    class Meta(AbstractUser.Meta):  # type: ignore[name-defined]
+        constraints = [
+            models.UniqueConstraint(
+                fields=["sso_issuer", "sso_subject"], condition=~models.Q(sso_issuer=""), name="one_user_per_subject"
+            )
+        ]
 
     def save(self, *args: Any, **kwargs: Any) -> None:
         self.username = self.normalize_username(self.username)
@@ -51,6 +67,15 @@ class User(AbstractUser):
     @property
     def actor(self) -> Actor:
         return Actor(self.username, Role(self.role))
+
+    @property
+    def is_vouched_for(self) -> bool:
+        """Whether the identity provider's last word on this person still holds, if they need one."""
+        if not self.sso_issuer:
+            return True
+        if not settings.SSO or self.sso_confirmed_at is None:
+            return False
+        return clock.now() - self.sso_confirmed_at < settings.SSO.trusted_for
 
 
 class Token(models.Model):

@@ -75,7 +75,7 @@ def navigation(context: template.RequestContext) -> dict[str, list[Link]]:
             for name, links in sections.items()
         ],
         "tabs": tabs if len(tabs) > 1 else [],
-        "account": account,
+        "account": [] if context["user"].sso_issuer else account,  # they have no password to change
     }
 
 

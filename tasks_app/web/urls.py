@@ -1,5 +1,6 @@
 """Each feature keeps its own `urlpatterns`, with whole paths."""
 
+from django.conf import settings
 from django.urls import include, path
 
 urlpatterns = [
@@ -24,3 +25,5 @@ urlpatterns = [
     path("", include("tasks_app.web.taskpage.urls")),
     path("", include("tasks_app.web.upkeep.urls")),
 ]
+if settings.SSO:
+    urlpatterns.append(path("", include("tasks_app.web.sso")))

@@ -66,21 +66,18 @@ def buildah(tmp_path):
 
 
 class Container:
-    """One volume, and a new container from the image at each start."""
+    """A container of the image, with the volume that buildah makes for it."""
 
     def __init__(self, buildah, folder):
         self.buildah, self.port, self.process, self.token = buildah, free_port(), None, None
         self.image = json.loads(buildah("inspect", "--type", "image", "longwatch"))["Docker"]["config"]
-        self.volume, self.log = folder / "volume", folder / "log"
-        self.volume.mkdir(mode=0o700)
-        os.chown(self.volume, *map(int, self.image["User"].split(":")))  # as an engine does for a new volume
+        self.name, self.log = buildah("from", "--pull-never", "longwatch"), folder / "log"
         self.http = httpx.Client(base_url=f"http://127.0.0.1:{self.port}", timeout=60, trust_env=False)
 
     def _command(self, words):
         """One of the image's commands, on our address."""
         words = [word.replace("0.0.0.0", "127.0.0.1").replace("8000", str(self.port)) for word in words]
-        options = ["--isolation", "chroot", "--volume", f"{self.volume}:/data"]
-        return [*self.buildah.command, "run", *options, self.name, "--", *words]
+        return [*self.buildah.command, "run", "--isolation", "chroot", self.name, "--", *words]
 
     def run(self, *words):
         return subprocess.run(self._command(words), capture_output=True, text=True, check=False)
@@ -89,7 +86,6 @@ class Container:
         return self.run(*self.image["Healthcheck"]["Test"][1:]).returncode == 0
 
     def start(self):
-        self.name = self.buildah("from", "--pull-never", "longwatch")
         assert not self.is_healthy()
         with self.log.open("ab") as log:
             command = self._command(self.image["Entrypoint"] + self.image["Cmd"])
@@ -115,7 +111,7 @@ def container(buildah, tmp_path):
         container.stop()
 
 
-def test_a_task_and_its_file_outlive_the_container(container, server):
+def test_a_task_and_its_file_outlive_a_restart(buildah, container, server):
     container.start()
     assert list(container.image["Volumes"]) == ["/data"]
     assert {each.uids().effective for each in container.first_process().children(recursive=True)} == {10001}
@@ -150,3 +146,5 @@ def test_a_task_and_its_file_outlive_the_container(container, server):
     assert container.api("GET", f"/tasks/{first}/files/0").content == VIDEO
     assert container.stop() == 0
     assert password not in container.log.read_text() and "Traceback" not in container.log.read_text()
+    outside_the_volume = Path(buildah("mount", container.name)).rglob("*")
+    assert [path.name for path in outside_the_volume if path.lstat().st_uid == 10001] == ["data"]

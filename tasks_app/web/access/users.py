@@ -1,5 +1,7 @@
 """The pages for people's accounts."""
 
+from typing import cast
+
 from django.contrib import messages
 from django.contrib.auth import authenticate, update_session_auth_hash
 from django.http import HttpRequest, HttpResponse
@@ -76,6 +78,7 @@ def _change_access(request: HttpRequest, actor: Actor, person: User, asked: str)
 
 @requires(Role.SUPPORT)
 def own_password(request: HttpRequest, actor: Actor) -> HttpResponse:
+    users.require_a_password_account(cast(User, request.user))
     form = OwnPasswordForm(request.POST or None)
     if form.is_valid():
         with shown_on(form):

@@ -76,5 +76,6 @@ def ended_logins(logins: Collection[Login]) -> set[Login]:
         for login in logins
         if login.session_key not in keys
         or login.user_id not in users
+        or not users[login.user_id].is_vouched_for
         or login != Login.of(login.session_key, users[login.user_id])
     }

@@ -6,6 +6,7 @@ import json
 import re
 from urllib.parse import urlsplit
 
+from channels.db import database_sync_to_async
 from channels.generic.websocket import AsyncWebsocketConsumer
 from django.conf import settings
 from django.http import HttpRequest, HttpResponse
@@ -13,6 +14,7 @@ from django.http.request import split_domain_port, validate_host
 from django.urls import path
 from pydantic import BaseModel, Field, ValidationError
 
+from tasks_app.models import DATABASE_TROUBLE
 from tasks_app.rules.roles import Actor, Role
 from tasks_app.web.guard import requires
 from tasks_app.web.live.changes import Login
@@ -20,6 +22,7 @@ from tasks_app.web.live.tail import Subscriber, tail
 
 LOGIN_ENDED = 4401
 BAD_MESSAGE = 4400
+_LOOKS_PER_RECHECK = 10
 _UID = re.compile(r"\w{1,32}", re.ASCII)
 
 
@@ -42,8 +45,19 @@ def own_origin(origin: str, host: str) -> bool:
     return False
 
 
+async def _keep_rechecking(user_id: int) -> None:
+    """Keeps asking after the groups of someone whose page makes no requests. The tail acts on what is stored."""
+    from tasks_app.accounts.sso.people import rechecked  # which needs the extra
+
+    while True:
+        await asyncio.sleep(settings.SSO.recheck.total_seconds() / _LOOKS_PER_RECHECK)
+        with contextlib.suppress(*DATABASE_TROUBLE):
+            await database_sync_to_async(rechecked, thread_sensitive=False)(user_id)
+
+
 class LiveConsumer(AsyncWebsocketConsumer):
     subscriber: Subscriber | None = None
+    rechecking: asyncio.Task[None] | None = None
 
     async def connect(self) -> None:
         headers = {name.decode("latin-1"): value.decode("latin-1") for name, value in self.scope["headers"]}
@@ -56,6 +70,8 @@ class LiveConsumer(AsyncWebsocketConsumer):
         self.subscriber = Subscriber(Login.of(self.scope["session"].session_key, user))
         self.sending = asyncio.create_task(self._send_frames(self.subscriber))
         tail.add(self.subscriber)
+        if user.sso_issuer:
+            self.rechecking = asyncio.create_task(_keep_rechecking(user.pk))
 
     async def _send_frames(self, subscriber: Subscriber) -> None:
         with contextlib.suppress(OSError):  # the browser has gone, and `disconnect` follows
@@ -75,6 +91,8 @@ class LiveConsumer(AsyncWebsocketConsumer):
             self.subscriber.listed = set(filter(_UID.fullmatch, wanted.rows))
 
     async def disconnect(self, code: int) -> None:
+        if self.rechecking:
+            self.rechecking.cancel()
         if self.subscriber:
             tail.subscribers.discard(self.subscriber)
             self.sending.cancel()

@@ -1,0 +1,195 @@
+"""The rules of single sign-on, against an issuer that can be made to say anything."""
+
+import time
+from datetime import timedelta
+from urllib.parse import parse_qsl, urlsplit
+
+import jwt
+import pytest
+import time_machine
+from cryptography.hazmat.primitives.asymmetric import ec
+from django.core.exceptions import ImproperlyConfigured
+from django.test import Client
+from django.urls import include, path
+
+from tasks_app.accounts import users
+from tasks_app.accounts.sso.config import config_in
+from tasks_app.common.errors import Refused
+from tasks_app.models import AuditEntry, User
+from tasks_app.rules.roles import COMMAND_LINE, Role
+from tests.access.people import person
+from tests.support.script import Answer
+
+urlpatterns = [path("", include("tasks_app.web.sso")), path("", include("dashboard.urls"))]
+
+KEY, ANOTHER_KEY = (ec.generate_private_key(ec.SECP256R1()) for _ in range(2))
+SETTINGS = {
+    "LONGWATCH_OIDC_ISSUER": "https://login.example.com",
+    "LONGWATCH_OIDC_CLIENT_ID": "longwatch",
+    "LONGWATCH_OIDC_CLIENT_SECRET": "client-secret",
+    "LONGWATCH_OIDC_ADMIN_GROUPS": "platform",
+    "LONGWATCH_OIDC_SUPPORT_GROUPS": "desk",
+}
+
+
+class Issuer:
+    """It puts groups in the ID token alone, and takes each refresh token only once."""
+
+    def __init__(self, server):
+        self.server, self.key, self.algorithm, self.issued = server, KEY, "ES256", 0
+        self.claims = {"sub": "u-1", "preferred_username": "kim", "groups": ["desk"]}
+        metadata = {name: f"{server.url}/{name}" for name in ("authorization_endpoint", "token_endpoint", "jwks_uri")}
+        server.on("GET /.well-known/openid-configuration", Answer(body=metadata | {"issuer": server.url}))
+        published = jwt.algorithms.ECAlgorithm.to_jwk(KEY.public_key(), as_dict=True)
+        server.on("GET /jwks_uri", Answer(body={"keys": [published]}))
+        server.on("POST /token_endpoint", self.tokens)
+
+    def tokens(self, request):
+        form = dict(parse_qsl(request.body.decode()))
+        if form.get("refresh_token", f"refresh-{self.issued}") != f"refresh-{self.issued}":
+            return Answer(400, {"error": "invalid_grant"})
+        self.issued += 1
+        claims = {"iss": self.server.url, "aud": "longwatch", "exp": time.time() + 300, "nonce": form.get("code")}
+        id_token = jwt.encode(claims | self.claims, self.key, self.algorithm)
+        return Answer(body={"access_token": "access", "refresh_token": f"refresh-{self.issued}", "id_token": id_token})
+
+    def sign_on(self, **claims):
+        """Returns the browser, with the page that it ended at as `landed`."""
+        self.claims |= claims
+        browser = Client()
+        asked = dict(parse_qsl(urlsplit(browser.get("/login/sso/")["Location"]).query))
+        assert asked["code_challenge_method"] == "S256"
+        answer = {"state": asked["state"], "code": asked["nonce"]}
+        browser.landed = browser.get("/login/sso/callback/", answer, follow=True).text
+        return browser
+
+
+@pytest.fixture
+def issuer(db, server, settings):
+    settings.SSO = config_in(SETTINGS | {"LONGWATCH_OIDC_ISSUER": server.url})
+    settings.ROOT_URLCONF = __name__
+    settings.AUTHENTICATION_BACKENDS = ["tasks_app.accounts.sso.backend.SingleSignOn", *settings.AUTHENTICATION_BACKENDS]
+    return Issuer(server)
+
+
+def is_in(browser):
+    return browser.get("/live/session/").status_code == 204
+
+
+def later(minutes):
+    return time_machine.travel(timedelta(minutes=minutes))
+
+
+@pytest.mark.parametrize(
+    ("claims", "why"),
+    [
+        ({"aud": "another-application"}, "Audience"),
+        ({"aud": ["longwatch", "another"], "azp": "another"}, "another application"),
+        ({"iss": "https://another.example.com"}, "Invalid issuer"),
+        ({"exp": 1}, "expired"),
+        ({"nonce": "of-another-login"}, "another login"),
+        ({"sub": "a\0"}, "no usable subject"),
+        ({"groups": ["Desk", "desk ", {"desk": 1}]}, "None of your groups"),
+        ({"groups": "help-desk"}, "None of your groups"),
+        ({"groups": None}, "LONGWATCH_OIDC_GROUPS_CLAIM"),
+    ],
+)
+def test_a_token_that_is_not_for_this_login_or_has_no_mapped_group_makes_no_account(issuer, claims, why):
+    browser = issuer.sign_on(**claims)
+    assert why in browser.landed and not is_in(browser) and not User.objects.exists()
+
+
+@pytest.mark.parametrize(("key", "algorithm"), [(ANOTHER_KEY, "ES256"), (None, "none"), ("x" * 32, "HS256")])
+def test_only_the_issuers_published_key_can_sign(issuer, key, algorithm):
+    issuer.key, issuer.algorithm = key, algorithm
+    assert "ID token is not valid" in issuer.sign_on().landed and not User.objects.exists()
+
+
+def test_no_name_leads_to_another_account_or_passes_for_a_token(issuer):
+    person("admin")
+    typed = ["ADMIN", "ａdmin", "token:shop", "Longwatch", "command line", ":", "x" * 500]
+    for number, name in enumerate(typed):
+        assert is_in(issuer.sign_on(sub=f"u-{number}", preferred_username=name))
+    issuer.sign_on(sub="u-0", preferred_username="renamed")
+    issuer.sign_on(sub="U-0", preferred_username="admin")
+    names = ["admin-2", "admin-3", "token-shop", "longwatch-2", "command-line", "user", "x" * 140, "admin-4"]
+    expected = [("admin", "admin"), *((name, "support") for name in names)]
+    assert list(User.objects.order_by("pk").values_list("username", "role")) == expected
+
+
+def test_groups_are_asked_for_again_and_a_lost_one_ends_sessions_for_good(issuer):
+    browser = issuer.sign_on(groups=["desk", "platform"])
+    issuer.claims["groups"] = ["desk"]
+    with later(4):
+        assert browser.get("/users/").status_code == 200 and issuer.issued == 1
+    with later(6):
+        assert browser.get("/users/").status_code == 403
+    with later(24 * 60):
+        assert is_in(browser) and issuer.issued == 3
+        issuer.claims["groups"] = []
+        with later(6):
+            assert not is_in(browser)
+            assert is_in(issuer.sign_on(groups=["desk"])) and not is_in(browser)
+
+
+def test_an_outage_is_borne_for_a_while_and_a_withdrawn_login_is_not(issuer):
+    browser = issuer.sign_on()
+    issuer.server.on("POST /token_endpoint", Answer(503, b"down"))
+    with later(14):
+        assert is_in(browser) and is_in(browser) and len(issuer.server.to("POST /token_endpoint")) == 2
+    with later(15.1):
+        assert not is_in(browser)
+    issuer.server.on("POST /token_endpoint", issuer.tokens)
+    with later(17):
+        assert is_in(browser)
+    issuer.issued = -1
+    with later(23):
+        assert not is_in(browser)
+    assert AuditEntry.objects.filter(action="login.ended", subject="kim").count() == 1
+
+
+def test_a_deactivated_person_stays_out_and_nobody_can_give_them_a_password_or_a_role(issuer):
+    local, browser = person("admin"), issuer.sign_on(groups=["platform"])
+    kim = User.objects.get(username="kim")
+    assert "refresh" not in kim.encrypted_sso_tokens
+    for change in (
+        lambda: users.set_password(COMMAND_LINE, kim, "a-way-round-the-groups"),
+        lambda: users.set_role(COMMAND_LINE, kim, Role.SUPPORT),
+        lambda: users.set_active(COMMAND_LINE, local, False),  # the last way in without the issuer
+    ):
+        with pytest.raises(Refused):
+            change()
+    users.set_active(COMMAND_LINE, kim, False)
+    assert not is_in(browser) and "is deactivated" in issuer.sign_on().landed
+
+
+def test_a_wrong_client_secret_is_named(issuer):
+    issuer.server.on("POST /token_endpoint", Answer(401, {"error": "invalid_client"}))
+    assert "LONGWATCH_OIDC_CLIENT_SECRET" in issuer.sign_on().landed
+
+
+@pytest.mark.parametrize(
+    ("wrong", "named"),
+    [
+        ({"ISSUER": ""}, "ISSUER"),
+        ({"ISSUER": "http://login.example.com"}, "ISSUER"),
+        ({"ISSUER": "login.example.com"}, "ISSUER"),
+        ({"CLIENT_SECRET": " "}, "CLIENT_SECRET"),
+        ({"ADMIN_GROUPS": "", "SUPPORT_GROUPS": ","}, "OPERATOR_GROUPS"),
+        ({"ADMIN_GROUPS": "[platform]"}, "ADMIN_GROUPS"),
+        ({"RECHECK": "never"}, "RECHECK"),
+    ],
+)
+def test_a_wrong_setting_is_named(wrong, named):
+    with pytest.raises(ImproperlyConfigured, match=f"LONGWATCH_OIDC_{named}"):
+        config_in(SETTINGS | {f"LONGWATCH_OIDC_{name}": value for name, value in wrong.items()})
+
+
+def test_settings_may_be_pasted():
+    pasted = {
+        "LONGWATCH_OIDC_ISSUER": " https://login.example.com/staff/.well-known/openid-configuration",
+        "LONGWATCH_OIDC_OPERATOR_GROUPS": '["CN=On call,DC=example"]',
+    }
+    config = config_in(SETTINGS | pasted)
+    assert config.issuer == "https://login.example.com/staff"
+    assert config.role_for(["desk", "CN=On call,DC=example"]) is Role.OPERATOR
