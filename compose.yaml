@@ -1,5 +1,4 @@
 # Longwatch with PostgreSQL. docs/containers.md says how to start it.
-name: longwatch
 
 services:
   longwatch:
@@ -13,9 +12,7 @@ services:
       postgres:
         condition: service_healthy
     # Your own LONGWATCH_* settings go in this file.
-    env_file:
-      - path: .env
-        required: false
+    env_file: .env
     environment:
       LONGWATCH_DATABASE_URL: postgres://longwatch@postgres/longwatch
       # Apart from the URL, so that no character in it has to be escaped.

@@ -5,7 +5,7 @@ from typing import Any
 
 from django.conf import settings
 from django.contrib.auth.views import redirect_to_login
-from django.http import HttpRequest, HttpResponse
+from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
 from django.shortcuts import redirect
 from django.urls import path
 from django.views.decorators.cache import never_cache
@@ -46,7 +46,7 @@ def start(request: HttpRequest) -> HttpResponse:
 
 @never_cache
 def finish(request: HttpRequest) -> HttpResponse:
-    """The library would log a person out for any link with an error in it, and say nothing of why a login failed."""
+    """Finishes a login, or says why not. Errors are kept from the library, which logs a person out for any."""
     then = request.session.get("oidc_login_next")
     if request.GET.get("state") not in request.session.get("oidc_states", {}):
         if isinstance(request.user, User):  # as after Back
@@ -56,11 +56,12 @@ def finish(request: HttpRequest) -> HttpResponse:
         said = ": ".join(filter(None, map(request.GET.get, ("error", "error_description"))))
         return _to_login(request, f"The identity provider did not log you in. It said {issuer.quoted(said)}.", then)
     try:
-        return OIDCAuthenticationCallbackView.as_view()(request)
+        OIDCAuthenticationCallbackView.as_view()(request)
     except issuer.IssuerFault as fault:
         return _failed(request, fault, then)
     except Forbidden as refusal:
         return _to_login(request, refusal.message, then)
+    return HttpResponseRedirect(then or "/")  # the library forgets this when the login replaces an ended session
 
 
 def _failed(request: HttpRequest, fault: issuer.IssuerFault, then: str | None) -> HttpResponse:

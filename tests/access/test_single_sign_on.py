@@ -1,6 +1,9 @@
 """The rules of single sign-on, against an issuer that can be made to say anything."""
 
 import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from dataclasses import replace
 from datetime import timedelta
 from urllib.parse import parse_qsl, urlsplit
 
@@ -9,10 +12,12 @@ import pytest
 import time_machine
 from cryptography.hazmat.primitives.asymmetric import ec
 from django.core.exceptions import ImproperlyConfigured
+from django.db import connection
 from django.test import Client
 from django.urls import include, path
 
 from tasks_app.accounts import users
+from tasks_app.accounts.sso import people
 from tasks_app.accounts.sso.config import config_in
 from tasks_app.common.errors import Refused
 from tasks_app.models import AuditEntry, User
@@ -45,7 +50,7 @@ class Issuer:
         server.on("POST /token_endpoint", self.tokens)
 
     def tokens(self, request):
-        form = dict(parse_qsl(request.body.decode()))
+        form = dict(parse_qsl(request.content.decode()))
         if form.get("refresh_token", f"refresh-{self.issued}") != f"refresh-{self.issued}":
             return Answer(400, {"error": "invalid_grant"})
         self.issued += 1
@@ -53,11 +58,11 @@ class Issuer:
         id_token = jwt.encode(claims | self.claims, self.key, self.algorithm)
         return Answer(body={"access_token": "access", "refresh_token": f"refresh-{self.issued}", "id_token": id_token})
 
-    def sign_on(self, **claims):
+    def sign_on(self, browser=None, then="/", **claims):
         """Returns the browser, with the page that it ended at as `landed`."""
         self.claims |= claims
-        browser = Client()
-        asked = dict(parse_qsl(urlsplit(browser.get("/login/sso/")["Location"]).query))
+        browser = browser or Client()
+        asked = dict(parse_qsl(urlsplit(browser.get("/login/sso/", {"next": then})["Location"]).query))
         assert asked["code_challenge_method"] == "S256"
         answer = {"state": asked["state"], "code": asked["nonce"]}
         browser.landed = browser.get("/login/sso/callback/", answer, follow=True).text
@@ -145,7 +150,23 @@ def test_an_outage_is_borne_for_a_while_and_a_withdrawn_login_is_not(issuer):
     issuer.issued = -1
     with later(23):
         assert not is_in(browser)
+        assert "<title>Lookup" in issuer.sign_on(browser, then="/lookup/").landed
     assert AuditEntry.objects.filter(action="login.ended", subject="kim").count() == 1
+
+
+@pytest.mark.django_db(transaction=True, serialized_rollback=True)
+def test_tabs_that_wake_together_use_the_refresh_token_once_and_all_get_in(issuer):
+    issuer.sign_on()
+    issuer.server.on("POST /token_endpoint", lambda request: replace(issuer.tokens(request), delay=0.3))
+    kim = User.objects.get()
+
+    def wake(_):
+        with closing(connection):
+            return people.rechecked(kim.pk)
+
+    with later(600), ThreadPoolExecutor(4) as tabs:
+        assert list(tabs.map(wake, range(4))) == [kim] * 4
+    assert len(issuer.server.to("POST /token_endpoint")) == 2
 
 
 def test_a_deactivated_person_stays_out_and_nobody_can_give_them_a_password_or_a_role(issuer):

@@ -67,9 +67,10 @@ def rechecked(user_id: int) -> User | None:
     if clock.now() - user.sso_confirmed_at >= settings.SSO.recheck:
         if _claim_the_asking(user):
             _ask(user)
+        else:
+            _wait_for_another_asker(user)
         user.refresh_from_db()
-        _wait_for_another_asker(user)
-    return user if user.is_vouched_for else None
+    return user if user.is_active and user.is_vouched_for else None
 
 
 def _create(person: Person, role: Role) -> User:
@@ -91,8 +92,7 @@ def _create(person: Person, role: Role) -> User:
 def _claim_the_asking(user: User) -> bool:
     """Only one request asks, since an issuer may take a refresh token that is used twice for a stolen one."""
     now = clock.now()
-    is_unanswered = user.sso_asked_at and user.sso_confirmed_at and user.sso_asked_at > user.sso_confirmed_at
-    if is_unanswered and user.sso_asked_at and now - user.sso_asked_at < _ASK_AGAIN_AFTER:
+    if user.sso_asked_at and now - user.sso_asked_at < min(_ASK_AGAIN_AFTER, settings.SSO.recheck):
         return False
     as_read = User.objects.filter(pk=user.pk, sso_asked_at=user.sso_asked_at, sso_confirmed_at=user.sso_confirmed_at)
     return bool(as_read.update(sso_asked_at=now))
@@ -100,6 +100,7 @@ def _claim_the_asking(user: User) -> bool:
 
 def _wait_for_another_asker(user: User) -> None:
     """After a night away, a browser opens several tabs at once, and all but one would be sent to the login."""
+    user.refresh_from_db()
     while (
         user.sso_confirmed_at
         and not user.is_vouched_for
