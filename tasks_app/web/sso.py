@@ -51,6 +51,8 @@ def finish(request: HttpRequest) -> HttpResponse:
     if request.GET.get("state") not in request.session.get("oidc_states", {}):
         if isinstance(request.user, User):  # as after Back
             return redirect("home")
+        if "error" in request.GET:  # not quoted, since anyone could have made this link
+            return _to_login(request, "The identity provider did not log you in.", then)
         return _to_login(request, "That login is too old, or was begun in another browser. Try again.", then)
     if "error" in request.GET or "code" not in request.GET:
         said = ": ".join(filter(None, map(request.GET.get, ("error", "error_description"))))

@@ -154,8 +154,7 @@ def test_an_outage_is_borne_for_a_while_and_a_withdrawn_login_is_not(issuer):
     assert AuditEntry.objects.filter(action="login.ended", subject="kim").count() == 1
 
 
-@pytest.mark.django_db(transaction=True, serialized_rollback=True)
-def test_tabs_that_wake_together_use_the_refresh_token_once_and_all_get_in(issuer):
+def test_tabs_that_wake_together_use_the_refresh_token_once_and_all_get_in(transactional_db, issuer):
     issuer.sign_on()
     issuer.server.on("POST /token_endpoint", lambda request: replace(issuer.tokens(request), delay=0.3))
     kim = User.objects.get()
