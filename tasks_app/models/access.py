@@ -42,7 +42,7 @@ class User(AbstractUser):
 
     objects: ClassVar[People] = People()
 
-    class Meta(AbstractUser.Meta):  # type: ignore[name-defined]
+    class Meta(AbstractUser.Meta):
         constraints = [
             models.UniqueConstraint(
                 fields=["sso_issuer", "sso_subject"], condition=~models.Q(sso_issuer=""), name="one_user_per_subject"

@@ -3,7 +3,6 @@
 import logging
 from typing import Any
 
-from django.conf import settings
 from django.contrib.auth.views import redirect_to_login
 from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
 from django.shortcuts import redirect
@@ -13,6 +12,7 @@ from mozilla_django_oidc.views import OIDCAuthenticationCallbackView, OIDCAuthen
 
 from tasks_app.accounts.sso import issuer
 from tasks_app.accounts.sso.backend import redirect_uri
+from tasks_app.accounts.sso.config import configured
 from tasks_app.common.errors import Forbidden
 from tasks_app.models import User
 from tasks_app.web.session import SSO_FAILURE
@@ -25,7 +25,7 @@ class _Start(OIDCAuthenticationRequestView):
     def get_settings(name: str, *default: Any) -> Any:
         ours = {
             "OIDC_OP_AUTHORIZATION_ENDPOINT": issuer.metadata().authorization_endpoint,
-            "OIDC_RP_CLIENT_ID": settings.SSO.client_id,
+            "OIDC_RP_CLIENT_ID": configured().client_id,
             "OIDC_RP_SCOPES": issuer.scopes(),
             "OIDC_USE_PKCE": True,
             "OIDC_AUTH_REQUEST_EXTRA_PARAMS": {"redirect_uri": redirect_uri()},

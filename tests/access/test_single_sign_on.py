@@ -73,7 +73,10 @@ class Issuer:
 def issuer(db, server, settings):
     settings.SSO = config_in(SETTINGS | {"LONGWATCH_OIDC_ISSUER": server.url})
     settings.ROOT_URLCONF = __name__
-    settings.AUTHENTICATION_BACKENDS = ["tasks_app.accounts.sso.backend.SingleSignOn", *settings.AUTHENTICATION_BACKENDS]
+    settings.AUTHENTICATION_BACKENDS = [
+        "tasks_app.accounts.sso.backend.SingleSignOn",
+        *settings.AUTHENTICATION_BACKENDS,
+    ]
     return Issuer(server)
 
 

@@ -9,6 +9,7 @@ from datetime import timedelta
 from importlib.util import find_spec
 from urllib.parse import urlsplit
 
+from django.conf import settings
 from django.core.exceptions import ImproperlyConfigured
 
 from tasks_app.common.durations import seconds_in
@@ -48,6 +49,13 @@ class Config:
     def role_for(self, groups: Collection[str]) -> Role | None:
         """The highest role that any of these groups gives."""
         return next((role for role, names in self.groups.items() if any(name in groups for name in names)), None)
+
+
+def configured() -> Config:
+    """The settings in force, for code that runs only while single sign-on is set up."""
+    if settings.SSO is None:
+        raise ImproperlyConfigured("Single sign-on is not set up.")
+    return settings.SSO
 
 
 def config_in(environment: Mapping[str, str]) -> Config | None:

@@ -12,10 +12,9 @@ from typing import Any
 from urllib.parse import quote_plus, urlencode
 
 import jwt
-from django.conf import settings
 from pydantic import BaseModel, ValidationError
 
-from tasks_app.accounts.sso.config import CLIENT_ID, CLIENT_SECRET, DISCOVERY_PATH, ISSUER, is_protected
+from tasks_app.accounts.sso.config import CLIENT_ID, CLIENT_SECRET, DISCOVERY_PATH, ISSUER, configured, is_protected
 from tasks_app.common.addresses import BadAddress, parse_url
 from tasks_app.common.errors import Unavailable
 from tasks_app.common.text import storable
@@ -66,7 +65,7 @@ class Person:
 
 
 def metadata() -> Metadata:
-    return _discovered(settings.SSO.issuer, time.monotonic() // _REDISCOVER_EVERY)
+    return _discovered(configured().issuer, time.monotonic() // _REDISCOVER_EVERY)
 
 
 @lru_cache(1)
@@ -89,7 +88,7 @@ def _discovered(issuer: str, period: float) -> Metadata:
 def scopes() -> str:
     """What to ask for. Some issuers give groups or a refresh token only if asked, and others refuse the question."""
     offered = [scope for scope in ("groups", "offline_access") if scope in metadata().scopes_supported]
-    return " ".join(dict.fromkeys(["openid", *(settings.SSO.scopes or ["profile", "email", *offered])]))
+    return " ".join(dict.fromkeys(["openid", *(configured().scopes or ["profile", "email", *offered])]))
 
 
 def redeem(code: str, code_verifier: str, redirect_uri: str) -> Tokens:
@@ -129,7 +128,7 @@ def quoted(value: object) -> str:
 
 
 def _tokens(**form: str) -> Tokens:
-    config, headers = settings.SSO, {"content-type": "application/x-www-form-urlencoded"}
+    config, headers = configured(), {"content-type": "application/x-www-form-urlencoded"}
     if "client_secret_post" in metadata().token_endpoint_auth_methods_supported:
         form |= {"client_id": config.client_id, "client_secret": config.client_secret}
     else:
@@ -150,7 +149,7 @@ def _tokens(**form: str) -> Tokens:
 
 def _verified(id_token: str) -> dict[str, Any]:
     """The claims of an ID token that the issuer has signed for Longwatch, and that has not expired."""
-    client_id = settings.SSO.client_id
+    client_id = configured().client_id
     try:
         header = jwt.get_unverified_header(id_token)
         if header.get("alg") not in _ALGORITHMS:
@@ -202,7 +201,7 @@ def _name_in(claims: dict[str, Any]) -> str:
 
 def _groups_in(claims: dict[str, Any]) -> list[str] | None:
     """The claim's name may have dots in it, as a URL does, or be a path such as realm_access.roles."""
-    name = settings.SSO.groups_claim
+    name = configured().groups_claim
     value: Any = claims
     for step in [name] if name in claims else name.split("."):
         value = value.get(step) if isinstance(value, dict) else None

@@ -6,12 +6,11 @@ import re
 import time
 from datetime import timedelta
 
-from django.conf import settings
 from django.contrib.auth.hashers import make_password
 from django.db import IntegrityError, transaction
 
 from tasks_app.accounts.sso import issuer
-from tasks_app.accounts.sso.config import GROUPS_CLAIM, SCOPES
+from tasks_app.accounts.sso.config import GROUPS_CLAIM, SCOPES, configured
 from tasks_app.accounts.sso.issuer import GrantEnded, IssuerFault, Person, Tokens
 from tasks_app.common.encryption import CannotDecrypt, decrypt, encrypt
 from tasks_app.common.errors import Forbidden
@@ -28,7 +27,7 @@ _WAIT_FOR_ANOTHER = timedelta(seconds=5)
 
 def admit(person: Person, tokens: Tokens) -> User:
     """Returns the account of someone whom the issuer vouches for, with the role of their groups, or refuses them."""
-    role = settings.SSO.role_for(person.groups or [])
+    role = configured().role_for(person.groups or [])
     user = account_of(person)
     if role is None:
         if user:
@@ -36,7 +35,7 @@ def admit(person: Person, tokens: Tokens) -> User:
         if person.groups is None:
             raise Forbidden(
                 "no_groups",
-                f"The identity provider sent no {settings.SSO.groups_claim!r} claim for you. Either you are in no "
+                f"The identity provider sent no {configured().groups_claim!r} claim for you. Either you are in no "
                 f"group, or an admin has to check {GROUPS_CLAIM} and {SCOPES}.",
             )
         raise Forbidden("no_role", "None of your groups has a role in Longwatch. Ask an admin to add you to one.")
@@ -50,7 +49,7 @@ def admit(person: Person, tokens: Tokens) -> User:
 
 
 def account_of(person: Person) -> User | None:
-    return User.objects.filter(sso_issuer=settings.SSO.issuer, sso_subject=person.subject).first()
+    return User.objects.filter(sso_issuer=configured().issuer, sso_subject=person.subject).first()
 
 
 def name_for(person: Person) -> str:
@@ -61,10 +60,10 @@ def name_for(person: Person) -> str:
 
 def rechecked(user_id: int) -> User | None:
     """Returns the user if they may still be here. It asks the issuer if its last word is too old."""
-    user = User.objects.filter(pk=user_id, is_active=True, sso_issuer=settings.SSO.issuer).first()
+    user = User.objects.filter(pk=user_id, is_active=True, sso_issuer=configured().issuer).first()
     if user is None or user.sso_confirmed_at is None:
         return None
-    if clock.now() - user.sso_confirmed_at >= settings.SSO.recheck:
+    if clock.now() - user.sso_confirmed_at >= configured().recheck:
         if _claim_the_asking(user):
             _ask(user)
         else:
@@ -82,7 +81,7 @@ def _create(person: Person, role: Role) -> User:
             continue
         try:
             with transaction.atomic():
-                User.objects.create_user(name, role=role, sso_issuer=settings.SSO.issuer, sso_subject=person.subject)
+                User.objects.create_user(name, role=role, sso_issuer=configured().issuer, sso_subject=person.subject)
                 AuditEntry.record(AUTOMATIC, "user.created", name, f"As {role}, through single sign-on.")
         except IntegrityError:
             continue
@@ -92,7 +91,7 @@ def _create(person: Person, role: Role) -> User:
 def _claim_the_asking(user: User) -> bool:
     """Only one request asks, since an issuer may take a refresh token that is used twice for a stolen one."""
     now = clock.now()
-    if user.sso_asked_at and now - user.sso_asked_at < min(_ASK_AGAIN_AFTER, settings.SSO.recheck):
+    if user.sso_asked_at and now - user.sso_asked_at < min(_ASK_AGAIN_AFTER, configured().recheck):
         return False
     as_read = User.objects.filter(pk=user.pk, sso_asked_at=user.sso_asked_at, sso_confirmed_at=user.sso_confirmed_at)
     return bool(as_read.update(sso_asked_at=now))
@@ -117,7 +116,7 @@ def _ask(user: User) -> None:
             raise CannotDecrypt
         tokens = issuer.refreshed(Tokens.model_validate_json(stored))
         _keep(user, tokens)  # at once, since the old refresh token may be spent
-        role = settings.SSO.role_for(issuer.groups_now(tokens, user.sso_subject))
+        role = configured().role_for(issuer.groups_now(tokens, user.sso_subject))
     except (GrantEnded, CannotDecrypt):
         _end_sessions(user, lacks_group=False)
     except IssuerFault as fault:

@@ -14,6 +14,7 @@ from django.http.request import split_domain_port, validate_host
 from django.urls import path
 from pydantic import BaseModel, Field, ValidationError
 
+from tasks_app.accounts.sso.config import configured
 from tasks_app.models import DATABASE_TROUBLE
 from tasks_app.rules.roles import Actor, Role
 from tasks_app.web.guard import requires
@@ -50,7 +51,7 @@ async def _keep_rechecking(user_id: int) -> None:
     from tasks_app.accounts.sso.people import rechecked  # which needs the extra
 
     while True:
-        await asyncio.sleep(settings.SSO.recheck.total_seconds() / _LOOKS_PER_RECHECK)
+        await asyncio.sleep(configured().recheck.total_seconds() / _LOOKS_PER_RECHECK)
         with contextlib.suppress(*DATABASE_TROUBLE):
             await database_sync_to_async(rechecked, thread_sensitive=False)(user_id)
 
