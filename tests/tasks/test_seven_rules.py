@@ -8,12 +8,13 @@ from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule, run_state_machine_as_test
 
-from tasks_app.models import Call, Decision, Task
+from tasks_app.models import Call, Charge, Decision, Task
 from tasks_app.rules import schedule
 from tasks_app.rules.statuses import Flag
 from tasks_app.tasks.calls import perform_now
+from tests.money.support import assert_books_balance
 from tests.support.caller import DEFINITION, KEYED_SUBMIT
-from tests.support.script import GONE, HANG_UP, Answer, Script, fails, says, succeeds
+from tests.support.script import GONE, HANG_UP, Answer, Script, fails, says
 from tests.support.world import START, unreachable
 
 PROFILE = {
@@ -29,16 +30,17 @@ PROFILE = {
     "retry_budget": 50,
 }
 KEY_MEMORY = 15
+COST = {"prices": {"*": 0.2}, "charged": "body.credits", "charged_unit": 0.01, "budget": "100/day"}
 TRUTHS = {
     "queued": says("queued"),
     "running": says("running"),
     "mystery": says("mystery"),
     "lost": GONE,
-    "succeeded": succeeds(),
+    "succeeded": says("succeeded", result=1, credits=30),
     "empty": says("succeeded"),
     "transient": fails(),
     "permanent": fails("BAD_INPUT"),
-    "cancelled": says("cancelled"),
+    "cancelled": says("cancelled", credits=0),
     "expired": says("expired"),
 }
 STATUS_OF = {"empty": "succeeded", "transient": "failed", "permanent": "failed"}
@@ -126,9 +128,8 @@ def machine_in(world):
             world.script = self.provider = HonestProvider(keyed)
             submit = KEYED_SUBMIT | {"idempotency_ttl": KEY_MEMORY} if keyed else DEFINITION["submit"]
             submit = submit | {"body": "{input: input, key: key}"}
-            world.define(
-                PROFILE | {"auto_retry": automatic}, submit=submit, cancel={"url": "/jobs/{id}/cancel"}, max_running=cap
-            )
+            cancel = {"url": "/jobs/{id}/cancel"}
+            world.define(PROFILE | {"auto_retry": automatic}, submit=submit, cancel=cancel, max_running=cap, cost=COST)
             world.submit()
 
         @rule(truth=st.sampled_from(list(TRUTHS)))
@@ -227,6 +228,11 @@ def machine_in(world):
             assert len(keys) == len(set(keys)), "rule 5: an attempt is paid for once"
             for task in Task.objects.with_context():
                 self._check(task, [job for job in self.provider.jobs.values() if job.key == task.key])
+
+        @invariant()
+        def the_books_have_every_job(self):
+            assert_books_balance()
+            assert Charge.objects.count() >= len(self.provider.jobs)
 
         def _check(self, task, jobs):
             allowed = list(task.decisions.filter(allowed=True).values_list("action", flat=True))
