@@ -36,6 +36,11 @@ class Refused(Problem):
 
     http_status = 409
 
+    def __init__(self, code: str, message: str, *, for_the_record: str = "") -> None:
+        """`for_the_record` is for a message that quotes an input. Support reads decisions, and may not see inputs."""
+        super().__init__(code, message)
+        self.for_the_record = for_the_record or message
+
 
 class TooLarge(Problem):
     http_status = 413

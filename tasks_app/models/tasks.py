@@ -293,6 +293,10 @@ class Task(AttemptProgress):
         return self.caller or self.created_by
 
     @property
+    def payer_name(self) -> str:
+        return self.payer or self.caller_name
+
+    @property
     def may_be_billed(self) -> bool:
         """Whether the current attempt was, or may have been, accepted. One that is in the queue has yet to be."""
         is_in_doubt = self.may_be_accepted and self.queued_at is None

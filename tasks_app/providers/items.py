@@ -24,7 +24,7 @@ def says_all_that_a_read_would(definition: Definition, item: ParsedReply, kept: 
         return True
     if item.outcome not in ENDINGS or not (definition.list and definition.list.endings):
         return False
-    if definition.cost.is_known and definition.cost.charged and item.charge is None and not definition.fetch:
+    if definition.cost.is_known and definition.cost.charged and item.charge is None:
         return False
     if item.outcome is Outcome.SUCCEEDED:
         lacks_a_value = definition.read.keep.keys() - set(kept) - item.kept.keys()

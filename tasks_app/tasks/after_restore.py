@@ -42,7 +42,7 @@ def presume_next_attempt_sent(tx: TaskTransaction, task: Task, *, may_resend: bo
     has_retry_call = tx.account_of(task).definition.retry is not None
     since = task.unseen_since
     in_place = has_retry_call and not task.id_reused_at
-    attempts.start_next(tx, task, costs.quote_again(task), task.caller_name, in_place=in_place)
+    attempts.start_next(tx, task, costs.quote_again(task), task.payer_name, in_place=in_place)
     task.unseen_since = task.first_sent_at = since
     _presume_sent(tx, task, key_is_known=may_resend)
 

@@ -5,6 +5,7 @@ Only here is it decided whether an attempt may be made for its money, whichever 
 
 from collections.abc import Sequence
 from datetime import datetime, timedelta
+from functools import partial
 from typing import Any, NamedTuple
 
 from django.db.models import Q, QuerySet, Sum
@@ -44,14 +45,20 @@ def provider_usage(provider_id: int, definition: Definition, now: datetime) -> U
     """Counts what has been sent to a provider. None if it has no budget."""
     if (budget := definition.cost.parsed_budget) is None:
         return None
-    return Usage(budget, _sum(_sent_to(provider_id=provider_id, since=spending.day_number(budget.first_day(now)))))
+    return Usage(budget, _sum(_sent_to(provider_id=provider_id, **_days_of(budget, now))))
 
 
 def payer_usage(payer: str, now: datetime) -> Usage | None:
     """Counts what a caller has sent and has waiting, at all providers. None unless it is a token with a budget."""
     if (budget := budget_of(payer)) is None:
         return None
-    return Usage(budget, _sum(_paid_by(payer=payer, since=spending.day_number(budget.first_day(now)))))
+    return Usage(budget, _sum(_paid_by(payer=payer, **_days_of(budget, now))))
+
+
+def _days_of(budget: Budget, now: datetime) -> dict[str, int]:
+    """The days that count. One after the budget's own does too, in case the clock has stepped back over midnight."""
+    first, last = budget.first_day(now), budget.renews_at(now).date()
+    return {"first": spending.day_number(first), "last": spending.day_number(last)}
 
 
 def budget_of(payer: str) -> Budget | None:
@@ -74,7 +81,7 @@ def refusal(tx: TaskTransaction, provider_id: int, payer: str, quotes: Sequence[
     definition, usage = tx.account(provider_id).definition, payer_usage(payer, tx.now)
     refused = _unsendable(definition, payer, usage, quotes)
     if not refused and (refused := _beyond(payer, usage, quotes, tx.now)):
-        _note_refusal(payer, tx.now)
+        tx.lasting_writes.append(partial(_note_refusal, payer, tx.now))
     return refused
 
 
@@ -133,7 +140,8 @@ def _unsendable(definition: Definition, payer: str, usage: Usage | None, quotes:
     estimates = [quoted.estimate for quoted in quotes if quoted.estimate is not None]
     if unpriced := next((quoted for quoted in quotes if quoted.estimate is None), None):
         whose = "The provider" if provider_budget else _named(payer)
-        return Refused("no_price", f"{whose} has a budget, so each task needs a price, but {unpriced.problem}.")
+        rule = f"{whose} has a budget, so each task needs a price"
+        return Refused("no_price", f"{rule}, but {unpriced.problem}.", for_the_record=f"{rule}, and this one has none.")
     if provider_budget and (largest := max(estimates, default=0)) > provider_budget.limit:
         message = f"A task of {money.shown(largest)} is over the provider's whole budget, {provider_budget.in_words}."
         return Refused("over_budget", message)
@@ -178,8 +186,8 @@ def _by_provider(totals: QuerySet[DayTotal]) -> QuerySet[DayTotal, Any]:
 
 
 @Prepared
-def _sent_to(*, provider_id: int, since: int) -> QuerySet[DayTotal, Any]:
-    return _by_provider(DayTotal.objects.filter(provider_id=provider_id, day__gte=since))
+def _sent_to(*, provider_id: int, first: int, last: int) -> QuerySet[DayTotal, Any]:
+    return _by_provider(DayTotal.objects.filter(provider_id=provider_id, day__gte=first, day__lte=last))
 
 
 @Prepared
@@ -188,8 +196,8 @@ def _waiting_at(*, provider_id: int) -> QuerySet[DayTotal, Any]:
 
 
 @Prepared
-def _paid_by(*, payer: str, since: int) -> QuerySet[DayTotal, Any]:
-    return _by_provider(DayTotal.objects.filter(Q(day__gte=since) | Q(day=WAITING), payer=payer))
+def _paid_by(*, payer: str, first: int, last: int) -> QuerySet[DayTotal, Any]:
+    return _by_provider(DayTotal.objects.filter(Q(day__gte=first, day__lte=last) | Q(day=WAITING), payer=payer))
 
 
 @Prepared

@@ -11,7 +11,7 @@ from tasks_app.common.stamps import ChangedMeanwhile
 from tasks_app.models import Payload, Task
 from tasks_app.providers.account import account_of, definition_of
 from tasks_app.providers.costs import Quote
-from tasks_app.rules.statuses import ENDINGS
+from tasks_app.rules.statuses import ENDINGS, IN_PROGRESS, Status
 from tasks_app.tasks.calls import Observation
 from tasks_app.tasks.transaction import TaskTransaction, open_transaction
 
@@ -93,10 +93,12 @@ def close_attempt(tx: TaskTransaction, task: Task) -> None:
 def note_charge(tx: TaskTransaction, task: Task, observation: Observation) -> None:
     """Takes the charge from a reply about the task's job.
 
-    Many APIs say 0 until a job has ended, so only an ending's 0 is believed. An amount is worked out when its number
-    is first seen, so that a later price changes no history.
+    Many APIs say 0 until a job has ended, so only an ending's 0 is believed, and only while that ending stands. An
+    amount is worked out when its number is first seen, so that a later price changes no history.
     """
     parsed = observation.parsed
+    if task.charged_number == 0 and parsed.outcome in IN_PROGRESS and task.status != Status.SUCCEEDED:
+        forget_charge(tx, task)
     number, has_ended = parsed.charge, (parsed.ending or parsed).outcome in ENDINGS
     if number is None or number == task.charged_number or not (number or has_ended):
         return
@@ -110,6 +112,12 @@ def note_charge(tx: TaskTransaction, task: Task, observation: Observation) -> No
     tx.copy_to_attempt(task)
     if (state := tx.state_of(task)).queue_due_at:
         state.wake_queue(tx.now)  # a refund may make room under the budget
+
+
+def forget_charge(tx: TaskTransaction, task: Task) -> None:
+    """Has the estimate count again, since the reply that gave the charge no longer holds."""
+    task.charged_number = task.charged = None
+    tx.copy_to_attempt(task)
 
 
 def _is_costed_elsewhere(tx: TaskTransaction, task: Task) -> bool:
@@ -128,6 +136,6 @@ def price_waiting(provider_id: int, after_id: int = 0) -> None:
         return
     with open_transaction([provider_id]) as tx:
         for task in tx.load(unpriced.filter(pk__in=quotes)):
-            set_quote(task, quotes[task.pk], task.payer or task.caller_name)
+            set_quote(task, quotes[task.pk], task.payer_name)
             tx.copy_to_attempt(task)
         jobs.enqueue(price_waiting, provider_id, seen[-1].pk)

@@ -43,8 +43,8 @@ def start_if_confirmed(tx: TaskTransaction, task: Task, fresh: Observation | Non
     if fresh and (refused := gate.unconfirmed(Action.RETRY, facts, fresh.parsed.outcome, fresh.parsed.problem)):
         _read_again_later(tx, task, refused)
         return
-    quote = costs.quote_again(task)
-    if refused := budgets.refusal(tx, task.provider_id, task.caller_name, [quote]):
+    quote, payer = costs.quote_again(task), task.payer_name
+    if refused := budgets.refusal(tx, task.provider_id, payer, [quote]):
         give_up(tx, task, refused)
         return
     waited = (tx.now - (task.ended_at or tx.now)).total_seconds()
@@ -52,7 +52,7 @@ def start_if_confirmed(tx: TaskTransaction, task: Task, fresh: Observation | Non
     if task.unseen_since:
         after_restore.presume_next_attempt_sent(tx, task)
     else:
-        attempts.start_next(tx, task, quote, task.caller_name, in_place=facts.retries_in_place)
+        attempts.start_next(tx, task, quote, payer, in_place=facts.retries_in_place)
 
 
 def give_up(tx: TaskTransaction, task: Task, refused: Refused | None = None) -> None:

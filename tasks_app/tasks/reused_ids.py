@@ -9,7 +9,7 @@ from tasks_app.common.long_ids import without_signature
 from tasks_app.models import Call, Payload, Task
 from tasks_app.providers.account import definition_of
 from tasks_app.rules.statuses import POLL_KINDS, Flag, Status
-from tasks_app.tasks import result_files, timers
+from tasks_app.tasks import costs, result_files, timers
 from tasks_app.tasks.calls import Observation
 from tasks_app.tasks.transaction import TaskTransaction
 
@@ -115,6 +115,7 @@ def _withdraw_what_was_read_since(tx: TaskTransaction, task: Task, sent_at: date
         task.result_id = None
         task.clear_error()
         task.status, task.ended_at, task.retry_due = Status.RUNNING, None, False
+        costs.forget_charge(tx, task)
 
 
 def _give_up_id(tx: TaskTransaction, task: Task) -> None:

@@ -3,7 +3,7 @@
 import bisect
 import logging
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from datetime import datetime
 from operator import attrgetter
@@ -46,10 +46,16 @@ _random = Random()
 def open_transaction(provider_ids: Collection[int]) -> Iterator["TaskTransaction"]:
     """Locks all the tasks of these providers. Make no HTTP call inside."""
     clock.synchronise()
-    with transaction.atomic():
-        tx = TaskTransaction(provider_ids)
-        yield tx
-        tx.close()
+    tx = None
+    try:
+        with transaction.atomic():
+            tx = TaskTransaction(provider_ids)
+            yield tx
+            tx.close()
+    except Refused:
+        for write in tx.lasting_writes if tx else ():
+            write()
+        raise
 
 
 @contextmanager
@@ -85,6 +91,7 @@ class TaskTransaction:
         self.now = clock.now()
         self.random = _random
         self.ledger = Ledger(self.now)
+        self.lasting_writes: list[Callable[[], None]] = []  # made on closing, and also if a refusal undoes the rest
         self._accounts: dict[int, Account] = {}
         self._profiles: dict[int, ProfileVersion] = {}
         self._tasks: dict[int, Task] = {}
@@ -199,7 +206,7 @@ class TaskTransaction:
             attempt=task.attempt,
             delay=delay,
             reason=reason,
-            explanation=refused.message if refused else explanation,
+            explanation=refused.for_the_record if refused else explanation,
             read_failed=read_failed,
         )
         self.add(decision)
@@ -280,6 +287,8 @@ class TaskTransaction:
         self.write_new_rows()
         rows.update_rows(Attempt, ["task_id", "number"], self._attempts.items())
         self._write_tallies()
+        for write in self.lasting_writes:
+            write()
         for uid, task in self._batches.items():
             if batch_ends.finish_if_through(uid, self.now):
                 self.event(task, "finished", about="batch")

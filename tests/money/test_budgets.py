@@ -144,3 +144,39 @@ def test_whatever_happens_the_books_balance_and_no_budget_is_passed(world, provi
     assert_spend_page_sums_the_attempts(person("operator"))
     paid = sum(job.input["seconds"] * ONE // 10 for job in provider.jobs.values())
     assert paid <= sum(amount for (who, _), amount in spent.items() if who == "provider")
+
+
+def test_an_automatic_retry_counts_against_whoever_paid_for_the_failed_attempt(world):
+    world.define({"auto_retry": True}, cost=COST)
+    world.script.job(1, fails("UNHEARD_OF"))
+    world.script.job(2, fails("BUSY"))
+    task = world.submit(VIDEO)
+    world.run(10)
+    world.ok("POST", f"/tasks/{task}/retry", token=token(role="operator", budget="0.3/day"))
+    world.run(300)
+    assert (len(world.script.submits), world.rows(task, "decisions")[-1]["code"]) == (2, "over_budget")
+
+
+def test_what_was_sent_while_the_clock_was_far_ahead_does_not_use_up_every_day_until_then(world, provider):
+    world.define(cost=COST | {"budget": "0.2/day"})
+    bot = token(budget="0.2/day")
+    world.skip(300 * DAY)
+    order(world, bot)
+    world.run(10)
+    world.skip(-DAY)
+    assert order(world, bot) == "over_budget"  # a step back over midnight renews nothing
+    world.skip(-299 * DAY)
+    task = order(world, bot)
+    world.run(10)
+    assert world.state(task) == "succeeded"
+
+
+def test_the_record_of_a_refusal_does_not_show_support_the_input(world):
+    world.define(cost=COST | {"prices": {"hd-*": 0.1}, "budget": "5/day"})
+    world.script.job(1, fails("BUSY"))
+    task = world.submit(VIDEO)
+    world.run(10)
+    reply = world.api("POST", f"/tasks/{task}/resubmit", {"input": {"model": "private"}})
+    assert "private" in reply.text
+    (decision,) = world.rows(task, "decisions", role="support")
+    assert (decision["code"], "private" in str(decision)) == ("no_price", False)

@@ -1,8 +1,14 @@
 import pytest
 
 from tasks_app.models import Charge, Task
+from tasks_app.providers.items import says_all_that_a_read_would
+from tasks_app.providers.replies import ParsedReply
+from tasks_app.providers.tables import ProviderTable
+from tasks_app.rules.statuses import Outcome
+from tasks_app.tasks.calls import perform_now
 from tasks_app.upkeep.deleting import delete_with_files
 from tests.money.support import CHARGED, COST, VIDEO, assert_books_balance, cost
+from tests.support.caller import DEFINITION
 from tests.support.limited import FULL
 from tests.support.script import Answer, fails, says
 
@@ -114,3 +120,41 @@ def test_charges_outlive_their_tasks(world):
         (first_id, "token:client", '["a","b"]', "hd-2", 200_000_000, "nothing"),
         (first_id, "token:client", '["a","b"]', "hd-2", 300_000_000, "result"),
     ]
+
+
+def test_a_refund_is_forgotten_if_the_job_runs_after_all(world):
+    world.define(cost=CHARGED, retry={"url": "/jobs/{id}/retry"})
+    refunded = says("failed", credits=0)
+    world.script.job(1, refunded, refunded, refunded, says("running"))  # the first read after the retry is stale
+    world.script.on("POST /jobs/job-1/retry", Answer(200, {}))
+    task = world.submit(VIDEO)
+    world.run(10)
+    world.act(task, "retry")
+    world.run(60)
+    assert (world.state(task), cost(world, task)) == ("running", ("0.2", True))
+
+
+@pytest.mark.parametrize("calls", [{}, {"fetch": {"url": "/jobs/{id}/result"}}])
+def test_an_item_that_lacks_its_charge_does_not_stand_in_for_a_read(calls):
+    listing = {"url": "/jobs", "items": "body.jobs", "id": "body.id", "endings": True}
+    table = {"base_url": "http://127.0.0.1:9", **DEFINITION, **calls, "list": listing, "cost": CHARGED}
+    definition = ProviderTable.parse(table).definition
+    items = [ParsedReply(Outcome.CANCELLED, charge=charge) for charge in (None, 0)]
+    assert [says_all_that_a_read_would(definition, item) for item in items] == [False, True]
+
+
+def test_a_charge_goes_with_an_ending_that_was_another_jobs(world):
+    world.define(cost=CHARGED)
+    world.script.on("POST /jobs", Answer(202, {"id": "job-1"}))
+    world.script.job(1, says("running"))
+    older = world.submit(VIDEO)
+    world.run(5)
+    newer = world.submit(VIDEO | {"seconds": 3})
+    (send,) = [call for call in world.claim("other") if call.kind == "submit"]
+    accepted = perform_now(send)
+    world.skip(1)
+    world.script.job(1, says("succeeded", result=1, credits=70))
+    world.act(older, "recheck")
+    world.record(accepted)
+    world.run(10)
+    assert [cost(world, task) for task in (older, newer)] == [("0.2", True), ("0.7", False)]
