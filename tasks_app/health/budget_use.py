@@ -17,11 +17,21 @@ _A_REFUSAL_COUNTS_FOR = timedelta(days=1)
 
 @dataclass(frozen=True)
 class BudgetUse:
+    owner: Provider | Token
     usage: Usage
     renews_at: datetime
     held: int = 0  # waiting tasks that cost more than is left
     unpriced: int = 0  # waiting tasks that have no estimate
     has_refused: bool = False
+    overdrawing: int = 0  # a token's waiting tasks, if it is past its budget: they were taken before that was so
+
+    @property
+    def kind(self) -> str:
+        return "provider" if isinstance(self.owner, Provider) else "token"
+
+    @property
+    def is_of_the_demo(self) -> bool:
+        return isinstance(self.owner, Provider) and self.owner.sandboxed
 
     @property
     def share(self) -> float:
@@ -47,6 +57,9 @@ class BudgetUse:
             f"there is no room for {counted(self.held)} in its queue" if self.held else "",
             f"{counted(self.unpriced)} cannot be sent without a price" if self.unpriced else "",
             "a task was refused for lack of room" if self.has_refused else "",
+            f"Longwatch will still send the {counted(self.overdrawing)} in the queue, unless someone cancels that work"
+            if self.overdrawing
+            else "",
         ]
         return ", and ".join(filter(None, clauses))
 
@@ -58,7 +71,7 @@ def of_provider(provider: Provider, now: datetime) -> BudgetUse | None:
     counts = waiting.aggregate(
         held=Count("pk", filter=Q(estimate__gt=usage.left)), unpriced=Count("pk", filter=Q(estimate=None))
     )
-    return BudgetUse(usage, usage.budget.renews_at(now), **counts)
+    return BudgetUse(provider, usage, usage.budget.renews_at(now), **counts)
 
 
 def of_token(token: Token, now: datetime) -> BudgetUse | None:
@@ -67,4 +80,15 @@ def of_token(token: Token, now: datetime) -> BudgetUse | None:
     renews_at, refused_at = usage.budget.renews_at(now), token.refused_at
     is_recent = refused_at and now - refused_at < _A_REFUSAL_COUNTS_FOR
     has_refused = bool(refused_at and is_recent and usage.budget.renews_at(refused_at) == renews_at)
-    return BudgetUse(usage, renews_at, has_refused=has_refused)
+    is_past = usage.used > usage.budget.limit
+    overdrawing = Task.objects.waiting().filter(payer=token.actor.name).count() if is_past else 0
+    return BudgetUse(token, usage, renews_at, has_refused=has_refused, overdrawing=overdrawing)
+
+
+def in_force(now: datetime) -> list[BudgetUse]:
+    """The budgets of the providers and the tokens that can still spend."""
+    providers = Provider.objects.filter(archived_at=None).order_by("name")
+    tokens = Token.objects.exclude(budget="").order_by("folded_name")
+    uses = [of_provider(provider, now) for provider in providers]
+    uses += [of_token(token, now) for token in tokens if token.usable]
+    return [use for use in uses if use]

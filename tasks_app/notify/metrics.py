@@ -12,7 +12,7 @@ from prometheus_client.registry import Collector
 
 from tasks_app.common import money
 from tasks_app.common.errors import Shortage
-from tasks_app.health import shortages
+from tasks_app.health import budget_use, shortages
 from tasks_app.health.diagnosis import health_of
 from tasks_app.health.standstills import longest_waiting
 from tasks_app.models import (
@@ -36,7 +36,6 @@ from tasks_app.providers.account import definition_of
 from tasks_app.rules.health import Health, Part
 from tasks_app.rules.spending import day_number
 from tasks_app.rules.statuses import CALL_FAILURES, FLAGS_BY_NAME, UNFINISHED, Status, flag_names
-from tasks_app.spend.budgets import budgets_in_force
 from tasks_app.spend.headings import WASTE, Heading
 from tasks_app.spend.sums import Spending, break_down
 from tasks_app.storage import room
@@ -57,7 +56,7 @@ class DatabaseCollector(Collector):
         yield from _queues(healths, labels, now)
         yield from _files(labels, now)
         yield from _space()
-        yield from _spending(labels, now)
+        yield from _spending({it.pk: labels[it.pk] for it in providers if not it.sandboxed}, now)
         yield from _budgets(now)
         yield from _pollers()
         yield from _decisions(labels)
@@ -209,8 +208,8 @@ def _budgets(now: datetime) -> Iterator[Metric]:
     labels = ["kind", "name", "demo", "period"]
     limit = _gauge("budget_limit", "The budget of a provider or a token.", labels)
     used = _gauge("budget_used", "How much of it is used. A token's waiting tasks count.", labels)
-    for each in budgets_in_force(now):
-        own_labels = [each.kind, each.name, _label_of_bool(each.is_sandboxed), each.usage.budget.period]
+    for each in budget_use.in_force(now):
+        own_labels = [each.kind, each.owner.name, _label_of_bool(each.is_of_the_demo), each.usage.budget.period]
         limit.add_metric(own_labels, each.usage.budget.limit / money.ONE)
         used.add_metric(own_labels, each.usage.used / money.ONE)
     yield from (limit, used)

@@ -64,6 +64,23 @@ def test_a_token_has_reached_its_budget_once_it_is_refused(world, alerts):
     assert alerts(0) == []
 
 
+def test_a_refused_batch_raises_the_tokens_alert_too(world, alerts):
+    world.define(cost=COST)
+    batch = {"provider": "acme", "items": [{"input": VIDEO}] * 6}
+    assert world.api("POST", "/batches", batch, token=token(budget="1/day")).json()["code"] == "over_budget"
+    assert alerts(0) == ["The token bot has reached its budget"]
+
+
+def test_a_lowered_budget_says_that_the_tokens_waiting_tasks_will_still_be_sent(world, person):
+    world.define(cost=COST)
+    bot = token()
+    for _ in range(3):
+        order(world, bot)
+    row = tokens.token_named("bot")
+    tokens.change_limits(COMMAND_LINE, row, [], "0.3/day")
+    assert "still send the 3 tasks" in person("admin").get(f"/tokens/{row.pk}/").text
+
+
 def test_the_queue_tells_apart_what_fits_what_waits_for_room_and_what_lacks_a_price(world, alerts):
     world.define(cost=COST, max_running=1)
     world.submit(VIDEO | {"model": "long", "seconds": 6})  # 0.30

@@ -9,7 +9,7 @@ from django.http import QueryDict
 
 from tasks_app.common.money import LARGEST, ONE
 from tasks_app.db import queries
-from tasks_app.models import Charge, Task
+from tasks_app.models import Charge, Provider, Task
 from tasks_app.review import runs
 from tasks_app.spend.sums import total_of
 from tasks_app.upkeep.deleting import delete_with_files
@@ -141,6 +141,26 @@ def test_tasks_pages_exports_and_metrics_show_the_cost(spent, world, operator):
     assert [value(text, name, kind="provider") for name in ("budget_used", "budget_limit")] == [3.27, 10]
     assert [value(text, name, kind="token") for name in ("budget_used", "budget_limit")] == [0, 5]
     assert "$3.27 of $10.00 a month" in text_of(operator.get("/spend/"))
+
+
+def test_the_demos_amounts_are_never_added_to_real_ones(world, operator):
+    def totals(*queries):
+        return [operator.get(f"/spend/?{query}").context["total"].amount for query in queries]
+
+    def spend_at(name, seconds):
+        world.name = name
+        world.define(cost=COST)
+        world.submit(VIDEO | {"seconds": seconds})
+        world.run(1)
+
+    spend_at("made-up", 10)
+    Provider.objects.update(sandboxed=True)
+    assert totals("") == [ONE]
+    assert "made up" in text_of(operator.get("/spend/"))
+    spend_at("real", 20)
+    assert totals("", "demo=only", "provider=made-up") == [2 * ONE, ONE, ONE]
+    assert [row["cost"] for row in spend_rows(operator, "day")] == ["2.00"]
+    assert value(scrape(world).text, "spend", period="day") == 2
 
 
 def test_without_prices_no_page_speaks_of_cost(world, operator):

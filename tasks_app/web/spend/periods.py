@@ -7,7 +7,7 @@ from django.http import QueryDict
 from tasks_app.common.errors import Invalid
 from tasks_app.models import Charge
 from tasks_app.rules.spending import day_of
-from tasks_app.web.spend.scope import Scope
+from tasks_app.web.spend.scope import ONLY, Scope, has_amounts
 
 _DAY = timedelta(days=1)
 
@@ -32,9 +32,12 @@ def next_month(day: date) -> date:
 def scope_and_days(query: QueryDict, today: date) -> tuple[Scope, date, date]:
     """Reads an address, and fills in the days that it leaves open.
 
-    With none given, they are the last 30, or the last 7 while the books are younger than that.
+    With none given, they are the last 30, or the last 7 while the books are younger than that. Until there are real
+    amounts, an address means the demo's.
     """
     scope = Scope.read(query).narrowed(heading=None, cost=None)  # the page sets these for each figure
+    if has_amounts(of_the_demo=True) and not has_amounts(of_the_demo=False):
+        scope = scope.narrowed(demo=ONLY)
     last = scope.through or max(today, scope.since or today)
     if not (first := scope.since):
         oldest = Charge.objects.order_by("day").values_list("day", flat=True).first()

@@ -12,7 +12,7 @@ from tasks_app.common.errors import Invalid
 from tasks_app.common.jsontext import compact
 from tasks_app.common.text import folded, storable
 from tasks_app.db.queries import JsonListHas
-from tasks_app.models import Charge, Provider
+from tasks_app.models import Charge, DayTotal, Provider
 from tasks_app.rules.spending import day_number
 from tasks_app.spend.headings import WASTE, Heading, under
 from tasks_app.spend.sums import Charges
@@ -29,11 +29,20 @@ HEADING_LABELS: dict[str, str] = {
     Heading.NOT_KEPT: "Results never kept",
     WASTED: "Wasted",
 }
+ONLY = "only"
 _COSTS = {"estimated": "cost estimated", "unknown": "cost unknown"}
 
 
 def headings_named(name: str) -> tuple[Heading, ...]:
     return WASTE if name == WASTED else (Heading(name),)
+
+
+def _demo_ids() -> list[int]:
+    return list(Provider.objects.filter(sandboxed=True).values_list("pk", flat=True))
+
+
+def has_amounts(*, of_the_demo: bool) -> bool:
+    return DayTotal.objects.filter(provider__sandboxed=of_the_demo).exists()
 
 
 class _DayField(forms.DateField):
@@ -55,11 +64,15 @@ class _ScopeForm(forms.Form):
     tag = forms.CharField(required=False, strip=False)
     heading = forms.ChoiceField(required=False, choices=list(HEADING_LABELS.items()))
     cost = forms.ChoiceField(required=False, choices=list(_COSTS.items()))
+    demo = forms.ChoiceField(required=False, choices=[(ONLY, ONLY)])
 
 
 @dataclass(frozen=True)
 class Scope:
-    """None leaves a field open. A blank model or tag means the attempts that have none."""
+    """None leaves a field open. A blank model or tag means the attempts that have none.
+
+    The demo's amounts are made up, so a scope has either only those or none of them.
+    """
 
     since: date | None = None
     through: date | None = None
@@ -69,6 +82,7 @@ class Scope:
     tag: str | None = None
     heading: str | None = None
     cost: str | None = None
+    demo: str | None = None
 
     @classmethod
     def read(cls, query: QueryDict) -> Self:
@@ -94,6 +108,12 @@ class Scope:
     def tasks_url(self) -> str:
         return tasks_url(only=f"spend:{self.query}")
 
+    @property
+    def is_of_the_demo(self) -> bool:
+        if self.provider is None:
+            return self.demo == ONLY
+        return Provider.objects.filter(name=folded(self.provider), sandboxed=True).exists()
+
     def charges(self) -> Charges:
         first, last = (day and day_number(day) for day in (self.since, self.through))
         wanted = {"day__gte": first, "day__lte": last, "model": self.model, "caller": self.caller}
@@ -101,6 +121,10 @@ class Scope:
         if self.provider is not None:
             named = Provider.objects.filter(name=folded(self.provider))
             charges = charges.filter(provider_id__in=list(named.values_list("pk", flat=True)))
+        elif self.demo:
+            charges = charges.filter(provider_id__in=_demo_ids())
+        else:
+            charges = charges.exclude(provider_id__in=_demo_ids())
         if self.tag:  # the search in the text spares most rows a parse
             charges = charges.filter(tags__contains=compact(self.tag)).filter(JsonListHas("tags", self.tag))
         elif self.tag is not None:

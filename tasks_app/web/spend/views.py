@@ -1,26 +1,25 @@
 """The Spend page."""
 
 from datetime import UTC, date, datetime
-from typing import Any
 
 from django.http import HttpRequest, HttpResponse, StreamingHttpResponse
 from django.shortcuts import render
-from django.urls import path, reverse
+from django.urls import path
 from django.views.decorators.http import require_safe
 
 from tasks_app.common.csvtext import CSV
 from tasks_app.common.errors import Invalid, NotFound
+from tasks_app.health import budget_use
+from tasks_app.health.budget_use import BudgetUse
 from tasks_app.models import DayTotal, clock
 from tasks_app.rules.roles import TOKEN_PREFIX, Actor, Role
-from tasks_app.rules.spending import WARNING_SHARE
 from tasks_app.spend import sums
-from tasks_app.spend.budgets import BudgetInForce, budgets_in_force
 from tasks_app.spend.headings import WASTE, Heading
 from tasks_app.web.downloads import streamed_file
 from tasks_app.web.guard import requires
 from tasks_app.web.spend import chart, exports
 from tasks_app.web.spend.periods import periods, scope_and_days
-from tasks_app.web.spend.scope import HEADING_LABELS, Scope, headings_named
+from tasks_app.web.spend.scope import HEADING_LABELS, ONLY, Scope, has_amounts, headings_named
 from tasks_app.web.spend.selection import ChargedTasks
 from tasks_app.web.spend.tables import breakdown_by, table_of, with_provider_names
 
@@ -66,28 +65,25 @@ def spend(request: HttpRequest, actor: Actor) -> HttpResponse:
         "waste": [(it, HEADING_LABELS[it], _WASTE_MEANINGS[it], whole.under([it])) for it in WASTE],
         "tables": [table_of(dimension, breakdown, scope) for dimension, breakdown in breakdowns.items()],
         "tags_follow": "tag" not in breakdowns,
-        "budgets": [_budget_row(budget, now) for budget in budgets_in_force(now)],
+        "budgets": _budgets(scope, now),
         "deleted": ChargedTasks(charges).deleted(),
+        "has_both_kinds": has_amounts(of_the_demo=True) and has_amounts(of_the_demo=False),
+        "other_kind": Scope(first, last, demo=None if scope.is_of_the_demo else ONLY),
         "files": exports.KINDS,
     }
     return render(request, "spend/page.html", context)
 
 
-def _budget_row(in_force: BudgetInForce, now: datetime) -> dict[str, Any]:
-    usage, budget = in_force.usage, in_force.usage.budget
-    share = usage.used / budget.limit if budget.limit else 1
-    days = Scope(budget.first_day(now), _today())
-    is_provider = in_force.kind == "provider"
-    own = days.narrowed(provider=in_force.name) if is_provider else days.narrowed(caller=TOKEN_PREFIX + in_force.name)
-    return {
-        "kind": in_force.kind,
-        "name": in_force.name,
-        "usage": usage,
-        "share": share,
-        "tone": "bad" if share >= 1 else "warn" if share >= WARNING_SHARE else "info",
-        "renews_at": budget.renews_at(now),
-        "url": f"{reverse('spend')}?{own.query}",
-    }
+def _budgets(scope: Scope, now: datetime) -> list[tuple[BudgetUse, Scope]]:
+    """Each budget that goes with the page's money, real or the demo's, and the scope of its own day or month."""
+    rows = []
+    for use in budget_use.in_force(now):
+        days = Scope(use.usage.budget.first_day(now), _today(), demo=scope.demo)
+        if use.kind == "token":
+            rows.append((use, days.narrowed(caller=TOKEN_PREFIX + use.owner.name)))
+        elif use.is_of_the_demo == scope.is_of_the_demo:
+            rows.append((use, days.narrowed(provider=use.owner.name)))
+    return rows
 
 
 @requires(Role.OPERATOR)
