@@ -21,6 +21,7 @@ class BudgetUse:
     usage: Usage
     renews_at: datetime
     held: int = 0  # waiting tasks that cost more than is left
+    too_dear: int = 0  # those of them that cost more than the whole budget, since that was lowered
     unpriced: int = 0  # waiting tasks that have no estimate
     has_refused: bool = False
     overdrawing: int = 0  # a token's waiting tasks, if it is past its budget: they were taken before that was so
@@ -55,8 +56,9 @@ class BudgetUse:
         """What the budget is keeping back, as a clause."""
         clauses = [
             f"there is no room for {counted(self.held)} in its queue" if self.held else "",
+            f"{counted(self.too_dear)} can go only once it is raised" if self.too_dear else "",
             f"{counted(self.unpriced)} cannot be sent without a price" if self.unpriced else "",
-            "a task was refused for lack of room" if self.has_refused else "",
+            "work that cost more than was left has been refused" if self.has_refused else "",
             f"Longwatch will still send the {counted(self.overdrawing)} in the queue, unless someone cancels that work"
             if self.overdrawing
             else "",
@@ -69,7 +71,9 @@ def of_provider(provider: Provider, now: datetime) -> BudgetUse | None:
         return None
     waiting = Task.objects.filter(provider_id=provider.pk).waiting()
     counts = waiting.aggregate(
-        held=Count("pk", filter=Q(estimate__gt=usage.left)), unpriced=Count("pk", filter=Q(estimate=None))
+        held=Count("pk", filter=Q(estimate__gt=usage.left)),
+        too_dear=Count("pk", filter=Q(estimate__gt=usage.budget.limit)),
+        unpriced=Count("pk", filter=Q(estimate=None)),
     )
     return BudgetUse(provider, usage, usage.budget.renews_at(now), **counts)
 

@@ -1,6 +1,6 @@
 import pytest
 
-from tasks_app.models import Charge, Task
+from tasks_app.models import Attempt, Charge, Task
 from tasks_app.providers.items import says_all_that_a_read_would
 from tasks_app.providers.replies import ParsedReply
 from tasks_app.providers.tables import ProviderTable
@@ -158,3 +158,18 @@ def test_a_charge_goes_with_an_ending_that_was_another_jobs(world):
     world.record(accepted)
     world.run(10)
     assert [cost(world, task) for task in (older, newer)] == [("0.2", True), ("0.7", False)]
+
+
+def test_tasks_from_before_costs_were_kept_are_priced_if_they_wait_and_take_a_charge_if_they_run(world):
+    world.define({"max_delay": 1}, max_running=1)
+    world.script.job(1, says("running"))
+    world.script.job(2, says("running"))
+    running, waiting = world.submit(VIDEO), world.submit(VIDEO)
+    world.run(2)
+    Charge.objects.all().delete()
+    Task.objects.update(model=None, payer="", cost_day=None)
+    Attempt.objects.update(model=None)
+    world.define({"max_delay": 1}, max_running=1, cost=CHARGED | {"budget": "1/day"})
+    world.script.job(1, says("succeeded", result=1, credits=30))
+    world.run(10)
+    assert [cost(world, task) for task in (running, waiting)] == [("0.3", False), ("0.2", True)]

@@ -81,6 +81,14 @@ def test_a_lowered_budget_says_that_the_tokens_waiting_tasks_will_still_be_sent(
     assert "still send the 3 tasks" in person("admin").get(f"/tokens/{row.pk}/").text
 
 
+def test_the_alert_says_which_tasks_no_renewal_will_make_room_for(world, alerts):
+    world.define(cost=COST)
+    world.submit(VIDEO)
+    world.define(cost=COST | {"budget": "0.1/day"})
+    assert alerts(DAY) == ["acme has reached its budget"]
+    assert "1 task can go only once it is raised" in Alert.objects.get().detail
+
+
 def test_the_queue_tells_apart_what_fits_what_waits_for_room_and_what_lacks_a_price(world, alerts):
     world.define(cost=COST, max_running=1)
     world.submit(VIDEO | {"model": "long", "seconds": 6})  # 0.30
