@@ -1,5 +1,6 @@
 """The API's calls on batches: handing one over, following it, and deciding on its rest."""
 
+from dataclasses import replace
 from decimal import Decimal
 from typing import Annotated, Any
 
@@ -13,7 +14,7 @@ from tasks_app.api.tasks import ABOUT_THE_KEY, TaskOptions, Text
 from tasks_app.api.waiting import Waiting, batch_topic, wait_for
 from tasks_app.batches import checking, downloads, rest, storing, tables
 from tasks_app.batches.batchobject import BatchObject, PriceObject, batch_object
-from tasks_app.batches.checking import CheckedBatch, Item, NewBatch
+from tasks_app.batches.checking import Item, NewBatch
 from tasks_app.batches.progress import find_batch
 from tasks_app.common import money
 from tasks_app.common.errors import Invalid, Refused
@@ -21,6 +22,7 @@ from tasks_app.common.numbers import NotABoolean
 from tasks_app.common.text import folded_names, storable, trimmed
 from tasks_app.models import Batch
 from tasks_app.notify import events
+from tasks_app.rules.roles import Actor
 from tasks_app.tasks import batch_ends
 
 router = Router(tags=["batches"])
@@ -105,7 +107,7 @@ def create_batch(
     request.auth.require_to_submit()
     new, is_dry_run = _read(request, query)
     if is_dry_run:
-        return ninja.Status(200, _dry_run(checking.preview(request.auth, new)))
+        return ninja.Status(200, _dry_run(request.auth, new))
     batch, is_new = storing.create_batch(request.auth, new, key)
     return ninja.Status(201 if is_new else 200, batch_object(batch))
 
@@ -231,8 +233,10 @@ def _types(request: ApiRequest) -> dict[str, str]:
     return {trimmed(name): trimmed(kind).lower() for name, _, kind in pairs}
 
 
-def _dry_run(checked: CheckedBatch) -> DryRun:
-    if refused := checked.refusal:
+def _dry_run(actor: Actor, new: NewBatch) -> DryRun:
+    """With `first=0` it only reads the rows: none would be released, so no budget is asked."""
+    checked = checking.preview(actor, replace(new, first=new.first or None))
+    if new.first != 0 and (refused := checked.refusal):
         raise refused
     items = [
         CheckedItem(

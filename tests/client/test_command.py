@@ -95,3 +95,11 @@ def test_longwatch_reads_tables_and_each_row_gets_its_own_result(stage, tmp_path
     assert main([stage.name, str(lines)]) == 2
     assert "line 2" in capsys.readouterr().err.lower()
     assert len(stage.script.submits) == 2
+
+
+def test_a_setting_can_decide_the_price_of_a_tables_rows_under_a_budget(stage, tmp_path, capsys):
+    stage.define(cost={"by": "input.model", "prices": {"hd": 2}, "budget": "5/day"})
+    (table := tmp_path / "prompts.csv").write_text("prompt\na kite\na boat\n")
+    assert main([stage.name, str(table), "--set", "model=hd", "--dry-run"]) == 0
+    assert "The estimate is 4" in capsys.readouterr().out
+    assert main([stage.name, str(table), "--dry-run"]) == 2

@@ -74,7 +74,7 @@ async def _read_by_longwatch(
     params = {name: value for name, value in destination.items() if value} | {
         "dry_run": "true",
         "name": f"prompts{suffix}",  # which says what kind of file it is
-        "first": 1,  # so that a budget is not asked about rows that have been paid for
+        "first": 0,  # so that no budget is asked yet: some rows have been paid for, and --set may decide a price
         "types": [f"{name}:{kind}" for name, kind in types.items()],
     }
     headers = {"Content-Type": "application/octet-stream"}
