@@ -4,6 +4,7 @@ import base64
 import binascii
 import contextlib
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from urllib.parse import urlsplit
@@ -39,14 +40,21 @@ def no_such_call() -> NotFound:
 
 def token_in(request: HttpRequest) -> Token:
     """Finds the token in whichever header the SDK has put its key."""
+    for secret in secrets_in(request):
+        if token := Token.authenticate(secret):
+            return token
+    raise Unauthorized
+
+
+def secrets_in(request: HttpRequest) -> Iterator[str]:
+    """All that looks like a token in the request's headers."""
     for value in request.headers.values():
         scheme, _, encoded = value.partition(" ")
         if scheme.lower() == "basic":
             with contextlib.suppress(binascii.Error, ValueError):
                 value = base64.b64decode(encoded).decode("latin-1")
-        if (found := TOKEN.search(value)) and (token := Token.authenticate(found[0])):
-            return token
-    raise Unauthorized
+        if found := TOKEN.search(value):
+            yield found[0]
 
 
 @dataclass

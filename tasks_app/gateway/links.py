@@ -4,8 +4,9 @@ import base64
 import contextlib
 import re
 from datetime import timedelta
+from functools import cached_property
 from typing import Any
-from urllib.parse import quote
+from urllib.parse import quote, unquote
 
 import httpx
 from django.core import signing
@@ -16,14 +17,15 @@ from tasks_app.common.errors import NotFound
 from tasks_app.common.jsontext import compact, map_text, parse_reply, texts_in
 from tasks_app.common.limits import MIB
 from tasks_app.files import serving, sharing
-from tasks_app.gateway import answers
-from tasks_app.gateway.calls import GatewayCall
+from tasks_app.gateway import answers, routes
+from tasks_app.gateway.calls import GatewayCall, secrets_in
 from tasks_app.gateway.visits import Visit
 from tasks_app.models import Call, FileState, ResultFile, Token, clock
 from tasks_app.models.payloads import make_room
 from tasks_app.notify import events
 from tasks_app.providers.expressions import value_or_none
 from tasks_app.providers.files import Source
+from tasks_app.rules.statuses import Outcome
 from tasks_app.storage import blobs
 
 SIGNED = "-/files"  # in a path, where no vendor has it
@@ -46,21 +48,36 @@ class _Rewriter:
         self.call, self.gateway, self.stored = call, call.definition.gateway, stored
         self.with_key = set(texts_in(value_or_none(self.gateway.links, {"body": body})))
         self.without_key = set(texts_in(value_or_none(self.gateway.open_links, {"body": body})))
-        files = ResultFile.objects.of_attempt(stored.task_id, stored.attempt).filter(source=Source.LINK)
-        self.files = list(files.select_related("blob")) if self.with_key or self.without_key else []
         self.inline_bytes = 0
+
+    @cached_property
+    def files(self) -> list[ResultFile]:
+        files = ResultFile.objects.of_attempt(self.stored.task_id, self.stored.attempt).filter(source=Source.LINK)
+        return list(files.select_related("blob"))
+
+    @cached_property
+    def paths_about_the_job(self) -> set[str]:
+        return routes.paths_about(self.call, self.stored.task)
 
     def link_for(self, text: str) -> str:
         if text in self.without_key and (file := self._file_at(text, by_name=True)):
-            return self._signed({"file": file.pk}, file.name)
+            return self._signed_file(file)
         origin, rest = _split(text)
         if origin in self.call.definition.origins:
-            return self.call.address + rest
+            return self._signed_redirect(text) if self._is_not_served(text, rest) else self.call.address + rest
         if not (origin and text in self.with_key):
             return text
         if (file := self._file_at(text)) is None:
-            return self._signed({"to": text}, "link")
-        return self._inline(file, origin) or self._signed({"file": file.pk}, file.name)
+            return self._signed_redirect(text)
+        return self._inline(file, origin) or self._signed_file(file)
+
+    def _is_not_served(self, link: str, rest: str) -> bool:
+        """Whether a success has this link on the provider's origin, and the gateway would answer 404 at its path."""
+        if self.stored.outcome != Outcome.SUCCEEDED:
+            return False
+        if unquote(_without_query(rest)).rstrip("/") in self.paths_about_the_job:
+            return False
+        return self._file_at(link) is None
 
     def _file_at(self, text: str, *, by_name: bool = False) -> ResultFile | None:
         """Finds a link's file. The link may have been signed anew since, or name the server otherwise."""
@@ -70,6 +87,13 @@ class _Rewriter:
                 if len(alike := [file for file in self.files if mark(file.url) == mark(url)]) == 1:
                     return alike[0]
         return None
+
+    def _signed_file(self, file: ResultFile) -> str:
+        # After a restore, a file's number may be given again. Its task's id is not.
+        return self._signed({"task": self.stored.task.uid, "file": file.pk}, file.name)
+
+    def _signed_redirect(self, link: str) -> str:
+        return self._signed({"to": link}, unquote(_name(link)) or "link")
 
     def _signed(self, target: dict[str, Any], name: str) -> str:
         return f"{self.call.address}/{signed_path(target, self.call.actor.token_id)}/{quote(name, safe='')}"
@@ -142,9 +166,14 @@ def own_file(call: GatewayCall) -> ResultFile | None:
 def answer_signed(request: HttpRequest, visit: Visit, signed: str) -> HttpResponseBase:
     """Answers a link that `rewritten` has made. It needs no token, and ends with the one that it was made for."""
     target = _target_of(signed)
-    if isinstance(target, str):  # Longwatch has no copy. An HTTP library that follows this leaves the token behind
-        return HttpResponseRedirect(target)
-    return answer_with_file(request, visit, target)
+    if not isinstance(target, str):
+        return answer_with_file(request, visit, target)
+    if any(secrets_in(request)):  # HTTP libraries take most headers along to another host
+        raise NotFound(
+            "Longwatch keeps no copy of this file, and a token must not follow the vendor's link. Ask again without"
+            " the token, or have the file kept with the definition's files.links."
+        )
+    return HttpResponseRedirect(target)
 
 
 def _target_of(signed: str) -> ResultFile | str:
@@ -159,7 +188,8 @@ def _target_of(signed: str) -> ResultFile | str:
         raise dead
     if "to" in claims:
         return str(claims["to"])
-    if file := ResultFile.objects.filter(pk=claims["file"], task__caller=token.actor.name).first():
+    own_files = ResultFile.objects.filter(task__caller=token.actor.name)
+    if file := own_files.filter(pk=claims["file"], task__uid=claims.get("task", "")).first():
         return file
     raise dead
 

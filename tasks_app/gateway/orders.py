@@ -72,11 +72,11 @@ def _repeated_task(tx: TaskTransaction, call: GatewayCall, order: Order) -> int 
     if not _one_like(digest=order.digest):
         return None
     alike = GatewaySubmit.objects.filter(digest=order.digest, seen_at__gt=tx.now - REPEATS_COME_WITHIN)
-    unanswered = list(alike.filter(answer=Answer.NONE).order_by("pk"))
+    unanswered = alike.filter(answer=Answer.NONE).order_by("pk")
     connected = presence.are_connected(unanswered, call.visit.arrived_at, tx.now)
-    if False in connected:
-        earlier = unanswered[connected.index(False)]
-    elif None in connected:
+    if hung_up := [submit for submit, is_connected in connected.items() if is_connected is False]:
+        earlier = hung_up[0]
+    elif None in connected.values():
         raise CannotTellYet
     elif taken_back := alike.filter(answer=Answer.TAKEN_BACK).order_by("-seen_at").first():
         alike.filter(pk=taken_back.pk).update(digest="")  # this is its repeat, and not one of an answered call's

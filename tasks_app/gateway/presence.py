@@ -22,9 +22,11 @@ _SILENT_FOR = timedelta(seconds=5)  # a process has died, and its callers have l
 _visits: set[Visit] = set()
 
 
-def are_connected(submits: list[GatewaySubmit], asked_at: datetime, now: datetime) -> list[bool | None]:
+def are_connected(
+    submits: QuerySet[GatewaySubmit], asked_at: datetime, now: datetime
+) -> dict[GatewaySubmit, bool | None]:
     """None means that its process has not reported since the question came up, and may have died just now."""
-    here = {visit.task_id for visit in _visits.copy() if not visit.is_gone()}
+    here = _tasks_with_a_caller()  # before the rows, or a caller that is answered in between would seem to have hung up
 
     def is_connected(submit: GatewaySubmit) -> bool | None:
         if submit.process == PROCESS:
@@ -33,7 +35,11 @@ def are_connected(submits: list[GatewaySubmit], asked_at: datetime, now: datetim
             return False
         return True if submit.seen_at >= asked_at else None
 
-    return list(map(is_connected, submits))
+    return {submit: is_connected(submit) for submit in submits}
+
+
+def _tasks_with_a_caller() -> set[int]:
+    return {visit.task_id for visit in _visits.copy() if visit.task_id and not visit.is_gone()}
 
 
 class Reporter:
@@ -58,7 +64,7 @@ class Reporter:
     async def _report(self) -> None:
         while _visits:
             await asyncio.sleep(_REPORT_EVERY)
-            if ids := [visit.task_id for visit in _visits if visit.task_id]:
+            if ids := list(_tasks_with_a_caller()):
                 await asyncio.wrap_future(self._database.submit(_note_connected, ids))
 
 

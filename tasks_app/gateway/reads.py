@@ -3,7 +3,7 @@
 A caller hears of an ending only once Longwatch believes it, and will not retry it.
 """
 
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
 from django.http import HttpResponse, HttpResponseBase
 
 from tasks_app.common.errors import Refused, Unavailable
@@ -15,12 +15,13 @@ from tasks_app.gateway.answers import PATIENCE
 from tasks_app.gateway.calls import GatewayCall
 from tasks_app.gateway.routes import JobCall
 from tasks_app.models import Call, Payload, ResultFile, Task
-from tasks_app.providers.expressions import value_or_none
+from tasks_app.providers.expressions import names_used, value_or_none
 from tasks_app.providers.files import Source
 from tasks_app.providers.replies import ParsedReply, judge
 from tasks_app.providers.responses import Reply
+from tasks_app.rules.phase import Phase
 from tasks_app.rules.roles import Action
-from tasks_app.rules.statuses import ENDINGS, IN_PROGRESS, CallKind, Flag, Outcome, Status
+from tasks_app.rules.statuses import ENDINGS, IN_PROGRESS, CallKind, Cause, Flag, Outcome, Status
 from tasks_app.tasks import actions, describe
 from tasks_app.tasks.orders import deciding_task
 
@@ -56,11 +57,17 @@ def answer_read(call: GatewayCall, lineage: list[Task], newest: int) -> HttpResp
     task = deciding_task(lineage)
     if task.terminal or task.has(Flag.NOT_FOUND):
         return answer_with(call, _ending(call, task, CallKind.READ))
-    reads = _stored(lineage).filter(kind=CallKind.READ, outcome__in=_UNFINISHED)
+    is_no_longer_read = task.phase == Phase.DONE and task.has(Flag.CLIENT_DEADLINE_EXCEEDED)
+    if is_no_longer_read and not call.visit.is_a_submit:  # its last reply would say "running" for ever
+        message = f"Task {task.uid} is long past its deadline, and Longwatch has stopped reading it."
+        raise Gone("no_longer_read", f"{message} Its job may yet finish, so ask an operator to check it again.")
+    reads = _stored(call, lineage).filter(kind=CallKind.READ, outcome__in=_UNFINISHED)
     of_this_attempt = reads.filter(task=task, attempt=task.attempt)
     has_been_patient = answers.waited() >= PATIENCE
     first_read_is_coming = task.provider_task_id and not task.reads and not has_been_patient
     if latest := (of_this_attempt if first_read_is_coming else reads).first():
+        if latest.body_dropped:  # a newer read has just taken its place
+            return answer_read(call, lineage, newest)
         return answer_with(call, latest)
     if has_been_patient and (accepted := _submit_as_a_read(call, lineage, _UNFINISHED)):
         return answer_with(call, accepted)
@@ -96,19 +103,22 @@ def _cancel(call: GatewayCall, lineage: list[Task]) -> HttpResponse:
     if task.status != Status.CANCELLED:  # or this repeats a cancel that has worked
         actions.act(call.actor, task, actions.ActionRequest(Action.CANCEL))
     taken = Call.objects.filter(task=task, attempt=task.attempt, kind=CallKind.CANCEL, outcome=Outcome.ACCEPTED)
-    if stored := taken.order_by("-pk").first() or _stored(lineage).filter(kind=CallKind.READ).first():
+    if stored := taken.order_by("-pk").first() or _stored(call, lineage).filter(kind=CallKind.READ).first():
         return answer_with(call, stored)
     return answers.reply(200, "{}")
 
 
-def _stored(tasks: list[Task]) -> QuerySet[Call]:
+def _stored(call: GatewayCall, tasks: list[Task]) -> QuerySet[Call]:
     """The calls whose whole reply is still there, the newest first."""
-    return Call.objects.filter(task__in=tasks, body__form=Payload.Form.REPLY).order_by("-pk")
+    is_whole = Q(body__form=Payload.Form.REPLY)
+    if "code" in names_used(call.definition.read.status):  # so a reply needs no body
+        is_whole |= Q(body=None, http_status__isnull=False) & ~Q(cause=Cause.LOOK)
+    return Call.objects.filter(is_whole, task__in=tasks).order_by("-pk")
 
 
 def _ending(call: GatewayCall, task: Task, kind: CallKind) -> Call:
     """Finds the reply that ended the task. Of a success it is the newest that has the result, which may be wiped."""
-    answered = _stored([task]).filter(attempt=task.attempt, kind=kind)
+    answered = _stored(call, [task]).filter(attempt=task.attempt, kind=kind)
     endings = list(answered.filter(outcome__in=ENDINGS)[:_MOST_ENDINGS])
     if task.status == Status.SUCCEEDED:
         successes = [it for it in endings if it.outcome == Outcome.SUCCEEDED]
@@ -128,7 +138,7 @@ def _ending(call: GatewayCall, task: Task, kind: CallKind) -> Call:
 
 def _submit_as_a_read(call: GatewayCall, tasks: list[Task], outcomes: frozenset[Outcome]) -> Call | None:
     """The submit's reply, if it has the form of a read's and says one of these things."""
-    accepted = _stored(tasks).filter(kind=CallKind.SUBMIT, outcome=Outcome.ACCEPTED).first()
+    accepted = _stored(call, tasks).filter(kind=CallKind.SUBMIT, outcome=Outcome.ACCEPTED).first()
     if accepted is None or _judged(call, accepted, CallKind.READ).outcome not in outcomes:
         return None
     accepted.http_status = 200

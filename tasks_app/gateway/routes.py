@@ -3,6 +3,7 @@
 A template only suggests a workload or an id. The request is that call if the definition would build the same one.
 """
 
+import contextlib
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -79,6 +80,15 @@ def _holders(*, ids: list[str]) -> QuerySet[Attempt, tuple[Any, ...]]:
     return Attempt.objects.filter(provider_task_id__in=ids).values_list("task_id", "provider_task_id")
 
 
+def paths_about(call: GatewayCall, task: Task) -> set[str]:
+    """The paths at which the task's job is read, fetched or cancelled."""
+    paths = set()
+    for kind in call.definition.calls.keys() & _ABOUT_A_JOB:
+        with contextlib.suppress(CannotBuild):
+            paths.add(url_of(call.definition, kind, call.account.scope(task)).path.rstrip("/"))
+    return paths
+
+
 def _possible_ids(call: GatewayCall, kinds: list[CallKind]) -> Iterator[str]:
     for kind in kinds:
         yield (_values_in_own_template(call, kind) or {}).get("id", "")
@@ -103,8 +113,15 @@ def _would_build_it(call: GatewayCall, kind: CallKind, task: Task, job: str) -> 
     except CannotBuild:
         return False
     if spec.body and not spec.names_in_address and isinstance(request.body, bytes):  # only its body names the job
-        return _is_at(call, request.url) and same(parse_or(request.body.decode(), None), _json_body(call))
+        return _is_at(call, request.url) and _includes(_json_body(call), parse_or(request.body.decode(), None))
     return _is_at(call, request.url)
+
+
+def _includes(sent: Any, built: Any) -> bool:
+    """An SDK may add keys of its own to a body, as it may to a query."""
+    if isinstance(sent, dict) and isinstance(built, dict):
+        return all(name in sent and same(sent[name], value) for name, value in built.items())
+    return same(sent, built)
 
 
 def _is_at(call: GatewayCall, url: httpx.URL) -> bool:
@@ -121,7 +138,7 @@ def _values_in_own_template(call: GatewayCall, kind: CallKind) -> dict[str, str]
 
 
 def _values_in(call: GatewayCall, template: str) -> dict[str, str] | None:
-    """Reads a template's placeholders from the request. None if its path does not fit."""
+    """Reads a template's placeholders from the request. None if its path or a parameter does not fit."""
     path, _, query = template.partition("?")
     joint = "" if not path or path[0] in "/:" else "/"
     found = _pattern(urlsplit(call.definition.base_url).path + joint + path).fullmatch(call.path.rstrip("/"))
@@ -131,6 +148,8 @@ def _values_in(call: GatewayCall, template: str) -> dict[str, str] | None:
     for name, part in parse_qsl(query.replace("+", "%2B")):
         if in_query := _pattern(part, in_path=False).fullmatch(call.query.get(name, "")):
             values |= in_query.groupdict()
+        elif call.query.get(name) and not addresses.placeholders(part):  # such as the Action of an API with one path
+            return None
     return values
 
 
@@ -138,9 +157,19 @@ def _values_in(call: GatewayCall, template: str) -> dict[str, str] | None:
 def _pattern(template: str, *, in_path: bool = True) -> re.Pattern[str]:
     parts, seen = [], set()
     for text, name, keeps_slashes in addresses.parts_of(template.rstrip("/") if in_path else template):
-        parts.append(re.escape(text).replace(":", "(?::|%3[Aa])"))
+        parts.append(_in_any_encoding(text) if in_path else re.escape(text))
         if name:
             anything = ".+" if keeps_slashes or not in_path else "[^/]+"
             parts.append(anything if name in seen or not name.isidentifier() else f"(?P<{name}>{anything})")
             seen.add(name)
     return re.compile("".join(parts))
+
+
+def _in_any_encoding(text: str) -> str:
+    """Gives a pattern for a path's fixed text. SDKs differ in which characters they percent-encode."""
+
+    def either(character: str) -> str:
+        encoded = "".join(f"%{byte:02x}" for byte in character.encode())
+        return f"(?:{re.escape(character)}|(?i:{encoded}))"
+
+    return "/".join("".join(map(either, unquote(segment))) for segment in text.split("/"))

@@ -66,6 +66,8 @@ def _answer(call: GatewayCall, lineage: list[Task], newest: int) -> HttpResponse
 
     if patience_left > 0:
         answers.wait(call.visit, patience_left, newest, lineage)
+    if lineage[1:]:  # a person has put this task in its place, and the first may have been billed
+        raise _in_doubt(task)
     if taken_back := _take_back(task):
         raise taken_back
     answers.wait(call.visit, 4 * _LOOK_AGAIN, newest, lineage)  # it is on its way to the provider

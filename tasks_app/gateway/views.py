@@ -18,7 +18,6 @@ from tasks_app.gateway.calls import GatewayCall, no_such_call, token_in
 from tasks_app.gateway.visits import Visit, current_visit
 from tasks_app.notify import events
 from tasks_app.providers.names import provider_named
-from tasks_app.rules.roles import Role, too_low
 
 View = Callable[..., HttpResponseBase]
 
@@ -57,8 +56,7 @@ def signed_link(request: HttpRequest, visit: Visit, signed: str) -> HttpResponse
 @_for_sdks
 def gateway(request: HttpRequest, visit: Visit, name: str) -> HttpResponseBase:
     actor = request.auth = token_in(request).actor  # type: ignore[attr-defined]  # a refusal is recorded under it
-    if not actor.may_submit:
-        raise too_low(Role.OPERATOR)
+    actor.require_to_submit()
     call = GatewayCall(request, visit, actor, provider_named(name))
     if visit.is_a_submit:
         return submits.answer_submit(call)

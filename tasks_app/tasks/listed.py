@@ -100,6 +100,8 @@ def _can_be_believed(definition: Definition, task: Task, parsed: ParsedReply, *,
         return False
     if parsed.outcome in ENDINGS and (id_was_used or task.provider_task_id == task.retries_id):
         return False  # it may be an earlier job's
+    if parsed.outcome in ENDINGS and task.came_through_gateway:
+        return False  # its caller is to get the whole of a read's reply
     return says_all_that_a_read_would(definition, parsed, task.kept)
 
 

@@ -20,3 +20,5 @@ def erase(tx: TaskTransaction, task: Task) -> None:
     task.thinned_at = task.thinned_at or tx.now
     task.set_flag(Flag.FILE_NOT_KEPT, False)
     task.kept, task.error_code, task.last_body_id = {}, "", None
+    if task.came_through_gateway:
+        task.passed_headers = {}

@@ -69,7 +69,8 @@ class Scene:
 
     def _gateway_link(self):
         task = self.world.row(self.tasks["succeeded"])
-        return f"gateway/acme/{links.signed_path({'file': task.files.first().pk}, task.owner_id)}/kite.png"
+        target = {"task": task.uid, "file": task.files.first().pk}
+        return f"gateway/acme/{links.signed_path(target, task.owner_id)}/kite.png"
 
     def _add_tasks(self):
         world, text = self.world, self.text

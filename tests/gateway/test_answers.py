@@ -1,15 +1,19 @@
 """What the gateway says of a task. With no server in front, nothing waits: a caller's patience is over at once."""
 
 import json
+from unittest import mock
 from urllib.parse import urlsplit
 
 import pytest
 
 from tasks_app.accounts import tokens
-from tasks_app.models import Task
+from tasks_app.gateway.answers import NotYet
+from tasks_app.models import Call, Task
 from tasks_app.rules.roles import COMMAND_LINE
+from tasks_app.upkeep import erasure
 from tests.money.support import COST, VIDEO, token
 from tests.support.caller import DEFINITION
+from tests.support.limited import LIST
 from tests.support.script import GONE, Answer, fails, says
 
 
@@ -31,6 +35,14 @@ def started(world, *answers, profile=None, **keys):
     return task
 
 
+def placed(world, **headers):
+    """Submits through the gateway, as a caller that hangs up at once."""
+    with mock.patch("tasks_app.gateway.submits._answer", side_effect=NotYet):
+        call(world, "POST", "/jobs", VIDEO, **headers)
+    world.run(1)
+    return Task.objects.latest("pk").uid
+
+
 def test_a_submit_that_is_held_is_taken_back_and_its_repeat_is_a_new_task(world):
     world.define()
     world.ok("POST", "/providers/acme/pause", {"submits": True})
@@ -38,6 +50,28 @@ def test_a_submit_that_is_held_is_taken_back_and_its_repeat_is_a_new_task(world)
     assert [(reply.status_code, reply["Retry-After"]) for reply in replies] == [(429, "5")] * 2
     assert "paused" in replies[0].json()["detail"]
     assert list(Task.objects.values_list("status", flat=True)) == ["cancelled"] * 2
+
+
+def test_a_persons_resubmit_is_not_taken_back(world):
+    world.define()
+    world.script.on("POST /jobs", Answer(504, {}), Answer(202, {"id": "job-2"}))
+    task = placed(world)
+    world.act(task, "abandon", reason="not there")
+    world.act(task, "resubmit", reason="not there")
+    assert call(world, "POST", "/jobs", VIDEO).status_code == 424
+    world.run(1)
+    assert call(world, "POST", "/jobs", VIDEO).json() == {"id": "job-2"}
+
+
+@pytest.mark.parametrize(
+    ("url", "path"), [("/vidéo", "/vid%c3%a9o"), ("/@cf/run", "/%40cf/run"), ("/?Action=Submit", "/?Action=Submit")]
+)
+def test_a_submit_is_known_by_its_query_and_in_any_encoding(world, monkeypatch, url, path):
+    monkeypatch.setattr("tasks_app.gateway.views.escape_uri_path", lambda _: f"/gateway/acme{urlsplit(path).path}")
+    read_spec = DEFINITION["read"] | {"url": "/?Action=Read", "method": "POST", "body": "{id: id}"}
+    world.define(submit={"url": url, "id": "body.id"}, read=read_spec)
+    assert call(world, "POST", "/?Action=Read", {"id": "job-7"}).status_code == 404
+    assert call(world, "POST", path, VIDEO).has_header("Longwatch-Task")
 
 
 def test_scopes_workloads_and_budgets_apply_and_are_not_repeated(world):
@@ -87,6 +121,55 @@ def test_failed_reads_and_a_wiped_result_do_not_reach_the_caller(world):
     assert read(world).json()["result"] == [1]
 
 
+def test_a_reply_with_no_body_is_passed_on_where_its_code_is_the_status(world):
+    read_spec = {"url": "/jobs/{id}", "status": "code == `202` && 'running' || 'succeeded'"}
+    started(world, Answer(202, b""), read=read_spec)
+    assert read(world).status_code == 202
+    world.script.job(1, Answer(204, b""))
+    world.run(60)
+    assert read(world).status_code == 204
+
+
+def test_a_lists_item_does_not_stand_for_the_last_reply(world):
+    world.define(list=LIST | {"endings": True})
+
+    def all_say(**item):
+        world.script.on("GET /jobs?page=1", Answer(body={"jobs": [item | {"id": f"job-{n}"} for n in range(1, 5)]}))
+        world.script.otherwise = lambda _: Answer(body=item | {"usage": 7})
+
+    all_say(status="running")
+    for _ in range(3):
+        world.submit()
+    task = placed(world)
+    world.run(60)
+    all_say(status="succeeded", result=1)
+    world.run(60)
+    assert Call.objects.filter(cause="list", outcome="succeeded").count() == 4
+    assert read(world, world.row(task).provider_task_id).json()["usage"] == 7
+
+
+def test_an_erasure_takes_the_replies_and_the_passed_headers(world):
+    world.define(gateway={"headers": ["X-User"]})
+    world.script.job(1, says("succeeded", result="private"))
+    task = placed(world, **{"X-User": "private"})
+    world.run(10)
+    asked = erasure.preview(COMMAND_LINE, "id", [task])
+    erasure.start(COMMAND_LINE, asked, "They asked.")
+    world.run(10)
+    assert (read(world).status_code, world.row(task).passed_headers) == (410, {})
+
+
+def test_a_task_that_is_no_longer_read_ends_the_callers_loop(world):
+    task = started(world, says("running"), profile={"deadline": 60, "follow_up_interval": 30, "follow_up_for": 60})
+    world.run(80)
+    assert read(world).json() == {"status": "running"}
+    world.run(120)
+    assert (read(world).status_code, read(world).json()["code"]) == (410, "no_longer_read")
+    world.script.job(1, says("succeeded", result=1))
+    world.act(task, "recheck")
+    assert read(world).json()["result"] == 1
+
+
 def test_an_abandoned_task_ends_the_callers_loop(world):
     world.act(started(world, says("running")), "abandon", reason="stuck")
     assert (read(world).status_code, read(world).json()["code"]) == (410, "task_ended")
@@ -98,7 +181,7 @@ def test_an_abandoned_task_ends_the_callers_loop(world):
         ({"url": "/query?task={id}"}, "GET", "/query?task=a%2Fb", None),
         ({"url": "/{+id}"}, "GET", "/a/b", None),
         ({"url": "/jobs/{id}"}, "GET", "/jobs/a%2Fb", None),
-        ({"url": "/query", "method": "POST", "body": "{name: id}"}, "POST", "/query", {"name": "a/b"}),
+        ({"url": "/query", "method": "POST", "body": "{name: id}"}, "POST", "/query", {"name": "a/b", "logs": 1}),
     ],
 )
 def test_a_read_is_known_wherever_it_has_its_id(world, monkeypatch, spec, method, path, body):
@@ -126,6 +209,15 @@ def test_a_fetch_and_a_cancel_get_the_providers_replies(world):
     assert call(world, "POST", "/jobs/job-2/cancel", secret=world.token("operator")).status_code == 404
     assert call(world, "POST", "/jobs/job-2/cancel").json() == {"ok": True}
     assert len(world.script.to("POST /jobs/job-2/cancel")) == 1
+
+
+def test_a_results_link_that_is_not_kept_still_leads_to_its_file_but_never_with_a_token(world):
+    video, itself = f"{world.script.url}/out/kite.mp4", f"{world.script.url}/jobs/job-1"
+    started(world, says("succeeded", result=video, self=itself))
+    reply = read(world).json()
+    assert reply["self"] == "http://testserver/gateway/acme/jobs/job-1"
+    assert world.client.get(reply["result"])["Location"] == video
+    assert world.client.get(reply["result"], headers={"X-Api-Key": world.token("client")}).status_code == 404
 
 
 def test_no_link_that_an_sdk_follows_leads_the_token_away(world):
