@@ -38,6 +38,7 @@ _SPELLINGS = {ColumnType.NUMBER: _number_pattern(".", ","), ColumnType.DECIMAL_C
 # Not 007, +4420 or 12e3, which are more likely to be codes.
 _PLAIN = re.compile(r"-?(0|[1-9][0-9]{0,19})(\.[0-9]+)?([eE][-+][0-9]{1,2})?")
 _CODE = re.compile(r"\+|-?0[0-9]|.*[eE][0-9]")
+_SEPARATOR = re.compile(r"[,'’\s]")
 _THOUSANDS_WITH_A_POINT = re.compile(r"-?[1-9][0-9]{0,2}\.[0-9]{3}")
 _FULL_WIDTH = str.maketrans("０１２３４５６７８９．，－", "0123456789.,-")
 _BOOLEANS = {"true": True, "false": False}
@@ -51,16 +52,21 @@ def suggested_type(cells: Collection[str], delimiter: str) -> ColumnType | None:
     if all(cell.lower() in _BOOLEANS for cell in cells):
         return ColumnType.BOOLEAN
     if all(map(is_plain_number, cells)):
-        # Spreadsheets use semicolons where the comma is the decimal mark, and there 1.500 may be 1500.
-        pointed = [cell for cell in cells if "." in cell]
-        is_doubtful = delimiter == ";" and pointed and all(map(_THOUSANDS_WITH_A_POINT.fullmatch, pointed))
-        return None if is_doubtful else ColumnType.NUMBER
+        return ColumnType.NUMBER
     fitting = [kind for kind, spelling in _SPELLINGS.items() if all(spelling.fullmatch(_narrow(it)) for it in cells)]
     if not fitting or any(map(_CODE.match, cells)):
         return ColumnType.TEXT
+    if ColumnType.NUMBER in fitting and not any(_SEPARATOR.search(_narrow(cell)) for cell in cells):  # such as .5
+        return ColumnType.NUMBER
     if fitting == [ColumnType.DECIMAL_COMMA] and delimiter in (";", "\t") and any("," in cell for cell in cells):
         return ColumnType.DECIMAL_COMMA
     return None
+
+
+def may_be_thousands(cells: Collection[str]) -> bool:
+    """Whether these numbers have points, and only as 1.500 has, which is 1500 where the decimal mark is a comma."""
+    pointed = [cell for cell in cells if "." in cell]
+    return bool(pointed) and all(map(_THOUSANDS_WITH_A_POINT.fullmatch, pointed))
 
 
 def is_plain_number(cell: str) -> bool:

@@ -9,7 +9,7 @@ from tasks_app.common.errors import Invalid
 from tasks_app.common.limits import MAX_BATCH_ROWS, MAX_INPUT_BYTES, MAX_TABLE_CELLS, MAX_TABLE_COLUMNS, MIB
 
 TOP_ROWS = 30  # in which the header is looked for
-_KEY = re.compile(r"[^\W\d][\w.-]*")
+_KEY = re.compile(r"[^\W\d][\w.$-]*")
 
 
 class Record(NamedTuple):
@@ -34,6 +34,7 @@ class Grid:
     header: int  # its index. The records before it are titles
     delimiter: str = ""
     sheet: str = ""  # its name, where the workbook has others
+    hidden_lines: frozenset[int] = frozenset()
 
 
 def fault(line: int, cause: str) -> Invalid:
@@ -74,7 +75,9 @@ def header_of_several_columns(top: Sequence[Record], *, cells_are_certain: bool)
         return None
     if not top[first].has_only_keys:  # perhaps a title of several cells, such as a label and a date
         for index in range(first + 1, min(first + 5, len(top) - 1)):
-            is_wider = len(top[index].filled) > max(len(record.filled) for record in top[:index])
+            widest = max(len(record.filled) for record in top[:index])
+            # One wide row alone is more likely to have a stray delimiter than to name the columns.
+            is_wider = len(top[index].filled) > widest and any(len(it.cells) > widest for it in top[index + 1 :])
             if is_wider and top[index].has_only_keys and all(top[first].cells[:1]):
                 first = index
                 break

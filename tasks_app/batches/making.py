@@ -1,7 +1,7 @@
 """Makes the tasks of a batch's released rows, a few at a time.
 
 Releasing reserves their price, so nothing here can be refused. The request that released them makes them, and a job
-stands by in case it is cut short.
+stands by in case it is cut short. A page leaves a large batch to that job, so that it can show the progress.
 """
 
 import json
@@ -36,7 +36,7 @@ class _Draft(NamedTuple):
 
 
 def release(tx: TaskTransaction, batch: Batch, payer: str, quotes: Sequence[Quote]) -> None:
-    """Releases the batch's next rows, which have these quotes, or raises what a budget says. Then call `make_all`."""
+    """Releases the batch's next rows, which have these quotes, or raises what a budget says. Then call `make`."""
     if refused := budgets.refusal(tx, batch.provider_id, payer, quotes):
         raise refused
     tx.ledger.reserve(batch.provider_id, payer, sum(quote.estimate or 0 for quote in quotes))
@@ -48,7 +48,13 @@ def release(tx: TaskTransaction, batch: Batch, payer: str, quotes: Sequence[Quot
         _store(tx, batch, _draft_next(batch, most=1))
 
 
-def make_all(batch: Batch) -> None:
+def make(batch: Batch, *, in_background: bool = False) -> None:
+    """Makes all the tasks. `in_background`, it makes only the first portion, and leaves any others to the job."""
+    if in_background:
+        _make_some(batch, is_attended=False)
+        if batch.made < batch.released:
+            jobs.enqueue(finish_making, batch.uid)
+            return
     while _make_some(batch):
         pass
     is_being_made = Exists(Batch.objects.being_made().filter(pk=batch.pk))  # more may just have been released
@@ -57,7 +63,7 @@ def make_all(batch: Batch) -> None:
 
 @jobs.job("Making the tasks of the batch {0}", "/batches/{0}/")
 def finish_making(uid: str) -> float | None:
-    """Makes the tasks that a request has left unmade, as by a crash."""
+    """Makes the tasks that a request has left unmade, by design or by a crash."""
     if (batch := Batch.objects.being_made().filter(uid=uid).first()) is None:
         return None
     if batch.advanced_at and clock.now() - batch.advanced_at < _IS_LEFT_AFTER:

@@ -54,15 +54,16 @@ def lapses_at(batch: Batch) -> datetime | None:
 
 
 @pace.giving_way()
-def release(actor: Actor, batch: Batch, shown: str | None = None) -> Price:
+def release(actor: Actor, batch: Batch, shown: str | None = None, *, in_background: bool = False) -> Price:
     """Sends the unreleased rows, and returns their price. `shown` is the stamp of `price_of_the_rest`, if it was seen.
 
-    They are checked and priced anew, since the provider may have been changed.
+    They are checked and priced anew, since the provider may have been changed. See `making.make` for `in_background`.
     """
     _require_right(actor, batch)
     actor.require_provider(batch.provider.name)
-    making.make_all(batch)
+    batch.refresh_from_db()
     _require_unreleased_rows(batch)
+    making.make(batch)  # of the earlier rows, whose reservation may be another payer's
     provider, released = Provider.objects.get(pk=batch.provider_id), batch.released
     rows = list(batch.rows.filter(number__gte=released).defer("cells").order_by("number"))
     items = (Item(json.loads(row.input), line=row.line) for row in rows if row.input)
@@ -92,7 +93,7 @@ def release(actor: Actor, batch: Batch, shown: str | None = None) -> Price:
         making.release(tx, batch, budgets.payer_for(actor, batch), quotes)
         at_about = "" if price.amount is None else f", at about {money.shown(price.amount)}"
         AuditEntry.record(actor, "batch.released", batch.uid, f"Rows: {price.rows:,}{at_about}.")
-    making.make_all(batch)
+    making.make(batch, in_background=in_background)
     return price
 
 

@@ -23,11 +23,12 @@ from tasks_app.tasks import attempt_keys, input_files, repeats
 
 @pace.giving_way()
 def create_batch(
-    actor: Actor, new: NewBatch, idempotency_key: str = "", shown: str | None = None
+    actor: Actor, new: NewBatch, idempotency_key: str = "", shown: str | None = None, *, in_background: bool = False
 ) -> tuple[Batch, bool]:
     """Returns the batch once its released rows have their tasks, and whether it is new. Call it outside a transaction.
 
     A repeated request gets the old batch. `shown` is the stamp of the price of all the rows, if a page showed that.
+    With `in_background`, it returns before a large batch has all its tasks.
     """
     new = checking.tidied(actor, new)
     key = typed("Idempotency-Key", idempotency_key, limits.MAX_LABEL_LENGTH)
@@ -38,7 +39,7 @@ def create_batch(
         checked = checking.check(actor, new)
         require_unchanged(shown, checked.price.stamp, "The price")
         batch, is_new = _store(actor, checked, key, digest)
-    making.make_all(batch)
+    making.make(batch, in_background=in_background)
     return batch, is_new
 
 

@@ -8,7 +8,7 @@ from enum import StrEnum, auto
 from pathlib import PurePosixPath
 from typing import Any
 
-from tasks_app.batches.columns import Column, ColumnType, suggested_type, value_of
+from tasks_app.batches.columns import Column, ColumnType, may_be_thousands, suggested_type, value_of
 from tasks_app.batches.delimited import read_csv
 from tasks_app.batches.grids import Grid, Record, fault, too_many_rows
 from tasks_app.batches.pace import giving_way
@@ -63,7 +63,9 @@ class Table:
     rows: Sequence[Row]
     header_line: int = 0
     titles: int = 0  # how many rows above the header were passed over
+    delimiter: str = ""
     sheet: str = ""  # its name, where the workbook has others
+    hidden_lines: Sequence[int] = ()  # of the rows that the workbook does not show
 
 
 class ColumnFault(Invalid):
@@ -159,7 +161,8 @@ def _table_of(grid: Grid, types: Mapping[str, str]) -> Table:
     columns = _columns(header.filled, records, types, grid.delimiter)
     _check_keys(header.line, columns)
     rows = [_row(record, columns) for record in records]
-    return Table(columns, rows, header.line, titles=grid.header, sheet=grid.sheet)
+    hidden = [row.line for row in rows if row.line in grid.hidden_lines]
+    return Table(columns, rows, header.line, grid.header, grid.delimiter, grid.sheet, hidden)
 
 
 def _named_places(header: Record, records: Sequence[Record], delimiter: str) -> list[int]:
@@ -191,8 +194,13 @@ def _check_rows(records: Sequence[Record]) -> None:
             raise fault(record.line, f"has the spreadsheet's error {error}")
         if all(_RULE.fullmatch(cell) for cell in record.filled):
             raise fault(record.line, "has only dashes. Delete it")
-    if len(records) > 2 and not all(records[-1].cells) and _TOTAL.fullmatch(records[-1].filled[0]):
+    if len(records) > 2 and _has_totals(records[-1]):
         raise fault(records[-1].line, "looks like a row of totals. Delete it")
+
+
+def _has_totals(record: Record) -> bool:
+    label, *figures = record.filled
+    return bool(figures and not all(record.cells) and _TOTAL.fullmatch(label))
 
 
 def _columns(names: list[str], records: list[Record], types: Mapping[str, str], delimiter: str) -> list[Column]:
@@ -201,14 +209,7 @@ def _columns(names: list[str], records: list[Record], types: Mapping[str, str], 
             raise Invalid({"types": f"the file has no column named {_quoted(name)}"})
         if chosen not in set(ColumnType):
             raise Invalid({"types": f"{_quoted(chosen)} is not one of {', '.join(ColumnType)}"})
-    found: list[ColumnType | None] = []
-    for at, name in enumerate(names):
-        if name in types:
-            found.append(ColumnType(types[name]))
-        elif name.lower() == "reference":
-            found.append(ColumnType.REFERENCE)
-        else:
-            found.append(suggested_type({record.cells[at] for record in records} - {""}, delimiter))
+    found = _types_of(names, records, types, delimiter)
     columns = [Column(name, kind or ColumnType.TEXT) for name, kind in zip(names, found, strict=True)]
     if None in found:
         at = found.index(None)
@@ -217,6 +218,20 @@ def _columns(names: list[str], records: list[Record], types: Mapping[str, str], 
         undecided = [name for name, kind in zip(names, found, strict=True) if kind is None]
         raise ColumnFault(line, f"{cause}. Choose the column's type: number, decimal_comma or text", columns, undecided)
     return columns
+
+
+def _types_of(
+    names: list[str], records: list[Record], chosen: Mapping[str, str], delimiter: str
+) -> list[ColumnType | None]:
+    """None for a column whose type somebody must choose."""
+    found = {name: ColumnType.REFERENCE for name in names if name.lower() == "reference"}
+    found |= {name: ColumnType(kind) for name, kind in chosen.items()}
+    cells = {name: {it.cells[at] for it in records} - {""} for at, name in enumerate(names) if name not in found}
+    suggested = {name: suggested_type(filled, delimiter) for name, filled in cells.items()}
+    if ColumnType.DECIMAL_COMMA in (found | suggested).values():
+        numbers = [name for name, kind in suggested.items() if kind is ColumnType.NUMBER]
+        suggested |= {name: None for name in numbers if may_be_thousands(cells[name])}
+    return [found.get(name) or suggested[name] for name in names]
 
 
 def _check_keys(line: int, columns: Sequence[Column]) -> None:

@@ -24,6 +24,7 @@ from tasks_app.common.limits import MAX_TABLE_CELLS, MAX_WORKBOOK_BYTES, MIB
 from tasks_app.common.text import trimmed
 
 _MOST_CELLS_SEEN = 5 * MAX_TABLE_CELLS  # with those that have only a format
+_HIDDEN_ROW = re.compile(rb"""<(?:\w+:)?row(?=[^<>]*\shidden=["'](?:1|true)["'])[^<>]*\sr=["']([0-9]{1,9})""")
 _ESCAPED_CONTROL = re.compile(r"_x(00[01][0-9A-F])_")
 
 
@@ -33,6 +34,7 @@ def read_workbook(content: bytes) -> Grid:
         names = _visible_sheets(content)
         sheets = ((name, bounded(_records(content, name))) for name in names)
         name, records = next((sheet for sheet in sheets if sheet[1]), ("", []))
+        hidden_lines = _hidden_lines(content, name) if records else frozenset()
     except Invalid:
         raise
     except Exception as error:  # openpyxl lets through whatever a damaged file causes in it
@@ -43,7 +45,7 @@ def read_workbook(content: bytes) -> Grid:
         raise Invalid({"": f'The open sheet, "{name}", has no table. Save the workbook with the right sheet open.'})
     if header is None:
         header = header_of_one_column(records) if records else 0
-    return Grid(records, header, sheet=name if len(names) > 1 else "")
+    return Grid(records, header, sheet=name if len(names) > 1 else "", hidden_lines=hidden_lines)
 
 
 def _check_unpacked_size(content: bytes) -> None:
@@ -63,6 +65,14 @@ def _visible_sheets(content: bytes) -> list[str]:
     with _opened(content, computed=False) as book:
         visible = [sheet for sheet in book.worksheets if sheet.sheet_state == "visible"]
         return [sheet.title for sheet in sorted(visible, key=lambda sheet: sheet is not book.active)]
+
+
+def _hidden_lines(content: bytes, name: str) -> frozenset[int]:
+    """Those of a filter too. openpyxl tells of them only if it holds the whole sheet as objects."""
+    with _opened(content, computed=False) as book:
+        sheet: Any = book[name]
+        with sheet._get_source() as source:
+            return frozenset(map(int, _HIDDEN_ROW.findall(source.read())))
 
 
 def _rows(content: bytes, name: str, *, computed: bool) -> Iterator[tuple[int, Any]]:

@@ -278,7 +278,7 @@ def test_a_crash_before_the_release_stores_nothing(world, monkeypatch):
     ("then", "expected"), [("nothing", {"succeeded": 5}), ("cancel", {"cancelled": 1, "discarded": 4})]
 )
 def test_after_a_crash_past_the_release_a_job_makes_the_tasks(world, monkeypatch, then, expected):
-    crash(monkeypatch, making, "make_all", create)
+    crash(monkeypatch, making, "make", create)
     batch = Batch.objects.get()
     assert (Task.objects.count(), counts(world, batch)) == (1, {"pending": 5})
     if then == "cancel":
@@ -291,7 +291,7 @@ def test_after_a_crash_past_the_release_a_job_makes_the_tasks(world, monkeypatch
 @pytest.mark.parametrize("is_keyed", [False, True])
 def test_after_a_restore_no_row_is_paid_for_twice(world, provider, monkeypatch, is_keyed):
     world.define(**{"submit": KEYED_SUBMIT} if is_keyed else {})
-    crash(monkeypatch, making, "make_all", lambda: create(first=3))
+    crash(monkeypatch, making, "make", lambda: create(first=3))
     restores.after_restoring_a_backup(clock.now())
     world.run(60)
     assert counts(world, Batch.objects.get()) == {"succeeded" if is_keyed else "pending": 3, "discarded": 2}

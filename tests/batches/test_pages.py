@@ -8,11 +8,13 @@ import zipfile
 import pytest
 from django.core.files.uploadedfile import SimpleUploadedFile
 
+from tasks_app.batches import pace
 from tasks_app.health.batch_times import seconds_for
 from tasks_app.models import Batch, Blob, Provider, Task, clock
 from tasks_app.storage import backend
+from tests.batches.test_tables import workbook
 from tests.files.samples import FILM, FROM_THE_STORE, STORE, film, gives
-from tests.money.support import COST
+from tests.money.support import COST, assert_books_balance
 from tests.support.script import Answer, fails, succeeds
 
 SHEET = "reference;prompt;seconds;status\n" + "".join(f"A/{n};=private {n};2;new\n" for n in range(1, 6))
@@ -75,6 +77,27 @@ def test_a_doubtful_column_waits_for_its_type(operator):
     assert "Choose a type" in post(operator, sheet).text
     chosen = post(operator, sheet, **{"type-2": "decimal_comma:seconds", "type-3": "text:of-an-earlier-file"})
     assert "seconds&quot;:1.5}" in chosen.text
+
+
+def test_the_preview_tells_of_hidden_rows_and_of_points_that_may_mark_thousands(operator):
+    content = workbook(["prompt"], ["a kite"], ["a heron"], [], ["a wren"], hidden=[3, 4, 5])
+    preview = post(operator, file=SimpleUploadedFile("Monday.xlsx", content)).text
+    assert "2 rows that the workbook hides or filters out would be sent too, from line 3" in preview
+    assert "If it marks thousands" in post(operator, "prompt;seconds\na kite;1.500").text
+    assert "If it marks thousands" not in post(operator, "prompt,seconds\na kite,1.500").text
+
+
+@pytest.mark.parametrize(("how", "made"), [("all", 2), ("first", 4)])
+def test_a_page_does_not_wait_for_all_the_tasks_of_a_large_batch(world, operator, monkeypatch, how, made):
+    monkeypatch.setattr(pace, "TASKS", 1)
+    page = send(operator, how).url
+    if how == "first":
+        operator.post(f"{page}release/", stamps(operator.get(page)))
+    assert f"joining the queue: {made} of 5" in operator.get(page).text
+    world.run(2)
+    assert "joining the queue" not in operator.get(page).text
+    assert sorted(request.json["prompt"][-1] for request in world.script.submits) == list("12345")
+    assert_books_balance()
 
 
 def test_the_time_follows_from_recent_jobs_and_the_cap(world):

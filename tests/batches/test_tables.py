@@ -27,12 +27,14 @@ def inputs_of(*arguments, **options):
     return [task_input for _, task_input in rows_of(*arguments, **options)]
 
 
-def workbook(*rows, formats=None):
+def workbook(*rows, formats=None, hidden=()):
     book, saved = openpyxl.Workbook(), io.BytesIO()
     for row in rows:
         book.active.append(row)
     for place, number_format in (formats or {}).items():
         book.active[place].number_format = number_format
+    for line in hidden:
+        book.active.row_dimensions[line].hidden = True
     book.save(saved)
     return saved.getvalue()
 
@@ -77,6 +79,22 @@ def test_a_type_follows_from_all_of_a_columns_cells_unless_it_is_chosen():
     assert inputs_of(content, types={"n": "decimal_comma", "code": "number"})[0].items() >= {("n", 1.5), ("code", 7)}
 
 
+@pytest.mark.parametrize("delimiter", [",", ";", "\t"])
+@pytest.mark.parametrize(
+    ("cells", "values"),
+    [
+        (["1.125", "-2", "2.250"], [1.125, -2, 2.25]),
+        ([".5", "0.25", "−1"], [0.5, 0.25, -1]),
+        (["TRUE", "false", "true"], [True, False, True]),
+        (["007", "8", "9"], ["007", "8", "9"]),
+        (["1", "true", "large"], ["1", "true", "large"]),
+    ],
+)
+def test_a_plain_column_is_never_refused(delimiter, cells, values):
+    content = "\n".join([f"prompt{delimiter}n", *(f"a kite{delimiter}{cell}" for cell in cells), f"sum{delimiter}"])
+    assert [it.get("n") for it in inputs_of(content)] == [*values, None]
+
+
 def test_a_workbook_gives_what_its_cells_show():
     content = workbook(
         ["Prompts"],
@@ -116,7 +134,8 @@ def test_a_workbook_that_is_damaged_or_unpacks_to_too_much_is_refused(monkeypatc
         ("a red kite\na heron", "line 1: should name the columns"),
         ("prompt\nkite,red\nheron,blue", "line 1: may be a title"),
         ("prompt;n\na kite;1,500", 'line 2: "1,500" in the column "n" can be read in more than one way'),
-        ("prompt;n\na kite;1.500", "can be read in more than one way"),
+        ("prompt;n;cfg\na kite;1.500;0,5", '"1.500" in the column "n" can be read in more than one way'),
+        ("prompt,negative prompt\nkite,blur,grain\nowl,text\nwren,text", 'line 2: has "grain" in column 3'),
         ("reference,prompt\nA-1,", "line 2: has nothing to send"),
         ("prompt,n\na,1\nprompt,n\nb,2", "line 3: repeats the names"),
         ("prompt,n\na,12 000\nb,7", 'line 2: "12 000" in the column "n" can be read'),

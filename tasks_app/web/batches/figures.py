@@ -126,6 +126,8 @@ def wait_of(batch: Batch) -> dict[str, Any]:
         return {}
     if spot.starts_at is None:
         return {} if spot.group.moves_by_itself else {"holdup": reason_in(spot.group)}
+    if batch.made < batch.released:  # its last row is not in the queue yet
+        return {}
     usual = fmean(usual_lengths(batch.provider, batch.workload, now) or [0])
     return {"ends_at": spot.starts_at + timedelta(seconds=usual)}
 

@@ -21,7 +21,7 @@ from django_htmx.http import HttpResponseClientRedirect
 
 from tasks_app.batches import checking, storing, tables
 from tasks_app.batches.checking import NewBatch, Price
-from tasks_app.batches.columns import Column, ColumnType, is_plain_number
+from tasks_app.batches.columns import Column, ColumnType, is_plain_number, may_be_thousands
 from tasks_app.batches.tables import ColumnFault, Kind, Table
 from tasks_app.common.errors import Invalid, Problem, Refused
 from tasks_app.common.jsontext import compact
@@ -130,7 +130,7 @@ def _send(request: HttpRequest, actor: Actor, new: NewBatch, context: dict[str, 
     key = f"{context['key']} {stamp_in(request)}"
     new = replace(new, first=TRIAL_ROWS if request.POST["send"] == "first" else None)
     try:
-        batch, is_new = storing.create_batch(actor, new, key, request.POST.get("price", ""))
+        batch, is_new = storing.create_batch(actor, new, key, request.POST.get("price", ""), in_background=True)
     except Refused as refused:
         if refused.code not in ("idempotency_key_reused", "batch_deleted"):
             raise
@@ -175,18 +175,22 @@ def _shown_columns(table: Table, chosen: dict[str, str], undecided: Sequence[str
             (f"{kind}:{quote(column.name)}", label, is_chosen and kind is column.type)
             for kind, label in _TYPE_LABELS.items()
         ]
-        note = "" if is_chosen and len(filled) == len(table.rows) else _note_on(column, filled, len(table.rows))
+        note = "" if is_chosen and len(filled) == len(table.rows) else _note_on(column, filled, table)
         example = storable(filled[0][1][:200]) if filled else ""
         shown.append(ShownColumn(column.name, example, note, is_undecided, [("", automatic, False), *options]))
     return shown
 
 
-def _note_on(column: Column, filled: list[tuple[int, str]], rows: int) -> str:
+def _note_on(column: Column, filled: list[tuple[int, str]], table: Table) -> str:
     """Says what a look at the first rows would not show."""
     if column.type in (ColumnType.SKIP, ColumnType.REFERENCE):
         return ""
     others = [(line, cell) for line, cell in filled if not is_plain_number(cell)]
     if column.type is ColumnType.TEXT and others and 2 * len(others) <= len(filled):
         return f"Mostly numbers, but sent as text, since line {others[0][0]} has “{storable(others[0][1][:40])}”."
+    # Spreadsheets use semicolons where the decimal mark is a comma.
+    if column.type is ColumnType.NUMBER and table.delimiter == ";" and may_be_thousands([it for _, it in filled]):
+        return f"A point is read as the decimal mark. If it marks thousands, choose {_TYPE_LABELS[ColumnType.DECIMAL_COMMA]}."
+    rows = len(table.rows)
     empty = rows - len(filled)
     return f"Empty in {empty:,} of {rows:,} rows, which are sent without it." if empty else ""

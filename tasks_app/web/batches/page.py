@@ -86,7 +86,7 @@ def release(request: HttpRequest, actor: Actor, uid: str) -> HttpResponse:
     batch = find_batch(actor, uid)
     with refusal_as_message(request):
         try:
-            price = rest.release(actor, batch, stamp_in(request))
+            price = rest.release(actor, batch, stamp_in(request), in_background=True)
         except Invalid as problem:  # the provider has been changed since the rows were checked
             messages.error(request, f"Nothing was sent. {problem.message}")
         else:
