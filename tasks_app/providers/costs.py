@@ -1,7 +1,7 @@
 """The `cost` table of a definition: what an input is expected to cost, and what a reply says was charged."""
 
 from decimal import Decimal
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Annotated, Any, Literal, NamedTuple, Self
 
 from pydantic import AfterValidator, Field, model_validator
@@ -30,6 +30,11 @@ class Quote(NamedTuple):
     model: str  # what `by` gives, folded
     estimate: int | None
     problem: str = ""  # why there is none, as a clause
+
+
+@lru_cache(maxsize=256)  # a batch asks for each of its rows
+def _patterns_that_fit(patterns: tuple[str, ...], model: str) -> tuple[str, ...]:
+    return tuple(pattern for pattern in patterns if matches_any([folded(pattern)], folded(model)))
 
 
 class Cost(Table):
@@ -83,7 +88,7 @@ class Cost(Table):
 
         Between equals the higher price wins, since that cannot overspend.
         """
-        fitting = (pattern for pattern in self.prices if matches_any([folded(pattern)], folded(model)))
+        fitting = _patterns_that_fit(tuple(self.prices), model)
         return max(fitting, key=lambda it: ("*" not in it, len(it.replace("*", "")), self.prices[it]), default=None)
 
     def price_of(self, model: str) -> Decimal | None:
