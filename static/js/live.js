@@ -40,7 +40,7 @@ function inUse(region) {
   return (
     "liveHold" in region.dataset ||
     region.contains(document.fullscreenElement) ||
-    region.querySelector("dialog[open], details.menu[open], .htmx-request, [data-sending], [data-copied]") ||
+    region.querySelector("dialog[open], details.menu[open], .htmx-request, [data-confirming], [data-sending], [data-copied]") ||
     region.querySelector(`:is(select, ${TEXT_FIELDS}):focus`) ||
     [...region.querySelectorAll(TEXT_FIELDS)].some(edited) ||
     [...region.querySelectorAll("[type=checkbox], [type=radio]")].some((box) => box.checked !== box.defaultChecked) ||

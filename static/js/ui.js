@@ -85,7 +85,10 @@ document.addEventListener("submit", async (event) => {
   if (!question || approved === form) return;
   event.preventDefault();
   event.stopPropagation();
-  if (!(await confirmed(question, submitter))) return;
+  form.dataset.confirming = ""; // or a live region might replace the form, which could then not be sent
+  const isConfirmed = await confirmed(question, submitter);
+  delete form.dataset.confirming;
+  if (!isConfirmed) return;
   approved = form;
   form.requestSubmit(submitter);
   approved = null;

@@ -7,7 +7,7 @@ from playwright.sync_api import expect
 from tests.batches.test_tables import workbook
 from tests.browser.harness import assert_accessible
 from tests.files.samples import gives
-from tests.support.script import Answer, fails
+from tests.support.script import Answer, fails, says
 
 
 def test_from_a_spreadsheet_to_the_zip(stage, visit, tmp_path):
@@ -44,3 +44,15 @@ def test_from_a_spreadsheet_to_the_zip(stage, visit, tmp_path):
         assert [archive.read(row["files"]) for row in results if row["status"] == "succeeded"] == [b"a poem"] * 4
     assert [(row["prompt"], row["cost"]) for row in results] == [(prompt, "0.25") for _, prompt, _ in rows]
     assert {request.json["options"]["seed"] for request in stage.script.submits} == set("12345")
+
+
+def test_a_cancel_goes_through_though_the_batch_moves_on_while_it_is_confirmed(stage, visit):
+    stage.define(max_running=1)
+    stage.script.otherwise = says("running")
+    batch = stage.ok("POST", "/batches", {"provider": stage.name, "items": [{"input": {"n": n}} for n in range(4)]})
+    page = visit("operator", f"/batches/{batch['id']}/")
+    page.get_by_role("button", name="Cancel what is unsent").click()
+    stage.script.job(1, says("succeeded", result="a poem"))
+    expect(page.locator("#results")).to_contain_text("a poem")
+    page.locator("#confirm").get_by_role("button", name="Cancel what is unsent").click()
+    expect(page.locator("#progress")).to_contain_text("Cancelled")
