@@ -28,7 +28,6 @@ from tasks_app.tasks import batch_ends
 router = Router(tags=["batches"])
 
 _ENVELOPE = 3  # the body, `items` and an item are around each input
-_FAULTS_NAMED = 5
 
 
 class BatchOptions(TaskOptions):
@@ -221,7 +220,7 @@ def _read_json(request: ApiRequest, in_query: dict[str, Any], query: BatchQuery)
     try:
         body = BatchBody.model_validate(values | in_query)
     except ValidationError as error:
-        raise Invalid(dict(list(Invalid.from_validation(error).faults.items())[:_FAULTS_NAMED])) from None
+        raise Invalid(dict(list(Invalid.from_validation(error).faults.items())[: checking.FAULTS_NAMED])) from None
     options = {name: value for name, value in body if value is not None and name not in ("items", "dry_run")}
     return NewBatch(items=[Item(item.input, item.reference or "") for item in body.items], **options), body.dry_run
 

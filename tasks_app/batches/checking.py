@@ -17,7 +17,7 @@ from tasks_app.providers.costs import Quote
 from tasks_app.rules.roles import Actor
 from tasks_app.tasks import budgets, costs, create
 
-_FAULTS_NAMED = 5
+FAULTS_NAMED = 5
 
 
 class Item(NamedTuple):
@@ -150,7 +150,7 @@ def check_rows(
             if isinstance(error, Invalid) and "workload" in error.faults:  # which is no row's fault
                 raise
             faults[f"line {item.line}" if item.line else f"items.{number}"] = error.message
-            if len(faults) == _FAULTS_NAMED:
+            if len(faults) == FAULTS_NAMED:
                 break
         else:
             quote = costs.quote(outline, item.input)

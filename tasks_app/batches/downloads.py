@@ -80,9 +80,8 @@ def _portions(batch: Batch, actor: Actor, *, with_cells: bool) -> Iterator[list[
     """The rows in order. Those that were discarded, or deleted by retention, are gone."""
     task_ids = dict(deciding_tasks(batch).values_list("batch_row", "pk"))
     rows = batch.rows.order_by("number") if with_cells else batch.rows.order_by("number").defer("cells", "input")
-    end = batch.total - batch.discarded
-    for first in range(0, end, _AT_ONCE):
-        numbers = range(first, min(first + _AT_ONCE, end))
+    for first in range(0, batch.kept, _AT_ONCE):
+        numbers = range(first, min(first + _AT_ONCE, batch.kept))
         ids = [task_ids[number] for number in numbers if number in task_ids]
         tasks = {task.batch_row: task for task in load_rows(Task.objects.filter(pk__in=ids))}
         files = _files_of(batch, list(tasks.values()), actor)

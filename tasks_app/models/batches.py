@@ -78,6 +78,11 @@ class Batch(models.Model):
         return self.total - self.released if self.discarded_at else 0
 
     @property
+    def kept(self) -> int:
+        """The rows that are not discarded. They are its first."""
+        return self.total - self.discarded
+
+    @property
     def has_all_its_tasks(self) -> bool:
         return self.made == self.released and not self.unreleased
 

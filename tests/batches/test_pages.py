@@ -158,5 +158,6 @@ def test_a_batch_that_came_as_json_is_downloaded_with_its_inputs(world, operator
         ("r0", '{"n":0}', "pending"),
         ("r1", '{"n":1}', "unreleased"),
     ]
-    assert "Cancelled 2 unsent rows" in operator.post(f"/batches/{batch}/cancel/", follow=True).text
+    page = operator.post(f"/batches/{batch}/cancel/", follow=True).text
+    assert "Cancelled 2 unsent rows" in page and "1 of 1 ended" in page  # the discarded row is not awaited
     assert [row["status"] for row in rows_in(operator.get(f"/batches/{batch}/results.csv").getvalue())] == ["cancelled"]

@@ -59,7 +59,7 @@ def parts_of(batch: Batch, progress: Progress) -> list[Part]:
     parts, before = [], 0
     for status in _IN_THE_BAR:
         style, rows = STATUS_STYLES[status], progress.counts[status]
-        place = (f"{100 * count / batch.total:.2f}%" for count in (before, rows))
+        place = (f"{100 * count / batch.kept:.2f}%" for count in (before, rows))
         tone = "queued" if status is Status.QUEUED else style.tone
         parts.append(Part(style.label, tone, rows, rows_url(batch, status=status), *place))
         before += rows

@@ -190,7 +190,8 @@ def _note_on(column: Column, filled: list[tuple[int, str]], table: Table) -> str
         return f"Mostly numbers, but sent as text, since line {others[0][0]} has “{storable(others[0][1][:40])}”."
     # Spreadsheets use semicolons where the decimal mark is a comma.
     if column.type is ColumnType.NUMBER and table.delimiter == ";" and may_be_thousands([it for _, it in filled]):
-        return f"A point is read as the decimal mark. If it marks thousands, choose {_TYPE_LABELS[ColumnType.DECIMAL_COMMA]}."
+        other_type = _TYPE_LABELS[ColumnType.DECIMAL_COMMA]
+        return f"A point is read as the decimal mark. If it marks thousands, choose {other_type}."
     rows = len(table.rows)
     empty = rows - len(filled)
     return f"Empty in {empty:,} of {rows:,} rows, which are sent without it." if empty else ""
