@@ -10,7 +10,7 @@ from csp.constants import NONE, SELF
 from django.contrib.messages import constants as messages
 from django.core.exceptions import ImproperlyConfigured
 
-from dashboard import addresses
+from dashboard import addresses, outbound
 from dashboard.datafolder import data_folder, database_file, secret_key
 from dashboard.logs import formatter_class
 from tasks_app.accounts.sso import config as sso
@@ -51,6 +51,12 @@ SILENCED_SYSTEM_CHECKS = [
 # Cookies ignore the port, so Django's usual names would collide with other sites on this host.
 SESSION_COOKIE_NAME = "longwatch_session"
 CSRF_COOKIE_NAME = "longwatch_csrf"
+
+# Calls that leave
+
+PROXY = outbound.proxy_setting(env.str("LONGWATCH_PROXY_URL", ""), env.list("LONGWATCH_PROXY_EXEMPT", default=[]))
+IGNORED_PROXY_VARIABLES = outbound.drop_proxy_variables()
+outbound.share_certificate_authorities()
 
 # Database
 

@@ -1,6 +1,7 @@
 from typing import Any
 
 from django.apps import AppConfig
+from django.conf import settings
 from django.db.backends.signals import connection_created
 from django.db.models.signals import post_migrate
 
@@ -12,7 +13,10 @@ class TasksConfig(AppConfig):
         from tasks_app.accounts import logins
         from tasks_app.db import oversize, postgresql, wal
         from tasks_app.models import clock
+        from tasks_app.net import socket_guard
 
+        if settings.PROXY:
+            socket_guard.route_libraries_through_the_proxy()
         logins.start_recording()
         connection_created.connect(wal.take_over_checkpoints)
         connection_created.connect(postgresql.set_up_session)

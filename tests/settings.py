@@ -7,6 +7,7 @@ import tempfile
 
 os.environ["LONGWATCH_DATA_DIR"] = tempfile.mkdtemp(prefix="longwatch-tests-")
 os.environ.pop("LONGWATCH_FILES_URL", None)
+os.environ.pop("LONGWATCH_PROXY_URL", None)
 atexit.register(shutil.rmtree, os.environ["LONGWATCH_DATA_DIR"], ignore_errors=True)
 
 from dashboard.settings import *  # noqa: E402, F403

@@ -31,7 +31,7 @@ def check() -> None:
     with plain_errors():
         backend().require_own_sessions()
         faults = dict.fromkeys([*_faults(), *_faults_of_the_storage(), *_faults_of_single_sign_on()])
-        for note in (*_notes(), *_notes_on_the_storage()):
+        for note in (*_notes_on_the_proxy(), *_notes(), *_notes_on_the_storage()):
             click.echo(note)
     if faults:
         raise click.ClickException("\n- ".join(["This installation is not fit for production:", *faults]))
@@ -55,6 +55,13 @@ def key_is_wrong() -> bool:
 def _database_is_current() -> bool:
     migrations = schema.Migrations()
     return migrations.applied == migrations.known
+
+
+def _notes_on_the_proxy() -> Iterator[str]:
+    if proxy := settings.PROXY:
+        yield f"Calls leave through the proxy at {proxy.host}, port {proxy.port}."
+    elif ignored := settings.IGNORED_PROXY_VARIABLES:
+        yield f"{ignored[0]} is ignored, so calls leave directly. To use a proxy, set LONGWATCH_PROXY_URL."
 
 
 def _notes() -> Iterator[str]:

@@ -1,4 +1,4 @@
-"""The only way out to HTTP: bounded in time and size, with no redirects, cookies, proxies or silent repeats."""
+"""The only way out to HTTP: bounded in time and size, with no redirects, cookies or silent repeats."""
 
 import asyncio
 import socket
@@ -7,17 +7,19 @@ import weakref
 import zlib
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
-from functools import cache
+from functools import cache, partial
 from types import TracebackType
 from typing import Self, cast
 
 import aiohttp
 import httpx
+from django.conf import settings
 from httpx_aiohttp.transport import AiohttpResponseStream, AiohttpTransport
 
 from tasks_app.common.addresses import is_forbidden, is_public
 from tasks_app.common.limits import MAX_REPLY_BYTES, MIB, SLOWEST_TRANSFER
 from tasks_app.common.streams import in_a_thread
+from tasks_app.net.tunnels import ProxyConnector
 from tasks_app.providers.bodies import Streamed
 from tasks_app.providers.requests import Request
 from tasks_app.providers.responses import Reply
@@ -98,7 +100,8 @@ class HttpClient:
 
     def _transport(self, new_connection: bool, public_only: bool = False) -> AiohttpTransport:
         if (new_connection, public_only) not in self._transports:
-            connector = aiohttp.TCPConnector(
+            through_the_proxy = partial(ProxyConnector, settings.PROXY, public_only=public_only)
+            connector = (through_the_proxy if settings.PROXY else aiohttp.TCPConnector)(
                 limit=0,
                 ssl=_tls(),
                 socket_factory=_public_socket if public_only else _guarded_socket,
@@ -235,7 +238,8 @@ def _no_reply(error: Exception, seconds: float) -> NoReply:
     if isinstance(cause, aiohttp.ClientConnectorError):
         return NoReply(Outcome.NO_CONNECTION, f"no connection to {cause.host}: {_describe_os_error(cause.os_error)}")
     if isinstance(cause, aiohttp.ConnectionTimeoutError):
-        return NoReply(Outcome.NO_CONNECTION, "no connection: the host did not answer")
+        silent = "the host or the proxy" if settings.PROXY else "the host"
+        return NoReply(Outcome.NO_CONNECTION, f"no connection: {silent} did not answer")
     if isinstance(cause, aiohttp.InvalidURL):
         return NoReply(Outcome.NO_CONNECTION, "no connection: the host is not a valid name or address")
     if isinstance(error, TimeoutError):

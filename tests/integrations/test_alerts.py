@@ -16,6 +16,7 @@ from tests.integrations.pager import KEY, ROUTE
 from tests.integrations.receiver import deliver, subscribe
 from tests.support.machine import wait_for
 from tests.support.script import GONE, HANG_UP, Answer, says, succeeds
+from tests.support.smtp import MailServer
 
 HOUR = 3600
 DOWN = Answer(503, {"error": "down"})
@@ -218,6 +219,17 @@ def test_a_webhook_that_keeps_failing_asks_for_a_person(world, pager):
     deliver()
     pager.run(sum(queue.WAITS[:4]), step=100)
     assert pager.titles == ["Needs a person: Webhook ours is not being received"]
+
+
+def test_an_alert_and_its_recovery_reach_a_real_mail_server_over_tls(world, pager, tmp_path, monkeypatch):
+    with MailServer(tmp_path) as server:
+        monkeypatch.setenv("SSL_CERT_FILE", str(server.certificate))
+        world.ok("PUT", "/channels/pager", {"url": server.url})
+        pager.run(55, poller=False)
+        pager.run(30)
+    alert, recovery = server.mail()
+    assert (alert["to"], alert["subject"]) == ("oncall@example.com", "Urgent: The poller has stopped")
+    assert recovery["subject"] == "Resolved: The poller is running again"
 
 
 def test_a_message_is_repeated_until_it_is_taken_and_its_recovery_waits(world, pager, caplog):

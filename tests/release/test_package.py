@@ -48,7 +48,7 @@ def test_no_version_is_allowed_that_is_older_than_the_tested_one():
 
 
 INTERNALS_USED = {
-    "aiohttp": "which errors make it send a request again",
+    "aiohttp": "which errors make it send a request again, and how its connector opens a connection",
     "apprise": "its debug lines, and how it opens sockets",
     "django": "a model's state, and the migration executor",
     "django-axes": "its tables",
@@ -58,6 +58,7 @@ INTERNALS_USED = {
     "httpx-aiohttp": "how it passes on a request, its timeouts and its errors",
     "jmespath": "its syntax tree, its interpreter and its table of functions",
     "mozilla-django-oidc": "what its views read of their settings, and keep in the session",
+    "urllib3": "the function by which it connects",
 }
 
 

@@ -22,7 +22,7 @@ def program(name, path=None):
 def loopback_certificate(folder):
     """Makes a self-signed certificate there, and returns its path and its key's."""
     request = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout privkey.pem -out fullchain.pem"
-    names = "-subj /CN=localhost -addext subjectAltName=DNS:localhost,IP:127.0.0.1"
+    names = "-subj /CN=localhost -addext subjectAltName=DNS:localhost,IP:127.0.0.1,IP:127.0.0.2"
     subprocess.run([program("openssl"), *request.split(), *names.split()], cwd=folder, check=True, capture_output=True)
     return folder / "fullchain.pem", folder / "privkey.pem"
 
@@ -43,9 +43,9 @@ def free_port():
     return port
 
 
-def is_listening(port):
+def is_listening(port, host="127.0.0.1"):
     with socket.socket() as probe:
-        return probe.connect_ex(("127.0.0.1", port)) == 0
+        return probe.connect_ex((host, port)) == 0
 
 
 def wait_for(condition, what="the condition", seconds=40):

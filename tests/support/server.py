@@ -12,12 +12,12 @@ from tests.support.script import Script, Seen
 
 
 class ScriptedServer(Script):
-    def __init__(self, tls=None):
+    def __init__(self, tls=None, host="127.0.0.1"):
         super().__init__()
         self._tls = tls  # an SSLContext
         self.most_at_once = self._at_once = 0
-        listener = socket.create_server(("127.0.0.1", free_port()), backlog=1024)
-        self.url = f"{'https' if tls else 'http'}://127.0.0.1:{listener.getsockname()[1]}"
+        listener = socket.create_server((host, free_port()), backlog=1024)
+        self.url = f"{'https' if tls else 'http'}://{host}:{listener.getsockname()[1]}"
         self._loop, self._closing = asyncio.new_event_loop(), asyncio.Event()
         self._thread = threading.Thread(target=self._loop.run_until_complete, args=[self._serve(listener)], daemon=True)
         self._thread.start()

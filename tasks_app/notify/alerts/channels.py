@@ -48,6 +48,9 @@ def service_for(url: str) -> "apprise.NotifyBase":
         raise Invalid({"url": f"is not one that Apprise knows, or lacks a part that the service needs{hint}"})
     if is_forbidden_literal(str(service.host or "")):
         raise Invalid({"url": _FORBIDDEN})
+    # XMPP connects from a thread of its own, which the guard does not follow.
+    if url.lower().startswith("xmpp") and settings.PROXY and not settings.PROXY.exempts(str(service.host)):
+        raise Invalid({"url": f"cannot be used: {socket_guard.NOT_FOR_A_PROXY}"})
     return service
 
 
@@ -60,7 +63,7 @@ def send(channel: Channel, notification: Notification) -> str:
         sender = apprise.Apprise(service_for(url))
     except (CannotDecrypt, Invalid) as error:
         return str(error)
-    with socket_guard.guarding() as refused:
+    with socket_guard.guarding() as dialling:
         result = sender.notify(
             notification.body,
             notification.title,
@@ -71,8 +74,10 @@ def send(channel: Channel, notification: Notification) -> str:
         )
     if result:
         return ""
-    if refused:
+    if dialling.was_forbidden:
         return f"The URL {_FORBIDDEN}."
+    if dialling.no_route:
+        return f"No connection was made: {dialling.no_route}."
     lines = list(result.logs())
     exceptions = " ".join(line.message for line in lines if "Exception: " in line.message[:40])
     causes = [cause for phrase, cause in _CAUSES.items() if phrase in exceptions]
