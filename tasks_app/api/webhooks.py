@@ -30,6 +30,7 @@ class WebhookSettings(BaseModel):
 class WebhookObject(WebhookSettings):
     name: str
     suspended: bool = Field(description="Its token is revoked or has expired, so events wait until that is renewed.")
+    stopped_at: datetime | None = Field(description="When its receiver answered 410, which paused it.")
     delivered_at: datetime | None
     failing_since: datetime | None
 

@@ -16,6 +16,7 @@ class Webhook(models.Model):
     types = models.JSONField(default=list)  # empty for all
     token = models.ForeignKey("Token", models.CASCADE, null=True, related_name="webhooks")  # only this client's tasks
     paused = models.BooleanField(default=False)
+    stopped_at = models.DateTimeField(null=True)  # when a 410 from its receiver paused it
     omit_large = models.BooleanField(default=False)  # large results and errors too, as well as inputs
     encrypted_secret = models.TextField()
     encrypted_old_secret = models.TextField(blank=True)

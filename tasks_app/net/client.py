@@ -5,7 +5,7 @@ import socket
 import ssl
 import weakref
 import zlib
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 from functools import cache, partial
 from types import TracebackType
@@ -100,8 +100,10 @@ class HttpClient:
 
     def _transport(self, new_connection: bool, public_only: bool = False) -> AiohttpTransport:
         if (new_connection, public_only) not in self._transports:
-            through_the_proxy = partial(ProxyConnector, settings.PROXY, public_only=public_only)
-            connector = (through_the_proxy if settings.PROXY else aiohttp.TCPConnector)(
+            connector_class: Callable[..., aiohttp.TCPConnector] = aiohttp.TCPConnector
+            if settings.PROXY:
+                connector_class = partial(ProxyConnector, settings.PROXY, public_only=public_only)
+            connector = connector_class(
                 limit=0,
                 ssl=_tls(),
                 socket_factory=_public_socket if public_only else _guarded_socket,

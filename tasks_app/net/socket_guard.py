@@ -71,9 +71,9 @@ def route_libraries_through_the_proxy() -> None:
     urllib3's serves requests and boto3. The standard library's serves smtplib and urllib. None of them has a setting
     that would keep the address guard, and smtplib has none at all.
     """
-    from urllib3.util import connection
+    from urllib3.util import connection as sockets
 
-    connection.create_connection = _routed(connection.create_connection)
+    sockets.create_connection = _routed(sockets.create_connection)
     socket.create_connection = _routed(socket.create_connection)
 
 

@@ -30,7 +30,10 @@ class ProxyConnector(aiohttp.TCPConnector):
         self._proxy, self._public_only = proxy, public_only
 
     async def _create_connection(
-        self, req: aiohttp.ClientRequest, traces: list[Any], timeout: aiohttp.ClientTimeout
+        self,
+        req: aiohttp.ClientRequest,
+        traces: list[Any],
+        timeout: aiohttp.ClientTimeout,  # noqa: ASYNC109
     ) -> ResponseHandler:
         host, port, tls = req.url.raw_host or "", req.port or 0, self._get_ssl_context(req)
         try:
@@ -43,7 +46,8 @@ class ProxyConnector(aiohttp.TCPConnector):
                 return protocol
         except OSError as error:
             raise aiohttp.ClientConnectorError(req.connection_key, OSError(0, error.strerror or str(error))) from None
-        return await super()._create_connection(req, traces, timeout)
+        _, protocol = await self._create_direct_connection(req, traces, timeout)
+        return protocol
 
     async def _targets(self, host: str, port: int, *, is_tls: bool) -> list[str]:
         if self._proxy.is_passed_by(host):

@@ -240,7 +240,8 @@ def _deliveries() -> Iterator[Metric]:
         tries.add_metric([webhook.name, "failed"], webhook.failed_tries)
         given_up.add_metric([webhook.name], webhook.given_up)
         waiting.add_metric([webhook.name], undelivered(webhook)["pending"])
-        since = (webhook.is_sending and webhook.failing_since) or now
+        is_meant_to_send = webhook.is_sending or (webhook.stopped_at and not webhook.suspended)
+        since = (is_meant_to_send and webhook.failing_since) or now
         failing.add_metric([webhook.name], (now - since).total_seconds())
     yield from (tries, given_up, waiting, failing)
 

@@ -194,6 +194,7 @@ TABLE = {
     "GET POST /webhooks/ours/": ADMIN,
     "POST /webhooks/ours/test/": ADMIN,
     "POST /webhooks/ours/replay/": ADMIN,
+    "POST /webhooks/ours/resume/": ADMIN,
     "POST /webhooks/ours/rotate/": ADMIN,
     "POST /webhooks/ours/delete/": ADMIN,
     # Accounts and the demo

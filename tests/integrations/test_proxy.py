@@ -136,8 +136,8 @@ def test_everything_that_leaves_an_installation_waits_for_the_proxy_and_goes_thr
         auth = {"kind": "oauth2", "client_id": "ours", "token_url": f"{server.url}/token"}
         files = {"links": "result", "paths": ["/files/*"]}
         task = stage.play(gives("/files/out"), auth=auth, files=files)
-        [refused, *_] = wait_for(lambda: stage.rows(task, "polls"), "a first try")
-        assert "the proxy cannot be reached" in str(refused) and server.seen == []
+        [(outcome, error), *_] = wait_for(lambda: app.query("SELECT outcome, error FROM tasks_app_call"), "a first try")
+        assert (outcome, "the proxy cannot be reached" in error, server.seen) == ("no_connection", True, [])
 
         with proxy:
             assert stage.until(task, status="succeeded")["flags"] == []
@@ -149,3 +149,11 @@ def test_everything_that_leaves_an_installation_waits_for_the_proxy_and_goes_thr
     assert (len(server.submits), len(mail.mail()), len(server.to("POST /pager"))) == (1, 1, 1)
     assert len(proxy.asked_for()) >= 6  # the token, the submit, the file, the webhook and the two alerts
     assert PASSWORD not in app.log()
+
+
+def test_an_exempt_host_is_called_while_the_proxy_is_down(server, settings):
+    socket_guard.route_libraries_through_the_proxy()
+    settings.PROXY = proxy_in(f"127.0.0.1:{free_port()}", [])
+    server.otherwise = Answer()
+    assert send_now(Request("GET", httpx.URL(server.url), {}), 5).code == 200
+    assert send(server.url.replace("http", "json")) == ""

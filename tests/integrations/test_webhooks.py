@@ -9,7 +9,7 @@ from standardwebhooks import Webhook as Verifier
 from tasks_app.accounts import tokens
 from tasks_app.models import AuditEntry, Delivery, Provider, Webhook
 from tasks_app.notify import upkeep
-from tasks_app.notify.webhooks import message, queue
+from tasks_app.notify.webhooks import manage, message, queue
 from tasks_app.rules.roles import COMMAND_LINE
 from tests.integrations.receiver import deliver, post, subscribe
 from tests.support.installation import Stage
@@ -35,6 +35,42 @@ def test_deliveries_verify_and_are_the_feeds_events_in_order(world):
     verified = [Verifier(secret).verify(request.content, request.headers) for request in world.script.to(ROUTE)]
     assert verified == world.ok("GET", "/events")["items"]
     assert len(verified) == 4
+
+
+def test_a_410_stops_the_webhook_visibly_and_resuming_sends_every_event(world, pager, person):
+    subscribe(world, Answer(410))
+    world.play(says("running"), succeeds())
+    world.run(10)
+    deliver()
+    pager.run(10)
+    world.skip(20 * DAY)
+    queue.tidy()
+    deliver()
+    stopped, admin = world.ok("GET", "/webhooks/ours"), person("admin")
+    assert (received(world.script), stopped["paused"], bool(stopped["stopped_at"])) == (["task.created"], True, True)
+    assert pager.titles == ["Needs a person: Webhook ours is stopped"]
+    assert "410 Gone" in admin.get("/webhooks/ours/").text
+    assert AuditEntry.objects.filter(action="webhook.stopped").count() == 1
+
+    world.script.on(ROUTE, Answer())
+    admin.post("/webhooks/ours/resume/", {"stamp": "of a stale tab"})
+    assert Webhook.objects.get().paused
+    admin.post("/webhooks/ours/resume/", {"stamp": manage.settings_stamp(Webhook.objects.get())})
+    queue.tidy()
+    deliver()
+    assert received(world.script)[1:] == [event["type"] for event in world.ok("GET", "/events")["items"]]
+    assert world.ok("GET", "/webhooks/ours")["stopped_at"] is None
+
+
+def test_a_410_from_an_address_that_has_been_replaced_stops_nothing(world):
+    subscribe(world, Answer(410), types=["created"])
+    world.play(says("running"))
+    answers = [post(leased) for leased in queue.collect()]
+    world.script.on("POST /new", Answer())
+    world.ok("PUT", "/webhooks/ours", {"url": f"{world.script.url}/new", "types": ["created"]})
+    queue.record_answers(answers)
+    deliver()
+    assert received(world.script, "POST /new") == ["task.created"]
 
 
 def test_a_failed_delivery_is_repeated_under_one_id_for_about_a_day_and_can_be_replayed(world):

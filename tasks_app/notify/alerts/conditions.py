@@ -32,6 +32,7 @@ from tasks_app.notify.alerts.kinds import (
     QUEUE_STALLED,
     STORAGE_NOT_SHARED,
     WEBHOOK_FAILING,
+    WEBHOOK_STOPPED,
 )
 from tasks_app.rules import healthwords
 from tasks_app.rules.admission import Blocker
@@ -222,6 +223,9 @@ def _unknown_words(provider: Provider) -> str:
 def _webhooks(now: datetime) -> Iterator[Condition]:
     for webhook in Webhook.sending(failing_since__lte=now - _WEBHOOK_FAILS_FOR):
         yield Condition(f"webhook:{webhook.pk}", WEBHOOK_FAILING, subject=webhook.name)
+    for webhook in Webhook.objects.select_related("token").exclude(stopped_at=None):
+        if not webhook.suspended:
+            yield Condition(f"stopped-webhook:{webhook.pk}", WEBHOOK_STOPPED, subject=webhook.name)
 
 
 def _background_work() -> Iterator[Condition]:

@@ -25,6 +25,7 @@ KEY_REJECTED = "key_rejected"
 JOBS_FAILING = "jobs_failing"
 QUEUE_STALLED = "queue_stalled"
 WEBHOOK_FAILING = "webhook_failing"
+WEBHOOK_STOPPED = "webhook_stopped"
 BACKGROUND_WORK_FAILED = "background_work_failed"
 NO_ROOM = "no_room"
 STORAGE_NOT_SHARED = "storage_not_shared"
@@ -175,6 +176,14 @@ KINDS = {
         "Each event is repeated for about a day, and can be replayed after that.",
         "Webhook {subject} is no longer failing",
     ),
+    WEBHOOK_STOPPED: Kind(
+        "Webhook stopped",
+        Level.PERSON,
+        0,
+        "Webhook {subject} is stopped",
+        "Its receiver answered 410 Gone. Events wait until an admin resumes the webhook or deletes it.",
+        "Webhook {subject} is no longer stopped",
+    ),
     BACKGROUND_WORK_FAILED: Kind(
         "Background work failed",
         Level.PERSON,
@@ -238,7 +247,7 @@ def path_of(alert: Alert) -> str:
     """Returns the path of the page that shows what the alert is about, which is mostly a list of its tasks."""
     if alert.kind in (BACKGROUND_WORK_FAILED, NO_ROOM, STORAGE_NOT_SHARED, BUDGET_NEARLY_USED, BUDGET_REACHED):
         return alert.page or "/alerts/"
-    if alert.kind == WEBHOOK_FAILING:
+    if alert.kind in (WEBHOOK_FAILING, WEBHOOK_STOPPED):
         return f"/webhooks/{alert.subject}/"
     query = {"provider": alert.subject} if alert.subject else {}
     if alert.kind in FLAGS_BY_NAME:

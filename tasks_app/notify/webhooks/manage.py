@@ -36,7 +36,8 @@ def _locked(actor: Actor, name: str) -> Webhook:
 
 
 def settings_stamp(webhook: Webhook) -> str:
-    return stamp_of(webhook.pk, webhook.url, webhook.types, webhook.token_id, webhook.paused, webhook.omit_large)
+    settings = (webhook.url, webhook.types, webhook.token_id, webhook.paused, webhook.omit_large)
+    return stamp_of(webhook.pk, *settings, webhook.stopped_at)
 
 
 def secret_stamp(webhook: Webhook) -> str:
@@ -78,6 +79,8 @@ def save(
     require_unchanged(shown, settings_stamp(webhook), "The webhook")
     if not _secret_can_be_read(webhook):
         values |= {"encrypted_secret": first["encrypted_secret"], "encrypted_old_secret": "", "rotated_at": None}
+    if webhook.paused and not paused:  # its receiver starts afresh, or the backlog would be given up as stale
+        values |= {"stopped_at": None, "failing_since": None}
     changed = {key: value for key, value in values.items() if getattr(webhook, key) != value}
     for key, value in changed.items():
         setattr(webhook, key, value)
@@ -89,6 +92,14 @@ def save(
     if created or changed:
         AuditEntry.record(actor, "webhook.saved", name, _described(webhook))
     return webhook, created
+
+
+@transaction.atomic
+def resume(actor: Actor, name: str, shown: str | None = None) -> None:
+    """Lets a paused or stopped webhook send what has waited."""
+    webhook = _locked(actor, name)
+    if webhook.paused:
+        save(actor, name, webhook.url, webhook.types, None, omit_large=webhook.omit_large, shown=shown)
 
 
 def _url(text: str) -> str:

@@ -5,16 +5,17 @@ import random
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from http import HTTPStatus
 
 from django.db import transaction
 from django.db.models import F, QuerySet
 
 from tasks_app.common.limits import LARGE_VALUE
 from tasks_app.db.rows import update_rows
-from tasks_app.models import Delivery, Webhook, clock
+from tasks_app.models import AuditEntry, Delivery, Webhook, clock
 from tasks_app.notify import events
 from tasks_app.notify.webhooks.message import TIMEOUT, Answer, encoded, message_id
-from tasks_app.rules.roles import Actor, Role
+from tasks_app.rules.roles import AUTOMATIC, Actor, Role
 
 logger = logging.getLogger("longwatch")
 
@@ -148,6 +149,8 @@ def _record_for_webhook(webhook: Webhook, answers: Sequence[tuple[LeasedDelivery
         delivery.lease_until, delivery.due_at = None, delivery.queued_at
         if answer:
             _record_try(webhook, delivery, answer)
+            if _says_gone(answer) and leased.webhook.url == webhook.url:  # or the address is already put right
+                _stop(webhook)
         fields = ("state", "tries", "due_at", "lease_until", "log")
         changes.append(([delivery.pk], {name: getattr(delivery, name) for name in fields}))
     update_rows(Delivery, ["id"], changes)
@@ -172,12 +175,28 @@ def _record_try(webhook: Webhook, delivery: Delivery, answer: Answer) -> None:
         logger.warning("webhook_failing", extra={"fields": fields})
         webhook.failing_since = now
     webhook.failed_tries += 1
-    if delivery.tries > len(WAITS):
+    if _says_gone(answer):
+        delivery.tries -= 1  # it waits in its place, with all the tries that it had left
+    elif delivery.tries > len(WAITS):
         delivery.state, delivery.due_at = Delivery.State.GIVEN_UP, None
         webhook.given_up += 1
     else:
         wait = WAITS[delivery.tries - 1] * random.uniform(1 - _JITTER, 1 + _JITTER)
         delivery.due_at = now + timedelta(seconds=max(wait, answer.retry_after))
+
+
+def _says_gone(answer: Answer) -> bool:
+    return answer.tried.http_status == HTTPStatus.GONE
+
+
+def _stop(webhook: Webhook) -> None:
+    """Pauses a webhook whose receiver wants no more, as Standard Webhooks asks. Its events wait."""
+    if webhook.paused:
+        return
+    webhook.paused, webhook.stopped_at = True, clock.now()
+    webhook.save(update_fields=["paused", "stopped_at"])
+    AuditEntry.record(AUTOMATIC, "webhook.stopped", webhook.name, "Its receiver answered 410 Gone.")
+    logger.warning("webhook_stopped", extra={"fields": {"webhook": webhook.name}})
 
 
 def tidy() -> bool:

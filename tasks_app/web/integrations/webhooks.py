@@ -109,7 +109,7 @@ def webhook_page(request: HttpRequest, actor: Actor, name: str) -> HttpResponse:
         "secret": decrypt(webhook.encrypted_secret) if show_secret else "",
         "old_secret_until": message.old_secret_until(webhook),
         "undelivered": undelivered,
-        "can_replay": any(undelivered.values()) and not webhook.suspended,
+        "can_replay": any(undelivered.values()) and not webhook.suspended and not webhook.stopped_at,
         "deliveries": [(it, [message.Try(**tried) for tried in reversed(it.log)]) for it in deliveries[:_PAGE]],
         "older": deliveries[_PAGE - 1].pk if len(deliveries) > _PAGE else None,
         "wanted": wanted,
@@ -140,6 +140,15 @@ def replay(request: HttpRequest, actor: Actor, name: str) -> HttpResponse:
 
 @requires(Role.ADMIN)
 @require_POST
+def resume(request: HttpRequest, actor: Actor, name: str) -> HttpResponse:
+    with refusal_as_message(request):
+        manage.resume(actor, name, stamp_in(request))
+        messages.success(request, f"Resumed {name}.")
+    return redirect("webhook", name)
+
+
+@requires(Role.ADMIN)
+@require_POST
 def rotate(request: HttpRequest, actor: Actor, name: str) -> HttpResponse:
     with refusal_as_message(request):
         request.session[_NEW_SECRET] = manage.rotate_secret(actor, name, stamp_in(request)).name
@@ -161,6 +170,7 @@ urlpatterns = [
     path("webhooks/<name>/", webhook_page, name="webhook"),
     path("webhooks/<name>/test/", send_test, name="webhook_test"),
     path("webhooks/<name>/replay/", replay, name="webhook_replay"),
+    path("webhooks/<name>/resume/", resume, name="webhook_resume"),
     path("webhooks/<name>/rotate/", rotate, name="webhook_rotate"),
     path("webhooks/<name>/delete/", delete, name="webhook_delete"),
 ]
