@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from dashboard.commands import access, check, config, demo, files, running, upkeep
+from dashboard.commands import access, check, config, demo, files, keys, running, upkeep
 from tasks_app.common.errors import Problem
 
 
@@ -37,6 +37,7 @@ class _Longwatch(click.Group):
         config.preset,
         demo.demo,
         files.files,
+        keys.key,
         upkeep.backup,
         upkeep.restore,
         upkeep.move_to_postgres,

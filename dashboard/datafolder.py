@@ -12,6 +12,7 @@ import platformdirs
 from django.core.exceptions import ImproperlyConfigured
 
 KEY = "secret.key"
+OLD_KEYS = "secret.key.old"
 DATABASE = "longwatch.sqlite3"
 _SIDE_FILES = (f"{DATABASE}-wal", f"{DATABASE}-shm")
 _RETIRED = f"{DATABASE}.moved"
@@ -30,16 +31,31 @@ def keep_temporary_files_in(folder: Path) -> None:
     tempfile.tempdir = os.environ["TMPDIR"] = os.environ["SQLITE_TMPDIR"] = str(scratch)
 
 
+def new_key() -> str:
+    return secrets.token_urlsafe(48)
+
+
 def secret_key(folder: Path) -> str:
     path = folder / KEY
     if not path.exists():
         # Linked into place whole, so that two first starts at once agree on one key.
         with tempfile.NamedTemporaryFile("w", dir=folder) as draft, contextlib.suppress(FileExistsError):
-            draft.write(secrets.token_urlsafe(48))
+            draft.write(new_key())
             draft.flush()
             os.fsync(draft.fileno())
             os.link(draft.name, path)
     return path.read_text().strip()
+
+
+def old_keys(folder: Path) -> list[str]:
+    named = os.environ.get("LONGWATCH_OLD_SECRET_KEYS", "").split(",")
+    return [key.strip() for key in named if key.strip()] + keys_in(folder / OLD_KEYS)
+
+
+def keys_in(path: Path) -> list[str]:
+    """Reads a file that has a key on each line, if there is one."""
+    lines = path.read_text(encoding="utf-8-sig", errors="replace").splitlines() if path.exists() else []
+    return [line.strip() for line in lines if line.strip()]
 
 
 def private_file(path: Path) -> Path:
@@ -51,21 +67,37 @@ def private_file(path: Path) -> Path:
 
 def database_file(folder: Path) -> Path:
     if (folder / _RETIRED).exists():
-        raise ImproperlyConfigured(
-            "This installation has moved to PostgreSQL, so set LONGWATCH_DATABASE_URL. "
+        way_back = (
             f"Only if the move was cut short and that database is empty, rename {folder / _RETIRED} to {DATABASE}."
+            if retired_database(folder)
+            else f"To go back to SQLite, delete {folder / _RETIRED} and restore a new backup."
+        )
+        raise ImproperlyConfigured(
+            f"This installation has moved to PostgreSQL, so set LONGWATCH_DATABASE_URL. {way_back}"
         )
     return private_file(folder / DATABASE)
 
 
 def own_files(folder: Path) -> list[Path]:
-    return [folder / KEY, folder / DATABASE, *(folder / name for name in _SIDE_FILES)]
+    return [folder / KEY, folder / OLD_KEYS, folder / DATABASE, *(folder / name for name in _SIDE_FILES)]
 
 
 def retire_database(folder: Path) -> Path:
     retired = (folder / DATABASE).rename(folder / _RETIRED)
     _sync(folder)
     return retired
+
+
+def retired_database(folder: Path) -> Path | None:
+    """The SQLite file from before a move to PostgreSQL, if it still holds anything."""
+    return path if (path := folder / _RETIRED).exists() and path.stat().st_size else None
+
+
+def empty_retired_database(folder: Path) -> None:
+    """No erasure would reach its data. The name stays, so that nobody starts a new SQLite file here by mistake."""
+    os.truncate(folder / _RETIRED, 0)
+    for name in _SIDE_FILES:
+        (folder / name).unlink(missing_ok=True)
 
 
 def replace_database(folder: Path, draft: Path) -> None:
@@ -76,11 +108,11 @@ def replace_database(folder: Path, draft: Path) -> None:
 
 
 def replace_key(folder: Path, key: str) -> None:
-    """The old key is kept, since the restore could yet be cut short and leave the old database in place."""
+    """Adds the old key to the others first, so that every secret still opens wherever this is cut short."""
     if (old := secret_key(folder)) != key:
-        for name, text in ((f"{KEY}.replaced", old), (KEY, key)):
+        for name, keys in ((OLD_KEYS, [old, *keys_in(folder / OLD_KEYS)]), (KEY, [key])):
             with written_whole(folder / name) as file:
-                file.write(text.encode())
+                file.write("".join(f"{each}\n" for each in dict.fromkeys(keys)).encode())
 
 
 @contextlib.contextmanager

@@ -11,7 +11,7 @@ from django.contrib.messages import constants as messages
 from django.core.exceptions import ImproperlyConfigured
 
 from dashboard import addresses, outbound
-from dashboard.datafolder import data_folder, database_file, secret_key
+from dashboard.datafolder import data_folder, database_file, old_keys, secret_key
 from dashboard.logs import formatter_class
 from tasks_app.accounts.sso import config as sso
 from tasks_app.common.limits import MAX_REQUEST_BYTES, SMALL_BYTES
@@ -22,6 +22,8 @@ env = environ.Env()
 BASE_DIR = Path(__file__).resolve().parent.parent
 DATA_DIR = data_folder()
 SECRET_KEY = env.str("LONGWATCH_SECRET_KEY", "").strip() or secret_key(DATA_DIR)
+# Not Django's SECRET_KEY_FALLBACKS, which would let whoever has an old key sign sessions and links.
+OLD_SECRET_KEYS = [key for key in old_keys(DATA_DIR) if key != SECRET_KEY]
 DEBUG = False
 FILES_LOCATION = locations.location_in(env.str(locations.SETTING, ""))
 

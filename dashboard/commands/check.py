@@ -7,6 +7,7 @@ from urllib.parse import urlsplit
 import click
 from django.conf import settings
 
+from dashboard.commands import keys
 from dashboard.commands.files import files_out_of_reach
 from dashboard.commands.startup import plain_errors, set_up_django
 from tasks_app.db import backend, schema
@@ -30,8 +31,10 @@ def check() -> None:
     set_up_django()
     with plain_errors():
         backend().require_own_sessions()
-        faults = dict.fromkeys([*_faults(), *_faults_of_the_storage(), *_faults_of_single_sign_on()])
-        for note in (*_notes_on_the_proxy(), *_notes(), *_notes_on_the_storage()):
+        faults = dict.fromkeys(
+            [*_faults(), *_faults_of_the_key(), *_faults_of_the_storage(), *_faults_of_single_sign_on()]
+        )
+        for note in (keys.reminder(), *_notes_on_the_proxy(), *_notes(), *_notes_on_the_storage()):
             click.echo(note)
     if faults:
         raise click.ClickException("\n- ".join(["This installation is not fit for production:", *faults]))
@@ -39,17 +42,9 @@ def check() -> None:
 
 
 def key_is_wrong() -> bool:
-    from tasks_app.common.encryption import CannotDecrypt, decrypt
-    from tasks_app.models import Provider
+    from tasks_app.upkeep import rotation
 
-    stored = (
-        Provider.objects.filter(managed_by="").exclude(encrypted_secret="").values_list("encrypted_secret", flat=True)
-    )
-    for encrypted in stored:
-        with suppress(CannotDecrypt):
-            decrypt(encrypted)
-            return False
-    return bool(stored)
+    return rotation.opens_none()
 
 
 def _database_is_current() -> bool:
@@ -94,8 +89,21 @@ def _faults() -> Iterator[str]:
         yield "LONGWATCH_PUBLIC_URL has a path, but the pages work only at the root of a host."
     if not settings.TRUSTED_PROXIES:
         yield "LONGWATCH_TRUSTED_PROXIES is not set, so the lock-out and the audit log take everyone for the proxy."
-    if _database_is_current() and key_is_wrong():
+
+
+def _faults_of_the_key() -> Iterator[str]:
+    from tasks_app.upkeep import rotation
+
+    if not _database_is_current():
+        return
+    if rotation.key_is_retired():
+        yield keys.RETIRED_KEY
+    elif key_is_wrong():
         yield WRONG_KEY
+    else:
+        yield from (f"A secret has to be entered again: {remedy}" for remedy in rotation.to_enter_again())
+    if rotation.is_unfinished():
+        yield "Some secrets are still encrypted under an old key. Stop Longwatch, and run `longwatch key rotate`."
 
 
 def _faults_of_single_sign_on() -> Iterator[str]:

@@ -13,11 +13,12 @@ import psutil
 from django.conf import settings
 
 from dashboard import addresses, logs
+from dashboard.commands import keys
 from dashboard.commands.check import WRONG_KEY, key_is_wrong
 from dashboard.commands.demo import pause_demo, prepare_demo
 from dashboard.commands.files import files_out_of_reach
 from dashboard.commands.startup import open_installation, plain_errors
-from dashboard.commands.upkeep import finish_erasures
+from dashboard.commands.upkeep import empty_the_moved_database, finish_erasures
 from tasks_app.common.errors import Problem
 
 if TYPE_CHECKING:
@@ -91,8 +92,12 @@ def worker() -> None:
 def _open_for_work() -> None:
     open_installation(quietly=True)
     from tasks_app.tasks import restores
+    from tasks_app.upkeep import rotation
 
     with plain_errors():
+        if rotation.key_is_retired():
+            raise click.ClickException(keys.RETIRED_KEY)
+        empty_the_moved_database()
         restores.notice_an_older_copy()
         if sentence := files_out_of_reach():
             logs.announce("files_out_of_reach", sentence, logging.WARNING)
@@ -117,6 +122,7 @@ def _prepare_web(host: str, port: int, *, demo: bool = False) -> Callable[[], "C
     proxied = f" (served on {settings.SERVED_URL})" if settings.SITE_URL != settings.SERVED_URL else ""
     sentence = f"Longwatch is at {settings.SITE_URL}{proxied}, with its data in {settings.DATA_DIR}. Ctrl-C stops it."
     logs.announce("web_started", sentence, url=settings.SITE_URL, served=settings.SERVED_URL, data=settings.DATA_DIR)
+    logs.announce("secret_key", keys.reminder())
     if key_is_wrong():
         logs.announce("wrong_key", WRONG_KEY, logging.WARNING)
     _create_first_admin(demo=demo)

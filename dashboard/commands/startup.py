@@ -76,6 +76,11 @@ def polling_hosts() -> list[str]:
     return [host for host, pid in pollers if host != socket.gethostname() or (pid and is_running(pid))]
 
 
+def refuse_if_running() -> None:
+    if hosts := polling_hosts():
+        raise click.ClickException(f"Longwatch is running on {hosts[0]}. Stop it first.")
+
+
 def migrate() -> bool:
     """Brings the database up to date, and returns whether it was new."""
     from tasks_app.db.schema import Migrations

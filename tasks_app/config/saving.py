@@ -1,6 +1,7 @@
 """Saving profiles and providers. Each change is a new version, with its author."""
 
 from dataclasses import dataclass, field
+from secrets import token_hex
 from typing import Any
 
 from django.db import transaction
@@ -349,5 +350,6 @@ def _set_secret(actor: Actor, provider: Provider, secret: str | None) -> bool:
     except CannotDecrypt:
         pass  # entering it again is the repair
     provider.encrypted_secret = encrypt(secret or "")
+    provider.secret_stamp = token_hex(8) if secret else ""
     AuditEntry.record(actor, "provider.secret_set" if secret else "provider.secret_dropped", provider.name)
     return True

@@ -52,6 +52,10 @@ class Backend(ABC):
     begin_snapshot: str  # begins a transaction that reads one instant and takes no write lock
 
     @abstractmethod
+    def size(self) -> int:
+        """Returns the database's size in bytes."""
+
+    @abstractmethod
     def stream_rows(self, sql: str) -> Iterator[tuple[Any, ...]]:
         """Yields one row at a time. Django's iterators fetch thousands at once, and one row can hold 64 MiB."""
 

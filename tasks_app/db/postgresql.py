@@ -82,6 +82,9 @@ class PostgreSQL(Backend):
 
     begin_snapshot = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"
 
+    def size(self) -> int:
+        return fetch_value("SELECT pg_database_size(current_database())")
+
     def stream_rows(self, sql: str) -> Iterator[tuple[Any, ...]]:
         with connection.wrap_database_errors, connection.cursor() as cursor:
             yield from cursor.cursor.stream(sql)

@@ -2,13 +2,15 @@
 
 import fcntl
 import json
+import sqlite3
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
 from datetime import UTC, datetime, timedelta
 from functools import lru_cache
 from itertools import chain
 from operator import attrgetter
+from pathlib import Path
 from typing import Any
 
 from django.conf import settings
@@ -88,6 +90,9 @@ class SQLite(Backend):
     # Whole tables
 
     begin_snapshot = "BEGIN"
+
+    def size(self) -> int:
+        return fetch_value("SELECT page_count * page_size FROM pragma_page_count, pragma_page_size")
 
     def stream_rows(self, sql: str) -> Iterator[tuple[Any, ...]]:
         with connection.wrap_database_errors, connection.cursor() as cursor:
@@ -178,11 +183,15 @@ class SQLite(Backend):
 # leaves in the unused middle of a page when it moves rows between pages. `wal.empty_log` and `rewrite_file` get those.
 
 
-def file_size() -> int:
-    """Returns the database's size in bytes."""
-    return fetch_value("SELECT page_count * page_size FROM pragma_page_count, pragma_page_size")
-
-
 def rewrite_file() -> None:
     """Writes the file anew, with only its live rows. Nothing else can write meanwhile."""
     execute("VACUUM")
+
+
+def column_in_file(path: Path, table: str, column: str) -> list[Any]:
+    """Reads a column from a file that nothing uses any more. One that cannot be read gives nothing."""
+    try:
+        with closing(sqlite3.connect(f"{path.as_uri()}?immutable=1", uri=True)) as other:
+            return [value for (value,) in other.execute(f"SELECT {quoted(column)} FROM {quoted(table)}")]
+    except sqlite3.Error:
+        return []

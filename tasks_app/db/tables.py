@@ -27,13 +27,14 @@ _ENCODE: dict[str, Convert] = {
 class Tally:
     """The count and the digest of a table's rows, whatever their order."""
 
-    def __init__(self) -> None:
+    def __init__(self, as_counted: Callable[[bytes], bytes] = bytes) -> None:
         self.rows = 0
+        self._as_counted = as_counted
         self._sum = 0
 
     def add(self, line: bytes) -> None:
         self.rows += 1
-        self._sum += int.from_bytes(hashlib.blake2b(line, digest_size=16).digest())
+        self._sum += int.from_bytes(hashlib.blake2b(self._as_counted(line), digest_size=16).digest())
 
     @property
     def digest(self) -> str:
@@ -59,8 +60,8 @@ class Table:
             tally.add(_line(make_comparable(row)).encode() if has_json else line)
             yield line + b"\n"
 
-    def tally(self) -> Tally:
-        tally = Tally()
+    def tally(self, as_counted: Callable[[bytes], bytes] = bytes) -> Tally:
+        tally = Tally(as_counted)
         for _ in self.read(tally):
             pass
         return tally

@@ -10,6 +10,7 @@ from tasks_app.models.desk import HandOver, Note, Paste
 from tasks_app.models.evidence import Call, CallTally, Decision, Event
 from tasks_app.models.files import Blob, FileLink, FileState, InputFile, Machine, ResultFile, Upload
 from tasks_app.models.gateway import ForwardedUpload, GatewayRefusal, GatewaySubmit
+from tasks_app.models.installation import Installation
 from tasks_app.models.payloads import Payload
 from tasks_app.models.profiles import PollingProfile, ProfileVersion
 from tasks_app.models.providers import CallSlot, Provider, ProviderState, ProviderVersion
@@ -55,6 +56,7 @@ __all__ = [
     "HandOver",
     "IdempotencyKey",
     "InputFile",
+    "Installation",
     "Job",
     "Level",
     "Machine",

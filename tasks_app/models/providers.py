@@ -25,6 +25,7 @@ class Provider(models.Model):
     version = models.PositiveIntegerField()
     document = models.TextField()
     encrypted_secret = models.TextField(blank=True)
+    secret_stamp = models.CharField(max_length=16, blank=True)  # new with each secret, but not with a new secret key
     hook_token = models.CharField(max_length=64, unique=True, default=new_hook_token)
     # The part of Longwatch that added it, supplies its key and removes it again. Blank for an admin's own.
     managed_by = models.CharField(max_length=32, blank=True)

@@ -23,6 +23,7 @@ class Account:
     encrypted_secret: str = field(default="", repr=False)
     hook_url: str | None = None  # null unless a provider could reach it
     sandboxed: bool = False
+    secret_stamp: str = ""
 
     @cached_property
     def secret(self) -> str:
@@ -32,7 +33,7 @@ class Account:
     def digest(self) -> str:
         """Changes with anything that could make this another account, or give one definition's submit other bytes."""
         auth = self.definition.auth.model_dump(exclude_none=True, exclude={"optional"})
-        parts = [self.definition.base_url, auth, self.encrypted_secret, self.hook_url]
+        parts = [self.definition.base_url, auth, self.secret_stamp, self.hook_url]
         return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()
 
     @property
@@ -61,7 +62,13 @@ def definition_of(provider: Provider) -> Definition:
 def account_of(provider: Provider) -> Account:
     reachable = hook_url(provider) if settings.PUBLIC_URL else None
     return Account(
-        provider.pk, provider.version, definition_of(provider), provider.encrypted_secret, reachable, provider.sandboxed
+        provider.pk,
+        provider.version,
+        definition_of(provider),
+        provider.encrypted_secret,
+        reachable,
+        provider.sandboxed,
+        provider.secret_stamp,
     )
 
 

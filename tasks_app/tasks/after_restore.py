@@ -24,6 +24,16 @@ def doubt(tx: TaskTransaction, task: Task, taken_at: datetime) -> None:
     tx.announce(task)
 
 
+def doubt_account(tx: TaskTransaction, task: Task) -> None:
+    """Leaves to a person what would be sent again under its key, since another account has not seen that key."""
+    task.key_seed = None  # as for a retry that is still to come: see `doubt_retry`
+    if task.retry_due:
+        presume_retried(tx, task)
+    elif not task.provider_task_id and not task.has(Flag.SUBMIT_UNCERTAIN):
+        _presume_sent(tx, task, key_is_known=False)
+    tx.announce(task)
+
+
 def doubt_retry(tx: TaskTransaction, task: Task) -> None:
     """Lets an automatic retry go ahead only where it comes to the key that it would have had before the restore."""
     definition = tx.account_of(task).definition

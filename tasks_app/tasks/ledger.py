@@ -69,7 +69,7 @@ class Ledger:
             return
         for each, sign in ((before, -1), (entry, 1)):
             if each and each.amount:
-                self._add(task.provider_id, each.day, each.payer, sign * each.amount)
+                self.add(task.provider_id, each.day, each.payer, sign * each.amount)
         was, now = (each if each and each.day != WAITING else None for each in (before, entry))
         if was or now:
             _, first, _ = self._charges.get((task.pk, task.attempt), (task, was, None))
@@ -81,7 +81,7 @@ class Ledger:
 
     def reserve(self, provider_id: int, payer: str, amount: int) -> None:
         """Counts an amount as waiting before it has tasks. A negative one gives it back."""
-        self._add(provider_id, WAITING, payer, amount)
+        self.add(provider_id, WAITING, payer, amount)
 
     def write(self) -> None:
         if self._totals:
@@ -92,7 +92,8 @@ class Ledger:
             self._write_charges()
             self._charges.clear()
 
-    def _add(self, provider_id: int, day: int, payer: str, amount: int) -> None:
+    def add(self, provider_id: int, day: int, payer: str, amount: int) -> None:
+        """Counts an amount against the budgets of a provider and a payer."""
         total, sign = self._totals[provider_id, day, payer], -1 if amount < 0 else 1
         for place, part in enumerate(divmod(abs(amount), ONE)):
             total[place] += sign * part

@@ -75,6 +75,13 @@ def after_restoring_a_backup(taken_at: datetime) -> int:
     return _allow_for_lost_time(taken_at)
 
 
+def doubt_the_account(provider: Provider) -> None:
+    """Resends nothing that may have been sent since the backup, after which the provider got another key."""
+    with open_transaction([provider.pk]) as tx:
+        for task in tx.load(provider.tasks.filter(status__in=UNFINISHED).exclude(unseen_since=None)):
+            after_restore.doubt_account(tx, task)
+
+
 def _allow_for_lost_time(taken_at: datetime) -> int:
     backend().lift_time_limits()
     _skip_the_lost_event_ids()

@@ -1,6 +1,6 @@
 """A backup: a zip file with one member of JSON lines for each table, the stored files, and a manifest.
 
-It fits either database, and any file storage.
+It fits either database, and any file storage. It holds no secret in clear, no session, and not the secret key.
 """
 
 import io
@@ -9,25 +9,31 @@ import zlib
 from collections.abc import Collection, Iterator
 from contextlib import ExitStack, contextmanager
 from datetime import datetime
+from functools import partial
 from pathlib import Path
 from typing import IO
 
 from django.conf import settings
+from django.contrib.sessions.models import Session
 from django.core.management import call_command
 from pydantic import BaseModel, Field
 
+from tasks_app.common.encryption import fingerprint
 from tasks_app.common.errors import Refused
 from tasks_app.common.limits import MIB
 from tasks_app.common.sizes import size_in_words
 from tasks_app.db import backend
 from tasks_app.db.schema import MigrationName, Migrations, apply_only
 from tasks_app.db.tables import Table, Tally, filling, snapshot
-from tasks_app.models import Blob, Machine, Task, clock
-from tasks_app.tasks import stocktaking
+from tasks_app.models import Blob, Installation, Machine, Provider, Task, clock
+from tasks_app.models.installation import first_uid
+from tasks_app.tasks import attempt_keys, stocktaking
 from tasks_app.upkeep import archived_files
 from tasks_app.upkeep.archived_files import Files
+from tasks_app.upkeep.hook_tokens import StandIns
 
-FORMAT = "longwatch backup 1"
+FORMAT = "longwatch backup 2"
+_WITH_ITS_KEY = "longwatch backup 1"
 _MANIFEST = "manifest.json"
 _APP = Task._meta.app_label
 
@@ -47,7 +53,10 @@ class Label(BaseModel):
 
 class Manifest(Label):
     taken_at: datetime
-    secret_key: str = Field(min_length=1, repr=False)
+    installation: str = ""  # its uid
+    key_fingerprint: str = ""
+    hook_tokens: dict[str, str] = {}  # encrypted, by their stand-ins
+    secret_key: str = Field(default="", repr=False, exclude=True)  # only the first format has it, and not those three
     migrations: list[tuple[str, str]]
     tables: dict[str, Contents]
     files: Files = Files()
@@ -65,7 +74,7 @@ def refuse_a_newer_database(migrations: Migrations) -> None:
         raise Refused("newer_version", "This database belongs to a newer version of Longwatch. Use that version.")
 
 
-def write(file: IO[bytes], *, with_files: bool = True) -> Manifest:
+def write(file: IO[bytes], *, with_files: bool = True, with_sessions: bool = False) -> Manifest:
     """Writes a backup. The database is not migrated first, since before an upgrade is when a backup is wanted."""
     migrations = Migrations()
     if not any(app == _APP for app, _ in migrations.applied):
@@ -75,7 +84,13 @@ def write(file: IO[bytes], *, with_files: bool = True) -> Manifest:
     taken_at = clock.now()
     with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
         with snapshot():
-            tables = {table.name: _write_table(archive, table) for table in _tables(migrations, applied)}
+            stand_ins = StandIns.for_tokens(Provider.objects.values_list("hook_token", flat=True))
+            tables = {
+                table.name: _write_table(archive, table, stand_ins, with_sessions=with_sessions)
+                for table in _tables(migrations, applied)
+            }
+            has_a_uid = Installation._meta.db_table in tables
+            uid = Installation.current().uid if has_a_uid else first_uid(settings.SECRET_KEY)
             stored = archived_files.wanted() if Blob._meta.db_table in tables else []
         files = Files(left_out=len(stored))
         if with_files:
@@ -84,7 +99,9 @@ def write(file: IO[bytes], *, with_files: bool = True) -> Manifest:
         manifest = Manifest(
             format=FORMAT,
             taken_at=taken_at,
-            secret_key=settings.SECRET_KEY,
+            installation=uid,
+            key_fingerprint=fingerprint(settings.SECRET_KEY),
+            hook_tokens=stand_ins.encrypted(),
             migrations=applied,
             tables=tables,
             files=files,
@@ -93,10 +110,12 @@ def write(file: IO[bytes], *, with_files: bool = True) -> Manifest:
     return manifest
 
 
-def _write_table(archive: zipfile.ZipFile, table: Table) -> Contents:
-    tally = Tally()
+def _write_table(archive: zipfile.ZipFile, table: Table, stand_ins: StandIns, *, with_sessions: bool) -> Contents:
+    hide = partial(stand_ins.hide, table.name)
+    tally = Tally(hide)
     with io.BufferedWriter(archive.open(_member(table.name), "w", force_zip64=True), MIB) as member:
-        member.writelines(table.read(tally))
+        if with_sessions or table.name != Session._meta.db_table:  # a session's id is all that it takes to use it
+            member.writelines(map(hide, table.read(tally)))
     return Contents(columns=table.columns, rows=tally.rows, digest=tally.digest, last_id=table.last_id())
 
 
@@ -105,9 +124,11 @@ def check(path: Path) -> Manifest:
     unknown = Refused("newer_version", f"{path} was made by a version of Longwatch that this one does not know.")
     with _opened(path) as archive:
         text = archive.read(_MANIFEST)
-        if Label.model_validate_json(text).format != FORMAT:
+        if Label.model_validate_json(text).format not in (FORMAT, _WITH_ITS_KEY):
             raise unknown
         manifest = Manifest.model_validate_json(text)
+        if key := manifest.secret_key:
+            manifest.installation, manifest.key_fingerprint = first_uid(key), fingerprint(key)
         for name in manifest.tables:
             with archive.open(_member(name)) as member:
                 while member.read(MIB):  # each member has a checksum
@@ -128,20 +149,24 @@ def load(path: Path, manifest: Manifest) -> None:
 
     The tables are made as they were then, filled, compared with the manifest, and brought up to date.
     """
+    stand_ins = StandIns.opened(manifest.hook_tokens)
     apply_only(manifest.migrations)
     tables = _tables(Migrations(ask_database=False), manifest.migrations)
     with filling(), _opened(path) as archive:
         for table in tables:
             with io.BufferedReader(archive.open(_member(table.name)), MIB) as member:  # type: ignore[type-var]
-                table.write(member)
+                table.write(map(partial(stand_ins.reveal, table.name), member))
             if last_id := manifest.tables[table.name].last_id:
                 table.continue_after(last_id)
     for table in tables:
-        found, expected = table.tally(), manifest.tables[table.name]
+        found, expected = table.tally(partial(stand_ins.hide, table.name)), manifest.tables[table.name]
         if (found.rows, found.digest) != (expected.rows, expected.digest):
             raise Refused("differs", f"The copy of {table.name} differs from the original, so it was discarded.")
     backend().stop_deferring_constraints()  # on PostgreSQL, a restore and its migrations are one transaction
     call_command("migrate", interactive=False, verbosity=0)
+    if manifest.installation:  # or a migration's, which goes by this machine's key
+        Installation.objects.update(uid=manifest.installation)
+    attempt_keys.installation_uid.cache_clear()
 
 
 @contextmanager

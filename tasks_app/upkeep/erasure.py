@@ -20,7 +20,8 @@ from tasks_app.common.limits import MAX_ID_LENGTH, MAX_REASON_LENGTH, MIB
 from tasks_app.common.long_ids import with_ids_shortened
 from tasks_app.common.stamps import require_unchanged
 from tasks_app.common.text import typed
-from tasks_app.db import backend, sqlite, wal
+from tasks_app.db import backend, postgresql_files, sqlite, wal
+from tasks_app.db.postgresql_files import Rewrite
 from tasks_app.models import AuditEntry, Erasure, ErasureItem, Paste, Task, clock
 from tasks_app.rules.roles import Actor, Role
 from tasks_app.rules.statuses import TERMINAL
@@ -30,8 +31,13 @@ from tasks_app.upkeep.selection import Selection
 
 MOST_VALUES = 1000
 PREVIEW_LASTS = timedelta(hours=1)
-LARGEST_REWRITTEN_WHILE_RUNNING = 100 * MIB  # nothing else can write meanwhile, so a larger file waits for a start
+LARGEST_REWRITTEN_WHILE_RUNNING = 100 * MIB  # of SQLite's file or a PostgreSQL table, which is locked meanwhile
 _LOOK_AGAIN = 10  # seconds
+_OUR_TABLES = f"{Task._meta.app_label}_"
+_WHY_NOT_REWRITTEN = {
+    Rewrite.IN_USE: "an older transaction, such as a backup's or a standby's, still needs the old rows",
+    Rewrite.NOT_PERMITTED: "Longwatch's role does not own the database. Make it the owner",
+}
 
 
 @dataclass(frozen=True)
@@ -157,7 +163,9 @@ def work(erasure_id: int) -> float | None:
         if running.update(ended_at=clock.now()):
             asker = Actor(erasure.started_by, Role.ADMIN)
             later = f", {erasure.followed} of them resubmitted after the start" if erasure.followed else ""
-            AuditEntry.record(asker, "erasure.finished", _subject(erasure), f"{erasure.erased} erased{later}.")
+            is_rewritten = not awaiting_compaction().filter(pk=erasure_id).exists()
+            rest = "" if is_rewritten else " The database's files are still to be rewritten."
+            AuditEntry.record(asker, "erasure.finished", _subject(erasure), f"{erasure.erased} erased{later}.{rest}")
     return None
 
 
@@ -210,27 +218,43 @@ def _erase_some(erasure: Erasure) -> bool:
 
 
 def _scrub(erasure: Erasure) -> bool:
-    """Removes what is left of erased tasks in bulk runs and in SQLite's files. Returns False to be tried again."""
+    """Removes what is left of erased tasks in bulk runs and in the database's files. Returns False to try again."""
     copies.erase_from_bulk_runs()
-    row = Erasure.objects.filter(pk=erasure.pk)
-    if backend().is_file:
-        if erasure.rewritten < erasure.erased and sqlite.file_size() <= LARGEST_REWRITTEN_WHILE_RUNNING:
-            sqlite.rewrite_file()
-            row.update(rewritten=erasure.erased)
-        if not wal.empty_log():
-            return False
-    row.update(scrubbed=erasure.erased)
+    can_rewrite = erasure.rewritten < erasure.erased and _largest_part() <= LARGEST_REWRITTEN_WHILE_RUNNING
+    if can_rewrite and _rewrite(while_running=True) is Rewrite.IN_USE:
+        return False
+    if backend().is_file and not wal.empty_log():
+        return False
+    Erasure.objects.filter(pk=erasure.pk).update(scrubbed=erasure.erased)
     return True
 
 
+def _largest_part() -> int:
+    return backend().size() if backend().is_file else postgresql_files.largest_table(_OUR_TABLES)
+
+
+def _rewrite(*, while_running: bool) -> Rewrite:
+    """Writes the database's files anew, which serves every erasure as far as it has come by now."""
+    reached = list(Erasure.objects.filter(rewritten__lt=F("erased")).values_list("pk", "erased"))
+    copies.erase_from_bulk_runs()
+    if backend().is_file:
+        sqlite.rewrite_file()
+    elif (outcome := postgresql_files.rewrite(_OUR_TABLES, while_running=while_running)) is not Rewrite.DONE:
+        return outcome
+    for pk, erased in reached:
+        Erasure.objects.filter(pk=pk, rewritten__lt=erased).update(rewritten=erased)
+    return Rewrite.DONE
+
+
 def awaiting_compaction() -> QuerySet[Erasure]:
-    """Returns the erasures of which fragments may be left in SQLite's file, since it was too large to rewrite."""
-    unrewritten = Erasure.objects.filter(rewritten__lt=F("scrubbed"))
-    return unrewritten if backend().is_file else unrewritten.none()
+    """Returns the erasures whose data may be left in the database's files, which could not be rewritten then."""
+    return Erasure.objects.filter(rewritten__lt=F("scrubbed"))
 
 
 def compact() -> None:
-    """Rewrites SQLite's file, whatever its size. Longwatch must be stopped."""
-    sqlite.rewrite_file()
-    Erasure.objects.update(rewritten=F("erased"))
-    wal.empty_log()
+    """Rewrites the database's files, whatever their size. Longwatch must be stopped."""
+    if (outcome := _rewrite(while_running=False)) is not Rewrite.DONE:
+        cause = _WHY_NOT_REWRITTEN.get(outcome, "the server's statement_timeout ended the rewrite")
+        raise Refused("not_rewritten", f"The database was not rewritten, because {cause}")
+    if backend().is_file:
+        wal.empty_log()

@@ -56,14 +56,20 @@ def old(template, tmp_path_factory):
         for number in (1, 2, 3):
             server.on(f"GET /files/{number}", Answer(404, {}))
         yield SimpleNamespace(
-            installation=installation, stage=stage, whole=whole, bare=bare, kept=kept, pending=pending
+            installation=installation,
+            stage=stage,
+            whole=whole,
+            bare=bare,
+            kept=kept,
+            pending=pending,
+            key=installation.folder / "data" / "secret.key",
         )
 
 
 def test_a_backup_brings_its_files_to_a_bucket_and_a_pending_one_resumes(old, tmp_path, spare_bucket):
     old.stage.script.on("GET /files/2", Answer(200, OTHER))
     with Installation(tmp_path, LONGWATCH_FILES_URL=spare_bucket.url, **s3.ENVIRONMENT) as new:
-        run(new, "restore", old.whole)
+        run(new, "restore", "--key-file", old.key, old.whole)
         assert spare_bucket.files() == [FILM, b"mine"]
         stage = successor_of(old, new)
         assert (content_of(stage, old.kept), content_of(stage, old.pending)) == (FILM, OTHER)
@@ -76,7 +82,7 @@ def test_a_backup_brings_its_files_to_a_bucket_and_a_pending_one_resumes(old, tm
 def test_a_restore_beside_newer_files_gives_a_task_the_result_whose_link_has_died(old, own_installation):
     old.stage.script.on("GET /files/2", Answer(404, {}))
     shutil.copytree(old.installation.folder / "data" / "files", own_installation.folder / "data" / "files")
-    assert "has no record of: 2" in run(own_installation, "restore", old.bare)
+    assert "has no record of: 2" in run(own_installation, "restore", "--key-file", old.key, old.bare)
     stage = successor_of(old, own_installation)
     assert (content_of(stage, old.kept), content_of(stage, old.pending)) == (FILM, OTHER)
     assert stored_by(own_installation) == stored_by(old.installation)

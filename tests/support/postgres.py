@@ -26,6 +26,7 @@ class Postgres:
         self._user = "nobody" if os.geteuid() == 0 else None  # PostgreSQL refuses to run as root
         self._password = secrets.token_hex(8)
         self._settings = {"listen_addresses": "127.0.0.1", "unix_socket_directories": "", "fsync": durable}
+        self.data = self._folder / "data"
         self.url = f"postgres://longwatch:{self._password}@127.0.0.1:{self._port}/postgres"
 
     def __enter__(self):

@@ -119,7 +119,9 @@ def test_a_restore_brings_everything_back_and_sends_nothing_again(old, own_insta
     stop(old.installation)
     run(own_installation, "token", "create", "earlier", "--role", "admin")
     assert "not empty" in refusal(own_installation, "restore", old.file)
-    assert "wait for a person" in run(own_installation, "restore", "--replace", old.file)
+    key_file = old.installation.folder / "data" / "secret.key"
+    assert "wait for a person" in run(own_installation, "restore", "--replace", "--key-file", key_file, old.file)
+    assert (own_installation.folder / "data" / "secret.key").read_text().split() == [key_file.read_text()]
     script = old.stage.script
     script.job(2, succeeds())
     stage = successor_of(old, own_installation)
@@ -157,8 +159,8 @@ def test_a_damaged_or_foreign_file_changes_nothing(old, own_installation, tmp_pa
     causes = {tmp_path / "cut": "damaged", tmp_path / "flipped": "damaged", newer: "version", edited: "differs"}
     for file, cause in causes.items():
         assert cause in refusal(own_installation, "restore", "--replace", file)
-    own_installation.environment["LONGWATCH_SECRET_KEY"] = "another"
-    assert "not the key of this backup" in refusal(own_installation, "restore", "--replace", old.file)
+    wrong_key = ("--key-file", tmp_path / "data" / "secret.key")
+    assert "not the key of this backup" in refusal(own_installation, "restore", "--replace", *wrong_key, old.file)
     assert own_installation.query("SELECT name FROM tasks_app_token") == [("earlier",)]
     assert (tmp_path / "data" / "secret.key").read_text() == key
     assert not list((tmp_path / "data").glob("restoring-*"))
@@ -191,15 +193,18 @@ def test_a_move_to_postgres_keeps_everything_and_tasks_carry_on(on_sqlite, postg
     shutil.copytree(installation.folder / "data", installation.folder / "twin" / "data")
 
     assert "compared every table" in run(installation, "move-to-postgres", url)
+    moved = installation.database.with_suffix(".sqlite3.moved")
+    assert moved.read_bytes() == b""
     assert "has moved to PostgreSQL" in refusal(installation, "worker")
     with Installation(installation.folder / "twin", LONGWATCH_DATABASE_URL="") as twin:
         assert "not empty" in refusal(twin, "move-to-postgres", url)
-        assert twin.database.exists()
+        shutil.copy(twin.database, moved)  # as 0.1.0 left it
 
     installation.environment["LONGWATCH_DATABASE_URL"] = url
     script.job(2, succeeds())
     script.otherwise = succeeds()
     stage = successor_of(old, installation)
+    assert moved.read_bytes() == b""
     assert history(stage, finished) == old.history
     assert stage.ok("GET", "/events?limit=4")["items"] == events[:4]
     assert [task["id"] for task in stage.ok("GET", "/tasks?q=RÖSSE")["items"]] == [finished]

@@ -119,6 +119,7 @@ def test_the_copies_that_sqlite_leaves_when_it_moves_rows_go_too(world, person, 
     Payload.objects.filter(private=False, text__startswith="<").delete()  # which makes SQLite merge pages
     page = f"/erasures/{erase(world, 'id', gone).pk}/"
     assert ("fragments can remain" in person("admin").get(page).text) != small
+    assert ("Done" in person("admin").get("/erasures/").text) == small
     finish_erasures()  # as at a start
     assert "fragments can remain" not in person("admin").get(page).text
     assert set(re.findall(rb"<task (\d+):", sqlite_files())) == {str(ids[-1]).encode()}

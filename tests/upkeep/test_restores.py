@@ -2,16 +2,16 @@
 
 import uuid
 from contextlib import contextmanager
+from unittest.mock import patch
 
 import pytest
 from django.db import transaction
-from django.test import override_settings
 from django.utils import timezone
 
 from tasks_app.models import AuditEntry, BulkRun, ProviderState, Task
 from tasks_app.polling import dispatch, poller
 from tasks_app.rules.roles import Action
-from tasks_app.tasks import bulk, restores
+from tasks_app.tasks import attempt_keys, bulk, restores
 from tasks_app.tasks.calls import perform_now
 from tests.integrations.test_webhooks import deliver, received, subscribe
 from tests.support.caller import KEYED_SUBMIT
@@ -159,7 +159,7 @@ def test_a_key_is_another_for_another_token_request_attempt_resubmit_or_installa
     for role, input in [("client", {}), ("admin", {}), ("client", {"other": True})]:
         with lost_time(world):
             keys.append(world.row(order(world, "same", role, **input)).key)
-    with lost_time(world), override_settings(SECRET_KEY="another installation's"):
+    with lost_time(world), patch.object(attempt_keys, "installation_uid", lambda: "another installation's"):
         keys.append(world.row(order(world, "same")).key)
     task = order(world, "same", fails=True)
     keys.append(world.row(task).key)

@@ -5,6 +5,7 @@ from django.contrib import messages
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 
+from tasks_app.db import backend
 from tasks_app.models import Erasure
 from tasks_app.rules.roles import Actor, Role
 from tasks_app.storage import blobs
@@ -87,6 +88,7 @@ def _progress(request: HttpRequest, asked: Erasure) -> HttpResponse:
         "left": erasure.left_to_erase(asked),
         "files_left": 0 if asked.ended_at else erased_files.left_in_the_storage(),
         "files_out_of_reach": not asked.ended_at and blobs.out_of_reach().filter(is_erased=True).exists(),
+        "on_postgresql": not backend().is_file,
         "fragments": erasure.awaiting_compaction().filter(pk=asked.pk).exists(),
         "given_up": erasure.failing_ids(),
         "page": page,
