@@ -48,8 +48,9 @@ def secret_key(folder: Path) -> str:
 
 
 def old_keys(folder: Path) -> list[str]:
-    named = os.environ.get("LONGWATCH_OLD_SECRET_KEYS", "").split(",")
-    return [key.strip() for key in named if key.strip()] + keys_in(folder / OLD_KEYS)
+    named = os.environ.get("LONGWATCH_OLD_SECRET_KEYS", "")
+    candidates = [*named.split(","), named, *keys_in(folder / OLD_KEYS)]  # a key may have commas of its own
+    return list(dict.fromkeys(key.strip() for key in candidates if key.strip()))
 
 
 def keys_in(path: Path) -> list[str]:

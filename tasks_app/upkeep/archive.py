@@ -152,6 +152,8 @@ def load(path: Path, manifest: Manifest) -> None:
     stand_ins = StandIns.opened(manifest.hook_tokens)
     apply_only(manifest.migrations)
     tables = _tables(Migrations(ask_database=False), manifest.migrations)
+    if Installation._meta.db_table in manifest.tables:
+        Installation.objects.all().delete()  # the row that its migration has made
     with filling(), _opened(path) as archive:
         for table in tables:
             with io.BufferedReader(archive.open(_member(table.name)), MIB) as member:  # type: ignore[type-var]

@@ -71,7 +71,7 @@ def test_revoked_links_replaced_secrets_and_erasures_stay(world):
     revoked, in_force = (sharing.make_link(COMMAND_LINE, file, 3600)[1] for _ in range(2))
     with since_the_backup(world):
         sharing.revoke_links(COMMAND_LINE, file, file.links.filter(pk=revoked.pk))
-        manage.rotate_secret(COMMAND_LINE, Webhook.objects.get())
+        manage.rotate_secret(COMMAND_LINE, Webhook.objects.get().name)
         secret = Webhook.objects.get().encrypted_secret
         erasure.start(COMMAND_LINE, erasure.preview(COMMAND_LINE, "id", [erased]), "request 12")
     world.run(1)

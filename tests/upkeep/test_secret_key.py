@@ -156,5 +156,5 @@ def test_a_backup_that_holds_its_key_needs_no_other(tmp_path, environment):
         said = run(installation, "restore", STORED / "0.1.0" / "backup.zip")
         assert "entered again:" not in said and ("key rotate" in said) == (not environment)
         key = json.loads((STORED / "0.1.0" / "facts.json").read_text())["key"]
-        assert environment or (tmp_path / "data" / "secret.key").read_text().split() == [key]
+        assert environment or (tmp_path / "data" / "secret.key").read_text().strip() == key
         assert installation.query("SELECT count(*) FROM django_session") == [(0,)]
