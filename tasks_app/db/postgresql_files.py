@@ -19,13 +19,14 @@ LONGEST_LOCK = 3.0
 LONGEST_WAIT_FOR_READERS = 10.0
 _LONGEST_WAIT_FOR_A_LOCK = 1.2  # autovacuum gives way after one second
 _TRIES = 3
+_REWRITE_LOCK = 0x4C57_5257  # an advisory lock's number
 _STATISTICS = "pg_statistic"
 _LOCK_NOT_AVAILABLE, _DEADLOCK, _TIMED_OUT = "55P03", "40P01", "57014"
 
 
 class Rewrite(Enum):
     DONE = auto()
-    IN_USE = auto()  # by an older transaction, such as a backup's
+    IN_USE = auto()  # by an older transaction, such as a backup's, or by another rewrite
     TOO_SLOW = auto()
     NOT_PERMITTED = auto()  # the role does not own the database
 
@@ -37,6 +38,15 @@ def largest_table(prefix: str) -> int:
 
 def rewrite(prefix: str, *, while_running: bool) -> Rewrite:
     """Writes each table whose name starts so anew, one at a time, and then the statistics."""
+    if not fetch_value("SELECT pg_try_advisory_lock(%s)", [_REWRITE_LOCK]):  # two would take turns at keeping others out
+        return Rewrite.IN_USE
+    try:
+        return _rewrite(prefix, while_running=while_running)
+    finally:
+        execute("SELECT pg_advisory_unlock(%s)", [_REWRITE_LOCK])
+
+
+def _rewrite(prefix: str, *, while_running: bool) -> Rewrite:
     if not _older_transactions_have_ended():
         return Rewrite.IN_USE
     try:
