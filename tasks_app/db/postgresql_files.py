@@ -38,7 +38,7 @@ def largest_table(prefix: str) -> int:
 
 def rewrite(prefix: str, *, while_running: bool) -> Rewrite:
     """Writes each table whose name starts so anew, one at a time, and then the statistics."""
-    if not fetch_value("SELECT pg_try_advisory_lock(%s)", [_REWRITE_LOCK]):  # two would take turns at keeping others out
+    if not fetch_value("SELECT pg_try_advisory_lock(%s)", [_REWRITE_LOCK]):  # or their locks could add up
         return Rewrite.IN_USE
     try:
         return _rewrite(prefix, while_running=while_running)
