@@ -47,7 +47,7 @@ def key_is_wrong() -> bool:
     return rotation.opens_none()
 
 
-def _database_is_current() -> bool:
+def database_is_current() -> bool:
     migrations = schema.Migrations()
     return migrations.applied == migrations.known
 
@@ -66,7 +66,7 @@ def _notes() -> Iterator[str]:
     from tasks_app.models import Provider
     from tasks_app.providers.tables import names_a_variable
 
-    if not _database_is_current():
+    if not database_is_current():
         if Provider._meta.db_table in schema.table_names():
             yield "The database is another version's, so its providers were not checked. Check again after a start."
         return
@@ -94,7 +94,7 @@ def _faults() -> Iterator[str]:
 def _faults_of_the_key() -> Iterator[str]:
     from tasks_app.upkeep import rotation
 
-    if not _database_is_current():
+    if not database_is_current():
         return
     if rotation.key_is_retired():
         yield keys.RETIRED_KEY
@@ -124,7 +124,7 @@ def _faults_of_the_storage() -> Iterator[str]:
         yield f"The disk of {settings.DATA_DIR} is nearly full, so no file can be stored."
     try:
         storages.try_out()
-        others = machines.others() if _database_is_current() else []
+        others = machines.others() if database_is_current() else []
         unseen = machines.unseen(others)
     except storages.TROUBLE as error:
         yield f"The file storage cannot be used: {error}."
@@ -132,7 +132,7 @@ def _faults_of_the_storage() -> Iterator[str]:
     for machine in others:
         if machine.trouble:
             yield f"The file storage cannot be used on {machine.host}: {machine.trouble}."
-    if not _database_is_current():
+    if not database_is_current():
         return
     if apart := unseen or machines.not_sharing():
         yield (
@@ -154,7 +154,5 @@ def _notes_on_the_storage() -> Iterator[str]:
     if storage.place == storages.DATA_FOLDER:
         if not backend().is_file:
             yield "Files are stored in the data folder. Several machines need one storage: see LONGWATCH_FILES_URL."
-    elif _database_is_current() and (
-        count := Blob.objects.filter(place=storages.DATA_FOLDER, is_missing=False).count()
-    ):
+    elif database_is_current() and (count := Blob.objects.filter(place=storages.DATA_FOLDER, is_missing=False).count()):
         yield f"Files that are still in a data folder: {count:,}. Run `longwatch files move` on its machine."

@@ -15,6 +15,7 @@ from django.db import DatabaseError, transaction
 
 from dashboard import datafolder, logs
 from dashboard.commands import keys
+from dashboard.commands.check import WRONG_KEY, database_is_current, key_is_wrong
 from dashboard.commands.files import say_what_was_repaired
 from dashboard.commands.startup import plain_errors, polling_hosts, refuse_if_running, set_up_django
 from tasks_app.common import money
@@ -49,6 +50,9 @@ def backup(file: Path, replace: bool, without_files: bool) -> None:
         with datafolder.written_whole(file) as draft:
             manifest = archive.write(draft, with_files=not without_files)
     click.echo(f"Wrote {manifest.summary} to {file}. It holds customers' data, so keep it private.")
+    with plain_errors():
+        if database_is_current() and key_is_wrong():  # as when a scheduled backup lacks the service's settings
+            raise click.ClickException(f"{WRONG_KEY} Then make the backup again.")
     click.echo(keys.reminder())
     if manifest.files.left_out:
         click.echo(f"Stored files that were left out: {manifest.files.left_out:,}.")
@@ -98,10 +102,12 @@ def restore(file: Path, replace: bool, check: bool, key_files: tuple[Path, ...],
         if holds_data and not replace:
             raise click.ClickException("This installation is not empty. Add --replace to discard what it holds.")
         live = _live_state(manifest) if holds_data else None
-        if live and fingerprint(settings.SECRET_KEY) in live.retired_keys:
+        retired = live.retired_keys if live else []
+        if fingerprint(settings.SECRET_KEY) in retired:
             raise click.ClickException(keys.RETIRED_KEY)
         # A new machine takes the backup's key as its own, so that the admin's copy opens its later backups too.
-        takes_it = its_key and its_key not in known_keys() and not live and not keys.comes_from_the_environment()
+        is_new_here = its_key and its_key not in known_keys() and manifest.key_fingerprint not in retired
+        takes_it = is_new_here and not keys.comes_from_the_environment()
         keys.use(its_key if takes_it else settings.SECRET_KEY, [*known_keys(), *given, *filter(None, [its_key])])
         with archive.with_files_put_back(file, manifest), _new_database():
             restored = restoring.restore(file, manifest, live, nothing_ran_since=nothing_ran_since)
@@ -151,6 +157,10 @@ def _live_state(manifest: "Manifest") -> "LiveState | None":
 def _say_what_became_of_the_key(manifest: "Manifest", its_key: str) -> None:
     if manifest.secret_key == settings.SECRET_KEY:
         click.echo("This backup is from 0.1.0, and holds the secret key. Run `longwatch key rotate` to replace that.")
+    if its_key and its_key != settings.SECRET_KEY:
+        click.echo(
+            f"The secrets are now under this machine's key, {fingerprint(settings.SECRET_KEY)}, not the backup's."
+        )
     if not its_key:
         click.echo(
             f"The backup's secret key, whose fingerprint is {manifest.key_fingerprint}, is not on this machine. "

@@ -23,6 +23,7 @@ from tasks_app.background import runner
 from tasks_app.common.encryption import decrypt
 from tasks_app.config.samples import samples_of
 from tasks_app.db.schema import Migrations, apply_only, use_database
+from tasks_app.providers.account import account_of
 from tasks_app.providers.definition import Definition
 from tasks_app.review.report import Proposal
 from tasks_app.review.runs import report_of
@@ -137,6 +138,8 @@ def assert_whole(facts, world):
         value for table in rows.values() for row in table for name, value in vars(row).items() if "encrypted" in name
     ]
     assert facts["secret"] in list(map(decrypt, sealed))
+    for task in models.Task.objects.filter(status="pending").exclude(account_digest=""):
+        assert task.account_digest == account_of(task.provider).digest  # or it could not be sent again
     assert all(Definition.model_validate_json(version.document) for version in models.ProviderVersion.objects.all())
     assert all(version.values for version in models.ProfileVersion.objects.all())
     assert sum(len(samples_of(provider)) for provider in models.Provider.objects.all())

@@ -112,6 +112,7 @@ def test_a_restore_without_the_key_says_what_to_enter_again_and_pays_for_nothing
     own_installation.environment |= PUBLIC
     assert "not on this machine" in run(own_installation, "restore", "--check", old.file)
     said = run(own_installation, "restore", old.file)
+    assert "opens none" in refusal(own_installation, "backup", own_installation.folder / "useless.zip")
     assert f"longwatch provider set-secret {old.stage.name}" in said and "the webhook shop" in said
     old.server.job(1, succeeds())
     paid = {sent.headers["idempotency-key"] for sent in old.server.submits}
