@@ -12,6 +12,7 @@ from datetime import datetime, timedelta
 from typing import Any
 
 from django.conf import settings
+from django.db.models import Q
 
 from tasks_app.background import jobs
 from tasks_app.common.money import Budget
@@ -128,6 +129,7 @@ def keep_revocations(live: LiveState) -> list[str]:
     kept = [
         *_tokens(live),
         *_people(live),
+        *_shut_out_newcomers(live),
         *_shared_links(live),
         *_providers_keys(live),
         *_receivers(live, Webhook, "webhook", ("url", "encrypted_secret", "encrypted_old_secret", "rotated_at")),
@@ -186,6 +188,17 @@ def _people(live: LiveState) -> Iterator[str]:
             }
             if _update(user, values):
                 yield f"the account of {user.username}"
+
+
+def _shut_out_newcomers(live: LiveState) -> Iterator[str]:
+    """A deactivated person whom the backup does not know would get a new account through single sign-on."""
+    for row in live.rows["User"]:
+        if row.get("sso_issuer") and not row["is_active"]:
+            identity = {name: row[name] for name in ("sso_issuer", "sso_subject")}
+            if not User.objects.filter(Q(**identity) | Q(username=row["username"])).exists():
+                kept = {name: row[name] for name in ("username", "password", "role", "date_joined", "deactivated_at")}
+                User.objects.create(is_active=False, **identity, **kept)
+                yield f"the account of {row['username']}"
 
 
 def _shared_links(live: LiveState) -> Iterator[str]:

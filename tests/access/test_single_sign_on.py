@@ -19,11 +19,14 @@ from django.urls import include, path
 from tasks_app.accounts import users
 from tasks_app.accounts.sso import people
 from tasks_app.accounts.sso.config import config_in
-from tasks_app.common.errors import Refused
+from tasks_app.accounts.sso.issuer import Person, Tokens
+from tasks_app.common.errors import Forbidden, Refused
 from tasks_app.models import AuditEntry, User
 from tasks_app.rules.roles import COMMAND_LINE, Role
 from tests.access.people import person
+from tests.support.proxy import Tinyproxy, exempting_nothing
 from tests.support.script import Answer
+from tests.upkeep.test_kept_changes import since_the_backup
 
 urlpatterns = [path("", include("tasks_app.web.sso")), path("", include("dashboard.urls"))]
 
@@ -184,6 +187,29 @@ def test_a_deactivated_person_stays_out_and_nobody_can_give_them_a_password_or_a
             change()
     users.set_active(COMMAND_LINE, kim, False)
     assert not is_in(browser) and "is deactivated" in issuer.sign_on().landed
+
+
+def test_a_restore_keeps_out_someone_who_came_and_was_deactivated_since_the_backup(world, settings):
+    settings.SSO = config_in(SETTINGS)
+    arrival = Person("u-1", "kim", ["desk"]), Tokens(access_token="access")
+    with since_the_backup(world):
+        users.set_active(COMMAND_LINE, people.admit(*arrival), False)
+    with pytest.raises(Forbidden, match="is deactivated"):
+        people.admit(*arrival)
+
+
+def test_a_page_that_waits_for_a_new_login_does_not_delete_its_cookie(db, settings):
+    browser = Client()
+    browser.cookies[settings.SESSION_COOKIE_NAME] = "of-the-session-that-the-login-replaced"
+    answer = browser.get("/live/session/")
+    assert answer.status_code == 302 and not answer.cookies
+
+
+def test_every_call_to_the_issuer_goes_through_the_proxy(issuer, settings, tmp_path):
+    with Tinyproxy(tmp_path) as proxy:
+        settings.PROXY = exempting_nothing(proxy.url)
+        assert is_in(issuer.sign_on())
+        assert len(proxy.asked_for()) == len(issuer.server.seen) >= 3
 
 
 def test_a_wrong_client_secret_is_named(issuer):

@@ -84,6 +84,7 @@ def test_a_persons_access_follows_their_groups_and_a_local_admin_outlasts_the_pr
     wait_until_live(page)
 
     tab.goto("/login/sso/callback/?error=access_denied")  # a link from anywhere logs nobody out
+    wait_until_live(tab)
     tab.locator("details.menu > summary").last.click()
     expect(tab.get_by_role("link", name="Change password")).to_have_count(0)
     tab.get_by_role("button", name="Log out").click()

@@ -21,7 +21,7 @@ logger = logging.getLogger("longwatch")
 
 _LONGEST_NAME = 140  # which leaves room for a number
 _NOT_IN_A_NAME = re.compile(r"[^\w.@+-]+")
-_ASK_AGAIN_AFTER = timedelta(seconds=30)
+_ASK_AGAIN_AFTER = timedelta(seconds=30)  # longer than one asking can take
 _WAIT_FOR_ANOTHER = timedelta(seconds=5)
 
 
@@ -91,9 +91,10 @@ def _create(person: Person, role: Role) -> User:
 def _claim_the_asking(user: User) -> bool:
     """Only one request asks, since an issuer may take a refresh token that is used twice for a stolen one."""
     now = clock.now()
-    if user.sso_asked_at and now - user.sso_asked_at < min(_ASK_AGAIN_AFTER, configured().recheck):
-        return False
-    as_read = User.objects.filter(pk=user.pk, sso_asked_at=user.sso_asked_at, sso_confirmed_at=user.sso_confirmed_at)
+    asked_at, confirmed_at = user.sso_asked_at, user.sso_confirmed_at
+    if asked_at and confirmed_at and asked_at > confirmed_at and now - asked_at < _ASK_AGAIN_AFTER:
+        return False  # that question is still open, or has just failed
+    as_read = User.objects.filter(pk=user.pk, sso_asked_at=asked_at, sso_confirmed_at=confirmed_at)
     return bool(as_read.update(sso_asked_at=now))
 
 
@@ -148,6 +149,8 @@ def _end_sessions(user: User, *, lacks_group: bool) -> None:
     """Sessions are tied to the password, so another unusable one keeps them from coming back with the next login."""
     before = User.objects.select_for_update().get(pk=user.pk)
     if not lacks_group:
+        if before.sso_confirmed_at != user.sso_confirmed_at:  # they have logged in anew while we asked
+            return
         AuditEntry.record(AUTOMATIC, "login.ended", user.username, "The identity provider no longer confirms it.")
     elif not before.sso_lacks_group:
         detail = f"From {before.role} to no role, by their groups."
