@@ -9,6 +9,7 @@ from datetime import datetime, time, timedelta
 from typing import Any
 
 import openpyxl
+from openpyxl.reader.excel import ExcelReader
 
 from tasks_app.batches.grids import (
     TOP_ROWS,
@@ -69,10 +70,12 @@ def _visible_sheets(content: bytes) -> list[str]:
 
 def _hidden_lines(content: bytes, name: str) -> frozenset[int]:
     """Those of a filter too. openpyxl tells of them only if it holds the whole sheet as objects."""
-    with _opened(content, computed=False) as book:
-        sheet: Any = book[name]
-        with sheet._get_source() as source:
-            return frozenset(map(int, _HIDDEN_ROW.findall(source.read())))
+    reader: Any = ExcelReader(io.BytesIO(content), read_only=True)
+    with reader.archive:
+        reader.read_manifest()
+        reader.read_workbook()
+        path = next(part.target for sheet, part in reader.parser.find_sheets() if sheet.name == name)
+        return frozenset(map(int, _HIDDEN_ROW.findall(reader.archive.read(path))))
 
 
 def _rows(content: bytes, name: str, *, computed: bool) -> Iterator[tuple[int, Any]]:
