@@ -227,7 +227,7 @@ def empty_the_moved_database() -> None:
 
 @click.command()
 def compact() -> None:
-    """Rewrite the database's files, to shrink them and to finish erasures. Stop Longwatch first."""
+    """Shrink the database, and finish erasures. Stop Longwatch first."""
     set_up_django(alone=True)
     from tasks_app.upkeep import erasure
 
