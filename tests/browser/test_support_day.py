@@ -23,7 +23,7 @@ def test_a_day_at_the_support_desk(stage, visit):
     search(page, "it ends in zq7f3a9.")
     expect(page.locator("h1")).to_have_text("desk order 10442")
     expect(page.locator("#order-again")).to_contain_text("No. It has not ended")
-    expect(page.locator("#paid-twice")).to_contain_text("No. The provider accepted 1 submission")
+    expect(page.locator("#paid-twice")).to_contain_text("No. The provider accepted 1 submit")
     expect(page.get_by_role("button", name="Retry")).to_have_count(0)
     assert "red kite" not in page.content()
     page.get_by_role("tab", name="Español").click()

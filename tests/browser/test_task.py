@@ -40,7 +40,7 @@ def test_a_running_task_fails_without_a_reload_and_its_retry_succeeds(installati
     assert len(stage.script.submits) == 1
     page.locator("#action").get_by_role("button", name="Retry").dblclick()
     expect(status(page)).to_have_text("Succeeded")
-    expect(page.locator("#accepted")).to_have_text("2 submissions")
+    expect(page.locator("#accepted")).to_have_text("2 submits")
     expect(page.locator("#action")).to_have_count(0)
     expect(page.get_by_label("Note", exact=True)).to_have_value("half a thought")
     assert page.evaluate("window.sameDocument") and len(stage.script.submits) == 2

@@ -35,7 +35,7 @@ def two_tasks(world):
 def test_two_accepted_tasks_under_one_reference_may_both_be_billed(two_tasks, answer, second, known):
     for task in two_tasks(succeeds(), succeeds(), **second):
         said = answer(task)
-        assert "Did they pay twice? The provider accepted 2 submissions" in said["page"] and known in said["page"]
+        assert "Did they pay twice? The provider accepted 2 submits" in said["page"] and known in said["page"]
         assert "accepted 2 submissions for this order" in said["en"] and "aceptó 2 envíos" in said["es"]
         assert "Another caller" not in said["page"]
 
@@ -72,7 +72,7 @@ def test_a_second_task_that_is_still_in_line_may_yet_be_billed(world, answer):
     world.script.job(1, says("running"))
     first, _ = (world.submit(reference="order-7") for _ in range(2))
     world.run(2)
-    assert "Not so far. The provider accepted 1 submission. 1 is still in line" in answer(first)["page"]
+    assert "Not so far. The provider accepted 1 submit. 1 is still in line" in answer(first)["page"]
 
 
 def test_another_callers_task_is_pointed_out_and_not_counted(two_tasks, answer):

@@ -127,7 +127,7 @@ def test_submissions_are_counted_across_the_chain_with_uncertain_ones_apart(worl
     world.script.on("POST /jobs", Answer(202, {"id": "job-1"}), HANG_UP, Answer(400), Answer(202, {"id": "job-2"}))
     world.script.job(2, succeeds())
     world.run(2)
-    assert "No. The provider accepted 1 submission." in answer(first)["page"]
+    assert "No. The provider accepted 1 submit." in answer(first)["page"]
     world.act(first, "retry")
     world.run(2)
     assert "We do not know yet." in answer(first)["page"]

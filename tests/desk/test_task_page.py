@@ -68,7 +68,7 @@ def test_an_uncertain_submit_shows_what_finds_the_job(world, person):
     text = words(person("operator").get(f"/tasks/{task}/"))
     for needed in (world.script.submits[0].headers["idempotency-key"], "2030-01-07 09:00:00 UTC", "prompta red kite"):
         assert needed in text
-    assert "0 submissions and 1 uncertain" in text
+    assert "0 submits and 1 uncertain" in text
 
 
 def test_identical_reads_fold_and_queries_do_not_grow_with_them(world, person):

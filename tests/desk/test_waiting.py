@@ -28,7 +28,7 @@ def test_a_task_in_line_has_its_place_and_likely_start_in_each_language(world, p
     shown = page(task)
     assert shown.advice.headline == "In line, not yet billed"
     assert "Place in line No. 3" in shown.words and "Likely start In about 6 min" in shown.words
-    assert "Next check" not in shown.words
+    assert "Next read" not in shown.words
     assert shown.replies["en"] == (
         f"Task {task} is in line, not yet billed, and will be sent when its turn comes."
         " At the moment it is number 3 in line. We expect it to start at about 09:09 UTC on Jan. 7, 2030."

@@ -188,7 +188,7 @@ def _in_progress(task: Task, last_error: str) -> Advice:
     elif last_error:
         diagnosis = f"The last read failed ({last_error}), which says nothing about the task."
     else:
-        diagnosis = "It is within its deadline, and we keep checking on it."
+        diagnosis = "It is within its deadline, and we keep reading it."
     return Advice("info", headline, diagnosis, WAIT)
 
 
@@ -241,7 +241,7 @@ def _read_failing(task: Task, last_error: str) -> Advice:
     link = ("Others that cannot be read", tasks_url(provider=task.provider.name, flag="read_failing"))
     if describe.in_an_outage(task):
         diagnosis = (
-            f"Calls to {task.provider.name} are failing across its tasks, so we only probe it until it is back. "
+            f"Calls to {task.provider.name} are failing across its tasks, so we make few until it is back. "
             f"This one was {task.status} when we last heard, and may be finishing there."
         )
         link = ("See the provider's health", reverse("home"))

@@ -21,7 +21,7 @@ _CALLS = {
 _CAUSES = {
     Cause.FOLLOW_UP: "following up",
     Cause.HINT: "on the provider's callback",
-    Cause.OUTAGE_CHECK: "as a probe",
+    Cause.OUTAGE_CHECK: "as an outage check",
     Cause.RECHECK: "for a recheck",
     Cause.GATE: "for an action",
     Cause.LOOK: "of an id to attach",
