@@ -65,8 +65,9 @@ def show() -> None:
 
 @key.command()
 def rotate() -> None:
-    """Replace the secret key, and encrypt every stored secret under the new one.
+    """Replace the secret key.
 
+    Every stored secret is encrypted under the new one.
     Stop Longwatch first, on every machine. If this is cut short, nothing is lost: run it again.
     """
     set_up_django(alone=True)

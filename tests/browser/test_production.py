@@ -134,7 +134,7 @@ def test_a_callbacks_address_stays_out_of_the_logs(production, stage, api):
 
 def test_every_line_of_the_log_is_json_and_none_has_a_password(production):
     log = production.installation.log()
-    assert [json.loads(line)["event"] for line in log.splitlines()][:2] == ["web_started", "first_admin"]
+    assert {json.loads(line)["event"] for line in log.splitlines()} >= {"web_started", "secret_key", "first_admin"}
     assert (production.installation.folder / "data" / "first-password").read_text().strip() not in log
 
 
