@@ -31,7 +31,7 @@ class BudgetUse:
         return "provider" if isinstance(self.owner, Provider) else "token"
 
     @property
-    def is_of_the_demo(self) -> bool:
+    def is_sandboxed(self) -> bool:
         return isinstance(self.owner, Provider) and self.owner.sandboxed
 
     @property

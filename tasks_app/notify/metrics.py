@@ -209,7 +209,7 @@ def _budgets(now: datetime) -> Iterator[Metric]:
     limit = _gauge("budget_limit", "The budget of a provider or a token.", labels)
     used = _gauge("budget_used", "How much of it is used. A token's waiting tasks count.", labels)
     for each in budget_use.in_force(now):
-        own_labels = [each.kind, each.owner.name, _label_of_bool(each.is_of_the_demo), each.usage.budget.period]
+        own_labels = [each.kind, each.owner.name, _label_of_bool(each.is_sandboxed), each.usage.budget.period]
         limit.add_metric(own_labels, each.usage.budget.limit / money.ONE)
         used.add_metric(own_labels, each.usage.used / money.ONE)
     yield from (limit, used)

@@ -157,8 +157,8 @@ def test_the_demos_amounts_are_never_added_to_real_ones(world, operator):
     Provider.objects.update(sandboxed=True)
     assert totals("") == [ONE]
     spend_at("real", 20)
-    assert "See what was really spent" in text_of(operator.get("/spend/?demo=only"))
-    assert totals("", "demo=only", "provider=made-up") == [2 * ONE, ONE, ONE]
+    assert "See what was really spent" in text_of(operator.get("/spend/?sandbox=only"))
+    assert totals("", "sandbox=only", "provider=made-up") == [2 * ONE, ONE, ONE]
     assert [row["cost"] for row in spend_rows(operator, "day")] == ["2.00"]
     assert value(scrape(world).text, "spend", period="day") == 2
 

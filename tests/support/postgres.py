@@ -22,7 +22,8 @@ class Postgres:
     def __init__(self, *, durable=True):
         debian = sorted(Path("/usr/lib/postgresql").glob("*/bin"), reverse=True)
         self._programs = Path(program("initdb", os.pathsep.join([*map(str, debian), os.environ["PATH"]]))).parent
-        self._folder, self._port = Path(tempfile.mkdtemp(prefix="longwatch-postgres-")), free_port()
+        # Not the process's own temporary folder, which may be inside a data folder that only its owner can enter.
+        self._folder, self._port = Path(tempfile.mkdtemp(prefix="longwatch-postgres-", dir="/tmp")), free_port()
         self._user = "nobody" if os.geteuid() == 0 else None  # PostgreSQL refuses to run as root
         self._password = secrets.token_hex(8)
         self._settings = {"listen_addresses": "127.0.0.1", "unix_socket_directories": "", "fsync": durable}

@@ -33,11 +33,11 @@ def scope_and_days(query: QueryDict, today: date) -> tuple[Scope, date, date]:
     """Reads an address, and fills in the days that it leaves open.
 
     With none given, they are the last 30, or the last 7 while the books are younger than that. Until there are real
-    amounts, an address means the demo's.
+    amounts, an address means the sandbox's.
     """
     scope = Scope.read(query).narrowed(heading=None, cost=None)  # the page sets these for each figure
-    if has_amounts(of_the_demo=True) and not has_amounts(of_the_demo=False):
-        scope = scope.narrowed(demo=ONLY)
+    if has_amounts(sandboxed=True) and not has_amounts(sandboxed=False):
+        scope = scope.narrowed(sandbox=ONLY)
     last = scope.through or max(today, scope.since or today)
     if not (first := scope.since):
         oldest = Charge.objects.order_by("day").values_list("day", flat=True).first()

@@ -37,12 +37,12 @@ def headings_named(name: str) -> tuple[Heading, ...]:
     return WASTE if name == WASTED else (Heading(name),)
 
 
-def _demo_ids() -> list[int]:
+def _sandboxed_ids() -> list[int]:
     return list(Provider.objects.filter(sandboxed=True).values_list("pk", flat=True))
 
 
-def has_amounts(*, of_the_demo: bool) -> bool:
-    return DayTotal.objects.filter(provider__sandboxed=of_the_demo).exists()
+def has_amounts(*, sandboxed: bool) -> bool:
+    return DayTotal.objects.filter(provider__sandboxed=sandboxed).exists()
 
 
 class _DayField(forms.DateField):
@@ -64,14 +64,14 @@ class _ScopeForm(forms.Form):
     tag = forms.CharField(required=False, strip=False)
     heading = forms.ChoiceField(required=False, choices=list(HEADING_LABELS.items()))
     cost = forms.ChoiceField(required=False, choices=list(_COSTS.items()))
-    demo = forms.ChoiceField(required=False, choices=[(ONLY, ONLY)])
+    sandbox = forms.ChoiceField(required=False, choices=[(ONLY, ONLY)])
 
 
 @dataclass(frozen=True)
 class Scope:
     """None leaves a field open. A blank model or tag means the attempts that have none.
 
-    The demo's amounts are made up, so a scope has either only those or none of them.
+    The sandbox's amounts are made up, so a scope has either only those or none of them.
     """
 
     since: date | None = None
@@ -82,7 +82,7 @@ class Scope:
     tag: str | None = None
     heading: str | None = None
     cost: str | None = None
-    demo: str | None = None
+    sandbox: str | None = None
 
     @classmethod
     def read(cls, query: QueryDict) -> Self:
@@ -109,9 +109,9 @@ class Scope:
         return tasks_url(only=f"spend:{self.query}")
 
     @property
-    def is_of_the_demo(self) -> bool:
+    def is_sandboxed(self) -> bool:
         if self.provider is None:
-            return self.demo == ONLY
+            return self.sandbox == ONLY
         return Provider.objects.filter(name=folded(self.provider), sandboxed=True).exists()
 
     def charges(self) -> Charges:
@@ -121,10 +121,10 @@ class Scope:
         if self.provider is not None:
             named = Provider.objects.filter(name=folded(self.provider))
             charges = charges.filter(provider_id__in=list(named.values_list("pk", flat=True)))
-        elif self.demo:
-            charges = charges.filter(provider_id__in=_demo_ids())
+        elif self.sandbox:
+            charges = charges.filter(provider_id__in=_sandboxed_ids())
         else:
-            charges = charges.exclude(provider_id__in=_demo_ids())
+            charges = charges.exclude(provider_id__in=_sandboxed_ids())
         if self.tag:  # the search in the text spares most rows a parse
             charges = charges.filter(tags__contains=compact(self.tag)).filter(JsonListHas("tags", self.tag))
         elif self.tag is not None:

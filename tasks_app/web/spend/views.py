@@ -67,21 +67,21 @@ def spend(request: HttpRequest, actor: Actor) -> HttpResponse:
         "tags_follow": "tag" not in breakdowns,
         "budgets": _budgets(scope, now),
         "deleted": ChargedTasks(charges).deleted(),
-        "has_both_kinds": has_amounts(of_the_demo=True) and has_amounts(of_the_demo=False),
-        "other_kind": Scope(first, last, demo=None if scope.is_of_the_demo else ONLY),
+        "has_both_kinds": has_amounts(sandboxed=True) and has_amounts(sandboxed=False),
+        "other_kind": Scope(first, last, sandbox=None if scope.is_sandboxed else ONLY),
         "files": exports.KINDS,
     }
     return render(request, "spend/page.html", context)
 
 
 def _budgets(scope: Scope, now: datetime) -> list[tuple[BudgetUse, Scope]]:
-    """Each budget that goes with the page's money, real or the demo's, and the scope of its own day or month."""
+    """Each budget that goes with the page's money, real or the sandbox's, and the scope of its own day or month."""
     rows = []
     for use in budget_use.in_force(now):
-        days = Scope(use.usage.budget.first_day(now), _today(), demo=scope.demo)
+        days = Scope(use.usage.budget.first_day(now), _today(), sandbox=scope.sandbox)
         if use.kind == "token":
             rows.append((use, days.narrowed(caller=TOKEN_PREFIX + use.owner.name)))
-        elif use.is_of_the_demo == scope.is_of_the_demo:
+        elif use.is_sandboxed == scope.is_sandboxed:
             rows.append((use, days.narrowed(provider=use.owner.name)))
     return rows
 
