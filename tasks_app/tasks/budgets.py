@@ -75,11 +75,12 @@ def payer_for(actor: Actor, task: Task | Batch) -> str:
 
 def refusal(tx: TaskTransaction, provider_id: int, payer: str, quotes: Sequence[Quote]) -> Refused | None:
     """Says why attempts with these quotes may not be made. If they may, make them in this transaction."""
+    usage = None
     if budget_of(payer):
         backend().lock_budgets()  # its tasks may be at providers whose locks others hold
         tx.write_books()
-    definition, usage = tx.account(provider_id).definition, payer_usage(payer, tx.now)
-    refused = _unsendable(definition, payer, usage, quotes)
+        usage = payer_usage(payer, tx.now)
+    refused = _unsendable(tx.account(provider_id).definition, payer, usage, quotes)
     if not refused and (refused := _beyond(payer, usage, quotes, tx.now)):
         tx.lasting_writes.append(partial(_note_refusal, payer, tx.now))
     return refused
