@@ -140,14 +140,14 @@ class _ActionRun:
         original = self.seen.input.value if self.seen.input else None
         value = original if self.request.input is None else self.request.input
         task_input = None if value is None else Input.of(value)
-        successor = self._draft_successor(task_input) if task_input and self._could_resubmit() else None
+        drafted = self._draft_successor(task_input) if task_input and self._could_resubmit() else None
         tags = list(self.seen.tags.values_list("name", flat=True))
         fresh = self._read_first()
         with self._lock() as (tx, task):
             refused = self._pass_gate(tx, task, fresh)
-            if refused or successor is None:
+            if refused or drafted is None:
                 return self._refuse(tx, task, refused or gate.no_request())
-            quote = costs.quote(successor, value)
+            successor, quote = drafted
             refused = self._unaffordable(tx, task, successor.payer, quote)
             if refused := refused or self._unexplained(tx, task, input_changed=not same(value, original)):
                 return self._refuse(tx, task, refused)
@@ -346,7 +346,7 @@ class _ActionRun:
     def _could_resubmit(self) -> bool:
         return self.facts.can_submit and not self.facts.archived
 
-    def _draft_successor(self, task_input: Input) -> Task:
+    def _draft_successor(self, task_input: Input) -> tuple[Task, Quote]:
         task = self.seen
         order = create.NewTask(
             task.provider.name,
@@ -361,8 +361,9 @@ class _ActionRun:
         successor = create.draft(self.actor, order, task.provider, key_seed, inherited_from=task)
         successor.owner_id, successor.caller = task.owner_id, task.caller_name  # it stays the caller's
         successor.batch_id, successor.batch_row = task.batch_id, task.batch_row
-        successor.payer = budgets.payer_for(self.actor, task)
-        return successor
+        quote = costs.quote(successor, task_input.value)
+        costs.set_quote(successor, quote, budgets.payer_for(self.actor, task))
+        return successor, quote
 
 
 def _at_about(quote: Quote) -> str:

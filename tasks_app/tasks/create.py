@@ -137,6 +137,8 @@ def check_order(actor: Actor, new: NewTask, idempotency_key: str = "", digest: s
     key_seed = attempt_keys.seed_of_request(actor.name, key, digest) if key else None
     drafted = draft(actor, new, provider_for(new.provider), key_seed)
     quote = None if task_input is None else costs.quote(drafted, task_input.value)
+    if quote:
+        costs.set_quote(drafted, quote, actor.name)
     return CheckedOrder(actor, new, key, digest, task_input, drafted, quote)
 
 
@@ -182,12 +184,10 @@ def draft(
 ) -> Task:
     """Makes an unsaved task, once it is clear that this actor may ask for it and that its first call can be made.
 
-    Its input may name the actor's own uploads, and those of the task that it is `inherited_from`.
+    Its input may name the actor's own uploads, and those of the task that it is `inherited_from`. It has no price yet.
     """
     task = outline(actor, new, provider, key_seed)
     task.has_input_files = bool(check_first_call(actor, task, new.input, inherited_from))
-    if new.input is not None:
-        costs.set_quote(task, costs.quote(task, new.input), actor.name)
     return task
 
 

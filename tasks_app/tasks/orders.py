@@ -213,7 +213,7 @@ def orders_of(tasks: Collection[Task]) -> dict[int, Order]:
 def _caller_of(chain: Chain) -> str:
     """Tasks stored by 0.1.0 have no `caller`, so a resubmit among them knows only who pressed the button."""
     first = chain.tasks[0]
-    return first.caller or first.created_by
+    return first.caller_name
 
 
 def _too_common(references: set[str]) -> set[str]:
