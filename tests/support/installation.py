@@ -45,6 +45,11 @@ def person_name(role):
     return f"the-{role}"
 
 
+def _has_ended(process):
+    """A process shows as a zombie once its first thread has ended, but its sockets stay open until its last has."""
+    return process.status() == psutil.STATUS_ZOMBIE and process.num_threads() <= 1
+
+
 class Installation:
     """On SQLite, unless the tests themselves run on PostgreSQL: then it gets a new database on that server."""
 
@@ -100,7 +105,7 @@ class Installation:
         groups, found = {process.pid for process in self._started}, []
         for process in psutil.process_iter():
             with contextlib.suppress(ProcessLookupError, psutil.NoSuchProcess):
-                if os.getpgid(process.pid) in groups and process.status() != psutil.STATUS_ZOMBIE:
+                if os.getpgid(process.pid) in groups and not _has_ended(process):
                     found.append(process)
         return found
 
