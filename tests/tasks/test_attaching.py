@@ -107,7 +107,7 @@ def test_an_id_that_was_attached_before_the_upgrade_can_be_detached(world, lost)
     world.script.job(7, THEIRS)
     world.act(lost, "attach", provider_task_id="job-7")
     Task.objects.update(attached_at=None)
-    import_module("tasks_app.migrations.0007_attached_ids").mark_attached_ids(apps, None)
+    import_module("tasks_app.migrations.0004_rows").mark_attached_ids(apps, None)
     assert world.act(lost, "detach", reason="not theirs")["flags"] == ["submit_uncertain"]
 
 

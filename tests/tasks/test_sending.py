@@ -275,8 +275,9 @@ def test_an_upgrade_lets_a_submit_in_doubt_go_again_only_at_the_same_account(wor
     for model in (Provider, ProviderVersion):
         model.objects.update(document=as_released)
     Task.objects.update(account_digest="as an earlier version worked it out")
-    import_module("tasks_app.migrations.0003_names").digest_the_accounts(apps, None)
-    import_module("tasks_app.migrations.0025_key_rotation").stamp_the_secrets(apps, None)
+    upgrade = import_module("tasks_app.migrations.0004_rows")
+    upgrade.stamp_the_secrets(apps, None)
+    upgrade.digest_the_accounts(apps, None)
     world.run(10)
     assert world.state(task) == state
 
