@@ -75,7 +75,7 @@ def require_success(task: Task, *, with_files: bool) -> Task:
     if task.outcome is not Outcome.SUCCEEDED:
         raise _BY_OUTCOME[task.outcome](task)
     if with_files and task.has_pending_files:
-        raise StillRunning(task, f"Task {task.id} has succeeded, and its files are still being saved.")
+        raise StillRunning(task, f"Task {task.id} has succeeded, and Longwatch is still downloading its files.")
     if with_files and (lacking := next((file for file in task.files if not file.path), None)):
         cause = lacking.problem or f"it is {lacking.state}"
         raise Incomplete(task, f"Task {task.id} has succeeded, but its file {lacking.name} cannot be had: {cause}")

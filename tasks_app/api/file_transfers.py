@@ -1,7 +1,7 @@
 """In front of Django, for files.
 
 Django takes in a whole body before it knows who is sending it. So an upload goes in with none, and its view reads the
-real one from here once it has let the caller in. A request for a file that is still being saved waits here too, where
+real one from here once it has let the caller in. A request for a file that is still being downloaded waits here too, where
 it holds no thread.
 """
 
@@ -136,7 +136,7 @@ class FileTransfers:
             body.close()
 
     async def download(self, scope: Message, receive: Receive, send: Send, body: bytes = b"") -> None:
-        """Puts a request through, and again for as long as its file is still being saved."""
+        """Puts a request through, and again for as long as its file is still being downloaded."""
         gone = asyncio.ensure_future(disconnect(receive))
         give_up_at, wait = time.monotonic() + LONGEST_WAIT, _FIRST_WAIT
         try:

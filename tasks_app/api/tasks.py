@@ -217,7 +217,7 @@ _add_action(Action.DETACH, "Undo a wrong attach")
 _add_action(Action.EXTEND, "Extend the deadline, and watch closely again")
 _add_action(Action.ABANDON, "End a task on an admin's word")
 _add_action(Action.PRIORITIZE, "Move a waiting task to the front of its provider's queue")
-_add_action(Action.SAVE_FILES, "Try again to save the files that could not be kept")
+_add_action(Action.SAVE_FILES, "Ask again for the files that could not be kept")
 
 
 def find_task(actor: Actor, uid: str) -> Task:

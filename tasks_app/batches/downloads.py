@@ -221,7 +221,7 @@ def _outcome(
 
 
 def _why_missing(file: ResultFile) -> str:
-    causes = {FileState.PENDING: "still being saved", FileState.FAILED: "not kept", FileState.DELETED: "deleted"}
+    causes = {FileState.PENDING: "still being downloaded", FileState.FAILED: "not kept", FileState.DELETED: "deleted"}
     return causes.get(FileState(file.state), "not at hand just now")
 
 

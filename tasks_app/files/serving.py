@@ -42,7 +42,7 @@ def result_file_response(request: HttpRequest, file: ResultFile, *, as_download:
     if file.blob is None:
         getattr(request, "scope", {})[PENDING] = True
         cause = f" So far, {file.problem}." if file.problem else ""
-        raise Unavailable("file_pending", f"The file is still being saved.{cause} Try again in a moment.")
+        raise Unavailable("file_pending", f"Longwatch is still downloading the file.{cause} Try again in a moment.")
     return file_response(request, file.blob, file.name, file.content_type, as_download=as_download)
 
 

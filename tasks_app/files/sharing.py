@@ -59,7 +59,7 @@ def require_not_lost(file: ResultFile) -> None:
     if file.state == FileState.DELETED:
         raise Gone("file_deleted", "The file has been deleted, by retention or by an erasure.")
     if file.state == FileState.FAILED:
-        raise Gone("file_not_kept", f"The file could not be saved: {file.problem}.")
+        raise Gone("file_not_kept", f"The file could not be kept: {file.problem}.")
 
 
 def make_link(actor: Actor, file: ResultFile, seconds: float) -> tuple[str, FileLink]:

@@ -159,7 +159,7 @@ def _files(providers: Labels, now: datetime) -> Iterator[Metric]:
     unsaved = ResultFile.objects.filter(due_at__isnull=False).exclude(state=FileState.DELETED)
     groups = unsaved.values_list("provider_id").annotate(count=Count("*"), since=Min("created_at"))
     found = {provider_id: (count, since) for provider_id, count, since in groups}
-    waiting = _gauge("files_unsaved", "Files of results that are being saved, or will be tried again.", _PROVIDER)
+    waiting = _gauge("files_unsaved", "Files of results that are being downloaded, or will be tried again.", _PROVIDER)
     oldest = _gauge("files_oldest_unsaved_seconds", "For how long the oldest of them has waited.", _PROVIDER)
     for provider_id, labels in providers.items():
         count, since = found.get(provider_id, (0, now))

@@ -113,7 +113,7 @@ def doubt(action: Action, facts: Facts, *, input_changed: bool) -> Doubt | None:
     if facts.status is Status.SUCCEEDED:
         return Doubt(
             "file_not_kept",
-            "This succeeded and was paid for, and only a file could not be saved. Say why it should be paid for again.",
+            "This succeeded and was paid for, and only a file could not be kept. Say why it should be paid for again.",
         )
     if Flag.NOT_FOUND in facts.flags:
         return Doubt(

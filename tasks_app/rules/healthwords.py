@@ -25,7 +25,7 @@ _BLOCKERS = {
     Blocker.CONCURRENCY: "reads use up max_concurrency",
     Blocker.READS_THROTTLED: "it has asked us to make no calls",
     Blocker.READS_FAILING: "reads are failing, so submits are held",
-    Blocker.UNSAVED_FILES: "the files of earlier results are still to be saved",
+    Blocker.UNSAVED_FILES: "the files of earlier results are still to be downloaded",
     Blocker.BUDGET: "its budget has no room for them",
     Blocker.SUBMITS_IN_DOUBT: "the last submits were left in doubt, so only one is tried now and then",
     Blocker.UNREACHABLE: "it cannot be reached",

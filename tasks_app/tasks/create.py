@@ -305,7 +305,7 @@ def provider_for(name: str) -> Provider:
 def _check_allowed(actor: Actor, new: NewTask, definition: Definition) -> None:
     if new.provider_task_id:
         if actor.role is Role.CLIENT and not definition.clients_may_watch:
-            raise Forbidden("forbidden", "This provider does not let applications watch ids.")
+            raise Forbidden("forbidden", "This provider does not let programs watch ids.")
         definition.check_typed_id(new.provider_task_id)
     chooses_a_url = new.workload and definition.workload_is_in_a_url
     if chooses_a_url and not actor.at_least(Role.ADMIN) and not matches_any(definition.workloads, new.workload):

@@ -54,7 +54,7 @@ class FileObject(BaseModel):
     size: int | None = Field(description="In bytes, once it is kept.")
     sha256: str | None
     state: FileState
-    problem: str | None = Field(description="Why the last try at saving it failed.")
+    problem: str | None = Field(description="Why the last try at downloading it failed.")
     link_expires_at: datetime | None = Field(description="Of the provider's own link, where that is known.")
 
 

@@ -124,7 +124,7 @@ def _holds() -> list[tuple[Q, str]]:
     unsaved = ResultFile.objects.filter(task=OuterRef("pk"), due_at__isnull=False)
     return [
         (~portions.at_rest(), "It is still followed up"),
-        (Q(Exists(unsaved)), "A file of its result is still to be saved"),
+        (Q(Exists(unsaved)), "A file of its result is still to be downloaded"),
         (Q(hand_over__isnull=False), "It is handed over to an operator"),
         (Q(Exists(ErasureItem.objects.filter(task=OuterRef("pk")))), "It waits for an erasure"),
         (Q(batch__isnull=False, batch__in=unsent.values("uid")), "Its batch has rows that are still to be sent"),

@@ -57,7 +57,7 @@ def test_no_room_is_one_alert_however_long_the_queue_is_held(world, store, pager
 def test_a_nearly_full_disk_alerts_though_no_file_waits(pager, monkeypatch):
     fill_the_disk(monkeypatch)
     pager.run(20)
-    assert pager.titles == ["Urgent: The disk is nearly full, so no file is saved"]
+    assert pager.titles == ["Urgent: The disk is nearly full, so no file is kept"]
 
 
 @pytest.mark.parametrize("ending", ["succeeded", "cancelled", "expired", "failed"])
@@ -67,6 +67,6 @@ def test_files_that_cannot_be_kept_are_one_alert(world, store, pager, person, en
     task = world.play(answer, files=FROM_THE_STORE | {"error_links": "error.parts"})
     world.run(30)
     pager.run(1800, step=120)
-    assert pager.titles == ["Needs a person: A file from acme could not be saved for 1 task"]
+    assert pager.titles == ["Needs a person: A file from acme could not be kept for 1 task"]
     link = next(line for line in pager.got[0]["message"].splitlines() if "/tasks/?" in line)
     assert task in person("operator").get(link).text

@@ -85,7 +85,7 @@ def test_a_task_stays_while_its_file_is_to_be_saved(world, store):
     task = with_a_file(world, store)
     prune(world, 3, succeeded_days=1, file_cap=1)
     assert [(it.uid, it.hold) for it in retention.preview(Retention.current()).held] == [
-        (task, "A file of its result is still to be saved")
+        (task, "A file of its result is still to be downloaded")
     ]
 
 

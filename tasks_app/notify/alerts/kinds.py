@@ -75,7 +75,7 @@ KINDS = {
         "Files cannot be stored",
         Level.URGENT,
         10,
-        "The disk is nearly full, so no file is saved",
+        "The disk is nearly full, so no file is kept",
         "Free some space, enlarge the disk, or keep files for fewer days. The database needs what is left.",
         "The disk has room for files again",
     ),
@@ -84,7 +84,7 @@ KINDS = {
         Level.URGENT,
         120,  # time for each machine to be restarted with a new setting
         "The machines do not share one file storage",
-        "A file that one saves is missing on another. Give them all the same LONGWATCH_FILES_URL, "
+        "A file that one keeps is missing on another. Give them all the same LONGWATCH_FILES_URL, "
         "then run “longwatch files move” on each.",
         "The machines share one file storage",
     ),
@@ -164,9 +164,9 @@ KINDS = {
         "File not kept",
         Level.PERSON,
         0,
-        "A file from {subject} could not be saved for {tasks}",
+        "A file from {subject} could not be kept for {tasks}",
         "The task's page says why. Try the files again before their links expire, or resubmit.",
-        "No file from {subject} is unsaved any more",
+        "No file from {subject} is missing any more",
     ),
     WEBHOOK_FAILING: Kind(
         "Webhook failing",
@@ -221,13 +221,13 @@ _VARIANTS: dict[str, Kind] = {
         resolved_title="No task at {subject} waits for a price any more",
     ),
     Shortage.CAP: KINDS[NO_ROOM]._replace(
-        title="Files have reached their cap, so no more are saved",
+        title="Files have reached their cap, so no more are kept",
         advice="Raise the cap, or keep files for fewer days.",
         resolved_title="There is room under the cap on files again",
     ),
     Shortage.STORAGE: KINDS[NO_ROOM]._replace(
         title="The file storage cannot be used",
-        advice="Run “longwatch check”, which tries it and says what fails. Files are saved as soon as it works.",
+        advice="Run “longwatch check”, which tries it and says what fails. Files are kept as soon as it works.",
         resolved_title="The file storage works again",
     ),
 }

@@ -60,7 +60,7 @@ def answer(case: Case) -> Answer:
         ("With files", [it.task for it in with_files], f"of the newest {some(len(successes), 'result')}"),
         ("Would not be kept", [it.task for it in losing], "under the present definition"),
         ("Came too early", [it.task for it in earlier], "before the definition kept them"),
-        ("Not saved", list(failed), "a download has failed"),
+        ("Not kept", list(failed), "a download has failed"),
     ):
         exhibit = case.exhibit(f"Files: {label.lower()}", history.among(tasks))
         result.figures.append(Figure(label=label, value=f"{len(tasks):,}", note=note, exhibit=exhibit))
@@ -72,7 +72,7 @@ def answer(case: Case) -> Answer:
         )
     if unexplained := failed - {it.task for it in losing}:
         result.notes.append(f"{some(len(unexplained), 'task')} had a download fail. Each one's page says why.")
-        finding = f"The files of {some(len(unexplained), 'task')} could not be saved."
+        finding = f"The files of {some(len(unexplained), 'task')} could not be kept."
         result.add_finding(finding, case.costs.spelled(history.among(unexplained)), of="That work")
     _explain(case, successes, result)
     if proposal := _propose(case, successes, optional=not losing):

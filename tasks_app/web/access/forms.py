@@ -11,7 +11,7 @@ from tasks_app.models import Provider
 from tasks_app.rules.roles import STAFF_ROLES, Role
 
 _POWERS = {
-    Role.CLIENT: "An application, which submits tasks and sees only its own",
+    Role.CLIENT: "A program, which submits tasks and sees only its own",
     Role.SUPPORT: "Looks tasks up and rechecks them, but sees no input or whole reply",
     Role.OPERATOR: "Also sees inputs, and submits, retries, resubmits and cancels",
     Role.ADMIN: "Also abandons tasks, and changes settings, users and tokens",

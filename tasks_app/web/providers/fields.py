@@ -35,4 +35,4 @@ def about_key(definition: Definition) -> str:
 
 
 def name_field() -> forms.CharField:
-    return code_field("Name", "What applications call it. It cannot be changed later.", "acme", required=True)
+    return code_field("Name", "What programs call it. It cannot be changed later.", "acme", required=True)

@@ -34,7 +34,7 @@ _REASONS = {
         "Reads are failing, so nothing new is started", "bad", "pulse", "Sending goes on once the provider answers."
     ),
     Blocker.UNSAVED_FILES: Reason(
-        "The files of earlier results are still to be saved",
+        "The files of earlier results are still to be downloaded",
         "warn",
         "download",
         "Sending goes on once they are. If they wait for room, an admin makes some under Retention.",

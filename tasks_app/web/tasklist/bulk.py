@@ -49,7 +49,7 @@ _DOES = {
     Action.EXTEND: "Watches each task closely for longer.",
     Action.ABANDON: "Ends each task on your word. The provider may still finish and bill it.",
     Action.PRIORITIZE: "Moves each waiting task to the front of its queue, ahead of every caller's turn.",
-    Action.SAVE_FILES: "Tries again to save each file that could not be kept. It costs nothing.",
+    Action.SAVE_FILES: "Asks again for each file that could not be kept. It costs nothing.",
 }
 _DONE = {
     Action.RECHECK: "Read",

@@ -82,7 +82,7 @@ def _error(task: Task) -> str:
 def _resubmitted(task: Task, successor: Task) -> Advice:
     link = ("Open the new task", reverse("task", args=[successor.uid]))
     if task.status == Status.SUCCEEDED and task.has(Flag.FILE_NOT_KEPT):
-        diagnosis = f"A file could not be saved. The work goes on as {successor.uid}, which is {successor.status}."
+        diagnosis = f"A file could not be kept. The work goes on as {successor.uid}, which is {successor.status}."
         return Advice("neutral", "Resubmitted for want of a file", diagnosis, "Follow the new task.", link=link)
     if task.status == Status.SUCCEEDED:
         step = "Use either result." if successor.status == Status.SUCCEEDED else "Use this result."
@@ -304,7 +304,7 @@ def _in_part(task: Task, last_error: str) -> Advice:
 
 def _file_not_kept(task: Task, last_error: str) -> Advice:
     failed = ResultFile.objects.of_attempt(task.pk, task.attempt).filter(state=FileState.FAILED).first()
-    diagnosis = f"A file of its result could not be saved: {failed.problem if failed else 'it has failed'}."
+    diagnosis = f"A file of its result could not be kept: {failed.problem if failed else 'it has failed'}."
     if failed and failed.due_at:
         diagnosis += " It is still being tried now and then."
     step = "Try the files again, which costs nothing. If the provider no longer has them, an operator can resubmit."
@@ -371,7 +371,7 @@ def _run_again(
     """Advises a resubmit, or says why there can be none."""
     resubmit = describe.button(task, COMMAND_LINE, Action.RESUBMIT)
     if task.has(Flag.FILE_NOT_KEPT):
-        diagnosis += " A file of the part that was done could not be saved."
+        diagnosis += " A file of the part that was done could not be kept."
         return Advice(tone, headline, diagnosis, "Try the files again, which costs nothing.", Action.SAVE_FILES)
     if ResultFile.objects.of_attempt(task.pk, task.attempt).exclude(state=FileState.DELETED).exists():
         diagnosis += " The provider gave files for the part that it had done."

@@ -45,7 +45,7 @@ FLAG_STYLES = {
     "needs_input": Style("Needs input", "warn", "user", "The provider is waiting for a person."),
     "result_missing": Style("Result missing", "warn", "inbox", "The provider says success, but gives no result."),
     "result_partial": Style("Partial result", "warn", "inbox", "It succeeded, but a part of the result is lacking."),
-    "file_not_kept": Style("File not kept", "warn", "download", "A file of its result could not be saved."),
+    "file_not_kept": Style("File not kept", "warn", "download", "A file of its result could not be kept."),
     "read_failing": Style("Reads failing", "warn", "pulse", "Three or more reads in a row have failed."),
     "client_deadline_exceeded": Style("Past deadline", "warn", "clock", "No ending yet. It has not failed."),
     "start_delayed": Style("Start delayed", "neutral", "hourglass", "It is still in the queue after its deadline."),
@@ -70,7 +70,7 @@ HOLD_LABELS = {
     Hold.RATE_LIMIT: "calls are at the provider's rate limit",
     Hold.CONCURRENCY: "calls are at the limit on how many run at once",
     Hold.MAX_RUNNING: "as many jobs are running as the provider allows",
-    Hold.UNSAVED_FILES: "the files of earlier results are still to be saved",
+    Hold.UNSAVED_FILES: "the files of earlier results are still to be downloaded",
     Hold.BUDGET: "the provider's budget has no room for it",
 }
 
