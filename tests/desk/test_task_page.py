@@ -9,7 +9,7 @@ from django.test.utils import CaptureQueriesContext
 from tasks_app.models import Task
 from tasks_app.rules.messages import Situation
 from tasks_app.rules.roles import Action
-from tasks_app.web.taskpage import advice
+from tasks_app.web.taskpage.advice import choosing
 from tests.desk.pages import HTMX, confirm, downloaded, words
 from tests.support.caller import KEYED_SUBMIT
 from tests.support.script import GONE, HANG_UP, Answer, fails, says, succeeds
@@ -49,7 +49,7 @@ def test_it_opens_with_a_diagnosis_and_one_step_that_the_gate_allows(world, pers
 
 
 def test_every_situation_has_advice():
-    assert set(advice._ADVISERS) == set(Situation)
+    assert set(choosing._ADVISERS) == set(Situation)
 
 
 def test_a_held_task_says_why(world, person):

@@ -23,7 +23,7 @@ from tasks_app.tasks import describe
 from tasks_app.tasks.orders import Order, order_of
 from tasks_app.web.guard import requires
 from tasks_app.web.taskpage import axis, files, usual
-from tasks_app.web.taskpage.advice import advise
+from tasks_app.web.taskpage.advice.choosing import advise
 from tasks_app.web.taskpage.controls import controls, listed
 from tasks_app.web.taskpage.forms import NoteForm
 from tasks_app.web.taskpage.history import History, with_newest_calls
