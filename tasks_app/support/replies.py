@@ -204,7 +204,7 @@ def _counts(order: Order) -> list[str]:
             count,
         )
         said.append(accepted % {"count": count})
-    elif order.uncertain:
+    elif order.unconfirmed:
         said.append(gettext("The provider has not confirmed any submission for this order."))
     else:
         said.append(gettext("The provider has not accepted any submission for this order."))

@@ -56,6 +56,7 @@ class Submission(StrEnum):
     ACCEPTED = auto()
     WATCHED = auto()  # a job that was submitted elsewhere
     IN_PLACE = auto()  # the provider's own retry call, which runs the same job again
+    SENDING = auto()  # its answer is still awaited, so nothing has gone wrong
     UNCERTAIN = auto()
     NOT_ACCEPTED = auto()
 
@@ -71,8 +72,9 @@ class Try:
         if not state.provider_task_id and state.accepted_at:  # it was answered at once
             return Submission.ACCEPTED
         if not state.provider_task_id:
-            in_doubt = state.may_be_accepted or (isinstance(state, Task) and state.sending)
-            return Submission.UNCERTAIN if in_doubt else Submission.NOT_ACCEPTED
+            if isinstance(state, Task) and state.sending and not state.may_be_accepted:
+                return Submission.UNCERTAIN if state.terminal else Submission.SENDING
+            return Submission.UNCERTAIN if state.may_be_accepted else Submission.NOT_ACCEPTED
         if state.provider_task_id == state.retries_id:
             return Submission.IN_PLACE
         return Submission.ACCEPTED if state.key else Submission.WATCHED
@@ -157,6 +159,15 @@ class Order:
         return self._count[Submission.UNCERTAIN]
 
     @property
+    def sending(self) -> int:
+        return self._count[Submission.SENDING]
+
+    @property
+    def unconfirmed(self) -> int:
+        """Submits that have left and may have been accepted."""
+        return self.sending + self.uncertain
+
+    @property
     def unsent(self) -> int:
         """Submissions that wait in a queue, and may be billed once they are sent."""
         return sum(
@@ -168,11 +179,11 @@ class Order:
 
     @property
     def may_be_twice(self) -> bool:
-        return self.accepted + self.uncertain > 1
+        return self.accepted + self.unconfirmed > 1
 
     @property
     def may_become_twice(self) -> bool:
-        return self.accepted + self.uncertain + self.unsent > 1
+        return self.accepted + self.unconfirmed + self.unsent > 1
 
     @cached_property
     def _count(self) -> Counter[Submission]:

@@ -52,6 +52,18 @@ def test_every_situation_has_advice():
     assert set(choosing._ADVISERS) == set(Situation)
 
 
+def test_a_submit_on_its_way_is_uncertain_only_once_its_answer_is_lost(world, answer):
+    world.script.on("POST /jobs", HANG_UP)
+    task = world.play(says("running"))
+    [submit] = world.claim()
+    said = answer(task)
+    assert "0 submits and 1 on its way" in said["page"] and "has not confirmed any submission" in said["en"]
+    assert not re.search("uncertain|no clear answer|do not know", said["page"])
+
+    world.record(world.perform(submit))
+    assert "0 submits and 1 uncertain" in answer(task)["page"]
+
+
 def test_a_held_task_says_why(world, person):
     world.define()
     world.ok("POST", "/providers/acme/pause", {"submits": True})
