@@ -1,8 +1,8 @@
 """In front of Django, for files.
 
 Django takes in a whole body before it knows who is sending it. So an upload goes in with none, and its view reads the
-real one from here once it has let the caller in. A request for a file that is still being downloaded waits here too, where
-it holds no thread.
+real one from here once it has let the caller in. A request for a file that is still being downloaded waits here too,
+where it holds no thread.
 """
 
 import asyncio
