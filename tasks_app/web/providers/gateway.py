@@ -15,6 +15,7 @@ from tasks_app.gateway.availability import availability_of
 from tasks_app.gateway.instructions import NoInstructions, instructions_for
 from tasks_app.models import GatewayRefusal, Provider, Task, clock
 from tasks_app.providers import names
+from tasks_app.providers.account import definition_of
 from tasks_app.providers.presets import Preset
 from tasks_app.rules.roles import Actor, Role
 from tasks_app.web.guard import requires
@@ -40,7 +41,7 @@ class TokenForm(forms.Form):
 @require_safe
 def gateway(request: HttpRequest, actor: Actor, name: str) -> HttpResponse:
     provider = names.provider_named(name)
-    context = frame(actor, provider) | {"tab": "gateway", "token_form": TokenForm(), "patience": PATIENCE}
+    context = frame(actor, provider) | _token_panel(provider, TokenForm()) | {"tab": "gateway", "patience": PATIENCE}
     context |= _setup(request, provider, preset_of(provider)) | _arrivals(provider)
     return render(request, "providers/gateway.html", context)
 
@@ -50,7 +51,7 @@ def gateway(request: HttpRequest, actor: Actor, name: str) -> HttpResponse:
 def make_token(request: HttpRequest, actor: Actor, name: str) -> HttpResponse:
     """Makes a client token for this provider alone. Its secret is in the answer, and nowhere else."""
     provider, form = names.provider_named(name), TokenForm(request.POST)
-    context: dict[str, Any] = {"provider": provider, "token_form": form}
+    context = _token_panel(provider, form)
     if form.is_valid():
         with shown_on(form):
             typed = form.cleaned_data
@@ -59,6 +60,11 @@ def make_token(request: HttpRequest, actor: Actor, name: str) -> HttpResponse:
             )
             context |= {"token": token, "export": f"export LONGWATCH_TOKEN={secret}"}
     return render(request, "providers/gateway_token.html", context, status=status_of(form))
+
+
+def _token_panel(provider: Provider, form: TokenForm) -> dict[str, Any]:
+    """Without prices the form asks for no budget, which could only refuse every task."""
+    return {"provider": provider, "token_form": form, "has_prices": definition_of(provider).cost.is_known}
 
 
 def _setup(request: HttpRequest, provider: Provider, preset: Preset | None) -> dict[str, Any]:

@@ -54,7 +54,13 @@ def count_facets(chosen: TaskFilter, query: QueryDict) -> Counts:
                 counts[name].update(dict.fromkeys(has[name], count))
 
     in_use = [name for name in providers.values() if partial or counts["provider"][name] or name in wanted["provider"]]
-    styles = {"status": STATUS_STYLES, "flag": FLAG_STYLES, "provider": {it: Style(it, "", "", "") for it in in_use}}
+    has_flags = partial or counts["flag"] or wanted["flag"]
+    has_a_choice = len(providers) > 1 or wanted["provider"]
+    styles = {
+        "status": STATUS_STYLES,
+        "flag": FLAG_STYLES if has_flags else {},
+        "provider": {it: Style(it, "", "", "") for it in in_use} if has_a_choice else {},
+    }
     facets = {
         name: [
             Facet(value, style, counts[name][value], value in wanted[name], _toggled(query, name, value, wanted[name]))

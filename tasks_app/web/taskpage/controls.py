@@ -6,7 +6,7 @@ from django.urls import reverse
 
 from tasks_app.models import Task
 from tasks_app.rules.roles import Action, Actor
-from tasks_app.rules.statuses import Flag
+from tasks_app.rules.statuses import Flag, Status
 from tasks_app.tasks import describe
 from tasks_app.tasks.bulk_sends import QUEUEING_ACTIONS
 from tasks_app.web.billing import again_at_cost
@@ -58,9 +58,11 @@ def listed(task: Task, found: dict[Action, Control]) -> list[Control]:
     """The controls in the page's order.
 
     Move to front and Try the files again are first when they apply, and else absent. Detach takes Attach's place after
-    one.
+    one. A success has only Recheck and what is allowed, since that it succeeded is reason enough against the rest.
     """
     occasional = {Action.PRIORITIZE: task.queued_at is not None, Action.SAVE_FILES: task.has(Flag.FILE_NOT_KEPT)}
-    left_out = (*occasional, Action.ATTACH if task.attached_at else Action.DETACH)
+    left_out = {*occasional, Action.ATTACH if task.attached_at else Action.DETACH}
+    if task.status == Status.SUCCEEDED:
+        left_out |= {action for action, control in found.items() if not control.button.allowed} - {Action.RECHECK}
     first = [found[action] for action, applies in occasional.items() if applies]
     return first + [control for action, control in found.items() if action not in left_out]
