@@ -13,7 +13,7 @@ from tasks_app.notify.alerts.evaluator import Evaluator
 from tasks_app.notify.alerts.kinds import title_of
 from tasks_app.rules.roles import COMMAND_LINE
 from tests.money.support import COST, DAY, VIDEO, order, token
-from tests.providers.test_pages import Person
+from tests.providers.pages import Person
 from tests.queue.test_forecasts import backlog, beat
 from tests.support.limited import NO_CREDIT, LimitedProvider
 

@@ -11,7 +11,7 @@ from tasks_app.providers.expressions import evaluate
 from tasks_app.providers.presets import all_presets, preset_named
 from tasks_app.providers.prospects import prospects_in
 from tasks_app.providers.tables import ProviderTable
-from tests.providers.test_pages import Person
+from tests.providers.pages import Person
 from tests.support.script import says
 
 API = "https://api.example.com/v1"

@@ -14,7 +14,7 @@ from tasks_app.providers.items import reply_with_only
 from tasks_app.providers.lists import scope_of_page
 from tasks_app.providers.responses import Reply
 from tasks_app.rules.roles import COMMAND_LINE
-from tests.providers.test_pages import Person, acme
+from tests.providers.pages import Person, acme
 from tests.providers.test_preset_files import each_preset, table_of
 from tests.support.caller import DEFINITION
 from tests.support.limited import LIST, LimitedProvider

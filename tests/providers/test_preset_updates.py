@@ -28,7 +28,7 @@ from tasks_app.providers.presets.origins import Origin
 from tasks_app.providers.presets.recognising import recognise, released_presets
 from tasks_app.providers.tables import ProviderTable
 from tasks_app.rules.roles import COMMAND_LINE
-from tests.providers.test_pages import NEW_KEY, Person, acme, value_of
+from tests.providers.pages import NEW_KEY, Person, acme, value_of
 from tests.release.store import STORED
 from tests.release.test_stored import empty_database  # noqa: F401
 from tests.support.caller import DEFINITION, SECRET
