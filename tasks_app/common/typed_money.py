@@ -16,7 +16,8 @@ _GROUPED = r"[1-9][0-9]{0,2}(?:%s[0-9]{3})+"
 _WITH_A_POINT = re.compile(rf"(?:{_GROUPED % '[, ]'}|[0-9]*)(?:\.[0-9]+)?")
 _WITH_A_COMMA = re.compile(rf"(?:{_GROUPED % '[. ]'}|[0-9]*),[0-9]+")
 _PER = re.compile(r"\s*(?:/|\bper\b|\ban?\b|\beach\b)\s*")
-_MANY = re.compile(r"(?:(?P<million>(1 ?)?(m\b|mtok\b|million)|1,?000,?000)|(1 ?)?(k\b|thousand)|1,?000)\b ?")
+_MANY = re.compile(r"(?:(?P<million>(1 ?)?(m\b|million)|1,?000,?000)|(1 ?)?(k\b|thousand)|1,?000)\b ?")
+_TIME = re.compile(r"\b(second|minute|hour)")
 _PERIODS = {"d": "day", "day": "day", "mo": "month", "month": "month"}
 
 
@@ -50,7 +51,9 @@ def amount(text: str) -> Decimal:
 def price(text: str, unit: str) -> TypedPrice:
     """Reads the price of one unit. It may say what it is for: 0.05/second, 2.50 per million tokens, 0.30 a task."""
     number, *rest = _PER.split(_plain(text), maxsplit=1)
-    value, per = amount(number), "".join(rest)
+    value, per = amount(number), "".join(rest).replace("mtok", "m tok")
+    if per in ("m", "1m", "1 m") and _TIME.search(folded(unit)):
+        raise ValueError(f"must be for one {unit}, and “{per}” could be a minute or a million: write the word")
     if many := _MANY.match(per):
         value, per = value / (10**6 if many["million"] else 1000), per[many.end() :]
     if per in ("task", "tasks"):

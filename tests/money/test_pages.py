@@ -16,7 +16,7 @@ from tasks_app.providers.presets.origins import tables_with_origin
 from tasks_app.rules.roles import COMMAND_LINE
 from tasks_app.web.providers.price_form import values_of
 from tests.money.support import COST, VIDEO, order, token
-from tests.providers.test_pages import Person, acme, value_of
+from tests.providers.pages import Person, acme, value_of
 from tests.support.script import Answer, fails
 
 PRICES = "/providers/acme/prices/"
@@ -47,7 +47,7 @@ def repriced(world):
         "1,200.50": "1200.5", "1.200,50": "1200.5", "1\u202f200": "1200", "2.5e-06": "0.0000025", "0": "0",
         "$0.05/s": "0.05", "0.05 per second": "0.05", "2.50 / 1M seconds": "0.0000025", "3 per 1,000": "0.003",
         "-1": None, "€1": None, "40¢": None, "5k": None, "1.2.3": None, "0.05/min": None, "3 per 100": None,
-        "1e99": None, "nan": None, "0.1-0.2": None,
+        "1e99": None, "nan": None, "0.1-0.2": None, "6/m": None, "6 / 1M": None, "$15/MTok": None,
     }.items(),
 )  # fmt: skip
 def test_a_price_is_read_as_people_type_it_or_refused(text, value):
@@ -57,6 +57,11 @@ def test_a_price_is_read_as_people_type_it_or_refused(text, value):
     else:
         assert typed_money.price(text, "second").value == Decimal(value)
         assert typed_money.price(typed_money.price_as_typed(Decimal(value)), "second").value == Decimal(value)
+
+
+@pytest.mark.parametrize("text", ["$15/M", "15 per 1M", "$15 / MTok"])
+def test_m_is_a_million_where_the_unit_is_no_time(text):
+    assert typed_money.price(text, "output token").value == Decimal("0.000015")
 
 
 def test_a_budget_is_read_as_people_type_it():
