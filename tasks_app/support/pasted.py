@@ -91,8 +91,10 @@ def label_and_number(text: str) -> tuple[str, str]:
 
 def same_ids(text: str) -> list[str]:
     """Lists the whole ids that one entry may stand for: "order 10442" for `order-10442` or `10442`, and so on."""
-    plain = spellings(text)[-1]
-    forms = [*spellings(text), *ids_in_url(text), unspaced(text)]
+    if not (written := spellings(text)):
+        return []
+    plain = written[-1]
+    forms = [*written, *ids_in_url(text), unspaced(text)]
     label, number = label_and_number(plain)
     if word := label.rstrip(" -_#:"):
         forms += [f"{word}{joiner}{number}" for joiner in _JOINERS]
@@ -131,7 +133,8 @@ class Column:
 
 
 def lines_of(text: str) -> list[str]:
-    return [line for line in text.splitlines() if trimmed(line).strip(_SEPARATORS)]
+    """Lists the lines that are not blank. An export writes an empty row as separators, or as quotes around nothing."""
+    return [line for line in text.splitlines() if trimmed(line).strip(_SEPARATORS + _QUOTES + " ")]
 
 
 def column(text: str, known: Collection[str] = ()) -> Column:
@@ -146,7 +149,7 @@ def column(text: str, known: Collection[str] = ()) -> Column:
     if may_have_heading and (id_columns := _id_columns(rows[0])):
         heading, is_table = tidied(lines[0]), len(rows[0]) > 1
         rows = [_cells_in(row, id_columns) if is_table else row for row in rows[1:]]
-    cells = [entry for row in rows for cell in row if (entry := tidied(cell))]
+    cells = [entry for row in rows for cell in row if spellings(entry := tidied(cell))]
     entries: dict[str, str] = {}
     for cell in cells:
         entries.setdefault(folded(cell), cell)

@@ -150,6 +150,13 @@ def test_any_text_can_be_taken_apart(text):
         assert all(it and "\0" not in it for it in found)
 
 
+@pytest.mark.parametrize("blank", ['""', '"",""', "<>", '" "', '" \' "'])
+def test_quotes_around_nothing_are_a_blank_line(task, person, blank):
+    support = person("support")
+    assert support.get("/lookup/", {"q": blank}).status_code == 200
+    assert opened(support.get("/lookup/", {"q": f"{blank}\n{ID}"})) == task
+
+
 def test_a_column_gives_a_table_and_names_the_missing(world, task, person):
     commas, short, longer = (world.submit(reference=it) for it in ("Roe, J", "order k10", "order k104"))
     text = f"\ufeffid\r\n{ID}\r\nRoe, J\r\norder k10\r\nder k1\r\nnowhere-1\r\nticket q7f3a9\r\nq7f3a9.\r\n"
