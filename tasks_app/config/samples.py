@@ -9,12 +9,12 @@ from django.db import transaction
 from tasks_app.common.encryption import CannotDecrypt, decrypt
 from tasks_app.common.errors import NotFound, Refused
 from tasks_app.common.jsontext import compact, parse_reply
-from tasks_app.common.masking import mask_of
 from tasks_app.common.stamps import require_unchanged, stamp_of
 from tasks_app.common.text import storable
 from tasks_app.config.locking import lock_provider
 from tasks_app.models import AuditEntry, Call, Payload, Provider, clock
 from tasks_app.providers.account import account_of, definition_of
+from tasks_app.providers.auth import mask_for
 from tasks_app.providers.branches import BRANCHES, Branch
 from tasks_app.providers.definition import Definition
 from tasks_app.providers.replies import Scope, partial_needs_headers
@@ -54,11 +54,19 @@ def store(actor: Actor, provider: Provider, wanted: Mapping[str, Sample]) -> lis
 def _masked(provider: Provider, sample: Sample) -> Sample:
     """Masks the provider's key in a sample, since a pasted reply may echo it, and samples are exported."""
     try:
-        mask = mask_of(decrypt(provider.encrypted_secret))
+        mask = mask_for(definition_of(provider).auth, decrypt(provider.encrypted_secret))
     except CannotDecrypt:
         return sample
     headers = {name: mask.text(value, even_short=False) for name, value in sample.headers.items()}
-    return sample.model_copy(update={"body": mask.text(sample.body, even_short=False), "headers": headers})
+    body, note = (mask.text(text, even_short=False) for text in (sample.body, sample.note))
+    return sample.model_copy(update={"body": body, "headers": headers, "note": note})
+
+
+def mask_new_key(provider: Provider) -> None:
+    """Masks a key in the samples that were stored before it was. Call it with the lock held."""
+    for name, sample in samples_of(provider).items():
+        if (masked := _masked(provider, sample)) != sample:
+            provider.samples.filter(name=name).update(document=masked.model_dump_json())
 
 
 @transaction.atomic

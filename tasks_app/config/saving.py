@@ -294,6 +294,7 @@ def replace_secret(actor: Actor, provider: Provider, secret: str, shown: str | N
         raise Invalid({"secret": "is empty"})
     if replaced := _set_secret(actor, provider, tidied):
         provider.save()
+        samples.mask_new_key(provider)
     controls.try_again_now(provider)  # the same key may work again, once the account has been topped up
     return replaced
 

@@ -4,10 +4,11 @@ import base64
 from dataclasses import dataclass, field
 
 from tasks_app.common.encryption import CannotDecrypt
-from tasks_app.common.masking import DISTINCTIVE_LENGTH, Mask, mask_of
+from tasks_app.common.masking import Mask, mask_of
 from tasks_app.net.access_tokens import AccessToken, access_token_for
 from tasks_app.net.client import HttpClient, NoReply
 from tasks_app.providers.account import Account
+from tasks_app.providers.auth import mask_for
 from tasks_app.rules.statuses import Outcome
 
 
@@ -40,10 +41,9 @@ async def credentials_for(account: Account, client: HttpClient, seconds: float) 
         access_token = await access_token_for(account.provider_id, auth, secret, client, seconds)
         headers = {auth.name.lower(): auth.prefix + access_token.token}
         return Credentials(headers, mask_of(secret, access_token.token), access_token.token, access_token)
+    mask = mask_for(auth, secret)
     if auth.kind == "none" or not secret:
-        return Credentials({}, mask_of(secret), secret)
+        return Credentials({}, mask, secret)
     if auth.kind == "basic":
-        password = secret.partition(":")[2]
-        mask = mask_of(secret, password if len(password) >= DISTINCTIVE_LENGTH else "")
         return Credentials({"authorization": f"Basic {base64.b64encode(secret.encode()).decode()}"}, mask, secret)
-    return Credentials({auth.name.lower(): auth.prefix + secret}, mask_of(secret), secret)
+    return Credentials({auth.name.lower(): auth.prefix + secret}, mask, secret)

@@ -9,6 +9,7 @@ from urllib.parse import quote_plus, urlencode
 
 from tasks_app.common import addresses
 from tasks_app.common.jsontext import parse_typed
+from tasks_app.common.masking import DISTINCTIVE_LENGTH, Mask, mask_of
 from tasks_app.providers.definition import Auth, Definition
 from tasks_app.providers.fields import header_value
 from tasks_app.providers.requests import Request
@@ -42,6 +43,12 @@ def stored_form(secret: str, definition: Definition) -> str:
         # One spelling, so that pasting the same file again is no change of key.
         return json.dumps(_key_file(secret), sort_keys=True)
     return secret
+
+
+def mask_for(auth: Auth, secret: str) -> Mask:
+    """Masks the secret, and under basic auth also its password, which a provider may echo by itself."""
+    password = secret.partition(":")[2] if auth.kind == "basic" else ""
+    return mask_of(secret, password if len(password) >= DISTINCTIVE_LENGTH else "")
 
 
 def token_request(auth: Auth, secret: str, now: datetime, *, as_basic: bool = False) -> tuple[Request, list[str]]:

@@ -88,6 +88,19 @@ def test_a_sample_never_holds_the_key(world):
     assert SECRET not in export_config()
 
 
+def test_nor_a_password_by_itself_or_in_its_note(world):
+    echo = {"body": json.dumps({"status": "succeeded", "result": SECRET}), "note": f"curl -u me:{SECRET}"}
+    world.define(auth={"kind": "basic"}, secret=f"me:{SECRET}", samples={"done": DONE | echo})
+    assert SECRET not in export_config()
+
+
+def test_nor_a_key_that_is_set_later(world):
+    later = "sk-later-77e24f8a1c"
+    world.define(samples={"done": DONE | {"body": json.dumps({"status": "succeeded", "result": later})}})
+    saving.replace_secret(COMMAND_LINE, acme(), later)
+    assert json.loads(samples.samples_of(acme())["done"].body)["result"] == "[secret]"
+
+
 def test_the_matrix_shows_what_has_never_been_tried(world):
     world.define(samples={"done": DONE, "odd": ODD})
     rows = {row.label: row for row in matrix.rows(definition_of(acme()), samples.samples_of(acme()))}
