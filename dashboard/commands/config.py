@@ -11,7 +11,7 @@ import click
 
 from dashboard.commands.startup import open_installation
 from tasks_app.common.errors import Invalid
-from tasks_app.common.text import folded, storable
+from tasks_app.common.text import folded, storable, trimmed
 from tasks_app.rules.roles import COMMAND_LINE
 
 if TYPE_CHECKING:
@@ -121,11 +121,20 @@ def set_secret(name: str) -> None:
 def _read_key() -> str:
     from tasks_app.providers.tomlfile import decode
 
-    return click.prompt("Key", hide_input=True) if sys.stdin.isatty() else decode(sys.stdin.buffer.read())
+    if sys.stdin.isatty():
+        return str(click.prompt("Key", hide_input=True))
+    try:
+        return decode(sys.stdin.buffer.read())
+    except Invalid as error:
+        raise click.ClickException(f"The key on standard input {error.message}.") from None
 
 
 def _blanks_in(settings: tuple[str, ...]) -> dict[str, str]:
-    return {folded(blank): value for blank, _, value in (setting.partition("=") for setting in settings)}
+    """Refuses an empty value, as a script's unset variable gives, which would otherwise mean the default address."""
+    values = {folded(blank): value for blank, _, value in (setting.partition("=") for setting in settings)}
+    if empty := [blank for blank, value in values.items() if not trimmed(value)]:
+        raise click.ClickException(f"--set {empty[0]} has no value. Write it as BLANK=VALUE.")
+    return values
 
 
 @provider.command("update")
@@ -229,7 +238,8 @@ def show(preset_name: str, name: str, settings: tuple[str, ...]) -> None:
     values = _blanks_in(settings)
     blanks = "".join(f"\n  --set {key}={blank.default or blank.example}" for key, blank in chosen.fill.items())
     if unknown := sorted(values.keys() - chosen.fill.keys()):
-        raise click.ClickException(f"{chosen.name} has no blank named {unknown[0]!r}. For example, it takes:{blanks}")
+        instead = f"For example, it takes:{blanks}" if blanks else "It needs no --set."
+        raise click.ClickException(f"{chosen.name} has no blank named {unknown[0]!r}. {instead}")
     try:
         tables = tables_with_origin(chosen, values, name)
     except Invalid as error:

@@ -183,7 +183,13 @@ def test_a_key_comes_from_standard_input(cli):
     cli("config import", FILE)
     assert cli("provider set-secret Acme", stdin=f"\ufeffBearer {SECRET}\r\n") == "Stored the key of acme.\n"
     assert "is empty" in cli("provider set-secret acme", stdin="\n", code=1)
+    assert "The key on standard input is not UTF-8" in cli("provider set-secret acme", stdin=b"cl\xe9", code=1)
     assert decrypt(Provider.objects.get().encrypted_secret) == SECRET
+
+
+def test_a_blank_that_is_empty_or_not_there_is_refused(cli):
+    assert "--set address has no value" in cli("preset show dashscope --set address=", code=1)
+    assert "It needs no --set." in cli("preset show hiapi --set address=http://127.0.0.1:9", code=1)
 
 
 def test_a_put_is_told_the_same(world):
