@@ -9,6 +9,7 @@ from urllib.parse import quote, urljoin, urlsplit
 
 import httpx
 
+ONE_LINK = re.compile(r"https?://\S+", re.IGNORECASE)
 _PLACEHOLDER = re.compile(r"\{(\+?)(\w+)\}")
 # Cloud metadata services that sit outside the link-local ranges.
 _METADATA = {

@@ -1,16 +1,13 @@
 """The JMESPath that definitions are written in: the standard's functions, and six of our own."""
 
 import math
-import re
 from typing import Any
 from urllib.parse import quote
 
 from jmespath import Options, functions
 
-from tasks_app.common.addresses import BadAddress, parse_url
+from tasks_app.common.addresses import ONE_LINK, BadAddress, parse_url
 from tasks_app.common.jsontext import is_number, parse_or, texts_in
-
-_ONE_LINK = re.compile(r"https?://\S+", re.IGNORECASE)
 
 
 class Functions(functions.Functions):
@@ -38,7 +35,7 @@ class Functions(functions.Functions):
     def _func_host(self, text: str) -> str:
         """The host of a text that is one link and nothing more, or else ""."""
         try:
-            return parse_url(text).host if _ONE_LINK.fullmatch(text) else ""
+            return parse_url(text).host if ONE_LINK.fullmatch(text) else ""
         except BadAddress:
             return ""
 

@@ -26,7 +26,7 @@ ROUTINE_BODY_CHARACTERS = 16 * 1024
 READ_BODIES_CHARACTERS = MIB  # of one attempt; past this, only the latest reply of each sort is kept
 
 MAX_ID_LENGTH = 8 * 1024  # bytes; some providers' id is a signed URL
-MAX_ADDRESS_LENGTH = 2000  # of a webhook or a channel
+MAX_ADDRESS_LENGTH = 2000  # of a webhook, a channel or an upload at a provider
 MAX_WORD_LENGTH = 500
 MAX_KEPT_CHARACTERS = 16 * 1024
 MAX_LABEL_LENGTH = 255  # references, workloads, idempotency keys

@@ -10,7 +10,7 @@ from tasks_app.common.text import storable, trimmed
 UNKNOWN = "application/octet-stream"
 Kind = Literal["image", "video", "audio"]
 
-_KINDS: tuple[Kind, ...] = ("image", "video", "audio")
+KINDS: tuple[Kind, ...] = ("image", "video", "audio")
 _MEDIA_TYPE = re.compile(r"[a-z0-9][a-z0-9.+_-]{0,100}/[a-z0-9][a-z0-9.+_-]{0,100}")
 _SAYS_NOTHING = (UNKNOWN, "binary/octet-stream", "application/binary", "application/x-www-form-urlencoded")
 _LONGEST_NAME = 200
@@ -64,7 +64,7 @@ def of_content(start: bytes) -> str:
 
 
 def kind_of(media_type: str) -> Kind | None:
-    return next((kind for kind in _KINDS if media_type.startswith(f"{kind}/")), None)
+    return next((kind for kind in KINDS if media_type.startswith(f"{kind}/")), None)
 
 
 def plain_name(name: str) -> str:

@@ -11,6 +11,8 @@ from itertools import groupby
 from typing import Any, NamedTuple
 from urllib.parse import unquote
 
+from tasks_app.common.jsontext import texts_in
+
 MASK = "[input]"
 _DISTINCTIVE = 10  # characters; a shorter part of a text could be in any error by chance
 _SHORTEST = 3  # characters; a shorter text, such as "en", tells nothing
@@ -49,7 +51,7 @@ class InputMask:
     """Finds an input's texts in an error: whole, in any distinctive part, or in a short part that is set apart."""
 
     def __init__(self, task_input: Any) -> None:
-        shortened = [_ENCODED_FILE.sub(" ", text) for text in set(_texts_in(task_input))]
+        shortened = [_ENCODED_FILE.sub(" ", text) for text in set(texts_in(task_input))]
         self._masks_all = sum(map(len, shortened)) > _LONGEST_INPUT
         compared = [] if self._masks_all else shortened
         self._texts = {" ".join(_WORD.findall(_plain(_ESCAPE.sub(_unescaped, text)))) for text in compared}
@@ -105,14 +107,6 @@ class InputMask:
             phrase = " ".join(words[place].text for place in places)
             if len(phrase) >= _SHORTEST and f" {phrase}" in self._joined:
                 yield from places
-
-
-def _texts_in(value: Any) -> Iterator[str]:
-    if isinstance(value, str):
-        yield value
-    elif isinstance(value, dict | list):
-        for child in value.values() if isinstance(value, dict) else value:
-            yield from _texts_in(child)
 
 
 def _unescaped(match: re.Match[str]) -> str:

@@ -42,7 +42,7 @@ def probe_list(read: Probed) -> ProbedList | None:
     about, definition = read.result.call, read.result.call.account.definition
     if (spec := definition.list) is None:
         return None
-    job = about.subject.provider_task_id
+    job = about.scope["id"]
     scope = scope_of_page(ids=[job] if spec.takes_ids else [])
     call = PlannedCall(about.account, CallKind.LIST, Cause.RECHECK, scope, about.timeout, Subject.none())
     probed = send(call)

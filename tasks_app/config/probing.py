@@ -19,7 +19,7 @@ from tasks_app.rules.statuses import CallKind, Cause
 from tasks_app.tasks.calls import CallResult, PlannedCall, Subject, perform_now
 from tasks_app.tasks.controls import call_for_no_task
 
-_UNSAVED = 0  # in place of a provider's or a task's id
+_UNSAVED = 0  # in place of a provider's id
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,7 @@ def probe(actor: Actor, name: str, account: Account, provider_task_id: str, work
     profile = PollingProfile.objects.filter(name=account.definition.profile_for(workload) or DEFAULT_PROFILE).first()
     timeout = (profile.current().values if profile else Profile()).read_timeout
     scope = account.scope(Task(provider_task_id=provider_task_id, workload=workload))
-    call = PlannedCall(account, CallKind.READ, Cause.RECHECK, scope, timeout, Subject(_UNSAVED, 0, provider_task_id))
+    call = PlannedCall(account, CallKind.READ, Cause.RECHECK, scope, timeout, Subject.none())
     calls = [send(call)]
     if next_call := calls[0].result.fetch or calls[0].result.failure:
         calls.append(send(next_call))

@@ -28,7 +28,6 @@ from tasks_app.providers.links import all_links_in, link_to
 _DATA_URI = re.compile(r'data:([\w.+-]+/[\w.+-]+)?(; ?[\w.+=-]+("[^"]*")?)*,', re.IGNORECASE | re.ASCII)
 _BARE_PATH = re.compile(r"\w[\w.%-]*(/[\w.%-]+)+(\?\S*)?")
 _LINK = re.compile(r"https?://|\.?/\S", re.IGNORECASE)
-_WHOLE_LINK = re.compile(r"https?://\S+", re.IGNORECASE)
 _IN_A_BUCKET = re.compile(r"((?:s3|gs|oss|ftp|file)://).+", re.IGNORECASE)
 _LONGEST_LINK = 16 * 1024
 
@@ -132,7 +131,7 @@ def _named_by(key: str, definition: Definition, scope: dict[str, Any], value: An
         elif bucket := _IN_A_BUCKET.fullmatch(text := text.strip()):
             found.append(FoundFile(Source.NONE, f"the link starts with {bucket[1]}, and only HTTP can be fetched"))
         elif len(text) > _LONGEST_LINK:
-            if _WHOLE_LINK.fullmatch(text):
+            if addresses.ONE_LINK.fullmatch(text):
                 found.append(FoundFile(Source.NONE, f"the link is over {_LONGEST_LINK:,} characters long"))
         elif _LINK.match(text):
             try:

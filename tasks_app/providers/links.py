@@ -17,7 +17,6 @@ from tasks_app.providers.definition import Links
 
 MOST_LINKS = 24
 _WEB_ADDRESS = re.compile(r"https?://[^\s/\\][^\s\\]{0,8000}", re.IGNORECASE)
-_KINDS = ("image", "video", "audio")
 _TYPE_KEYS = ("content_type", "contentType", "mime_type", "mimeType", "type")
 _MILLISECONDS_FROM = 1e11  # as seconds, that would be the year 5138
 _EARLIEST = datetime(2001, 1, 1, tzinfo=UTC)  # 0 and the like stand for "never"
@@ -94,7 +93,7 @@ def _kind(name: str, key: str, around: dict[str, Any]) -> str:
         *outer, own = key.lower().split(".")
         declared = [str(around[each])[:50].lower() for each in _TYPE_KEYS if each in around]
         hints = [own, *declared, *outer[-1:]]
-    return next((kind for hint in hints for kind in _KINDS if kind in hint), "")
+    return next((kind for hint in hints for kind in mediatypes.KINDS if kind in hint), "")
 
 
 def moment_in(value: Any) -> datetime | None:
