@@ -7,7 +7,7 @@ from django.db.models import Q
 from tasks_app.common.durations import after
 from tasks_app.common.text import folded
 from tasks_app.models import Attempt, Call, Event, Payload, SearchKey, Task
-from tasks_app.models.tasks import AttemptProgress
+from tasks_app.models.attempts import AttemptProgress
 from tasks_app.rules.statuses import CallKind, Status
 from tasks_app.tasks import manual, resend, result_files, reused_ids, submit
 from tasks_app.tasks.transaction import TaskTransaction

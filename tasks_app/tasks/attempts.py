@@ -3,7 +3,7 @@
 from tasks_app.common.text import folded
 from tasks_app.db.instances import new_row
 from tasks_app.models import Attempt, SearchKey, Task
-from tasks_app.models.tasks import AttemptProgress
+from tasks_app.models.attempts import AttemptProgress
 from tasks_app.providers.costs import Quote
 from tasks_app.tasks import attempt_keys, costs, timers
 from tasks_app.tasks.transaction import TaskTransaction

@@ -16,7 +16,7 @@ from django.db.models.functions import Coalesce, NullIf, RowNumber
 from tasks_app.common.text import folded
 from tasks_app.db.queries import among, chain_ids
 from tasks_app.models import Attempt, Payload, SearchKey, Task
-from tasks_app.models.tasks import AttemptState
+from tasks_app.models.attempts import AttemptState
 from tasks_app.rules.statuses import Flag, Status
 
 MOST_TASKS = 50  # a reference under which one caller has more is a label, and names no single order

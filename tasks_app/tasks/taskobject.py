@@ -15,8 +15,8 @@ from tasks_app.common.quotations import InputMask, may_quote
 from tasks_app.db.instances import set_related
 from tasks_app.db.prepared import Prepared
 from tasks_app.models import FileState, Payload, ResultFile, Task
+from tasks_app.models.attempts import AttemptState
 from tasks_app.models.payloads import make_room, sizes_to_load
-from tasks_app.models.tasks import AttemptState
 from tasks_app.providers.account import definition_of
 from tasks_app.providers.links import links_in
 from tasks_app.rules.ratelimit import Hold

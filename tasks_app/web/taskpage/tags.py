@@ -8,7 +8,7 @@ from django.urls import reverse
 from django.utils.html import format_html
 
 from tasks_app.models import GatewaySubmit, Task
-from tasks_app.models.tasks import AttemptState
+from tasks_app.models.attempts import AttemptState
 from tasks_app.rules.statuses import Status
 from tasks_app.tasks.describe import order_warning, was_taken_back
 from tasks_app.tasks.orders import order_of
