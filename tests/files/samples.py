@@ -9,6 +9,9 @@ FILM_SHA256 = hashlib.sha256(FILM).hexdigest()
 # Twenty seconds of a test pattern, which a browser can really play.
 CLIP = (Path(__file__).parent / "clip.webm").read_bytes()
 FROM_THE_STORE = {"links": "result", "origins": [STORE]}
+KITE = f"{STORE}/kite.mp4"
+OWN_FILES = {"links": "result", "paths": ["/files/*"], "origins": [STORE]}
+FETCHED = {"read": {"url": "/jobs/{id}", "status": "body.status"}, "fetch": {"url": "/jobs/{id}/content"}}
 
 
 def film(**headers):
@@ -32,3 +35,7 @@ def kept_task(world, store, answer=None, name="kite.mp4", **options):
     world.run(5)
     assert world.file_states(task) == ["kept"]
     return task
+
+
+def event_types(world):
+    return [event["type"] for event in world.ok("GET", "/events?limit=500")["items"]]
