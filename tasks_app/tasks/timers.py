@@ -29,6 +29,8 @@ def lease(task: Task, call: PlannedCall, holder: str, now: datetime) -> datetime
 
 
 def release(task: Task) -> None:
+    if task.is_uploading:
+        task.place_until = None
     task.lease_until, task.lease_holder, task.is_uploading = None, "", False
 
 
@@ -89,7 +91,7 @@ def stop(task: Task) -> None:
     leave_queue(task)
     if task.is_uploading:
         release(task)
-    task.flags = 0
+    task.flags &= Flag.FILE_NOT_KEPT.value  # which follows its files alone
     task.due_at = task.alarm_at = task.missing_since = task.ending_stands_at = None
     task.retry_due = task.awaiting_result = task.awaiting_error = task.retry_withheld = task.hinted = False
     task.thinned_at = None  # it has new replies for retention to look at

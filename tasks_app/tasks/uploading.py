@@ -60,6 +60,7 @@ def begin(tx: TaskTransaction, task: Task, call: PlannedCall, holder: str) -> Pl
     call.send = state.sends
     task.alarm_at, task.due_at = timers.lease(task, call, holder, tx.now), None
     task.is_uploading = True
+    task.place_until = task.lease_until  # or a task behind it would take the place, once for each file
     return call
 
 

@@ -210,3 +210,16 @@ def test_a_file_is_its_owners_but_stays_with_a_task_that_is_resubmitted(world):
     world.run(1)
     assert world.script.submits[1].json["clip"].startswith("data:video/mp4")
     assert Upload.objects.get(uid=kite["$file"]).uses.count() == Task.objects.count() == 2
+
+
+@pytest.mark.parametrize("cap", [{"max_running": 1}, {"workload_max_running": {"*": 1}}])
+def test_a_task_keeps_its_place_while_its_files_are_uploaded(world, kite, cap):
+    world.script.otherwise = succeeds()
+    world.define(upload=UPLOAD, **cap)
+    world.submit({"clip": kite, "note": world.upload("note.txt", b"hi")}, priority=1, workload="video")
+    for _ in range(3):
+        world.submit(workload="video")
+    for _ in range(60):
+        world.record(*map(world.perform, world.claim_all()))
+        world.skip(1)
+    assert ["clip" in request.json for request in world.script.submits] == [True, False, False, False]

@@ -160,3 +160,11 @@ def test_try_one_now_overrides_neither_a_retry_after_nor_a_pause(world, operator
     assert "Nothing was sent" in words(operator.post(QUEUE + "try/", form, follow=True))
     assert operator.post(QUEUE + "try/", {"planned_at": "soon"}).status_code == 422
     assert not AuditEntry.objects.filter(action="provider.queue_tried").exists()
+
+
+def test_a_task_that_holds_a_place_for_its_upload_says_so(world, operator):
+    world.define(upload={"url": "/files", "value": "body.id"}, max_running=1)
+    world.submit({"note": world.upload("note.txt", b"hi")})
+    world.submit()
+    assert len(world.claim_all()) == 1
+    assert "uploading a file" in operator.get(QUEUE).text
