@@ -19,7 +19,7 @@ from tasks_app.common.errors import Refused
 from tasks_app.db import release_connection
 from tasks_app.models import CallSlot, ResultFile, Task, clock
 from tasks_app.net.client import HttpClient, NoReply, compressions_in
-from tasks_app.net.credentials import credentials_for
+from tasks_app.net.credentials import Credentials, credentials_for
 from tasks_app.providers.account import Account
 from tasks_app.providers.files import Access, Source, access_to, inline_bytes
 from tasks_app.providers.requests import CannotBuild, Request, headers_of
@@ -46,6 +46,7 @@ class Remedy(Enum):
 
     TIME = auto()
     NEW_LINK = auto()
+    ANSWERED_READ = auto()  # the link is dead, and the read that could give a new one has failed or is held back
     PATIENCE = auto()  # we were asked to wait, so this does not count as a try
     NONE = auto()
 
@@ -141,13 +142,16 @@ class _Transfer:
 
     def _ask(self, url: httpx.URL | None, access: Access) -> tuple[httpx.URL, Reply]:
         """Makes one request, and writes the reply's bytes if it is a 200."""
-        call = None if url else PlannedCall.about(self.task, self.account, CallKind.FETCH, Cause.NEW_LINK)
+        target = url or PlannedCall.about(self.task, self.account, CallKind.FETCH, Cause.NEW_LINK)
         space = room.Space.now()
         release_connection()  # a transfer can take an hour
 
         async def exchange() -> tuple[httpx.URL, Reply]:
             async with HttpClient() as client:
-                request = await self._request(client, call or url, access)
+                credentials = None
+                if access is Access.WITH_KEY:
+                    credentials = await credentials_for(self.account, client, _LONGEST_SILENCE)
+                request = self._request(target, credentials)
                 public_only = access is Access.IF_PUBLIC
                 async with client.stream(request, _LONGEST_SILENCE, public_only=public_only) as (reply, chunks):
                     if reply.code == 200 and not self._is_an_error_page(reply):
@@ -155,6 +159,8 @@ class _Transfer:
                         space.require(length)
                         async for chunk in chunks:
                             self.writer.write(chunk)
+                if credentials:
+                    credentials.note_answer(reply.code)
                 return request.url, reply
 
         try:
@@ -164,13 +170,12 @@ class _Transfer:
         except CannotBuild as error:
             raise DownloadFailed(str(error), Remedy.NONE) from None
 
-    async def _request(self, client: HttpClient, target: PlannedCall | httpx.URL | None, access: Access) -> Request:
-        if isinstance(target, httpx.URL) and access is not Access.WITH_KEY:
-            return Request("GET", target, _HEADERS)
-        credentials = await credentials_for(self.account, client, _LONGEST_SILENCE)
+    def _request(self, target: PlannedCall | httpx.URL, credentials: Credentials | None) -> Request:
         if isinstance(target, PlannedCall):
+            assert credentials is not None  # a fetch always has the key
             return request_of(target, credentials)
-        assert target is not None
+        if credentials is None:
+            return Request("GET", target, _HEADERS)
         headers = headers_of(self.account.definition, {}, credentials.secret_to_write)
         return Request("GET", target, headers | _HEADERS | credentials.headers)
 
@@ -189,8 +194,9 @@ class _Transfer:
                     provider_health.hold_calls(tx.states[self.account.provider_id], until)
             raise DownloadFailed(problem, Remedy.PATIENCE, until)
         if reply.code != 200:
-            remedy = Remedy.NEW_LINK if 300 <= reply.code < 500 and reply.code != 408 else Remedy.TIME
-            raise DownloadFailed(problem, remedy, after(now, asked_for or 0))
+            is_about_the_account = access is Access.WITH_KEY and reply.code in (401, 402)
+            is_dead = 300 <= reply.code < 500 and reply.code != 408 and not is_about_the_account
+            raise DownloadFailed(problem, Remedy.NEW_LINK if is_dead else Remedy.TIME, after(now, asked_for or 0))
         if self._is_an_error_page(reply):
             raise DownloadFailed(f"{url.host} gave a web page in place of the file", Remedy.NEW_LINK)
         if (length := _length_of(reply)) and length != self.writer.size:

@@ -18,7 +18,7 @@ from tasks_app.models import DATABASE_TROUBLE, Blob, FileState, Provider, Result
 from tasks_app.providers.account import account_of, definition_of
 from tasks_app.providers.files import Source
 from tasks_app.rules.roles import DOWNLOADER
-from tasks_app.rules.statuses import Cause
+from tasks_app.rules.statuses import ANSWERS, Cause
 from tasks_app.storage import blobs, room
 from tasks_app.storage.names import Origin
 from tasks_app.tasks import result_files
@@ -29,12 +29,13 @@ logger = logging.getLogger("longwatch")
 
 MOST_AT_ONCE = 16  # in one downloader
 _MOST_OF_ONE_PROVIDER = 8
-_MOST_WITH_ITS_KEY = 4  # and half of its `max_concurrency`, so that reads keep the rest
+_MOST_UNDER_A_RATE_LIMIT = 4  # with its key, since a person's call waits in line behind them
 
 # The waits double from a second. The flag comes after a quarter of a minute, and the tries go on behind it.
 TRIES_TO_FLAG = 5
 _MOST_TRIES = {Remedy.NONE: 0, Remedy.NEW_LINK: 10, Remedy.TIME: 36}  # at once; 9 minutes; a day
 _LONGEST_WAIT = 3600
+_LONGEST_WAIT_FOR_A_READ = timedelta(days=1)
 # For a file that is only ever asked to wait.
 _FLAG_A_WAIT_AFTER, _LONGEST_PATIENCE = timedelta(minutes=10), timedelta(days=7)
 _WAIT_ONCE_OVERDUE = 30
@@ -74,9 +75,15 @@ def _at_its_limit() -> Q:
     busy_with_key = [
         provider.pk
         for provider in Provider.objects.filter(pk__in=keyed)
-        if keyed[provider.pk] >= min(_MOST_WITH_ITS_KEY, definition_of(provider).max_concurrency // 2)
+        if keyed[provider.pk] >= _most_with_key(provider)
     ]
     return Q(provider_id__in=busy) | Q(provider_id__in=busy_with_key, uses_key=True)
+
+
+def _most_with_key(provider: Provider) -> int:
+    definition = definition_of(provider)
+    half = max(definition.max_concurrency // 2, 1)  # so that reads keep the rest
+    return min(half, _MOST_UNDER_A_RATE_LIMIT) if definition.requests_per_minute else half
 
 
 def keep(file: ResultFile) -> None:
@@ -128,10 +135,12 @@ def _store_by_a_live_link(
     try:
         return _store(task, file, unwanted)
     except DownloadFailed as failure:
-        if _could_use_a_new_link(file, failure):
-            _read_afresh(task, started_at)
-        renewed = leased.exclude(url=file.url).first() if failure.remedy is Remedy.NEW_LINK else None
-        if renewed is None:
+        is_unanswered = _could_use_a_new_link(task, file, failure) and not _read_afresh(task, started_at)
+        if failure.remedy is not Remedy.NEW_LINK:
+            raise
+        if (renewed := leased.exclude(url=file.url).first()) is None:
+            if is_unanswered:
+                failure.remedy = Remedy.ANSWERED_READ
             raise
     return _store(task, renewed, unwanted)
 
@@ -148,22 +157,30 @@ def _store(task: Task, file: ResultFile, unwanted: threading.Event) -> tuple[Blo
         return writer.store(), label
 
 
-def _could_use_a_new_link(file: ResultFile, failure: DownloadFailed) -> bool:
+def _could_use_a_new_link(task: Task, file: ResultFile, failure: DownloadFailed) -> bool:
+    if file.source != Source.LINK or file.attempt != task.attempt:
+        return False
     is_about_to_be_flagged = failure.remedy is Remedy.TIME and file.tries == TRIES_TO_FLAG - 1
     has_died = failure.remedy is Remedy.NEW_LINK and file.tries < _MOST_TRIES[Remedy.NEW_LINK]
-    return file.source == Source.LINK and (has_died or is_about_to_be_flagged)
+    return has_died or is_about_to_be_flagged
 
 
-def _read_afresh(seen: Task, since: datetime) -> None:
-    """Reads the task, which gives its files their new links, unless that has just been done for another of them."""
+def _read_afresh(seen: Task, since: datetime) -> bool:
+    """Reads the task, which gives its files their new links, unless that has just been done for another of them.
+
+    Returns False if the provider may have new links and could not be asked for them.
+    """
     task = Task.objects.select_related("provider__state", "profile_version").filter(pk=seen.pk).first()
-    if task is None or not task.provider_task_id or task.erased_at or task.provider.state.reads_paused:
-        return
+    if task is None or not task.provider_task_id or task.erased_at or task.id_reused_at:
+        return True
+    if task.provider.state.reads_paused:
+        return False
     if task.last_read_at and task.last_read_at > since:
-        return
+        return not task.failed_reads
     fresh = ActionCalls(DOWNLOADER, task, account_of(task.provider), in_transaction=False).read_afresh(Cause.NEW_LINK)
     with locked(task) as (tx, current):
         fresh.record(tx, current)
+    return fresh.outcome in ANSWERS
 
 
 def _note_kept(seen: Task, file: ResultFile, leased: QuerySet[ResultFile], blob: Blob, label: Label) -> None:
@@ -208,6 +225,9 @@ def _note_failure(seen: Task, file: ResultFile, leased: QuerySet[ResultFile], fa
 
 def _tries_and_wait(tries: int, remedy: Remedy, age: timedelta) -> tuple[int, float | None]:
     """Says how many tries count after one that failed, and the seconds to the next. None gives the file up."""
+    if remedy is Remedy.ANSWERED_READ:
+        seconds = min(max(2 ** (tries - 1), age.total_seconds() / 4), _LONGEST_WAIT)
+        return min(tries, TRIES_TO_FLAG), seconds if age < _LONGEST_WAIT_FOR_A_READ else None
     if remedy is not Remedy.PATIENCE:
         return tries, min(2 ** (tries - 1), _LONGEST_WAIT) if tries < _MOST_TRIES[remedy] else None
     if age < _FLAG_A_WAIT_AFTER:

@@ -24,6 +24,11 @@ class Credentials:
         """What `{secret}` stands for. One that only buys tokens never goes to the API itself."""
         return None if self.access_token else self.shown
 
+    def note_answer(self, code: int | None) -> None:
+        """Stops using a token that the provider has refused."""
+        if self.access_token and code == 401:
+            self.access_token.retire()
+
 
 async def credentials_for(account: Account, client: HttpClient, seconds: float) -> Credentials:
     """Decrypts an account's secret, gets a token for it if need be, and makes the headers.

@@ -1,4 +1,7 @@
-"""A person's call goes ahead of the poller's, but stays within the provider's limits, and takes half at most."""
+"""A person's call, or a download's, goes ahead of the poller's, but within the provider's limits.
+
+While calls are short, those take half of them at most.
+"""
 
 import time
 from collections.abc import Iterator
@@ -110,6 +113,8 @@ def _is_pollers_turn(state: ProviderState, now: datetime, seconds_apart: float) 
         return True
     slot = state.next_slot_at or now
     if not seconds_apart or now > slot + _POLLERS_HEAD_START:
+        return False
+    if slot <= now and rules.calls_allowed(slot, seconds_apart, now) > 1:  # slots are going unused
         return False
     by = max(slot, now)
     sends_wait = state.queue_due_at and state.queue_due_at <= by and not state.submits_paused

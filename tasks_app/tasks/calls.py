@@ -217,8 +217,7 @@ async def _exchange(call: PlannedCall, client: HttpClient) -> ParsedReply:
     reply = await client.send(request, seconds, new_connection=call.is_from_the_queue, may_be_a_file=may_be_a_file)
 
     parsed = judge(call.account.definition, call.kind, reply, call.scope)
-    if credentials.access_token and parsed.code == 401:
-        credentials.access_token.retire()
+    credentials.note_answer(parsed.code)
     return masked(parsed, credentials.mask)
 
 

@@ -7,7 +7,7 @@ from typing import Any
 from django.db import models
 from django.db.models import F, Q
 
-from tasks_app.models import AlertMessage, Delivery, Job, ProviderState, Task
+from tasks_app.models import AlertMessage, Delivery, Job, ProviderState, ResultFile, Task
 from tasks_app.rules.admission import Admission
 from tasks_app.rules.listing import Listing
 from tasks_app.rules.phase import Phase
@@ -40,6 +40,9 @@ def follow(state: ProviderState, now: datetime) -> None:
     # The step may be longer than it looks, so nothing says for how long these keys still hold.
     in_doubt = tasks.filter(phase__in=[Phase.WAITING, Phase.IN_DOUBT], may_be_accepted=True, alarm_at__isnull=False)
     in_doubt.update(account_digest="")
+
+    files = ResultFile.objects.filter(provider_id=state.pk, lease="", due_at__gt=now)
+    files.update(due_at=F("due_at") - step)
 
     # Each provider does this in turn, which at worst makes a repeat early.
     for waiting in (Job.objects.filter(lease=""), Delivery.objects.filter(lease_until=None), AlertMessage.objects):

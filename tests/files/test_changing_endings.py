@@ -99,3 +99,22 @@ def test_the_whole_results_file_is_kept_after_a_partial_ones(world, store):
     world.act(task, "recheck")
     world.run(5)
     assert FILM_SHA256 in [file["sha256"] for file in world.get(task)["files"]]
+
+
+def test_a_failed_file_stays_flagged_when_an_automatic_retry_is_called_off(world):
+    failure = says("failed", error={"code": "BUSY", "part": "gs://bucket/part.mp4"})
+    task = world.play(failure, profile={"auto_retry": True}, files={"error_links": "error.part"})
+    poll_until_planned(world)
+    assert world.state(task) == "pending file_not_kept"
+    world.act(task, "cancel")
+    assert (world.state(task), world.file_states(task)) == ("cancelled file_not_kept", ["failed"])
+
+
+def test_an_earlier_attempts_dead_link_has_the_next_job_read_no_more_often(world, store):
+    failure = says("failed", error={"code": "BUSY", "part": f"{STORE}/part.mp4"})
+    task = world.play(failure, files=FROM_THE_STORE | {"error_links": "error.part"})
+    poll_until_planned(world)
+    world.script.job(2, says("running"))
+    world.act(task, "retry")
+    world.run(60)
+    assert "new_link" not in [poll["cause"] for poll in world.rows(task, "polls")]

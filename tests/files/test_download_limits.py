@@ -5,10 +5,12 @@ from types import SimpleNamespace
 
 import pytest
 
+from tasks_app.files import keeping
 from tasks_app.models import Retention, clock
 from tasks_app.storage import room
 from tests.files.planning import poll_until_planned
 from tests.files.samples import FILM, FROM_THE_STORE, KITE, OWN_FILES, STORE, film, gives
+from tests.support.script import says
 
 
 def test_the_soonest_expiry_goes_first(world, store):
@@ -69,3 +71,25 @@ def test_without_room_files_wait_and_so_do_submits(world, store, monkeypatch, sh
     Retention.objects.update(file_cap=None)
     world.run(30)
     assert [world.file_states(task) for task in (first, second)] == [["kept"], ["kept"]]
+
+
+def test_downloads_with_the_key_do_not_wait_for_the_poller_while_the_limit_has_room_for_both(world):
+    world.script.otherwise = film()
+    world.script.job(2, says("running"))
+    task = world.play(gives([f"/files/{n}" for n in range(10)]), files=OWN_FILES, requests_per_minute=6000)
+    world.submit()
+    poll_until_planned(world)
+    world.skip(60)  # so a read is due
+    began = world.elapsed
+    while file := keeping.claim():
+        keeping.keep(file)
+    assert world.file_states(task) == ["kept"] * 10 and world.elapsed - began < 0.6
+
+
+@pytest.mark.parametrize(
+    ("limits", "at_once"), [({}, 8), ({"requests_per_minute": 60}, 4), ({"max_concurrency": 4}, 2)]
+)
+def test_as_many_downloads_with_the_key_go_at_once_as_the_providers_limits_allow(world, limits, at_once):
+    world.play(gives([f"/files/{n}" for n in range(10)]), files=OWN_FILES, **limits)
+    poll_until_planned(world)
+    assert len(list(iter(keeping.claim, None))) == at_once

@@ -7,6 +7,7 @@ from tasks_app.models import Blob, ResultFile
 from tasks_app.storage import backend
 from tests.files.planning import poll_until_planned
 from tests.files.samples import (
+    FETCHED,
     FILM,
     FROM_THE_STORE,
     KITE,
@@ -16,7 +17,7 @@ from tests.files.samples import (
     film,
     gives,
 )
-from tests.support.script import HANG_UP, Answer
+from tests.support.script import HANG_UP, Answer, says
 
 
 @pytest.mark.parametrize("renewed", ["/kite.mp4?sig=2", "/other.mp4"])
@@ -135,3 +136,48 @@ def test_a_downloader_that_dies_is_taken_over(world, store):
     world.run(5)
     assert Blob.objects.get() == ResultFile.objects.get().blob
     assert len([path for path in backend.folder().rglob("*") if path.is_file()]) == 1
+
+
+def test_a_file_does_not_wait_for_a_clock_that_has_stepped_back(world, store):
+    store.otherwise = film()
+    task = world.play(gives(KITE), files=FROM_THE_STORE)
+    poll_until_planned(world)
+    world.skip(-3600)
+    world.run(10)
+    assert world.file_states(task) == ["kept"]
+
+
+@pytest.mark.parametrize("trouble", ["outage", "pause"])
+def test_a_dead_link_is_not_given_up_before_the_provider_could_give_a_new_one(world, store, trouble):
+    store.otherwise = Answer(403, {})
+    store.on("GET /kite.mp4?sig=2", film())
+    task = world.play(gives(f"{KITE}?sig=1"), Answer(503, {}), files=FROM_THE_STORE)
+    poll_until_planned(world)
+    world.ok("POST", "/providers/acme/pause", {"reads": trouble == "pause"})
+    world.run(1800)
+    assert world.state(task) == "succeeded file_not_kept"
+    world.ok("POST", "/providers/acme/pause", {"reads": False})
+    world.script.job(1, gives(f"{KITE}?sig=2"))
+    world.run(600)
+    assert (world.state(task), world.file_states(task)) == ("succeeded", ["kept"])
+
+
+def test_a_dead_link_is_given_up_after_a_day_of_unanswered_reads(world, store):
+    store.otherwise = Answer(403, {})
+    world.play(gives(KITE), Answer(503, {}), files=FROM_THE_STORE)
+    poll_until_planned(world)
+    world.run(600)
+    world.skip(24 * 3600)
+    world.run(600)
+    assert ResultFile.objects.get().due_at is None
+
+
+@pytest.mark.parametrize("code", [401, 402])
+def test_a_file_outlasts_trouble_with_the_account(world, code):
+    headers = {"Content-Type": "video/mp4"}
+    world.script.on("GET /jobs/job-1/content", Answer(200, FILM, headers), Answer(code, {}))
+    task = world.play(says("succeeded"), **FETCHED)
+    world.run(1800)
+    world.script.on("GET /jobs/job-1/content", film())
+    world.run(1800)
+    assert (world.state(task), world.file_states(task)) == ("succeeded", ["kept"])

@@ -15,6 +15,7 @@ from tasks_app.providers.auth import stored_form
 from tasks_app.providers.definition import Auth, Definition
 from tasks_app.rules.statuses import Outcome
 from tasks_app.tasks.calls import perform_now
+from tests.files.samples import FETCHED
 from tests.providers.vendors.identity import CLIENT_SECRET, EMAIL, Identity, key_file, pem_of, rsa_key
 from tests.support.caller import DEFINITION
 from tests.support.machine import wait_for
@@ -239,3 +240,16 @@ def test_an_interrupted_token_call_frees_those_who_wait_for_it(server):
         return caught.value.outcome, (await ask(server)).token
 
     assert asyncio.run(story()) == (Outcome.NO_CONNECTION, "second")
+
+
+def test_a_download_that_gets_a_401_gets_a_new_token(world, keys):
+    identity = Identity(world.script)
+    video = Answer(200, b"\0\xff", {"Content-Type": "video/mp4"})
+    world.script.on(
+        "GET /jobs/job-1/content",
+        video,
+        lambda request: Answer(401, {}) if tokens_on([request]) == identity.issued[:1] else video,
+    )
+    task = world.play(says("succeeded"), **FETCHED, **keys)
+    world.run(30)
+    assert world.file_states(task) == ["kept"]
