@@ -1,4 +1,4 @@
-"""Which waiting tasks a provider's budget will have no room for when their turn comes, and until when."""
+"""Which waiting tasks the budgets will have no room for when their turn comes, and until when."""
 
 from datetime import datetime
 from enum import StrEnum, auto
@@ -15,6 +15,7 @@ class Lack(StrEnum):
     ROOM = auto()  # until the budget renews
     PRICE = auto()
     LARGER_BUDGET = auto()  # the budget was lowered below the task's own cost
+    TOKENS_BUDGET = auto()  # its payer's has no room for it
 
 
 class Turn(NamedTuple):
@@ -28,14 +29,25 @@ class BudgetHolds:
         self.workloads: dict[int, str] = {}
         self.turns: list[Turn] = []  # of those that lack room, in the queue's order
         usage = None if state.submits_paused else budgets.provider_usage(state.pk, definition_of(state.provider), now)
+        payers_left = state.admission.payers_left
+        if not (usage or payers_left):
+            return
+        waiting = Task.objects.filter(provider_id=state.pk).waiting()
+        estimates: dict[int, int] = {}
+        for pk, workload, payer, estimate in waiting.values_list("id", "workload", "payer", "estimate"):
+            self.workloads[pk] = workload
+            if not budgets.fits(estimate, payers_left.get(payer)):
+                self.lacks[pk] = Lack.TOKENS_BUDGET
+            elif estimate is not None:
+                estimates[pk] = estimate
+            elif usage:
+                self.lacks[pk] = Lack.PRICE
         if usage:
-            self._go_through_queue(state, usage, now)
+            self._go_through_queue(state, usage, estimates, now)
 
-    def _go_through_queue(self, state: ProviderState, usage: budgets.Usage, now: datetime) -> None:
-        rows = list(Task.objects.filter(provider_id=state.pk).waiting().values_list("id", "workload", "estimate"))
-        estimates = {pk: estimate for pk, _, estimate in rows if estimate is not None}
-        self.workloads = {pk: workload for pk, workload, _ in rows}
-        self.lacks = {pk: Lack.PRICE for pk in self.workloads if pk not in estimates}
+    def _go_through_queue(
+        self, state: ProviderState, usage: budgets.Usage, estimates: dict[int, int], now: datetime
+    ) -> None:
         if sum(estimates.values()) <= usage.left:
             return
         left, later = usage.left, []

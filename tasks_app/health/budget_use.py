@@ -24,7 +24,7 @@ class BudgetUse:
     too_dear: int = 0  # those of them that cost more than the whole budget, since that was lowered
     unpriced: int = 0  # waiting tasks that have no estimate
     has_refused: bool = False
-    overdrawing: int = 0  # a token's waiting tasks, if it is past its budget: they were taken before that was so
+    is_overbooked: bool = False  # a token's waiting tasks do not all fit: they were taken when it had more room
 
     @property
     def kind(self) -> str:
@@ -59,9 +59,7 @@ class BudgetUse:
             f"{counted(self.too_dear)} can go only once it is raised" if self.too_dear else "",
             f"{counted(self.unpriced)} cannot be sent without a price" if self.unpriced else "",
             "work that cost more than was left has been refused" if self.has_refused else "",
-            f"Longwatch will still send the {counted(self.overdrawing)} in the queue, unless someone cancels that work"
-            if self.overdrawing
-            else "",
+            "its waiting tasks count, and those that do not fit are held" if self.is_overbooked else "",
         ]
         return ", and ".join(filter(None, clauses))
 
@@ -84,9 +82,10 @@ def of_token(token: Token, now: datetime) -> BudgetUse | None:
     renews_at, refused_at = usage.budget.renews_at(now), token.refused_at
     is_recent = refused_at and now - refused_at < _A_REFUSAL_COUNTS_FOR
     has_refused = bool(refused_at and is_recent and usage.budget.renews_at(refused_at) == renews_at)
-    is_past = usage.used > usage.budget.limit
-    overdrawing = Task.objects.waiting().filter(payer=token.actor.name).count() if is_past else 0
-    return BudgetUse(token, usage, renews_at, has_refused=has_refused, overdrawing=overdrawing)
+    waiting = Task.objects.waiting().filter(payer=token.actor.name)
+    is_overbooked = usage.used > usage.budget.limit and waiting.exists()
+    unpriced = waiting.filter(estimate=None).count()
+    return BudgetUse(token, usage, renews_at, unpriced=unpriced, has_refused=has_refused, is_overbooked=is_overbooked)
 
 
 def in_force(now: datetime) -> list[BudgetUse]:

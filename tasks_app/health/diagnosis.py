@@ -41,7 +41,7 @@ def _is_busy(state: ProviderState) -> bool:
     setbacks = (it for it in state.admission.setbacks.values() if it.overtaken < SINGLED_OUT_AT)
     is_refusing = any(setback.refused_by is Blocker.PROVIDER_BUSY for setback in setbacks)
     waiting = Task.objects.filter(provider_id=state.pk).waiting()
-    return is_refusing and waiting.within(state.admission.budget_left).exists()
+    return is_refusing and waiting.within_budgets(state.admission).exists()
 
 
 def _submits_are_wanted(state: ProviderState, now: datetime) -> bool:

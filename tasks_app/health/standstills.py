@@ -118,5 +118,5 @@ def longest_waiting(waiting: TaskQuerySet) -> Task | None:
 
 
 def _waiting(state: ProviderState) -> TaskQuerySet:
-    """Leaves out the tasks that the provider's budget holds, which has an alert of its own."""
-    return Task.objects.filter(provider_id=state.pk).waiting().within(state.admission.budget_left)
+    """Leaves out the tasks that a budget holds, which has an alert of its own."""
+    return Task.objects.filter(provider_id=state.pk).waiting().within_budgets(state.admission)

@@ -28,7 +28,7 @@ class Holdup(NamedTuple):
     workload: str = ""  # which the provider refuses while it takes others
     is_refused: bool = False
     is_resting: bool = False  # each of its tasks has a time of its own to wait for
-    lacks: Lack | None = None  # for the provider's budget to let it go
+    lacks: Lack | None = None  # for the budgets to let it go
 
 
 _MAIN, _RESTING = Holdup(), Holdup(is_resting=True)

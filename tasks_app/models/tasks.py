@@ -11,6 +11,7 @@ from django.db.models.functions import Lower, Trim
 from tasks_app.models import clock
 from tasks_app.models.attempts import Attempt, AttemptProgress, AttemptState
 from tasks_app.models.payloads import payload_field
+from tasks_app.rules.admission import Admission
 from tasks_app.rules.phase import Phase
 from tasks_app.rules.profile import Profile
 from tasks_app.rules.roles import Actor
@@ -62,9 +63,12 @@ class TaskQuerySet(models.QuerySet["Task"]):
         """Those that an operator has moved to the front of the queue, starting with the one moved last."""
         return self.filter(prioritized_at__isnull=False).order_by("-prioritized_at", "id")
 
-    def within(self, budget_left: int | None) -> Self:
-        """The tasks that what is left of a budget has room for, each by itself. With no budget, that is all."""
-        return self if budget_left is None else self.filter(estimate__lte=budget_left)
+    def within_budgets(self, admission: Admission) -> Self:
+        """The tasks that their provider's and their payer's budget had room for at the last pick, each by itself."""
+        tasks = self if admission.budget_left is None else self.filter(estimate__lte=admission.budget_left)
+        for payer, left in admission.payers_left.items():
+            tasks = tasks.filter(~Q(payer=payer) | Q(estimate__lte=left))
+        return tasks
 
     def by_priority(self, *, per_caller: bool = False) -> Self:
         """Orders them as a caller's tasks are sent: the highest priority first, and then the oldest."""

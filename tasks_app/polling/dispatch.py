@@ -274,8 +274,8 @@ class _ProviderTick:
                 self.claim.lag = late
 
     def _send_if_affordable(self, tx: TaskTransaction, task: Task, *, out_of_turn: bool) -> None:
-        """Sends a picked task, unless those picked before it have used up the budget."""
-        if budgets.fits(task.estimate, budgets.left_to_send(tx, task.provider_id)):
+        """Sends a picked task, unless a budget turns out to have no room for it."""
+        if budgets.has_room_for(tx, task):
             self._send(tx, task, out_of_turn=out_of_turn)
 
     def _send(self, tx: TaskTransaction, task: Task, *, out_of_turn: bool = False) -> None:

@@ -44,10 +44,10 @@ class TaskPicker:
         if self.state.submits_paused or not self.facts.waiting.exists():
             self._sleep()
             return []
+        self.facts.note_budgets()
         out_of_places = self.facts.out_of_places()
         self.admission.full_workloads = self.facts.places.full_caps()
         self.admission.limited_by = out_of_places or (None if calls else short_of)
-        self.admission.budget_left = self.facts.budget_left
         if budget := self.facts.definition.cost.parsed_budget:
             self._wake_times.append(budget.renews_at(self.now))
         self._wake_times += self.timeouts.count(planned_at)
@@ -66,6 +66,7 @@ class TaskPicker:
         """Plans no further pick. A new task, or the end of the pause, wakes the queue."""
         self.state.queue_due_at = None
         self.admission.limited_by, self.admission.full_workloads, self.admission.budget_left = None, [], None
+        self.admission.payers_left = {}
         self.timeouts.stop_counting()
 
     # How many may go

@@ -60,18 +60,21 @@ class QueueFacts:
             return Blocker.BUDGET
         return Blocker.UNSAVED_FILES if self._has_unsaved_files else None
 
-    @cached_property
-    def budget_left(self) -> int | None:
-        return budgets.left_to_send(self.tx, self.state.pk)
+    def note_budgets(self) -> None:
+        """Stores what the budgets have left, which `affordable` and the pages go by."""
+        admission = self.state.admission
+        admission.budget_left = budgets.left_to_send(self.tx, self.state.pk)
+        lefts = {payer: budgets.left_for_payer(self.tx, payer) for payer in admission.payers_left}
+        admission.payers_left = {payer: left for payer, left in lefts.items() if left is not None}
 
     @property
     def affordable(self) -> TaskQuerySet:
-        """The waiting tasks that the provider's budget has room for, each by itself."""
-        return self.waiting.within(self.budget_left)
+        """The waiting tasks that the budgets have room for, each by itself."""
+        return self.waiting.within_budgets(self.state.admission)
 
     @cached_property
     def _has_none_affordable(self) -> bool:
-        return self.budget_left is not None and not self.affordable.exists()
+        return self.state.admission.is_under_a_budget and not self.affordable.exists()
 
     @cached_property
     def _has_unsaved_files(self) -> bool:

@@ -212,6 +212,11 @@ class Admission(BaseModel):
     limited_by: Blocker | None = None
     full_workloads: list[str] = []  # the patterns of the caps that were full
     budget_left: int | None = None
+    payers_left: dict[str, int] = {}  # the same, of the tokens whose budgets have had no room for a waiting task
+
+    @property
+    def is_under_a_budget(self) -> bool:
+        return self.budget_left is not None or bool(self.payers_left)
 
     def room(self, in_flight: int, now: datetime) -> int:
         """Says how many submits may leave now."""

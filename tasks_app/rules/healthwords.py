@@ -26,7 +26,7 @@ _BLOCKERS = {
     Blocker.READS_THROTTLED: "it has asked us to make no calls",
     Blocker.READS_FAILING: "reads are failing, so submits are held",
     Blocker.UNSAVED_FILES: "the files of earlier results are still to be downloaded",
-    Blocker.BUDGET: "its budget has no room for them",
+    Blocker.BUDGET: "a budget has no room for them",
     Blocker.SUBMITS_IN_DOUBT: "the last submits were left in doubt, so only one is tried now and then",
     Blocker.UNREACHABLE: "it cannot be reached",
     Blocker.KEY_REJECTED: "it refuses them as not allowed (HTTP 401 or 403)",

@@ -1,6 +1,7 @@
 """The two kinds of budget. A token's refuses what would pass it, and a provider's holds tasks until they fit.
 
-Only here is it decided whether an attempt may be made for its money, whichever way it comes.
+A token's holds tasks too, if they were taken when it had more room. Only here is it decided whether an attempt may be
+made or sent for its money, whichever way it comes.
 """
 
 from collections.abc import Sequence
@@ -20,6 +21,7 @@ from tasks_app.models.costs import joined
 from tasks_app.providers.costs import Quote
 from tasks_app.providers.definition import Definition
 from tasks_app.rules import spending
+from tasks_app.rules.admission import Admission
 from tasks_app.rules.roles import TOKEN_PREFIX, Actor
 from tasks_app.rules.spending import WAITING
 from tasks_app.tasks.transaction import TaskTransaction
@@ -168,8 +170,37 @@ def left_to_send(tx: TaskTransaction, provider_id: int) -> int | None:
     return usage.left if usage else None
 
 
+def left_for_payer(tx: TaskTransaction, payer: str) -> int | None:
+    """What a token's budget has left for its waiting tasks. None unless the payer is a token with a budget."""
+    if (budget := budget_of(payer)) is None:
+        return None
+    backend().lock_budgets()
+    tx.write_books()
+    return Usage(budget, _sum(_sent_by(payer=payer, **_days_of(budget, tx.now)))).left
+
+
+def has_room_for(tx: TaskTransaction, task: Task) -> bool:
+    """Says whether both budgets have room for a waiting task. If so, send it in this transaction.
+
+    A payer that has none is noted, so that the next picks pass over its tasks that do not fit.
+    """
+    if not fits(task.estimate, left_to_send(tx, task.provider_id)):
+        return False
+    left = left_for_payer(tx, task.payer)
+    if left is None or fits(task.estimate, left):
+        return True
+    tx.state_of(task).admission.payers_left[task.payer] = left
+    return False
+
+
+def holds(task: Task, admission: Admission) -> bool:
+    """Whether a budget had no room for a waiting task at the last pick. See also `TaskQuerySet.within_budgets`."""
+    lefts = (admission.budget_left, admission.payers_left.get(task.payer))
+    return not all(fits(task.estimate, left) for left in lefts)
+
+
 def fits(estimate: int | None, left: int | None) -> bool:
-    """Whether a waiting task may be sent, when its provider's budget has this much left."""
+    """Whether a waiting task may be sent, when a budget has this much left."""
     return left is None or (estimate is not None and estimate <= left)
 
 
@@ -189,6 +220,11 @@ def _by_provider(totals: QuerySet[DayTotal]) -> QuerySet[DayTotal, Any]:
 @Prepared
 def _sent_to(*, provider_id: int, first: int, last: int) -> QuerySet[DayTotal, Any]:
     return _by_provider(DayTotal.objects.filter(provider_id=provider_id, day__gte=first, day__lte=last))
+
+
+@Prepared
+def _sent_by(*, payer: str, first: int, last: int) -> QuerySet[DayTotal, Any]:
+    return _by_provider(DayTotal.objects.filter(payer=payer, day__gte=first, day__lte=last))
 
 
 @Prepared

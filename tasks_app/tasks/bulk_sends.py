@@ -88,10 +88,10 @@ def holds_on(tasks: Q) -> Counter[tuple[str, Blocker]]:
 
 
 def held_for_cost(tasks: Q) -> Counter[tuple[str, Blocker]]:
-    """How many of these waiting tasks each provider's budget holds."""
+    """How many of these waiting tasks a budget holds, at each provider."""
     held, waiting = Counter[tuple[str, Blocker]](), Task.objects.filter(tasks)
     for provider in Provider.objects.filter(pk__in=waiting.values("provider_id")).select_related("state"):
-        if (left := provider.state.admission.budget_left) is not None:
+        if (admission := provider.state.admission).is_under_a_budget:
             own = waiting.filter(provider=provider)
-            held[provider.name, Blocker.BUDGET] = own.count() - own.within(left).count()
+            held[provider.name, Blocker.BUDGET] = own.count() - own.within_budgets(admission).count()
     return +held

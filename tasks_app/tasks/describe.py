@@ -132,7 +132,7 @@ def blocked(task: Task) -> Blocked | None:
     now = clock.now()
     found = queue_blocked(task.provider.state, task.workload, now)
     is_paused = found and found.by is Blocker.PAUSED
-    if not is_paused and not budgets.fits(task.estimate, task.provider.state.admission.budget_left):
+    if not is_paused and budgets.holds(task, task.provider.state.admission):
         return Blocked(Blocker.BUDGET)
     if found:
         return found

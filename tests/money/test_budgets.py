@@ -2,9 +2,12 @@ import random
 from collections import Counter
 
 import pytest
+from django.utils import timezone
 
-from tasks_app.common.money import ONE
+from tasks_app.accounts import tokens
+from tasks_app.common.money import ONE, Budget
 from tasks_app.models import Charge, Task
+from tasks_app.rules.roles import COMMAND_LINE
 from tests.money.support import (
     CHARGED,
     COST,
@@ -15,7 +18,7 @@ from tests.money.support import (
     order,
     token,
 )
-from tests.support.limited import LimitedProvider
+from tests.support.limited import FULL, LimitedProvider
 from tests.support.script import Answer, fails, says
 
 
@@ -37,6 +40,40 @@ def test_a_token_is_refused_at_its_budget_with_its_waiting_tasks_counted(world, 
     assert (world.state(first), order(world, bot)) == ("succeeded", "over_budget")
     world.skip(DAY)
     assert order(world, bot).startswith("lw_")
+
+
+def test_a_new_budget_holds_the_tokens_waiting_tasks_and_nobody_elses(world, provider):
+    world.define(cost=COST)
+    bot = token()
+    tasks = [order(world, bot, input) for input in (VIDEO, VIDEO, VIDEO, {}, VIDEO | {"seconds": 1})]
+    other = world.submit(VIDEO)
+    tokens.change_limits(COMMAND_LINE, tokens.token_named("bot"), [], "0.3/day")
+
+    def held_after(seconds):
+        world.run(seconds)
+        return [world.get(task)["held"] for task in tasks]
+
+    assert held_after(60) == [None, "budget", "budget", "budget", None]
+    assert (world.state(other), len(provider.jobs)) == ("succeeded", 3)
+    world.skip(DAY)
+    assert held_after(60) == [None, None, "budget", "budget", None]
+    tokens.change_limits(COMMAND_LINE, tokens.token_named("bot"), [], "")
+    assert (held_after(60), len(provider.jobs)) == ([None] * 5, 6)
+    assert_books_balance()
+
+
+def test_a_submit_that_is_refused_after_midnight_does_not_pass_the_new_days_budget(world, provider):
+    world.define(cost=COST)
+    bot = token(budget="0.2/day")
+    first = order(world, bot)
+    provider.refuses = lambda request: FULL
+    answers = list(map(world.perform, world.claim()))
+    provider.refuses = lambda request: None
+    world.skip((Budget.parse("1/day").renews_at(timezone.now()) - timezone.now()).total_seconds())
+    second = order(world, bot)
+    world.record(*answers)
+    world.run(60)
+    assert (world.state(first), world.get(second)["held"], len(provider.jobs)) == ("succeeded", "budget", 1)
 
 
 def test_a_repeat_gets_its_task_though_the_budget_is_spent(world):

@@ -71,14 +71,18 @@ def test_a_refused_batch_raises_the_tokens_alert_too(world, alerts):
     assert alerts(0) == ["The token bot has reached its budget"]
 
 
-def test_a_lowered_budget_says_that_the_tokens_waiting_tasks_will_still_be_sent(world, person):
+def test_tasks_that_a_tokens_lowered_budget_holds_are_explained_and_raise_only_its_alert(world, alerts):
     world.define(cost=COST)
     bot = token()
-    for _ in range(3):
-        order(world, bot)
+    *_, held = [order(world, bot) for _ in range(3)]
     row = tokens.token_named("bot")
     tokens.change_limits(COMMAND_LINE, row, [], "0.3/day")
-    assert "still send the 3 tasks" in person("admin").get(f"/tokens/{row.pk}/").text
+    assert alerts(3600) == ["The token bot has reached its budget"]
+    admin = Person("admin")
+    assert "those that do not fit are held" in admin.get(f"/tokens/{row.pk}/")
+    for page in ("/providers/acme/queue/", f"/tasks/{held}/"):
+        assert "budget of the token that pays" in admin.get(page)
+    assert "Standing still" not in admin.get("/")
 
 
 def test_the_alert_says_which_tasks_no_renewal_will_make_room_for(world, alerts):

@@ -70,6 +70,13 @@ _BY_LACK: dict[Lack | None, Reason] = {
         "Have an admin enter it, under the provider's Prices.",
         True,
     ),
+    Lack.TOKENS_BUDGET: Reason(
+        "The budget of the token that pays has no room for the cost, or needs a price",
+        "warn",
+        "coin",
+        "Have an admin look at the token's budget, or cancel what is not wanted.",
+        True,
+    ),
     Lack.LARGER_BUDGET: Reason(
         "The cost is over the provider's whole budget",
         "warn",

@@ -71,7 +71,7 @@ HOLD_LABELS = {
     Hold.CONCURRENCY: "calls are at the limit on how many run at once",
     Hold.MAX_RUNNING: "as many jobs are running as the provider allows",
     Hold.UNSAVED_FILES: "the files of earlier results are still to be downloaded",
-    Hold.BUDGET: "the provider's budget has no room for it",
+    Hold.BUDGET: "a budget has no room for it",
 }
 
 
