@@ -24,7 +24,7 @@ from tasks_app.rules.roles import Action, Actor
 from tasks_app.rules.statuses import FLAGS_BY_NAME, POLL_KINDS, Status
 from tasks_app.support import lookup
 from tasks_app.tasks import actions, create
-from tasks_app.tasks.orders import deciding_task, with_references
+from tasks_app.tasks.orders import deciding_task, lineage_of, with_references
 from tasks_app.tasks.positions import Positions
 from tasks_app.tasks.taskobject import TaskObject, shown, task_object, with_payloads
 from tasks_app.web.tasklist.conditions import with_tag
@@ -128,7 +128,7 @@ def create_task(
     order = create.NewTask(**{name: value for name, value in body if value is not None})
     taken = create.take_order(request.auth, order, key)
     if not taken.is_new:
-        return ninja.Status(200, _followed(request.auth, _lineage(request.auth, taken.task.uid)))
+        return ninja.Status(200, _followed(request.auth, lineage_of(find_task(request.auth, taken.task.uid))))
     make_room(taken.task.input_size or 0)
     return ninja.Status(201, FollowedTask(**dict(task_object(taken.task, request.auth, taken.positions)), latest=None))
 
@@ -138,7 +138,8 @@ def list_tasks(request: ApiRequest, filters: Query[TaskFilter]) -> Page[TaskObje
     """All filters but `q` and `reference` take several names, repeated or separated by commas. A task needs one."""
     if len({trimmed(text) for text in request.GET.getlist("q")} - {""}) > 1:
         raise Invalid({"q": "is given more than once, and takes one value"})
-    tasks = lookup.matching(_visible(request.auth), filters.q)
+    visible = Task.objects.visible_to(request.auth).with_context().prefetch_related("tags", "files")
+    tasks = lookup.matching(visible, filters.q)
     if statuses := _some_of("status", filters.status, list(Status)):
         tasks = tasks.filter(status__in=statuses)
     if flags := _some_of("flag", filters.flag, list(FLAGS_BY_NAME)):
@@ -160,7 +161,7 @@ def get_task(request: ApiRequest, id: str, query: Query[TaskWait]) -> FollowedTa
     """With `wait`, answers as soon as the task (or its `latest`) has ended or has a flag, else when the time is up."""
     ignored = _some_of("ignore", query.ignore, list(FLAGS_BY_NAME))
     newest = events.newest_id() if query.wait else 0
-    lineage = _lineage(request.auth, id)
+    lineage = lineage_of(find_task(request.auth, id))
     deciding = deciding_task(lineage)
     is_unsettled = not deciding.terminal and ignored.issuperset(deciding.flag_names)
     if is_unsettled and wait_for(query.wait, newest, [task_topic(task.pk) for task in lineage]):
@@ -245,21 +246,9 @@ def _whole(actor: Actor, task: Task) -> TaskObject:
     return task_object(with_payloads([task])[0], actor)
 
 
-def _lineage(actor: Actor, uid: str) -> list[Task]:
-    """The task, then each task that a resubmit has put in its place."""
-    lineage = [find_task(actor, uid)]
-    while (next_id := lineage[-1].resubmitted_as_id) and (successor := _visible(actor).filter(pk=next_id).first()):
-        lineage.append(successor)
-    return lineage
-
-
 def _followed(actor: Actor, lineage: list[Task]) -> FollowedTask:
     task, deciding = lineage[0], deciding_task(lineage)
     return FollowedTask(**dict(_whole(actor, task)), latest=None if deciding is task else _whole(actor, deciding))
-
-
-def _visible(actor: Actor) -> QuerySet[Task]:
-    return Task.objects.visible_to(actor).with_context().prefetch_related("tags", "files")
 
 
 def _act(actor: Actor, uid: str, action: Action, body: ActionBody) -> actions.ActionResult:

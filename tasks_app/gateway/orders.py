@@ -3,10 +3,10 @@
 import hashlib
 import json
 from dataclasses import dataclass
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import Any
 
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
 
 from tasks_app.api.file_transfers import declared_size
 from tasks_app.common.errors import Forbidden, Invalid, Refused
@@ -18,11 +18,14 @@ from tasks_app.gateway import bodies, links, presence, uploads
 from tasks_app.gateway.calls import TOKEN, GatewayCall
 from tasks_app.models import GatewaySubmit, InputFile, Upload
 from tasks_app.providers.bodies import FILE_KEY
+from tasks_app.providers.expressions import value_or_none
 from tasks_app.providers.fields import header_value
+from tasks_app.rules.statuses import Status
 from tasks_app.tasks import create, repeats
 from tasks_app.tasks.transaction import TaskTransaction, open_transaction
 
 REPEATS_COME_WITHIN = timedelta(minutes=10)
+_MOST_TRIES = 99
 Answer = GatewaySubmit.Answer
 
 
@@ -30,7 +33,7 @@ Answer = GatewaySubmit.Answer
 class Order:
     checked: create.CheckedOrder
     digest: str
-    is_marked_as_a_repeat: bool
+    tries_before: int  # as its SDK counts them
     uploads: list[Upload]
 
 
@@ -44,6 +47,8 @@ def read_order(call: GatewayCall, workload: str) -> None:
     task_input, identity = _input_of(call)
     if any(TOKEN.search(text) for text in texts_in(task_input)):
         raise Invalid({"": "The body has a Longwatch token in it, which must not reach the provider."})
+    if value_or_none(call.definition.gateway.streams, {"input": task_input}):
+        raise Invalid({"": "The gateway cannot pass a stream on, so nothing was sent. Ask for the whole result."})
     headers = _headers_to_pass(call)
     request = json.dumps([call.actor.token_id, call.provider.pk, workload, identity, headers], sort_keys=True)
     digest = hashlib.sha256(request.encode()).hexdigest()
@@ -52,8 +57,7 @@ def read_order(call: GatewayCall, workload: str) -> None:
     if isinstance(checked, create.Taken):
         call.visit.task_id = checked.task.pk
         return
-    is_marked = call.request.headers.get("x-stainless-retry-count", "").strip().lstrip("0").isdecimal()
-    call.visit.order = Order(checked, digest, is_marked, uploads.named_in(call, task_input))
+    call.visit.order = Order(checked, digest, _tries_before(call), uploads.named_in(call, task_input))
 
 
 def place(call: GatewayCall, order: Order) -> None:
@@ -69,25 +73,48 @@ def place(call: GatewayCall, order: Order) -> None:
 
 def _repeated_task(tx: TaskTransaction, call: GatewayCall, order: Order) -> int | None:
     """Finds the call that this one repeats. Of several alike, each that went unanswered is repeated once."""
-    if not _one_like(digest=order.digest):
+    if not (order.tries_before or _one_like(digest=order.digest)):
         return None
-    alike = GatewaySubmit.objects.filter(digest=order.digest, seen_at__gt=tx.now - REPEATS_COME_WITHIN)
-    unanswered = alike.filter(answer=Answer.NONE).order_by("pk")
+    since = tx.now - REPEATS_COME_WITHIN
+    recent = GatewaySubmit.objects.filter(seen_at__gt=since)
+    alike = recent.filter(digest=order.digest)
+    # Each 424 starts the time anew, so a program that keeps asking would otherwise never get past such a task.
+    given_up = Q(task__status=Status.ABANDONED, task__resubmitted_as=None, task__changed_at__lte=since)
+    unanswered = alike.filter(answer=Answer.NONE).exclude(given_up).order_by("pk")
+    awaiting_it = [_awaiting_try(order.digest, number) for number in range(1, order.tries_before + 1)]
     connected = presence.are_connected(unanswered, call.visit.arrived_at, tx.now)
     if hung_up := [submit for submit, is_connected in connected.items() if is_connected is False]:
         earlier = hung_up[0]
     elif None in connected.values():
         raise CannotTellYet
-    elif taken_back := alike.filter(answer=Answer.TAKEN_BACK).order_by("-seen_at").first():
-        alike.filter(pk=taken_back.pk).update(digest="")  # this is its repeat, and not one of an answered call's
+    elif taken_back := recent.filter(digest__in=awaiting_it).order_by("-digest").first():
+        recent.filter(pk=taken_back.pk).update(digest="")  # this is its repeat, and not one of an answered call's
         return None
-    elif order.is_marked_as_a_repeat and (answered := alike.filter(answer=Answer.GIVEN).order_by("-pk").first()):
+    elif order.tries_before and (answered := alike.filter(answer=Answer.GIVEN).order_by("-pk").first()):
         earlier = answered
     else:
         return None
     alike.filter(pk=earlier.pk).update(answer=Answer.NONE, process=presence.PROCESS, seen_at=tx.now)
     repeats.remember(order.checked.actor, order.checked.key, order.checked.digest, earlier.task)
     return earlier.pk
+
+
+def note_taken_back(call: GatewayCall, task_id: int, now: datetime) -> None:
+    """Has the call's repeat make a new task, even if a call with the same body has been answered meanwhile."""
+    if submit := GatewaySubmit.objects.filter(pk=task_id).first():
+        submit.digest = _awaiting_try(submit.digest, _tries_before(call) + 1)
+        submit.answer, submit.process, submit.seen_at = Answer.TAKEN_BACK, "", now
+        submit.save()
+
+
+def _awaiting_try(digest: str, tries_before: int) -> str:
+    """The digest of a call that was taken back. Only its SDK's later tries match it, and no other call's first."""
+    return f"{digest[:-3]}-{min(tries_before, _MOST_TRIES):02}"
+
+
+def _tries_before(call: GatewayCall) -> int:
+    count = call.request.headers.get("x-stainless-retry-count", "").strip().lstrip("0")
+    return min(int(count[:3]), _MOST_TRIES) if count.isdecimal() else 0
 
 
 @Prepared

@@ -8,7 +8,6 @@ from django.http import HttpResponse, HttpResponseBase
 
 from tasks_app.common.errors import Refused, Unavailable
 from tasks_app.common.jsontext import compact, parse_reply
-from tasks_app.db.prepared import Prepared
 from tasks_app.files.sharing import Gone
 from tasks_app.gateway import answers, links
 from tasks_app.gateway.answers import PATIENCE
@@ -23,24 +22,11 @@ from tasks_app.rules.phase import Phase
 from tasks_app.rules.roles import Action
 from tasks_app.rules.statuses import ENDINGS, IN_PROGRESS, CallKind, Cause, Flag, Outcome, Status
 from tasks_app.tasks import actions, describe
-from tasks_app.tasks.orders import deciding_task
+from tasks_app.tasks.orders import deciding_task, lineage_of
 
 _UNFINISHED = IN_PROGRESS | {Outcome.UNKNOWN_WORD}
 _LOOK_AGAIN = 5  # seconds; a read that changes nothing makes no event
 _MOST_ENDINGS = 10
-
-
-@Prepared
-def task_with_id(*, task_id: int) -> QuerySet[Task]:
-    return Task.objects.with_context().filter(pk=task_id)
-
-
-def lineage_of(task: Task) -> list[Task]:
-    """The task, then each that a resubmit has put in its place."""
-    lineage = [task]
-    while next_id := lineage[-1].resubmitted_as_id:
-        lineage.append(task_with_id(task_id=next_id)[0])
-    return lineage
 
 
 def answer_job_call(call: GatewayCall, asked: JobCall, newest: int) -> HttpResponseBase:

@@ -16,6 +16,7 @@ from tasks_app.rules.phase import Phase
 from tasks_app.rules.roles import AUTOMATIC, Action
 from tasks_app.rules.statuses import CallKind, Flag, Outcome, Status
 from tasks_app.tasks import actions, describe, lost_submits
+from tasks_app.tasks.orders import lineage_of, task_with_id
 from tasks_app.tasks.transaction import locked
 
 _LOOK_AGAIN = 0.25  # seconds, where no event would say that something has changed
@@ -32,7 +33,7 @@ def answer_submit(call: GatewayCall) -> HttpResponse:
             answers.wait(visit, _LOOK_AGAIN, newest)
     if visit.task_id is None:
         raise Unavailable("busy", "Nothing was submitted. Try again in a moment.")
-    lineage = reads.lineage_of(reads.task_with_id(task_id=visit.task_id)[0])
+    lineage = lineage_of(task_with_id(task_id=visit.task_id)[0])
     visit.task_uid = lineage[0].uid
     try:
         response = _answer(call, lineage, newest)
@@ -68,7 +69,7 @@ def _answer(call: GatewayCall, lineage: list[Task], newest: int) -> HttpResponse
         answers.wait(call.visit, patience_left, newest, lineage)
     if lineage[1:]:  # a person has put this task in its place, and the first may have been billed
         raise _in_doubt(task)
-    if taken_back := _take_back(task):
+    if taken_back := _take_back(call, task):
         raise taken_back
     answers.wait(call.visit, 4 * _LOOK_AGAIN, newest, lineage)  # it is on its way to the provider
     raise _in_doubt(task)
@@ -79,7 +80,7 @@ def _accepted_submits(*, task_ids: list[int]) -> QuerySet[Call]:
     return Call.objects.filter(task_id__in=task_ids, kind=CallKind.SUBMIT, outcome=Outcome.ACCEPTED).order_by("pk")
 
 
-def _take_back(seen: Task) -> TakenBack | None:
+def _take_back(call: GatewayCall, seen: Task) -> TakenBack | None:
     """Cancels the task if nothing of it can have been accepted, and lets its repeat make a new one."""
     with locked(seen) as (tx, task):
         is_unsent = task.phase in (Phase.WAITING, Phase.AWAITING_RETRY) or task.is_uploading
@@ -90,7 +91,7 @@ def _take_back(seen: Task) -> TakenBack | None:
         reason = f"Taken back, since its caller could wait no longer at the gateway: {why}."
         if isinstance(actions.act_within(tx, AUTOMATIC, task, actions.ActionRequest(Action.CANCEL, reason)), Refused):
             return None
-        GatewaySubmit.objects.filter(pk=task.pk).update(answer=Answer.TAKEN_BACK, process="", seen_at=tx.now)
+        orders.note_taken_back(call, task.pk, tx.now)
         IdempotencyKey.objects.filter(task=task).delete()
     return _taken_back(f": {why}")
 

@@ -26,6 +26,7 @@ class Gateway(Table):
     submits: list[Annotated[Template, AfterValidator(_has_only_the_workload)]] = []  # where submit.url is not plain
     headers: list[HeaderName] = []  # of the caller's, to pass on with its submit
     own_files: InputExpression | None = None  # the values in an input that must be the caller's own uploads
+    streams: InputExpression | None = None  # true of an input that asks for a stream, which cannot be passed on
     links: ReplyExpression | None = None  # that the SDK follows with its key, whatever their host
     open_links: ReplyExpression | None = None  # to files that programs get with no key
     as_submit: ReplyExpression | None = None  # what stands for a lost submit's reply, where a read's would mislead

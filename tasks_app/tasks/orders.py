@@ -14,6 +14,7 @@ from django.db.models import Count, F, QuerySet, TextField, Value, Window
 from django.db.models.functions import Coalesce, NullIf, RowNumber
 
 from tasks_app.common.text import folded
+from tasks_app.db.prepared import Prepared
 from tasks_app.db.queries import among, chain_ids
 from tasks_app.models import Attempt, Payload, SearchKey, Task
 from tasks_app.models.attempts import AttemptState
@@ -26,6 +27,19 @@ MOST_TASKS_OF_ALL_CALLERS = 5000  # beyond this it is a label too, since telling
 def linked_ids(task_id: int) -> set[int]:
     """Returns the task's id, and those of all the tasks that resubmits link it to."""
     return chain_ids(Task, "resubmitted_as_id", task_id)
+
+
+@Prepared
+def task_with_id(*, task_id: int) -> QuerySet[Task]:
+    return Task.objects.with_context().filter(pk=task_id)
+
+
+def lineage_of(task: Task) -> list[Task]:
+    """Returns the task, then each that a resubmit has put in its place. They all have the same caller."""
+    lineage = [task]
+    while (next_id := lineage[-1].resubmitted_as_id) and (successor := task_with_id.first(task_id=next_id)):
+        lineage.append(successor)
+    return lineage
 
 
 def with_references(references: Iterable[str]) -> QuerySet[Task]:

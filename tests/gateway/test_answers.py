@@ -52,6 +52,43 @@ def test_a_submit_that_is_held_is_taken_back_and_its_repeat_is_a_new_task(world)
     assert list(Task.objects.values_list("status", flat=True)) == ["cancelled"] * 2
 
 
+def try_of_an_sdk(world, count):
+    """Makes a submit that the SDK has tried this often before, and lets the poller send it if it can."""
+    headers = {"x-stainless-retry-count": str(count)}
+    placed(world, **headers)
+    return call(world, "POST", "/jobs", VIDEO, **headers)
+
+
+def test_the_repeat_of_a_submit_that_was_taken_back_never_gets_the_job_of_another_call(world):
+    world.define()
+    world.ok("POST", "/providers/acme/pause", {"submits": True})
+    assert try_of_an_sdk(world, 0).status_code == 429
+    world.ok("POST", "/providers/acme/pause", {"submits": False})
+    assert [try_of_an_sdk(world, count).json()["id"] for count in (0, 1)] == ["job-1", "job-2"]
+
+
+def test_a_call_that_its_sdk_gave_up_on_does_not_make_a_later_repeat_pay_again(world):
+    world.define()
+    world.ok("POST", "/providers/acme/pause", {"submits": True})
+    assert [try_of_an_sdk(world, count).status_code for count in range(3)] == [429] * 3
+    world.ok("POST", "/providers/acme/pause", {"submits": False})
+    assert [try_of_an_sdk(world, count).json()["id"] for count in (0, 1)] == ["job-1", "job-1"]
+
+
+def test_a_program_that_keeps_asking_gets_424_until_ten_minutes_after_its_task_is_abandoned(world):
+    world.define()
+    world.script.on("POST /jobs", Answer(504, {}), Answer(202, {"id": "job-2"}))
+    task = placed(world)
+
+    def answer_six_minutes_later():
+        world.run(360)
+        return try_of_an_sdk(world, 0).status_code
+
+    assert [answer_six_minutes_later() for _ in range(3)] == [424] * 3
+    world.act(task, "abandon", reason="not there")
+    assert [answer_six_minutes_later() for _ in range(2)] == [424, 202]
+
+
 def test_a_persons_resubmit_is_not_taken_back(world):
     world.define()
     world.script.on("POST /jobs", Answer(504, {}), Answer(202, {"id": "job-2"}))

@@ -178,6 +178,13 @@ def test_replicates_run_waits_for_a_job_that_was_found_running(stage):
         assert list(map(programs.download, program.client.run("OWNER/MODEL", {}))) == [CONTENT]
 
 
+def test_replicates_stream_is_refused_before_anything_is_billed(stage):
+    with adopted(stage, ReplicateProgram) as (vendor, program):
+        with pytest.raises(Exception, match="cannot pass a stream on"):
+            list(program.client.stream("OWNER/MODEL", input={"prompt": "a kite"}))
+        assert (vendor.submits, tasks_of(stage)) == ([], [])
+
+
 @pytest.fixture(scope="module")
 def production(template, tmp_path_factory):
     """Behind the nginx of deploy/. It trusts its own certificate, so a stand-in can use that too."""
