@@ -34,7 +34,6 @@ class Grid:
     header: int  # its index. The records before it are titles
     delimiter: str = ""
     sheet: str = ""  # its name, where the workbook has others
-    hidden_lines: frozenset[int] = frozenset()
 
 
 def fault(line: int, cause: str) -> Invalid:

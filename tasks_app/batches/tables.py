@@ -65,7 +65,6 @@ class Table:
     titles: int = 0  # how many rows above the header were passed over
     delimiter: str = ""
     sheet: str = ""  # its name, where the workbook has others
-    hidden_lines: Sequence[int] = ()  # of the rows that the workbook does not show
 
 
 class ColumnFault(Invalid):
@@ -161,8 +160,7 @@ def _table_of(grid: Grid, types: Mapping[str, str]) -> Table:
     columns = _columns(header.filled, records, types, grid.delimiter)
     _check_keys(header.line, columns)
     rows = [_row(record, columns) for record in records]
-    hidden = [row.line for row in rows if row.line in grid.hidden_lines]
-    return Table(columns, rows, header.line, grid.header, grid.delimiter, grid.sheet, hidden)
+    return Table(columns, rows, header.line, grid.header, grid.delimiter, grid.sheet)
 
 
 def _named_places(header: Record, records: Sequence[Record], delimiter: str) -> list[int]:

@@ -46,7 +46,11 @@ def read_workbook(content: bytes) -> Grid:
         raise Invalid({"": f'The open sheet, "{name}", has no table. Save the workbook with the right sheet open.'})
     if header is None:
         header = header_of_one_column(records) if records else 0
-    return Grid(records, header, sheet=name if len(names) > 1 else "", hidden_lines=hidden_lines)
+    # Sending it could pay for what nobody wanted, and leaving it out could lose an order.
+    if hidden := next((record for record in records[header + 1 :] if record.line in hidden_lines), None):
+        remedy = "Show all the rows to send them all, or copy those that you see to a new workbook"
+        raise fault(hidden.line, f"is hidden or filtered out. {remedy}")
+    return Grid(records, header, sheet=name if len(names) > 1 else "")
 
 
 def _check_unpacked_size(content: bytes) -> None:

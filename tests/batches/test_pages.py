@@ -12,7 +12,6 @@ from tasks_app.batches import pace
 from tasks_app.health.batch_times import seconds_for
 from tasks_app.models import Batch, Blob, Provider, Task, clock
 from tasks_app.storage import backend
-from tests.batches.test_tables import workbook
 from tests.files.samples import FILM, FROM_THE_STORE, STORE, film, gives
 from tests.money.support import COST, assert_books_balance
 from tests.support.script import Answer, fails, succeeds
@@ -79,10 +78,7 @@ def test_a_doubtful_column_waits_for_its_type(operator):
     assert "seconds&quot;:1.5}" in chosen.text
 
 
-def test_the_preview_tells_of_hidden_rows_and_of_points_that_may_mark_thousands(operator):
-    content = workbook(["prompt"], ["a kite"], ["a heron"], [], ["a wren"], hidden=[3, 4, 5])
-    preview = post(operator, file=SimpleUploadedFile("Monday.xlsx", content)).text
-    assert "2 rows that the workbook hides or filters out would be sent too, from line 3" in preview
+def test_the_preview_tells_of_points_that_may_mark_thousands(operator):
     assert "If it marks thousands" in post(operator, "prompt;seconds\na kite;1.500").text
     assert "If it marks thousands" not in post(operator, "prompt,seconds\na kite,1.500").text
 

@@ -111,6 +111,13 @@ def test_a_workbook_gives_what_its_cells_show():
     assert inputs_of(dates, Kind.WORKBOOK) == [{"day": "2026-02-01", "at": "2026-02-01T09:30:00"}]
 
 
+def test_a_hidden_row_is_refused_unless_it_is_empty():
+    rows = (["prompt"], ["a kite"], [], ["a wren"])
+    assert len(rows_of(workbook(*rows, hidden=[3]), Kind.WORKBOOK)) == 2
+    with pytest.raises(Invalid, match="line 4: is hidden or filtered out"):
+        rows_of(workbook(*rows, hidden=[3, 4]), Kind.WORKBOOK)
+
+
 def test_a_workbook_that_is_damaged_or_unpacks_to_too_much_is_refused(monkeypatch):
     content = workbook(["prompt"], ["a kite"])
     with pytest.raises(Invalid, match="cannot be read as a workbook"):
