@@ -160,6 +160,7 @@ def _file(media_type: str) -> dict[str, Any]:
     return {"responses": {200: {"content": {media_type: {"schema": {"type": "string", "format": "binary"}}}}}}
 
 
+@router.api_operation(["HEAD"], "/batches/{id}/results.csv", include_in_schema=False)
 @router.get(
     "/batches/{id}/results.csv",
     response={200: None, **ERRORS},
@@ -170,6 +171,7 @@ def get_batch_results(request: ApiRequest, id: str) -> HttpResponseBase:
     return downloads.rows_response(request, find_batch(request.auth, id), request.auth)
 
 
+@router.api_operation(["HEAD"], "/batches/{id}/files.zip", include_in_schema=False)
 @router.get(
     "/batches/{id}/files.zip",
     response={200: None, **ERRORS},

@@ -116,7 +116,7 @@ class FileTransfers:
     async def __call__(self, scope: Message, receive: Receive, send: Send) -> None:
         if scope["method"] == "POST" and _UPLOAD_PATH.fullmatch(scope["path"]):
             await self.upload(scope, receive, send)
-        elif scope["method"] == "GET" and _FILE_PATH.fullmatch(scope["path"]):
+        elif scope["method"] in ("GET", "HEAD") and _FILE_PATH.fullmatch(scope["path"]):
             await self.download(scope, receive, send)
         else:
             await self._application(scope, receive, send)

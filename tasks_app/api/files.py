@@ -62,6 +62,7 @@ def upload_file(request: ApiRequest, query: Query[Naming]) -> ninja.Status[Uploa
     return ninja.Status(201, described)
 
 
+@router.api_operation(["HEAD"], "/tasks/{id}/files/{n}", include_in_schema=False)
 @router.get(
     "/tasks/{id}/files/{n}",
     response={200: None, 206: None, 304: None, 412: None, 416: None, **_ERRORS},

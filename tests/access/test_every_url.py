@@ -74,7 +74,8 @@ def fault(scene, example, method, caller, allowed):
 def test_every_address_as_every_caller(scene):
     faults = defaultdict(list)
     for example, allowed in table.rows().items():
-        for method in METHODS if example.startswith(("/api/", "/gateway/")) else sorted({"GET", "POST", *allowed}):
+        usual = METHODS if example.startswith(("/api/", "/gateway/")) else ("GET", "POST")
+        for method in sorted({*usual, *allowed}):
             for caller in sorted(table.ANYONE):
                 if found := fault(scene, example, method, caller, allowed):
                     faults[f"{method} {example} {found}"].append(caller)

@@ -30,6 +30,11 @@ def test_a_range_is_served(world, store, header, code, content):
     assert int(response["Content-Length"]) == len(content)
 
 
+def test_head_gives_the_size_without_the_bytes(world, store):
+    response = world.api("HEAD", f"/tasks/{kept_task(world, store)}/files/0")
+    assert (response.status_code, int(response["Content-Length"]), response.content) == (200, len(FILM), b"")
+
+
 def test_a_copy_that_is_current_is_not_sent_again(world, store):
     task = kept_task(world, store)
     assert download(world, task, headers={"If-None-Match": f'"{FILM_SHA256}"'}).status_code == 304
