@@ -50,6 +50,11 @@ def provider_usage(provider_id: int, definition: Definition, now: datetime) -> U
     return Usage(budget, _sum(_sent_to(provider_id=provider_id, **_days_of(budget, now))))
 
 
+def amount_waiting(provider_id: int) -> int:
+    """Sums the estimates of all that is yet to be sent to a provider, with batches' rows that have no tasks yet."""
+    return _sum(_waiting_at(provider_id=provider_id))
+
+
 def payer_usage(payer: str, now: datetime) -> Usage | None:
     """Counts what a caller has sent and has waiting, at all providers. None unless it is a token with a budget."""
     if (budget := budget_of(payer)) is None:
@@ -125,7 +130,7 @@ def foreseen_wait(provider_id: int, definition: Definition, amount: int, now: da
     usage = provider_usage(provider_id, definition, now)
     if usage is None:
         return ""
-    waiting = _sum(_waiting_at(provider_id=provider_id))
+    waiting = amount_waiting(provider_id)
     if amount + waiting <= usage.left:
         return ""
     wanted = f", and {money.shown(waiting)} is waiting already" if waiting else ""

@@ -131,7 +131,7 @@ def price_waiting(provider_id: int, after_id: int = 0) -> None:
     """Gives an estimate to the waiting tasks that have none, once their provider has new prices."""
     unpriced = Task.objects.filter(provider_id=provider_id, pk__gt=after_id, estimate=None, queued_at__isnull=False)
     seen = list(unpriced.select_related("provider").order_by("pk")[:_AT_ONCE])
-    quotes = {task.pk: quote_again(task) for task in seen}  # inputs are loaded outside the lock
+    quotes = quotes_of_inputs(seen)  # inputs are loaded outside the lock
     if not seen:
         return
     with open_transaction([provider_id]) as tx:

@@ -123,7 +123,7 @@ def _report(all_results: list[RowResult], folder: Path) -> Exit:
         detail = "" if result.error is None else f" {json.dumps(result.error, ensure_ascii=False)[:200]}"
         print(printable(f"Row {result.row}: {result.message}{detail}"))
     costs = [Decimal(it.cost) for it in all_results if it.cost]
-    cost = f" They cost {sum(costs)}." if costs else ""
+    cost = f" They cost {sum(costs):f}." if costs else ""
     print(f"{summary(all_results)}.{cost} Each row is in {folder / results.TABLE}.")
     outcomes = {result.outcome for result in all_results}
     if outcomes & {Outcome.RUNNING, Outcome.UNKNOWN}:

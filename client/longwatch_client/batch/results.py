@@ -38,7 +38,7 @@ class RowResult:
     def take(self, task: Task, folder: Path) -> None:
         """Records how the task stands, once such files as it has are saved."""
         self.task_id, self.status, self.result, self.error = task.id, task.status, task.result, task.error
-        self.cost = None if task.cost is None else str(task.cost)
+        self.cost = None if task.cost is None else f"{task.cost:f}"
         self.files = [path.relative_to(folder).as_posix() for path in task.paths]
         self.outcome, self.message = task.outcome, task.message
         try:

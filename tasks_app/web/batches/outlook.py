@@ -7,8 +7,7 @@ from typing import Self
 from tasks_app.batches.checking import Price
 from tasks_app.common import money
 from tasks_app.health.batch_times import seconds_for
-from tasks_app.models import Provider, Task, clock
-from tasks_app.models.costs import joined, sum_in_parts
+from tasks_app.models import Provider, clock
 from tasks_app.providers.account import definition_of
 from tasks_app.tasks import budgets, describe
 from tasks_app.web.queue.tags import soon
@@ -36,8 +35,7 @@ class Outlook:
 
         budget_note, warnings = "", []
         if (usage := budgets.provider_usage(provider.pk, definition, now)) and price.amount is not None:
-            waiting = Task.objects.filter(provider=provider).waiting().aggregate(**sum_in_parts("estimate"))
-            left = max(usage.left - joined(waiting["whole"] or 0, waiting["billionths"] or 0), 0)
+            left = max(usage.left - budgets.amount_waiting(provider.pk), 0)
             if price.amount <= left:
                 budget_note = f"Fits the budget: {money.shown(left)} is left"
             else:
