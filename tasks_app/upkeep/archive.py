@@ -13,6 +13,7 @@ from functools import partial
 from pathlib import Path
 from typing import IO
 
+from axes.models import AccessAttempt
 from django.conf import settings
 from django.contrib.sessions.models import Session
 from django.core.management import call_command
@@ -25,17 +26,19 @@ from tasks_app.common.sizes import size_in_words
 from tasks_app.db import backend
 from tasks_app.db.schema import MigrationName, Migrations, apply_only
 from tasks_app.db.tables import Table, Tally, filling, snapshot
-from tasks_app.models import Blob, Installation, Machine, Provider, Task, clock
+from tasks_app.models import Blob, Installation, Machine, Task, clock
 from tasks_app.models.installation import first_uid
 from tasks_app.tasks import attempt_keys, stocktaking
 from tasks_app.upkeep import archived_files
 from tasks_app.upkeep.archived_files import Files
-from tasks_app.upkeep.hook_tokens import StandIns
+from tasks_app.upkeep.stand_ins import StandIns, encrypted
 
 FORMAT = "longwatch backup 2"
 _WITH_ITS_KEY = "longwatch backup 1"
 _MANIFEST = "manifest.json"
 _APP = Task._meta.app_label
+# A session's id is all that it takes to use it, and the name in a failed login may be a password in the wrong field.
+_LOGINS = (Session._meta.db_table, AccessAttempt._meta.db_table)
 
 
 class Contents(BaseModel):
@@ -56,7 +59,8 @@ class Manifest(Label):
     installation: str = ""  # its uid
     key_fingerprint: str = ""
     hook_tokens: dict[str, str] = {}  # encrypted, by their stand-ins
-    secret_key: str = Field(default="", repr=False, exclude=True)  # only the first format has it, and not those three
+    webhook_urls: dict[str, str] = {}  # likewise
+    secret_key: str = Field(default="", repr=False, exclude=True)  # only the first format has it, and not those four
     migrations: list[tuple[str, str]]
     tables: dict[str, Contents]
     files: Files = Files()
@@ -84,7 +88,7 @@ def write(file: IO[bytes], *, with_files: bool = True, with_sessions: bool = Fal
     taken_at = clock.now()
     with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
         with snapshot():
-            stand_ins = StandIns.for_tokens(Provider.objects.values_list("hook_token", flat=True))
+            stand_ins = StandIns.for_the_database()
             tables = {
                 table.name: _write_table(archive, table, stand_ins, with_sessions=with_sessions)
                 for table in _tables(migrations, applied)
@@ -101,7 +105,8 @@ def write(file: IO[bytes], *, with_files: bool = True, with_sessions: bool = Fal
             taken_at=taken_at,
             installation=uid,
             key_fingerprint=fingerprint(settings.SECRET_KEY),
-            hook_tokens=stand_ins.encrypted(),
+            hook_tokens=encrypted(stand_ins.hook_tokens),
+            webhook_urls=encrypted(stand_ins.webhook_urls),
             migrations=applied,
             tables=tables,
             files=files,
@@ -114,7 +119,7 @@ def _write_table(archive: zipfile.ZipFile, table: Table, stand_ins: StandIns, *,
     hide = partial(stand_ins.hide, table.name)
     tally = Tally(hide)
     with io.BufferedWriter(archive.open(_member(table.name), "w", force_zip64=True), MIB) as member:
-        if with_sessions or table.name != Session._meta.db_table:  # a session's id is all that it takes to use it
+        if with_sessions or table.name not in _LOGINS:
             member.writelines(map(hide, table.read(tally)))
     return Contents(columns=table.columns, rows=tally.rows, digest=tally.digest, last_id=table.last_id())
 
@@ -149,7 +154,7 @@ def load(path: Path, manifest: Manifest) -> None:
 
     The tables are made as they were then, filled, compared with the manifest, and brought up to date.
     """
-    stand_ins = StandIns.opened(manifest.hook_tokens)
+    stand_ins = StandIns.opened(manifest.hook_tokens, manifest.webhook_urls)
     apply_only(manifest.migrations)
     tables = _tables(Migrations(ask_database=False), manifest.migrations)
     if Installation._meta.db_table in manifest.tables:

@@ -11,6 +11,7 @@ from tasks_app.common import encryption
 from tasks_app.common.encryption import CannotDecrypt
 from tasks_app.models import AuditEntry, Channel, Installation, Paste, Provider, User, Webhook
 from tasks_app.rules.roles import COMMAND_LINE
+from tasks_app.upkeep.stand_ins import LOST_URL_ENDING
 
 ENCRYPTED_COLUMNS: dict[Any, tuple[str, ...]] = {
     Provider: ("encrypted_secret",),
@@ -73,10 +74,11 @@ def _under_old_keys() -> Iterator[tuple[Any, str, str]]:
 def to_enter_again() -> list[str]:
     """Says, for each secret that no key here opens, what an admin has to do."""
     providers = Provider.objects.filter(managed_by="", archived_at=None)
+    without_a_url = Webhook.objects.filter(url__endswith=LOST_URL_ENDING).order_by("name")
     remedies = [
         (providers, "encrypted_secret", "The key of the provider {0}. Run `longwatch provider set-secret {0}`."),
         (
-            Webhook.objects.all(),
+            Webhook.objects.exclude(pk__in=without_a_url),
             "encrypted_secret",
             "The secret of the webhook {0}. Rotate it on its page, and give its receiver the new one.",
         ),
@@ -87,6 +89,9 @@ def to_enter_again() -> list[str]:
         for rows, column, remedy in remedies
         for name, encrypted in rows.order_by("name").values_list("name", column)
         if not opens(encrypted)
+    ] + [
+        f"The URL of the webhook {name}. Enter it on its page, then rotate its secret and give its receiver that."
+        for name in without_a_url.values_list("name", flat=True)
     ]
 
 

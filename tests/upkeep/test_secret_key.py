@@ -15,6 +15,7 @@ from tests.integrations.test_webhooks import subscribe
 from tests.release.store import STORED
 from tests.support.caller import KEYED_SUBMIT, SECRET
 from tests.support.installation import PASSWORD, Installation, Stage
+from tests.support.machine import wait_for
 from tests.support.script import HANG_UP, Answer, says, succeeds
 from tests.support.server import ScriptedServer
 from tests.upkeep.test_backup import pause, refusal, run, stop, successor_of
@@ -68,11 +69,11 @@ def test_a_rotation_that_is_cut_short_leaves_every_secret_open(world, settings):
     assert is_under_the_secret_key(Provider.objects.get().encrypted_secret) and not rotation.is_unfinished()
 
 
-def log_in(installation):
+def log_in(installation, name=None):
     installation.http.get("/login/")
     token = installation.http.cookies["longwatch_csrf"]
-    form = {"username": installation.user("admin"), "password": PASSWORD, "csrfmiddlewaretoken": token}
-    return installation.http.post("/login/", data=form).cookies["longwatch_session"]
+    form = {"username": name or installation.user("admin"), "password": PASSWORD, "csrfmiddlewaretoken": token}
+    return installation.http.post("/login/", data=form).cookies.get("longwatch_session")
 
 
 @pytest.fixture(scope="module")
@@ -86,11 +87,16 @@ def old(template, tmp_path_factory):
         server.otherwise = succeeds()
         running = stage.submit()
         stage.until(running, status="running")
-        webhook = stage.ok("PUT", "/webhooks/shop", {"url": f"{server.url}/events", "paused": True})
+        path = "/events/in-its-path?key=in-its-query"
+        server.on(f"POST {path}", Answer(404, f"Cannot POST {path}".encode()))
+        webhook = stage.ok("PUT", "/webhooks/shop", {"url": f"{server.url}{path}"})
         key = (installation.folder / "data" / "secret.key").read_text()
         secrets = [key, SECRET, hook.rpartition("/")[2], webhook["secret"], log_in(installation)]
+        log_in(installation, name="typed-in-the-wrong-field")
+        secrets += ["in-its-path", "in-its-query", "typed-in-the-wrong-field"]
         pause(stage, True)
         unsent, file = stage.submit(), installation.folder / "backup.zip"
+        wait_for(lambda: "Cannot POST" in str(stage.ok("GET", "/webhooks/shop/deliveries")), "a refused delivery")
         said = run(installation, "backup", file)
         pause(stage, False)
         stage.until(unsent, status="succeeded")
@@ -113,7 +119,7 @@ def test_a_restore_without_the_key_says_what_to_enter_again_and_pays_for_nothing
     assert "not on this machine" in run(own_installation, "restore", "--check", old.file)
     said = run(own_installation, "restore", old.file)
     assert "opens none" in refusal(own_installation, "backup", own_installation.folder / "useless.zip")
-    assert f"longwatch provider set-secret {old.stage.name}" in said and "the webhook shop" in said
+    assert f"longwatch provider set-secret {old.stage.name}" in said and "The URL of the webhook shop" in said
     old.server.job(1, succeeds())
     paid = {sent.headers["idempotency-key"] for sent in old.server.submits}
     stage = successor_of(old, own_installation)
@@ -148,6 +154,7 @@ def test_a_backup_from_before_two_rotations_is_restored_under_the_newest_key(old
     stage.until(old.unsent, status="succeeded")
     assert old.server.submits[-1].headers == old.server.submits[1].headers
     assert stage.ok("GET", f"/providers/{stage.name}")["hook_url"] == old.hook
+    assert stage.ok("GET", "/webhooks/shop")["url"] == old.webhook["url"]
     assert installation.http.get("/").status_code == 302  # the session has ended
 
 

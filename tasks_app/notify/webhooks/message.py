@@ -5,6 +5,7 @@ import json
 import secrets
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from urllib.parse import urlsplit
 
 import httpx
 import standardwebhooks
@@ -12,7 +13,7 @@ from django.core.serializers.json import DjangoJSONEncoder
 from pydantic import BaseModel, Field
 
 from tasks_app.common.encryption import CannotDecrypt, decrypt
-from tasks_app.common.masking import Mask
+from tasks_app.common.masking import DISTINCTIVE_LENGTH, Mask
 from tasks_app.common.text import storable
 from tasks_app.models import Webhook, clock
 from tasks_app.net.client import HttpClient, NoReply
@@ -75,14 +76,16 @@ async def post(client: HttpClient, webhook: Webhook, identifier: str, body: byte
         return Answer(tried(None, str(error)).model_copy(update={"dropped": dropped}))
     if 200 <= reply.code < 300:
         return Answer(tried(reply.code, None))
-    reason = "redirects are not followed" if 300 <= reply.code < 400 else _excerpt(reply.text, keys)
+    reason = "redirects are not followed" if 300 <= reply.code < 400 else _excerpt(reply.text, keys, webhook.url)
     summary = f"HTTP {reply.code}: {reason}".removesuffix(": ")
     return Answer(tried(reply.code, summary), reply.retry_after(began) or 0)
 
 
-def _excerpt(text: str, keys: list[str]) -> str:
-    """Returns the start of a receiver's reply on one line, with the signing secrets masked."""
-    masked = Mask(*keys).text(text[: 10 * _EXCERPT])
+def _excerpt(text: str, keys: list[str], url: str) -> str:
+    """Returns the start of a receiver's reply on one line, without the secrets, or the URL's parts that may be one."""
+    parts = urlsplit(url)
+    private = [part for part in (parts.path, parts.query) if len(part) >= DISTINCTIVE_LENGTH]
+    masked = Mask(*keys, *private).text(text[: 10 * _EXCERPT])
     return " ".join(masked.split())[:_EXCERPT]
 
 
