@@ -132,6 +132,7 @@ def keep_revocations(live: LiveState) -> list[str]:
         *_shut_out_newcomers(live),
         *_shared_links(live),
         *_providers_keys(live),
+        *_webhooks_audiences(live),
         *_receivers(live, Webhook, "webhook", ("url", "encrypted_secret", "encrypted_old_secret", "rotated_at")),
         *_receivers(live, Channel, "channel", ("encrypted_url", "service")),
         *_erasures(live),
@@ -222,6 +223,27 @@ def _providers_keys(live: LiveState) -> Iterator[str]:
             restores.doubt_the_account(provider)
             dropped = "" if fits else " (it was for another address, so enter the right one)"
             yield f"the change of the key of {provider.name}{dropped}"
+
+
+def _webhooks_audiences(live: LiveState) -> Iterator[str]:
+    """A webhook keeps its later address, which must hear of no task that it had not been given."""
+    changed, rows, tokens = live.changed("webhook."), live.by("name", Webhook), live.by("id", Token)
+    for webhook in Webhook.objects.order_by("name"):
+        if webhook.name not in changed or (row := rows.get(webhook.name)) is None:
+            continue
+        if row["paused"] and not webhook.paused:
+            _update(webhook, {"paused": True, "stopped_at": row.get("stopped_at")})
+            yield f"the pausing of the webhook {webhook.name}"
+        if row["token_id"] is None:
+            continue
+        name = tokens[row["token_id"]]["name"]
+        limiting = f"the limiting of the webhook {webhook.name} to the token {name}"
+        if (token := Token.objects.filter(name=name).first()) is None:
+            yield f"{limiting} (which the backup lacks, so add both again)"
+            webhook.delete()
+        elif _update(webhook, {"token_id": token.pk}):
+            webhook.deliveries.exclude(event__task__owner=token).delete()
+            yield limiting
 
 
 def _receivers(live: LiveState, model: type[Any], kind: str, columns: tuple[str, ...]) -> Iterator[str]:

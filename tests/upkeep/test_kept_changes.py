@@ -79,6 +79,20 @@ def test_revoked_links_replaced_secrets_and_erasures_stay(world):
     assert tables_with(PRIVATE) == set() and not world.row(shared).erased_at
 
 
+def test_a_webhook_that_was_handed_to_one_client_does_not_get_everyones_tasks(world):
+    url = "http://127.0.0.1:9/events"
+    tokens.create_token(COMMAND_LINE, "old-team", "client")
+    for name in "abc":
+        manage.save(COMMAND_LINE, name, url, [], "")
+    with since_the_backup(world):
+        tokens.create_token(COMMAND_LINE, "new-team", "client")
+        manage.save(COMMAND_LINE, "a", f"{url}/a", [], "old-team")
+        manage.save(COMMAND_LINE, "b", f"{url}/b", [], "new-team")
+        manage.save(COMMAND_LINE, "c", url, [], "", paused=True)
+    webhooks = Webhook.objects.order_by("name").values_list("url", "token__name", "paused")
+    assert list(webhooks) == [(f"{url}/a", "old-team", False), (url, None, True)]
+
+
 def test_nothing_is_sent_again_at_a_provider_whose_key_has_changed(world):
     world.script = LimitedProvider()
     world.define(submit=KEYED_SUBMIT)
