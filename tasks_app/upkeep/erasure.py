@@ -239,6 +239,8 @@ def _rewrite(*, while_running: bool) -> Rewrite:
     copies.erase_from_bulk_runs()
     if backend().is_file:
         sqlite.rewrite_file()
+        if not while_running and not wal.empty_log():  # while it runs, `_scrub` waits for that
+            return Rewrite.IN_USE
     elif (outcome := postgresql_files.rewrite(_OUR_TABLES, while_running=while_running)) is not Rewrite.DONE:
         return outcome
     for pk, erased in reached:
@@ -256,5 +258,3 @@ def compact() -> None:
     if (outcome := _rewrite(while_running=False)) is not Rewrite.DONE:
         cause = _WHY_NOT_REWRITTEN.get(outcome, "the server's statement_timeout ended the rewrite")
         raise Refused("not_rewritten", f"The database was not rewritten, because {cause}")
-    if backend().is_file:
-        wal.empty_log()
