@@ -3,6 +3,7 @@
 import contextlib
 import os
 import secrets
+import shutil
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -16,6 +17,7 @@ OLD_KEYS = "secret.key.old"
 DATABASE = "longwatch.sqlite3"
 _SIDE_FILES = (f"{DATABASE}-wal", f"{DATABASE}-shm")
 _RETIRED = f"{DATABASE}.moved"
+_DRAFTS = ".restoring-"
 
 
 def data_folder() -> Path:
@@ -29,6 +31,17 @@ def keep_temporary_files_in(folder: Path) -> None:
     """For this process and its children. They hold large requests, and all of the database while it is rewritten."""
     (scratch := folder / "tmp").mkdir(mode=0o700, exist_ok=True)
     tempfile.tempdir = os.environ["TMPDIR"] = os.environ["SQLITE_TMPDIR"] = str(scratch)
+
+
+def folder_for_drafts(folder: Path) -> tempfile.TemporaryDirectory[str]:
+    """For the copy of the data that a restore or a move works on, while it has the data folder to itself."""
+    return tempfile.TemporaryDirectory(dir=folder, prefix=_DRAFTS)
+
+
+def discard_drafts(folder: Path) -> None:
+    """Deletes what a killed restore or move has left, since no erasure would reach it."""
+    for drafts in folder.glob(f"{_DRAFTS}*"):
+        shutil.rmtree(drafts, ignore_errors=True)
 
 
 def new_key() -> str:

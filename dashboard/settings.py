@@ -89,7 +89,8 @@ else:
         }
     }
 # A frozen worker must not keep a provider's lock from the others. JIT takes longer than our queries do.
-POSTGRES_SESSION = {"idle_in_transaction_session_timeout": "10s", "jit": "off"}
+# By the name, a restore finds Longwatch on other machines.
+POSTGRES_SESSION = {"application_name": "longwatch", "idle_in_transaction_session_timeout": "10s", "jit": "off"}
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 
 # Web

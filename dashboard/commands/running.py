@@ -5,12 +5,14 @@ import logging
 import os
 import socket
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import click
 import psutil
 from django.conf import settings
+from django.db import DatabaseError
 
 from dashboard import addresses, logs
 from dashboard.commands import keys
@@ -20,6 +22,7 @@ from dashboard.commands.files import files_out_of_reach
 from dashboard.commands.startup import open_installation, plain_errors
 from dashboard.commands.upkeep import empty_the_moved_database, finish_erasures
 from tasks_app.common.errors import Problem
+from tasks_app.db import backend, wal
 
 if TYPE_CHECKING:
     from dashboard.processes.children import Child
@@ -111,6 +114,10 @@ def _supervise(starters: list[Callable[[], "Child"]], *, with_worker: bool) -> N
     alert_loop.start()
     servers = [services.Service(start) for start in starters]
     Supervisor(servers + services.of_a_worker() if with_worker else servers).run()
+    if backend().is_file:  # so that after a stop the file alone holds everything, for whoever copies it
+        with suppress(DatabaseError, OSError):
+            backend().limit_lock_wait(1)
+            wal.empty_log()
 
 
 def _prepare_web(host: str, port: int, *, demo: bool = False) -> Callable[[], "Child"]:

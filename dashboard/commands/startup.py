@@ -1,5 +1,6 @@
 """What every command does first."""
 
+import atexit
 import fcntl
 import os
 import socket
@@ -11,9 +12,9 @@ import django
 from django.conf import settings
 from django.core.exceptions import ImproperlyConfigured
 from django.core.management import call_command
-from django.db import DatabaseError
+from django.db import DatabaseError, connections
 
-from dashboard.datafolder import data_folder, keep_temporary_files_in
+from dashboard.datafolder import data_folder, discard_drafts, keep_temporary_files_in
 from tasks_app.db import backend
 
 
@@ -37,8 +38,10 @@ def set_up_django(*, alone: bool = False) -> None:
         except BlockingIOError:
             busy = "Longwatch is running. Stop it first." if alone else "Wait for the restore, move or compact to end."
             raise click.ClickException(busy) from None
+        discard_drafts(folder)
         keep_temporary_files_in(folder)
         django.setup()
+    atexit.register(connections.close_all)  # the last connection to close has SQLite copy its log into its file
 
 
 @contextmanager
@@ -79,6 +82,8 @@ def polling_hosts() -> list[str]:
 def refuse_if_running() -> None:
     if hosts := polling_hosts():
         raise click.ClickException(f"Longwatch is running on {hosts[0]}. Stop it first.")
+    if addresses := backend().other_clients():  # such as `longwatch web`, which has no poller
+        raise click.ClickException(f"Longwatch is running at {addresses[0]}. Stop it first, on every machine.")
 
 
 def migrate() -> bool:

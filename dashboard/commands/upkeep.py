@@ -2,7 +2,6 @@
 
 import logging
 import os
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -184,7 +183,7 @@ def move_to_postgres(url: str) -> None:
     set_up_django(alone=True)
     from tasks_app.upkeep import archive
 
-    with _failing_as("Nothing was moved"), tempfile.NamedTemporaryFile() as parcel:
+    with _failing_as("Nothing was moved"), datafolder.folder_for_drafts(settings.DATA_DIR) as folder:
         source = schema.database_settings()
         target = environ.Env.db_url_config(url.strip())
         target.setdefault("OPTIONS", {}).setdefault("connect_timeout", 5)
@@ -193,11 +192,11 @@ def move_to_postgres(url: str) -> None:
         if _holds_data():
             raise click.ClickException("That PostgreSQL database is not empty. Make a new one.")
         schema.use_database(source)
-        manifest = archive.write(parcel, with_files=False, with_sessions=True)  # files stay where they are
-        parcel.flush()
+        with (parcel := Path(folder) / "parcel.zip").open("wb") as file:
+            manifest = archive.write(file, with_files=False, with_sessions=True)  # files stay where they are
         schema.use_database(target)
         with _new_database():
-            archive.load(Path(parcel.name), manifest)
+            archive.load(parcel, manifest)
             # Before the commit, so that no crash can leave two databases that would both send the pending tasks.
             datafolder.retire_database(settings.DATA_DIR)
     with plain_errors():
@@ -289,7 +288,7 @@ def _new_database() -> Iterator[None]:
             yield
         return
     real = schema.database_settings()
-    with tempfile.TemporaryDirectory(dir=settings.DATA_DIR, prefix="restoring-") as folder:
+    with datafolder.folder_for_drafts(settings.DATA_DIR) as folder:
         draft = datafolder.private_file(Path(folder) / datafolder.DATABASE)
         schema.use_database(real | {"NAME": draft})
         try:

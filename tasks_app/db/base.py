@@ -118,6 +118,10 @@ class Backend(ABC):
         """Raises ImproperlyConfigured if a pooler shares the database's sessions between connections."""
 
     @abstractmethod
+    def other_clients(self) -> list[str]:
+        """Returns the addresses from which other processes of Longwatch are using the database."""
+
+    @abstractmethod
     def migration_lock(self) -> AbstractContextManager[None]:
         """Lets in one process at a time, of all that use this database."""
 

@@ -167,6 +167,15 @@ class PostgreSQL(Backend):
                 "its locks and its time limits. Set pool_mode = session for this database, or connect directly."
             )
 
+    def other_clients(self) -> list[str]:
+        # A supervisor looks for alerts every few seconds. The sessions of a machine that has died can stay for hours.
+        sql = """
+            SELECT DISTINCT coalesce(host(client_addr), 'the database''s own machine') FROM pg_stat_activity
+            WHERE datname = current_database() AND pid <> pg_backend_pid() AND application_name = %s
+            AND state_change > now() - interval '1 minute'
+        """
+        return [address for (address,) in fetch_all(sql, [settings.POSTGRES_SESSION.get("application_name")])]
+
     @contextmanager
     def migration_lock(self) -> Iterator[None]:
         with connection.cursor() as cursor:

@@ -167,6 +167,9 @@ class SQLite(Backend):
     def require_own_sessions(self) -> None:
         """Does nothing, since no pooler stands before a file."""
 
+    def other_clients(self) -> list[str]:
+        return []  # there is one machine, and the data folder has a lock
+
     @contextmanager
     def migration_lock(self) -> Iterator[None]:
         with (settings.DATA_DIR / "migrate.lock").open("w") as lock:

@@ -163,7 +163,28 @@ def test_a_damaged_or_foreign_file_changes_nothing(old, own_installation, tmp_pa
     assert "not the key of this backup" in refusal(own_installation, "restore", "--replace", *wrong_key, old.file)
     assert own_installation.query("SELECT name FROM tasks_app_token") == [("earlier",)]
     assert (tmp_path / "data" / "secret.key").read_text() == key
-    assert not list((tmp_path / "data").glob("restoring-*"))
+    assert not list((tmp_path / "data").glob(".restoring-*"))
+
+
+def test_the_next_command_deletes_the_copy_that_a_killed_restore_has_left(old, tmp_path):
+    with Installation(tmp_path, LONGWATCH_DATABASE_URL="") as installation:
+        installation.spawn("restore", old.file)
+        (draft,) = wait_for(lambda: list(tmp_path.glob("data/*/longwatch.sqlite3")), "the restore's draft")
+        installation.kill()
+        assert draft.exists()
+        run(installation, "key", "show")
+        assert not draft.parent.exists()
+
+
+def test_a_restore_notices_a_web_server_on_another_machine(old, postgres_url, tmp_path):
+    database = {"LONGWATCH_DATABASE_URL": new_database(postgres_url)}
+    (tmp_path / "there").mkdir()
+    with Installation(tmp_path, **database) as here, Installation(tmp_path / "there", **database) as there:
+        there.process = there.spawn("web", "--port", str(there.port))
+        wait_for(lambda: "Log in as admin" in there.log(), there.log, 90)
+        assert "running at 127.0.0.1" in refusal(here, "restore", "--replace", old.file)
+        stop(there)
+        run(here, "restore", "--replace", old.file)
 
 
 def test_a_ruined_sqlite_file_is_replaced_by_a_backup_from_either_database(old, tmp_path):
@@ -188,6 +209,9 @@ def test_a_move_to_postgres_keeps_everything_and_tasks_carry_on(on_sqlite, postg
     assert "running" in refusal(installation, "move-to-postgres", url)
     events = old.stage.ok("GET", "/events?limit=5")["items"]
     stop(installation)
+    alone = shutil.copy(installation.database, installation.folder)  # without its log, as a host might copy it
+    with closing(sqlite3.connect(alone)) as database:
+        assert (unsent,) in database.execute("SELECT uid FROM tasks_app_task").fetchall()
     with closing(sqlite3.connect(installation.database)) as database, database:  # as if the newest had been deleted
         database.execute("UPDATE sqlite_sequence SET seq = 50000 WHERE name = 'tasks_app_event'")
     shutil.copytree(installation.folder / "data", installation.folder / "twin" / "data")
