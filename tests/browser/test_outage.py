@@ -122,7 +122,7 @@ def test_uncertain_submits_are_settled_from_their_queue(stage, visit):
     page.keyboard.press("Enter")
     first.get_by_role("button", name="Attach this job").click()
     expect(first).to_have_count(0)
-    expect(page.locator("#messages")).to_contain_text("Attached. The task is succeeded.")
+    expect(page.locator("#messages")).to_contain_text("Attached. The task has succeeded.")
 
     second.get_by_role("button", name="Abandon").click()
     page.get_by_role("button", name="Go back").click()

@@ -108,7 +108,7 @@ def test_attach_shows_the_job_and_takes_only_the_one_that_was_shown(world, perso
     client, url = person("operator"), f"/tasks/{lost}/attach/"
     swapped = client.post(url, hidden_fields(shown) | {"provider_task_id": "job-1", "reason": "seen"}, headers=HTMX)
     assert (swapped.status_code, world.state(lost), "seen" in words(swapped)) == (409, "pending submit_uncertain", True)
-    assert "Attached. The task is succeeded." in words(client.post(url, hidden_fields(swapped), headers=HTMX))
+    assert "Attached. The task has succeeded." in words(client.post(url, hidden_fields(swapped), headers=HTMX))
 
 
 def test_attach_says_what_becomes_of_a_watcher_that_came_after_the_job_was_shown(world, person, press, lost):

@@ -10,7 +10,7 @@ from tasks_app.rules.statuses import Flag, Status
 from tasks_app.tasks import describe
 from tasks_app.web.billing import at_cost
 from tasks_app.web.taskpage.controls import controls
-from tasks_app.web.ui.labels import HOLD_LABELS
+from tasks_app.web.ui.labels import HOLD_LABELS, status_in_words
 
 _QUEUEING = (Action.RETRY, Action.RESUBMIT, Action.PRIORITIZE)
 _WATCHING = (Action.CANCEL, Action.ATTACH, Action.EXTEND)
@@ -22,7 +22,7 @@ def what_was_done(action: Action, task: Task, actor: Actor) -> str:
         Action.RETRY: f"Attempt {task.attempt} has joined the queue{at_cost(task)}.",
         Action.RESUBMIT: f"Resubmitted. This is the new task, which has joined the queue{at_cost(task)}.",
         Action.CANCEL: "Cancelled." if task.status == Status.CANCELLED else "The provider was asked to cancel.",
-        Action.ATTACH: f"Attached. The task is {task.status}.",
+        Action.ATTACH: f"Attached. The task {status_in_words(task.status)}.",
         Action.DETACH: "Detached." if task.terminal else "Detached. The submit is uncertain again.",
         Action.EXTEND: "The deadline has moved.",
         Action.ABANDON: "Abandoned.",

@@ -75,6 +75,11 @@ HOLD_LABELS = {
 }
 
 
+def status_in_words(status: str) -> str:
+    """The status as the end of a sentence, such as "is running" or "has failed"."""
+    return f"has {status}" if status in (Status.SUCCEEDED, Status.FAILED, Status.EXPIRED) else f"is {status}"
+
+
 @register.filter
 def action_label(action: str) -> str:
     return _ACTION_LABELS.get(action, action.capitalize())

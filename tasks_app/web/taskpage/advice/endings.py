@@ -9,6 +9,7 @@ from tasks_app.rules.statuses import ErrorKind, Flag, Status
 from tasks_app.tasks import describe
 from tasks_app.web.billing import at_cost
 from tasks_app.web.taskpage.advice.parts import WAIT, Advice, gate_allows, queue_link
+from tasks_app.web.ui.labels import status_in_words
 
 
 def succeeded(task: Task, last_error: str) -> Advice:
@@ -62,16 +63,17 @@ def awaiting_retry(task: Task) -> Advice:
 
 def resubmitted(task: Task, successor: Task) -> Advice:
     link = ("Open the new task", reverse("task", args=[successor.uid]))
+    stands = status_in_words(successor.status)
     if task.status == Status.SUCCEEDED and task.has(Flag.FILE_NOT_KEPT):
-        diagnosis = f"A file could not be kept. The work goes on as {successor.uid}, which is {successor.status}."
+        diagnosis = f"A file could not be kept. The work goes on as {successor.uid}, which {stands}."
         return Advice("neutral", "Resubmitted for want of a file", diagnosis, "Follow the new task.", link=link)
     if task.status == Status.SUCCEEDED:
         step = "Use either result." if successor.status == Status.SUCCEEDED else "Use this result."
         if gate_allows(successor, Action.CANCEL):
             step = "Cancel the new task if this result will do."
-        diagnosis = f"It was resubmitted before that was known, and the new task is {successor.status}."
+        diagnosis = f"It was resubmitted before that was known, and the new task {stands}."
         return Advice("warn", "Succeeded after all", diagnosis, step, link=link)
-    diagnosis = f"The work goes on as {successor.uid}, which is {successor.status}."
+    diagnosis = f"The work goes on as {successor.uid}, which {stands}."
     return Advice("neutral", "Resubmitted as a new task", diagnosis, "Follow the new task.", link=link)
 
 
