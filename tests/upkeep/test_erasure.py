@@ -1,6 +1,8 @@
 import json
 import re
+import sqlite3
 import subprocess
+from contextlib import closing
 from pathlib import Path
 from random import Random
 
@@ -120,6 +122,10 @@ def test_the_copies_that_sqlite_leaves_when_it_moves_rows_go_too(world, person, 
     page = f"/erasures/{erase(world, 'id', gone).pk}/"
     assert ("fragments can remain" in person("admin").get(page).text) != small
     assert ("Done" in person("admin").get("/erasures/").text) == small
+    with closing(sqlite3.connect(connection.settings_dict["NAME"], isolation_level=None)) as backup:
+        backup.executescript("BEGIN; SELECT count(*) FROM tasks_app_task")  # which keeps the old pages in the file
+        finish_erasures()
+    assert erasure.awaiting_compaction().exists() != small
     finish_erasures()  # as at a start
     assert "fragments can remain" not in person("admin").get(page).text
     assert set(re.findall(rb"<task (\d+):", sqlite_files())) == {str(ids[-1]).encode()}
