@@ -42,6 +42,7 @@ from tasks_app.tasks import restores
 from tasks_app.tasks.transaction import open_transaction
 from tasks_app.upkeep import erasure
 from tasks_app.upkeep.selection import Selection
+from tasks_app.upkeep.stand_ins import LOST_URL_ENDING
 
 Row = dict[str, Any]
 
@@ -255,7 +256,11 @@ def _receivers(live: LiveState, model: type[Any], kind: str, columns: tuple[str,
         if (row := rows.get(receiver.name)) is None:
             yield f"the deletion of the {kind} {receiver.name}"
             receiver.delete()
-        elif _update(receiver, {name: row[name] for name in columns if name in row}):
+            continue
+        values = {name: row[name] for name in columns if name in row}
+        if values.get("url", "").endswith(LOST_URL_ENDING):  # left by an earlier restore, without the key
+            del values["url"]
+        if _update(receiver, values):
             yield f"the {kind} {receiver.name}"
 
 

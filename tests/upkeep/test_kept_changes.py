@@ -15,6 +15,7 @@ from tasks_app.notify.webhooks import manage
 from tasks_app.rules.roles import COMMAND_LINE
 from tasks_app.tasks import budgets, restores
 from tasks_app.upkeep import erasure, kept_changes
+from tasks_app.upkeep.stand_ins import LOST_URL_ENDING
 from tests.integrations.test_webhooks import subscribe
 from tests.support.caller import KEYED_SUBMIT
 from tests.support.installation import PASSWORD
@@ -91,6 +92,15 @@ def test_a_webhook_that_was_handed_to_one_client_does_not_get_everyones_tasks(wo
         manage.save(COMMAND_LINE, "c", url, [], "", paused=True)
     webhooks = Webhook.objects.order_by("name").values_list("url", "token__name", "paused")
     assert list(webhooks) == [(f"{url}/a", "old-team", False), (url, None, True)]
+
+
+def test_a_url_that_a_restore_without_the_key_has_lost_comes_back_with_the_key(world):
+    url = "http://127.0.0.1:9/events"
+    manage.save(COMMAND_LINE, "a", url, [], "")
+    with since_the_backup(world):
+        Webhook.objects.update(url=f"https://a{LOST_URL_ENDING}")
+        manage.rotate_secret(COMMAND_LINE, "a")
+    assert Webhook.objects.get().url == url
 
 
 def test_nothing_is_sent_again_at_a_provider_whose_key_has_changed(world):
