@@ -16,6 +16,7 @@ from channels.auth import AuthMiddlewareStack  # noqa: E402
 
 from dashboard.processes import lifeline  # noqa: E402
 from tasks_app.api.bodylimit import with_body_limit  # noqa: E402
+from tasks_app.api.content_types import with_readable_content_type  # noqa: E402
 from tasks_app.api.file_transfers import FileTransfers  # noqa: E402
 from tasks_app.api.kept_threads import KeptThreads  # noqa: E402
 from tasks_app.api.large_bodies import within_room  # noqa: E402
@@ -26,5 +27,5 @@ from tasks_app.web.live.socket import LiveConsumer, NoSuchSocket  # noqa: E402
 
 sockets = URLRouter([path("live/", AuthMiddlewareStack(LiveConsumer.as_asgi())), re_path("", NoSuchSocket.as_asgi())])
 http = with_body_limit(LongPollMiddleware(within_room(KeptThreads(pages), Room()), lifeline.cut.is_set))
-front = GatewayDoor(FileTransfers(http, lifeline.cut.is_set), http)
+front = with_readable_content_type(GatewayDoor(FileTransfers(http, lifeline.cut.is_set), http))
 application = ProtocolTypeRouter({"http": front, "websocket": sockets})

@@ -45,6 +45,20 @@ def test_a_huge_request_of_undeclared_length_is_refused_too(app):
     assert app.http.post("/api/v1/tasks", content=(b" " * MIB for _ in range(40))).status_code == 413
 
 
+@pytest.mark.parametrize(
+    "parameter", ["charset*=bogus''x", "charset*=utf-8''%00", "a*=x; a*0=y", "charset=hex", "charset=idna"]
+)
+def test_a_content_type_that_cannot_be_read_is_a_bad_request(app, parameter):
+    for path in ("/api/v1/tasks?a=%41", "/login/", "/gateway/acme/jobs?a=%41"):
+        response = app.http.post(path, content=b"{}", headers={"Content-Type": f"application/json; {parameter}"})
+        assert response.status_code == 400 and "Content-Type" in response.json()["message"]
+
+
+@pytest.mark.parametrize("parameter", ["charset=binary", "charset=UTF-16", "name*=utf-8''%C3%A9"])
+def test_an_unusual_content_type_is_let_through(app, parameter):
+    assert app.http.post("/api/v1/files", headers={"Content-Type": f"text/plain; {parameter}"}).status_code == 401
+
+
 def test_many_compressed_bombs_at_once_are_failed_reads(app, server):
     stage = Stage(app, server)
     stage.define(PATIENT)
