@@ -3,8 +3,6 @@
 import contextlib
 import os
 import socket
-from collections.abc import Callable
-from functools import partial
 from typing import TYPE_CHECKING
 
 import click
@@ -15,7 +13,7 @@ from dashboard.commands.startup import open_installation, storage_errors
 from tasks_app.rules.roles import COMMAND_LINE
 
 if TYPE_CHECKING:
-    from dashboard.processes.children import Child
+    from dashboard.processes.services import Service
 
 
 @click.group()
@@ -39,17 +37,17 @@ def remove() -> None:
         click.echo("There is no demo data.")
 
 
-def prepare_demo() -> Callable[[], "Child"]:
-    """The supervisor holds the port, so it is the sandbox's for as long as any process that was told of it runs."""
-    from dashboard.processes.children import Child
+def prepare_demo() -> "Service":
+    """The supervisor holds the port, so it stays the sandbox's until Longwatch is told to stop."""
+    from dashboard.processes import services
     from tasks_app.sandbox import setup, stream
 
     listener = _listen(setup.last_port())
     settings.SANDBOX_URL = os.environ["LONGWATCH_SANDBOX_URL"] = f"http://127.0.0.1:{listener.getsockname()[1]}"
     setup.install(settings.SANDBOX_URL)
     logs.announce("demo_started", f"The demo is sending sample tasks to its sandbox at {settings.SANDBOX_URL}.")
-    descriptor, until = listener.detach(), stream.tasks_sent() + stream.TASKS_A_RUN
-    return partial(Child, "demo", "dashboard.processes.demo", str(descriptor), str(until), descriptors=[descriptor])
+    until = stream.tasks_sent() + stream.TASKS_A_RUN
+    return services.server("demo", "dashboard.processes.demo", listener, str(until))
 
 
 def pause_demo() -> None:

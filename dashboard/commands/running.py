@@ -4,9 +4,7 @@ import errno
 import logging
 import os
 import socket
-from collections.abc import Callable
 from contextlib import suppress
-from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -25,7 +23,7 @@ from tasks_app.common.errors import Problem
 from tasks_app.db import backend, wal
 
 if TYPE_CHECKING:
-    from dashboard.processes.children import Child
+    from dashboard.processes.services import Service
 
 _EVERYWHERE = ("0.0.0.0", "::")
 
@@ -106,13 +104,12 @@ def _open_for_work() -> None:
             logs.announce("files_out_of_reach", sentence, logging.WARNING)
 
 
-def _supervise(starters: list[Callable[[], "Child"]], *, with_worker: bool) -> None:
+def _supervise(servers: list["Service"], *, with_worker: bool) -> None:
     from dashboard.processes import services
     from dashboard.processes.supervisor import Supervisor
     from tasks_app.notify.alerts import loop as alert_loop
 
     alert_loop.start()
-    servers = [services.Service(start) for start in starters]
     Supervisor(servers + services.of_a_worker() if with_worker else servers).run()
     if backend().is_file:  # so that after a stop the file alone holds everything, for whoever copies it
         with suppress(DatabaseError, OSError):
@@ -120,11 +117,11 @@ def _supervise(starters: list[Callable[[], "Child"]], *, with_worker: bool) -> N
             wal.empty_log()
 
 
-def _prepare_web(host: str, port: int, *, demo: bool = False) -> Callable[[], "Child"]:
+def _prepare_web(host: str, port: int, *, demo: bool = False) -> "Service":
     listener = _listen(host, port)
     _name_the_served_address(host, listener.getsockname()[1])
     _open_for_work()
-    from dashboard.processes.children import Child
+    from dashboard.processes import services
 
     proxied = f" (served on {settings.SERVED_URL})" if settings.SITE_URL != settings.SERVED_URL else ""
     sentence = f"Longwatch is at {settings.SITE_URL}{proxied}, with its data in {settings.DATA_DIR}. Ctrl-C stops it."
@@ -134,8 +131,7 @@ def _prepare_web(host: str, port: int, *, demo: bool = False) -> Callable[[], "C
         logs.announce("wrong_key", WRONG_KEY, logging.WARNING)
     _create_first_admin(demo=demo)
     os.environ["FORWARDED_ALLOW_IPS"] = ",".join(settings.TRUSTED_PROXIES)  # uvicorn's own setting
-    descriptor = listener.detach()
-    return partial(Child, "web", "dashboard.processes.web", str(descriptor), descriptors=[descriptor])
+    return services.server("web", "dashboard.processes.web", listener)
 
 
 def _listen(host: str, port: int) -> socket.socket:

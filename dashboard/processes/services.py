@@ -1,5 +1,6 @@
 """What the supervisor keeps running: some children always, and others only while there is work for them."""
 
+import socket
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -19,6 +20,7 @@ class Service:
 
     start: Callable[[], Child]
     is_needed: Callable[[], bool] | None = None
+    listener: socket.socket | None = None
     child: Child | None = None
 
     def start_if_needed(self) -> None:
@@ -27,6 +29,13 @@ class Service:
 
     def is_done(self) -> bool:
         return self.is_needed is not None and self.child is not None and self.child.has_finished()
+
+
+def server(name: str, module: str, listener: socket.socket, *arguments: str) -> Service:
+    """A child that serves on a socket which the supervisor holds, so that replacing it refuses no connection."""
+    descriptor = listener.fileno()
+    start = partial(Child, name, module, str(descriptor), *arguments, descriptors=[descriptor])
+    return Service(start, listener=listener)
 
 
 def of_a_worker() -> list[Service]:

@@ -38,6 +38,7 @@ class Supervisor:
                 self._retired = [child for child in self._retired if child.living()]
                 time.sleep(LOOK_EVERY)
         finally:
+            self._close_listeners()
             running = [service.child for service in self._services if service.child]
             self._stop(running + self._retired)
 
@@ -57,6 +58,12 @@ class Supervisor:
             service.child = None
         if not self._stopping:
             service.start_if_needed()
+
+    def _close_listeners(self) -> None:
+        """An open socket would take connections that nobody answers, and a submit to the demo would delay the stop."""
+        for service in self._services:
+            if service.listener:
+                service.listener.close()
 
     def _stop(self, children: list[Child]) -> None:
         """Asks the children to leave, waits for the submits in flight, and kills what is left."""

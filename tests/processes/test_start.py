@@ -12,7 +12,7 @@ import psutil
 
 from dashboard import datafolder
 from tests.support.installation import Stage
-from tests.support.machine import wait_for
+from tests.support.machine import is_listening, wait_for
 from tests.support.script import Answer, succeeds
 
 
@@ -65,6 +65,7 @@ def test_stopping_waits_for_slow_submits_and_an_older_copy_of_the_database_is_no
     wait_for(lambda: len(server.submits) == 3, "the submits to be in flight")
     app.process.terminate()
     wait_for(lambda: "Waiting for the answers" in app.log(), "the time for all else to be over")
+    wait_for(lambda: not is_listening(app.port), "callers to be refused, and not left waiting")
     release.set()
     assert app.process.wait(20) == 0
     assert app.query("SELECT DISTINCT status FROM tasks_app_task") == [("queued",)]
