@@ -19,7 +19,7 @@ WRONG_KEY = (
 _NO_TLS = "LONGWATCH_PUBLIC_URL is not an https:// address. Put a proxy with TLS in front, and set it to that."
 _IN_OUR_TERMS = {
     "security.W004": _NO_TLS,
-    "security.W012": _NO_TLS,
+    "security.W010": _NO_TLS,
     "security.W016": _NO_TLS,
     "security.W009": "LONGWATCH_SECRET_KEY is weak. It should be 50 random characters or more.",
 }

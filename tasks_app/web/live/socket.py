@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 from channels.db import database_sync_to_async
 from channels.generic.websocket import AsyncWebsocketConsumer
 from django.conf import settings
-from django.http import HttpRequest, HttpResponse, HttpResponseBase
+from django.http import HttpRequest, HttpResponse
 from django.http.request import split_domain_port, validate_host
 from django.urls import path
 from pydantic import BaseModel, Field, ValidationError
@@ -104,15 +104,9 @@ class NoSuchSocket(AsyncWebsocketConsumer):
         await self.close()
 
 
-def session_check(request: HttpRequest) -> HttpResponseBase:
-    """Answers 204 while the login lasts. A browser is not told why a socket was refused, so it asks here."""
-    # Django would delete an ended session's cookie, and by then a login in another tab may have replaced that.
-    request.COOKIES.pop(settings.SESSION_COOKIE_NAME, None)
-    return _no_content(request)
-
-
 @requires(Role.SUPPORT)
-def _no_content(request: HttpRequest, actor: Actor) -> HttpResponse:
+def session_check(request: HttpRequest, actor: Actor) -> HttpResponse:
+    """Answers 204 while the login lasts. A browser is not told why a socket was refused, so it asks here."""
     return HttpResponse(status=204)
 
 
