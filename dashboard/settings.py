@@ -21,7 +21,13 @@ env = environ.Env()
 
 BASE_DIR = Path(__file__).resolve().parent.parent
 DATA_DIR = data_folder()
-SECRET_KEY = env.str("LONGWATCH_SECRET_KEY", "").strip() or secret_key(DATA_DIR)
+SECRET_KEY = env.str("LONGWATCH_SECRET_KEY", "").strip()
+if not SECRET_KEY and env.ENVIRON.get("LONGWATCH_SECRET_KEY", "").strip():
+    raise ImproperlyConfigured(
+        "LONGWATCH_SECRET_KEY starts with $, so it is read as the name of another variable, which is not set. "
+        "Choose another key. If Longwatch has already run with this one, it used secret.key instead, so unset it."
+    )
+SECRET_KEY = SECRET_KEY or secret_key(DATA_DIR)
 # Not Django's SECRET_KEY_FALLBACKS, which would let whoever has an old key sign sessions and links.
 OLD_SECRET_KEYS = [key for key in old_keys(DATA_DIR) if key != SECRET_KEY]
 DEBUG = False

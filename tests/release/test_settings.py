@@ -61,6 +61,12 @@ def test_the_check_names_the_settings_to_change(own_installation):
     assert faults == ["LONGWATCH_PUBLIC_URL", "LONGWATCH_SECRET_KEY", "LONGWATCH_TRUSTED_PROXIES"]
 
 
+def test_a_key_that_starts_with_a_dollar_is_not_silently_replaced(own_installation):
+    own_installation.environment["LONGWATCH_SECRET_KEY"] = "$k3j(x!9a0s8d7f6g5h4j3k2l1z0x9c8v7b6n5m4q3w2e1r0t9"
+    refused = own_installation.cli("user", "list")
+    assert refused.returncode == 1 and "LONGWATCH_SECRET_KEY starts with $" in refused.stderr
+
+
 def test_a_key_is_wrong_if_it_opens_no_stored_secret(world, settings):
     assert not check.key_is_wrong()
     world.define()
