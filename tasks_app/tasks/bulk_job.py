@@ -91,7 +91,7 @@ def _running(run_id: int) -> BulkRun | None:
 
 def _actor_of(run: BulkRun) -> Actor | None:
     """Who acts: the run's maker, under the run's name. If they have lost the right, the run ends."""
-    if run.user and run.user.is_active:
+    if run.user and run.user.is_active and not run.user.sso_lacks_group:
         with contextlib.suppress(Forbidden):
             check_role(run.user.actor, Action(run.action))
             return replace(run.user.actor, name=run.signature, in_background=True)

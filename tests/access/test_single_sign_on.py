@@ -46,8 +46,9 @@ class Issuer:
     def __init__(self, server):
         self.server, self.key, self.algorithm, self.issued = server, KEY, "ES256", 0
         self.claims = {"sub": "u-1", "preferred_username": "kim", "groups": ["desk"]}
-        metadata = {name: f"{server.url}/{name}" for name in ("authorization_endpoint", "token_endpoint", "jwks_uri")}
-        server.on("GET /.well-known/openid-configuration", Answer(body=metadata | {"issuer": server.url}))
+        endpoints = ("authorization_endpoint", "token_endpoint", "jwks_uri")
+        self.metadata = {"issuer": server.url} | {name: f"{server.url}/{name}" for name in endpoints}
+        server.on("GET /.well-known/openid-configuration", lambda request: Answer(body=self.metadata))
         published = jwt.algorithms.ECAlgorithm.to_jwk(KEY.public_key(), as_dict=True)
         server.on("GET /jwks_uri", Answer(body={"keys": [published]}))
         server.on("POST /token_endpoint", self.tokens)
@@ -198,10 +199,11 @@ def test_a_restore_keeps_out_someone_who_came_and_was_deactivated_since_the_back
         people.admit(*arrival)
 
 
-def test_a_page_that_waits_for_a_new_login_does_not_delete_its_cookie(db, settings):
+@pytest.mark.parametrize("address", ["/live/session/", "/", "/tasks/"])
+def test_a_late_answer_to_another_tab_does_not_delete_a_new_logins_cookie(db, settings, address):
     browser = Client()
     browser.cookies[settings.SESSION_COOKIE_NAME] = "of-the-session-that-the-login-replaced"
-    answer = browser.get("/live/session/")
+    answer = browser.get(address)
     assert answer.status_code == 302 and not answer.cookies
 
 
@@ -210,6 +212,39 @@ def test_every_call_to_the_issuer_goes_through_the_proxy(issuer, settings, tmp_p
         settings.PROXY = exempting_nothing(proxy.url)
         assert is_in(issuer.sign_on())
         assert len(proxy.asked_for()) == len(issuer.server.seen) >= 3
+
+
+@pytest.mark.parametrize(
+    ("offered", "is_basic"),
+    [([], True), (["client_secret_post", "client_secret_basic"], True), (["client_secret_post"], False)],
+)
+def test_the_client_secret_is_sent_in_the_standards_default_way_where_that_is_offered(issuer, offered, is_basic):
+    issuer.metadata["token_endpoint_auth_methods_supported"] = offered
+    assert is_in(issuer.sign_on())
+    [request] = issuer.server.to("POST /token_endpoint")
+    assert ("authorization" in request.headers, b"client-secret" in request.content) == (is_basic, not is_basic)
+
+
+def test_an_issuer_that_names_groups_only_at_the_login_does_not_take_the_role_away(issuer):
+    browser = issuer.sign_on()
+    issuer.server.on("POST /token_endpoint", Answer(body={"access_token": "access"}))
+    with later(6):
+        assert not is_in(browser)
+    assert not User.objects.get().sso_lacks_group and not AuditEntry.objects.filter(action="user.role_changed")
+
+
+def test_a_recheck_that_a_new_login_overtakes_keeps_that_logins_tokens(issuer, monkeypatch):
+    browser = issuer.sign_on()
+
+    def refresh_slowly(tokens):
+        issuer.sign_on()
+        return tokens
+
+    with later(6), monkeypatch.context() as patch:
+        patch.setattr(people.issuer, "refreshed", refresh_slowly)
+        assert is_in(browser)
+    with later(12):
+        assert is_in(browser)
 
 
 def test_a_wrong_client_secret_is_named(issuer):

@@ -285,10 +285,11 @@ def test_it_keeps_to_the_rate_limit(world, operator):
     assert all(later - earlier >= 2 for earlier, later in pairwise(times))
 
 
-def test_a_deactivated_person_spends_no_more(world, operator):
+@pytest.mark.parametrize("loss", [{"is_active": False}, {"sso_lacks_group": True}])
+def test_a_person_who_has_lost_access_spends_no_more(world, operator, loss):
     started(world, fails())
     operator.post(preview(operator, "retry"))
-    User.objects.update(is_active=False)
+    User.objects.update(**loss)
     world.run(5)
     assert "may no longer" in BulkRun.objects.get().stopped_because
     assert len(world.script.submits) == 1

@@ -38,7 +38,7 @@ class IssuerFault(Unavailable):
 
 
 class GrantEnded(IssuerFault):
-    """The issuer no longer honours the code or the token that we hold."""
+    """The issuer no longer honours the code or the token that we hold, or it takes a new login to learn more."""
 
 
 class Metadata(BaseModel):
@@ -119,6 +119,8 @@ def groups_now(tokens: Tokens, subject: str) -> list[str]:
         raise IssuerFault("The identity provider's new ID token is about another person.")
     if _groups_in(claims) is None:
         claims = _user_info(tokens, subject)
+    if _groups_in(claims) is None and not tokens.id_token:  # which may be the only place where it names them
+        raise GrantEnded("The identity provider names this person's groups only at a login.")
     return _groups_in(claims) or []
 
 
@@ -129,7 +131,9 @@ def quoted(value: object) -> str:
 
 def _tokens(**form: str) -> Tokens:
     config, headers = configured(), {"content-type": "application/x-www-form-urlencoded"}
-    if "client_secret_post" in metadata().token_endpoint_auth_methods_supported:
+    offered = metadata().token_endpoint_auth_methods_supported
+    # Basic is what a client is registered for by default, and a strict issuer then refuses any other way.
+    if "client_secret_post" in offered and "client_secret_basic" not in offered:
         form |= {"client_id": config.client_id, "client_secret": config.client_secret}
     else:
         pair = f"{quote_plus(config.client_id)}:{quote_plus(config.client_secret)}"

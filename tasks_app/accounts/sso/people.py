@@ -42,7 +42,7 @@ def admit(person: Person, tokens: Tokens) -> User:
     user = user or _create(person, role)
     if not user.is_active:
         raise Forbidden("deactivated", "Your account in Longwatch is deactivated. An admin can reactivate it.")
-    _keep(user, tokens)
+    User.objects.filter(pk=user.pk).update(encrypted_sso_tokens=_to_keep(tokens))
     _confirm(user, role)
     user.refresh_from_db()
     return user
@@ -116,7 +116,10 @@ def _ask(user: User) -> None:
         if not (stored := decrypt(user.encrypted_sso_tokens)):
             raise CannotDecrypt
         tokens = issuer.refreshed(Tokens.model_validate_json(stored))
-        _keep(user, tokens)  # at once, since the old refresh token may be spent
+        # Stored at once, since the old refresh token may be spent.
+        as_read = User.objects.filter(pk=user.pk, encrypted_sso_tokens=user.encrypted_sso_tokens)
+        if not as_read.update(encrypted_sso_tokens=_to_keep(tokens)):
+            return  # a login has brought newer tokens and groups meanwhile
         role = configured().role_for(issuer.groups_now(tokens, user.sso_subject))
     except (GrantEnded, CannotDecrypt):
         _end_sessions(user, lacks_group=False)
@@ -129,10 +132,9 @@ def _ask(user: User) -> None:
             _end_sessions(user, lacks_group=True)
 
 
-def _keep(user: User, tokens: Tokens) -> None:
-    """Stores what the next recheck needs. Not the ID token, whose groups would be out of date by then."""
-    stored = tokens.model_dump_json(exclude={"id_token"})
-    User.objects.filter(pk=user.pk).update(encrypted_sso_tokens=encrypt(stored))
+def _to_keep(tokens: Tokens) -> str:
+    """What the next recheck needs, encrypted. Not the ID token, whose groups would be out of date by then."""
+    return encrypt(tokens.model_dump_json(exclude={"id_token"}))
 
 
 @transaction.atomic
