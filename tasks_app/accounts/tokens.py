@@ -10,7 +10,7 @@ from tasks_app.common.errors import Invalid, NotFound
 from tasks_app.common.money import Budget
 from tasks_app.common.stamps import require_unchanged, stamp_of
 from tasks_app.common.text import folded, folded_names, storable, trimmed, typed
-from tasks_app.models import AuditEntry, Token, clock
+from tasks_app.models import AuditEntry, Token, User, clock
 from tasks_app.providers.names import provider_named
 from tasks_app.rules.roles import Actor, Role
 
@@ -22,6 +22,17 @@ def token_named(name: str) -> Token:
     if token := Token.objects.filter(folded_name=storable(folded(name))).first():
         return token
     raise NotFound(f"There is no token named {name!r}.")
+
+
+def seen_by(user: User) -> list[Token]:
+    """The working tokens whose present secret was shown to this person, who may have kept it."""
+    replacements = AuditEntry.objects.filter(action="token.secret_replaced").order_by("at", "pk")
+    last_replaced_by = dict(replacements.values_list("subject", "actor"))
+    return [
+        token
+        for token in Token.objects.order_by("folded_name")
+        if token.usable and last_replaced_by.get(token.name, token.created_by) == user.username
+    ]
 
 
 def create_token(

@@ -1,3 +1,4 @@
+import re
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -6,9 +7,9 @@ from click.testing import CliRunner
 from django.db import connection
 
 from dashboard.cli import main
-from tasks_app.accounts import users
+from tasks_app.accounts import tokens, users
 from tasks_app.common.errors import Forbidden, Refused
-from tasks_app.models import AuditEntry, User
+from tasks_app.models import AuditEntry, Token, User
 from tasks_app.rules.roles import COMMAND_LINE
 from tests.access.people import PASSWORD, browser_of, log_in, person
 from tests.support.stamps import stamp_beside
@@ -182,3 +183,16 @@ def test_an_admin_sees_a_lock_out_and_lifts_it(admin):
     change(admin, user, "unlock", **stamp_beside(page, "Lift the lock-out"))
     assert log_in("support") == 302
     assert AuditEntry.objects.get(action="user.lockout_lifted").subject == "support"
+
+
+def test_deactivating_names_the_working_tokens_whose_secret_the_person_has_seen(admin):
+    leaver = person("admin", "leaver")
+    made = {name: tokens.create_token(leaver.actor, name, "client")[0] for name in ("kept", "revoked", "rotated")}
+    tokens.revoke(COMMAND_LINE, made["revoked"])
+    tokens.replace_secret(COMMAND_LINE, made["rotated"])
+    anothers, _ = tokens.create_token(COMMAND_LINE, "another's", "admin")
+    secret = tokens.replace_secret(leaver.actor, anothers)
+    page = change(admin, leaver, "deactivate", follow=True)
+    assert "2 tokens that still work" in page.text
+    assert re.findall(r'href="/tokens/(\d+)/"', page.text) == [str(anothers.pk), str(made["kept"].pk)]
+    assert Token.authenticate(secret) == anothers

@@ -7,7 +7,7 @@ from django.contrib.auth import authenticate, update_session_auth_hash
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 
-from tasks_app.accounts import lockouts, users
+from tasks_app.accounts import lockouts, tokens, users
 from tasks_app.common.errors import Invalid
 from tasks_app.models import User
 from tasks_app.rules.roles import Actor, Role
@@ -41,7 +41,10 @@ def detail(request: HttpRequest, actor: Actor, pk: int) -> HttpResponse:
     password_form = PasswordForm(request.POST if asked == "password" else None)
     if asked in ("deactivate", "reactivate", "unlock"):
         with refusal_as_message(request):
-            return _changed(request, person, _change_access(request, actor, person, asked))
+            outcome = _change_access(request, actor, person, asked)
+            if person.is_active or not tokens.seen_by(person):
+                return _changed(request, person, outcome)
+            messages.success(request, outcome)  # on their own page, which lists those tokens
         return redirect("user", pk)
     if role_form.is_valid():
         with shown_with_what_is_saved(role_form):
@@ -55,6 +58,7 @@ def detail(request: HttpRequest, actor: Actor, pk: int) -> HttpResponse:
     context = {
         "person": person,
         "lockouts": locked_out,
+        "tokens": tokens.seen_by(person),
         "stamps": {
             "role": stamp_to_show(role_form, users.stamp(person)),
             "access": users.stamp(person),
