@@ -173,11 +173,11 @@ class Scene:
         response = client.generic(method, path, "" if method == "GET" else content, kind, headers=headers)
         client.cookies.clear()
         client.cookies.update(cookies)  # so that logging out does not last
-        response.said = _content(response).decode(errors="replace")
+        response.said = content_of(response).decode(errors="replace")
         return response
 
 
-def _content(response):
+def content_of(response):
     if not response.streaming:
         return response.content
 

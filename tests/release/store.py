@@ -10,6 +10,7 @@ import logging
 import os
 import sys
 import tempfile
+import zipfile
 from importlib.metadata import version
 from pathlib import Path
 
@@ -51,6 +52,9 @@ def store(scratch):
 
     (folder := STORED / version("longwatch")).mkdir(parents=True, exist_ok=True)
     (folder / "longwatch.sqlite3.gz").write_bytes(gzip.compress(database, mtime=0))
+    with zipfile.ZipFile(folder / "folder.zip", "w", zipfile.ZIP_DEFLATED) as rest:
+        for file in sorted([*scratch.glob("files/**/*"), *scratch.glob("sends/*")]):
+            rest.write(file, file.relative_to(scratch))
     (folder / "backup.zip").write_bytes((scratch / "backup.zip").read_bytes())
     (folder / "facts.json").write_text(json.dumps({"key": KEY, **facts}, indent=1) + "\n")
     print(f"Stored {sum(facts['rows'].values())} rows of {len(facts['rows'])} tables in {folder}.")

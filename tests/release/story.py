@@ -1,26 +1,32 @@
 """Forty days of an installation that uses every table. It ends in the middle of things, as at a crash."""
 
+import json
 from contextlib import contextmanager
+from unittest import mock
 
 from django.test import Client
 
 from dashboard.processes import poller_task
 from tasks_app.accounts import tokens
 from tasks_app.config import samples
-from tasks_app.models import Call, Provider, Retention, Task, Worker, clock
+from tasks_app.gateway.answers import NotYet
+from tasks_app.models import Call, Machine, Provider, Retention, Task, User, Worker, clock
 from tasks_app.notify.alerts.evaluator import Evaluator
 from tasks_app.notify.upkeep import tidy
 from tasks_app.providers.account import account_of
 from tasks_app.rules.roles import COMMAND_LINE, Role
+from tasks_app.storage import machines
+from tasks_app.support import recent_pastes
 from tasks_app.tasks import call_slots
 from tasks_app.upkeep import erasure, retention
 from tests.access.scene import Scene
-from tests.support.caller import INPUT, SECRET
+from tests.support.caller import DEFINITION, INPUT, SECRET
 from tests.support.installation import PASSWORD
 from tests.support.script import Answer, fails, says, succeeds
 
 _DAY = 86400
-_TASK_FIELDS = ("status", "flags", "attempt", "provider_task_id", "reference", "input", "result", "error")
+_TASK_FIELDS = ("status", "flags", "attempt", "provider_task_id", "reference", "input", "result", "error", "cost")
+_PICTURE = "data:image/png;base64,a2l0ZQ=="
 
 
 @contextmanager
@@ -28,6 +34,11 @@ def told(world):
     """Gives what a later version must still find. Inside the block, calls are in flight."""
     _long_ago(world)
     scene = Scene(world)
+    world.script.on("POST /jobs", Answer(202, {"id": "of-a-batch"}))
+    world.script.on("GET /jobs/of-a-batch", succeeds())
+    paid = _what_costs_money(world)
+    machines.report()
+    Machine.objects.update(host="host.example.com", place="the data folder")
     world.ok("PUT", "/channels/pager", {"url": "json://127.0.0.1:9/pager"})
     samples.keep_call(COMMAND_LINE, Call.objects.filter(task__uid=scene.tasks["succeeded"]).last())
     for name in ("failed with no error", "late"):  # the second has to wait for its task's end
@@ -37,6 +48,7 @@ def told(world):
     world.api("DELETE", f"/silences/{scene.silence}")
     Evaluator().evaluate()  # with nothing silenced, it writes its messages
     world.ok("POST", "/silences", {"seconds": 600, "reason": "Maintenance."})
+    recent_pastes.keep(User.objects.get(username="support"), "Where is my order 10442?")
     browser = Client()
     browser.post("/login/", {"username": "support", "password": "a wrong password"})
     browser.post("/login/", {"username": "admin", "password": PASSWORD})
@@ -51,6 +63,7 @@ def told(world):
             "token": token,
             "secret": SECRET,
             "unsent": unsent,
+            "files": {f"/tasks/{paid}/files/0": "kite"},
             "tasks": {uid: {name: task[name] for name in _TASK_FIELDS} for uid, task in tasks.items()},
         }
 
@@ -71,6 +84,27 @@ def _long_ago(world):
     world.skip(40 * _DAY)
     retention.set_policy(COMMAND_LINE, Retention(succeeded_days=35))
     world.run(1)
+
+
+def _what_costs_money(world):
+    """At a provider with prices and a budget: a batch, and a program that uses the gateway. Returns a paid task."""
+    shop = world.other_host("http://127.0.0.1:10")
+    shop.on("POST /files", Answer(200, {"id": "file-1"}))
+    shop.otherwise = says("succeeded", result={"picture": _PICTURE})
+    cost = {"prices": {"*": "0.25"}, "budget": "10/day"}
+    upload = {"url": "/files", "value": "body.id"}
+    world.ok("PUT", "/providers/shop", DEFINITION | {"base_url": shop.url, "cost": cost, "upload": upload})
+
+    program = Client(headers={"Authorization": f"Bearer {world.token('client')}"})
+    assert program.post("/gateway/shop/files", b"a sketch", "image/png").status_code == 200
+    assert program.get("/gateway/shop/no-such-call").status_code == 404
+    with mock.patch("tasks_app.gateway.submits._answer", side_effect=NotYet):  # no server is here to wait
+        program.post("/gateway/shop/jobs", {"sketch": "file-1"}, "application/json")
+
+    rows = 2 * (json.dumps({"sketch": world.upload("sketch.png", b"a sketch")}) + "\n").encode()
+    batch = world.ok("POST", "/batches?provider=shop&first=1", rows, headers={"Content-Type": "application/jsonl"})
+    world.run(10)
+    return Task.objects.get(batch_id=batch["id"]).uid
 
 
 def _leave_things_unfinished(world):

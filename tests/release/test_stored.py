@@ -3,6 +3,7 @@
 import gzip
 import json
 import os
+import shutil
 import socket
 import sqlite3
 from contextlib import closing, nullcontext
@@ -20,7 +21,7 @@ from dashboard.commands.startup import migrate
 from tasks_app import models
 from tasks_app.accounts.tokens import replace_secret
 from tasks_app.background import runner
-from tasks_app.common.encryption import decrypt
+from tasks_app.common.encryption import decrypt, fingerprint
 from tasks_app.config.samples import samples_of
 from tasks_app.db.schema import Migrations, apply_only, use_database
 from tasks_app.providers.account import account_of
@@ -31,6 +32,7 @@ from tasks_app.rules.roles import COMMAND_LINE
 from tasks_app.rules.statuses import UNFINISHED
 from tasks_app.sandbox import setup
 from tasks_app.upkeep import archive
+from tests.access.scene import content_of
 from tests.release.store import STORED
 from tests.support.caller import INPUT
 from tests.support.postgres import new_database
@@ -69,7 +71,9 @@ def empty_database(world, tmp_path):
 
 
 @pytest.mark.skipif(connection.vendor != "sqlite", reason="the file is SQLite's")
-def test_the_database_opens_whole(release, facts, world, empty_database, caplog):
+def test_the_database_opens_whole(release, facts, world, empty_database, caplog, settings):
+    for rest in release.glob("folder.zip"):
+        shutil.unpack_archive(rest, settings.DATA_DIR)
     connection.settings_dict["NAME"].write_bytes(gzip.decompress((release / "longwatch.sqlite3.gz").read_bytes()))
     migrate()
     assert_whole(facts, world)
@@ -120,8 +124,9 @@ def test_the_first_releases_database_is_not_migrated_under_its_running_poller(wo
 
 def test_the_backup_is_restored_whole(release, facts, world, empty_database, caplog):
     manifest = archive.check(release / "backup.zip")
-    assert manifest.secret_key == facts["key"]
-    with nullcontext() if connection.vendor == "sqlite" else transaction.atomic():  # as the command does
+    assert manifest.key_fingerprint == fingerprint(facts["key"])
+    as_the_command_does = nullcontext() if connection.vendor == "sqlite" else transaction.atomic()
+    with archive.with_files_put_back(release / "backup.zip", manifest), as_the_command_does:
         archive.load(release / "backup.zip", manifest)
     assert_whole(facts, world)
     assert_a_repeat_is_known(world)
@@ -150,6 +155,8 @@ def assert_whole(facts, world):
     for uid, then in facts["tasks"].items():
         now = world.get(uid, token=facts["token"])
         assert {name: now[name] for name in then} == then
+    for path, content in facts.get("files", {}).items():
+        assert content_of(world.api("GET", path, token=facts["token"])) == content.encode()
     found = world.ok("GET", "/tasks?q=RÖSSE", token=facts["token"])["items"]
     assert [task["reference"] for task in found] == ["Größe-7"]
 
@@ -158,12 +165,14 @@ def assert_pages_render(facts, world):
     assert models.User.objects.get(username="admin").check_password(facts["password"])
     world.client.cookies["longwatch_session"] = facts["session"]
     pages = "/ /tasks/ /tasks/uncertain/ /lookup/ /alerts/ /alerts/channels/ /audit/ /retention/ /checklist/changes/"
+    pages += " /spend/"
     of_each = {
         models.Task: "/tasks/{0.uid}/",
         models.Provider: "/providers/{0.name}/ /providers/{0.name}/edit/ /providers/{0.name}/versions/",
         models.PollingProfile: "/profiles/{0.name}/",
         models.Review: "/checklist/reviews/{0.pk}/",
         models.BulkRun: "/tasks/bulk/{0.pk}/",
+        models.Batch: "/batches/{0.uid}/",
         models.Webhook: "/webhooks/{0.name}/",
         models.Erasure: "/erasures/{0.pk}/",
         models.Token: "/tokens/{0.pk}/",
