@@ -5,7 +5,7 @@ PYTEST := $(BIN)/pytest --numprocesses 4 --dist loadfile --no-loadscope-reorder
 # The tests start hundreds of processes, and each would compile the product again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: install install-bentoml run test test-postgres test-wheel test-image lint
+.PHONY: install install-bentoml run test test-servers test-postgres test-wheel test-image lint
 
 install: .venv/.installed
 
@@ -25,9 +25,12 @@ install-bentoml: .venv/bentoml/.installed
 run: install
 	exec $(BIN)/longwatch serve --demo
 
-# The cluster's tests are on PostgreSQL whatever the rest use, so they run once, with test-postgres.
 test: install
-	$(PYTEST) --ignore tests/processes/test_cluster.py
+	$(PYTEST) -m "not servers"
+
+# The cluster's tests are on PostgreSQL whatever the rest use, so they run once, with test-postgres.
+test-servers: install
+	$(PYTEST) -m servers --ignore tests/processes/test_cluster.py
 
 test-postgres: install
 	$(BIN)/python -m tests.support.postgres --no-fsync $(PYTEST)

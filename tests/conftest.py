@@ -28,8 +28,10 @@ def pytest_configure():
     signal.signal(signal.SIGTERM, signal.default_int_handler)
 
 
-@pytest.hookimpl(trylast=True)
+@pytest.hookimpl(wrapper=True)
 def pytest_collection_modifyitems(config, items):
+    order.mark_servers(items)
+    yield  # to the selection by marks, and to Django's own order
     config.stash[_LAST_TESTS] = order.arrange(items)
     # Collecting garbage as eagerly as usual, among all that is imported, takes several percent of the run.
     gc.freeze()
