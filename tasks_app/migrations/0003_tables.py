@@ -4,7 +4,7 @@ import uuid
 
 import django.db.models.deletion
 from django.conf import settings
-from django.db import connection, migrations, models
+from django.db import migrations, models
 
 import tasks_app.db.indexes
 import tasks_app.models.batches
@@ -12,9 +12,8 @@ import tasks_app.models.clock
 import tasks_app.models.files
 
 
-def add_in_place(model, name, field, default):
+def add_in_place(model, name, field, column):
     """For a column that cannot be null, AddField would copy all of a large table on SQLite."""
-    column = f"{field.db_type(connection)} NOT NULL DEFAULT {default}"
     return migrations.RunSQL(
         f'ALTER TABLE tasks_app_{model} ADD COLUMN "{name}" {column}',
         f'ALTER TABLE tasks_app_{model} DROP COLUMN "{name}"',
@@ -263,9 +262,9 @@ class Migration(migrations.Migration):
         migrations.AddField("alert", "variant", models.CharField(blank=True, max_length=32)),
         migrations.AddField("attempt", "charged", models.BigIntegerField(null=True)),
         migrations.AddField("attempt", "estimate", models.BigIntegerField(null=True)),
-        add_in_place("attempt", "listings", models.PositiveIntegerField(default=0), default="0"),
+        add_in_place("attempt", "listings", models.PositiveIntegerField(default=0), "integer NOT NULL DEFAULT 0"),
         migrations.AddField("attempt", "model", models.TextField(null=True)),
-        add_in_place("attempt", "shares_job", models.BooleanField(default=False), default="FALSE"),
+        add_in_place("attempt", "shares_job", models.BooleanField(default=False), "boolean NOT NULL DEFAULT FALSE"),
         migrations.AddField("bulkitem", "estimate", models.BigIntegerField(null=True)),
         migrations.AddField("bulkitem", "stamp", models.CharField(blank=True, max_length=24)),
         migrations.AddField("decision", "read_failed", models.BooleanField(default=False)),
@@ -288,39 +287,45 @@ class Migration(migrations.Migration):
         migrations.AddField("retention", "file_days", models.PositiveIntegerField(null=True)),
         migrations.AddField("task", "accepted_send", models.BigIntegerField(null=True)),
         migrations.AddField("task", "attached_at", models.DateTimeField(null=True)),
-        add_in_place("task", "awaiting_error", models.BooleanField(default=False), default="FALSE"),
+        add_in_place("task", "awaiting_error", models.BooleanField(default=False), "boolean NOT NULL DEFAULT FALSE"),
         migrations.AddField("task", "batch_row", models.PositiveIntegerField(null=True)),
-        add_in_place("task", "caller", models.CharField(blank=True, max_length=200), default="''"),
+        add_in_place(
+            "task", "caller", models.CharField(blank=True, max_length=200), "varchar(200) NOT NULL DEFAULT ''"
+        ),
         migrations.AddField("task", "charged", models.BigIntegerField(null=True)),
         migrations.AddField("task", "charged_number", models.FloatField(null=True)),
         migrations.AddField("task", "cost_day", models.PositiveIntegerField(null=True)),
         migrations.AddField("task", "dismissed_at", models.DateTimeField(null=True)),
         migrations.AddField("task", "earlier_cost", models.BigIntegerField(null=True)),
-        add_in_place("task", "earlier_cost_is_estimate", models.BooleanField(default=False), default="FALSE"),
+        add_in_place(
+            "task", "earlier_cost_is_estimate", models.BooleanField(default=False), "boolean NOT NULL DEFAULT FALSE"
+        ),
         migrations.AddField("task", "ending_stands_at", models.DateTimeField(null=True)),
         migrations.AddField("task", "estimate", models.BigIntegerField(null=True)),
         migrations.AddField("task", "expires_at", models.DateTimeField(null=True)),
-        add_in_place("task", "has_input_files", models.BooleanField(default=False), default="FALSE"),
+        add_in_place("task", "has_input_files", models.BooleanField(default=False), "boolean NOT NULL DEFAULT FALSE"),
         migrations.AddField("task", "id_reused_at", models.DateTimeField(null=True)),
-        add_in_place("task", "is_uploading", models.BooleanField(default=False), default="FALSE"),
+        add_in_place("task", "is_uploading", models.BooleanField(default=False), "boolean NOT NULL DEFAULT FALSE"),
         migrations.AddField("task", "key_seed", models.UUIDField(null=True)),
         migrations.AddField("task", "latest_bodies", models.JSONField(null=True)),
         migrations.AddField("task", "listed_as", models.TextField(null=True)),
-        add_in_place("task", "listings", models.PositiveIntegerField(default=0), default="0"),
+        add_in_place("task", "listings", models.PositiveIntegerField(default=0), "integer NOT NULL DEFAULT 0"),
         migrations.AddField("task", "look_at", models.DateTimeField(null=True)),
         migrations.AddField("task", "model", models.TextField(null=True)),
-        add_in_place("task", "overtaken", models.SmallIntegerField(default=0), default="0"),
+        add_in_place("task", "overtaken", models.SmallIntegerField(default=0), "smallint NOT NULL DEFAULT 0"),
         migrations.AddField("task", "passed_headers", models.JSONField(null=True)),
-        add_in_place("task", "payer", models.CharField(blank=True, max_length=200), default="''"),
-        add_in_place("task", "phase", models.CharField(default="done", max_length=16), default="'done'"),
+        add_in_place("task", "payer", models.CharField(blank=True, max_length=200), "varchar(200) NOT NULL DEFAULT ''"),
+        add_in_place(
+            "task", "phase", models.CharField(default="done", max_length=16), "varchar(16) NOT NULL DEFAULT 'done'"
+        ),
         migrations.AddField("task", "place_until", models.DateTimeField(null=True)),
         migrations.AddField("task", "prioritized_at", models.DateTimeField(null=True)),
-        add_in_place("task", "priority", models.SmallIntegerField(default=0), default="0"),
+        add_in_place("task", "priority", models.SmallIntegerField(default=0), "smallint NOT NULL DEFAULT 0"),
         migrations.AddField("task", "queued_at", models.DateTimeField(null=True)),
         migrations.AddField("task", "read_characters", models.PositiveIntegerField(null=True)),
         migrations.AddField("task", "rejected_since", models.DateTimeField(null=True)),
-        add_in_place("task", "retry_withheld", models.BooleanField(default=False), default="FALSE"),
-        add_in_place("task", "shares_job", models.BooleanField(default=False), default="FALSE"),
+        add_in_place("task", "retry_withheld", models.BooleanField(default=False), "boolean NOT NULL DEFAULT FALSE"),
+        add_in_place("task", "shares_job", models.BooleanField(default=False), "boolean NOT NULL DEFAULT FALSE"),
         migrations.AddField("task", "unlisted_until", models.DateTimeField(null=True)),
         migrations.AddField("token", "budget", models.CharField(blank=True, max_length=32)),
         migrations.AddField("token", "providers", models.JSONField(blank=True, default=list)),
