@@ -1,11 +1,13 @@
 PYTHON ?= python3
 BIN := .venv/bin
-PYTEST := $(BIN)/pytest --numprocesses 4 --dist loadfile --no-loadscope-reorder
+PYTEST := $(BIN)/pytest --dist loadfile --no-loadscope-reorder
+# Tests with real processes spend much of their time waiting, so more of them than there are cores run at once.
+CROWDED := --numprocesses 4
 
 # The tests start hundreds of processes, and each would compile the product again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: install install-bentoml run test test-servers test-postgres test-wheel test-image lint
+.PHONY: install install-bentoml run test test-slow test-postgres test-wheel test-image lint
 
 install: .venv/.installed
 
@@ -26,14 +28,14 @@ run: install
 	exec $(BIN)/longwatch serve --demo
 
 test: install
-	$(PYTEST) -m "not servers"
+	$(PYTEST) --numprocesses auto -m "not slow"
 
 # The cluster's tests are on PostgreSQL whatever the rest use, so they run once, with test-postgres.
-test-servers: install
-	$(PYTEST) -m servers --ignore tests/processes/test_cluster.py
+test-slow: install
+	$(PYTEST) $(CROWDED) -m slow --ignore tests/processes/test_cluster.py
 
 test-postgres: install
-	$(BIN)/python -m tests.support.postgres --no-fsync $(PYTEST)
+	$(BIN)/python -m tests.support.postgres --no-fsync $(PYTEST) $(CROWDED)
 
 test-wheel: install
 	$(BIN)/pytest tests/release/try_wheel.py tests/client/try_wheel.py

@@ -30,7 +30,7 @@ def pytest_configure():
 
 @pytest.hookimpl(wrapper=True)
 def pytest_collection_modifyitems(config, items):
-    order.mark_servers(items)
+    order.mark_the_slow(items)
     yield  # to the selection by marks, and to Django's own order
     config.stash[_LAST_TESTS] = order.arrange(items)
     # Collecting garbage as eagerly as usual, among all that is imported, takes several percent of the run.

@@ -3,9 +3,13 @@
 import re
 from urllib.parse import quote
 
+import pytest
+
 from tasks_app.web.live.changes import changes_since
 from tests.access.scene import Scene
 from tests.access.walk import Page, is_html, posts, questions, walk
+
+pytestmark = pytest.mark.slow
 
 _FORM_FIELDS = ("text", "reason", "provider_task_id", "input", "seconds")
 

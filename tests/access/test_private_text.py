@@ -1,9 +1,13 @@
 """Support never sees an input or a whole reply."""
 
+import pytest
+
 from tasks_app.models import Payload, Task
 from tasks_app.web.live.changes import changes_since
 from tests.access.scene import PROMPT, Scene
 from tests.access.walk import posts, questions, walk
+
+pytestmark = pytest.mark.slow
 
 
 def guesses(scene):

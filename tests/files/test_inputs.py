@@ -162,7 +162,9 @@ def test_an_old_upload_is_made_again(world, kite):
     world.script.on("POST /jobs", Answer(429, {}, {"Retry-After": 3600}))
     world.define(upload=UPLOAD)
     world.submit({"clip": kite})
-    world.run(13 * 3600)
+    world.run(1)
+    world.skip(13 * 3600)
+    world.run(60)
     assert (len(uploads(world)), world.script.submits[-1].json) == (2, {"clip": "file-2"})
 
 

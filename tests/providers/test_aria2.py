@@ -12,6 +12,8 @@ from tests.providers.vendors.base import install
 from tests.support.machine import wait_for
 from tests.support.script import Answer
 
+pytestmark = pytest.mark.slow
+
 KITE = b"a red kite"
 METALINK = '<metalink xmlns="urn:ietf:params:xml:ns:metalink"><file name="kite.mp4"><url>{}</url></file></metalink>'
 

@@ -10,6 +10,8 @@ from tests.providers.vendors.base import KEY, install
 from tests.support.machine import wait_for
 from tests.support.script import Answer, says
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def bento(tmp_path_factory):

@@ -18,6 +18,8 @@ from tests.providers.vendors.catalog import VENDORS
 from tests.support.script import Answer
 from tests.support.world import unreachable
 
+pytestmark = pytest.mark.slow
+
 # What holds the queue, the provider's state on the overview, and the alert's title.
 CAUSES = {
     "no_credit": (Blocker.NO_CREDIT, "Out of credit", "The account at acme is out of credit"),

@@ -14,6 +14,8 @@ from tests.providers.vendors.base import Story, as_answer
 from tests.providers.vendors.catalog import VENDORS
 from tests.support.script import HANG_UP, Script
 
+pytestmark = pytest.mark.slow
+
 SLOW = {"initial_delay": 20, "max_delay": 20, "deadline": 3600}
 
 

@@ -6,6 +6,8 @@ from tests.providers.servers.rclone import LOGIN, Rclone
 from tests.providers.servers.staging import check_backlog_waits, pause, replace_secret, staged
 from tests.support.machine import wait_for
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def rclone(tmp_path):

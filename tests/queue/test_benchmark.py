@@ -10,6 +10,8 @@ from tests.benchmarks.limits.scenarios import Limits, Order, Scenario, Trouble
 from tests.benchmarks.limits.vendor_client import play_with_the_client
 from tests.support.script import Seen
 
+pytestmark = pytest.mark.slow
+
 TRACE = "gmt_create,predict_type,predict_status,exec_time_seconds\n2019-03-01,A,SUCCEED,3\n2019-03-01,A,FAILED,900"
 
 

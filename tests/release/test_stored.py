@@ -38,6 +38,8 @@ from tests.support.caller import INPUT
 from tests.support.postgres import new_database
 from tests.support.script import Answer, succeeds
 
+pytestmark = pytest.mark.slow
+
 RENAMED = {
     "tasks_app_traffic": "tasks_app_providerstate",
     "tasks_app_turn": "tasks_app_callslot",

@@ -8,6 +8,8 @@ import pytest
 from tasks_app.rules.profile import Profile
 from tests.benchmarks import trace
 
+pytestmark = pytest.mark.slow
+
 HEADER = "gmt_create,predict_type,predict_status,exec_time_seconds,num_inference_steps,checkpoint_model_version_id"
 
 

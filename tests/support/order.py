@@ -1,4 +1,4 @@
-"""Which tests run real servers, and the order in which files run, which decides how long cores stand idle."""
+"""Which tests are slow, and the order in which files run, which decides how long cores stand idle."""
 
 # These spend much of their time waiting for real processes, which costs nothing while others have work to do.
 _FIRST = (
@@ -12,16 +12,19 @@ _FIRST = (
 _INSTALLATIONS = {"template", "own_installation"}
 
 
-def mark_servers(items):
-    """Marks the tests that start Longwatch's own processes. Those that start only another server mark themselves."""
-    for item in items:
-        if item.nodeid.startswith(_FIRST) or _INSTALLATIONS & set(item.fixturenames):
-            item.add_marker("servers")
+def mark_the_slow(items):
+    """Marks the tests that start Longwatch's own processes. Other slow tests are marked where they stand."""
+    for item in filter(_has_real_processes, items):
+        item.add_marker("slow")
+
+
+def _has_real_processes(item):
+    return item.nodeid.startswith(_FIRST) or _INSTALLATIONS & set(item.fixturenames)
 
 
 def arrange(items):
-    """Files with real servers come first, and the run ends on short ones. Returns the tests of those last files."""
-    real = {item.path for item in items if item.get_closest_marker("servers")}
+    """Files with real processes come first, and the run ends on short ones. Returns the tests of those last files."""
+    real = {item.path for item in items if _has_real_processes(item)}
 
     def place(item):
         rank = next((rank for rank, start in enumerate(_FIRST) if item.nodeid.startswith(start)), len(_FIRST))

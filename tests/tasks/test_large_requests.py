@@ -20,6 +20,8 @@ from tasks_app.models import Task
 from tests.support.machine import wait_for
 from tests.support.script import says
 
+pytestmark = pytest.mark.slow
+
 LARGE = "x" * 2 * MIB
 
 

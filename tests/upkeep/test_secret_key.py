@@ -21,6 +21,8 @@ from tests.support.server import ScriptedServer
 from tests.upkeep.test_backup import pause, refusal, run, stop, successor_of
 from tests.upkeep.test_restores import keyed, lost_time, order, restore  # noqa: F401
 
+pytestmark = pytest.mark.slow
+
 PUBLIC = {"LONGWATCH_PUBLIC_URL": "http://127.0.0.1:9"}
 NEW_KEY = "a-new-key-" * 6
 
