@@ -57,6 +57,7 @@ class TaskPicker:
         if self._may_send() and not out_of_places:
             if calls:
                 picks = self._choose(int(min(calls, self._room())))
+                self.admission.limited_by = self.facts.out_of_places()  # the picks may have taken the last place
             else:
                 self._wake_times.append(self._next_free_call(short_of))
         self.state.queue_due_at = self.now if picks else self._next_pick_at()

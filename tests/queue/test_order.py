@@ -49,6 +49,13 @@ def test_callers_take_turns_and_priority_counts_only_among_a_callers_own(world, 
     assert foretold == [provider.accepted().index(world.get(task)["input"]["n"]) + 1 for task in tasks]
 
 
+def test_the_cap_is_named_as_soon_as_its_last_place_is_taken(world, provider):
+    world.define(max_running=1)
+    _, second = queue_up(world, range(2))
+    assert len(world.claim()) == 1
+    assert world.get(second)["held"] == "max_running"
+
+
 def test_a_newcomer_does_not_wait_for_a_long_backlog(world, provider):
     world.define(max_running=2)
     queue_up(world, range(30), seconds=5)
