@@ -1,6 +1,6 @@
 """Saving profiles and providers. Each change is a new version, with its author."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from secrets import token_hex
 from typing import Any
 
@@ -19,6 +19,7 @@ from tasks_app.config.preset_merging import MergedSamples, merge_samples
 from tasks_app.models import AuditEntry, PollingProfile, ProfileVersion, Provider, ProviderState, ProviderVersion, clock
 from tasks_app.providers.account import definition_of, parsed_definition
 from tasks_app.providers.cautions import cautions
+from tasks_app.providers.costs import ADMINS_KEYS
 from tasks_app.providers.definition import Definition
 from tasks_app.providers.names import profile_named
 from tasks_app.providers.presets import all_presets
@@ -90,13 +91,31 @@ def save_profile(actor: Actor, name: str, data: Any, *, note: str = "", based_on
     return Saved(name, number + 1, created, changed=True, new_version=True, changes=tuple(changed))
 
 
+@transaction.atomic
 def save_provider(actor: Actor, name: str, data: Any, *, note: str = "", based_on: int | None = None) -> Saved:
     """Parses a provider's table and saves it.
 
     `data` may hold a `secret` and `samples`. A definition that breaks a sample, given or stored, is Invalid.
     """
     actor.require(Role.ADMIN)
-    return save_table(actor, name, ProviderTable.parse(data), note=note, based_on=based_on)
+    return save_table(actor, name, with_stored_amounts(name, ProviderTable.parse(data)), note=note, based_on=based_on)
+
+
+def with_stored_amounts(name: str, table: ProviderTable) -> ProviderTable:
+    """Gives the stored prices and budget to a table that is silent about money, so that a deploy script lifts no cap.
+
+    A table that counts costs in another way gets none, since the prices would then mean something else.
+    """
+    provider, given = Provider.objects.filter(name=plain_name(name)).first(), table.definition.cost
+    if provider is None or given.model_fields_set.intersection(ADMINS_KEYS):
+        return table
+    lock_provider(provider)
+    stored = definition_of(provider).cost
+    counting = stored.without_amounts().model_dump()
+    if counting == stored.model_dump() or (given.model_fields_set and given.model_dump() != counting):
+        return table
+    written = table.definition.as_written() | {"cost": stored.model_dump(exclude_defaults=True)}
+    return replace(table, definition=Definition.parse(written))
 
 
 @transaction.atomic
@@ -208,7 +227,7 @@ def risks(provider: Provider, definition: Definition, *, with_secret: bool = Fal
 
 
 def _money_risks(before: Definition, after: Definition) -> list[str]:
-    """A file or an old version replaces the whole definition, so it drops a budget by not naming one."""
+    """An old version, or a table with amounts of its own, drops a budget by not naming one."""
     found = []
     if before.cost.budget and not after.cost.budget:
         found.append(f"The budget ({before.cost.budget}) is removed, so all that waits for it will be sent.")
