@@ -118,12 +118,14 @@ def _faults_of_single_sign_on() -> Iterator[str]:
 
 def _faults_of_the_storage() -> Iterator[str]:
     from tasks_app.storage import backend as storages
-    from tasks_app.storage import machines, room
+    from tasks_app.storage import machines, ownership, room
 
     if room.disk_is_nearly_full():
         yield f"The disk of {settings.DATA_DIR} is nearly full, so no file can be stored."
     try:
         storages.try_out()
+        if storages.storage().place != storages.DATA_FOLDER:
+            ownership.refuse_anothers(storages.storage(), ownership.claim_to_keep())
         others = machines.others() if database_is_current() else []
         unseen = machines.unseen(others)
     except storages.TROUBLE as error:

@@ -1,4 +1,4 @@
-"""files move and files verify."""
+"""files move, files verify and files take-over."""
 
 import sys
 from typing import TYPE_CHECKING
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 @click.group()
 def files() -> None:
-    """Move or verify the stored files."""
+    """Move, verify or take over the stored files."""
 
 
 @files.command()
@@ -32,12 +32,15 @@ def move(old_url: str) -> None:
     Restart Longwatch with the new setting first. It can keep running, and a move that was cut short can be repeated.
     """
     open_installation()
-    from tasks_app.storage import backend
+    from tasks_app.storage import backend, ownership
     from tasks_app.tasks import stocktaking
     from tasks_app.upkeep import moving
 
     with plain_errors(), storage_errors("The move is not finished"):
         source = backend.storage_at(location_in(sys.stdin.readline() if old_url == "-" else old_url, "--from"))
+        ownership.require()
+        if source.place != backend.DATA_FOLDER:
+            ownership.refuse_anothers(source, ownership.present_claim())
         sizes = moving.files_in(source)
         with click.progressbar(length=sum(sizes.values()), file=sys.stderr, hidden=not sys.stderr.isatty()) as bar:
             damaged = set()
@@ -68,7 +71,7 @@ def verify(read: bool, repair: bool, delete_strays: bool, give_up_earlier: bool)
     Longwatch can keep running. With no option, this changes nothing.
     """
     open_installation()
-    from tasks_app.storage import blobs
+    from tasks_app.storage import blobs, ownership
     from tasks_app.tasks import stocktaking
 
     with plain_errors(), storage_errors("The files were not verified"):
@@ -77,6 +80,7 @@ def verify(read: bool, repair: bool, delete_strays: bool, give_up_earlier: bool)
         if not (repair or delete_strays or give_up_earlier):
             _report(stock)
             return
+        ownership.require()
         if give_up_earlier:
             stocktaking.give_up_earlier_storage(stock)
             stock.missing, stock.out_of_reach = stock.missing + stock.out_of_reach, []
@@ -86,6 +90,21 @@ def verify(read: bool, repair: bool, delete_strays: bool, give_up_earlier: bool)
             while blobs.delete_some():
                 pass
         say_what_was_repaired(stock)
+
+
+@files.command()
+def take_over() -> None:
+    """Make the storage this installation's own.
+
+    Use this only if the installation that it belongs to will never use it again. This one then deletes the files there
+    that it does not need, and the other no longer starts.
+    """
+    open_installation(quietly=True)
+    from tasks_app.storage import backend, ownership
+
+    with plain_errors(), storage_errors("Nothing was taken over"):
+        ownership.take_over()
+    click.echo(f"{backend.name_of(backend.storage().place)} now belongs to this installation.")
 
 
 def _report(stock: "Stock") -> None:

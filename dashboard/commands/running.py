@@ -99,9 +99,21 @@ def _open_for_work() -> None:
         if rotation.key_is_retired():
             raise click.ClickException(keys.RETIRED_KEY)
         empty_the_moved_database()
+        _require_own_storage()
         restores.notice_an_older_copy()
         if sentence := files_out_of_reach():
             logs.announce("files_out_of_reach", sentence, logging.WARNING)
+
+
+def _require_own_storage() -> None:
+    from tasks_app.storage import blobs, ownership
+
+    try:
+        ownership.require_at_a_start()
+    except ownership.NotOurs as error:
+        raise click.ClickException(f"The file storage cannot be used: {error}.") from None
+    except OSError as error:  # no reason to leave tasks unwatched, since each deletion asks again
+        blobs.log_trouble(error)
 
 
 def _supervise(servers: list["Service"], *, with_worker: bool) -> None:

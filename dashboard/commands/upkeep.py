@@ -81,6 +81,8 @@ def backup(file: Path, replace: bool, without_files: bool) -> None:
 def restore(file: Path, replace: bool, check: bool, key_files: tuple[Path, ...], nothing_ran_since: bool) -> None:
     """Bring a backup back. Tasks that were pending in it are sent again only under a key that still holds."""
     set_up_django(alone=not check)
+    from tasks_app.storage import backend as storages
+    from tasks_app.storage import ownership
     from tasks_app.upkeep import archive, restoring
 
     with _failing_as("Nothing was restored"):
@@ -100,6 +102,8 @@ def restore(file: Path, replace: bool, check: bool, key_files: tuple[Path, ...],
         holds_data = _holds_data()
         if holds_data and not replace:
             raise click.ClickException("This installation is not empty. Add --replace to discard what it holds.")
+        claim = ownership.claim_to_keep()
+        ownership.refuse_anothers(storages.storage(), claim)
         live = _live_state(manifest) if holds_data else None
         retired = live.retired_keys if live else []
         if fingerprint(settings.SECRET_KEY) in retired:
@@ -109,7 +113,7 @@ def restore(file: Path, replace: bool, check: bool, key_files: tuple[Path, ...],
         takes_it = is_new_here and not keys.comes_from_the_environment()
         keys.use(its_key if takes_it else settings.SECRET_KEY, [*known_keys(), *given, *filter(None, [its_key])])
         with archive.with_files_put_back(file, manifest), _new_database():
-            restored = restoring.restore(file, manifest, live, nothing_ran_since=nothing_ran_since)
+            restored = restoring.restore(file, manifest, live, nothing_ran_since=nothing_ran_since, storage_claim=claim)
             if takes_it:
                 datafolder.replace_key(settings.DATA_DIR, its_key)
     click.echo(f"Restored {about}. Everyone has to log in again.")

@@ -192,6 +192,7 @@ class Migration(migrations.Migration):
                 ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
                 ("uid", models.CharField(max_length=64)),
                 ("retired_keys", models.JSONField(default=list)),
+                ("storage_claim", models.CharField(blank=True, max_length=32)),
             ],
         ),
         migrations.CreateModel(

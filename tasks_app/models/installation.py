@@ -17,6 +17,7 @@ class Installation(models.Model):
 
     uid = models.CharField(max_length=64)
     retired_keys = models.JSONField(default=list)  # the fingerprints of the secret keys that rotations have replaced
+    storage_claim = models.CharField(max_length=32, blank=True)  # see storage/ownership.py
 
     @classmethod
     def current(cls) -> Self:

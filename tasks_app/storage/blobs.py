@@ -21,7 +21,7 @@ from tasks_app.background import jobs
 from tasks_app.common.errors import NoRoom, Shortage, TooLarge
 from tasks_app.common.limits import MAX_FILE_BYTES, MIB
 from tasks_app.models import Blob, clock
-from tasks_app.storage import backend, machines, names, room
+from tasks_app.storage import backend, machines, names, ownership, room
 from tasks_app.storage.names import Origin
 
 logger = logging.getLogger("longwatch")
@@ -259,6 +259,8 @@ def delete_some(among: Q | None = None) -> bool:
     """Deletes a batch of the blobs that nothing refers to. Returns whether there may be more."""
     storages = backend.in_reach()
     batch = list(unreferenced().filter(among or Q(), place__in=storages)[:_BATCH])
+    if batch:
+        ownership.require()
     for blob in batch:
         for storage in storages.values():  # a move that was cut short leaves it in both
             storage.discard(blob.path, may_be_partial=not (blob.is_settled and blob.size))

@@ -14,7 +14,7 @@ from django.conf import settings
 
 from tasks_app.db import backend as database
 from tasks_app.models import Machine, clock
-from tasks_app.storage import backend, room
+from tasks_app.storage import backend, ownership, room
 
 REPORT_EVERY = 30  # seconds
 _FORGET_AFTER = timedelta(days=1)
@@ -55,6 +55,7 @@ def report() -> None:
     trouble, apart = "", []
     try:
         backend.try_out()
+        ownership.require()
         if not _has_marker(_own_key()):
             backend.write_note(_marker(_own_key()), b"A machine that uses this storage.\n")
         apart = unseen(others())

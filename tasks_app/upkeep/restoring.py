@@ -25,9 +25,12 @@ class Restored:
     lacks_an_admin: bool
 
 
-def restore(path: Path, manifest: archive.Manifest, live: LiveState | None, *, nothing_ran_since: bool) -> Restored:
+def restore(
+    path: Path, manifest: archive.Manifest, live: LiveState | None, *, nothing_ran_since: bool, storage_claim: str = ""
+) -> Restored:
     """Loads a backup into a database with no tables. `live` is the same installation as it is now."""
     archive.load(path, manifest)
+    Installation.objects.update(storage_claim=storage_claim)  # the database that the backup is of may still be in use
     Session.objects.all().delete()  # the first format has them, and some may have been ended since
     spent = kept_changes.keep_spending(live) if live else 0
     if not nothing_ran_since:

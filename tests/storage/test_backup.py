@@ -82,6 +82,7 @@ def test_a_backup_brings_its_files_to_a_bucket_and_a_pending_one_resumes(old, tm
 def test_a_restore_beside_newer_files_gives_a_task_the_result_whose_link_has_died(old, own_installation):
     old.stage.script.on("GET /files/2", Answer(404, {}))
     shutil.copytree(old.installation.folder / "data" / "files", own_installation.folder / "data" / "files")
+    run(own_installation, "files", "take-over")
     assert "has no record of: 2" in run(own_installation, "restore", "--key-file", old.key, old.bare)
     stage = successor_of(old, own_installation)
     assert (content_of(stage, old.kept), content_of(stage, old.pending)) == (FILM, OTHER)
