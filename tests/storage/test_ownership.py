@@ -9,6 +9,7 @@ from tests.files.samples import FILM
 from tests.storage.helpers import on_disk, with_a_file
 from tests.support import s3
 from tests.support.installation import Installation
+from tests.support.postgres import new_database
 from tests.upkeep.test_backup import refusal, run, stop
 
 NEWER = "ab/ab00000000000000-0000000000000000"
@@ -96,3 +97,15 @@ def test_another_machine_on_the_same_database_deletes(world, store, shared, sett
     models.ResultFile.objects.update(blob=None)
     blobs.sweep()
     assert on_disk(shared) == []
+
+
+def test_a_move_to_postgres_keeps_the_storage(own_installation):
+    if not own_installation.on_postgres:
+        pytest.skip("there is no PostgreSQL to move to")
+    (mount := own_installation.folder / "mount").mkdir()
+    url = new_database(own_installation.environment["LONGWATCH_DATABASE_URL"])
+    with beside(own_installation, "moving", LONGWATCH_FILES_URL=str(mount), LONGWATCH_DATABASE_URL="") as moving:
+        run(moving, "files", "take-over")
+        run(moving, "move-to-postgres", url)
+        moving.environment["LONGWATCH_DATABASE_URL"] = url
+        run(moving, "files", "verify", "--delete-strays")
