@@ -53,7 +53,7 @@ def store(scratch):
     (folder := STORED / version("longwatch")).mkdir(parents=True, exist_ok=True)
     (folder / "longwatch.sqlite3.gz").write_bytes(gzip.compress(database, mtime=0))
     with zipfile.ZipFile(folder / "folder.zip", "w", zipfile.ZIP_DEFLATED) as rest:
-        for file in sorted([*scratch.glob("files/**/*"), *scratch.glob("sends/*")]):
+        for file in sorted([*scratch.glob("files/**/*"), *scratch.glob("sends/*"), *scratch.glob("*.claim")]):
             rest.write(file, file.relative_to(scratch))
     (folder / "backup.zip").write_bytes((scratch / "backup.zip").read_bytes())
     (folder / "facts.json").write_text(json.dumps({"key": KEY, **facts}, indent=1) + "\n")

@@ -15,7 +15,7 @@ from tasks_app.notify.alerts.evaluator import Evaluator
 from tasks_app.notify.upkeep import tidy
 from tasks_app.providers.account import account_of
 from tasks_app.rules.roles import COMMAND_LINE, Role
-from tasks_app.storage import machines
+from tasks_app.storage import machines, ownership
 from tasks_app.support import recent_pastes
 from tasks_app.tasks import call_slots
 from tasks_app.upkeep import erasure, retention
@@ -37,6 +37,7 @@ def told(world):
     world.script.on("POST /jobs", Answer(202, {"id": "of-a-batch"}))
     world.script.on("GET /jobs/of-a-batch", succeeds())
     paid = _what_costs_money(world)
+    ownership.require_at_a_start()
     machines.report()
     Machine.objects.update(host="host.example.com", place="the data folder")
     world.ok("PUT", "/channels/pager", {"url": "json://127.0.0.1:9/pager"})
