@@ -161,8 +161,7 @@ def _could_use_a_new_link(task: Task, file: ResultFile, failure: DownloadFailed)
     if file.source != Source.LINK or file.attempt != task.attempt:
         return False
     is_about_to_be_flagged = failure.remedy is Remedy.TIME and file.tries == TRIES_TO_FLAG - 1
-    has_died = failure.remedy is Remedy.NEW_LINK and file.tries < _MOST_TRIES[Remedy.NEW_LINK]
-    return has_died or is_about_to_be_flagged
+    return failure.remedy is Remedy.NEW_LINK or is_about_to_be_flagged
 
 
 def _read_afresh(seen: Task, since: datetime) -> bool:
@@ -226,8 +225,9 @@ def _note_failure(seen: Task, file: ResultFile, leased: QuerySet[ResultFile], fa
 def _tries_and_wait(tries: int, remedy: Remedy, age: timedelta) -> tuple[int, float | None]:
     """Says how many tries count after one that failed, and the seconds to the next. None gives the file up."""
     if remedy is Remedy.ANSWERED_READ:
-        seconds = min(max(2 ** (tries - 1), age.total_seconds() / 4), _LONGEST_WAIT)
-        return min(tries, TRIES_TO_FLAG), seconds if age < _LONGEST_WAIT_FOR_A_READ else None
+        if age < _LONGEST_WAIT_FOR_A_READ:
+            return min(tries, TRIES_TO_FLAG), min(max(2 ** (tries - 1), age.total_seconds() / 4), _LONGEST_WAIT)
+        remedy = Remedy.NEW_LINK  # an old file may be on its first try, after a stop or at a person's wish
     if remedy is not Remedy.PATIENCE:
         return tries, min(2 ** (tries - 1), _LONGEST_WAIT) if tries < _MOST_TRIES[remedy] else None
     if age < _FLAG_A_WAIT_AFTER:

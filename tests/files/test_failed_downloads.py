@@ -172,6 +172,27 @@ def test_a_dead_link_is_given_up_after_a_day_of_unanswered_reads(world, store):
     assert ResultFile.objects.get().due_at is None
 
 
+def test_an_old_file_outlasts_one_unanswered_read(world, store):
+    store.otherwise = Answer(403, {})
+    store.on("GET /kite.mp4?sig=2", film())
+    task = world.play(gives(f"{KITE}?sig=1"), Answer(503, {}), gives(f"{KITE}?sig=2"), files=FROM_THE_STORE)
+    poll_until_planned(world)
+    world.skip(48 * 3600)
+    world.run(60)
+    assert world.file_states(task) == ["kept"]
+
+
+def test_a_link_that_dies_while_its_store_is_down_is_renewed(world, store):
+    store.otherwise = Answer(503, {})
+    task = world.play(gives(f"{KITE}?sig=1"), files=FROM_THE_STORE)
+    world.run(1200)
+    store.otherwise = Answer(403, {})
+    store.on("GET /kite.mp4?sig=2", film())
+    world.script.job(1, gives(f"{KITE}?sig=2"))
+    world.run(1800)
+    assert world.file_states(task) == ["kept"]
+
+
 @pytest.mark.parametrize("code", [401, 402])
 def test_a_file_outlasts_trouble_with_the_account(world, code):
     headers = {"Content-Type": "video/mp4"}
