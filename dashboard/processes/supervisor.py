@@ -60,7 +60,7 @@ class Supervisor:
             service.start_if_needed()
 
     def _close_listeners(self) -> None:
-        """An open socket would take connections that nobody answers, and a submit to the demo would delay the stop."""
+        """An open socket would take connections that nobody answers, and a submit to one would delay the stop."""
         for service in self._services:
             if service.listener:
                 service.listener.close()

@@ -10,7 +10,7 @@ from django.utils import timezone
 from tasks_app.notify.alerts.conditions import current_conditions
 from tasks_app.review.report import Verdict
 from tasks_app.web.overview.health import providers_health
-from tests.access.scene import _content
+from tests.access.scene import content_of
 from tests.lists.test_lost_submits import BY_KEY, lose_answers
 from tests.review.clinic import Clinic
 from tests.support.limited import LIST
@@ -55,7 +55,7 @@ def test_figures_agree_with_the_ledger_of_a_provider_that_lists(world, provider,
     listings = world.row(task).listings
     page = person("operator").get(f"/tasks/{task}/").text
     assert listings > 3 and f"1 call of its own and {listings} lists" in page and f"In {listings} lists<" in page
-    evidence = json.loads(_content(person("operator").get(f"/tasks/{task}/evidence/")))
+    evidence = json.loads(content_of(person("operator").get(f"/tasks/{task}/evidence/")))
     assert evidence["attempts"][0]["listings"] == listings
     assert [call.get("from_a_list") for call in evidence["calls"]] == [None, True, True]
     assert providers_health(timezone.now())[0].reads == len(provider.lists) + len(provider.single_reads)
