@@ -41,13 +41,13 @@ class LongPollMiddleware:
             await self._django(scope, receive, send)
         elif (body := await whole_body(receive)) is not None:
             gone = asyncio.ensure_future(receive())  # after the body, only a disconnect can come
-            pass_through = partial(self._pass_through, kind, scope, body, gone)
+            pass_through = partial(self._pass_through, scope, body, gone)
             try:
                 if kind in MAY_WAIT:
-                    await self._long_poll(pass_through, gone, send)
+                    await self._long_poll(kind, pass_through, gone, send)
                 else:
                     with KeptAnswer() as answer:
-                        await pass_through(answer)
+                        await pass_through(kind, answer)
                         await answer.send_to(send)
             except Unavailable as problem:
                 await refuse(send, problem)
@@ -55,7 +55,11 @@ class LongPollMiddleware:
                 gone.cancel()
 
     async def _long_poll(
-        self, pass_through: Callable[[KeptAnswer], Awaitable[None]], gone: asyncio.Future[Message], send: Send
+        self,
+        kind: Kind,
+        pass_through: Callable[[Kind, KeptAnswer], Awaitable[None]],
+        gone: asyncio.Future[Message],
+        send: Send,
     ) -> None:
         """Puts the request through Django, and again after each wait that its view asks for."""
         if self._open_polls >= self._most_waits + _LOOKS_PAST_THE_MOST:
@@ -67,20 +71,24 @@ class LongPollMiddleware:
             while not gone.done():
                 poll.wait = None
                 with KeptAnswer() as answer:
-                    await pass_through(answer)
+                    await pass_through(kind, answer)
                     if poll.wait is None:
                         return await answer.send_to(send)
-                await self._sleep(poll.wait, gone)
+                has_news = await self._sleep(poll.wait, gone)
+                if kind is Kind.LONG_POLL and not has_news:
+                    kind = Kind.TIME_IS_UP
         finally:
             current_poll.reset(token)
             self._open_polls -= 1
 
-    async def _sleep(self, wait: Wait, gone: asyncio.Future[Message]) -> None:
+    async def _sleep(self, wait: Wait, gone: asyncio.Future[Message]) -> bool:
+        """Returns whether the wait ended before its time was up."""
         if len(self._watcher.waits) >= self._most_waits:
             raise self._too_many_waits()
         with self._watcher.watching(wait) as over:
             either: list[asyncio.Future[Any]] = [over, gone]
             await asyncio.wait(either, timeout=wait.until - time.monotonic(), return_when=asyncio.FIRST_COMPLETED)
+            return over.done()
 
     def _too_many_waits(self) -> Unavailable:
         if time.monotonic() - self._logged_at > _LOG_REFUSALS_EVERY:
@@ -91,7 +99,7 @@ class LongPollMiddleware:
         return Unavailable("too_many_waits", message)
 
     async def _pass_through(
-        self, kind: Kind, scope: Message, body: bytes, gone: asyncio.Future[Message], answer: KeptAnswer
+        self, scope: Message, body: bytes, gone: asyncio.Future[Message], kind: Kind, answer: KeptAnswer
     ) -> None:
         """Waits for a turn inside Django, and keeps the answer."""
         incoming: list[Message] = [{"type": "http.request", "body": body}]

@@ -22,6 +22,7 @@ class Kind(Enum):
     NEW_TASK = auto()
     GET_TASK = auto()
     LONG_POLL = auto()
+    TIME_IS_UP = auto()  # a long poll's last pass
     CALLBACK = auto()
     GATEWAY = auto()
     GATEWAY_READ = auto()
@@ -36,6 +37,7 @@ AT_ONCE = {
     Kind.NEW_TASK: 16,
     Kind.GET_TASK: 3,
     Kind.LONG_POLL: 3,
+    Kind.TIME_IS_UP: 2,  # fewer, so that those who ask again at once cannot pile up ahead of a newcomer
     Kind.CALLBACK: 3,
     Kind.GATEWAY: 3,
     Kind.GATEWAY_READ: 3,

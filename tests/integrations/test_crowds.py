@@ -8,7 +8,7 @@ from django.db.backends.signals import connection_created
 
 from tasks_app.api import long_poll
 from tasks_app.api.kept_threads import KeptThreads
-from tasks_app.api.turns import Turns
+from tasks_app.api.turns import AT_ONCE, Kind, Turns
 from tests.support.machine import wait_for
 
 
@@ -39,6 +39,26 @@ def test_past_the_limit_on_open_files_only_a_request_that_would_wait_is_refused(
     refused, *answered = asyncio.run(crowd())
     assert (refused.status_code, refused.json()["code"], refused.headers["Retry-After"]) == (503, "too_many_waits", "5")
     assert [it.json()["status"] for it in answered] == ["cancelled", "pending", "pending"]
+
+
+def test_waits_that_run_out_do_not_stand_in_line_before_a_new_one(world):
+    world.define()
+    waiting, ended = world.submit(), world.submit()
+    world.act(ended, "cancel")
+    door = front_door()
+    last_passes = door._turns[Kind.TIME_IS_UP]
+
+    async def crowd():
+        for _ in range(AT_ONCE[Kind.TIME_IS_UP]):
+            await last_passes.acquire()
+        async with client_of(world, door) as client:
+            run_out = asyncio.create_task(client.get(f"/api/v1/tasks/{waiting}?wait=3"))
+            await asyncio.to_thread(wait_for, lambda: last_passes._line, "its time to be up")
+            newcomer = await client.get(f"/api/v1/tasks/{ended}?wait=60")
+            last_passes.release()
+            return newcomer, await run_out
+
+    assert [it.json()["status"] for it in asyncio.run(crowd())] == ["cancelled", "pending"]
 
 
 def test_frequent_requests_keep_their_connection_and_are_answered_like_any_other(world):
