@@ -24,7 +24,7 @@ SAFEGUARDS = {
         "return url, Reply(200, {}, '')",
     ),
     # A link that has died is asked again as it is.
-    "new-link": ("files/keeping.py", "if _could_use_a_new_link(file, failure):", "if False:"),
+    "new-link": ("files/keeping.py", "_could_use_a_new_link(task, file, failure) and", "False and"),
     # The downloads of a killed process stay its own for ever.
     "download-lease": (
         "models/files.py",
