@@ -87,7 +87,10 @@ def test_from_blank_through_an_unknown_word_to_success(stage, visit):
     expect(page.locator("#task-head")).to_contain_text("Succeeded")
     expect(page.get_by_role("link", name="Play video")).to_be_visible()
     click(page, "Keep as a sample")
-    page.get_by_role("link", name="Kept as").click()
+    expect(page.get_by_role("link", name="Kept as")).to_be_visible()
+    click(page, "Recheck")
+    expect(page.locator("#task-timeline")).to_contain_text("3 calls")
+    page.get_by_role("link", name="Kept as").click()  # the timeline was drawn again, and the link is still there
     expect(page.locator("#matrix .sample")).to_have_count(2)
     assert [request.headers["authorization"] for request in server.to("POST /v1/tasks")] == [f"Bearer {SECRET}"]
 

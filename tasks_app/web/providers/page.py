@@ -131,4 +131,5 @@ def keep_call(request: HttpRequest, actor: Actor, number: int) -> HttpResponse:
     if not (call := Call.objects.filter(pk=number).select_related("task__provider").first()):
         raise NotFound("This call is no longer stored.")
     name, _ = samples.keep_call(actor, call)
-    return render(request, "providers/keep_call.html", {"kept_as": name, "task": call.task})
+    context = {"kept_as": name, "task": call.task, "button_id": request.headers.get("HX-Trigger", "")}
+    return render(request, "providers/keep_call.html", context)
