@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any
 
+from django.db import transaction
 from django.db.models import QuerySet
 
 from tasks_app.common.durations import after
@@ -57,12 +58,17 @@ def job(
     return lambda function: JobFunction(function, title, page, when_given_up)
 
 
+@transaction.atomic(savepoint=False)
 def enqueue(function: JobFunction, *arguments: Any, delay: float = 0) -> None:
-    """Stores a job, as part of the transaction if there is one. The same job already waiting is only moved forward."""
+    """Stores a job, as part of the transaction if there is one. The same job already waiting is only moved forward.
+
+    That one is locked, or it could run and end before it can see this transaction's changes. If another transaction
+    has locked it, a second is stored, since waiting while we hold other locks could deadlock.
+    """
     due_at = after(clock.now(), delay)
     waiting = function.rows(*arguments).filter(lease="", given_up_at=None)
-    if waiting.exists():
-        waiting.filter(due_at__gt=due_at).update(due_at=due_at)
+    if same := waiting.select_for_update(skip_locked=True).first():
+        waiting.filter(pk=same.pk, due_at__gt=due_at).update(due_at=due_at)
     else:
         Job.objects.create(function=function.path, arguments=list(arguments), due_at=due_at)
 

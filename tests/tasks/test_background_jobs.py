@@ -2,9 +2,11 @@
 
 import contextlib
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 
 import pytest
+from django.db import OperationalError, connection, transaction
 from django.utils import timezone
 
 from tasks_app.background import jobs, runner
@@ -92,3 +94,40 @@ def test_a_runner_whose_clock_is_ahead_leaves_a_running_job_alone(world, monkeyp
     monkeypatch.setattr(clock, "_CHECK_EVERY", 0)
     monkeypatch.setattr(type(backend()), "clock_correction", lambda self, now: timezone.now() - now())
     assert runner.claim() is None
+
+
+def elsewhere(function):
+    """Calls it on a connection of its own, on which a wait for a lock is an error."""
+
+    def call():
+        with contextlib.closing(connection):
+            connection.cursor().execute("SET lock_timeout = 100")
+            return function()
+
+    with ThreadPoolExecutor(1) as thread:
+        return thread.submit(call).result()
+
+
+on_postgresql = pytest.mark.skipif(connection.vendor != "postgresql", reason="SQLite has one writer at a time")
+
+
+@on_postgresql
+def test_a_due_job_does_not_run_before_the_change_for_which_it_is_enqueued_again(world):
+    jobs.enqueue(count, "once", 1)
+    with transaction.atomic():
+        jobs.enqueue(count, "once", 1)
+        with pytest.raises(OperationalError, match="lock timeout"):
+            elsewhere(runner.claim)
+    world.run()
+    assert runs == {"once": 1}
+
+
+@on_postgresql
+def test_enqueuing_waits_for_no_other_transaction(world):
+    jobs.enqueue(count, "once", 1, delay=60)
+    with transaction.atomic():
+        jobs.enqueue(count, "once", 1)
+        elsewhere(lambda: jobs.enqueue(count, "once", 1))
+        transaction.set_rollback(True)
+    world.run()
+    assert runs == {"once": 1}
