@@ -159,8 +159,10 @@ def situation_of(task: Task) -> messages.Situation:
         return messages.situation_in_line(flags, hold_of(task), task.attempt)
     if expired_unsent(task) or was_taken_back(task):
         return messages.expired_unsent(task.attempt)
-    if status is Status.PENDING and Flag.START_DELAYED in flags and not task.may_be_accepted:
-        return messages.situation_in_line(flags, None, task.attempt)  # in an event, or during one more try
+    # An upload starts no job. A delayed task gets here in an event, or during one more try.
+    is_unaccepted = status is Status.PENDING and not (task.provider_task_id or task.may_be_accepted)
+    if is_unaccepted and (task.is_uploading or Flag.START_DELAYED in flags):
+        return messages.situation_in_line(flags, None, task.attempt)
     if in_an_outage(task):  # only outage checks are made, so its own reads may never flag it
         flags |= Flag.READ_FAILING
     return messages.situation(status, flags)

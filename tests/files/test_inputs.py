@@ -180,6 +180,16 @@ def test_a_worker_that_dies_during_an_upload_leaves_no_doubt(world, kite, is_kno
     assert (world.state(task), len(world.script.submits)) == ("succeeded", 1)
 
 
+def test_during_its_upload_a_task_is_said_to_be_in_line_and_not_billed(world, kite):
+    world.define(upload=UPLOAD)
+    task = world.submit({"clip": kite})
+    (upload,) = world.claim()
+    assert "is in line, not yet billed" in world.get(task)["message"]
+    world.record(world.perform(upload))
+    (submit,) = world.claim()
+    assert submit.kind == "submit" and "waiting for the provider to confirm it" in world.get(task)["message"]
+
+
 def test_a_task_is_cancelled_during_its_upload(world, kite):
     world.define(upload=UPLOAD)
     task = world.submit({"clip": kite})
