@@ -102,6 +102,7 @@ class Invalid(Problem):
     PLAIN_WORDS = {
         "extra_forbidden": "unknown key",
         "missing": "is required",
+        "model_type": "must be a table (in JSON, an object)",
         "float_parsing": "must be a number",
         "int_parsing": "must be a whole number",
     }

@@ -131,6 +131,7 @@ def test_files_are_read_as_people_save_them(cli, saved):
         ("\ufeff\r\n\xa0", ["my.toml: is empty"]),
         ("# To do.\n[providers]", ["defines nothing"]),
         (FILE.replace("profile =", 'secret = "${ACME_KEY}"\nprofile ='), ["acme.secret: names a", "set-secret"]),
+        ('[providers.acme]\nread = "/jobs/{id}"', ["providers.acme.read: must be a table"]),
         (FILE + "[profiles.SLOW]", ["profiles.SLOW: is given twice"]),
         (
             FILE.replace("deadline", "dead_line").replace("status =", "Status ="),
