@@ -9,7 +9,7 @@ from tasks_app.common.errors import Faults
 from tasks_app.common.stamps import require_unchanged, stamp_of
 from tasks_app.common.text import plain_name
 from tasks_app.config.samples import samples_of
-from tasks_app.config.saving import Saved, origin_of, save_profile, save_provider, save_table, with_stored_amounts
+from tasks_app.config.saving import Saved, origin_of, save_profile, save_provider, save_table
 from tasks_app.models import PollingProfile, Provider, ProviderState
 from tasks_app.providers import tomlfile
 from tasks_app.providers.account import definition_of
@@ -37,7 +37,7 @@ def import_config(
     with Faults() as faults:
         for name, table in file.providers.items():
             with faults.under(f"providers.{name}"):
-                results.append(("providers", save_table(actor, name, with_stored_amounts(name, table), note=note)))
+                results.append(("providers", save_table(actor, name, table, note=note, keep_amounts=True)))
     require_unchanged(shown, import_stamp(text, results), "What this import would do")
     transaction.set_rollback(dry_run)
     return results

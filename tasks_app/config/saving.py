@@ -19,7 +19,7 @@ from tasks_app.config.preset_merging import MergedSamples, merge_samples
 from tasks_app.models import AuditEntry, PollingProfile, ProfileVersion, Provider, ProviderState, ProviderVersion, clock
 from tasks_app.providers.account import definition_of, parsed_definition
 from tasks_app.providers.cautions import cautions
-from tasks_app.providers.costs import ADMINS_KEYS
+from tasks_app.providers.costs import ADMINS_KEYS, Cost
 from tasks_app.providers.definition import Definition
 from tasks_app.providers.names import profile_named
 from tasks_app.providers.presets import all_presets
@@ -91,52 +91,45 @@ def save_profile(actor: Actor, name: str, data: Any, *, note: str = "", based_on
     return Saved(name, number + 1, created, changed=True, new_version=True, changes=tuple(changed))
 
 
-@transaction.atomic
 def save_provider(actor: Actor, name: str, data: Any, *, note: str = "", based_on: int | None = None) -> Saved:
     """Parses a provider's table and saves it.
 
     `data` may hold a `secret` and `samples`. A definition that breaks a sample, given or stored, is Invalid.
     """
     actor.require(Role.ADMIN)
-    return save_table(actor, name, with_stored_amounts(name, ProviderTable.parse(data)), note=note, based_on=based_on)
-
-
-def with_stored_amounts(name: str, table: ProviderTable) -> ProviderTable:
-    """Gives the stored prices and budget to a table that is silent about money, so that a deploy script lifts no cap.
-
-    A table that counts costs in another way gets none, since the prices would then mean something else.
-    """
-    provider, given = Provider.objects.filter(name=plain_name(name)).first(), table.definition.cost
-    if provider is None or given.model_fields_set.intersection(ADMINS_KEYS):
-        return table
-    lock_provider(provider)
-    stored = definition_of(provider).cost
-    counting = stored.without_amounts().model_dump()
-    if counting == stored.model_dump() or (given.model_fields_set and given.model_dump() != counting):
-        return table
-    written = table.definition.as_written() | {"cost": stored.model_dump(exclude_defaults=True)}
-    return replace(table, definition=Definition.parse(written))
+    return save_table(actor, name, ProviderTable.parse(data), note=note, based_on=based_on, keep_amounts=True)
 
 
 @transaction.atomic
-def save_table(actor: Actor, name: str, table: ProviderTable, *, note: str = "", based_on: int | None = None) -> Saved:
+def save_table(
+    actor: Actor,
+    name: str,
+    table: ProviderTable,
+    *,
+    note: str = "",
+    based_on: int | None = None,
+    keep_amounts: bool = False,
+) -> Saved:
     """Saves a provider's definition, secret and samples. Every change of a definition comes through here.
 
-    With no secret the stored one stays, unless the definition would send it somewhere new.
+    With no secret the stored one stays, unless the definition would send it somewhere new. `keep_amounts` is for a
+    table from a file or a PUT, whose author may never have seen the stored prices and budget.
     """
     actor.require(Role.ADMIN)
     name = plain_name(name)
     actor.require_provider(name)
     note = typed("note", note, MAX_REASON_LENGTH)
-    definition = table.definition
-    check_profiles_exist(definition)
-    document = definition.model_dump_json(exclude_none=True)
+    check_profiles_exist(table.definition)
 
-    provider, created = Provider.objects.get_or_create(name=name, defaults={"version": 0, "document": document})
+    first = {"version": 0, "document": _document_of(table.definition)}
+    provider, created = Provider.objects.get_or_create(name=name, defaults=first)
     ProviderState.objects.get_or_create(provider=provider)
     lock_provider(provider)
     _check_no_conflict(based_on, provider.version)
     before = definition_of(provider)
+    if keep_amounts:
+        table = replace(table, definition=_with_stored_amounts(table.definition, before.cost))
+    definition = table.definition
     definition_changes = changes(before.model_dump(), definition.model_dump())
     warnings = risks(provider, definition, with_secret=table.secret is not None)
     warnings += [caution for key, caution in cautions(definition).items() if created or key not in cautions(before)]
@@ -147,7 +140,7 @@ def save_table(actor: Actor, name: str, table: ProviderTable, *, note: str = "",
     new_version = created or bool(definition_changes) or origin != origin_before
     if new_version:
         provider.version += 1
-        provider.document = document
+        provider.document = document = _document_of(definition)
         provider.versions.create(
             number=provider.version, document=document, origin=stored_form(origin), author=actor.name, note=note
         )
@@ -181,6 +174,23 @@ def save_table(actor: Actor, name: str, table: ProviderTable, *, note: str = "",
         warnings=tuple(warnings),
         recovery=recover_batch(provider.pk) if moves_result(before, definition) else Recovery(),
     )
+
+
+def _document_of(definition: Definition) -> str:
+    return definition.model_dump_json(exclude_none=True)
+
+
+def _with_stored_amounts(definition: Definition, stored: Cost) -> Definition:
+    """Adds the stored prices and budget to a definition that is silent about money, so that a deploy lifts no cap.
+
+    One that counts costs in another way gets none, since the prices would then mean something else.
+    """
+    given, counting = definition.cost, stored.without_amounts().model_dump()
+    has_own_amounts = given.model_fields_set.intersection(ADMINS_KEYS)
+    counts_otherwise = given.model_fields_set and given.model_dump() != counting
+    if has_own_amounts or counts_otherwise or stored.model_dump() == counting:
+        return definition
+    return Definition.parse(definition.as_written() | {"cost": stored.model_dump(exclude_defaults=True)})
 
 
 def origin_of(provider: Provider) -> MaybeOrigin:
@@ -320,7 +330,7 @@ def replace_secret(actor: Actor, provider: Provider, secret: str, shown: str | N
 
 @transaction.atomic
 def set_archived(actor: Actor, provider: Provider, archived: bool) -> None:
-    """Archives or restores a provider. An archived one takes no new tasks, but those that it has are still read."""
+    """Archives or restores a provider. An archived one takes no new tasks, but still sends and reads its own."""
     actor.require(Role.ADMIN)
     lock_provider(provider)
     if archived != bool(provider.archived_at):
