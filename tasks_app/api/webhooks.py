@@ -9,6 +9,8 @@ from pydantic import BaseModel, Field, model_validator
 
 from tasks_app.api.base import ERRORS, ApiRequest, Page, Paging, RowId, Strict, TokenAuth
 from tasks_app.common.encryption import decrypt
+from tasks_app.common.errors import Invalid
+from tasks_app.common.text import trimmed
 from tasks_app.models import Delivery, Webhook
 from tasks_app.notify.webhooks import manage
 from tasks_app.notify.webhooks.message import Try, message_id
@@ -80,6 +82,8 @@ def list_webhooks(request: ApiRequest, paging: Query[Paging]) -> Page[WebhookObj
     "/webhooks/{name}", response={200: WebhookWithSecret, 201: WebhookWithSecret, **ERRORS}, summary="Store a webhook"
 )
 def put_webhook(request: ApiRequest, name: str, body: WebhookBody) -> ninja.Status[WebhookWithSecret]:
+    if body.token is not None and not trimmed(body.token):  # as from a script's variable that was never set
+        raise Invalid({"token": "is empty: name a client token, or give null for everyone's tasks"})
     token = (body.token or "") if "token" in body.model_fields_set else None
     webhook, created = manage.save(
         request.auth, name, body.url, body.types, token, paused=body.paused, omit_large=body.omit_large

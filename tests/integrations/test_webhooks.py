@@ -161,6 +161,15 @@ def test_a_new_address_keeps_the_token_unless_that_is_cleared(world):
     assert world.ok("PUT", "/webhooks/ours", {"url": world.script.url, "token": None})["token"] is None
 
 
+@pytest.mark.parametrize("blank", ["", " "])
+def test_a_blank_token_does_not_hand_a_client_everyones_tasks(world, blank):
+    world.token("client")
+    subscribe(world, token="client")
+    response = world.api("PUT", "/webhooks/ours", {"url": world.script.url, "token": blank})
+    assert response.status_code == 422 and response.json()["message"].startswith("token: is empty")
+    assert world.ok("GET", "/webhooks/ours")["token"] == "client"
+
+
 def test_events_wait_while_it_is_paused(world):
     secret = subscribe(world, paused=True)
     world.play(says("running"))
