@@ -123,6 +123,13 @@ def test_a_provider_with_tasks_is_archived_and_its_tasks_are_still_read(world, a
     assert world.submit()
 
 
+def test_the_queue_of_an_archived_provider_is_still_sent(world, admin):
+    task = world.play(succeeds())
+    admin.post("/providers/acme/retire/", 302, how="archive")
+    world.run(10)
+    assert world.state(task) == "succeeded"
+
+
 def test_a_provider_without_tasks_is_deleted(world, admin):
     world.define(samples={"done": DONE})
     admin.post("/providers/acme/retire/", 302, how="delete", stamp=saving.deletion_stamp(acme()))
