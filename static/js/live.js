@@ -72,6 +72,9 @@ function signature(region) {
   return copy.outerHTML.replaceAll(' class=""', "");
 }
 
+// A region can itself scroll, as the counts of tasks do on a phone.
+const scrollers = (region) => [region, ...region.querySelectorAll("pre, .table-wrap")];
+
 function swap(region, fresh) {
   if (signature(region) === signature(fresh)) return;
   const pairs = (selector) => {
@@ -79,7 +82,7 @@ function swap(region, fresh) {
     return [...region.querySelectorAll(selector)].map((old, at) => [old, old.id ? fresh.querySelector(`#${CSS.escape(old.id)}`) : successors[at]]);
   };
   for (const [old, successor] of pairs("details")) successor?.toggleAttribute("open", old.open);
-  const scrolls = [...region.querySelectorAll("pre, .table-wrap")].map((box) => [box.scrollLeft, box.scrollTop]);
+  const scrolls = scrollers(region).map((box) => [box.scrollLeft, box.scrollTop]);
   const focused = region.contains(document.activeElement) ? document.activeElement : null;
   const alike = (root) => [...root.querySelectorAll(focused.localName)].filter((other) => other.getAttribute("href") === focused.getAttribute("href"));
   const position = focused && alike(region).indexOf(focused);
@@ -91,7 +94,7 @@ function swap(region, fresh) {
 
   const swapped = document.getElementById(region.id);
   for (const old of kept) document.getElementById(old.id)?.replaceWith(old);
-  swapped.querySelectorAll("pre, .table-wrap").forEach((box, at) => scrolls[at]?.some(Boolean) && box.scrollTo(...scrolls[at]));
+  scrollers(swapped).forEach((box, at) => scrolls[at]?.some(Boolean) && box.scrollTo(...scrolls[at]));
   if (focused && !focused.id) alike(swapped)[position]?.focus({ preventScroll: true });
 }
 

@@ -4,7 +4,7 @@ import re
 
 from playwright.sync_api import expect
 
-from tests.browser.harness import wait_until_live
+from tests.browser.harness import PHONE, wait_until_live
 from tests.support.installation import PASSWORD
 from tests.support.script import fails, says
 
@@ -56,6 +56,30 @@ def test_rows_hold_still_while_one_selects_or_types(stage, visit):
     expect(rows).to_have_count(2)
     page.keyboard.press("Escape")
     expect(rows).to_have_count(3)
+
+
+def test_the_counts_stay_scrolled_on_a_phone(stage, visit):
+    stage.script.otherwise = fails()
+    stage.until(stage.play(says("baking")), flag="unknown_status")
+    stage.until(stage.submit(), status="failed")
+    page = list_of(stage, visit, viewport=PHONE)
+    assert page.evaluate("facets.scrollTo(20, 0), facets.scrollLeft") == 20
+    stage.submit()
+    expect(page.locator("#status-failed .facet-count")).to_have_text("2")
+    expect(page.locator("#facets")).to_have_js_property("scrollLeft", 20)
+
+
+def test_an_unfolded_reply_stays_with_its_word_when_another_overtakes_it(stage, visit):
+    stage.script.otherwise = says("resting")
+    stage.play(says("baking"))
+    stage.submit()
+    page = visit("admin", f"/providers/{stage.name}/")
+    words = page.locator(".unknown-word")
+    expect(words.locator(".lead")).to_have_text(["baking", "resting"])
+    words.first.get_by_text("A reply that has it").click()
+    stage.submit()
+    expect(words.locator(".lead")).to_have_text(["resting", "baking"])
+    expect(words.locator("details[open]")).to_contain_text("baking")
 
 
 def test_a_page_that_loses_its_socket_says_so_and_catches_up(stage, visit):
