@@ -3,6 +3,7 @@
 from concurrent.futures import ThreadPoolExecutor
 
 from tests.money.support import COST, VIDEO
+from tests.support.machine import keep_clear_of_midnight
 from tests.support.script import succeeds
 
 
@@ -13,6 +14,7 @@ def test_of_batches_that_race_for_one_budget_one_is_stored_and_a_wait_ends_with_
     token = stage.installation.token("client", stage.name)
     stage.installation.query(f"UPDATE tasks_app_token SET budget = '1/day' WHERE name = '{stage.name}' RETURNING id")
     order = {"provider": stage.name, "items": [{"input": VIDEO}] * 3}
+    keep_clear_of_midnight(30)
     with ThreadPoolExecutor(4) as threads:
         replies = list(threads.map(lambda _: stage.api("POST", "/batches", order, token=token), range(4)))
     assert sorted(reply.status_code for reply in replies) == [201, 409, 409, 409]

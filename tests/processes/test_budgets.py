@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import httpx
 
 from tests.support.installation import Stage
-from tests.support.machine import free_port, wait_for
+from tests.support.machine import free_port, keep_clear_of_midnight, wait_for
 from tests.support.script import Answer, fails
 from tests.support.server import ScriptedServer
 
@@ -65,6 +65,7 @@ def test_no_budget_is_passed_by_submits_and_retries_at_once(installation):
             tasks = [one.until(reply["id"], status="failed")["id"] for reply in at_once(token, requests)]
             return [(f"/{task}/{'retry' if at % 3 else 'resubmit'}", {}) for at, task in enumerate(tasks)]
 
+        keep_clear_of_midnight(120)
         again = failed_first(secret, submits([one, other], 4))
         replies = at_once(secret, again + submits([one, other], 4))
         assert Counter(reply.get("code") for reply in replies) == {None: 7, "over_budget": 9}

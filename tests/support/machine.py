@@ -48,6 +48,12 @@ def is_listening(port, host="127.0.0.1"):
         return probe.connect_ex((host, port)) == 0
 
 
+def keep_clear_of_midnight(seconds):
+    """For a test of this length that uses up a budget on the real clock. Budgets renew at midnight UTC."""
+    if (left := -time.time() % 86400) < seconds:
+        time.sleep(left + 1)
+
+
 def wait_for(condition, what="the condition", seconds=40):
     """Returns the condition's first true value. The limit is generous, since it is no measure of speed."""
     deadline = time.monotonic() + seconds
