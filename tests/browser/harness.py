@@ -6,6 +6,7 @@ from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect
 
 from tests.support.installation import PASSWORD
+from tests.support.machine import wait_for
 
 PATIENCE_MS = 40_000  # generous, since it is no measure of speed
 PHONE = {"width": 390, "height": 800}
@@ -15,6 +16,10 @@ _FORM_ERRORS = r"responded with a status of (409|422)"
 # shows, as a sendError or a timeout.
 _REPLACED_REQUEST = r"^htmx:(sendAbort|afterRequest)\b"
 _VIOLATIONS = "axe.run({resultTypes: ['violations']}).then(results => results.violations)"
+_NOTE_ANNOUNCEMENTS = """announcer => {
+    window.announced = [];
+    new MutationObserver(() => announced.push(announcer.textContent)).observe(announcer, { childList: true });
+}"""
 _cookies = {}
 
 
@@ -71,11 +76,23 @@ def session_cookies(installation, role, *, own=False):
 
 
 def wait_until_live(page):
+    """Call it between a click that leads to a new page and any step that needs that page's scripts."""
     expect(page.locator("body")).to_have_attribute("data-connection", "live")
+    page.wait_for_load_state()  # the socket can open before the page's own scripts have run, and htmx waits for those
+
+
+def copy_with(button):
+    """Returns what the button copies, once that is announced. The announcement is too brief to be looked for."""
+    page = button.page
+    page.locator("#announcer").evaluate(_NOTE_ANNOUNCEMENTS)
+    button.click()
+    wait_for(lambda: "Copied" in page.evaluate("announced"), "the announcement")
+    return page.evaluate("navigator.clipboard.readText()")
 
 
 def assert_accessible(page):
     """axe finds nothing serious in either theme, and nothing makes a phone scroll sideways."""
+    page.wait_for_load_state()  # text can be found before its styles have come
     found = []
     if not page.evaluate("'axe' in window"):
         page.evaluate(Axe().axe_script)

@@ -4,7 +4,7 @@ import re
 
 from playwright.sync_api import expect
 
-from tests.browser.harness import assert_accessible
+from tests.browser.harness import assert_accessible, copy_with
 from tests.support.script import says
 
 
@@ -40,9 +40,7 @@ def test_times_are_local_and_ids_are_copied(stage, visit):
     options = {"timezone_id": "Asia/Tokyo", "locale": "en-GB", "permissions": ["clipboard-read", "clipboard-write"]}
     page = visit("support", f"/tasks/?provider={stage.name}", **options)
     expect(page.locator("[data-row] time").last).to_have_attribute("title", re.compile(r"GMT\+9"))
-    page.get_by_label(f"Copy {task}").click()
-    expect(page.locator("#announcer")).to_have_text("Copied")
-    assert page.evaluate("navigator.clipboard.readText()") == task
+    assert copy_with(page.get_by_label(f"Copy {task}")) == task
 
     page.get_by_role("button", name="Filters", exact=True).click()
     page.get_by_label("Created from").fill("2020-01-02T09:00")

@@ -6,7 +6,7 @@ import pytest
 from playwright.sync_api import expect
 from standardwebhooks import Webhook
 
-from tests.browser.harness import assert_accessible
+from tests.browser.harness import assert_accessible, wait_until_live
 from tests.support.installation import Stage
 from tests.support.script import Answer, says, succeeds
 from tests.support.server import ScriptedServer
@@ -61,6 +61,7 @@ def test_a_webhook_from_its_creation_to_a_replay(visit, stage):
     sent = {Webhook(secret).verify(it.content, it.headers)["type"] for it in stage.script.to("POST /ours")}
     assert sent == {"task.succeeded", "webhook.test"}
 
+    wait_until_live(page)
     press(page, "Delete")
     page.locator("#confirm [value=yes]").click()
     expect(page.get_by_text(f"Deleted {stage.name}.")).to_be_visible()
@@ -79,6 +80,7 @@ def test_a_channel_is_added_tested_and_deleted(visit, stage):
         assert "hunter2" not in page.content()
     assert_accessible(page)
     page.get_by_role("link", name=stage.name, exact=True).click()
+    wait_until_live(page)
     press(page, "Delete")
     page.locator("#confirm [value=yes]").click()
     expect(page.get_by_text(f"Deleted {stage.name}.")).to_be_visible()

@@ -1,10 +1,13 @@
 """The files in deploy/: a real nginx with TLS in front of a real installation."""
 
+import base64
 import json
 import subprocess
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from http.client import HTTPSConnection
 
 import httpx
 import pytest
@@ -172,13 +175,15 @@ def test_the_gateway_hears_a_hang_up_takes_a_large_upload_and_keeps_its_secrets_
     stage.script.on("POST /jobs", held := Answer(202, {"id": "job-1"}))
     held.release = threading.Event()
     gateway, token, signed = f"/gateway/{stage.name}", production.installation.token("client"), "a-signature" * 4
-    with production.client() as sdk, ThreadPoolExecutor(1) as thread:
-        sdk.auth = (token, "")
-        with pytest.raises(httpx.ReadTimeout):
-            sdk.post(f"{gateway}/jobs", json={"prompt": "a kite"}, timeout=1)
+    basic = base64.b64encode(f"{token}:".encode()).decode()
+    with production.client(Authorization=f"Basic {basic}") as sdk, ThreadPoolExecutor(1) as thread:
+        order = sdk.build_request("POST", f"{gateway}/jobs", json={"prompt": "a kite"})
+        with closing(HTTPSConnection("localhost", production.port, context=production.trust())) as impatient:
+            impatient.request("POST", order.url.path, order.content, order.headers)
+            wait_for(lambda: stage.script.submits, "the submit to reach the provider")
         hung_up = "SELECT count(*) FROM tasks_app_gatewaysubmit WHERE process = ''"
         wait_for(lambda: production.installation.query(hung_up) == [(1,)], "Longwatch to hear of the hang-up")
-        repeat = thread.submit(sdk.post, f"{gateway}/jobs", json={"prompt": "a kite"})
+        repeat = thread.submit(sdk.send, order)
         held.release.set()
         assert (repeat.result().json(), len(stage.script.submits)) == ({"id": "job-1"}, 1)
         assert sdk.post(f"{gateway}/files", content=b"x" * (MAX_REQUEST_BYTES + 1)).json() == {"id": "file-1"}

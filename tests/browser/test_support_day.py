@@ -1,6 +1,6 @@
 from playwright.sync_api import expect
 
-from tests.browser.harness import assert_accessible
+from tests.browser.harness import assert_accessible, copy_with, wait_until_live
 from tests.support.script import Answer, fails, says, succeeds
 
 CLIPBOARD = ["clipboard-read", "clipboard-write"]
@@ -22,14 +22,13 @@ def test_a_day_at_the_support_desk(stage, visit):
 
     search(page, "it ends in zq7f3a9.")
     expect(page.locator("h1")).to_have_text("desk order 10442")
+    wait_until_live(page)
     expect(page.locator("#order-again")).to_contain_text("No. It has not ended")
     expect(page.locator("#paid-twice")).to_contain_text("No. The provider accepted 1 submit")
     expect(page.get_by_role("button", name="Retry")).to_have_count(0)
     assert "red kite" not in page.content()
     page.get_by_role("tab", name="Español").click()
-    page.get_by_role("button", name="Copy the reply").click()
-    expect(page.locator("#announcer")).to_have_text("Copied")
-    assert f"La tarea {slow} sigue en proceso" in page.evaluate("navigator.clipboard.readText()")
+    assert f"La tarea {slow} sigue en proceso" in copy_with(page.get_by_role("button", name="Copy the reply"))
     assert_accessible(page)
 
     stage.script.on("GET /jobs/tk-Zq7F3A9", succeeds())
@@ -46,6 +45,7 @@ def test_a_day_at_the_support_desk(stage, visit):
     assert_accessible(page)
     page.get_by_role("link", name="desk order 10443").click()
     expect(page.get_by_role("tab", name="Español")).to_have_attribute("aria-selected", "true")
+    wait_until_live(page)
     page.get_by_role("button", name="Hand to operators").click()
     page.get_by_label("What do you need from them?").fill("They still want it.")
     page.locator("#action").get_by_role("button", name="Hand over").click()
@@ -53,6 +53,7 @@ def test_a_day_at_the_support_desk(stage, visit):
 
     operator = visit("operator", "/")
     operator.locator("#handed-over").get_by_role("link", name="desk order 10443").click()
+    wait_until_live(operator)
     operator.get_by_role("button", name="Mark as handled").click()
     operator.get_by_label("What should support know?").fill("Refunded.")
     operator.locator("#action").get_by_role("button", name="Mark as handled").click()

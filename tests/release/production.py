@@ -62,10 +62,12 @@ class Production:
             finally:
                 proxy.terminate()
 
+    def trust(self):
+        return ssl.create_default_context(cafile=self.folder / "fullchain.pem")
+
     def client(self, address="127.0.0.1", **headers):
         """One that comes from this loopback address."""
-        trust = ssl.create_default_context(cafile=self.folder / "fullchain.pem")
-        transport = httpx.HTTPTransport(verify=trust, local_address=address)
+        transport = httpx.HTTPTransport(verify=self.trust(), local_address=address)
         return httpx.Client(base_url=self.url, transport=transport, headers=headers, timeout=60, trust_env=False)
 
     def _configure_nginx(self):
