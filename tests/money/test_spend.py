@@ -14,6 +14,7 @@ from tasks_app.review import runs
 from tasks_app.spend.sums import total_of
 from tasks_app.upkeep.deleting import delete_with_files
 from tasks_app.web.spend.scope import Scope
+from tasks_app.web.spend.tags import task_cost
 from tests.integrations.test_metrics import scrape, value
 from tests.money.support import CHARGED, COST, DAY, VIDEO, csv_rows, spend_rows, token
 from tests.support.script import fails, says, succeeds
@@ -185,3 +186,37 @@ def test_no_sum_overflows_and_any_days_can_be_asked_for(world, operator):
         assert operator.get(f"/spend/?{query}").status_code == 422
     assert operator.get("/tasks/?only=spend:heading=none").status_code == 422
     assert listed(operator, Scope(provider="nobody").tasks_url) == set()
+
+
+def test_an_attempt_of_unknown_cost_is_not_called_nothing_while_its_retry_waits(world, operator):
+    task = world.play(fails())
+    world.run(60)
+    world.define(cost={"prices": {"*": 0.25}})
+    world.ok("POST", f"/tasks/{task}/retry", {"reason": "Once more."})
+    assert 'Unknown<span class="sub">About $0.25 more once it is sent' in operator.get(f"/tasks/{task}/").text
+    world.ok("POST", f"/tasks/{task}/cancel", {"reason": "Not needed."})
+    assert task_cost(Task.objects.get()) == "Unknown"
+
+
+def test_an_old_link_to_the_sandboxs_amounts_leads_on_to_the_real_ones(world, operator):
+    world.define(cost=COST)
+    world.submit(VIDEO)
+    world.run()
+    assert "See what was really spent" in operator.get("/spend/?sandbox=only").text
+
+
+@pytest.mark.parametrize(
+    ("currency", "price", "labels"),
+    [
+        ("USD", 0.025, ["$0", "$0.015", "$0.03"]),
+        ("USD", 2.5, ["$0", "$1.50", "$3"]),
+        ("JPY", 250_000, ["¥0", "¥150k", "¥300k"]),
+        ("CHF", 2500, ["0", "1.5k", "3k"]),
+    ],
+)
+def test_the_charts_levels_are_short_in_any_currency(world, operator, settings, currency, price, labels):
+    settings.CURRENCY = currency
+    world.define(cost={"prices": {"*": price}})
+    world.submit(VIDEO)
+    world.run()
+    assert [level["label"] for level in operator.get("/spend/").context["chart"]["levels"]] == labels

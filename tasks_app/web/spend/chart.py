@@ -5,6 +5,8 @@ from collections import defaultdict
 from datetime import date, timedelta
 from typing import Any, NamedTuple
 
+from django.conf import settings
+
 from tasks_app.common import money
 from tasks_app.rules.spending import day_of
 from tasks_app.spend.headings import Heading
@@ -17,6 +19,7 @@ SERIES = {Heading.RESULT: "info", Heading.OPEN: "neutral", WASTED: "bad"}  # wit
 _MOST_DAYS, _MOST_MONTHS, _MOST_TICKS = 92, 60, 7
 _MOST_LABELLED = 7  # bars; with more, a sum shows only under the pointer
 _WIDEST_BAR = 0.06  # of the chart
+_MULTIPLES = ((10**9, "B"), (10**6, "M"), (10**3, "k"))
 _DAY = timedelta(days=1)
 
 
@@ -56,7 +59,10 @@ def _round_top(most: int) -> int:
 
 
 def _level(amount: int) -> str:
-    return money.shown(amount) if amount % money.ONE else money.shown(amount).replace(".00", "")
+    """A round amount, short enough for the margin: "$20", "¥150k", or a plain number if the currency has no symbol."""
+    size, letter = next((multiple for multiple in _MULTIPLES if amount >= multiple[0] * money.ONE), (1, ""))
+    digits = f"{amount / (size * money.ONE):g}" if letter else money.as_text(amount).removesuffix(".00")
+    return f"{money.SYMBOLS.get(settings.CURRENCY, '')}{digits}{letter}"
 
 
 def draw(scope: Scope, first: date, last: date, by_day: Breakdown) -> dict[str, Any]:

@@ -61,17 +61,18 @@ def row_cost(task: Task) -> str:
 def task_cost(task: Task) -> str:
     """The cost on a task's page. It is blank where nothing is known of it, and its provider has no prices."""
     cost, notes = cost_of(task), []
+    unknown = total_of(task.charges.all()).unknown if task.attempt > 1 else 0
     if cost:
         notes.append("with estimates from the prices" if cost.is_estimate else "as the provider charged")
         if task.shares_job:
             notes = ["another task has the same job, and its cost"]
-        if task.attempt > 1 and (unknown := total_of(task.charges.all()).unknown):
+        if unknown:
             notes.append(f"without {some(unknown, 'attempt')} of unknown cost")
     if task.queued_at and task.estimate is not None and not task.cost_day:
-        notes.append(f"about {money.shown(task.estimate)} {'more ' if cost else ''}once it is sent")
+        notes.append(f"about {money.shown(task.estimate)} {'more ' if cost or unknown else ''}once it is sent")
     if not notes:
-        return "Unknown" if is_priced(task.provider) and (task.may_be_billed or task.queued_at) else ""
-    shown = amount(*cost) if cost else "Nothing yet"
+        return "Unknown" if is_priced(task.provider) and (unknown or task.may_be_billed or task.queued_at) else ""
+    shown = amount(*cost) if cost else "Unknown" if unknown else "Nothing yet"
     return format_html('{}<span class="sub">{}</span>', shown, capfirst("; ".join(notes)))
 
 

@@ -67,7 +67,7 @@ def spend(request: HttpRequest, actor: Actor) -> HttpResponse:
         "tags_follow": "tag" not in breakdowns,
         "budgets": _budgets(scope, now),
         "deleted": ChargedTasks(charges).deleted(),
-        "has_both_kinds": has_amounts(sandboxed=True) and has_amounts(sandboxed=False),
+        "has_other_kind": has_amounts(sandboxed=not scope.is_sandboxed),
         "other_kind": Scope(first, last, sandbox=None if scope.is_sandboxed else ONLY),
         "files": exports.KINDS,
     }
