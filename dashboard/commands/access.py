@@ -122,13 +122,14 @@ def limit(name: str, providers: tuple[str, ...], budget: str | None, all_provide
     from tasks_app.accounts import tokens
     from tasks_app.health import budget_use
     from tasks_app.models import clock
+    from tasks_app.rules.healthwords import sentence
 
     found = tokens.token_named(name)
     names = () if all_providers else providers or found.providers
     tokens.change_limits(COMMAND_LINE, found, names, "" if no_budget else budget or found.budget)
     click.echo(f"{found.name}: {tokens.limits_in_words(found)}")
     if (use := budget_use.of_token(found, clock.now())) and use.trouble:
-        click.echo(f"It has used {use.usage}. {use.trouble}.")
+        click.echo(f"It has used {use.usage}. {sentence(use.trouble)}")
 
 
 @token.command()

@@ -79,9 +79,11 @@ def test_tasks_that_a_tokens_lowered_budget_holds_are_explained_and_raise_only_i
     tokens.change_limits(COMMAND_LINE, row, [], "0.3/day")
     assert alerts(3600) == ["The token bot has reached its budget"]
     admin = Person("admin")
-    assert "those that do not fit are held" in admin.get(f"/tokens/{row.pk}/")
+    tokens_page = admin.get(f"/tokens/{row.pk}/")
+    assert "those that do not fit are held" in tokens_page and tokens_page.count("waiting tasks count") == 1
+    assert admin.get("/providers/acme/queue/").count("held by a budget") == 2
     for page in ("/providers/acme/queue/", f"/tasks/{held}/"):
-        assert "budget of the token that pays" in admin.get(page)
+        assert "budget does not cover the cost" in admin.get(page)
     assert "Standing still" not in admin.get("/")
 
 

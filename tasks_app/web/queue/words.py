@@ -71,10 +71,10 @@ _BY_LACK: dict[Lack | None, Reason] = {
         True,
     ),
     Lack.TOKENS_BUDGET: Reason(
-        "The budget of the token that pays has no room for the cost, or needs a price",
+        "The token's budget does not cover the cost",
         "warn",
         "coin",
-        "Have an admin look at the token's budget, or cancel what is not wanted.",
+        "Have an admin raise it or enter a missing price, or cancel what is not wanted.",
         True,
     ),
     Lack.LARGER_BUDGET: Reason(
