@@ -132,3 +132,16 @@ def test_a_customer_is_not_told_of_the_budget(world, alerts):
     page = Person("support").get(f"/tasks/{held}/")
     assert "en cuanto podamos asumir más trabajo" in page
     assert "承接更多任务" in page
+
+
+def test_a_batch_foresees_no_end_while_a_budget_holds_a_row_before_its_last(world, alerts):
+    world.define(cost=COST)
+    items = [{"input": VIDEO | {"seconds": seconds}} for seconds in (20, 2)]
+    page = f"/batches/{world.ok('POST', '/batches', {'provider': 'acme', 'items': items})['id']}/"
+    admin = Person("admin")
+    beat()
+    world.define(cost=COST | {"budget": "1/day"})
+    held = admin.get(page)
+    assert "It should end" not in held and "The cost is over the provider" in held
+    world.define(cost=COST | {"budget": "2/day"})
+    assert "It should end in about" in admin.get(page)

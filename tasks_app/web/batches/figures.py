@@ -5,7 +5,7 @@ from statistics import fmean
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
-from django.db.models import Count, Min
+from django.db.models import Count, F, Min
 
 from tasks_app.batches.progress import Progress, deciding_tasks
 from tasks_app.common.jsontext import compact
@@ -119,17 +119,21 @@ def results_of(batch: Batch, actor: Actor) -> dict[str, Any]:
 
 def wait_of(batch: Batch) -> dict[str, Any]:
     """About when its last released row will end, or what holds its waiting rows."""
-    now = clock.now()
-    if (last := batch.tasks.waiting().order_by("-pk").first()) is None:
+    now, waiting = clock.now(), batch.tasks.waiting()
+    if (last := waiting.order_by("-pk").first()) is None:
         return {}
-    if (spot := Backlog(batch.provider, now).spots([last]).get(last.pk)) is None:
-        return {}
-    if spot.starts_at is None:
-        return {} if spot.group.moves_by_itself else {"holdup": reason_in(spot.group)}
-    if batch.made < batch.released:  # its last row is not in the queue yet
+    queue, rows = Backlog(batch.provider, now), [last]
+    if len(queue.groups) > 1:  # a budget lets cheaper rows pass those that it holds
+        rows += waiting.order_by(F("estimate").desc(nulls_first=True), "-pk")[:1]
+    starts = []
+    for spot in queue.spots(rows).values():
+        if spot.starts_at is None and not spot.group.moves_by_itself:
+            return {"holdup": reason_in(spot.group)}
+        starts.append(spot.starts_at)
+    if not starts or None in starts or batch.made < batch.released:
         return {}
     usual = fmean(usual_lengths(batch.provider, batch.workload, now) or [0])
-    return {"ends_at": spot.starts_at + timedelta(seconds=usual)}
+    return {"ends_at": max(filter(None, starts)) + timedelta(seconds=usual)}
 
 
 def _load_small(tasks: list[Task], *fields: str) -> None:
