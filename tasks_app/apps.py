@@ -11,7 +11,7 @@ class TasksConfig(AppConfig):
 
     def ready(self) -> None:
         from tasks_app.accounts import logins
-        from tasks_app.db import oversize, postgresql, wal
+        from tasks_app.db import oversize, postgresql, wal, write_lock
         from tasks_app.models import clock
         from tasks_app.net import socket_guard
 
@@ -19,6 +19,7 @@ class TasksConfig(AppConfig):
             socket_guard.route_libraries_through_the_proxy()
         logins.start_recording()
         connection_created.connect(wal.take_over_checkpoints)
+        connection_created.connect(write_lock.try_often)  # afterwards, so that it covers a checkpoint's wait too
         connection_created.connect(postgresql.set_up_session)
         connection_created.connect(clock.synchronise)
         connection_created.connect(oversize.report_as_data_errors)

@@ -24,12 +24,12 @@ from django.db import connection
 from django.db.backends.base.base import BaseDatabaseWrapper
 
 from tasks_app.common.limits import MIB
+from tasks_app.db import write_lock
 from tasks_app.db.statements import execute, fetch_value
 
 _LONG_LOG = 32 * MIB  # a busy poller rewrites the same pages at each tick, so rarer checkpoints copy far fewer
 _SHORTEST_GAP = 0.1  # seconds between a process's tries, while a reader such as a backup keeps the log long
 _WAIT_FOR_READERS = 200  # milliseconds, during which `empty_log` keeps writers out
-_WRITES = ("BEGIN IMMEDIATE", "INSERT", "UPDATE", "DELETE")
 
 _next_try = 0.0
 
@@ -48,7 +48,7 @@ def take_over_checkpoints(connection: BaseDatabaseWrapper, **signal: Any) -> Non
 def _execute(run: Callable[..., Any], sql: str, parameters: Any, many: bool, context: dict[str, Any]) -> Any:
     global _next_try
     database = context["connection"]
-    if not database.connection.in_transaction and sql.startswith(_WRITES) and time.monotonic() >= _next_try:
+    if write_lock.is_taken_by(sql, database) and time.monotonic() >= _next_try:
         file = Path(database.settings_dict["NAME"])
         if _size_of_log(file) > _LONG_LOG:
             with database.wrap_database_errors:

@@ -12,6 +12,7 @@ from functools import partial
 
 from django.db import connection
 
+from tasks_app.db import write_lock
 from tasks_app.models import DATABASE_TROUBLE
 from tasks_app.net.client import HttpClient
 from tasks_app.polling import dispatch, faulty_rows
@@ -36,7 +37,7 @@ class Poller:
         self.lag = 0.0  # the worst since the heartbeat last took it
         self._in_flight: dict[asyncio.Task[CallResult], PlannedCall] = {}
         self._results: list[CallResult] = []
-        self._database = ThreadPoolExecutor(1, "poller-database")
+        self._database = ThreadPoolExecutor(1, "poller-database", initializer=write_lock.give_way)
         self._database_is_down = False
         self._last_tick_was_idle = False
         self._submit_returned = asyncio.Event()
