@@ -146,7 +146,8 @@ def _find(text: str) -> Found:
 def _find_respelled(text: str) -> Found:
     """Finds one id that was written another way, such as with a space in it."""
     exact = _exact({text: pasted.same_ids(text)}, _CANDIDATES)[text]
-    found = _found(text, exact) if exact else _first_found(text, [pasted.unspaced(text)])
+    untried = {pasted.unspaced(text)} - set(pasted.spellings(text))  # seeking a short text can be a scan
+    found = _found(text, exact) if exact else _first_found(text, list(untried))
     return replace(found, guessed=True)
 
 
