@@ -64,7 +64,7 @@ def delete_some(kind: str) -> bool:
     return False
 
 
-def _delete(seen: list[Task]) -> None:
+def _delete(seen: list[portions.Seen]) -> None:
     with open_transaction({task.provider_id for task in seen}):
         portion = Task.objects.filter(pk__in=[task.pk for task in seen])
         with_links = Task.objects.filter(pk__in={task.pk for task in seen}.union(*chains_of(portion)))
@@ -77,7 +77,7 @@ def delete_with_files(tasks: QuerySet[Task]) -> int:
     """Deletes tasks, their results' files and the uploads that only they name. The caller holds their lock."""
     if input_files.release(tasks) or ResultFile.objects.filter(task__in=tasks).exists():
         jobs.enqueue(blobs.sweep)
-    return tasks.delete()[1].get(Task._meta.label, 0)
+    return tasks.only("pk").delete()[1].get(Task._meta.label, 0)
 
 
 def unheld(tasks: QuerySet[Task]) -> QuerySet[Task]:

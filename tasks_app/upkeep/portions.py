@@ -2,6 +2,8 @@
 
 import time
 from collections.abc import Callable, Collection
+from datetime import datetime
+from typing import NamedTuple
 
 from django.db.models import Q, QuerySet, Sum
 
@@ -14,6 +16,16 @@ ROWS = 1000
 _CHARACTERS = 8 * MIB
 _SLICE_SECONDS = 3
 _REST = 2  # times the length of a portion, which leaves the database to others two thirds of the time
+
+
+class Seen(NamedTuple):
+    """The little that is read of a task before its lock is taken."""
+
+    pk: int
+    provider_id: int
+    ended_at: datetime
+    reads: int
+    attempt: int
 
 
 def at_rest() -> Q:
@@ -33,10 +45,11 @@ def ended_as(statuses: Collection[str]) -> Q:
     return ~Q(status__in=[status for status in Status if status not in statuses])
 
 
-def light(ordered: QuerySet[Task]) -> list[Task]:
+def light(ordered: QuerySet[Task]) -> list[Seen]:
     """Returns as many of the first tasks as one transaction can clear quickly, and at least one if there is any."""
-    tasks = list(ordered[:TASKS])
-    sizes = dict(Payload.objects.filter(task__in=tasks).values_list("task_id").annotate(Sum("size")))
+    tasks = [Seen(*row) for row in ordered.values_list(*Seen._fields)[:TASKS]]
+    payloads = Payload.objects.filter(task_id__in=[task.pk for task in tasks])
+    sizes = dict(payloads.values_list("task_id").annotate(Sum("size")))
     rows = characters = 0
     for count, task in enumerate(tasks):
         rows += task.reads + task.attempt
