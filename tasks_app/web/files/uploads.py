@@ -2,12 +2,12 @@
 
 from django.db.models import Exists, OuterRef, Q
 from django.http import HttpRequest, HttpResponse, HttpResponseBase, JsonResponse
-from django.template.defaultfilters import filesizeformat
 from django.urls import reverse
 from django.views.decorators.http import require_http_methods, require_safe
 
 from tasks_app.api.file_transfers import receive_upload
 from tasks_app.common.errors import NotFound
+from tasks_app.common.sizes import size_in_words
 from tasks_app.common.text import storable
 from tasks_app.files import serving, uploads
 from tasks_app.models import InputFile, Upload
@@ -54,7 +54,7 @@ def _described(upload: Upload, status: int = 200) -> JsonResponse:
         "name": upload.name,
         "type": upload.content_type,
         "bytes": upload.blob.size,
-        "size": filesizeformat(upload.blob.size),
+        "size": size_in_words(upload.blob.size),
         "url": reverse("upload", args=[upload.uid]),
     }
     return JsonResponse(described, status=status)

@@ -11,6 +11,7 @@ from django.utils.html import format_html, format_html_join
 
 from tasks_app.common.durations import UNITS, spoken
 from tasks_app.common.long_ids import shortened, with_ids_shortened
+from tasks_app.common.sizes import size_in_words
 from tasks_app.common.text import storable
 from tasks_app.models import clock
 from tasks_app.web.ui.icons import icon
@@ -94,6 +95,7 @@ def copyable(text: str | None, href: str = "") -> str:
     return format_html('<span class="copyable">{}{}</span>', shown, copy_button(text))
 
 
+register.filter("size", size_in_words)
 register.filter("short_id", shortened)
 register.filter("with_ids_shortened", with_ids_shortened)
 
