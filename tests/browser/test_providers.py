@@ -39,6 +39,7 @@ def test_from_blank_through_an_unknown_word_to_success(stage, visit):
     page = visit("admin", "/providers/-/new/")
     assert_accessible(page)
     page.get_by_role("link", name="Any other API").click()
+    wait_until_live(page)
 
     page.get_by_label("A real reply", exact=True).fill(json.dumps(job("failed", error={"code": "BUSY"})))
     expect(page.get_by_label("Status", exact=True)).to_have_value("body.data.state")
@@ -66,6 +67,8 @@ def test_from_blank_through_an_unknown_word_to_success(stage, visit):
     page.get_by_label("Name", exact=True).fill(stage.name)
     click(page, "Add the provider")
 
+    page.wait_for_url(re.compile(f"/providers/{stage.name}/"))
+    wait_until_live(page)
     page.get_by_role("tab", name="Submit a paid test").click()
     page.get_by_label("Input, as JSON").fill('{"prompt": "a red kite"}')
     click(page, "Submit the paid test")
@@ -118,6 +121,7 @@ def test_from_a_preset_to_a_probe_and_back_a_version(stage, visit):
     expect(page.locator("#matrix")).to_contain_text("succeeded-2")
 
     page.get_by_role("link", name="Definition").click()
+    wait_until_live(page)
     page.get_by_label("Succeeded").fill("finished")
     click(page, "Save")
     expect(page.locator("#refusal")).to_contain_text("breaks")
