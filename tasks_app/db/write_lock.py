@@ -29,7 +29,9 @@ def is_taken_by(sql: str, connection: BaseDatabaseWrapper) -> bool:
 
 def try_often(connection: BaseDatabaseWrapper, **signal: Any) -> None:
     """Has a new connection try for the lock every few milliseconds, for as long as its `busy_timeout` says."""
-    if connection.vendor == "sqlite" and _execute not in connection.execute_wrappers:  # it may have been connected before
+    if connection.vendor != "sqlite":
+        return
+    if _execute not in connection.execute_wrappers:  # it may have been connected before
         connection.execute_wrappers.insert(0, _execute)
 
 
