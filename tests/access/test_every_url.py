@@ -71,6 +71,7 @@ def fault(scene, example, method, caller, allowed):
     return "" if status in acceptable else f"is not allowed, but gave {status}"
 
 
+@pytest.mark.slow
 def test_every_address_as_every_caller(scene):
     faults = defaultdict(list)
     for example, allowed in table.rows().items():

@@ -44,6 +44,7 @@ def test_a_trial_restore_leaves_a_bucket_alone_and_a_real_one_takes_one_step(own
         assert "Strays deleted: 1" in run(copy, "files", "verify", "--delete-strays")
 
 
+@pytest.mark.slow
 def test_a_restore_over_a_damaged_database_keeps_its_storage(tmp_path):
     (mount := tmp_path / "mount").mkdir()
     with Installation(tmp_path, LONGWATCH_FILES_URL=str(mount), LONGWATCH_DATABASE_URL="") as installation:
