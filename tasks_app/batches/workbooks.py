@@ -3,13 +3,14 @@
 import io
 import re
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing
 from datetime import datetime, time, timedelta
 from typing import Any
 
 import openpyxl
 from openpyxl.reader.excel import ExcelReader
+from openpyxl.utils import get_column_letter
 
 from tasks_app.batches.grids import (
     TOP_ROWS,
@@ -26,6 +27,10 @@ from tasks_app.common.text import trimmed
 
 _MOST_CELLS_SEEN = 5 * MAX_TABLE_CELLS  # with those that have only a format
 _HIDDEN_ROW = re.compile(rb"""<(?:\w+:)?row(?=[^<>]*\shidden=["'](?:1|true)["'])[^<>]*\sr=["']([0-9]{1,9})""")
+_HIDDEN_COLUMNS = re.compile(
+    rb"""<(?:\w+:)?col(?=[^<>]*\shidden=["'](?:1|true)["'])"""
+    rb"""(?=[^<>]*\smin=["']([0-9]{1,9}))[^<>]*\smax=["']([0-9]{1,9})"""
+)
 _ESCAPED_CONTROL = re.compile(r"_x(00[01][0-9A-F])_")
 
 
@@ -35,7 +40,7 @@ def read_workbook(content: bytes) -> Grid:
         names = _visible_sheets(content)
         sheets = ((name, bounded(_records(content, name))) for name in names)
         name, records = next((sheet for sheet in sheets if sheet[1]), ("", []))
-        hidden_lines = _hidden_lines(content, name) if records else frozenset()
+        markup = _markup_of(content, name) if records else b""
     except Invalid:
         raise
     except Exception as error:  # openpyxl lets through whatever a damaged file causes in it
@@ -46,11 +51,24 @@ def read_workbook(content: bytes) -> Grid:
         raise Invalid({"": f'The open sheet, "{name}", has no table. Save the workbook with the right sheet open.'})
     if header is None:
         header = header_of_one_column(records) if records else 0
-    # Sending it could pay for what nobody wanted, and leaving it out could lose an order.
-    if hidden := next((record for record in records[header + 1 :] if record.line in hidden_lines), None):
+    _refuse_what_is_hidden(markup, records[header + 1 :])
+    return Grid(records, header, sheet=name if len(names) > 1 else "")
+
+
+def _refuse_what_is_hidden(markup: bytes, records: Sequence[Record]) -> None:
+    """Sending it could be a waste or a leak, and leaving it out could lose an order or a part of one."""
+    lines = frozenset(map(int, _HIDDEN_ROW.findall(markup)))  # those of a filter too
+    if hidden := next((record for record in records if record.line in lines), None):
         remedy = "Show all the rows to send them all, or copy those that you see to a new workbook"
         raise fault(hidden.line, f"is hidden or filtered out. {remedy}")
-    return Grid(records, header, sheet=name if len(names) > 1 else "")
+    spans = [(int(first), int(last)) for first, last in _HIDDEN_COLUMNS.findall(markup)]
+    if not spans:
+        return
+    filled = {number for record in records for number, cell in enumerate(record.cells, start=1) if cell}
+    for number in sorted(filled):
+        if any(first <= number <= last for first, last in spans):
+            remedy = "Show it or delete it. Once it is shown, the type “skip” leaves it out"
+            raise Invalid({"": f"Column {get_column_letter(number)} is hidden. {remedy}."})
 
 
 def _check_unpacked_size(content: bytes) -> None:
@@ -72,14 +90,14 @@ def _visible_sheets(content: bytes) -> list[str]:
         return [sheet.title for sheet in sorted(visible, key=lambda sheet: sheet is not book.active)]
 
 
-def _hidden_lines(content: bytes, name: str) -> frozenset[int]:
-    """Those of a filter too. openpyxl tells of them only if it holds the whole sheet as objects."""
+def _markup_of(content: bytes, name: str) -> bytes:
+    """The sheet's XML. openpyxl tells what is hidden only if it holds the whole sheet as objects."""
     reader: Any = ExcelReader(io.BytesIO(content), read_only=True)
     with reader.archive:
         reader.read_manifest()
         reader.read_workbook()
         path = next(part.target for sheet, part in reader.parser.find_sheets() if sheet.name == name)
-        return frozenset(map(int, _HIDDEN_ROW.findall(reader.archive.read(path))))
+        return bytes(reader.archive.read(path))
 
 
 def _rows(content: bytes, name: str, *, computed: bool) -> Iterator[tuple[int, Any]]:

@@ -27,7 +27,7 @@ def inputs_of(*arguments, **options):
     return [task_input for _, task_input in rows_of(*arguments, **options)]
 
 
-def workbook(*rows, formats=None, hidden=()):
+def workbook(*rows, formats=None, hidden=(), hidden_columns=None):
     book, saved = openpyxl.Workbook(), io.BytesIO()
     for row in rows:
         book.active.append(row)
@@ -35,6 +35,8 @@ def workbook(*rows, formats=None, hidden=()):
         book.active[place].number_format = number_format
     for line in hidden:
         book.active.row_dimensions[line].hidden = True
+    if hidden_columns:
+        book.active.column_dimensions.group(*hidden_columns, hidden=True)
     book.save(saved)
     return saved.getvalue()
 
@@ -116,6 +118,14 @@ def test_a_hidden_row_is_refused_unless_it_is_empty():
     assert len(rows_of(workbook(*rows, hidden=[3]), Kind.WORKBOOK)) == 2
     with pytest.raises(Invalid, match="line 4: is hidden or filtered out"):
         rows_of(workbook(*rows, hidden=[3, 4]), Kind.WORKBOOK)
+
+
+def test_a_hidden_column_is_refused_unless_it_is_empty():
+    rows = (["prompt", "spare", "customer"], ["a kite", None, "a private note"])
+    for empty in ("BB", ("D", "XFD")):
+        assert len(rows_of(workbook(*rows, hidden_columns=empty), Kind.WORKBOOK)) == 1
+    with pytest.raises(Invalid, match="Column C is hidden"):
+        rows_of(workbook(*rows, hidden_columns="BD"), Kind.WORKBOOK)
 
 
 def test_a_workbook_that_is_damaged_or_unpacks_to_too_much_is_refused(monkeypatch):
