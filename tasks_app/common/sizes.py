@@ -8,6 +8,8 @@ _TYPED = re.compile(r"([0-9]{1,18}(?:\.[0-9]{1,9})?) ?(?:([kmgt])(?:i?b)?|b|byte
 
 
 def size_in_words(size: int) -> str:
+    if size == 1:
+        return "1 byte"
     unit = next((name for name, bytes_in_it in reversed(_UNITS.items()) if size >= bytes_in_it), "bytes")
     return f"{size / _UNITS[unit]:,.1f}".removesuffix(".0") + f" {unit}"
 

@@ -7,7 +7,7 @@ import pytest
 from django.db import connection, transaction
 
 from tasks_app.common.durations import after
-from tasks_app.common.sizes import size_in, size_to_edit
+from tasks_app.common.sizes import size_in, size_in_words, size_to_edit
 from tasks_app.files import keeping
 from tasks_app.models import AuditEntry, Blob, Erasure, FileLink, InputFile, ResultFile, Retention, Upload, clock
 from tasks_app.rules.roles import COMMAND_LINE
@@ -101,6 +101,10 @@ def test_a_task_stays_while_its_file_is_to_be_saved(world, store):
 )
 def test_a_size_is_read_as_typed_and_shown_so_that_it_reads_the_same(typed, size):
     assert size_in(typed) == size == size_in(size_to_edit(size))
+
+
+def test_a_size_in_words():
+    assert [size_in_words(size) for size in (0, 1, 1536, 2**30)] == ["0 bytes", "1 byte", "1.5 KiB", "1 GiB"]
 
 
 def test_the_page_shows_the_space_and_previews_what_stops_or_removes_files(world, store, person):
