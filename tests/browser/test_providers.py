@@ -92,7 +92,7 @@ def test_from_blank_through_an_unknown_word_to_success(stage, visit):
     click(page, "Keep as a sample")
     expect(page.get_by_role("link", name="Kept as")).to_be_visible()
     click(page, "Recheck")
-    expect(page.locator("#task-timeline")).to_contain_text("3 calls")
+    expect(page.locator("#task-timeline")).to_contain_text("Read for a recheck")
     page.get_by_role("link", name="Kept as").click()  # the timeline was drawn again, and the link is still there
     expect(page.locator("#matrix .sample")).to_have_count(2)
     assert [request.headers["authorization"] for request in server.to("POST /v1/tasks")] == [f"Bearer {SECRET}"]
