@@ -10,12 +10,12 @@ from django.db import DataError, OperationalError
 from django.db.backends.base.base import BaseDatabaseWrapper
 
 from tasks_app.db import backend
+from tasks_app.db.statements import wrap_statements
 
 
 def report_as_data_errors(connection: BaseDatabaseWrapper, **signal: Any) -> None:
     """Has a new connection raise DataError for a statement or a value that passes one of the database's limits."""
-    if _execute not in connection.execute_wrappers:  # it may have been connected before
-        connection.execute_wrappers.insert(0, _execute)
+    wrap_statements(connection, _execute)
 
 
 def _execute(execute: Callable[..., Any], *statement: Any) -> Any:

@@ -1,12 +1,19 @@
 """Small helpers for writing and running SQL that is the same on both databases."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cache
 from typing import Any
 
 from django.db import connection, models
+from django.db.backends.base.base import BaseDatabaseWrapper
 
 from tasks_app.db.base import Backend, Convert, Values
+
+
+def wrap_statements(database: BaseDatabaseWrapper, wrapper: Callable[..., Any]) -> None:
+    """Has every statement of this connection go through `wrapper`, outside those that were added before it."""
+    if wrapper not in database.execute_wrappers:  # it may have been connected before
+        database.execute_wrappers.insert(0, wrapper)
 
 
 def execute(sql: str, parameters: Sequence[Any] | None = None) -> None:

@@ -25,7 +25,7 @@ from django.db.backends.base.base import BaseDatabaseWrapper
 
 from tasks_app.common.limits import MIB
 from tasks_app.db import write_lock
-from tasks_app.db.statements import execute, fetch_value
+from tasks_app.db.statements import execute, fetch_value, wrap_statements
 
 _LONG_LOG = 32 * MIB  # a busy poller rewrites the same pages at each tick, so rarer checkpoints copy far fewer
 _SHORTEST_GAP = 0.1  # seconds between a process's tries, while a reader such as a backup keeps the log long
@@ -41,8 +41,7 @@ def take_over_checkpoints(connection: BaseDatabaseWrapper, **signal: Any) -> Non
     connection.connection.execute("PRAGMA wal_autocheckpoint = 0")
     # The file is cut back to this whenever the log starts afresh, so a longer file means a long log.
     connection.connection.execute(f"PRAGMA journal_size_limit = {_LONG_LOG}")
-    if _execute not in connection.execute_wrappers:  # it may have been connected before
-        connection.execute_wrappers.insert(0, _execute)
+    wrap_statements(connection, _execute)
 
 
 def _execute(run: Callable[..., Any], sql: str, parameters: Any, many: bool, context: dict[str, Any]) -> Any:

@@ -13,6 +13,8 @@ from typing import Any
 from django.db import OperationalError
 from django.db.backends.base.base import BaseDatabaseWrapper
 
+from tasks_app.db.statements import wrap_statements
+
 _WRITES = ("BEGIN IMMEDIATE", "INSERT", "UPDATE", "DELETE")
 # Seconds between tries.
 _FIRST_GAP = 0.001
@@ -29,10 +31,8 @@ def is_taken_by(sql: str, connection: BaseDatabaseWrapper) -> bool:
 
 def try_often(connection: BaseDatabaseWrapper, **signal: Any) -> None:
     """Has a new connection try for the lock every few milliseconds, for as long as its `busy_timeout` says."""
-    if connection.vendor != "sqlite":
-        return
-    if _execute not in connection.execute_wrappers:  # it may have been connected before
-        connection.execute_wrappers.insert(0, _execute)
+    if connection.vendor == "sqlite":
+        wrap_statements(connection, _execute)
 
 
 def give_way() -> None:
